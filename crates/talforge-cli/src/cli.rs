@@ -1,0 +1,64 @@
+//! The top level of the command line.
+
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand};
+
+use crate::commands;
+use crate::context::{Context, Outcome};
+
+/// Takes Talos Linux machines from a folder of config fragments to a running Kubernetes cluster.
+#[derive(Parser)]
+#[command(name = "talforge", version)]
+pub struct Cli {
+    #[command(flatten)]
+    pub global: Global,
+    #[command(subcommand)]
+    pub command: Command,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Global options")]
+pub struct Global {
+    /// The project's folder
+    #[arg(short = 'C', global = true, value_name = "DIR", default_value = ".")]
+    pub directory: PathBuf,
+    /// Print stable JSON for programs
+    #[arg(long, global = true)]
+    pub json: bool,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    #[command(flatten)]
+    Offline(commands::offline::Command),
+    #[command(flatten)]
+    Secrets(commands::secrets::Command),
+    #[command(flatten)]
+    Review(commands::review::Command),
+    #[command(flatten)]
+    Import(commands::import::Command),
+    #[command(flatten)]
+    Image(commands::image::Command),
+    #[command(flatten)]
+    Machines(commands::machines::Command),
+    #[command(flatten)]
+    Live(commands::live::Command),
+    #[command(flatten)]
+    Sim(commands::sim::Command),
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Outcome {
+        match self {
+            Self::Offline(command) => command.run(context),
+            Self::Secrets(command) => command.run(context),
+            Self::Review(command) => command.run(context),
+            Self::Import(command) => command.run(context),
+            Self::Image(command) => command.run(context),
+            Self::Machines(command) => command.run(context),
+            Self::Live(command) => command.run(context),
+            Self::Sim(command) => command.run(context),
+        }
+    }
+}

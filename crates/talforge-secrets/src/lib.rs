@@ -1,0 +1,3 @@
+//! PKI, the secrets bundle, talosconfig, kubeconfig, SOPS and age.
+//!
+//! This crate is internal to talforge. Other programs use the `talforge` crate.
