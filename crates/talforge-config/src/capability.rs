@@ -1,0 +1,83 @@
+//! The one table in which Talos versions are compared.
+
+use crate::Contract;
+
+macro_rules! capabilities {
+    (
+        layout { $($layout:ident = $layout_minor:literal, $name:literal, $summary:literal;)* }
+        release { $($(#[doc = $doc:literal])+ $release:ident = $release_minor:literal;)* }
+    ) => {
+        /// A named question about a contract or a release.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+        pub enum Capability {
+            $(#[doc = $summary] $layout,)*
+            $($(#[doc = $doc])+ $release,)*
+        }
+
+        impl Capability {
+            /// The capabilities of contracts, which guards and templates may name: each with its name and meaning.
+            pub const NAMED: &[(Self, &str, &str)] = &[$((Self::$layout, $name, $summary)),*];
+
+            /// The first minor that has it.
+            pub const fn since(self) -> Contract {
+                Contract::v1(match self {
+                    $(Self::$layout => $layout_minor,)*
+                    $(Self::$release => $release_minor,)*
+                })
+            }
+        }
+    };
+}
+
+capabilities! {
+    layout {
+        Multidoc = 5, "multidoc", "a config may have several documents";
+        DiskQuota = 5, "disk-quota", "disk quotas are on";
+        KubePrism = 6, "kube-prism", "KubePrism is on";
+        HostDns = 7, "host-dns", "the host DNS resolver is on";
+        RsaServiceAccount = 7, "rsa-service-account", "new secrets get an RSA service account key";
+        HostDnsForwarding = 8, "host-dns-forwarding", "CoreDNS forwards to the host DNS resolver";
+        WorkerClusterName = 8, "worker-cluster-name", "workers know the cluster's name";
+        LoadBalancerExclusion = 8, "load-balancer-exclusion", "control planes are kept out of external load balancers";
+        MultidocNetwork = 12, "multidoc-network", "the hostname, links and registries are documents";
+        UkiCmdline = 12, "uki-cmdline", "GRUB takes its kernel arguments from the image";
+        ImplicitFeatures = 12, "implicit-features", "RBAC and other old features are no longer written out";
+        NoEmptyNetwork = 13, "no-empty-network", "the base has no empty machine.network";
+        MultidocKubernetes = 14, "multidoc-kubernetes", "Kubernetes and discovery settings are documents";
+        UnattendedInstall = 14, "unattended-install", "the install disk and image are a document";
+    }
+    release {
+        /// A free-form null on the left of a merge is overwritten.
+        MergeOverNull = 6;
+        /// `$patch: delete`.
+        PatchDelete = 8;
+        /// go-yaml v4: a leading newline is kept, `<<` and blank text are quoted, `-0` is a float.
+        YamlV4 = 12;
+        /// An empty document in a file is skipped.
+        SkipsNullDocuments = 12;
+        /// A zero behind a pointer overwrites.
+        PointerZeroOverwrites = 12;
+        /// Deletes reach inlined structs and free-form keys, and select list items by any text form.
+        DeepDelete = 12;
+        /// Fractions are no integers, 0 is a duration, and a leading newline gets no indent digit.
+        YamlV4Rc4 = 13;
+        /// Dates are no strings, YAML 1.1 lookalikes get single quotes, and a colon ends a key in a flow list.
+        YamlV4Rc6 = 14;
+        /// A document may repeat within a patch, and conflicts are checked only in the result.
+        RepeatedPatchDocuments = 14;
+        /// Unknown keys are looked for behind aliases, and null items are refused.
+        StrictDecoding = 14;
+        /// The default installer comes from the Image Factory.
+        FactoryInstaller = 14;
+    }
+}
+
+impl Capability {
+    pub fn named(name: &str) -> Option<Self> {
+        Self::NAMED.iter().find(|(_, known, _)| *known == name).map(|&(capability, ..)| capability)
+    }
+
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        Self::NAMED.iter().map(|&(_, name, _)| name)
+    }
+}

@@ -1,0 +1,52 @@
+//! Which Kubernetes releases each Talos minor runs, and which Talos releases it upgrades from.
+
+use std::ops::RangeInclusive;
+
+use crate::{Contract, Version};
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Compatibility {
+    pub talos: Contract,
+    /// Minors of Kubernetes 1.
+    pub kubernetes: RangeInclusive<u32>,
+    /// The oldest minor that can be upgraded to this one in a single step.
+    pub oldest_host: Contract,
+    /// What the talosctl of this minor's pack picks when it is given no version.
+    pub default_kubernetes: Version,
+}
+
+const fn row(talos: u32, kubernetes: RangeInclusive<u32>, oldest_host: u32, default_patch: u32) -> Compatibility {
+    let default_kubernetes = Version::new(1, *kubernetes.end(), default_patch);
+    Compatibility { talos: Contract::v1(talos), kubernetes, oldest_host: Contract::v1(oldest_host), default_kubernetes }
+}
+
+static TABLE: [Compatibility; 12] = [
+    row(3, 24..=26, 0, 3),
+    row(4, 25..=27, 0, 4),
+    row(5, 26..=28, 2, 3),
+    row(6, 24..=29, 3, 7),
+    row(7, 25..=30, 4, 5),
+    row(8, 26..=31, 5, 4),
+    row(9, 27..=32, 8, 4),
+    row(10, 28..=33, 8, 6),
+    row(11, 29..=34, 9, 1),
+    row(12, 30..=35, 10, 2),
+    row(13, 31..=36, 11, 3),
+    row(14, 32..=37, 12, 0),
+];
+
+/// None for a release that talforge has no pack for.
+pub fn of(talos: &Version) -> Option<&'static Compatibility> {
+    TABLE.iter().find(|row| row.talos == talos.contract())
+}
+
+impl Compatibility {
+    pub fn runs(&self, kubernetes: &Version) -> bool {
+        kubernetes.major == 1 && self.kubernetes.contains(&kubernetes.minor)
+    }
+
+    /// Whether a node that runs `host` can install this minor. One minor down is allowed.
+    pub fn installs_from(&self, host: &Version) -> bool {
+        (self.oldest_host..=Contract::v1(self.talos.minor + 1)).contains(&host.contract())
+    }
+}

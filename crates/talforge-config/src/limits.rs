@@ -1,0 +1,10 @@
+//! The sizes past which input is refused. All are far above real use.
+
+/// Bytes in one text file.
+pub const FILE_BYTES: usize = 16 << 20;
+/// Levels of nesting in YAML, counted through aliases.
+pub const YAML_DEPTH: usize = 100;
+/// Values in one YAML file, with each alias counted as what it stands for.
+pub const YAML_VALUES: usize = 1_000_000;
+/// Bytes of text in one YAML file, with each alias counted as what it stands for.
+pub const YAML_EXPANDED_BYTES: usize = 64 << 20;

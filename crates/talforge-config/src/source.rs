@@ -1,0 +1,171 @@
+//! Input text, and places in it.
+
+use std::fmt;
+use std::sync::{Arc, LazyLock};
+
+use crate::{Diagnostic, limits};
+
+/// A named text: a file, a rendered template, or something that talforge made.
+pub struct Source {
+    name: String,
+    text: String,
+    secret: bool,
+}
+
+impl Source {
+    pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: clean(text.into()), secret: false })
+    }
+
+    /// A text that was decrypted or holds keys. It is never quoted, and values from it are redacted.
+    pub fn secret(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
+        Arc::new(Self { name: name.into(), text: clean(text.into()), secret: true })
+    }
+
+    /// Reads a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, LF or CRLF.
+    pub fn from_bytes(name: impl Into<String>, bytes: &[u8]) -> Result<Arc<Self>, Diagnostic> {
+        let name = name.into();
+        if bytes.len() > limits::FILE_BYTES {
+            let message = format!("{name} is larger than the limit of {} MiB", limits::FILE_BYTES >> 20);
+            return Err(Diagnostic::error("limit", message));
+        }
+        match decode(bytes) {
+            Ok(text) => Ok(Self::new(name, text)),
+            Err(line) => Err(Diagnostic::error("encoding", "this is not UTF-8 or UTF-16 text")
+                .at(&Location::new(&Self::new(name, ""), line, 1))
+                .help("save the file as UTF-8")),
+        }
+    }
+
+    /// The same text, marked as secret.
+    pub fn to_secret(&self) -> Arc<Self> {
+        Self::secret(&self.name, &self.text)
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn text(&self) -> &str {
+        &self.text
+    }
+
+    pub fn is_secret(&self) -> bool {
+        self.secret
+    }
+}
+
+impl fmt::Debug for Source {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Source").field(&self.name).finish()
+    }
+}
+
+fn clean(mut text: String) -> String {
+    if text.starts_with('\u{feff}') {
+        text = text.trim_start_matches('\u{feff}').to_owned();
+    }
+    if text.contains('\r') { text.replace("\r\n", "\n").replace('\r', "\n") } else { text }
+}
+
+/// The text, or the line on which it stops being text.
+fn decode(bytes: &[u8]) -> Result<String, u32> {
+    let line_after = |good: &[u8]| good.iter().filter(|&&byte| byte == b'\n').count() as u32 + 1;
+    let unit: fn([u8; 2]) -> u16 = match bytes {
+        [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
+        [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
+        _ => {
+            return str::from_utf8(bytes).map(str::to_owned).map_err(|error| line_after(&bytes[..error.valid_up_to()]));
+        }
+    };
+    let (pairs, rest) = bytes.as_chunks::<2>();
+    let mut text = String::with_capacity(pairs.len());
+    for character in char::decode_utf16(pairs.iter().copied().map(unit)) {
+        text.push(character.map_err(|_| line_after(text.as_bytes()))?);
+    }
+    if rest.is_empty() { Ok(text) } else { Err(line_after(text.as_bytes())) }
+}
+
+/// A place in a source. Lines and columns count from 1; line 0 means the source as a whole.
+#[derive(Clone)]
+pub struct Location {
+    pub source: Arc<Source>,
+    pub line: u32,
+    pub column: u32,
+}
+
+impl Location {
+    pub fn new(source: &Arc<Source>, line: u32, column: u32) -> Self {
+        Self { source: Arc::clone(source), line, column }
+    }
+
+    pub fn whole(source: &Arc<Source>) -> Self {
+        Self::new(source, 0, 0)
+    }
+
+    /// The place of a value that talforge made.
+    pub fn generated() -> Self {
+        static GENERATED: LazyLock<Arc<Source>> = LazyLock::new(|| Source::new("(generated)", ""));
+        Self::whole(&GENERATED)
+    }
+
+    /// Whether a user wrote this, as opposed to the base config or another generated value.
+    pub fn is_written(&self) -> bool {
+        self.line > 0
+    }
+
+    fn key(&self) -> (&str, u32, u32) {
+        (self.source.name(), self.line, self.column)
+    }
+}
+
+impl fmt::Display for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(self.source.name())?;
+        if self.is_written() { write!(f, ":{}", self.line) } else { Ok(()) }
+    }
+}
+
+impl fmt::Debug for Location {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Display::fmt(self, f)
+    }
+}
+
+impl PartialEq for Location {
+    fn eq(&self, other: &Self) -> bool {
+        self.key() == other.key()
+    }
+}
+
+impl Eq for Location {}
+
+impl std::hash::Hash for Location {
+    fn hash<H: std::hash::Hasher>(&self, state: &mut H) {
+        self.key().hash(state);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn files_read_alike_however_they_were_saved() {
+        let utf16 = |text: &str, unit: fn(u16) -> [u8; 2]| text.encode_utf16().flat_map(unit).collect::<Vec<_>>();
+        for bytes in [
+            "\u{feff}a: é\r\nb: 1\r\n".as_bytes().to_vec(),
+            utf16("\u{feff}a: é\r\nb: 1\r\n", u16::to_le_bytes),
+            utf16("\u{feff}a: é\nb: 1\n", u16::to_be_bytes),
+            utf16("a: é\nb: 1\n", u16::to_le_bytes),
+        ] {
+            assert_eq!(Source::from_bytes("f", &bytes).unwrap().text(), "a: é\nb: 1\n");
+        }
+    }
+
+    #[test]
+    fn other_encodings_are_refused_at_their_line() {
+        let error = Source::from_bytes("f.yaml", b"a: 1\nb: caf\xe9\n").unwrap_err();
+        assert_eq!(error.location.as_ref().unwrap().to_string(), "f.yaml:2");
+    }
+}

@@ -1,0 +1,211 @@
+//! Releases, contracts and roles.
+
+use std::cmp::Ordering;
+use std::fmt;
+use std::str::FromStr;
+
+use crate::Capability;
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum VersionError {
+    #[error("`{0}` is not a release; write it in full, like v1.14.1")]
+    Release(String),
+    #[error("`{0}` is not a contract; write it like v1.14")]
+    Contract(String),
+    #[error("`{0}` is not a role; use controlplane or worker")]
+    Role(String),
+    #[error("talforge does not know contract {0}; it has {oldest} to {newest}", oldest = Contract::OLDEST, newest = Contract::NEWEST)]
+    UnknownContract(Contract),
+    #[error("talforge does not know Talos {0}; it has {oldest} to {newest}", oldest = Contract::OLDEST, newest = Contract::NEWEST)]
+    UnknownRelease(Version),
+}
+
+/// A release of Talos or Kubernetes, such as `v1.14.1` or `v1.15.0-alpha.2`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Version {
+    pub major: u32,
+    pub minor: u32,
+    pub patch: u32,
+    /// What follows the hyphen; empty for a final release.
+    pub pre: String,
+}
+
+impl Version {
+    pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
+        Self { major, minor, patch, pre: String::new() }
+    }
+
+    /// The layout that this release generates by default, which also names its minor.
+    pub fn contract(&self) -> Contract {
+        Contract { major: self.major, minor: self.minor }
+    }
+
+    pub fn has(&self, capability: Capability) -> bool {
+        self.contract().has(capability)
+    }
+}
+
+impl FromStr for Version {
+    type Err = VersionError;
+
+    fn from_str(text: &str) -> Result<Self, VersionError> {
+        match split(text) {
+            Some((numbers, pre)) if numbers.len() == 3 => {
+                Ok(Self { major: numbers[0], minor: numbers[1], patch: numbers[2], pre: pre.to_owned() })
+            }
+            _ => Err(VersionError::Release(text.to_owned())),
+        }
+    }
+}
+
+fn split(text: &str) -> Option<(Vec<u32>, &str)> {
+    let text = text.trim();
+    let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
+    let (numbers, pre) = match text.split_once('-') {
+        Some((_, "")) => return None,
+        Some(parts) => parts,
+        None => (text, ""),
+    };
+    let number = |part: &str| part.parse::<u16>().ok().filter(|_| !part.starts_with('+')).map(u32::from);
+    let fits_a_tag = pre.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
+    Some((numbers.split('.').map(number).collect::<Option<_>>()?, pre)).filter(|_| fits_a_tag)
+}
+
+impl fmt::Display for Version {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let hyphen = if self.pre.is_empty() { "" } else { "-" };
+        f.pad(&format!("v{}.{}.{}{hyphen}{}", self.major, self.minor, self.patch, self.pre))
+    }
+}
+
+impl Ord for Version {
+    fn cmp(&self, other: &Self) -> Ordering {
+        fn parts(pre: &str) -> impl Iterator<Item = (u64, &str)> {
+            pre.split('.').map(|part| (part.parse().unwrap_or(u64::MAX), part))
+        }
+        let key = |version: &Self| (version.major, version.minor, version.patch, version.pre.is_empty());
+        key(self).cmp(&key(other)).then_with(|| parts(&self.pre).cmp(parts(&other.pre)))
+    }
+}
+
+impl PartialOrd for Version {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+/// A config layout, named after the Talos minor that introduced it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Contract {
+    pub major: u32,
+    pub minor: u32,
+}
+
+impl Contract {
+    pub const OLDEST: Self = Self::v1(3);
+    pub const NEWEST: Self = Self::v1(14);
+
+    pub const fn v1(minor: u32) -> Self {
+        Self { major: 1, minor }
+    }
+
+    /// Every contract that talforge knows, oldest first.
+    pub fn all() -> impl DoubleEndedIterator<Item = Self> {
+        (Self::OLDEST.minor..=Self::NEWEST.minor).map(Self::v1)
+    }
+
+    pub fn known(self) -> Result<Self, VersionError> {
+        if (Self::OLDEST..=Self::NEWEST).contains(&self) { Ok(self) } else { Err(VersionError::UnknownContract(self)) }
+    }
+
+    pub fn has(self, capability: Capability) -> bool {
+        self >= capability.since()
+    }
+}
+
+/// Like talosctl, takes a whole release as its minor.
+impl FromStr for Contract {
+    type Err = VersionError;
+
+    fn from_str(text: &str) -> Result<Self, VersionError> {
+        match split(text).as_ref().map(|(numbers, _)| numbers.as_slice()) {
+            Some(&[major, minor] | &[major, minor, _]) => Ok(Self { major, minor }),
+            _ => Err(VersionError::Contract(text.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Contract {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("v{}.{}", self.major, self.minor))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub enum Role {
+    ControlPlane,
+    Worker,
+}
+
+impl Role {
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::ControlPlane => "controlplane",
+            Self::Worker => "worker",
+        }
+    }
+}
+
+impl FromStr for Role {
+    type Err = VersionError;
+
+    fn from_str(text: &str) -> Result<Self, VersionError> {
+        match text.to_lowercase().replace(['-', '_', ' '], "").as_str() {
+            "controlplane" => Ok(Self::ControlPlane),
+            "worker" => Ok(Self::Worker),
+            _ => Err(VersionError::Role(text.to_owned())),
+        }
+    }
+}
+
+impl fmt::Display for Role {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.as_str())
+    }
+}
+
+macro_rules! serialize_as_text {
+    ($($name:ty),*) => {$(
+        impl serde::Serialize for $name {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.collect_str(self)
+            }
+        }
+    )*};
+}
+serialize_as_text!(Version, Contract, Role);
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn releases_sort_as_semver_does() {
+        let ordered = ["1.9.6", "v1.14.0-alpha.2", "v1.14.0-alpha.10", "v1.14.0-rc.1", "v1.14.0", " V1.14.1 "];
+        let parsed: Vec<Version> = ordered.iter().map(|text| text.parse().unwrap()).collect();
+        assert!(parsed.windows(2).all(|pair| pair[0] < pair[1]));
+    }
+
+    #[test]
+    fn half_a_release_and_odd_tags_are_refused() {
+        for text in ["v1.14", "1.14.x", "v1.14.1-", "v1.14.1-a/b", "", "1.+2.3"] {
+            assert!(text.parse::<Version>().is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn contract_ten_is_not_contract_one() {
+        assert_eq!("1.10".parse(), Ok(Contract::v1(10)));
+        assert!(Contract::v1(1).known().is_err());
+    }
+}

@@ -1,0 +1,102 @@
+//! Mends what Go's parser takes and ours refuses. Every mend keeps the text's length, so spans stay true.
+
+use std::borrow::Cow;
+use std::ops::Range;
+
+use granit_parser::{ErrorKind, ScanError};
+
+/// Stands in for `\'`, which Go reads as a quote. Two bytes long, like it.
+const ESCAPED_QUOTE: &str = "\u{7fb}";
+/// Each mend parses the text again, so their number falls as the text grows.
+const REPARSED_BYTES: usize = 16 << 20;
+
+pub(super) struct Mended<'a> {
+    pub text: Cow<'a, str>,
+    /// Lines whose tabs became spaces, with the error to give unless they lie in a flow collection.
+    pub untabbed: Vec<(usize, ScanError)>,
+    /// Scalars that are a lone dash.
+    dashes: Vec<usize>,
+    has_escaped_quotes: bool,
+    reparsed_bytes: usize,
+}
+
+impl<'a> Mended<'a> {
+    pub fn new(text: &'a str) -> Self {
+        // Go takes U+0085 for a line break.
+        let text = if text.contains('\u{85}') { text.replace('\u{85}', "\r\n").into() } else { text.into() };
+        Self { text, untabbed: vec![], dashes: vec![], has_escaped_quotes: false, reparsed_bytes: 0 }
+    }
+
+    /// None if the error is one that Go gives too.
+    pub fn mend(&mut self, error: &ScanError) -> Option<()> {
+        let at = error.marker().byte_offset()?;
+        self.reparsed_bytes += at;
+        let rest = self.text.get(at..).filter(|_| self.reparsed_bytes < REPARSED_BYTES)?;
+        let line_end = at + rest.find('\n').unwrap_or(rest.len());
+        match error.kind() {
+            ErrorKind::CommentNotSeparated
+            | ErrorKind::InvalidTrailingSingleQuotedScalar
+            | ErrorKind::InvalidTrailingDoubleQuotedScalar
+            | ErrorKind::InvalidBlockScalarHeader => {
+                let comment = rest.trim_start_matches(['|', '>', '+', '-']).trim_start_matches(char::is_numeric);
+                let start = self.text.len() - comment.strip_prefix('#')?.len() - 1;
+                self.blank(start..line_end);
+            }
+            ErrorKind::PlainScalarStartsWithDashFlowIndicator if rest.starts_with('-') => {
+                self.dashes.push(at);
+                self.text.to_mut().replace_range(at..=at, "x");
+            }
+            ErrorKind::UnknownQuotedScalarEscape => {
+                let escape = at + escaped_quote(rest)?;
+                if !self.has_escaped_quotes && self.text.contains(ESCAPED_QUOTE) {
+                    return None;
+                }
+                self.has_escaped_quotes = true;
+                self.text.to_mut().replace_range(escape..escape + 2, ESCAPED_QUOTE);
+            }
+            ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation | ErrorKind::TabInPlainScalar => {
+                let indent = self.next_tabbed_indent(at)?;
+                self.untabbed.push((indent.start, error.clone()));
+                self.blank(indent);
+            }
+            _ => return None,
+        }
+        Some(())
+    }
+
+    /// Undoes the stand-ins in a scalar that starts at `offset`.
+    pub fn restore(&self, offset: usize, text: Cow<'_, str>) -> String {
+        if self.dashes.binary_search(&offset).is_ok() {
+            "-".to_owned()
+        } else if self.has_escaped_quotes {
+            text.replace(ESCAPED_QUOTE, "'")
+        } else {
+            text.into_owned()
+        }
+    }
+
+    fn blank(&mut self, range: Range<usize>) {
+        self.text.to_mut().replace_range(range.clone(), &" ".repeat(range.len()));
+    }
+
+    fn next_tabbed_indent(&self, at: usize) -> Option<Range<usize>> {
+        let mut start = self.text[..at].rfind('\n').map_or(0, |newline| newline + 1);
+        self.text[start..].split_inclusive('\n').find_map(|line| {
+            let indent = start..start + line.len() - line.trim_start_matches([' ', '\t']).len();
+            start += line.len();
+            self.text[indent.clone()].contains('\t').then_some(indent)
+        })
+    }
+}
+
+/// The offset of the first `\'` in the double-quoted scalar that `text` starts with.
+fn escaped_quote(text: &str) -> Option<usize> {
+    let mut bytes = text.bytes().enumerate().skip(1);
+    loop {
+        match bytes.next()? {
+            (_, b'"') => return None,
+            (offset, b'\\') if bytes.next()?.1 == b'\'' => return Some(offset),
+            _ => {}
+        }
+    }
+}
