@@ -1,3 +1,29 @@
-//! The Talos gRPC messages and client.
+//! The Talos gRPC messages and client. Internal to talforge: use the `talforge` crate.
 //!
-//! This crate is internal to talforge. Other programs use the `talforge` crate.
+//! A [`Client`] talks to one machine, either with the cluster's credentials or in maintenance mode, and never
+//! changes from one to the other. Its [`Error`] says which state the machine is in.
+
+mod address;
+mod client;
+mod connection;
+mod error;
+mod identity;
+pub mod json;
+pub mod proto;
+mod status;
+mod tls;
+
+pub use address::Address;
+pub use client::{
+    Applied, ApplyMode, Client, Component, ComponentConfig, EtcdData, ImageStore, Link, Reset, Resource, Running,
+    Service, Wipe,
+};
+pub use error::{Error, InvalidInput, Result};
+pub use identity::{Identity, WrongMachine};
+pub use proto::etcd::{AlarmType, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus};
+pub use proto::machine::RebootMode;
+pub use proto::specs::{Condition, MachineStage as Stage};
+pub use proto::storage::{Disk, DiskType};
+pub use status::MachineStatus;
+pub use tls::{Credentials, Fingerprint, MAINTENANCE_NAME};
+pub use tonic::Code;

@@ -1,0 +1,98 @@
+//! Where a machine's Talos API answers.
+
+use std::fmt;
+use std::net::{Ipv6Addr, SocketAddr};
+use std::str::FromStr;
+
+use rustls::pki_types::ServerName;
+
+use crate::InvalidInput;
+
+const TALOS_PORT: u16 = 50000;
+
+/// A host name or IP address, with a port that is 50000 unless given.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Address {
+    host: ServerName<'static>,
+    port: u16,
+}
+
+impl Address {
+    pub fn host(&self) -> String {
+        self.host.to_str().into_owned()
+    }
+
+    pub fn port(&self) -> u16 {
+        self.port
+    }
+
+    pub(crate) fn server_name(&self) -> ServerName<'static> {
+        self.host.clone()
+    }
+
+    pub(crate) fn authority(&self) -> String {
+        match self.host() {
+            host if host.contains(':') => format!("[{host}]:{}", self.port),
+            host => format!("{host}:{}", self.port),
+        }
+    }
+}
+
+impl From<SocketAddr> for Address {
+    fn from(address: SocketAddr) -> Self {
+        Self { host: address.ip().into(), port: address.port() }
+    }
+}
+
+impl FromStr for Address {
+    type Err = InvalidInput;
+
+    fn from_str(text: &str) -> Result<Self, InvalidInput> {
+        let invalid = || InvalidInput(format!("{text:?} is not an address: write HOST, HOST:PORT or [IPV6]:PORT"));
+        let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
+        if let Ok(ip) = bare.parse::<Ipv6Addr>() {
+            return Ok(SocketAddr::from((ip, TALOS_PORT)).into());
+        }
+        let address = text.parse::<SocketAddr>().map(Self::from).or_else(|_| {
+            let (host, port) = match text.split_once(':') {
+                Some((host, port)) => (host, port.parse().map_err(|_| invalid())?),
+                None => (text, TALOS_PORT),
+            };
+            Ok(Self { host: host.to_owned().try_into().map_err(|_| invalid())?, port })
+        })?;
+        if address.port == 0 { Err(invalid()) } else { Ok(address) }
+    }
+}
+
+impl fmt::Display for Address {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.pad(&if self.port == TALOS_PORT { self.host() } else { self.authority() })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_port_is_optional_for_every_kind_of_host() {
+        for (text, authority, shown) in [
+            ("10.0.0.1", "10.0.0.1:50000", "10.0.0.1"),
+            ("10.0.0.1:7", "10.0.0.1:7", "10.0.0.1:7"),
+            ("cp-1.example:50000", "cp-1.example:50000", "cp-1.example"),
+            ("fd00::1", "[fd00::1]:50000", "fd00::1"),
+            ("[fd00::1]", "[fd00::1]:50000", "fd00::1"),
+            ("[fd00::1]:7", "[fd00::1]:7", "[fd00::1]:7"),
+        ] {
+            let address: Address = text.parse().unwrap();
+            assert_eq!((address.authority().as_str(), address.to_string().as_str()), (authority, shown));
+        }
+    }
+
+    #[test]
+    fn anything_else_is_refused() {
+        for text in ["", ":1", "a:", "a:0", "a:65536", "https://a", "10.0.0.1/24", "a b", "[a]", "10.0.0.256"] {
+            assert!(text.parse::<Address>().is_err(), "{text}");
+        }
+    }
+}

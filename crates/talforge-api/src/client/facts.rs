@@ -1,0 +1,148 @@
+//! What a machine is and what it runs.
+
+use talforge_config::Version;
+
+use super::{Client, Effect};
+use crate::error::printable;
+use crate::proto::{machine, methods, specs};
+use crate::{Code, Disk, Identity, MachineStatus, Result};
+
+/// The Talos that a machine has booted.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Running {
+    pub release: Version,
+    pub arch: String,
+    pub platform: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Service {
+    pub id: String,
+    /// In Talos's words: `Preparing`, `Running`, `Failed` and others.
+    pub state: String,
+    pub healthy: bool,
+    /// What last happened to it.
+    pub message: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Link {
+    pub name: String,
+    /// An Ethernet device, not a bond, bridge, VLAN or tunnel.
+    pub physical: bool,
+    pub mac: Option<String>,
+    /// The device's own address, which a bond hides.
+    pub permanent_mac: Option<String>,
+    pub up: bool,
+    pub mtu: u32,
+    pub driver: String,
+    pub bus_path: String,
+}
+
+impl Client {
+    /// `Unimplemented` in maintenance mode before v1.13: see [`Self::release`].
+    pub async fn version(&self) -> Result<Running> {
+        let reply = self.ask(methods::VERSION, (), Effect::Reads).await?;
+        let version = reply.version.unwrap_or_default();
+        Ok(Running {
+            release: self.parse_release(&version.tag)?,
+            arch: printable(&version.arch),
+            platform: printable(&reply.platform.unwrap_or_default().name),
+        })
+    }
+
+    /// The booted release. Only maintenance mode before v1.10 has no way to tell.
+    pub async fn release(&self) -> Result<Option<Version>> {
+        match self.version().await {
+            Err(error) if error.code() == Some(Code::Unimplemented) => {
+                let version = self.get::<specs::Version>("version").await?;
+                version.map(|version| self.parse_release(&version.spec.version)).transpose()
+            }
+            running => Ok(Some(running?.release)),
+        }
+    }
+
+    fn parse_release(&self, tag: &str) -> Result<Version> {
+        tag.parse().map_err(|_| self.malformed(format_args!("{tag:?} is not a Talos release")))
+    }
+
+    pub async fn machine_status(&self) -> Result<MachineStatus> {
+        let status = self.get::<specs::MachineStatus>("machine").await?;
+        Ok(status.map(|status| status.spec).unwrap_or_default().into())
+    }
+
+    /// Changes at every boot. Needs an admin's credentials.
+    pub async fn boot_id(&self) -> Result<String> {
+        let request = machine::ReadRequest { path: "/proc/sys/kernel/random/boot_id".to_owned() };
+        match printable(&self.text(self.download_bytes(methods::READ, request, Effect::Reads).await?)?) {
+            id if id.is_empty() => Err(self.malformed("the boot id is empty")),
+            id => Ok(id),
+        }
+    }
+
+    /// The id of the booted image's schematic, if an Image Factory made it.
+    pub async fn schematic(&self) -> Result<Option<String>> {
+        let extensions = self.list::<specs::ExtensionStatus>().await?;
+        let mut metadata = extensions.into_iter().filter_map(|extension| extension.spec.metadata);
+        Ok(metadata.find(|extension| extension.name == "schematic").map(|extension| printable(&extension.version)))
+    }
+
+    pub async fn services(&self) -> Result<Vec<Service>> {
+        let services = self.ask(methods::SERVICE_LIST, (), Effect::Reads).await?.services;
+        let service = |info: machine::ServiceInfo| Service {
+            id: printable(&info.id),
+            state: printable(&info.state),
+            healthy: info.health.is_some_and(|health| health.healthy && !health.unknown),
+            message: printable(&info.events.unwrap_or_default().events.pop().unwrap_or_default().msg),
+        };
+        Ok(services.into_iter().map(service).collect())
+    }
+
+    pub async fn disks(&self) -> Result<Vec<Disk>> {
+        let mut disks = self.ask(methods::DISKS, (), Effect::Reads).await?.disks;
+        for disk in &mut disks {
+            for text in [&mut disk.model, &mut disk.device_name, &mut disk.serial, &mut disk.wwid, &mut disk.bus_path] {
+                *text = printable(text);
+            }
+        }
+        Ok(disks)
+    }
+
+    /// The device that Talos is installed on.
+    pub async fn system_disk(&self) -> Result<Option<String>> {
+        if let Some(disk) = self.get::<specs::SystemDisk>("system-disk").await? {
+            return Ok(Some(printable(&disk.spec.dev_path)));
+        }
+        Ok(self.disks().await?.into_iter().find(|disk| disk.system_disk).map(|disk| disk.device_name))
+    }
+
+    pub async fn links(&self) -> Result<Vec<Link>> {
+        let links = self.list::<specs::LinkStatus>().await?.into_iter().map(|link| Link {
+            name: link.id,
+            physical: link.spec.r#type() == specs::LinkType::Ether && link.spec.kind.is_empty(),
+            mac: mac(&link.spec.hardware_addr),
+            permanent_mac: mac(&link.spec.permanent_addr),
+            up: link.spec.link_state,
+            mtu: link.spec.mtu,
+            driver: printable(&link.spec.driver),
+            bus_path: printable(&link.spec.bus_path),
+        });
+        Ok(links.collect())
+    }
+
+    pub async fn identity(&self) -> Result<Identity> {
+        let (links, system) =
+            futures::try_join!(self.links(), self.get::<specs::SystemInformation>("systeminformation"))?;
+        let physical = links.into_iter().filter(|link| link.physical);
+        let mut macs: Vec<_> = physical.flat_map(|link| [link.permanent_mac, link.mac]).flatten().collect();
+        macs.sort();
+        macs.dedup();
+        let uuid = system.map(|system| printable(&system.spec.uuid).to_lowercase()).filter(|uuid| !uuid.is_empty());
+        Ok(Identity { uuid, macs })
+    }
+}
+
+fn mac(bytes: &[u8]) -> Option<String> {
+    let parts: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+    bytes.iter().any(|byte| *byte != 0).then(|| parts.join(":"))
+}

@@ -1,0 +1,122 @@
+//! Reading COSI resources, and those that describe Kubernetes on a machine.
+
+use super::{Client, Effect};
+use crate::error::printable;
+use crate::proto::specs::{self, Spec};
+use crate::proto::{cosi, methods};
+use crate::{Code, Error, Result, json};
+
+/// No `Debug`, since some specs hold secrets.
+#[derive(Clone)]
+pub struct Resource<S> {
+    pub id: String,
+    pub version: String,
+    pub spec: S,
+}
+
+/// A part of the Kubernetes control plane that Talos runs as a static pod.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Component {
+    ApiServer,
+    ControllerManager,
+    Scheduler,
+}
+
+impl Component {
+    /// In the order in which they are upgraded.
+    pub const ALL: [Self; 3] = [Self::ApiServer, Self::ControllerManager, Self::Scheduler];
+
+    /// Also its pod's label `k8s-app`.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::ApiServer => "kube-apiserver",
+            Self::ControllerManager => "kube-controller-manager",
+            Self::Scheduler => "kube-scheduler",
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ComponentConfig {
+    pub image: String,
+    /// The pod's annotation `talos.dev/config-version` equals this once the pod has caught up.
+    pub version: String,
+}
+
+impl Client {
+    /// Gives nothing if the resource is absent, or if the machine's release has no such type.
+    pub async fn get<S: Spec>(&self, id: &str) -> Result<Option<Resource<S>>> {
+        let request = cosi::GetRequest { namespace: S::NAMESPACE.into(), r#type: S::TYPE.into(), id: id.into() };
+        match self.unary(methods::RESOURCE_GET, request, Effect::Reads).await {
+            Err(error) if is_absent(&error) => Ok(None),
+            reply => self.decode(reply?.resource).map(Some),
+        }
+    }
+
+    /// Gives none if the machine's release has no such type.
+    pub async fn list<S: Spec>(&self) -> Result<Vec<Resource<S>>> {
+        let request = cosi::ListRequest { namespace: S::NAMESPACE.into(), r#type: S::TYPE.into() };
+        match self.download(methods::RESOURCE_LIST, request, Effect::Reads).await {
+            Err(error) if is_absent(&error) => Ok(Vec::new()),
+            replies => replies?.into_iter().map(|reply| self.decode(reply.resource)).collect(),
+        }
+    }
+
+    fn decode<S: Spec>(&self, resource: Option<cosi::Resource>) -> Result<Resource<S>> {
+        let Some(cosi::Resource { metadata: Some(metadata), spec: Some(spec) }) = resource else {
+            return Err(self.malformed(format_args!("a resource of {} is incomplete", S::TYPE)));
+        };
+        let spec = S::decode(spec.proto_spec.as_slice()).map_err(|error| self.malformed(error))?;
+        Ok(Resource { id: printable(&metadata.id), version: metadata.version, spec })
+    }
+
+    /// The name of the machine's Kubernetes Node.
+    pub async fn nodename(&self) -> Result<Option<String>> {
+        Ok(self.get::<specs::Nodename>("nodename").await?.map(|name| printable(&name.spec.nodename)))
+    }
+
+    pub async fn kubelet_image(&self) -> Result<Option<String>> {
+        Ok(self.get::<specs::KubeletSpec>("kubelet").await?.map(|kubelet| kubelet.spec.image))
+    }
+
+    /// Gives nothing on a worker, and for a component that is switched off.
+    pub async fn component_config(&self, component: Component) -> Result<Option<ComponentConfig>> {
+        match component {
+            Component::ApiServer => self.pod_config(component, |spec: specs::ApiServerConfig| Some(spec.image)).await,
+            Component::ControllerManager => {
+                self.pod_config(component, |spec: specs::ControllerManagerConfig| spec.enabled.then_some(spec.image))
+                    .await
+            }
+            Component::Scheduler => {
+                self.pod_config(component, |spec: specs::SchedulerConfig| spec.enabled.then_some(spec.image)).await
+            }
+        }
+    }
+
+    async fn pod_config<S: Spec>(
+        &self,
+        component: Component,
+        image: fn(S) -> Option<String>,
+    ) -> Result<Option<ComponentConfig>> {
+        // From v1.14 the pod is made from a second resource, whose id has the prefix `final-`.
+        let configs = self.list::<S>().await?.into_iter().filter(|config| config.id.ends_with(component.name()));
+        let config = configs.max_by_key(|config| config.id.starts_with("final-"));
+        Ok(config.and_then(|config| Some(ComponentConfig { image: image(config.spec)?, version: config.version })))
+    }
+
+    /// The objects of a control plane's bootstrap manifests, in the order in which to apply them. Some hold secrets.
+    pub async fn manifests(&self) -> Result<Vec<serde_json::Value>> {
+        let mut manifests = self.list::<specs::Manifest>().await?;
+        manifests.sort_by(|a, b| a.id.cmp(&b.id));
+        let items = manifests.into_iter().flat_map(|manifest| manifest.spec.items);
+        Ok(items.filter_map(|item| item.object).map(json::from_struct).collect())
+    }
+}
+
+/// Talos answers `PermissionDenied` for a type that it does not know.
+fn is_absent(error: &Error) -> bool {
+    match error {
+        Error::Refused { code: Code::PermissionDenied, message, .. } => message.ends_with("is not supported"),
+        error => error.code() == Some(Code::NotFound),
+    }
+}
