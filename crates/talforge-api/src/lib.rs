@@ -9,6 +9,7 @@ mod connection;
 mod error;
 mod identity;
 pub mod json;
+pub mod machine;
 pub mod proto;
 mod status;
 mod tls;

@@ -49,6 +49,28 @@ capabilities! {
     release {
         /// A free-form null on the left of a merge is overwritten.
         MergeOverNull = 6;
+        /// The maintenance certificate has a common name.
+        MaintenanceName = 5;
+        /// The API pulls images on request.
+        ImagePull = 5;
+        /// An upgrade keeps the machine's data without being asked to.
+        UpgradeKeepsData = 8;
+        /// Disks and the system disk are resources.
+        BlockResources = 8;
+        /// The image cache and the order of node addresses change without a reboot.
+        LiveImageCache = 9;
+        /// The saved config and the booted version are resources, and a configured machine insists on v1alpha1.
+        PersistentConfig = 10;
+        /// The config resource's YAML form is a string that holds the config.
+        WrappedConfigResource = 12;
+        /// The image and lifecycle services: an upgrade only writes the disk.
+        LifecycleService = 13;
+        /// Maintenance mode is the ordinary API with a reader's rights.
+        OrdinaryMaintenance = 13;
+        /// An apply never reboots and never says that a reboot is needed.
+        ApplyNeverReboots = 14;
+        /// The boot id and the schematic are resources, and static pods are made from `final-` configs.
+        BootResources = 14;
         /// `$patch: delete`.
         PatchDelete = 8;
         /// go-yaml v4: a leading newline is kept, `<<` and blank text are quoted, `-0` is a float.

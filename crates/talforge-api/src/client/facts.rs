@@ -73,11 +73,20 @@ impl Client {
 
     /// Changes at every boot. Needs an admin's credentials.
     pub async fn boot_id(&self) -> Result<String> {
-        let request = machine::ReadRequest { path: "/proc/sys/kernel/random/boot_id".to_owned() };
-        match printable(&self.text(self.download_bytes(methods::READ, request, Effect::Reads).await?)?) {
+        match printable(&self.read("/proc/sys/kernel/random/boot_id").await?) {
             id if id.is_empty() => Err(self.malformed("the boot id is empty")),
             id => Ok(id),
         }
+    }
+
+    /// A text file on the machine.
+    pub async fn read(&self, path: &str) -> Result<String> {
+        let request = machine::ReadRequest { path: path.to_owned() };
+        self.text(self.download_bytes(methods::READ, request, Effect::Reads).await?)
+    }
+
+    pub async fn hostname(&self) -> Result<Option<String>> {
+        Ok(self.get::<specs::HostnameStatus>("hostname").await?.map(|status| printable(&status.spec.hostname)))
     }
 
     /// The id of the booted image's schematic, if an Image Factory made it.

@@ -1,5 +1,7 @@
 //! Rebooting, resetting and upgrading. Talos answers these before it acts: only a new boot id proves a reboot.
 
+use talforge_config::Capability;
+
 use super::{Client, Effect, LONG_TIMEOUT};
 use crate::error::printable;
 use crate::proto::common::{ContainerDriver, ContainerdInstance, ContainerdNamespace};
@@ -64,8 +66,9 @@ impl Client {
 
     /// The upgrade of releases before v1.13: Talos checks etcd, pulls, drains, installs and reboots.
     pub async fn upgrade_legacy(&self, image: &str) -> Result<()> {
-        // Without `preserve`, releases before v1.8 wipe etcd's data and every volume on the system disk.
-        let request = machine::UpgradeRequest { image: image.to_owned(), preserve: true, stage: false, force: false };
+        // Without `preserve` old releases wipe the machine's data; with it some new ones skip their etcd check.
+        let preserve = !self.version().await?.release.has(Capability::UpgradeKeepsData);
+        let request = machine::UpgradeRequest { image: image.to_owned(), preserve, stage: false, force: false };
         self.ask(methods::UPGRADE, request, Effect::Takes(LONG_TIMEOUT)).await.map(drop)
     }
 
@@ -91,14 +94,11 @@ impl Client {
 
     /// `Unimplemented` before v1.5, which cannot pull on request.
     pub async fn pull_image(&self, store: ImageStore, image: &str) -> Result<()> {
-        match self.pull_by_image_service(store, image).await {
-            Err(error) if matches!(error.code(), Some(Code::Unimplemented | Code::PermissionDenied)) => {
-                let request =
-                    machine::ImagePullRequest { namespace: store.instance().namespace, reference: image.to_owned() };
-                self.ask(methods::IMAGE_PULL, request, Effect::Takes(LONG_TIMEOUT)).await.map(drop)
-            }
-            pulled => pulled.map(drop),
+        if self.version().await?.release.has(Capability::LifecycleService) {
+            return self.pull_by_image_service(store, image).await.map(drop);
         }
+        let request = machine::ImagePullRequest { namespace: store.instance().namespace, reference: image.to_owned() };
+        self.ask(methods::IMAGE_PULL, request, Effect::Takes(LONG_TIMEOUT)).await.map(drop)
     }
 
     async fn pull_by_image_service(&self, store: ImageStore, image: &str) -> Result<String> {

@@ -120,7 +120,8 @@ impl Client {
         self.call(path, effect, move |mut grpc| {
             let request = Request::new(request.clone());
             Box::pin(async move {
-                let response = grpc.server_streaming(request, PathAndQuery::from_static(path), ProstCodec::<Q, R>::default());
+                let response =
+                    grpc.server_streaming(request, PathAndQuery::from_static(path), ProstCodec::<Q, R>::default());
                 let mut stream = response.await?.into_inner();
                 let (mut messages, mut size) = (Vec::new(), 0);
                 while let Some(message) = stream.message().await? {

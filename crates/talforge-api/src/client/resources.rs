@@ -75,6 +75,16 @@ impl Client {
         Ok(self.get::<specs::Nodename>("nodename").await?.map(|name| printable(&name.spec.nodename)))
     }
 
+    /// What the machine last saw of its Node. Nothing until that is registered.
+    pub async fn node_status(&self) -> Result<Option<specs::NodeStatus>> {
+        Ok(self.list::<specs::NodeStatus>().await?.pop().map(|status| status.spec))
+    }
+
+    /// From v1.14 an install shows here, and not in the machine's stage.
+    pub async fn install_status(&self) -> Result<Option<specs::UnattendedInstallStatus>> {
+        Ok(self.get("unattended-install").await?.map(|status| status.spec))
+    }
+
     pub async fn kubelet_image(&self) -> Result<Option<String>> {
         Ok(self.get::<specs::KubeletSpec>("kubelet").await?.map(|kubelet| kubelet.spec.image))
     }

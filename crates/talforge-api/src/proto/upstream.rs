@@ -84,7 +84,8 @@ impl Upstream {
     fn add(&mut self, file: FileDescriptorProto) {
         for service in &file.service {
             for method in &service.method {
-                self.methods.insert(format!("/{}.{}/{}", file.package(), service.name(), method.name()), method.clone());
+                self.methods
+                    .insert(format!("/{}.{}/{}", file.package(), service.name(), method.name()), method.clone());
             }
         }
         self.add_scope(&format!(".{}", file.package()), &file.enum_type, &file.message_type);
@@ -205,7 +206,8 @@ fn go_string(literal: &str) -> Vec<u8> {
     let mut rest = &literal[1..literal.len() - 1];
     while let Some((plain, escape)) = rest.split_once('\\') {
         bytes.extend(plain.bytes());
-        let digits = [("x", 2), ("u", 4), ("U", 8)].iter().find(|(mark, _)| escape.starts_with(mark)).map_or(0, |m| m.1);
+        let digits =
+            [("x", 2), ("u", 4), ("U", 8)].iter().find(|(mark, _)| escape.starts_with(mark)).map_or(0, |m| m.1);
         let number = || u32::from_str_radix(&escape[1..=digits], 16).unwrap();
         match digits {
             0 => bytes.push(b"\x07\x08\x0c\n\r\t\x0b\\\""["abfnrtv\\\"".find(&escape[..1]).unwrap()]),
