@@ -64,7 +64,7 @@ package! {
 
     message MachineConfig = ".resource.config.MachineConfigSpec" { 1 yaml_marshalled: Vec<u8> [bytes = "vec"] }
     message MachineType = ".resource.config.MachineTypeSpec" { 1 machine_type: i32 [enumeration = "ConfigType"] }
-    message ResourceDefinition = ".cosi.meta.ResourceDefinitionSpec" {
+    message ResourceDefinition = ".cosi.resource.meta.ResourceDefinitionSpec" {
         1 resource_type: String [string],
         2 display_type: String [string],
         3 default_namespace: String [string],
