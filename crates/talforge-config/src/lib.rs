@@ -6,6 +6,7 @@ mod capability;
 pub mod compatibility;
 mod diagnostic;
 pub mod go;
+pub mod layout;
 pub mod limits;
 mod source;
 mod version;

@@ -1,0 +1,3 @@
+//! Moves between config layouts.
+
+pub mod links;
