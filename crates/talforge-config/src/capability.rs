@@ -71,6 +71,20 @@ capabilities! {
         ApplyNeverReboots = 14;
         /// The boot id and the schematic are resources, and static pods are made from `final-` configs.
         BootResources = 14;
+        /// Talos runs on Akamai.
+        PlatformAkamai = 7;
+        /// Talos runs on OpenNebula.
+        PlatformOpennebula = 7;
+        /// Talos runs on CloudStack.
+        PlatformCloudstack = 8;
+        /// Talos runs on Alibaba Cloud.
+        PlatformAlibabacloud = 14;
+        /// Hetzner Cloud's user data may be base64.
+        HcloudBase64 = 9;
+        /// A nocloud network config may stand under a `network` key.
+        NocloudNetworkKey = 9;
+        /// A node can join SideroLink by its config, and not only by kernel arguments.
+        SiderolinkDocuments = 5;
         /// `$patch: delete`.
         PatchDelete = 8;
         /// go-yaml v4: a leading newline is kept, `<<` and blank text are quoted, `-0` is a float.

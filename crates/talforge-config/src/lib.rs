@@ -8,11 +8,15 @@ mod diagnostic;
 pub mod go;
 pub mod layout;
 pub mod limits;
+pub mod platform;
+pub mod schematic;
 mod source;
 mod version;
 pub mod yaml;
 
 pub use capability::Capability;
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use platform::{Arch, Artifact, Mode, Platform};
+pub use schematic::{Digest, Factory, Lock, Pin, Schematic, SchematicId};
 pub use source::{Location, Source};
 pub use version::{Contract, Role, Version, VersionError};

@@ -1,0 +1,297 @@
+//! The platforms that Talos runs on, and what talforge must know about each.
+
+mod table;
+
+use std::fmt;
+use std::str::FromStr;
+
+use crate::{Capability, nearest};
+
+/// A value of Talos's `talos.platform` kernel argument.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Platform {
+    #[default]
+    Metal,
+    Aws,
+    Azure,
+    Gcp,
+    DigitalOcean,
+    Openstack,
+    Vmware,
+    Nocloud,
+    Hcloud,
+    Oracle,
+    Scaleway,
+    Vultr,
+    Upcloud,
+    Akamai,
+    EquinixMetal,
+    Exoscale,
+    Opennebula,
+    Cloudstack,
+    Alibabacloud,
+}
+
+/// One row of the platform table.
+#[derive(Debug)]
+pub struct Facts {
+    pub name: &'static str,
+    /// Another name that Talos accepts, for image references, which cannot hold capitals.
+    pub lower_case_name: Option<&'static str>,
+    /// The mode in which Talos validates a config here.
+    pub mode: Mode,
+    /// The provider gives every machine a hostname.
+    pub names_machines: bool,
+    /// The largest MTU that the provider's network is known to carry.
+    pub mtu: Option<u32>,
+    pub arches: &'static [Arch],
+    /// The Image Factory offers SecureBoot images.
+    pub secureboot: bool,
+    /// What a release must have to run here, unless all of them do.
+    pub needs: Option<Capability>,
+    pub user_data: UserData,
+    /// What machines boot from here. The first is the default.
+    pub artifacts: &'static [Artifact],
+    /// The file ending under which the Image Factory usually serves the raw disk.
+    pub raw_download: &'static str,
+}
+
+/// How a config is handed to a provider.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct UserData {
+    /// The provider's command line tool takes base64, and does not encode for its user.
+    pub base64: bool,
+    pub compression: Compression,
+    pub limit: Option<Limit>,
+    /// The volume that Talos looks for, if it reads its config from one.
+    pub seed: Option<Seed>,
+}
+
+/// Talos unpacks gzip everywhere, but not every provider carries binary data.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Compression {
+    Never,
+    Gzip,
+    /// The provider carries only text, which releases with this capability decode from base64.
+    GzipInBase64(Capability),
+}
+
+/// The most user data that a provider takes, in bytes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Limit {
+    BeforeBase64(usize),
+    AfterBase64(usize),
+}
+
+/// A kind of volume that holds a config.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Seed {
+    MetalIso,
+    ConfigDrive,
+    Cidata,
+}
+
+/// Something to boot or install from, in the form that its user needs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Artifact {
+    Iso,
+    Raw,
+    RawGz,
+    Qcow2,
+    Vhd,
+    TarGz,
+    Ova,
+    /// Kernel, initramfs and command line.
+    Pxe,
+    Uki,
+    /// The installer's container image, as a tar file.
+    Installer,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Arch {
+    #[default]
+    Amd64,
+    Arm64,
+}
+
+/// Talos's runtime mode, which decides some of its validation rules.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Mode {
+    Metal,
+    Cloud,
+    Container,
+}
+
+/// A word that is none of those allowed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("unknown {what} `{word}`: {advice}")]
+pub struct UnknownName {
+    what: &'static str,
+    word: String,
+    advice: String,
+}
+
+impl Platform {
+    pub const ALL: [Self; 19] = [
+        Self::Metal,
+        Self::Aws,
+        Self::Azure,
+        Self::Gcp,
+        Self::DigitalOcean,
+        Self::Openstack,
+        Self::Vmware,
+        Self::Nocloud,
+        Self::Hcloud,
+        Self::Oracle,
+        Self::Scaleway,
+        Self::Vultr,
+        Self::Upcloud,
+        Self::Akamai,
+        Self::EquinixMetal,
+        Self::Exoscale,
+        Self::Opennebula,
+        Self::Cloudstack,
+        Self::Alibabacloud,
+    ];
+
+    pub fn facts(self) -> &'static Facts {
+        table::row(self)
+    }
+
+    pub fn name(self) -> &'static str {
+        self.facts().name
+    }
+}
+
+impl Artifact {
+    pub const ALL: [Self; 10] = [
+        Self::Iso,
+        Self::Raw,
+        Self::RawGz,
+        Self::Qcow2,
+        Self::Vhd,
+        Self::TarGz,
+        Self::Ova,
+        Self::Pxe,
+        Self::Uki,
+        Self::Installer,
+    ];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Iso => "iso",
+            Self::Raw => "raw",
+            Self::RawGz => "raw.gz",
+            Self::Qcow2 => "qcow2",
+            Self::Vhd => "vhd",
+            Self::TarGz => "tar.gz",
+            Self::Ova => "ova",
+            Self::Pxe => "pxe",
+            Self::Uki => "uki",
+            Self::Installer => "installer",
+        }
+    }
+}
+
+impl Arch {
+    pub const ALL: [Self; 2] = [Self::Amd64, Self::Arm64];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Amd64 => "amd64",
+            Self::Arm64 => "arm64",
+        }
+    }
+}
+
+impl Mode {
+    pub const ALL: [Self; 3] = [Self::Metal, Self::Cloud, Self::Container];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Metal => "metal",
+            Self::Cloud => "cloud",
+            Self::Container => "container",
+        }
+    }
+
+    /// Whether Talos insists that a config says where to install.
+    pub fn requires_install(self) -> bool {
+        self == Self::Metal
+    }
+}
+
+/// Reads and writes a type as its `name()`. `$others` are what people call the same things elsewhere.
+macro_rules! named {
+    ($type:ty, $what:literal, $others:expr) => {
+        impl fmt::Display for $type {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(self.name())
+            }
+        }
+
+        impl FromStr for $type {
+            type Err = UnknownName;
+
+            fn from_str(word: &str) -> Result<Self, UnknownName> {
+                let found = Self::ALL.into_iter().find(|value| value.name() == word);
+                found.ok_or_else(|| UnknownName::new($what, word, &Self::ALL.map(Self::name), $others))
+            }
+        }
+
+        impl serde::Serialize for $type {
+            fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+                serializer.serialize_str(self.name())
+            }
+        }
+    };
+}
+
+named!(
+    Platform,
+    "platform",
+    &[
+        ("packet", "equinixMetal"),
+        ("proxmox", "nocloud"),
+        ("libvirt", "nocloud"),
+        ("hetzner", "hcloud"),
+        ("linode", "akamai"),
+        ("vsphere", "vmware"),
+        ("baremetal", "metal"),
+    ]
+);
+named!(Artifact, "image format", &[]);
+named!(Arch, "architecture", &[("x86_64", "amd64"), ("aarch64", "arm64")]);
+named!(Mode, "mode", &[]);
+
+impl UnknownName {
+    fn new(what: &'static str, word: &str, names: &[&'static str], others: &[(&str, &'static str)]) -> Self {
+        let other = others.iter().find(|(other, _)| other.eq_ignore_ascii_case(word)).map(|(_, name)| *name);
+        let advice = match other.or_else(|| nearest(word, names.iter().copied())) {
+            Some(name) => format!("did you mean `{name}`?"),
+            None => format!("use one of {}", names.join(", ")),
+        };
+        Self { what, word: word.to_owned(), advice }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_platform_reads_back_from_its_name() {
+        for platform in Platform::ALL {
+            assert_eq!(platform.name().parse(), Ok(platform));
+        }
+    }
+
+    #[test]
+    fn a_wrong_name_gets_the_right_one() {
+        let error = |word: &str| word.parse::<Platform>().unwrap_err();
+        insta::assert_snapshot!(error("digitalocean"), @"unknown platform `digitalocean`: did you mean `digital-ocean`?");
+        insta::assert_snapshot!(error("Proxmox"), @"unknown platform `Proxmox`: did you mean `nocloud`?");
+        insta::assert_snapshot!("riscv".parse::<Arch>().unwrap_err(), @"unknown architecture `riscv`: use one of amd64, arm64");
+    }
+}

@@ -1,0 +1,170 @@
+//! Image Factory schematics: what goes into a Talos image, and the id that names it.
+
+mod canonical;
+mod factory;
+mod lock;
+
+use std::fmt;
+use std::str::FromStr;
+use std::sync::Arc;
+
+use sha2::{Digest as _, Sha256};
+
+pub use self::factory::{Factory, FactoryError};
+pub use self::lock::{Digest, Lock, Pin};
+use crate::{Diagnostic, Diagnostics, Location, Source, yaml};
+
+/// A schematic, or only the id of one that a factory already has.
+#[derive(Clone)]
+pub struct Schematic {
+    id: SchematicId,
+    content: Option<Arc<Content>>,
+}
+
+/// The SHA-256 of a schematic's canonical text, in lower-case hex.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize)]
+#[serde(try_from = "String")]
+pub struct SchematicId(String);
+
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("a schematic id is 64 hexadecimal digits in lower case")]
+pub struct SchematicIdError;
+
+/// A name that a schematic asks a factory for, and where it does.
+#[derive(Clone, Debug)]
+pub struct Requested {
+    pub name: String,
+    pub location: Location,
+}
+
+#[derive(Default)]
+struct Content {
+    text: String,
+    extensions: Vec<Requested>,
+    overlay: Option<Requested>,
+    kernel_args: Vec<String>,
+}
+
+const EMPTY: &str = "customization: {}\n";
+
+impl Schematic {
+    pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostics> {
+        let documents = yaml::parse(source)?;
+        let mut documents = documents.iter().filter(|document| !document.is_null());
+        match (documents.next(), documents.next()) {
+            (Some(document), None) => Self::from_node(document),
+            (_, Some(second)) => {
+                Err(Diagnostic::error("schematic", "a schematic is one YAML document").at(&second.location).into())
+            }
+            (None, _) => Err(Diagnostic::error("schematic", format!("{} is empty", source.name()))
+                .help("the empty schematic is `customization: {}`")
+                .into()),
+        }
+    }
+
+    pub fn from_node(node: &yaml::Node) -> Result<Self, Diagnostics> {
+        canonical::read(node).map(Self::from_content)
+    }
+
+    pub fn from_id(id: SchematicId) -> Self {
+        Self { id, content: None }
+    }
+
+    fn from_content(content: Content) -> Self {
+        Self { id: SchematicId::of(&content.text), content: Some(Arc::new(content)) }
+    }
+
+    /// The id to ask the factory for: its own, where that is pinned.
+    pub fn id(&self) -> &SchematicId {
+        &self.id
+    }
+
+    /// The id by talforge's reckoning, whatever is pinned.
+    pub fn computed_id(&self) -> SchematicId {
+        self.text().map_or_else(|| self.id.clone(), SchematicId::of)
+    }
+
+    /// The same schematic under the id that a factory gave it.
+    pub fn with_id(self, id: SchematicId) -> Self {
+        Self { id, ..self }
+    }
+
+    /// The text that the factory hashes, unless only the id is known.
+    pub fn text(&self) -> Option<&str> {
+        self.content.as_ref().map(|content| content.text.as_str())
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.computed_id() == SchematicId::of(EMPTY)
+    }
+
+    pub fn extensions(&self) -> &[Requested] {
+        self.content.as_ref().map_or(&[], |content| &content.extensions)
+    }
+
+    /// The overlay of a single-board computer.
+    pub fn overlay(&self) -> Option<&Requested> {
+        self.content.as_ref()?.overlay.as_ref()
+    }
+
+    pub fn kernel_args(&self) -> &[String] {
+        self.content.as_ref().map_or(&[], |content| &content.kernel_args)
+    }
+}
+
+impl Default for Schematic {
+    fn default() -> Self {
+        Self::from_content(Content { text: EMPTY.to_owned(), ..Content::default() })
+    }
+}
+
+impl PartialEq for Schematic {
+    fn eq(&self, other: &Self) -> bool {
+        self.id == other.id
+    }
+}
+
+impl Eq for Schematic {}
+
+/// Kernel arguments may hold a join token, so only the id shows.
+impl fmt::Debug for Schematic {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "Schematic({})", self.id)
+    }
+}
+
+impl SchematicId {
+    fn of(text: &str) -> Self {
+        Self(hex::encode(Sha256::digest(text)))
+    }
+
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl TryFrom<String> for SchematicId {
+    type Error = SchematicIdError;
+
+    fn try_from(text: String) -> Result<Self, SchematicIdError> {
+        if is_sha256(&text) { Ok(Self(text)) } else { Err(SchematicIdError) }
+    }
+}
+
+impl FromStr for SchematicId {
+    type Err = SchematicIdError;
+
+    fn from_str(text: &str) -> Result<Self, SchematicIdError> {
+        text.to_owned().try_into()
+    }
+}
+
+impl fmt::Display for SchematicId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+fn is_sha256(text: &str) -> bool {
+    text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f'))
+}
