@@ -1,5 +1,6 @@
 //! YAML as Go's go-yaml reads and writes it.
 
+mod comments;
 mod emit;
 mod json;
 mod key_order;
@@ -7,9 +8,11 @@ mod mend;
 mod node;
 mod parse;
 mod print;
+mod reprint;
 mod resolve;
 mod scalar_style;
 
+pub use comments::{Comment, Comments, Remarks};
 pub(crate) use emit::{Emitter, Slot};
 pub use key_order::natural_order;
 pub use node::{Kind, Node, Scalar, Style};
