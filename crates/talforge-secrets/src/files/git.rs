@@ -1,0 +1,66 @@
+//! Keeping files that hold secrets out of git.
+
+use std::path::Path;
+use std::{fs, io};
+
+use talforge_config::Diagnostic;
+
+use super::{folder_of, write_atomic, write_error};
+
+/// Lists a file or folder in the `.gitignore` beside it, unless it is there already. Call it before writing the file.
+pub fn keep_out_of_git(path: &Path) -> Result<(), Diagnostic> {
+    // A path such as `.` or `out/..` has a name only once it is resolved.
+    let resolved = path.file_name().is_none().then(|| super::through_links(path));
+    let path = resolved.as_deref().unwrap_or(path);
+    let name = path.file_name().unwrap_or_default().to_string_lossy();
+    let list = folder_of(path).join(".gitignore");
+    let mut text = match fs::read(&list) {
+        Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
+        read => read.map_err(|error| write_error(&list, &error))?,
+    };
+    let pattern = pattern(&name);
+    if is_listed(&String::from_utf8_lossy(&text), &pattern) {
+        return Ok(());
+    }
+    if text.last().is_some_and(|&last| last != b'\n') {
+        text.push(b'\n');
+    }
+    text.extend(format!("/{pattern}\n").bytes());
+    write_atomic(&list, text)
+}
+
+/// The gitignore pattern that matches this name.
+fn pattern(name: &str) -> String {
+    let mut pattern = String::new();
+    for character in name.chars() {
+        match character {
+            '\\' | '*' | '?' | '[' | ' ' => pattern.extend(['\\', character]),
+            '\n' | '\r' => pattern.push('?'),
+            _ => pattern.push(character),
+        }
+    }
+    pattern
+}
+
+/// Whether a line ignores the name, with no later `!` line that might take it back.
+fn is_listed(list: &str, pattern: &str) -> bool {
+    let mut lines = list.lines().rev().take_while(|line| !line.starts_with('!'));
+    lines.any(|line| !line.starts_with('#') && [pattern, "*"].contains(&line.strip_prefix('/').unwrap_or(line)))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn adds_each_name_once_and_keeps_the_rest() {
+        let dir = tempfile::tempdir().unwrap();
+        let list = dir.path().join(".gitignore");
+        fs::write(&list, "secrets.yaml\n!*.yaml\r\ntalosconfig\r\n*.bak").unwrap();
+        for name in ["talosconfig", "secrets.yaml", "a [b]*", "secrets.yaml"] {
+            keep_out_of_git(&dir.path().join(name)).unwrap();
+        }
+        let expected = "secrets.yaml\n!*.yaml\r\ntalosconfig\r\n*.bak\n/secrets.yaml\n/a\\ \\[b]\\*\n";
+        assert_eq!(fs::read_to_string(&list).unwrap(), expected);
+    }
+}

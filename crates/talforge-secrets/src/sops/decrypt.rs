@@ -1,0 +1,338 @@
+//! Opening an encrypted file, with every value at the line that it has on disk.
+
+use std::fmt;
+use std::sync::Arc;
+
+use talforge_config::yaml::{self, Comment, Comments, Kind, Node};
+use talforge_config::{Diagnostic, Location, Source};
+
+use super::cipher::{self, Checksum, Cipher, Clear, DataKey, Sealed, Type};
+use super::metadata::{self, Metadata};
+use super::program::{self, Failure};
+use super::rule::Recipients;
+use super::scope::Scope;
+use super::{Error, Format, Keys, Rule, keys};
+
+/// A file's content, without its `sops` blocks.
+#[derive(Clone)]
+pub struct Decrypted {
+    /// The values that were encrypted are located in a secret source of the file's name.
+    pub documents: Vec<Node>,
+    /// Those values.
+    pub hidden: Vec<Hidden>,
+    /// The comment lines before the first key.
+    pub guards: Vec<String>,
+    /// Encrypts for the same recipients again.
+    pub rule: Rule,
+    pub comments: Comments,
+    name: String,
+    format: Format,
+}
+
+/// A value that is encrypted on disk.
+#[derive(Clone)]
+pub struct Hidden {
+    /// The keys that lead to it, without list positions.
+    pub path: Vec<String>,
+    pub location: Location,
+    pub text: String,
+}
+
+impl fmt::Debug for Decrypted {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Decrypted").field(&self.name).finish()
+    }
+}
+
+impl Decrypted {
+    /// The clear file, with its comments. Its lines are not those of the file on disk.
+    pub fn text(&self) -> String {
+        match (self.format, self.documents.as_slice()) {
+            (Format::Whole, [document]) => document.get("data").and_then(Node::text).unwrap_or_default().to_owned(),
+            (Format::Json, [document]) => super::to_json(document),
+            _ => self.comments.clone().print(&self.documents),
+        }
+    }
+
+    /// [`Self::text`] as a secret source.
+    pub fn source(&self) -> Arc<Source> {
+        Source::secret(&self.name, self.text())
+    }
+
+    /// Whether the file was encrypted as one text, as a template is. Then only [`Self::text`] is its content.
+    pub fn is_whole(&self) -> bool {
+        self.format == Format::Whole
+    }
+}
+
+/// Decrypts a file and checks its MAC.
+pub fn decrypt(source: &Arc<Source>, keys: &Keys) -> Result<Decrypted, Error> {
+    let file = File::read(source)?;
+    let entries = file.metadata.age_entries();
+    if let Some(key) = entries.iter().find_map(|entry| keys.unwrap_key(entry.armored)) {
+        return Ok(file.open(Opener::Key(key, Box::new(Cipher::new(&key))))?);
+    }
+    let own = keys.recipients();
+    let needs_sops = file.metadata.has_other_keys()
+        || keys.has_foreign()
+        || entries.iter().any(|entry| keys::is_foreign(entry.recipient));
+    if entries.iter().any(|entry| own.iter().any(|own| own == entry.recipient)) {
+        Err(damaged("the data key in the `sops` block is damaged", &file.metadata.location).into())
+    } else if needs_sops && keys.may_run_sops {
+        let values = file.ask_sops(keys)?;
+        Ok(file.open(Opener::Program(values.into_iter()))?)
+    } else if entries.is_empty() && !needs_sops {
+        Err(damaged("the `sops` block names no key", &file.metadata.location).into())
+    } else {
+        Err(file.no_key(keys, None))
+    }
+}
+
+/// The file with a stand-in of the right type for each encrypted value. Needs no key, and checks no MAC.
+pub fn placeholders(source: &Arc<Source>) -> Result<Decrypted, Diagnostic> {
+    File::read(source)?.open(Opener::Placeholders)
+}
+
+fn damaged(message: &str, location: &Location) -> Diagnostic {
+    Diagnostic::error("sops-invalid", message).at(location).help(
+        "restore the file from git; an encrypted file can be changed only with `sops edit` or after decrypting it",
+    )
+}
+
+struct File {
+    source: Arc<Source>,
+    documents: Vec<Node>,
+    comments: Comments,
+    metadata: Metadata,
+    format: Format,
+}
+
+impl File {
+    fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
+        let mut documents = yaml::parse(source)?;
+        let comments = Comments::of(source, &documents);
+        documents.retain(|document| !document.is_null());
+        let block = documents.first().and_then(|document| document.get(metadata::KEY));
+        let block = block.ok_or_else(|| damaged("this file has no `sops` block", &Location::whole(source)))?;
+        let is_json = source.text().trim_start().starts_with('{') && documents.len() == 1;
+        let is_only_data = |document: &Node| document.entries().len() == 2 && document.get("data").is_some();
+        let format = match Format::of(source.name()) {
+            Format::Json if is_json => Format::Json,
+            _ if is_json && documents.iter().all(is_only_data) => Format::Whole,
+            _ => Format::Yaml,
+        };
+        Ok(Self { source: Arc::clone(source), metadata: Metadata::read(block)?, documents, comments, format })
+    }
+
+    fn no_key(&self, keys: &Keys, sops_says: Option<String>) -> Error {
+        let recipients: Vec<_> = self.metadata.age_entries().iter().map(|entry| entry.recipient).collect();
+        let mut message = "this file is encrypted, and no key at hand opens it".to_owned();
+        message.extend(sops_says.map(|says| format!(" ({says})")));
+        let help = match recipients.as_slice() {
+            [] => "it has no age key, so it is opened by `sops`, which needs access to one of its keys".to_owned(),
+            _ => format!(
+                "put the key of {} in SOPS_AGE_KEY, or its path in SOPS_AGE_KEY_FILE; looked in {}",
+                recipients.join(" or "),
+                keys.places()
+            ),
+        };
+        Error::NoKey(Diagnostic::error("sops-no-key", message).at(&Location::whole(&self.source)).help(help))
+    }
+
+    /// Every value that is not null, in order, as `sops` decrypts it.
+    fn ask_sops(&self, keys: &Keys) -> Result<Vec<Clear>, Error> {
+        let format = if self.format == Format::Yaml { Format::Yaml } else { Format::Json };
+        let output = program::run(&["--decrypt".as_ref()], format, self.source.text());
+        let output = output.map_err(|failure| match failure {
+            Failure::NoKey(says) => self.no_key(keys, Some(says)),
+            Failure::Other(says) => damaged(&says, &Location::whole(&self.source)).into(),
+        })?;
+        let clear = Source::secret(self.source.name(), String::from_utf8_lossy(&output));
+        let mut values = Vec::new();
+        yaml::parse(&clear)?.iter().for_each(|document| collect_values(document, &mut values));
+        Ok(values)
+    }
+
+    fn open(self, opener: Opener) -> Result<Decrypted, Diagnostic> {
+        let Self { source, mut documents, comments, metadata, format } = self;
+        let mut walk = Walk {
+            opener,
+            scope: &metadata.scope,
+            secret: source.to_secret(),
+            checksum: Checksum::new(metadata.mac_only_encrypted),
+            comments,
+            hidden: Vec::new(),
+            path: Vec::new(),
+            recent_path: Vec::new(),
+        };
+        walk.head();
+        documents.iter_mut().try_for_each(|document| walk.node(document, false))?;
+        let Walk { opener, checksum, mut comments, hidden, .. } = walk;
+        let recipients = match opener {
+            Opener::Key(key, cipher) => {
+                check_mac(&cipher, checksum, &metadata)?;
+                Recipients::Opened { key, entries: metadata.key_entries }
+            }
+            _ => Recipients::Program { config: None, path: source.name().into() },
+        };
+        documents.retain(|document| !document.is_map() || !document.entries().is_empty());
+        comments.keep_all_in(&documents);
+        let guards = guards(&mut comments, &documents);
+        let rule = Rule { recipients, scope: metadata.scope, mac_only_encrypted: metadata.mac_only_encrypted };
+        Ok(Decrypted { documents, hidden, guards, rule, comments, name: source.name().to_owned(), format })
+    }
+}
+
+fn collect_values(node: &Node, values: &mut Vec<Clear>) {
+    values.extend(Clear::of(node));
+    let children = node.entries().iter().map(|(_, value)| value).chain(node.items());
+    children.for_each(|child| collect_values(child, values));
+}
+
+fn check_mac(cipher: &Cipher, checksum: Checksum, metadata: &Metadata) -> Result<(), Diagnostic> {
+    let stored = Sealed::parse(&metadata.mac).and_then(|sealed| cipher.open(&sealed, &metadata.last_modified));
+    if stored.is_some_and(|stored| stored.bytes == checksum.finish().as_bytes()) {
+        return Ok(());
+    }
+    let mut error = damaged("the MAC does not match: this file was changed after it was encrypted", &metadata.location);
+    error.code = "sops-mac";
+    Err(error)
+}
+
+fn guards(comments: &mut Comments, documents: &[Node]) -> Vec<String> {
+    let first_key = documents.first().and_then(|document| document.entries().first());
+    let above = first_key.map(|(key, _)| comments.at(&key.location).above.clone()).unwrap_or_default();
+    comments.head.iter().chain(&above).map(|comment| comment.text.clone()).collect()
+}
+
+enum Opener {
+    Key(DataKey, Box<Cipher>),
+    /// The values still to come, from `sops`, which has checked the MAC.
+    Program(std::vec::IntoIter<Clear>),
+    Placeholders,
+}
+
+struct Walk<'a> {
+    opener: Opener,
+    scope: &'a Scope,
+    secret: Arc<Source>,
+    checksum: Checksum,
+    comments: Comments,
+    hidden: Vec<Hidden>,
+    path: Vec<String>,
+    /// The path of the latest value.
+    recent_path: Vec<String>,
+}
+
+impl Walk<'_> {
+    fn node(&mut self, node: &mut Node, is_matched: bool) -> Result<(), Diagnostic> {
+        if matches!(node.kind, Kind::Alias(_)) {
+            *node = node.target().clone();
+        }
+        match &mut node.kind {
+            Kind::Seq(items) => self.list(items, is_matched),
+            Kind::Map(entries) => {
+                self.map(entries, is_matched)?;
+                // SOPS writes what a `<<` merges in place, which Talos would refuse.
+                if node.entries().iter().any(|(key, _)| key.is_merge_key()) {
+                    node.kind = Kind::Map(node.merged_entries().into_iter().cloned().collect());
+                }
+                Ok(())
+            }
+            _ => self.scalar(node, is_matched),
+        }
+    }
+
+    fn map(&mut self, entries: &mut Vec<(Node, Node)>, is_matched: bool) -> Result<(), Diagnostic> {
+        for (key, mut value) in std::mem::take(entries) {
+            let name = key.scalar().map(|scalar| scalar.text.clone()).unwrap_or_default();
+            let is_matched = is_matched || self.scope.matches_key(&name);
+            self.path.push(name);
+            self.remarks(&key.location);
+            if self.path != [metadata::KEY] {
+                self.node(&mut value, is_matched)?;
+                entries.push((key, value));
+            }
+            self.path.pop();
+        }
+        Ok(())
+    }
+
+    /// SOPS stores a comment in a list as an item.
+    fn list(&mut self, items: &mut Vec<Node>, is_matched: bool) -> Result<(), Diagnostic> {
+        for mut item in std::mem::take(items) {
+            let sealed = item.text().filter(|text| text.ends_with("type:comment]") && Sealed::parse(text).is_some());
+            if let Some(text) = sealed {
+                let comment = Comment { line: item.location.line, text: format!("#{text}") };
+                self.comments.at(&item.location).above.push(comment);
+                self.remarks(&item.location);
+            } else {
+                self.remarks(&item.location);
+                self.node(&mut item, is_matched)?;
+                items.push(item);
+            }
+        }
+        Ok(())
+    }
+
+    fn scalar(&mut self, node: &mut Node, is_matched: bool) -> Result<(), Diagnostic> {
+        self.recent_path.clone_from(&self.path);
+        let Some(written) = Clear::of(node) else { return Ok(()) };
+        let from_sops = if let Opener::Program(values) = &mut self.opener { values.next() } else { None };
+        let sealed = node.text().and_then(Sealed::parse).filter(|sealed| sealed.kind != Type::Comment);
+        // Comments can be moved without a trace, so under a comment rule a value's look decides.
+        let is_encrypted = if self.scope.reads_comments() { sealed.is_some() } else { self.scope.encrypts(is_matched) };
+        let is_unchecked = sealed.is_none() && matches!(self.opener, Opener::Placeholders);
+        if !is_encrypted || written.bytes.is_empty() || is_unchecked {
+            self.checksum.add(&written, false);
+            return Ok(());
+        }
+        let location = Location::new(&self.secret, node.location.line, node.location.column);
+        let sealed = sealed.ok_or_else(|| damaged("this value should be encrypted, and is not", &location))?;
+        let clear = match &self.opener {
+            Opener::Key(_, cipher) => cipher.open(&sealed, &cipher::context(&self.path)),
+            Opener::Program(_) => from_sops,
+            Opener::Placeholders => Some(placeholder(sealed.kind)),
+        };
+        let opened = clear.and_then(|clear| Some((clear.to_node()?, clear)));
+        let (value, clear) = opened.ok_or_else(|| damaged("this encrypted value was changed or moved", &location))?;
+        self.checksum.add(&clear, true);
+        let text = value.text().unwrap_or_default().to_owned();
+        *node = value.at(&location);
+        self.hidden.push(Hidden { path: self.path.clone(), location, text });
+        Ok(())
+    }
+
+    fn head(&mut self) {
+        let mut head = std::mem::take(&mut self.comments.head);
+        head.iter_mut().for_each(|comment| self.comment(comment));
+        self.comments.head = head;
+    }
+
+    fn remarks(&mut self, place: &Location) {
+        let mut remarks = self.comments.take(place);
+        remarks.iter_mut().for_each(|comment| self.comment(comment));
+        *self.comments.at(place) = remarks;
+    }
+
+    /// Which map a comment belongs to is the YAML library's guess, so every map around it is tried.
+    fn comment(&self, comment: &mut Comment) {
+        let Opener::Key(_, cipher) = &self.opener else { return };
+        let Some(sealed) = comment.text.strip_prefix('#').and_then(Sealed::parse) else { return };
+        let mut paths =
+            [&self.path, &self.recent_path].into_iter().flat_map(|path| (0..=path.len()).map(|end| &path[..end]));
+        if let Some(clear) = paths.find_map(|path| cipher.open(&sealed, &cipher::context(path))) {
+            comment.text = format!("#{}", String::from_utf8_lossy(&clear.bytes).replace(['\n', '\r'], " "));
+        }
+    }
+}
+
+fn placeholder(kind: Type) -> Clear {
+    let text = match kind {
+        Type::Str | Type::Comment => "encrypted",
+        Type::Int | Type::Float => "1",
+        Type::Bool => "False",
+        Type::Time => "2000-01-01T00:00:00Z",
+    };
+    Clear::new(kind, text)
+}

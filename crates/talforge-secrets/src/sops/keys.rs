@@ -1,0 +1,149 @@
+//! age keys: finding them where SOPS does, and wrapping a file's data key.
+
+// The age crate would have new keys be post-quantum, but X25519 is what SOPS users have.
+#![allow(deprecated)]
+
+use std::path::PathBuf;
+use std::sync::OnceLock;
+use std::{env, fmt};
+
+use age::{pq, x25519};
+
+use super::cipher::DataKey;
+use crate::files;
+
+/// The age identities at hand. They are read when the first encrypted file needs them.
+pub struct Keys {
+    found: OnceLock<Found>,
+    /// Whether the user's `sops` may be asked about what these keys do not open.
+    pub(super) may_run_sops: bool,
+}
+
+#[derive(Default)]
+struct Found {
+    identities: Vec<Identity>,
+    /// Each place that was searched, with what was wrong there.
+    places: Vec<String>,
+    /// Whether there are keys that only `sops` can use: plugins, commands or passphrases.
+    has_foreign: bool,
+}
+
+enum Identity {
+    X25519(x25519::Identity),
+    Hybrid(Box<pq::Identity>),
+}
+
+impl Keys {
+    /// `SOPS_AGE_KEY`, `SOPS_AGE_KEY_FILE` and `sops/age/keys.txt` in the user's configuration folder.
+    pub fn from_environment() -> Self {
+        Self { found: OnceLock::new(), may_run_sops: true }
+    }
+
+    pub fn none() -> Self {
+        Self::parse("")
+    }
+
+    /// The identities in the text of a key file, and no others.
+    pub fn parse(text: &str) -> Self {
+        let mut found = Found::default();
+        found.add("the given keys", text);
+        Self { found: found.into(), may_run_sops: false }
+    }
+
+    /// The public halves of the keys.
+    pub fn recipients(&self) -> Vec<String> {
+        let public = |identity: &Identity| match identity {
+            Identity::X25519(identity) => identity.to_public().to_string(),
+            Identity::Hybrid(identity) => identity.to_public().to_string(),
+        };
+        self.found().identities.iter().map(public).collect()
+    }
+
+    pub(super) fn unwrap_key(&self, armored: &str) -> Option<DataKey> {
+        let open = |identity: &Identity| match identity {
+            Identity::X25519(identity) => age::decrypt(identity, armored.as_bytes()),
+            Identity::Hybrid(identity) => age::decrypt(&**identity, armored.as_bytes()),
+        };
+        self.found().identities.iter().find_map(|identity| open(identity).ok()?.try_into().ok())
+    }
+
+    pub(super) fn has_foreign(&self) -> bool {
+        self.found().has_foreign
+    }
+
+    pub(super) fn places(&self) -> String {
+        self.found().places.join(", ")
+    }
+
+    fn found(&self) -> &Found {
+        self.found.get_or_init(Found::in_environment)
+    }
+}
+
+impl fmt::Debug for Keys {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Keys").finish_non_exhaustive()
+    }
+}
+
+impl Found {
+    fn in_environment() -> Self {
+        let mut found = Self { has_foreign: path_in("SOPS_AGE_KEY_CMD").is_some(), ..Self::default() };
+        if let Ok(text) = env::var("SOPS_AGE_KEY") {
+            found.add("SOPS_AGE_KEY", &text);
+        }
+        let default = configuration_folder().map(|folder| folder.join("sops").join("age").join("keys.txt"));
+        for path in [path_in("SOPS_AGE_KEY_FILE"), default].into_iter().flatten() {
+            match files::read(&path) {
+                Ok(source) => found.add(source.name(), source.text()),
+                Err(_) if !path.exists() => found.places.push(format!("{} (not there)", path.display())),
+                Err(_) => {
+                    found.has_foreign = true;
+                    found.places.push(format!("{} (unreadable)", path.display()));
+                }
+            }
+        }
+        // A key put in the wrong variable must not be repeated as a path.
+        found.places.iter_mut().filter(|place| place.contains("AGE-SECRET-KEY-")).for_each(|place| {
+            *place = "SOPS_AGE_KEY_FILE (it holds a key, not a path)".to_owned();
+        });
+        found
+    }
+
+    fn add(&mut self, place: &str, text: &str) {
+        let before = self.identities.len();
+        let words = text.lines().filter(|line| !line.trim_start().starts_with('#')).flat_map(str::split_whitespace);
+        for word in words {
+            let hybrid = || word.parse().ok().map(|identity| Identity::Hybrid(Box::new(identity)));
+            self.identities.extend(word.parse().ok().map(Identity::X25519).or_else(hybrid));
+        }
+        self.has_foreign |= text.contains("AGE-PLUGIN-") || text.contains("BEGIN AGE ENCRYPTED FILE");
+        let remark = if self.identities.len() == before { " (no age key in it)" } else { "" };
+        self.places.push(format!("{place}{remark}"));
+    }
+}
+
+fn path_in(variable: &str) -> Option<PathBuf> {
+    env::var_os(variable).filter(|value| !value.is_empty()).map(PathBuf::from)
+}
+
+fn configuration_folder() -> Option<PathBuf> {
+    if cfg!(windows) {
+        return path_in("AppData");
+    }
+    let under_home = if cfg!(target_os = "macos") { "Library/Application Support" } else { ".config" };
+    path_in("XDG_CONFIG_HOME").or_else(|| Some(path_in("HOME")?.join(under_home)))
+}
+
+/// Whether this is an SSH or plugin recipient, which only `sops` handles.
+pub(super) fn is_foreign(recipient: &str) -> bool {
+    recipient.starts_with("ssh-") || (!recipient.starts_with("age1pq1") && recipient.matches('1').count() > 1)
+}
+
+/// The data key, encrypted to a recipient and armored. None if that is no age public key.
+pub(super) fn wrap_key(key: &DataKey, recipient: &str) -> Option<String> {
+    match recipient.parse::<x25519::Recipient>() {
+        Ok(recipient) => age::encrypt_and_armor(&recipient, key).ok(),
+        Err(_) => age::encrypt_and_armor(&recipient.parse::<pq::Recipient>().ok()?, key).ok(),
+    }
+}

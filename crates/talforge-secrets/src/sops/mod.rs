@@ -1,0 +1,91 @@
+//! Files encrypted with SOPS: natively for age keys, and through the user's `sops` for all others.
+
+mod cipher;
+mod decrypt;
+mod encrypt;
+mod keys;
+mod metadata;
+mod program;
+mod rule;
+mod scope;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use talforge_config::{Diagnostic, Diagnostics, Source, yaml};
+
+pub use decrypt::{Decrypted, Hidden, decrypt, placeholders};
+pub use encrypt::{encrypt, respelled};
+pub use keys::Keys;
+pub use rule::Rule;
+
+#[derive(Clone, Debug, thiserror::Error)]
+pub enum Error {
+    /// The file may well be sound, but no key at hand opens it.
+    #[error(transparent)]
+    NoKey(Diagnostic),
+    /// The file is damaged, or was changed by something other than SOPS.
+    #[error(transparent)]
+    Invalid(#[from] Diagnostic),
+}
+
+impl From<Error> for Diagnostic {
+    fn from(error: Error) -> Self {
+        let (Error::NoKey(diagnostic) | Error::Invalid(diagnostic)) = error;
+        diagnostic
+    }
+}
+
+impl From<Error> for Diagnostics {
+    fn from(error: Error) -> Self {
+        Diagnostic::from(error).into()
+    }
+}
+
+/// Whether the file has SOPS's metadata, or values that were encrypted with it. Its name plays no part.
+pub fn is_encrypted(source: &Arc<Source>) -> bool {
+    let text = source.text();
+    if !text.contains(cipher::PREFIX) {
+        return false;
+    }
+    // A file that does not parse gets its syntax error from whoever reads it next.
+    let mut documents = yaml::parse(source).unwrap_or_default();
+    let mut found = documents.iter().any(|document| document.get(metadata::KEY).is_some_and(yaml::Node::is_map));
+    for document in &mut documents {
+        document.visit_mut(&mut |node| found |= node.text().is_some_and(|text| cipher::Sealed::parse(text).is_some()));
+    }
+    found
+}
+
+/// How SOPS stores a file, which it tells by the name's ending.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Format {
+    Yaml,
+    Json,
+    /// The whole text as one value, `data`, of a JSON file.
+    Whole,
+}
+
+impl Format {
+    fn of(name: &str) -> Self {
+        match Path::new(name).extension().and_then(|extension| extension.to_str()) {
+            Some("yaml" | "yml") => Self::Yaml,
+            Some("json") => Self::Json,
+            _ => Self::Whole,
+        }
+    }
+
+    fn sops_name(self) -> &'static str {
+        match self {
+            Self::Yaml => "yaml",
+            Self::Json => "json",
+            Self::Whole => "binary",
+        }
+    }
+}
+
+fn to_json(document: &yaml::Node) -> String {
+    format!("{:#}\n", document.to_json())
+}
