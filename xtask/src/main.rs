@@ -1,1 +1,22 @@
-fn main() {}
+//! Development tasks: `cargo xtask --help`.
+
+// A tool for developers, whose output is its product.
+#![allow(clippy::print_stdout, clippy::print_stderr)]
+
+mod pack;
+mod workspace;
+
+use clap::Parser;
+
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Extracts a Talos release's pack from its source
+    Pack(pack::Options),
+}
+
+fn main() -> anyhow::Result<()> {
+    match Task::parse() {
+        Task::Pack(options) => pack::run(&options),
+    }
+}

@@ -1,0 +1,26 @@
+//! The checkout, and the programs that tasks run.
+
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+pub fn path(relative: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..").join(relative)
+}
+
+/// Runs a command to its end and gives its standard output.
+pub fn output(command: &mut Command) -> Result<String> {
+    let done = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {command:?}"))?;
+    ensure!(done.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&done.stdout));
+    Ok(String::from_utf8(done.stdout)?)
+}
+
+/// Writes a generated file; with `check`, fails instead if that would change it.
+pub fn generate(relative: &str, text: &str, check: bool) -> Result<()> {
+    if check {
+        ensure!(fs_err::read_to_string(path(relative))? == text, "{relative} is out of date; run this without --check");
+        return Ok(());
+    }
+    Ok(fs_err::write(path(relative), text)?)
+}
