@@ -47,7 +47,7 @@ capabilities! {
         UnattendedInstall = 14, "unattended-install", "the install disk and image are a document";
     }
     release {
-        /// A free-form null on the left of a merge is overwritten.
+        /// A free-form null on the left of a merge is overwritten, and an absent value replaces nothing.
         MergeOverNull = 6;
         /// The maintenance certificate has a common name.
         MaintenanceName = 5;
@@ -87,6 +87,14 @@ capabilities! {
         SiderolinkDocuments = 5;
         /// `$patch: delete`.
         PatchDelete = 8;
+        /// A volume's sizes can be patched.
+        MergeableSizes = 9;
+        /// A volume's size may be negative, to leave that much free.
+        NegativeSizes = 13;
+        /// KubeSpan is a document.
+        KubeSpanDocument = 13;
+        /// A patch argument with no space in it is a file's name, even without `@`.
+        BarePatchFileName = 12;
         /// go-yaml v4: a leading newline is kept, `<<` and blank text are quoted, `-0` is a float.
         YamlV4 = 12;
         /// An empty document in a file is skipped.

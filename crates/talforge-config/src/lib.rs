@@ -2,21 +2,43 @@
 //!
 //! This crate is internal to talforge. Programs should use the `talforge` crate.
 
+mod base;
 mod capability;
 pub mod compatibility;
+mod config;
+mod decode;
 mod diagnostic;
+pub mod diff;
+mod document;
+mod encode;
 pub mod go;
 pub mod layout;
 pub mod limits;
+mod merge;
+pub mod pack;
+mod patch;
+mod path;
 pub mod platform;
+mod redact;
 pub mod schematic;
+mod secrets;
 mod source;
+mod value;
 mod version;
+mod view;
 pub mod yaml;
 
+pub use base::{Base, check_endpoint, disk_selector};
 pub use capability::Capability;
+pub use config::{Config, Deletion};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use document::Document;
+pub use pack::{LEGACY, Pack};
+pub use patch::Patch;
 pub use platform::{Arch, Artifact, Mode, Platform};
+pub use redact::Redactor;
 pub use schematic::{Digest, Factory, Lock, Pin, Schematic, SchematicId};
+pub use secrets::{KeyPair, Part, Secrets};
 pub use source::{Location, Source};
 pub use version::{Contract, Role, Version, VersionError};
+pub use view::View;

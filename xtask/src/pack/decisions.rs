@@ -29,7 +29,10 @@ pub fn codec(name: &str) -> Option<&'static str> {
 
 /// A type inside a codec's type that has hooks of its own.
 pub fn part(name: &str) -> Option<&'static str> {
-    [("Args", "ArgValue"), ("Size", "PercentageSize")].into_iter().find(|(whole, _)| *whole == name).map(|(_, part)| part)
+    [("Args", "ArgValue"), ("Size", "PercentageSize")]
+        .into_iter()
+        .find(|(whole, _)| *whole == name)
+        .map(|(_, part)| part)
 }
 
 /// Lists that do more than append, and the rule's name in a pack.

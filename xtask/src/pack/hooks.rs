@@ -18,7 +18,8 @@ pub struct Met(BTreeSet<String>);
 
 impl Met {
     pub fn add(&mut self, name: &str, methods: &BTreeMap<String, String>) {
-        let code: String = methods.iter().filter(|(method, _)| is_hook(method)).map(|(_, code)| code.as_str()).collect();
+        let code: String =
+            methods.iter().filter(|(method, _)| is_hook(method)).map(|(_, code)| code.as_str()).collect();
         if !code.is_empty() {
             let digest = Sha256::digest(code.replace("interface { }", "any"));
             self.0.insert(format!("{name} {}", hex::encode(&digest[..4])));
@@ -26,7 +27,8 @@ impl Met {
     }
 
     pub fn check(&self) -> Result<()> {
-        let unread: Vec<&str> = self.0.iter().map(String::as_str).filter(|met| !REVIEWED.lines().any(|line| line == *met)).collect();
+        let unread: Vec<&str> =
+            self.0.iter().map(String::as_str).filter(|met| !REVIEWED.lines().any(|line| line == *met)).collect();
         ensure!(
             unread.is_empty(),
             "these types have new or changed hooks. Read them, make talforge do the same, and add these lines to \

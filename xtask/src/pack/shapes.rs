@@ -145,8 +145,15 @@ impl Extractor<'_> {
         let mut lines = String::new();
         for field in fields {
             let (name, options) = (field.yaml_name(), field.tag("yaml"));
-            ensure!(field.name.starts_with(char::is_uppercase) && name != "-", "hidden field {} needs a rule", field.name);
-            ensure!(!options.contains(&"flow") && field.is_embedded == options.contains(&"inline"), "{name} needs a rule");
+            ensure!(
+                field.name.starts_with(char::is_uppercase) && name != "-",
+                "hidden field {} needs a rule",
+                field.name
+            );
+            ensure!(
+                !options.contains(&"flow") && field.is_embedded == options.contains(&"inline"),
+                "{name} needs a rule"
+            );
             let shape = self.shape(&field.kind).with_context(|| format!("in field {name}"))?;
             if field.is_embedded {
                 lines += &format!("\n  ... {shape}");
@@ -175,7 +182,8 @@ impl Extractor<'_> {
         for captures in selector.captures_iter(code) {
             let (mut fields, mut path) = (fields.to_vec(), Vec::new());
             for name in captures[1].split(" . ").filter(|name| !["", "IsZero"].contains(name)) {
-                let field = fields.iter().find(|field| field.name == name).with_context(|| format!("no field {name}"))?;
+                let field =
+                    fields.iter().find(|field| field.name == name).with_context(|| format!("no field {name}"))?;
                 path.push(field.yaml_name());
                 if let Type::Named(package, name) = field.kind.clone()
                     && let Some(Type::Struct(inner)) = self.package(&package)?.types.get(&name)

@@ -61,7 +61,9 @@ impl Package {
                 let text = fs_err::read_to_string(&path)?;
                 let tree = parser.parse(&text, None).with_context(|| format!("cannot parse {name}"))?;
                 let mut file = File { text: &text, import_path, imports: BTreeMap::new() };
-                children(tree.root_node()).try_for_each(|node| file.declare(node, &mut package)).context(name.to_string())?;
+                children(tree.root_node())
+                    .try_for_each(|node| file.declare(node, &mut package))
+                    .context(name.to_string())?;
             }
         }
         Ok(package)
@@ -128,7 +130,9 @@ impl File<'_> {
     fn type_of(&self, node: Node<'_>) -> Type {
         let text = self.text(node).to_owned();
         match (node.kind(), children(node).last()) {
-            ("type_identifier", _) if text.starts_with(char::is_uppercase) => Type::Named(self.import_path.into(), text),
+            ("type_identifier", _) if text.starts_with(char::is_uppercase) => {
+                Type::Named(self.import_path.into(), text)
+            }
             ("type_identifier", _) => Type::Named(String::new(), text),
             ("interface_type", _) if text == "interface{}" => Type::Named(String::new(), "any".into()),
             ("qualified_type", _) => match self.imports.get(&self.part(node, "package")) {
@@ -148,7 +152,8 @@ impl File<'_> {
 
     fn fields(&self, node: Node<'_>) -> Vec<Field> {
         let (kind, tags) = (self.type_in(node, "type"), self.part(node, "tag"));
-        let field = |name: &str, is_embedded| Field { name: name.into(), is_embedded, kind: kind.clone(), tags: tags.clone() };
+        let field =
+            |name: &str, is_embedded| Field { name: name.into(), is_embedded, kind: kind.clone(), tags: tags.clone() };
         let names = children(node).filter(|child| child.kind() == "field_identifier");
         let named: Vec<Field> = names.map(|name| field(self.text(name), false)).collect();
         match &kind {

@@ -67,7 +67,9 @@ mod tests {
 
     #[test]
     fn durations_print_in_go_form() {
-        for (text, printed) in [("90m", "1h30m0s"), (".5s", "500ms"), ("-1.5us", "-1.5µs"), ("0", "0s"), ("1m10s", "1m10s")] {
+        for (text, printed) in
+            [("90m", "1h30m0s"), (".5s", "500ms"), ("-1.5us", "-1.5µs"), ("0", "0s"), ("1m10s", "1m10s")]
+        {
             assert_eq!(parse(text).map(format).as_deref(), Some(printed));
         }
         assert_eq!(["", "10", "1d", "s", "1h 5m", "9999999h"].map(parse), [None; 6]);

@@ -1,0 +1,177 @@
+//! The config that each contract starts from, as `talosctl gen config` makes it.
+
+mod documents;
+mod legacy;
+
+use std::collections::{BTreeMap, HashSet};
+use std::sync::{Arc, LazyLock};
+
+use serde_json::{Value, json};
+
+use crate::yaml::Node;
+use crate::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Role, Secrets, Source, Version, go};
+
+/// What a base config is made from.
+#[derive(Clone, Debug)]
+pub struct Base<'a> {
+    pub role: Role,
+    pub contract: Contract,
+    pub cluster_name: &'a str,
+    pub endpoint: &'a str,
+    pub kubernetes: &'a Version,
+    pub secrets: &'a Secrets,
+    /// Empty for none. Contract v1.14 then has no install document, and so no installer either.
+    pub install_disk: &'a str,
+    /// Empty for none.
+    pub install_image: &'a str,
+    pub dns_domain: &'a str,
+    pub additional_sans: Vec<String>,
+    /// Endpoints by registry host.
+    pub registry_mirrors: BTreeMap<String, Vec<String>>,
+    pub discovery: bool,
+    pub kubespan: bool,
+    /// Texts among the above, each with the place that is to be shown as its origin.
+    pub origins: Vec<(&'a str, Location)>,
+}
+
+impl<'a> Base<'a> {
+    /// With talosctl's defaults, but with no install disk or image.
+    pub fn new(
+        role: Role,
+        contract: Contract,
+        cluster_name: &'a str,
+        endpoint: &'a str,
+        kubernetes: &'a Version,
+        secrets: &'a Secrets,
+    ) -> Self {
+        Self {
+            role,
+            contract,
+            cluster_name,
+            endpoint,
+            kubernetes,
+            secrets,
+            install_disk: "",
+            install_image: "",
+            dns_domain: "cluster.local",
+            additional_sans: vec![],
+            registry_mirrors: BTreeMap::new(),
+            discovery: true,
+            kubespan: false,
+            origins: vec![],
+        }
+    }
+
+    fn has(&self, capability: Capability) -> bool {
+        self.contract.has(capability)
+    }
+
+    fn is_control_plane(&self) -> bool {
+        self.role == Role::ControlPlane
+    }
+
+    fn image(&self, component: &str) -> String {
+        let repository = if component == "kubelet" { "ghcr.io/siderolabs" } else { "registry.k8s.io" };
+        format!("{repository}/{component}:{}", self.kubernetes)
+    }
+
+    fn check(&self) -> Result<(), Diagnostic> {
+        self.contract.known().map_err(|error| Diagnostic::error("unknown-contract", error.to_string()))?;
+        check_endpoint(self.endpoint)?;
+        match self.secrets.missing_for(self.role).as_slice() {
+            [] => Ok(()),
+            missing => {
+                let message = format!("the secrets bundle lacks {}, which a {} needs", missing.join(", "), self.role);
+                Err(Diagnostic::error("secrets", message))
+            }
+        }
+    }
+
+    fn place(&self, nodes: &mut [Node]) {
+        static BUNDLE: LazyLock<Arc<Source>> = LazyLock::new(|| Source::secret("the secrets bundle", ""));
+        let base = Location::whole(&Source::new(format!("the base config of contract {}", self.contract), ""));
+        let parts = self.secrets.parts().map(|part| (part.text, part.is_pem.then(|| go::base64::encode(part.text))));
+        let secrets: HashSet<&str> = parts
+            .iter()
+            .flat_map(|(text, base64)| [Some(*text), base64.as_ref()])
+            .flatten()
+            .map(String::as_str)
+            .collect();
+        let selector = disk_selector(self.install_disk);
+        let mut place = |node: &mut Node| {
+            let text = node.text().filter(|text| !text.is_empty());
+            let written = text.map(|text| if text == selector { self.install_disk } else { text });
+            node.location = match self.origins.iter().find(|(origin, _)| Some(*origin) == written) {
+                Some((_, origin)) => origin.clone(),
+                None if text.is_some_and(|text| secrets.contains(text)) => Location::whole(&BUNDLE),
+                None => base.clone(),
+            };
+        };
+        nodes.iter_mut().for_each(|node| node.visit_mut(&mut place));
+    }
+}
+
+impl Config {
+    /// A contract that is ahead of the release gives the release's own base, as in talosctl.
+    pub fn generate(base: &Base<'_>, release: &Version) -> Result<Self, Diagnostics> {
+        base.check()?;
+        let base = Base { contract: base.contract.min(release.contract()).max(Contract::OLDEST), ..base.clone() };
+        let documents = std::iter::once(legacy::document(&base)).chain(documents::all(&base));
+        let mut nodes: Vec<Node> = documents.map(|document| Node::from_json(&without_nulls(document))).collect();
+        base.place(&mut nodes);
+        Self::from_nodes(&nodes, release).map(|(config, _)| config)
+    }
+}
+
+/// The CEL expression that selects a disk by its device path.
+pub fn disk_selector(device: &str) -> String {
+    format!("disk.dev_path == {}", Value::from(device))
+}
+
+/// Refuses what talosctl refuses as a cluster's endpoint.
+pub fn check_endpoint(endpoint: &str) -> Result<(), Diagnostic> {
+    if go::url::parse(endpoint).is_some_and(|url| url.scheme == "https" && url.is_endpoint()) {
+        return Ok(());
+    }
+    let message = "the cluster's endpoint must be an https:// URL with a host";
+    Err(Diagnostic::error("endpoint", message)
+        .help("write it like https://10.0.0.10:6443, with IPv6 addresses in brackets"))
+}
+
+/// The value if the condition holds; else a null, which takes its key out of the document.
+fn when(condition: bool, value: impl Into<Value>) -> Value {
+    if condition { value.into() } else { Value::Null }
+}
+
+fn without_nulls(value: Value) -> Value {
+    let Value::Object(entries) = value else { return value };
+    entries.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_nulls(value))).collect()
+}
+
+const KUBE_PRISM_PORT: u16 = 7445;
+const LOAD_BALANCER_EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+
+fn cluster_network(base: &Base<'_>) -> Value {
+    json!({"dnsDomain": base.dns_domain, "podSubnets": ["10.244.0.0/16"], "serviceSubnets": ["10.96.0.0/12"]})
+}
+
+fn host_dns(base: &Base<'_>) -> Value {
+    json!({"enabled": true, "forwardKubeDNSToHost": when(base.has(Capability::HostDnsForwarding), true)})
+}
+
+fn pod_security() -> Value {
+    json!({"name": "PodSecurity", "configuration": {
+        "apiVersion": "pod-security.admission.config.k8s.io/v1alpha1",
+        "kind": "PodSecurityConfiguration",
+        "defaults": {
+            "enforce": "baseline", "enforce-version": "latest",
+            "audit": "restricted", "audit-version": "latest",
+            "warn": "restricted", "warn-version": "latest",
+        },
+        "exemptions": {"namespaces": ["kube-system"], "runtimeClasses": [], "usernames": []},
+    }})
+}
+
+fn audit_policy() -> Value {
+    json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "Metadata"}]})
+}

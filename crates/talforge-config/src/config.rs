@@ -1,0 +1,212 @@
+//! A machine's whole config.
+
+use std::collections::HashMap;
+use std::fmt;
+use std::sync::Arc;
+
+use crate::decode::Decoder;
+use crate::document::label;
+use crate::encode::Shaped;
+use crate::pack::{LEGACY, Pack, Shape};
+use crate::path::Path;
+use crate::yaml::{self, Emitter, Node, Slot};
+use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Source, Version, View, patch};
+
+/// The documents of one machine, decoded by one Talos release. Clones share their values.
+#[derive(Clone)]
+pub struct Config {
+    pub(crate) release: Version,
+    pub(crate) pack: &'static Pack,
+    /// The legacy document first.
+    pub(crate) documents: Vec<Document>,
+    deletions: Vec<Arc<Deletion>>,
+    /// The place of a value that Talos cannot copy, which the next patch would make it do.
+    pub(crate) uncopyable: Option<Location>,
+    /// The tree that the last patch left, if that was a JSON patch.
+    pub(crate) json_tree: Option<Arc<Node>>,
+}
+
+impl Config {
+    /// Reads a finished config.
+    pub fn load(source: &Arc<Source>, release: &Version) -> Result<Self, Diagnostics> {
+        Self::load_with_warnings(source, release).map(|(config, _)| config)
+    }
+
+    /// Also gives what the release would ignore, or is only passed through to it.
+    pub fn load_with_warnings(source: &Arc<Source>, release: &Version) -> Result<(Self, Vec<Diagnostic>), Diagnostics> {
+        let documents = yaml::parse_as(source, Decoder::new(release)?.pack.dialect())?;
+        if documents.iter().all(Node::is_null) {
+            return Err(Diagnostic::error("document", "this file holds no config").at(&Location::whole(source)).into());
+        }
+        Self::from_nodes(&documents, release)
+    }
+
+    /// Takes one tree for each document. With [`Self::to_nodes`], it checks a config against another release.
+    pub fn from_nodes(nodes: &[Node], release: &Version) -> Result<(Self, Vec<Diagnostic>), Diagnostics> {
+        let mut decoder = Decoder::new(release)?;
+        let mut documents = Vec::with_capacity(nodes.len());
+        for node in nodes {
+            if !node.is_null() {
+                documents.extend(decoder.document(node));
+            } else if !decoder.pack.has(Capability::SkipsNullDocuments) {
+                decoder.report(patch::empty_document(node, release));
+            }
+        }
+        let (pack, uncopyable) = (decoder.pack, decoder.uncopyable.take());
+        let warnings = decoder.finish()?;
+        let mut config =
+            Self { release: release.clone(), pack, documents: vec![], deletions: vec![], uncopyable, json_tree: None };
+        refuse_repeats(&documents)?;
+        config.set_documents(documents)?;
+        Ok((config, warnings))
+    }
+
+    pub fn release(&self) -> &Version {
+        &self.release
+    }
+
+    pub fn pack(&self) -> &'static Pack {
+        self.pack
+    }
+
+    /// In the order in which they print.
+    pub fn documents(&self) -> &[Document] {
+        &self.documents
+    }
+
+    /// The legacy document; unset if there is none.
+    pub fn legacy(&self) -> View<'_> {
+        self.view(LEGACY, "")
+    }
+
+    /// `name` is empty for a kind without names.
+    pub fn find(&self, kind: &str, name: &str) -> Option<&Document> {
+        self.documents.iter().find(|document| document.kind() == kind && document.name() == name)
+    }
+
+    /// Like [`Self::find`], but a missing document is an unset view.
+    pub fn view(&self, kind: &str, name: &str) -> View<'_> {
+        self.find(kind, name).unwrap_or(Document::blank()).view()
+    }
+
+    pub fn of_kind<'a>(&'a self, kind: &str) -> impl Iterator<Item = &'a Document> + Clone {
+        self.documents.iter().filter(move |document| document.kind() == kind)
+    }
+
+    /// What patches have deleted, in order.
+    pub fn deletions(&self) -> impl Iterator<Item = &Deletion> {
+        self.deletions.iter().map(|deletion| &**deletion)
+    }
+
+    /// The bytes that this release's talosctl prints, without comments.
+    pub fn to_yaml(&self) -> String {
+        let mut emitter = Emitter::new(4, self.pack.dialect());
+        for document in &self.documents {
+            emitter.begin_document();
+            document.shaped().emit(&mut emitter, Slot::ROOT);
+        }
+        emitter.finish()
+    }
+
+    pub fn to_nodes(&self) -> Vec<Node> {
+        self.documents.iter().map(Document::to_node).collect()
+    }
+
+    /// Warns of settings that are merged and then never printed. Ask the finished config: a later patch may mend them.
+    pub fn unprinted(&self) -> Vec<Diagnostic> {
+        let mut warnings = Vec::new();
+        let documents = self.documents.iter().filter(|document| !document.is_legacy());
+        documents.for_each(|document| find_unprinted(document.shaped(), &Path::Root, &mut warnings));
+        warnings
+    }
+
+    pub(crate) fn without_documents(&self) -> Self {
+        let (release, deletions) = (self.release.clone(), self.deletions.clone());
+        Self { release, pack: self.pack, documents: vec![], deletions, uncopyable: None, json_tree: None }
+    }
+
+    pub(crate) fn record(&mut self, deletion: Option<Deletion>) {
+        self.deletions.extend(deletion.map(Arc::new));
+    }
+
+    pub(crate) fn set_documents(&mut self, mut documents: Vec<Document>) -> Result<(), Diagnostic> {
+        documents.sort_by_key(|document| !document.is_legacy());
+        refuse_shared_names(&documents)?;
+        self.documents = documents;
+        Ok(())
+    }
+}
+
+impl fmt::Debug for Config {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.documents).finish()
+    }
+}
+
+/// Something that a patch removed.
+pub struct Deletion {
+    /// The document as it was before.
+    before: Document,
+    keys: Vec<String>,
+    item: Option<usize>,
+    /// Where the patch says so.
+    pub location: Location,
+}
+
+impl Deletion {
+    /// None if nothing was there.
+    pub(crate) fn new(before: Document, keys: Vec<String>, item: Option<usize>, at: &Location) -> Option<Self> {
+        Some(Self { before, keys, item, location: at.clone() }).filter(|deletion| deletion.view().is_set())
+    }
+
+    /// What went, with its document, path and the place where it was written. The path of a whole document is empty.
+    pub fn view(&self) -> View<'_> {
+        let item = |list: View<'_>, key: &str| key.parse().ok().filter(|&index: &usize| index < list.items().len());
+        let parent = self.keys.iter().fold(self.before.view(), |view, key| {
+            item(view, key).and_then(|index| view.items().nth(index)).unwrap_or_else(|| view.key(key))
+        });
+        self.item.and_then(|index| parent.items().nth(index)).unwrap_or(parent)
+    }
+}
+
+fn refuse_repeats(documents: &[Document]) -> Result<(), Diagnostic> {
+    let mut seen = HashMap::new();
+    documents.iter().try_for_each(|document| match seen.insert(document.identity(), document.location()) {
+        Some(first) => Err(Diagnostic::error("repeated-document", format!("{} stands twice", document.label()))
+            .at(document.location())
+            .also(first, "the earlier document")),
+        None => Ok(()),
+    })
+}
+
+fn refuse_shared_names(documents: &[Document]) -> Result<(), Diagnostic> {
+    let mut owners = HashMap::new();
+    for (document, namespace) in documents.iter().filter_map(|document| Some((document, document.kind.namespace?))) {
+        let peer = document.kind.shape.field("peer").map(|_| document.view().get("peer.name").str());
+        for name in std::iter::once(document.name()).chain(peer) {
+            if let Some(owner) = owners.insert((namespace, name), document) {
+                let (first, second) = (label(owner.identity()), document.label());
+                let message = format!("{first} and {second} both configure the {namespace} `{name}`");
+                let error = Diagnostic::error("conflicting-documents", message).at(document.location());
+                return Err(error.also(owner.location(), "the other document").help("rename or delete one of them"));
+            }
+        }
+    }
+    Ok(())
+}
+
+fn find_unprinted(shaped: Shaped<'_>, path: &Path<'_>, warnings: &mut Vec<Diagnostic>) {
+    let (Shape::Struct(definition), Some(value)) = (shaped.shape.target(), shaped.value) else { return };
+    let is_hidden = !definition.zero_without.is_empty() && shaped.is_zero();
+    for &(position, _) in &value.fields().known {
+        let (child, path) = (shaped.field(position), &path.key(definition.fields[position].name));
+        match child.value.filter(|_| is_hidden && !child.is_zero()) {
+            Some(hidden) => {
+                let message =
+                    format!("Talos drops `{path}`, because `{}` is not set", definition.zero_without.join("` or `"));
+                warnings.push(Diagnostic::warning("merge-ignored", message).at(hidden.location()));
+            }
+            None => find_unprinted(child, path, warnings),
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! Turns YAML trees into values by a pack's types, accepting and refusing what that release does.
+
+mod codec;
+mod collection;
+mod scalar;
+mod unknown;
+
+use crate::document::unknown_kind;
+use crate::pack::{Kind, LEGACY, ListRule, Pack, Shape};
+use crate::path::Path;
+use crate::value::{Data, Value};
+use crate::yaml::{self, Dialect, Node, Typed};
+use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Version};
+
+/// More findings than these in one file help nobody, and some cost a search each.
+const MOST_FINDINGS: usize = 100;
+const LEGACY_KEYS: [&str; 4] = ["machine", "cluster", "debug", "persist"];
+
+pub(crate) struct Decoder<'a> {
+    pub pack: &'static Pack,
+    pub release: &'a Version,
+    dialect: Dialect,
+    /// The kind of the document at hand.
+    kind: &'static str,
+    /// Older releases look for unknown keys only outside aliases.
+    is_unchecked: bool,
+    pub findings: Vec<Diagnostic>,
+    /// The first free-form date or key that is no string. Talos crashes when it copies one.
+    pub uncopyable: Option<Location>,
+}
+
+impl<'a> Decoder<'a> {
+    pub fn new(release: &'a Version) -> Result<Self, Diagnostic> {
+        let pack =
+            Pack::for_release(release).map_err(|error| Diagnostic::error("unknown-release", error.to_string()))?;
+        let dialect = pack.dialect();
+        Ok(Self { pack, release, dialect, kind: LEGACY, is_unchecked: false, findings: vec![], uncopyable: None })
+    }
+
+    /// The warnings, or all findings if there is an error among them.
+    pub fn finish(self) -> Result<Vec<Diagnostic>, Diagnostics> {
+        if self.findings.iter().any(Diagnostic::is_error) { Err(self.findings.into()) } else { Ok(self.findings) }
+    }
+
+    pub fn report(&mut self, finding: Diagnostic) {
+        let is_first_error = finding.is_error() && !self.has_errors();
+        if self.findings.len() < MOST_FINDINGS || is_first_error {
+            self.findings.push(finding);
+        }
+    }
+
+    pub fn has_errors(&self) -> bool {
+        self.findings.iter().any(Diagnostic::is_error)
+    }
+
+    pub fn document(&mut self, node: &Node) -> Option<Document> {
+        let kind = self.kind_of(node).map_err(|error| self.report(error)).ok()?;
+        self.kind = kind.name;
+        let value = self.value(kind.shape, node, &node.location, &Path::Root)?;
+        Some(Document { kind, value })
+    }
+
+    fn kind_of(&mut self, node: &Node) -> Result<&'static Kind, Diagnostic> {
+        let fault = |message: String, at: &Node| Diagnostic::error("document", message).at(&at.location);
+        if !node.is_map() {
+            return Err(fault(format!("a document must be a map, not {}", node.describe()), node));
+        }
+        let header = |key| node.get(key).and_then(|value| Some((value.text().filter(|text| !text.is_empty())?, value)));
+        let Some((name, at)) = header("kind") else {
+            let is_legacy = LEGACY_KEYS.iter().any(|key| node.get(key).is_some());
+            return self.pack.kind(LEGACY).filter(|_| is_legacy).ok_or_else(|| {
+                let first_key = node.entries().first().and_then(|(key, _)| key.text()).unwrap_or_default();
+                fault("this document has no `kind`, and no `machine` or `cluster` either".into(), node)
+                    .suggest(first_key, LEGACY_KEYS)
+            });
+        };
+        let known = self.pack.kind(name).filter(|kind| kind.name != LEGACY);
+        if known.is_none() {
+            self.unknown_kind(name, &at.location)?;
+        }
+        match header("apiVersion") {
+            Some((version, _)) if version == "v1alpha1" || known.is_none() => Ok(known.unwrap_or(unknown_kind())),
+            found => Err(fault(format!("{name} needs `apiVersion: v1alpha1`"), found.map_or(node, |(_, at)| at))),
+        }
+    }
+
+    /// None after an error. A collection is placed at `key`, the line that people look for.
+    fn value(&mut self, shape: &'static Shape, node: &Node, key: &Location, path: &Path<'_>) -> Option<Value> {
+        match &node.kind {
+            yaml::Kind::Alias(target) => {
+                let is_unchecked = !self.pack.has(Capability::StrictDecoding);
+                let before = std::mem::replace(&mut self.is_unchecked, is_unchecked);
+                let value = self.value(shape, target, key, path);
+                self.is_unchecked = before;
+                value
+            }
+            yaml::Kind::Scalar(scalar) => {
+                let typed = scalar.typed(self.dialect);
+                let location = if scalar.text.is_empty() && typed == Typed::Null { key } else { &node.location };
+                match self.scalar(shape.target(), scalar, typed, location) {
+                    Ok(data) => Some(Value::new(data, location)),
+                    Err(expected) => self.mismatch(&expected, node, location, path),
+                }
+            }
+            yaml::Kind::Seq(_) | yaml::Kind::Map(_) => Some(Value::new(self.collection(shape, node, key, path)?, key)),
+        }
+    }
+
+    fn collection(&mut self, shape: &'static Shape, node: &Node, key: &Location, path: &Path<'_>) -> Option<Data> {
+        match (shape.target(), node.is_seq()) {
+            (Shape::List(item, rule), true) => Some(self.list(item, *rule, node, path)),
+            (Shape::Argument, true) => Some(self.list(&Shape::Text, ListRule::Append, node, path)),
+            (any @ (Shape::Any | Shape::Unknown), true) => Some(self.list(any, ListRule::Append, node, path)),
+            (Shape::Struct(definition), false) => Some(self.structure(definition, node, key, path)),
+            (map @ (Shape::Map(_) | Shape::Arguments | Shape::FreeForm | Shape::Any | Shape::Unknown), false) => {
+                Some(self.map(map, node, path))
+            }
+            (Shape::Codec(codec), _) if codec::takes_empty(*codec, node, self.dialect) => Some(Data::Text("".into())),
+            (shape, _) => self.mismatch(&scalar::expectation(shape), node, key, path),
+        }
+    }
+
+    fn mismatch<T>(&mut self, expected: &str, node: &Node, at: &Location, path: &Path<'_>) -> Option<T> {
+        let is_text = matches!(node.typed(), Some(Typed::Str));
+        let found = if is_text { String::new() } else { format!(", not {}", node.describe()) };
+        let mut error = Diagnostic::error("wrong-type", format!("`{path}` must be {expected}{found}")).at(at);
+        if node.get("$patch").is_some() {
+            error = error.help(self.patch_directive_help());
+        } else if let Some(Typed::Timestamp(_)) = node.typed() {
+            error = error.help("put it in quotes");
+        } else if is_text
+            && node.text().is_some_and(|text| !matches!(yaml::resolve(text, self.dialect), Typed::Str | Typed::Null))
+        {
+            error = error.help("if it is a number or a bool, take its quotes off");
+        }
+        self.report(error);
+        None
+    }
+
+    fn patch_directive_help(&self) -> String {
+        if self.pack.has(Capability::PatchDelete) {
+            "Talos knows only `$patch: delete`, and only in a patch, outside aliases".into()
+        } else {
+            format!("`$patch: delete` needs Talos {} or later", Capability::PatchDelete.since())
+        }
+    }
+}

@@ -1,0 +1,212 @@
+//! What differs between two configs, value by value and with secrets masked.
+
+use std::collections::HashMap;
+use std::fmt;
+
+use serde::Serialize;
+
+use crate::path::Path;
+use crate::yaml::{self, Kind, Node};
+use crate::{Config, Document, Redactor};
+
+/// The fields that tell the items of a list apart, in the order tried.
+const ITEM_KEYS: [&str; 8] = ["name", "interface", "vlanId", "path", "mountPath", "destination", "address", "slot"];
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
+pub struct Change {
+    pub kind: String,
+    /// Empty if the document has none.
+    pub name: String,
+    /// Empty if the whole document came or went.
+    pub path: String,
+    /// As YAML; None if the value is new.
+    pub before: Option<String>,
+    /// As YAML; None if the value is gone.
+    pub after: Option<String>,
+}
+
+impl Change {
+    /// The document and path: `machine.install.image`, or `HostnameConfig hostname`.
+    pub fn subject(&self) -> String {
+        let document = crate::document::label((&self.kind, Some(&self.name)));
+        match self.path.as_str() {
+            "" => document,
+            path if self.kind == crate::LEGACY => path.to_owned(),
+            path => format!("{document} {path}"),
+        }
+    }
+}
+
+/// One line if the values fit one, else the subject and then the lines that go and come.
+impl fmt::Display for Change {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let subject = self.subject();
+        let sides = [('-', &self.before), ('+', &self.after)];
+        let is_short = sides.iter().all(|(_, text)| text.as_ref().is_none_or(|text| !text.contains('\n')));
+        match (&self.before, &self.after) {
+            (Some(before), Some(after)) if before == after => write!(f, "~ {subject}: a secret changes"),
+            (Some(before), Some(after)) if is_short => write!(f, "~ {subject}: {before} -> {after}"),
+            (Some(before), None) if is_short => write!(f, "- {subject}: {before}"),
+            (None, Some(after)) if is_short => write!(f, "+ {subject}: {after}"),
+            (before, after) => {
+                write!(
+                    f,
+                    "{} {subject}:",
+                    if before.is_none() {
+                        '+'
+                    } else if after.is_none() {
+                        '-'
+                    } else {
+                        '~'
+                    }
+                )?;
+                let mut lines = sides
+                    .iter()
+                    .flat_map(|(sign, text)| text.iter().flat_map(|text| text.lines()).map(move |line| (sign, line)));
+                lines.try_for_each(|(sign, line)| write!(f, "\n{sign}     {line}"))
+            }
+        }
+    }
+}
+
+/// Compares what the configs print. The order of documents and of map keys is no difference.
+pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Change> {
+    let mut earlier: HashMap<_, _> =
+        before.documents().iter().map(|document| (document.identity(), document)).collect();
+    let mut pairs: Vec<_> = after.documents().iter().map(|new| (earlier.remove(&new.identity()), Some(new))).collect();
+    pairs.extend(
+        before.documents().iter().filter(|old| earlier.contains_key(&old.identity())).map(|old| (Some(old), None)),
+    );
+
+    let trees = |(old, new): (Option<&Document>, Option<&Document>)| {
+        [old, new].map(|side| side.map(|side| side.view().to_marked_node()))
+    };
+    let mut with_own = None;
+    let mut changes = Vec::new();
+    for (old, new) in pairs.into_iter().filter(|(old, new)| !old.zip(*new).is_some_and(|(old, new)| old.is(new))) {
+        let (Some(document), [old, new]) = (new.or(old), trees((old, new))) else { continue };
+        if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| is_equal(old, new)) {
+            continue;
+        }
+        let redactor = with_own.get_or_insert_with(|| {
+            let mut redactor = redactor.clone();
+            [before, after].iter().for_each(|config| redactor.add_config(config));
+            redactor
+        });
+        Differ { document, redactor, changes: &mut changes }.compare(old.as_ref(), new.as_ref(), &Path::Root);
+    }
+    changes
+}
+
+struct Differ<'a> {
+    document: &'a Document,
+    redactor: &'a Redactor,
+    changes: &'a mut Vec<Change>,
+}
+
+impl Differ<'_> {
+    fn compare(&mut self, old: Option<&Node>, new: Option<&Node>, path: &Path<'_>) {
+        match (old, new) {
+            (Some(old), Some(new)) if old.is_map() && new.is_map() => self.maps(old, new, path),
+            (Some(old), Some(new)) if old.is_seq() && new.is_seq() => self.lists(old.items(), new.items(), path),
+            (Some(old), Some(new)) if is_equal(old, new) => {}
+            // Releases differ in which empty values they print.
+            (Some(only), None) | (None, Some(only)) if only.is_null() || (only.is_seq() && only.items().is_empty()) => {
+            }
+            _ => self.record(old, new, path, false),
+        }
+    }
+
+    fn maps(&mut self, old: &Node, new: &Node, path: &Path<'_>) {
+        let mut earlier: HashMap<_, _> = entries(old).collect();
+        for (key, value) in entries(new) {
+            self.compare(earlier.remove(key), Some(value), &path.key(key));
+        }
+        for (key, value) in entries(old).filter(|(key, _)| earlier.contains_key(key)) {
+            self.compare(Some(value), None, &path.key(key));
+        }
+    }
+
+    /// Items are paired where they are equal or share a key. A change of order shows as items that go and come.
+    fn lists(&mut self, old: &[Node], new: &[Node], path: &Path<'_>) {
+        let mut earlier: HashMap<String, Vec<usize>> = HashMap::new();
+        old.iter().enumerate().rev().for_each(|(index, item)| earlier.entry(identity(item)).or_default().push(index));
+        let (mut next_old, mut next_new) = (0, 0);
+        for (index, item) in new.iter().enumerate() {
+            let candidates = earlier.get_mut(&identity(item));
+            let Some(partner) =
+                candidates.and_then(|left| std::iter::from_fn(|| left.pop()).find(|&left| left >= next_old))
+            else {
+                continue;
+            };
+            self.unpaired((next_old, &old[next_old..partner]), (next_new, &new[next_new..index]), path);
+            self.compare(Some(&old[partner]), Some(item), &path.index(index));
+            (next_old, next_new) = (partner + 1, index + 1);
+        }
+        self.unpaired((next_old, &old[next_old..]), (next_new, &new[next_new..]), path);
+    }
+
+    /// Each side is its first index and its items.
+    fn unpaired(&mut self, old: (usize, &[Node]), new: (usize, &[Node]), path: &Path<'_>) {
+        if let ([gone], [come]) = (old.1, new.1) {
+            return self.compare(Some(gone), Some(come), &path.index(new.0));
+        }
+        let has_secret = new.1.iter().any(|item| self.redactor.mask(&mut item.clone()));
+        for (index, item) in (old.0..).zip(old.1) {
+            self.record(Some(item), None, &path.index(index), has_secret);
+        }
+        for (index, item) in (new.0..).zip(new.1) {
+            self.record(None, Some(item), &path.index(index), false);
+        }
+    }
+
+    /// What stands in the place of a secret is masked too: it may be the same secret's other value, which nobody told us.
+    fn record(&mut self, old: Option<&Node>, new: Option<&Node>, path: &Path<'_>, beside_secret: bool) {
+        let sides = [old, new].map(|side| side.cloned().map(|mut node| (self.redactor.mask(&mut node), node)));
+        let hide_all =
+            beside_secret || (old.is_some() && new.is_some() && sides.iter().flatten().any(|(masked, _)| *masked));
+        let [before, after] =
+            sides.map(|side| {
+                side.map(|(_, node)| {
+                    if hide_all { Redactor::MASK.to_owned() } else { yaml::print(&[node], 2).trim_end().to_owned() }
+                })
+            });
+        let name = self
+            .redactor
+            .view(self.document.view().key("name"))
+            .text()
+            .filter(|_| !self.document.name().is_empty())
+            .map(str::to_owned);
+        let path = self.redactor.text(&path.to_string()).into_owned();
+        self.changes.push(Change {
+            kind: self.document.kind().to_owned(),
+            name: name.unwrap_or_default(),
+            path,
+            before,
+            after,
+        });
+    }
+}
+
+fn entries(map: &Node) -> impl Iterator<Item = (&str, &Node)> {
+    map.entries().iter().map(|(key, value)| (key.text().unwrap_or_default(), value))
+}
+
+fn identity(item: &Node) -> String {
+    let key = ITEM_KEYS.iter().find_map(|key| Some(format!("{key} {}", item.get(key)?.text()?)));
+    key.unwrap_or_else(|| item.to_json().to_string())
+}
+
+fn is_equal(old: &Node, new: &Node) -> bool {
+    match (&old.kind, &new.kind) {
+        (Kind::Scalar(old), Kind::Scalar(new)) => (&old.text, old.style) == (&new.text, new.style),
+        (Kind::Seq(old), Kind::Seq(new)) => {
+            old.len() == new.len() && old.iter().zip(new).all(|(old, new)| is_equal(old, new))
+        }
+        (Kind::Map(old), Kind::Map(new)) => {
+            old.len() == new.len()
+                && old.iter().zip(new).all(|(old, new)| is_equal(&old.0, &new.0) && is_equal(&old.1, &new.1))
+        }
+        _ => false,
+    }
+}

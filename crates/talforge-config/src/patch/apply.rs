@@ -1,0 +1,78 @@
+//! Applies a patch to a config.
+
+use std::collections::HashMap;
+
+use super::{Body, Patch, Step, ignored, json6902};
+use crate::merge::Merger;
+use crate::{Capability, Config, Diagnostic, Document, Location, Pack};
+
+impl Config {
+    /// Merges a patch in, and gives the warnings. After an error the config is unchanged.
+    pub fn apply(&mut self, patch: &Patch) -> Result<Vec<Diagnostic>, Diagnostic> {
+        if !std::ptr::eq(self.pack, patch.pack) {
+            let message = format!("a patch for Talos {} cannot be applied to {}", patch.pack.release(), self.release);
+            return Err(Diagnostic::error("unknown-release", message));
+        }
+        let mut warnings = patch.warnings.clone();
+        match &patch.body {
+            Body::Strategic(steps) if steps.is_empty() => {}
+            Body::Strategic(steps) => *self = self.merged(steps, &mut warnings)?,
+            Body::Json(operations, _) if operations.is_empty() && warnings.is_empty() => {}
+            Body::Json(operations, at) => *self = json6902::apply(self, operations, at, &mut warnings)?,
+        }
+        Ok(warnings)
+    }
+
+    fn merged(&self, steps: &[Step], warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
+        self.uncopyable.iter().try_for_each(refuse_uncopyable)?;
+        let mut next = self.without_documents();
+        let mut documents: Vec<Option<Document>> = self.documents.iter().cloned().map(Some).collect();
+        let mut positions: HashMap<_, _> = self.documents.iter().map(Document::identity).zip(0..).collect();
+        for step in steps {
+            match step {
+                Step::Merge(right, uncopyable) => {
+                    next.uncopyable = next.uncopyable.or(uncopyable.clone());
+                    let position = *positions.entry(right.identity()).or_insert(documents.len());
+                    if let Some(Some(left)) = documents.get_mut(position) {
+                        left.value = Merger { pack: self.pack, warnings }.document(
+                            left.kind.shape,
+                            &left.value,
+                            &right.value,
+                        )?;
+                        continue;
+                    }
+                    uncopyable
+                        .iter()
+                        .filter(|_| self.pack.has(Capability::RepeatedPatchDocuments))
+                        .try_for_each(refuse_uncopyable)?;
+                    documents.push(Some(right.clone()));
+                }
+                Step::Delete(delete) => {
+                    let (kind, _) = delete.identity();
+                    let slot = positions
+                        .get(&delete.identity())
+                        .filter(|_| delete.fits_api_version())
+                        .map(|&position| &mut documents[position]);
+                    let Some(slot) = slot else {
+                        if !self.pack.has_kind(kind) && !Pack::newest().has_kind(kind) {
+                            let warning = ignored(format!("there is no kind {kind} to delete"), &delete.location);
+                            warnings.push(warning.suggest(kind, Pack::newest().kinds().iter().map(|kind| kind.name)));
+                        }
+                        continue;
+                    };
+                    next.record(delete.apply(slot, self.pack)?);
+                    if slot.is_none() {
+                        positions.remove(&delete.identity());
+                    }
+                }
+            }
+        }
+        next.set_documents(documents.into_iter().flatten().collect())?;
+        Ok(next)
+    }
+}
+
+fn refuse_uncopyable(at: &Location) -> Result<(), Diagnostic> {
+    let message = "Talos crashes when it copies a config with a date, or a key that is no text, in a free-form value";
+    Err(Diagnostic::error("wrong-type", message).at(at).help("put it in quotes"))
+}

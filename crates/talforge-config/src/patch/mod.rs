@@ -1,0 +1,155 @@
+//! Patches: parsed and decoded once, then applied to any number of configs.
+
+mod apply;
+mod delete;
+mod json6902;
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use crate::decode::Decoder;
+use crate::pack::{LEGACY, Pack};
+use crate::yaml::{self, Node};
+use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Source, Version};
+
+/// A strategic merge patch or a JSON patch (RFC 6902), read by the rules of one Talos release.
+#[derive(Clone)]
+pub struct Patch {
+    pack: &'static Pack,
+    body: Body,
+    warnings: Vec<Diagnostic>,
+}
+
+#[derive(Clone)]
+enum Body {
+    Strategic(Vec<Step>),
+    Json(Vec<json6902::Operation>, Location),
+}
+
+#[derive(Clone)]
+enum Step {
+    Delete(delete::Delete),
+    /// With the place of a value that Talos cannot copy, if it holds one.
+    Merge(Document, Option<Location>),
+}
+
+impl Patch {
+    pub fn parse(source: &Arc<Source>, release: &Version) -> Result<Self, Diagnostics> {
+        Self::from_nodes(yaml::parse_as(source, Decoder::new(release)?.pack.dialect())?, release)
+    }
+
+    /// Takes one tree for each document.
+    pub fn from_nodes(documents: Vec<Node>, release: &Version) -> Result<Self, Diagnostics> {
+        let mut decoder = Decoder::new(release)?;
+        let first_content = documents.iter().find(|document| !document.is_null());
+        let body = match (documents.first(), first_content) {
+            (Some(list), _) if list.is_seq() => {
+                if let Some(later) = documents.iter().skip(1).find(|document| !document.is_null()) {
+                    decoder.report(ignored("Talos reads only the first document of a JSON patch", &later.location));
+                }
+                Body::Json(json6902::parse(list, &mut decoder), list.location.clone())
+            }
+            (Some(empty), Some(content)) if empty.is_null() && !decoder.pack.has(Capability::SkipsNullDocuments) => {
+                let message = format!("Talos {release} ignores this whole file, because its first document is empty");
+                decoder.report(ignored(message, &content.location).help("remove the first `---`"));
+                Body::Json(vec![], content.location.clone())
+            }
+            (_, Some(_)) => Body::Strategic(steps(documents, &mut decoder)),
+            (_, None) => Body::Strategic(vec![]),
+        };
+        Ok(Self { pack: decoder.pack, body, warnings: decoder.finish()? })
+    }
+
+    pub fn is_json6902(&self) -> bool {
+        matches!(self.body, Body::Json(..))
+    }
+
+    /// The documents that it merges, without its deletes. None for a JSON patch.
+    pub fn documents(&self) -> impl Iterator<Item = &Document> {
+        let steps = match &self.body {
+            Body::Strategic(steps) => steps.as_slice(),
+            Body::Json(..) => &[],
+        };
+        steps.iter().filter_map(|step| match step {
+            Step::Merge(document, _) => Some(document),
+            Step::Delete(_) => None,
+        })
+    }
+}
+
+impl std::fmt::Debug for Patch {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_list().entries(self.documents()).finish()
+    }
+}
+
+fn ignored(message: impl Into<String>, at: &Location) -> Diagnostic {
+    Diagnostic::warning("merge-ignored", message).at(at)
+}
+
+fn steps(documents: Vec<Node>, decoder: &mut Decoder<'_>) -> Vec<Step> {
+    let (mut steps, mut bare) = (Vec::new(), Vec::new());
+    for mut node in documents {
+        if node.is_null() {
+            if !decoder.pack.has(Capability::SkipsNullDocuments) {
+                decoder.report(empty_document(&node, decoder.release));
+            }
+            continue;
+        }
+        if decoder.pack.has(Capability::PatchDelete) {
+            let deletes = delete::cut_out(&mut node).map_err(|error| decoder.report(error)).unwrap_or_default();
+            let had_deletes = !deletes.is_empty();
+            steps.extend(deletes.into_iter().map(Step::Delete));
+            if is_bare_header(&node) {
+                bare.extend((!had_deletes).then_some(node));
+                continue;
+            }
+        }
+        let document = decoder.document(&node);
+        steps.extend(document.map(|document| Step::Merge(document, decoder.uncopyable.take())));
+    }
+    for node in bare {
+        if steps.is_empty() {
+            // Reports what is missing.
+            decoder.document(&node);
+        } else if node.get("kind").is_some() {
+            decoder.report(ignored("Talos skips this document, because it has no `apiVersion`", &node.location));
+        }
+    }
+    drop_or_refuse_repeats(&mut steps, decoder);
+    steps.sort_by_key(|step| !matches!(step, Step::Delete(delete) if delete.identity().0 == LEGACY));
+    steps
+}
+
+pub(crate) fn empty_document(node: &Node, release: &Version) -> Diagnostic {
+    let error = Diagnostic::error("document", format!("Talos {release} refuses an empty document"));
+    error.at(&node.location).help("remove the `---` that nothing follows")
+}
+
+/// What Talos takes for the remains of a document whose every field was a delete.
+fn is_bare_header(node: &Node) -> bool {
+    let is_header = |(key, value): &(Node, Node)| {
+        matches!(key.text(), Some("version" | "kind" | "name")) && matches!(value.kind, yaml::Kind::Scalar(_))
+    };
+    node.is_map() && node.entries().iter().all(is_header)
+}
+
+fn drop_or_refuse_repeats(steps: &mut Vec<Step>, decoder: &mut Decoder<'_>) {
+    if decoder.pack.has(Capability::RepeatedPatchDocuments) {
+        return;
+    }
+    let mut seen = HashMap::new();
+    steps.retain(|step| {
+        let Step::Merge(document, _) = step else { return true };
+        let Some(first) = seen.insert(document.label(), document.location().clone()) else { return true };
+        let finding = if decoder.pack.has(Capability::Multidoc) {
+            let message =
+                format!("{} stands twice in this file, which Talos {} refuses", document.label(), decoder.release);
+            Diagnostic::error("repeated-document", message).at(document.location())
+        } else {
+            ignored(format!("Talos {} reads only the first document of a file", decoder.release), document.location())
+        };
+        decoder.report(finding.also(&first, "the earlier document").help("join the two, or move one to another file"));
+        false
+    });
+}

@@ -1,0 +1,192 @@
+//! Keeps secrets out of what is shown.
+
+use std::borrow::Cow;
+use std::collections::BTreeSet;
+use std::fmt;
+use std::ops::Range;
+use std::sync::OnceLock;
+
+use aho_corasick::{AhoCorasick, AhoCorasickKind};
+
+use crate::encode::SECRET_TAG;
+use crate::yaml::{self, Kind, Node};
+use crate::{Config, Secrets, View, go};
+
+/// Masks secret fields, values from a secret source, credentials in URLs, and known secrets inside any other text.
+#[derive(Clone, Default)]
+pub struct Redactor {
+    known: BTreeSet<String>,
+    finder: OnceLock<Option<AhoCorasick>>,
+}
+
+impl Redactor {
+    pub const MASK: &str = "<redacted>";
+    /// A shorter secret is masked where it is a whole value, but not inside other text, most of which would match.
+    const SHORTEST: usize = 4;
+    /// Of a secret's single lines, which snippets and quoting show apart.
+    const SHORTEST_LINE: usize = 8;
+
+    /// Masks this text wherever it appears from now on.
+    pub fn add(&mut self, secret: &str) {
+        let secret = secret.trim();
+        if secret.len() < Self::SHORTEST || self.known.contains(secret) {
+            return;
+        }
+        let lines = secret
+            .lines()
+            .map(str::trim)
+            .filter(|line| line.len() >= Self::SHORTEST_LINE && !line.starts_with("-----"));
+        self.known.extend(lines.chain([secret]).map(str::to_owned));
+        self.finder = OnceLock::new();
+    }
+
+    pub fn add_bundle(&mut self, secrets: &Secrets) {
+        for part in secrets.parts() {
+            self.add(part.text);
+            self.add(&go::base64::encode(part.text));
+        }
+    }
+
+    /// Adds what is secret in a config, so that a copy elsewhere is masked too.
+    pub fn add_config(&mut self, config: &Config) {
+        for document in config.documents().iter().filter(|document| document.is_known()) {
+            document.view().to_marked_node().visit_mut(&mut |node| self.add_leaves(node));
+        }
+    }
+
+    fn add_leaves(&mut self, parent: &Node) {
+        let values = parent.entries().iter().filter(|(key, _)| !is_header(key)).map(|(_, value)| value);
+        for node in
+            values.chain(parent.items()).filter(|node| is_secret(node) && node.typed() == Some(yaml::Typed::Str))
+        {
+            self.add(node.text().unwrap_or_default());
+        }
+    }
+
+    pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
+        let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&self.known).ok();
+        let Some(finder) = self.finder.get_or_init(build) else { return Self::MASK.into() };
+        let mut ranges: Vec<Range<usize>> = finder.find_overlapping_iter(text).map(|found| found.range()).collect();
+        ranges.extend(url_credentials(text));
+        if ranges.is_empty() {
+            return text.into();
+        }
+        ranges.sort_by_key(|range| range.start);
+        let (mut masked, mut end) = (String::new(), None);
+        for range in ranges {
+            if end.is_none_or(|end| range.start > end) {
+                masked += &text[end.unwrap_or(0)..range.start];
+                masked += Self::MASK;
+            }
+            end = end.max(Some(range.end));
+        }
+        (masked + &text[end.unwrap_or(0)..]).into()
+    }
+
+    /// The tree of a value, masked.
+    pub fn view(&self, view: View<'_>) -> Node {
+        self.node(view.to_marked_node())
+    }
+
+    /// A config as it prints, masked.
+    pub fn config(&self, config: &Config) -> String {
+        let mut with_own = self.clone();
+        with_own.add_config(config);
+        yaml::print(&config.documents().iter().map(|document| with_own.view(document.view())).collect::<Vec<_>>(), 4)
+    }
+
+    /// Masks a tree. Only a tree from [`Self::view`] knows which of its fields are secret.
+    pub fn node(&self, mut node: Node) -> Node {
+        self.mask(&mut node);
+        node
+    }
+
+    /// Whether anything was masked.
+    pub(crate) fn mask(&self, node: &mut Node) -> bool {
+        let is_secret = is_secret(node) && node.text().is_some_and(|text| !text.is_empty());
+        match &mut node.kind {
+            Kind::Scalar(_) if is_secret => replace_text(node, Self::MASK.to_owned()),
+            Kind::Scalar(scalar) => match self.text(&scalar.text) {
+                Cow::Owned(masked) => replace_text(node, masked),
+                Cow::Borrowed(_) => false,
+            },
+            Kind::Seq(items) => items.iter_mut().fold(false, |any, item| self.mask(item) | any),
+            Kind::Map(entries) => entries.iter_mut().fold(false, |any, (key, value)| {
+                // A key takes its place from its value, and says nothing of it.
+                let masked_key = key.text().map(|text| self.text(text)).filter(|text| matches!(text, Cow::Owned(_)));
+                let in_key = masked_key.map(Cow::into_owned).is_some_and(|masked| replace_text(key, masked));
+                let is_kept =
+                    is_header(key) && value.text().is_some_and(|text| text == "v1alpha1" || text.ends_with("Config"));
+                any | in_key | (!is_kept && self.mask(value))
+            }),
+            Kind::Alias(target) => self.mask(std::sync::Arc::make_mut(target)),
+        }
+    }
+}
+
+impl fmt::Debug for Redactor {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Redactor(..)")
+    }
+}
+
+fn replace_text(node: &mut Node, text: String) -> bool {
+    node.kind = Node::string(text).kind;
+    true
+}
+
+/// A document's kind is shown even if its file is encrypted: without it, nothing could be said about the document.
+fn is_header(key: &Node) -> bool {
+    matches!(key.text(), Some("apiVersion" | "kind" | "version"))
+}
+
+fn is_secret(node: &Node) -> bool {
+    node.scalar().is_some_and(|scalar| scalar.tag.as_deref() == Some(SECRET_TAG) || node.location.source.is_secret())
+}
+
+/// The passwords and tokens in the URLs of a text.
+fn url_credentials(text: &str) -> Vec<Range<usize>> {
+    const TOKENS: [&str; 3] = ["token=", "password=", "secret="];
+    let mut ranges = Vec::new();
+    let mut start = 0;
+    for word in text.split_inclusive(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '`')) {
+        let offset = start;
+        start += word.len();
+        let word = word.trim_end_matches(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '`'));
+        let Some((scheme, rest)) = word.split_once("://") else { continue };
+        let offset = offset + scheme.len() + 3;
+        if let Some((userinfo, _)) = rest.split(['/', '?']).next().and_then(|authority| authority.rsplit_once('@')) {
+            ranges.push(offset + userinfo.find(':').map_or(0, |colon| colon + 1)..offset + userinfo.len());
+        }
+        let mut end = offset;
+        for parameter in rest.split(['?', '&']) {
+            end += parameter.len();
+            let name_length = parameter.find('=').map_or(0, |equals| equals + 1);
+            if TOKENS.iter().any(|token| parameter[..name_length].to_lowercase().ends_with(token)) {
+                ranges.push(end - parameter.len() + name_length..end);
+            }
+            end += 1;
+        }
+    }
+    ranges
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn secrets_are_masked_inside_longer_text_and_where_they_overlap() {
+        let mut redactor = Redactor::default();
+        redactor.add("tskey-abc");
+        redactor.add("abc-def");
+        assert_eq!(redactor.text("TS_AUTHKEY=tskey-abc-def x"), "TS_AUTHKEY=<redacted> x");
+    }
+
+    #[test]
+    fn urls_lose_their_credentials() {
+        let text = "é https://me:pw@proxy:80/x 'grpc://omni?jointoken=abc&a=b'";
+        let masked = "é https://me:<redacted>@proxy:80/x 'grpc://omni?jointoken=<redacted>&a=b'";
+        assert_eq!(Redactor::default().text(text), masked);
+    }
+}

@@ -1,0 +1,118 @@
+//! A cluster's keys and tokens: the contents of talosctl's secrets bundle.
+
+use std::fmt;
+use std::sync::Arc;
+
+use crate::yaml::{self, Node};
+use crate::{Diagnostic, Location, Role, Source, go};
+
+/// Whatever the bundle lacks is empty.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct Secrets {
+    pub cluster_id: String,
+    pub cluster_secret: String,
+    pub bootstrap_token: String,
+    pub aescbc_secret: String,
+    pub secretbox_secret: String,
+    pub trustd_token: String,
+    pub etcd: KeyPair,
+    pub kubernetes: KeyPair,
+    pub aggregator: KeyPair,
+    /// Has no certificate.
+    pub service_account: KeyPair,
+    pub os: KeyPair,
+}
+
+/// Both halves are PEM text.
+#[derive(Clone, Default, PartialEq, Eq)]
+pub struct KeyPair {
+    pub crt: String,
+    pub key: String,
+}
+
+/// One value of a bundle.
+pub struct Part<Text> {
+    /// Its keys in the file, joined by dots.
+    pub path: &'static str,
+    pub text: Text,
+    /// Whether the file holds it in base64.
+    pub is_pem: bool,
+    /// The least role that cannot do without it.
+    pub needed_by: Option<Role>,
+}
+
+/// The one list of a bundle's values, in the file's order, borrowed with `&` or `&mut`.
+macro_rules! parts {
+    ($($borrow:tt)+) => {{
+        let (worker, control_plane) = (Some(Role::Worker), Some(Role::ControlPlane));
+        [
+            ("cluster.id", $($borrow)+.cluster_id, worker),
+            ("cluster.secret", $($borrow)+.cluster_secret, worker),
+            ("secrets.bootstraptoken", $($borrow)+.bootstrap_token, worker),
+            ("secrets.aescbcencryptionsecret", $($borrow)+.aescbc_secret, None),
+            ("secrets.secretboxencryptionsecret", $($borrow)+.secretbox_secret, None),
+            ("trustdinfo.token", $($borrow)+.trustd_token, worker),
+            ("certs.etcd.crt", $($borrow)+.etcd.crt, control_plane),
+            ("certs.etcd.key", $($borrow)+.etcd.key, control_plane),
+            ("certs.k8s.crt", $($borrow)+.kubernetes.crt, worker),
+            ("certs.k8s.key", $($borrow)+.kubernetes.key, control_plane),
+            ("certs.k8saggregator.crt", $($borrow)+.aggregator.crt, control_plane),
+            ("certs.k8saggregator.key", $($borrow)+.aggregator.key, control_plane),
+            ("certs.k8sserviceaccount.key", $($borrow)+.service_account.key, control_plane),
+            ("certs.os.crt", $($borrow)+.os.crt, worker),
+            ("certs.os.key", $($borrow)+.os.key, control_plane),
+        ]
+        .map(|(path, text, needed_by)| Part { path, text, is_pem: path.starts_with("certs."), needed_by })
+    }};
+}
+
+impl Secrets {
+    pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostic> {
+        let documents = yaml::parse(&source.to_secret())?;
+        let nothing = Node::null().at(&Location::whole(source));
+        Self::from_node(documents.iter().find(|document| !document.is_null()).unwrap_or(&nothing))
+    }
+
+    pub fn from_node(bundle: &Node) -> Result<Self, Diagnostic> {
+        let fault = |message: String, at: &Node| Diagnostic::error("secrets", message).at(&at.location);
+        if !bundle.get("certs").is_some_and(Node::is_map) {
+            let error = fault("this is not a Talos secrets bundle: it has no `certs`".into(), bundle);
+            return Err(error.help("`talforge gen secrets` makes one"));
+        }
+        let mut secrets = Self::default();
+        for part in parts!(&mut secrets) {
+            let Some(node) = part.path.split('.').try_fold(bundle, Node::get).filter(|node| !node.is_null()) else {
+                continue;
+            };
+            let pem = |text: &str| String::from_utf8(go::base64::decode(text)?).ok();
+            let text = node.text().and_then(|text| if part.is_pem { pem(text) } else { Some(text.to_owned()) });
+            let expected = if part.is_pem { "PEM in base64" } else { "text" };
+            *part.text = text.ok_or_else(|| fault(format!("`{}` must be {expected}", part.path), node))?;
+        }
+        Ok(secrets)
+    }
+
+    /// Every value, in the file's order.
+    pub fn parts(&self) -> [Part<&String>; 15] {
+        parts!(&self)
+    }
+
+    /// The paths of the values that a machine of this role needs and the bundle lacks.
+    pub fn missing_for(&self, role: Role) -> Vec<&'static str> {
+        let is_needed =
+            |part: &Part<&String>| part.needed_by.is_some_and(|least| least == Role::Worker || least == role);
+        self.parts().iter().filter(|part| is_needed(part) && part.text.is_empty()).map(|part| part.path).collect()
+    }
+}
+
+impl fmt::Debug for Secrets {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Secrets(..)")
+    }
+}
+
+impl fmt::Debug for KeyPair {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("KeyPair(..)")
+    }
+}
