@@ -3,6 +3,8 @@
 mod cli;
 mod commands;
 mod context;
+mod report;
+mod selection;
 
 use std::process::ExitCode;
 

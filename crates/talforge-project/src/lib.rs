@@ -1,3 +1,30 @@
 //! The project file, layers, templates and rendering a fleet.
 //!
-//! This crate is internal to talforge. Other programs use the `talforge` crate.
+//! This crate is internal to talforge. Programs should use the `talforge` crate.
+
+mod excerpt;
+mod file;
+mod fragment;
+mod identity;
+mod limits;
+mod node;
+mod output;
+mod project;
+mod render;
+mod schematics;
+mod sealed;
+mod selection;
+mod settings;
+mod suggestion;
+mod template;
+mod tree;
+
+pub use excerpt::excerpt;
+pub use file::{PROJECT_FILE, schema};
+pub use fragment::{Format, Fragment};
+pub use identity::{Address, InvalidAddress, normal_mac, normal_uuid};
+pub use node::Node;
+pub use project::{Options, Project};
+pub use render::{Fleet, Rendered};
+pub use selection::Selection;
+pub use settings::{Accelerator, BootMedium, BuiltIn, Firmware, Libvirt, Settings};

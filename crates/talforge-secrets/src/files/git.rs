@@ -1,5 +1,6 @@
 //! Keeping files that hold secrets out of git.
 
+use std::collections::HashSet;
 use std::path::Path;
 use std::{fs, io};
 
@@ -13,19 +14,27 @@ pub fn keep_out_of_git(path: &Path) -> Result<(), Diagnostic> {
     let resolved = path.file_name().is_none().then(|| super::through_links(path));
     let path = resolved.as_deref().unwrap_or(path);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
-    let list = folder_of(path).join(".gitignore");
+    keep_names_out_of_git(folder_of(path), &[name])
+}
+
+/// Lists files in the `.gitignore` of their folder, unless they are there already.
+pub fn keep_names_out_of_git(folder: &Path, names: &[impl AsRef<str>]) -> Result<(), Diagnostic> {
+    let list = folder.join(".gitignore");
     let mut text = match fs::read(&list) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),
         read => read.map_err(|error| write_error(&list, &error))?,
     };
-    let pattern = pattern(&name);
-    if is_listed(&String::from_utf8_lossy(&text), &pattern) {
+    let old = String::from_utf8_lossy(&text).into_owned();
+    let listed = listed(&old);
+    let patterns = names.iter().map(|name| pattern(name.as_ref())).filter(|pattern| !listed.contains(&**pattern));
+    let added: String = patterns.map(|pattern| format!("/{pattern}\n")).collect();
+    if added.is_empty() || listed.contains("*") {
         return Ok(());
     }
     if text.last().is_some_and(|&last| last != b'\n') {
         text.push(b'\n');
     }
-    text.extend(format!("/{pattern}\n").bytes());
+    text.extend(added.bytes());
     write_atomic(&list, text)
 }
 
@@ -42,10 +51,10 @@ fn pattern(name: &str) -> String {
     pattern
 }
 
-/// Whether a line ignores the name, with no later `!` line that might take it back.
-fn is_listed(list: &str, pattern: &str) -> bool {
-    let mut lines = list.lines().rev().take_while(|line| !line.starts_with('!'));
-    lines.any(|line| !line.starts_with('#') && [pattern, "*"].contains(&line.strip_prefix('/').unwrap_or(line)))
+/// The patterns with no later `!` line that might take them back.
+fn listed(list: &str) -> HashSet<&str> {
+    let lines = list.lines().rev().take_while(|line| !line.starts_with('!'));
+    lines.filter(|line| !line.starts_with('#')).map(|line| line.strip_prefix('/').unwrap_or(line)).collect()
 }
 
 #[cfg(test)]

@@ -1,0 +1,3 @@
+//! Tests of the `talforge` binary, a module for each area. They are one crate because each costs a link.
+
+mod support;

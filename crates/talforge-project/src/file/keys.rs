@@ -1,0 +1,85 @@
+//! Every key of `talforge.yaml`: one table for the reader and for the JSON schema.
+
+/// The values that a key takes.
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    Text,
+    /// A text, or a list of them.
+    Texts,
+    /// A text, or `false`.
+    BuiltIn,
+    Flag,
+    Count,
+    Version,
+    OneOf(&'static [&'static str]),
+    Format,
+    Platform,
+    Schematic,
+    Libvirt,
+    Vars,
+    Groups,
+    Nodes,
+}
+
+pub(super) struct Key {
+    pub name: &'static str,
+    pub shape: Shape,
+    pub about: &'static str,
+}
+
+const fn key(name: &'static str, shape: Shape, about: &'static str) -> Key {
+    Key { name, shape, about }
+}
+
+pub(super) const PROJECT: &[Key] = &[
+    key("format", Shape::Format, "The version of this file's format."),
+    key("name", Shape::Text, "The cluster's name."),
+    key("endpoint", Shape::Text, "The https URL of the Kubernetes API."),
+    key("secrets", Shape::Text, "The secrets bundle, plain or SOPS-encrypted. Default: secrets.yaml."),
+    key("fragments", Shape::Texts, "Folders of fragments, the widest first. Default: [fragments]."),
+    key("groups", Shape::Groups, "Settings for the nodes that list a group."),
+    key("nodes", Shape::Nodes, "The machines and pools of the cluster."),
+];
+
+pub(super) const NODE: &[Key] = &[
+    key("name", Shape::Text, "The node's name: its folder of fragments, its output file and its default hostname."),
+    key("role", Shape::OneOf(&["controlplane", "control-plane", "worker"]), "What the node does."),
+    key("address", Shape::Text, "The host or host:port of its Talos API. Offline commands do not need it."),
+    key("groups", Shape::Texts, "Its groups. A later one wins over an earlier one."),
+    key("pool", Shape::Flag, "One config for many machines, with no address and no hostname."),
+    key("mac", Shape::Text, "A MAC that the machine must have before it gets its config."),
+    key("uuid", Shape::Text, "The SMBIOS UUID that the machine must have before it gets its config."),
+    key("maintenanceAddress", Shape::Text, "Where the machine answers before it has its config."),
+];
+
+pub(super) const SETTINGS: &[Key] = &[
+    key("talos", Shape::Version, "The Talos release to run, such as v1.14.1."),
+    key("contract", Shape::Version, "The config layout, such as v1.14. Move it with `talforge migrate`."),
+    key("kubernetes", Shape::Version, "The Kubernetes release, such as v1.35.4."),
+    key("platform", Shape::Platform, "Where the machine runs. Default: metal."),
+    key("arch", Shape::OneOf(&["amd64", "arm64"]), "The processor architecture. Default: amd64."),
+    key("schematic", Shape::Schematic, "An Image Factory schematic: its file, its template or its id."),
+    key("secureboot", Shape::Flag, "Use SecureBoot images."),
+    key("factory", Shape::Text, "The Image Factory's host or URL. Default: factory.talos.dev."),
+    key("image", Shape::BuiltIn, "The installer image, or false to write none. Default: the factory's."),
+    key("disk", Shape::BuiltIn, "The device to install to, or false to write none. No disk is ever guessed."),
+    key("hostname", Shape::BuiltIn, "The hostname, or false to leave it to Talos. Default: the node's name."),
+    key("via", Shape::Texts, "Control planes, by name or address, to reach the node through."),
+    key("maxUnavailable", Shape::Count, "How many workers a rollout may take down at once. Default: 1."),
+    key("libvirt", Shape::Libvirt, "Make the node a libvirt machine. Merged by key; false switches it off."),
+    key("vars", Shape::Vars, "Values for templates. Merged by key."),
+    key("secretVars", Shape::Texts, "Encrypted files whose values are merged into vars, and redacted."),
+    key("ignore", Shape::Texts, "Codes of rules and lints to switch off."),
+];
+
+pub(super) const LIBVIRT: &[Key] = &[
+    key("uri", Shape::Text, "The libvirt connection, such as qemu:///system."),
+    key("pool", Shape::Text, "The storage pool for its volumes."),
+    key("network", Shape::Text, "The libvirt network to join."),
+    key("cpus", Shape::Count, "The number of virtual CPUs."),
+    key("memory", Shape::Text, "Its memory, such as 4GiB."),
+    key("diskSize", Shape::Text, "The size of its disk, such as 20GiB."),
+    key("firmware", Shape::OneOf(&["bios", "uefi"]), "The firmware to boot with."),
+    key("boot", Shape::OneOf(&["iso", "image"]), "Install from the ISO, or start from a disk image."),
+    key("accelerator", Shape::OneOf(&["kvm", "qemu"]), "Hardware virtualisation, or plain emulation."),
+];

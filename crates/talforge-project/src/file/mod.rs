@@ -1,0 +1,178 @@
+//! `talforge.yaml`.
+
+mod fields;
+mod keys;
+mod nodes;
+mod schema;
+mod scope;
+mod stand_ins;
+mod variables;
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::sync::Arc;
+
+use talforge_config::{Diagnostic, Diagnostics, Location, go, yaml};
+
+pub(crate) use nodes::Draft;
+pub use schema::schema;
+pub(crate) use scope::SchematicSource;
+
+use self::fields::{Fields, repeated};
+use self::nodes::NodeReader;
+use self::scope::Scope;
+use self::variables::Variables;
+use crate::limits;
+use crate::sealed::{Opener, SecretTexts};
+use crate::template::Spellings;
+use crate::tree::Tree;
+
+/// The name of the project file.
+pub const PROJECT_FILE: &str = "talforge.yaml";
+const FORMAT: u32 = 1;
+
+/// As much of the file as could be read, and what is wrong with the rest.
+pub(crate) struct ProjectFile {
+    pub name: Option<String>,
+    pub endpoint: Option<String>,
+    pub secrets: Option<String>,
+    pub roots: Option<Vec<(String, Location)>>,
+    pub ignore: Vec<String>,
+    pub origins: Vec<(&'static str, Location)>,
+    pub nodes: Vec<Draft>,
+    pub node_names: Vec<String>,
+    pub groups: Vec<String>,
+    /// Each group that a node lists, where, and that node.
+    pub memberships: Vec<(String, Location, String)>,
+    pub secret_vars: Vec<String>,
+    /// The files whose values are placeholders.
+    pub locked: Vec<String>,
+    pub spellings: Spellings,
+    pub secret_texts: SecretTexts,
+    pub problems: Vec<Diagnostic>,
+}
+
+impl ProjectFile {
+    pub fn read(tree: &Tree, opener: &Opener) -> Result<Self, Diagnostics> {
+        let (document, locked) = document(tree, opener)?;
+        let mut fields = Fields::new(&document, PROJECT_FILE, &[keys::PROJECT, keys::SETTINGS]);
+        check_format(&fields)?;
+        let mut variables = Variables::new(tree, opener, locked);
+        if locked {
+            variables.locked_files.push(PROJECT_FILE.into());
+        } else {
+            variables.secrets.add_values(&document);
+        }
+        fields.require("name", "homelab");
+        fields.require("endpoint", "https://10.0.0.10:6443");
+        fields.require("nodes", "[{name: cp-1, role: controlplane}]");
+        let (name, endpoint) = (fields.parsed("name"), fields.with("endpoint", endpoint));
+        let secrets = fields.parsed::<String>("secrets").map(|path| portable(&path));
+        let roots = fields.texts("fragments");
+        let top = Scope::read(&mut fields, &mut variables);
+        let groups = groups(&mut fields, &mut variables);
+        let entries = node_entries(&mut fields)?;
+        let mut reader = NodeReader {
+            top: &top,
+            groups: &groups,
+            variables: &mut variables,
+            problems: &mut fields.problems,
+            names: Vec::new(),
+            memberships: Vec::new(),
+            empty_schematic: Arc::default(),
+        };
+        Ok(Self {
+            nodes: reader.read_all(entries),
+            node_names: reader.names.into_iter().map(|(name, _)| name).collect(),
+            memberships: reader.memberships,
+            name,
+            endpoint,
+            secrets,
+            roots: roots.map(|roots| roots.into_iter().map(|(path, at)| (portable(&path), at)).collect()),
+            ignore: top.ignore.unwrap_or_default(),
+            origins: top.origins,
+            groups: groups.into_keys().collect(),
+            secret_vars: variables.files.into_keys().collect(),
+            locked: variables.locked_files,
+            spellings: variables.spellings,
+            secret_texts: variables.secrets,
+            problems: fields.problems,
+        })
+    }
+}
+
+/// The file's map, and whether its encrypted values are placeholders.
+fn document(tree: &Tree, opener: &Opener) -> Result<(yaml::Node, bool), Diagnostics> {
+    let source = tree.source(Path::new(PROJECT_FILE))?;
+    let opened = opener.open(&source)?;
+    let locked = opened.locked;
+    let Some(mut document) = opened.into_single()?.filter(yaml::Node::is_map) else {
+        let error = Diagnostic::error("bad-value", format!("{PROJECT_FILE} holds no settings"));
+        return Err(error.at(&Location::new(&source, 1, 1)).help("`talforge init` writes one to start from").into());
+    };
+    let mut problems = Vec::new();
+    if locked {
+        stand_ins::put_in(&mut document, "", &mut problems);
+    }
+    if problems.is_empty() { Ok((document, locked)) } else { Err(problems.into()) }
+}
+
+/// In another format, any key may mean something else, so nothing more is said.
+fn check_format(fields: &Fields) -> Result<(), Diagnostic> {
+    match fields.get("format") {
+        Some(format) if format.text().map(str::trim) != Some(&FORMAT.to_string()) => {
+            let error = Diagnostic::error("format", format!("this talforge reads only `format: {FORMAT}`"));
+            Err(error.at(&format.location).help("a later format needs a later talforge"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn endpoint(text: &str) -> Result<String, &'static str> {
+    match go::url::parse(text) {
+        Some(url) if url.scheme == "https" && url.is_endpoint() => Ok(text.to_owned()),
+        _ => Err("expected the https URL of the Kubernetes API, such as https://10.0.0.10:6443"),
+    }
+}
+
+fn groups(fields: &mut Fields, variables: &mut Variables) -> HashMap<String, Scope> {
+    let mut groups = HashMap::new();
+    let Some(map) = fields.get("groups") else { return groups };
+    if !map.is_map() {
+        fields.refuse(map, format!("at the top, `groups` is a map of names to settings, not {}", map.describe()));
+    }
+    let mut seen = HashMap::new();
+    for (key, value) in map.merged_entries() {
+        let mut inner = Fields::new(value, "a group", &[keys::SETTINGS]);
+        let scope = Scope::read(&mut inner, variables);
+        fields.problems.append(&mut inner.problems);
+        match nodes::name(key.text().unwrap_or_default()) {
+            Ok(name) => {
+                fields.problems.extend(seen.insert(name.clone(), key).map(|first| repeated(key, &first.location)));
+                groups.insert(name, scope);
+            }
+            Err(problem) => fields.refuse(key, problem),
+        }
+    }
+    groups
+}
+
+fn node_entries<'a>(fields: &mut Fields<'a>) -> Result<&'a [yaml::Node], Diagnostic> {
+    let Some(list) = fields.get("nodes") else { return Ok(&[]) };
+    if !list.is_seq() {
+        fields.refuse(list, format!("`nodes` is a list, not {}", list.describe()));
+    }
+    match list.items().get(limits::NODES) {
+        Some(extra) => {
+            Err(Diagnostic::error("limit", format!("a project has at most {} nodes", limits::NODES)).at(&extra.location))
+        }
+        None => Ok(list.items()),
+    }
+}
+
+/// A path as it may be written on Windows or with a leading `./`, spelled one way.
+fn portable(path: &str) -> String {
+    let path = path.replace('\\', "/");
+    let plain = path.strip_prefix("./").unwrap_or(&path).trim_end_matches('/');
+    if plain.is_empty() { path } else { plain.to_owned() }
+}

@@ -1,0 +1,50 @@
+//! Placeholders for the encrypted settings of a `talforge.yaml` that there is no key to.
+
+use talforge_config::Diagnostic;
+use talforge_config::yaml::{Kind, Node};
+
+/// Gives each encrypted setting a value of its form, and refuses those that no config can be made without.
+pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>) {
+    match &mut node.kind {
+        _ if key == "vars" => {}
+        Kind::Scalar(_) if !node.location.source.is_secret() => {}
+        Kind::Scalar(_) => match stand_in(key, node.location.line) {
+            Some(text) => *node = Node::plain(text).at(&node.location),
+            None => problems.push(
+                Diagnostic::error("no-key", format!("`{key}` is encrypted, and there is no key to read it with"))
+                    .at(&node.location)
+                    .help("provide the key, or keep this value in clear with `encrypted_regex`"),
+            ),
+        },
+        Kind::Seq(items) => items.iter_mut().for_each(|item| put_in(item, key, problems)),
+        Kind::Map(entries) => {
+            for (name, value) in entries {
+                match (key, name.text().unwrap_or_default()) {
+                    ("libvirt", _) => *value = Node::null(),
+                    ("nodes", "name") => put_in(value, "the name of a node", problems),
+                    ("groups", _) => put_in(value, "a group", problems),
+                    (_, name) => put_in(value, name, problems),
+                }
+            }
+        }
+        Kind::Alias(target) => put_in(std::sync::Arc::make_mut(target), key, problems),
+    }
+}
+
+/// The line keeps the values of different nodes apart. None of these addresses leads anywhere.
+fn stand_in(key: &str, line: u32) -> Option<String> {
+    let [_, high, middle, low] = line.to_be_bytes();
+    Some(match key {
+        "name" => "placeholder".into(),
+        "endpoint" => "https://placeholder.invalid:6443".into(),
+        "address" | "maintenanceAddress" | "via" => format!("240.{high}.{middle}.{low}"),
+        "mac" => format!("02:00:00:{high:02x}:{middle:02x}:{low:02x}"),
+        "uuid" => format!("00000000-0000-0000-0000-{line:012x}"),
+        "hostname" => format!("placeholder-{line}"),
+        "disk" => "/dev/placeholder".into(),
+        "factory" => "placeholder.invalid".into(),
+        "image" => "placeholder.invalid/installer".into(),
+        "maxUnavailable" => "1".into(),
+        _ => return None,
+    })
+}

@@ -1,0 +1,160 @@
+//! A fragment: one file of a layer, read once and turned into a patch once for each release.
+
+mod guard;
+mod layers;
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use talforge_config::{Diagnostic, Diagnostics, Patch, Source};
+use talforge_secrets::sops;
+
+pub(crate) use layers::{Known, Layers};
+
+use self::guard::Guard;
+use crate::sealed::{Opened, SecretTexts};
+use crate::template::{Memo, Reads};
+use crate::tree::name_of;
+use crate::{Node, Project};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Format {
+    /// YAML or JSON that is taken as it is, once it is decrypted.
+    Plain,
+    Template,
+}
+
+impl Format {
+    fn of(path: &Path) -> Option<Self> {
+        let name = path.file_name()?.to_string_lossy().to_lowercase();
+        let (name, format) = name.strip_suffix(".j2").map_or((&*name, Self::Plain), |name| (name, Self::Template));
+        [".yaml", ".yml", ".json"].iter().any(|extension| name.ends_with(extension)).then_some(format)
+    }
+}
+
+pub struct Fragment {
+    path: PathBuf,
+    name: String,
+    format: Format,
+    contents: OnceLock<Result<Contents, Diagnostics>>,
+    patches: Memo<Prepared>,
+}
+
+struct Contents {
+    source: Arc<Source>,
+    guards: Vec<Guard>,
+    /// Set for an encrypted file, which is decrypted only if its clear guards let it reach a node.
+    decrypted: Option<OnceLock<Result<Decrypted, Diagnostics>>>,
+}
+
+struct Decrypted {
+    opened: Opened,
+    guards: Vec<Guard>,
+}
+
+/// A fragment, ready to be merged into a config.
+pub(crate) enum Prepared {
+    Patch(Patch),
+    /// For lack of a key.
+    Skipped(Diagnostic),
+    Failed(Diagnostics),
+}
+
+impl Fragment {
+    fn new(path: PathBuf, format: Format) -> Self {
+        Self { name: name_of(&path), path, format, contents: OnceLock::new(), patches: Memo::default() }
+    }
+
+    /// From the project's folder.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// The path as messages and locations spell it.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn format(&self) -> Format {
+        self.format
+    }
+
+    /// The file as it is on disk, so still encrypted if it is.
+    pub fn source(&self, project: &Project) -> Result<&Arc<Source>, Diagnostics> {
+        self.contents(project).as_ref().map(|contents| &contents.source).map_err(Clone::clone)
+    }
+
+    fn contents(&self, project: &Project) -> &Result<Contents, Diagnostics> {
+        self.contents.get_or_init(|| {
+            let source = project.tree.source(&self.path)?;
+            let guards = guard::parse(&source)?;
+            Ok(Contents { guards, decrypted: sops::is_encrypted(&source).then(OnceLock::new), source })
+        })
+    }
+
+    /// Whether its guards hold. A fragment that cannot be read reaches every node of its layer, as an error.
+    pub(crate) fn reaches(&self, project: &Project, node: &Node) -> bool {
+        let hold = |guards: &[Guard]| guards.iter().all(|guard| guard.holds(&node.settings));
+        let Ok(contents) = self.contents(project) else { return true };
+        hold(&contents.guards) && contents.decrypt(project).and_then(|d| d.as_ref().ok()).is_none_or(|d| hold(&d.guards))
+    }
+
+    /// The patch for `node`, and whether other nodes may get the very same one.
+    pub(crate) fn prepare(&self, project: &Project, node: &Node, shared: bool) -> (Arc<Prepared>, bool) {
+        let run = || {
+            let mut reads = Reads::default();
+            (self.patch(project, node, &mut reads).unwrap_or_else(Prepared::Failed), reads)
+        };
+        if shared { self.patches.get_or_run(node, run) } else { (Arc::new(run().0), false) }
+    }
+
+    fn patch(&self, project: &Project, node: &Node, reads: &mut Reads) -> Result<Prepared, Diagnostics> {
+        let contents = self.contents(project).as_ref().map_err(Clone::clone)?;
+        let (source, release) = (&contents.source, &node.settings.talos);
+        let decrypted = contents.decrypt(project).map(|result| result.as_ref().map_err(Clone::clone)).transpose()?;
+        match (decrypted.map(|decrypted| &decrypted.opened), self.format) {
+            (None, Format::Plain) => Patch::parse(source, release).map(Prepared::Patch),
+            (Some(opened), _) if opened.locked => Ok(skipped(source, "there is no key to decrypt it")),
+            (Some(opened), Format::Plain) => Patch::from_nodes(opened.documents.clone(), release).map(Prepared::Patch),
+            (opened, Format::Template) => {
+                let text = opened.and_then(|opened| opened.text.as_ref()).unwrap_or(source);
+                let run = project.engine.run(text, node, &project.nodes);
+                *reads = run.reads;
+                match run.documents.map_err(Diagnostics::from).and_then(|nodes| Patch::from_nodes(nodes, release)) {
+                    Err(errors) if reads.placeholder && errors.iter().all(may_come_from_placeholder) => {
+                        Ok(skipped(source, "it needs the real value of a secret"))
+                    }
+                    patch => patch.map(Prepared::Patch),
+                }
+            }
+        }
+    }
+
+    pub(crate) fn add_secrets(&self, secrets: &mut SecretTexts) {
+        let decrypted = self.contents.get().and_then(|contents| contents.as_ref().ok()?.decrypted.as_ref()?.get());
+        if let Some(Ok(Decrypted { opened: Opened { documents, locked: false, .. }, .. })) = decrypted {
+            documents.iter().for_each(|document| secrets.add_values(document));
+        }
+    }
+}
+
+impl Contents {
+    /// None if the file is not encrypted.
+    fn decrypt(&self, project: &Project) -> Option<&Result<Decrypted, Diagnostics>> {
+        Some(self.decrypted.as_ref()?.get_or_init(|| {
+            let opened = project.opener.open(&self.source)?;
+            // The sops program encrypts comments, guards among them.
+            let guards = opened.text.as_ref().map(guard::parse).transpose()?.unwrap_or_default();
+            Ok(Decrypted { opened, guards })
+        }))
+    }
+}
+
+fn may_come_from_placeholder(error: &Diagnostic) -> bool {
+    error.code == "template-value" || error.location.as_ref().is_some_and(|location| location.source.is_secret())
+}
+
+fn skipped(source: &Arc<Source>, why: &str) -> Prepared {
+    let message = format!("{} is skipped, because {why}; the result is partial", source.name());
+    Prepared::Skipped(Diagnostic::warning("fragment-skipped", message))
+}

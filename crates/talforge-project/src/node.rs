@@ -1,0 +1,61 @@
+//! A machine of the project, or a pool of like machines.
+
+use std::fmt;
+
+use talforge_config::{Location, Role};
+
+use crate::identity::Address;
+use crate::settings::{BuiltIn, Settings};
+
+#[derive(Clone)]
+pub struct Node {
+    /// Safe as a file name and in a URL.
+    pub name: String,
+    pub role: Role,
+    pub address: Option<Address>,
+    /// Where the machine answers before it has its config, if not at `address`.
+    pub maintenance_address: Option<Address>,
+    pub groups: Vec<String>,
+    /// User data for many machines, none of which talforge dials.
+    pub pool: bool,
+    /// Lower case, with colons.
+    pub mac: Option<String>,
+    /// Lower case, with dashes.
+    pub uuid: Option<String>,
+    pub settings: Settings,
+    /// The node's entry in `talforge.yaml`.
+    pub location: Location,
+    pub(crate) origins: Vec<(&'static str, Location)>,
+}
+
+impl Node {
+    /// Where a key of `talforge.yaml`, such as `kubernetes` or `mac`, got its value for this node. None if it is unset.
+    pub fn origin(&self, key: &str) -> Option<&Location> {
+        self.origins.iter().find(|(name, _)| *name == key).map(|(_, location)| location)
+    }
+
+    /// The line to point at for a key: where it is set, or else the node's entry.
+    pub fn location_of(&self, key: &str) -> &Location {
+        self.origin(key).unwrap_or(&self.location)
+    }
+
+    /// The hostname that the settings ask for. None leaves it to Talos; a fragment may still set one.
+    pub fn hostname(&self) -> Option<&str> {
+        match &self.settings.hostname {
+            BuiltIn::Set(name) => Some(name),
+            BuiltIn::Unset if !self.pool && !self.settings.platform.facts().names_machines => Some(&self.name),
+            BuiltIn::Unset | BuiltIn::Off => None,
+        }
+    }
+
+    pub fn ignores(&self, code: &str) -> bool {
+        self.settings.ignore.iter().any(|ignored| ignored == code)
+    }
+}
+
+// Any value may have been encrypted.
+impl fmt::Debug for Node {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Node").field("name", &self.name).field("role", &self.role).finish_non_exhaustive()
+    }
+}

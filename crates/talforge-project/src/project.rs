@@ -1,0 +1,246 @@
+//! A project: `talforge.yaml` read and checked, with its fragments and secrets at hand.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+
+use talforge_config::{Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
+use talforge_secrets::bundle;
+
+use crate::file::{PROJECT_FILE, ProjectFile};
+use crate::fragment::{Fragment, Known, Layers};
+use crate::schematics::Schematics;
+use crate::sealed::{Opener, SecretTexts};
+use crate::template::{Cluster, Engine, Stage};
+use crate::tree::{Memory, Tree};
+use crate::Node;
+
+const DEFAULT_SECRETS: &str = "secrets.yaml";
+const DEFAULT_ROOT: &str = "fragments";
+
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Options {
+    /// Go on where a decryption key or the bundle is missing: values get placeholders, and fragments are skipped.
+    /// What is rendered this way is for review, never for a machine.
+    pub keyless: bool,
+}
+
+pub struct Project {
+    pub dir: PathBuf,
+    pub name: String,
+    pub endpoint: String,
+    pub nodes: Vec<Node>,
+    /// The bundle, from `dir`.
+    pub secrets_path: PathBuf,
+    /// Every file of `secretVars`, from `dir`.
+    pub secret_vars: Vec<PathBuf>,
+    /// The folders of fragments, from `dir`. The last is the project's own, and need not exist yet.
+    pub roots: Vec<PathBuf>,
+    /// The `ignore` at the top, for findings that concern no node.
+    pub ignore: Vec<String>,
+    origins: Vec<(&'static str, Location)>,
+    pub(crate) tree: Arc<Tree>,
+    pub(crate) opener: Opener,
+    pub(crate) layers: Layers,
+    pub(crate) engine: Engine,
+    /// Files other than the bundle whose values are placeholders.
+    pub(crate) locked: Vec<String>,
+    /// Nodes whose settings are wrong. Only while loading can there be any.
+    pub(crate) faulty: HashSet<String>,
+    secret_texts: Arc<SecretTexts>,
+    pub(crate) bundle: OnceLock<Result<Bundle, Diagnostics>>,
+}
+
+#[derive(Clone)]
+pub(crate) struct Bundle {
+    pub secrets: Arc<Secrets>,
+    /// Why it is a placeholder, if it is one.
+    pub missing: Option<&'static str>,
+}
+
+impl Project {
+    /// Reads `talforge.yaml` and what it names, but for the bundle and the fragments, which are read on first use.
+    pub fn load(dir: impl AsRef<Path>, options: Options) -> Result<Self, Diagnostics> {
+        let dir = dir.as_ref();
+        let tree = Tree::Disk(dir.to_owned());
+        if tree.lacks(Path::new(PROJECT_FILE)) {
+            let error = Diagnostic::error("no-project", format!("there is no {PROJECT_FILE} in {}", dir.display()));
+            return Err(error.help("name the project's folder with `-C DIR`, or make one with `talforge init`").into());
+        }
+        Self::from_tree(dir, Arc::new(tree), options)
+    }
+
+    /// A project that is not on disk yet. The paths are from its folder.
+    pub fn from_files(files: BTreeMap<PathBuf, Vec<u8>>, options: Options) -> Result<Self, Diagnostics> {
+        Self::from_tree(Path::new(""), Arc::new(Tree::Memory(Memory::new(files))), options)
+    }
+
+    pub(crate) fn from_tree(dir: &Path, tree: Arc<Tree>, options: Options) -> Result<Self, Diagnostics> {
+        let opener = Opener::new(options.keyless);
+        let mut file = ProjectFile::read(&tree, &opener)?;
+        let mut problems = std::mem::take(&mut file.problems);
+        let layers = layers(&tree, &file, &mut problems);
+        let cluster = cluster(&mut file);
+        let (spellings, secret_texts) = (Arc::new(file.spellings), Arc::new(file.secret_texts));
+        let engine = |stage| Engine::new(&tree, cluster.clone(), stage, &spellings, &secret_texts);
+
+        let faulty = file.nodes.iter().filter(|draft| draft.faulty).map(|draft| draft.node.name.clone()).collect();
+        let (mut nodes, sources): (Vec<_>, Vec<_>) = file.nodes.into_iter().map(|d| (d.node, d.schematic)).unzip();
+        let schematics = Schematics { tree: &tree, opener: &opener, engine: engine(Stage::Schematics) };
+        problems.extend(schematics.resolve(&mut nodes, &sources));
+
+        let roots = file.roots.map(|roots| roots.into_iter().map(|(root, _)| root.into()).collect());
+        let project = Self {
+            dir: dir.to_owned(),
+            name: file.name.unwrap_or_else(|| "unnamed".into()),
+            endpoint: file.endpoint.unwrap_or_else(|| "https://unnamed.invalid:6443".into()),
+            nodes,
+            secrets_path: file.secrets.unwrap_or_else(|| DEFAULT_SECRETS.into()).into(),
+            secret_vars: file.secret_vars.into_iter().map(PathBuf::from).collect(),
+            roots: roots.unwrap_or_else(|| vec![DEFAULT_ROOT.into()]),
+            ignore: file.ignore,
+            origins: file.origins,
+            engine: engine(Stage::Fragments),
+            tree,
+            opener,
+            layers,
+            locked: file.locked,
+            faulty,
+            secret_texts,
+            bundle: OnceLock::new(),
+        };
+        if problems.is_empty() { Ok(project) } else { Err(project.with_errors_of_fragments(problems)) }
+    }
+
+    /// Renders what can be rendered of a project that failed to load, so that one run shows every mistake.
+    fn with_errors_of_fragments(&self, mut problems: Vec<Diagnostic>) -> Diagnostics {
+        problems.sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
+        // The fragments can be checked without secrets, and the command may have no need of them.
+        if let Err(errors) = self.read_bundle() {
+            problems.extend(errors.into_iter().filter(|error| error.code != "no-key"));
+            let _ = self.bundle.set(Ok(Bundle::placeholder("cannot be read")));
+        }
+        let nodes: Vec<&Node> = self.nodes.iter().collect();
+        problems.extend(self.render_each(&nodes, |_, _| ()).err().into_iter().flatten().filter(Diagnostic::is_error));
+        self.redact(problems.into()).grouped()
+    }
+
+    /// Where a key at the top of `talforge.yaml`, such as `endpoint`, has its value.
+    pub fn origin(&self, key: &str) -> Option<&Location> {
+        self.origins.iter().find(|(name, _)| *name == key).map(|(_, location)| location)
+    }
+
+    /// The bundle, which is read and decrypted on the first call. In a keyless project it may be a placeholder.
+    pub fn secrets(&self) -> Result<&Secrets, Diagnostics> {
+        self.bundle().map(|bundle| &*bundle.secrets)
+    }
+
+    pub(crate) fn bundle(&self) -> Result<&Bundle, Diagnostics> {
+        self.bundle.get_or_init(|| self.read_bundle()).as_ref().map_err(Clone::clone)
+    }
+
+    fn read_bundle(&self) -> Result<Bundle, Diagnostics> {
+        // A bundle that is not encrypted is kept out of git, so a checkout has none.
+        if self.opener.is_keyless() && self.tree.lacks(&self.secrets_path) {
+            return Ok(Bundle::placeholder("is missing"));
+        }
+        let source = self.tree.source(&self.secrets_path).map_err(|error| match self.origin("secrets") {
+            _ if error.location.is_some() => error,
+            Some(location) => error.at(location).help("restore it; for a new cluster, `talforge secrets generate` makes one"),
+            None => error.help("name it with `secrets:`; for a new cluster, `talforge secrets generate` makes one"),
+        })?;
+        match self.opener.text(&source)? {
+            Some(text) => Ok(Bundle { secrets: Arc::new(Secrets::parse(&text)?), missing: None }),
+            None => Ok(Bundle::placeholder("cannot be decrypted")),
+        }
+    }
+
+    /// Every fragment of every layer, whether or not it reaches a node.
+    pub fn fragments(&self) -> Vec<&Fragment> {
+        self.layers.all().flat_map(|layer| &layer.listing(&self.tree).fragments).collect()
+    }
+
+    /// The fragments that reach a node, in order: those of its layers whose guards hold.
+    pub fn fragments_of(&self, node: &Node) -> Vec<&Fragment> {
+        let fragments = self.layers.of(node).flat_map(|layer| &layer.listing(&self.tree).fragments);
+        fragments.filter(|fragment| fragment.reaches(self, node)).collect()
+    }
+
+    /// Knows the secrets of everything that has been read so far, so ask for it after rendering.
+    pub fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        self.teach(&mut redactor);
+        redactor
+    }
+
+    pub(crate) fn teach(&self, redactor: &mut Redactor) {
+        if let Some(Ok(bundle)) = self.bundle.get() {
+            redactor.add_secrets(&bundle.secrets);
+        }
+        let mut decrypted = SecretTexts::default();
+        self.layers.listed().for_each(|fragment| fragment.add_secrets(&mut decrypted));
+        self.secret_texts.iter().chain(decrypted.iter()).for_each(|text| redactor.add(text));
+    }
+
+    /// Takes the project's secrets out of messages, and out of the lines that they would quote.
+    pub fn redact(&self, mut findings: Diagnostics) -> Diagnostics {
+        if !findings.is_empty() {
+            let redactor = self.redactor();
+            crate::excerpt::redact(&mut findings, &redactor);
+        }
+        findings
+    }
+}
+
+impl Bundle {
+    pub fn placeholder(why: &'static str) -> Self {
+        Self { secrets: Arc::new(bundle::placeholder()), missing: Some(why) }
+    }
+}
+
+impl fmt::Debug for Project {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Project").field("dir", &self.dir).field("nodes", &self.nodes).finish_non_exhaustive()
+    }
+}
+
+fn layers(tree: &Tree, file: &ProjectFile, problems: &mut Vec<Diagnostic>) -> Layers {
+    let default = [(DEFAULT_ROOT.to_owned(), Location::new(&Source::new(PROJECT_FILE, ""), 1, 1))];
+    let roots = match &file.roots {
+        Some(roots) => roots.as_slice(),
+        None if tree.lacks(Path::new(DEFAULT_ROOT)) => &[],
+        None => &default,
+    };
+    let declared = || file.groups.iter().map(String::as_str);
+    let known = Known {
+        nodes: file.node_names.iter().map(String::as_str).collect(),
+        groups: declared().chain(file.memberships.iter().map(|(group, ..)| group.as_str())).collect(),
+    };
+    let layers = Layers::find(tree, roots, &known, problems);
+    // A group is made by its settings or by its folder. One with neither is a slip.
+    let existing: HashSet<&str> = declared().chain(layers.groups()).collect();
+    for (group, location, node) in file.memberships.iter().filter(|(group, ..)| !existing.contains(group.as_str())) {
+        let error = Diagnostic::error("unknown-group", format!("the project has no group `{group}`")).at(location);
+        let error = error.node(node).help(format!("add `{group}: {{}}` under `groups` at the top"));
+        problems.push(error.suggest(group, existing.iter().copied()));
+    }
+    layers
+}
+
+/// What templates see of the top of the file. The host of an encrypted endpoint or address is a secret by itself.
+fn cluster(file: &mut ProjectFile) -> Cluster {
+    let locked = file.locked.iter().any(|name| name == PROJECT_FILE);
+    let is_secret = |key| file.origins.iter().any(|(name, at)| *name == key && at.source.is_secret());
+    let endpoint = file.endpoint.clone().unwrap_or_default();
+    let host = go::url::parse(&endpoint).map(|url| url.hostname().to_owned()).unwrap_or_default();
+    if is_secret("endpoint") && !locked {
+        file.secret_texts.add(&host);
+    }
+    let values = vec![
+        ("name", file.name.clone().unwrap_or_default(), is_secret("name")),
+        ("endpoint", endpoint, is_secret("endpoint")),
+        ("host", host, is_secret("endpoint")),
+    ];
+    Cluster { values, size: file.nodes.len(), locked }
+}

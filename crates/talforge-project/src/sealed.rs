@@ -1,0 +1,103 @@
+//! Files that may be SOPS-encrypted, and the secret values that came out of them.
+
+use std::collections::HashSet;
+use std::sync::Arc;
+
+use talforge_config::{Diagnostic, Source, yaml};
+use talforge_secrets::sops;
+
+pub(crate) struct Opener {
+    keys: sops::Keys,
+    keyless: bool,
+}
+
+pub(crate) struct Opened {
+    /// Values that were encrypted are located in a secret source.
+    pub documents: Vec<yaml::Node>,
+    /// There was no key, so those values are placeholders.
+    pub locked: bool,
+    /// The clear text of an encrypted file, comments included. Its lines need not be those on disk.
+    pub text: Option<Arc<Source>>,
+}
+
+impl Opener {
+    pub fn new(keyless: bool) -> Self {
+        Self { keys: sops::Keys::from_environment(), keyless }
+    }
+
+    pub fn is_keyless(&self) -> bool {
+        self.keyless
+    }
+
+    pub fn open(&self, source: &Arc<Source>) -> Result<Opened, Diagnostic> {
+        if !sops::is_encrypted(source) {
+            return Ok(Opened { documents: yaml::parse(source)?, locked: false, text: None });
+        }
+        let (decrypted, locked) = match sops::decrypt(source, &self.keys) {
+            Ok(decrypted) => (decrypted, false),
+            Err(sops::Error::NoKey(_)) if self.keyless => (sops::placeholders(source)?, true),
+            Err(sops::Error::NoKey(error) | sops::Error::Invalid(error)) => return Err(error),
+        };
+        let text = decrypted.source();
+        let is_template = source.name().ends_with(".j2");
+        let documents = if decrypted.is_whole() && !locked && !is_template { yaml::parse(&text)? } else { decrypted.documents };
+        Ok(Opened { documents, locked, text: Some(text) })
+    }
+
+    /// The clear text of a file that is secret as a whole. None if there is no key to it.
+    pub fn text(&self, source: &Arc<Source>) -> Result<Option<Arc<Source>>, Diagnostic> {
+        if !sops::is_encrypted(source) {
+            return Ok(Some(source.to_secret()));
+        }
+        match sops::decrypt(source, &self.keys) {
+            Ok(decrypted) => Ok(Some(decrypted.source())),
+            Err(sops::Error::NoKey(_)) if self.keyless => Ok(None),
+            Err(sops::Error::NoKey(error) | sops::Error::Invalid(error)) => Err(error),
+        }
+    }
+}
+
+impl Opened {
+    /// The file's one document. None if it is empty.
+    pub fn into_single(self) -> Result<Option<yaml::Node>, Diagnostic> {
+        let mut documents = self.documents.into_iter().filter(|document| !document.is_null());
+        match (documents.next(), documents.next()) {
+            (_, Some(second)) => {
+                Err(Diagnostic::error("documents", "this file takes one YAML document, and here is a second")
+                    .at(&second.location))
+            }
+            (first, None) => Ok(first),
+        }
+    }
+}
+
+/// Secret values, to be masked wherever they turn up.
+#[derive(Default)]
+pub(crate) struct SecretTexts(HashSet<String>);
+
+impl SecretTexts {
+    /// A shorter text turns up by chance, so it is masked only where it is known to have gone.
+    const SHORTEST: usize = 6;
+
+    pub fn add(&mut self, text: &str) {
+        if text.len() >= Self::SHORTEST {
+            self.0.insert(text.to_owned());
+        }
+    }
+
+    /// Adds the values under `node` that are located in a secret source.
+    pub fn add_values(&mut self, node: &yaml::Node) {
+        if let Some(text) = node.text().filter(|_| node.target().location.source.is_secret()) {
+            self.add(text);
+        }
+        node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).for_each(|node| self.add_values(node));
+    }
+
+    pub fn masks(&self, text: &str) -> bool {
+        self.0.contains(text)
+    }
+
+    pub fn iter(&self) -> impl Iterator<Item = &str> {
+        self.0.iter().map(String::as_str)
+    }
+}

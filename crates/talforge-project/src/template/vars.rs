@@ -1,0 +1,184 @@
+//! `vars`: the maps of the top level, groups, node and secret files, merged by key as they are read.
+
+use std::collections::{HashMap, HashSet};
+use std::fmt;
+use std::sync::Arc;
+
+use minijinja::Value;
+use minijinja::value::{Enumerator, Object, ValueKind};
+use talforge_config::yaml::{self, Typed};
+
+use super::context::Veil;
+use super::{Reads, trace};
+
+/// Widest first. Nodes share the layers that they have in common.
+#[derive(Clone, Default)]
+pub(crate) struct Vars(pub Vec<Arc<Layer>>);
+
+/// One `vars` map, or one file of `secretVars`.
+pub(crate) struct Layer {
+    real: Value,
+    masked: Value,
+    /// The names under which something is secret.
+    secret: HashSet<String>,
+    /// Its secrets are placeholders.
+    locked: bool,
+}
+
+/// Numbers that would not print as they were written, such as `1.10` and `0o644`.
+///
+/// Expressions see their text. They are told from equal strings by address, so that they print as numbers again.
+#[derive(Default)]
+pub(crate) struct Spellings(HashMap<usize, Arc<str>>);
+
+impl Spellings {
+    fn add(&mut self, text: &str) -> Value {
+        let text = Arc::<str>::from(text);
+        self.0.insert(text.as_ptr().addr(), Arc::clone(&text));
+        text.into()
+    }
+
+    pub(super) fn holds(&self, text: &str) -> bool {
+        self.0.contains_key(&text.as_ptr().addr())
+    }
+}
+
+impl Layer {
+    pub fn new(map: &yaml::Node, locked: bool, spellings: &mut Spellings) -> Self {
+        let entries = map.merged_entries();
+        let secret: HashSet<String> =
+            entries.iter().filter(|(_, value)| holds_secret(value)).map(|(key, _)| key_text(key).to_owned()).collect();
+        let real = convert(map, Veil::Real, spellings);
+        let masked = if secret.is_empty() { real.clone() } else { convert(map, Veil::Masked, spellings) };
+        Self { real, masked, secret, locked }
+    }
+
+    fn map(&self, veil: Veil) -> &Value {
+        match veil {
+            Veil::Real => &self.real,
+            Veil::Masked => &self.masked,
+        }
+    }
+}
+
+fn key_text(key: &yaml::Node) -> &str {
+    key.scalar().map_or("", |scalar| &scalar.text)
+}
+
+fn holds_secret(node: &yaml::Node) -> bool {
+    node.scalar().is_some() && node.target().location.source.is_secret()
+        || node.items().iter().any(holds_secret)
+        || node.entries().iter().any(|(_, value)| holds_secret(value))
+}
+
+fn convert(node: &yaml::Node, veil: Veil, spellings: &mut Spellings) -> Value {
+    let (Some(typed), text) = (node.typed(), node.text().unwrap_or_default()) else {
+        if node.is_seq() {
+            return node.items().iter().map(|item| convert(item, veil, spellings)).collect::<Vec<_>>().into();
+        }
+        let entries = node.merged_entries().into_iter();
+        return Value::from_pairs(entries.map(|(key, value)| (key_text(key), convert(value, veil, spellings))));
+    };
+    let masked = veil == Veil::Masked && node.target().location.source.is_secret();
+    match typed {
+        Typed::Null => ().into(),
+        Typed::Bool(value) => (value != masked).into(),
+        Typed::Int(number) if masked => (!number).into(),
+        _ if masked => super::context::mask(text),
+        Typed::Int(number) if number.to_string() == text => i64::try_from(number).map_or(number.into(), Value::from),
+        Typed::Float(number) if Value::from(number).to_string() == text => number.into(),
+        Typed::Int(_) | Typed::Float(_) => spellings.add(text),
+        Typed::Timestamp(_) | Typed::Str => text.into(),
+    }
+}
+
+fn lookup(map: &Value, key: &Value) -> Option<Value> {
+    map.as_object()?.get_value(key)
+}
+
+impl Vars {
+    /// `traced`: these are the vars of the node that is being rendered.
+    pub(super) fn value(&self, veil: Veil, traced: bool) -> Value {
+        let maps = Overlay(self.0.iter().map(|layer| layer.map(veil).clone()).collect());
+        Value::from_object(Root { vars: self.clone(), maps, traced })
+    }
+
+    /// The addresses of the layers that decide what `reads` gives.
+    pub(super) fn layers_behind(&self, reads: &Reads) -> Vec<usize> {
+        let matters = |layer: &&Arc<Layer>| {
+            reads.var_names || reads.vars.iter().any(|name| lookup(&layer.real, &name.into()).is_some())
+        };
+        self.0.iter().filter(matters).map(|layer| Arc::as_ptr(layer).addr()).collect()
+    }
+}
+
+/// Maps, widest first, seen as one.
+struct Overlay(Vec<Value>);
+
+impl Overlay {
+    fn get(&self, key: &Value) -> Option<Value> {
+        // `vars.rack[3]` finds the key `3`.
+        let key = if key.is_number() { Value::from(key.to_string()) } else { key.clone() };
+        let mut found = self.0.iter().rev().filter_map(|map| lookup(map, &key));
+        let narrowest = found.next()?;
+        if narrowest.kind() != ValueKind::Map {
+            return Some(narrowest);
+        }
+        let mut maps = vec![narrowest];
+        maps.extend(found.take_while(|value| value.kind() == ValueKind::Map));
+        maps.reverse();
+        Some(Value::from_object(Self(maps)))
+    }
+
+    fn keys(&self) -> Enumerator {
+        let mut seen = HashSet::new();
+        let keys = self.0.iter().filter_map(|map| map.try_iter().ok()).flatten();
+        Enumerator::Values(keys.filter(|key| seen.insert(key.to_string())).collect())
+    }
+}
+
+impl Object for Overlay {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get(key)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        self.keys()
+    }
+}
+
+struct Root {
+    vars: Vars,
+    maps: Overlay,
+    traced: bool,
+}
+
+impl Object for Root {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let name = key.to_string();
+        for layer in self.vars.0.iter().filter(|layer| layer.secret.contains(&name)) {
+            trace::note_secret(layer.locked);
+        }
+        if self.traced {
+            trace::note(|reads| reads.vars.extend((reads.vars.last() != Some(&name)).then_some(name)));
+        }
+        self.maps.get(key)
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        trace::note(|reads| reads.var_names |= self.traced);
+        self.maps.keys()
+    }
+}
+
+impl fmt::Debug for Overlay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("vars")
+    }
+}
+
+impl fmt::Debug for Root {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.maps.fmt(f)
+    }
+}
