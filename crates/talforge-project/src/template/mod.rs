@@ -113,7 +113,7 @@ impl Engine {
 
     fn explain(&self, error: &Error, template: &Arc<Source>, node: &Node) -> Diagnostic {
         // The innermost error is the one inside an included file.
-        let causes = std::iter::successors(Some(error), |error| std::error::Error::source(error)?.downcast_ref());
+        let causes = std::iter::successors(Some(error), |&error| std::error::Error::source(error)?.downcast_ref());
         let error = causes.last().unwrap_or(error);
         let text = error.name().and_then(|name| self.texts.get(name));
         let location = match (&text, error.range()) {

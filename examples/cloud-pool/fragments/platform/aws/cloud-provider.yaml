@@ -1,0 +1,7 @@
+cluster:
+  externalCloudProvider:
+    enabled: true
+---
+apiVersion: v1alpha1
+kind: KubeNodeConfig
+registerWithFQDN: true

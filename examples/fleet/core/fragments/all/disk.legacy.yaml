@@ -1,0 +1,5 @@
+# talforge: unless unattended-install
+machine:
+  install:
+    diskSelector:
+      type: nvme

@@ -1,0 +1,4 @@
+cluster:
+  etcd:
+    extraArgs:
+      quota-backend-bytes: "8589934592"

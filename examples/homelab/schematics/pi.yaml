@@ -1,0 +1,4 @@
+overlay:
+  image: siderolabs/sbc-raspberrypi
+  name: rpi_generic
+customization: {}
