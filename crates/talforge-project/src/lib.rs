@@ -4,6 +4,8 @@
 
 mod excerpt;
 mod file;
+#[cfg(test)]
+mod fixture;
 mod fragment;
 mod identity;
 mod limits;

@@ -6,6 +6,8 @@ mod nodes;
 mod schema;
 mod scope;
 mod stand_ins;
+#[cfg(test)]
+mod tests;
 mod variables;
 
 use std::collections::HashMap;

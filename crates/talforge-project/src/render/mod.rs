@@ -2,6 +2,8 @@
 
 mod built_in;
 mod sharing;
+#[cfg(test)]
+mod tests;
 
 use talforge_config::{Config, Diagnostic, Diagnostics, Severity, validate};
 

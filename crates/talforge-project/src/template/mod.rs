@@ -8,6 +8,8 @@ mod filters;
 mod memo;
 mod places;
 mod printed;
+#[cfg(test)]
+mod tests;
 mod trace;
 mod vars;
 
@@ -136,7 +138,7 @@ impl Engine {
                 Diagnostic::error("template-value", plain())
             }
             ErrorKind::UndefinedError => {
-                let found = Diagnostic::error("template-undefined", plain());
+                let found = Diagnostic::error("template-undefined", error.detail().unwrap_or_default());
                 context::suggest_name(found, error.detail().unwrap_or_default(), node)
             }
             ErrorKind::UnknownFilter if error.detail().is_some_and(|detail| detail.contains("safe")) => {

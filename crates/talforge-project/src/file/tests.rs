@@ -1,0 +1,110 @@
+use crate::fixture::{VERSIONS, load};
+use crate::{BuiltIn, Firmware, Libvirt, Project};
+
+fn project(settings: &str) -> Project {
+    load(&format!("{VERSIONS}{settings}"), &[]).unwrap_or_else(|errors| panic!("{errors}"))
+}
+
+#[test]
+fn the_narrowest_setting_wins_and_of_groups_the_last() {
+    let project = project(
+        "disk: /dev/top\nignore: [a]\ngroups: {x: {disk: /dev/x, ignore: [b]}, y: {disk: /dev/y}}\nnodes:\n\
+         - {name: a, role: worker}\n- {name: b, role: worker, groups: [x, y]}\n\
+         - {name: c, role: worker, groups: [y, x]}\n- {name: d, role: worker, groups: x, disk: false}\n",
+    );
+    let disks: Vec<_> = project.nodes.iter().map(|node| node.settings.disk.value()).collect();
+    assert_eq!(disks, [Some("/dev/top"), Some("/dev/y"), Some("/dev/x"), None]);
+    assert_eq!(project.nodes[3].settings.disk, BuiltIn::Off);
+    assert_eq!(project.nodes[1].settings.ignore, ["b"]);
+    assert_eq!(project.nodes[1].location_of("disk").to_string(), "talforge.yaml:8");
+}
+
+#[test]
+fn values_are_read_as_people_write_them() {
+    let project = project(
+        "nodes:\n- &first\n  name: 101\n  role: Control-Plane\n  talos: 1.10.9\n  contract: 1.10\n  \
+         mac: 52-54-00-AB-00-11\n  address: ' 10.0.0.1 '\n  secureboot: yes\n  hostname: 'no'\n\
+         - {<<: *first, name: '007', mac: 525400000012, via: 101}\n",
+    );
+    let [first, second] = &project.nodes[..] else { panic!() };
+    assert_eq!((first.name.as_str(), first.role.as_str(), first.hostname()), ("101", "controlplane", Some("no")));
+    assert_eq!(second.settings.contract.to_string(), "v1.10");
+    assert_eq!([&first.mac, &second.mac].map(|mac| mac.as_deref().unwrap()), ["52:54:00:ab:00:11", "52:54:00:00:00:12"]);
+    assert_eq!(second.settings.via[0].to_string(), "10.0.0.1");
+    assert!(second.settings.secureboot);
+}
+
+#[test]
+fn libvirt_merges_by_key() {
+    let project = project(
+        "libvirt: {cpus: 2, memory: 2GiB}\nnodes:\n- {name: a, role: worker, libvirt: {cpus: 4, firmware: uefi}}\n\
+         - {name: b, role: worker, libvirt: false}\n",
+    );
+    let expected = Libvirt { cpus: Some(4), memory: Some(2 << 30), firmware: Some(Firmware::Uefi), ..Libvirt::default() };
+    assert_eq!(project.nodes[0].settings.libvirt, Some(expected));
+    assert_eq!(project.nodes[1].settings.libvirt, None);
+}
+
+#[test]
+fn an_image_gets_the_release_as_its_tag() {
+    for (image, installer) in [
+        ("reg:5000/installer", "reg:5000/installer:v1.12.6"),
+        ("reg/installer:v1.12.6", "reg/installer:v1.12.6"),
+        ("reg/installer@sha256:00", "reg/installer:v1.12.6@sha256:00"),
+    ] {
+        let project = project(&format!("nodes: [{{name: a, role: worker, image: '{image}'}}]"));
+        assert_eq!(project.nodes[0].settings.installer().as_deref(), Some(installer));
+    }
+}
+
+#[test]
+fn a_schematic_may_be_a_template() {
+    let template = "customization:\n  extraKernelArgs: [console={{ vars.console }}]\n";
+    let settings = "schematic: s.yaml.j2\nvars: {console: tty0}\nnodes:\n- {name: a, role: worker}\n\
+        - {name: b, role: worker, vars: {console: ttyS0}}\n";
+    let project = load(&format!("{VERSIONS}{settings}"), &[("s.yaml.j2", template)]).unwrap();
+    let arguments: Vec<_> = project.nodes.iter().map(|node| node.settings.schematic.kernel_args().join(" ")).collect();
+    assert_eq!(arguments, ["console=tty0", "console=ttyS0"]);
+}
+
+#[test]
+fn every_mistake_is_reported_at_once() {
+    let settings = "\
+talos: v1.12
+contract: v1.99
+disc: /dev/sda
+mac: 52:54:00:00:00:11
+secretVars: gone.yaml
+vars: {a: 1, a: 2}
+groups:
+  pi: {arch: arm, libvirt: {memory: 4096}, talos: v1.11.6, contract: v1.12, kubernetes: v1.34.1}
+nodes:
+  - {name: ../x, role: worker, kubernetes: v1.34.1}
+  - {name: a, role: boss, address: 10.0.0.1/24, groups: [pi, pie]}
+  - {name: A, pool: true, uuid: 12, role: worker, role: worker, hostname: true}
+  - cp-1
+";
+    insta::assert_snapshot!(load(settings, &[]).unwrap_err(), @"");
+}
+
+#[test]
+fn folders_that_reach_no_node_are_errors_in_the_last_root() {
+    let folders = ["lib/node/other", "lib/group/other", "lib/workers", "own/node/cp1", "own/group/gpu", "own/platform/awz", "own"];
+    let files = folders.map(|folder| format!("{folder}/x.yaml"));
+    let settings = "fragments: [lib, own, gone]\ndisk: /dev/sda\nnodes: [{name: cp-1, role: controlplane}]";
+    let errors = |settings: &str| {
+        load(&format!("{VERSIONS}{settings}"), &files.each_ref().map(|file| (file.as_str(), ""))).unwrap_err().to_string()
+    };
+    assert!(errors(settings).contains("talforge.yaml:6: cannot read gone"));
+    insta::assert_snapshot!(errors(&settings.replace(", gone", "")), @"");
+}
+
+#[test]
+fn the_schema_has_the_keys_that_the_reader_takes() {
+    let schema = super::schema();
+    let node = &schema["properties"]["nodes"]["items"]["properties"];
+    let keys = node.as_object().unwrap().keys().filter(|key| !["name", "role"].contains(&key.as_str()));
+    let entry: String = keys.map(|key| format!(", {key}: null")).collect();
+    assert_eq!(project(&format!("nodes: [{{name: a, role: worker{entry}}}]")).nodes.len(), 1);
+    assert!(node["platform"]["enum"].as_array().unwrap().contains(&"digital-ocean".into()));
+}
