@@ -5,7 +5,6 @@ use std::sync::Arc;
 
 use talforge_config::{Diagnostics, Location, Redactor, Source, nearest};
 
-const MASK: &str = "<redacted>";
 /// Parts of the names of fields that hold secrets. The line may be wrong, so no pack can say what it holds.
 const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "auth", "credential", "@", "apiurl", "private"];
 /// How far above a line its parents are looked for.
@@ -18,7 +17,7 @@ pub fn excerpt(location: &Location) -> Option<String> {
     let mut lines: Vec<&str> = source.text().lines().take(number + 1).skip(number.saturating_sub(LOOK_BACK)).collect();
     let line = lines.pop().filter(|_| lines.len() == number.min(LOOK_BACK))?;
     let shown = if is_under_secret(line, &lines) { first_value(line) } else { first_secret(line) };
-    Some(shown.map_or_else(|| line.to_owned(), |end| format!("{}{MASK}", &line[..end])))
+    Some(shown.map_or_else(|| line.to_owned(), |end| format!("{}{}", &line[..end], Redactor::MASK)))
 }
 
 fn indentation(line: &str) -> usize {

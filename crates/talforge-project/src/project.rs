@@ -176,7 +176,7 @@ impl Project {
 
     pub(crate) fn teach(&self, redactor: &mut Redactor) {
         if let Some(Ok(bundle)) = self.bundle.get() {
-            redactor.add_secrets(&bundle.secrets);
+            redactor.add_bundle(&bundle.secrets);
         }
         let mut decrypted = SecretTexts::default();
         self.layers.listed().for_each(|fragment| fragment.add_secrets(&mut decrypted));

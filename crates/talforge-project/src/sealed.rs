@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Source, yaml};
+use talforge_config::{Diagnostic, Pack, Source, yaml};
 use talforge_secrets::sops;
 
 pub(crate) struct Opener {
@@ -76,28 +76,31 @@ impl Opened {
 pub(crate) struct SecretTexts(HashSet<String>);
 
 impl SecretTexts {
-    /// A shorter text turns up by chance, so it is masked only where it is known to have gone.
-    const SHORTEST: usize = 6;
+    /// A shorter one is not relied on to be found inside other text.
+    const SHORTEST: usize = 8;
 
     pub fn add(&mut self, text: &str) {
-        if text.len() >= Self::SHORTEST {
-            self.0.insert(text.to_owned());
-        }
+        self.0.insert(text.to_owned());
     }
 
     /// Adds the values under `node` that are located in a secret source.
     pub fn add_values(&mut self, node: &yaml::Node) {
-        if let Some(text) = node.text().filter(|_| node.target().location.source.is_secret()) {
+        if let Some(text) = node.text().filter(|text| is_telling(node, text) && node.target().location.source.is_secret()) {
             self.add(text);
         }
         node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).for_each(|node| self.add_values(node));
     }
 
     pub fn masks(&self, text: &str) -> bool {
-        self.0.contains(text)
+        text.trim().len() >= Self::SHORTEST && self.0.contains(text)
     }
 
     pub fn iter(&self) -> impl Iterator<Item = &str> {
         self.0.iter().map(String::as_str)
     }
+}
+
+/// Whether finding the text elsewhere says anything. `true` and `v1alpha1` are everywhere, and kinds must stay readable.
+fn is_telling(node: &yaml::Node, text: &str) -> bool {
+    node.as_bool().is_none() && text != "v1alpha1" && !(text.ends_with("Config") && Pack::newest().has_kind(text))
 }

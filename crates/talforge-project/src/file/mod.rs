@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Diagnostics, Location, go, yaml};
+use talforge_config::{Diagnostic, Diagnostics, Location, check_endpoint, yaml};
 
 pub(crate) use nodes::Draft;
 pub use schema::schema;
@@ -131,10 +131,8 @@ fn check_format(fields: &Fields) -> Result<(), Diagnostic> {
 }
 
 fn endpoint(text: &str) -> Result<String, &'static str> {
-    match go::url::parse(text) {
-        Some(url) if url.scheme == "https" && url.is_endpoint() => Ok(text.to_owned()),
-        _ => Err("expected the https URL of the Kubernetes API, such as https://10.0.0.10:6443"),
-    }
+    let expected = "expected the https URL of the Kubernetes API, such as https://10.0.0.10:6443";
+    check_endpoint(text).map(|()| text.to_owned()).map_err(|_| expected)
 }
 
 fn groups(fields: &mut Fields, variables: &mut Variables) -> HashMap<String, Scope> {

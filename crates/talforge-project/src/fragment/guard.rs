@@ -89,5 +89,5 @@ fn kind(name: &str) -> Result<Subject, Diagnostic> {
         return Ok(Subject::Kind(name.to_owned()));
     }
     let error = Diagnostic::error("guard", format!("no Talos release that talforge knows has a kind `{name}`"));
-    Err(error.suggest(name, newest.kind_names()))
+    Err(error.suggest(name, newest.kinds().iter().map(|kind| kind.name)))
 }

@@ -6,7 +6,7 @@ mod layers;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use talforge_config::{Diagnostic, Diagnostics, Patch, Source};
+use talforge_config::{Diagnostic, Diagnostics, Patch, Source, yaml};
 use talforge_secrets::sops;
 
 pub(crate) use layers::{Known, Layers};
@@ -120,7 +120,10 @@ impl Fragment {
                 let text = opened.and_then(|opened| opened.text.as_ref()).unwrap_or(source);
                 let run = project.engine.run(text, node, &project.nodes);
                 *reads = run.reads;
-                match run.documents.map_err(Diagnostics::from).and_then(|nodes| Patch::from_nodes(nodes, release)) {
+                // A loop or condition easily leaves a `---` with nothing after it, which older releases refuse.
+                let filled = |nodes: Vec<yaml::Node>| nodes.into_iter().filter(|node| !node.is_null()).collect();
+                let patch = |nodes| Patch::from_nodes(filled(nodes), release);
+                match run.documents.map_err(Diagnostics::from).and_then(patch) {
                     Err(errors) if reads.placeholder && errors.iter().all(may_come_from_placeholder) => {
                         Ok(skipped(source, "it needs the real value of a secret"))
                     }

@@ -4,7 +4,7 @@
 //! place in a file came from one of them. The rest is written again, which puts back what a merge erased.
 
 use talforge_config::yaml::Node as Yaml;
-use talforge_config::{Capability, Config, Diagnostic, Location, Patch, Version, View};
+use talforge_config::{Capability, Config, Diagnostic, Document, Location, Patch, Version, View};
 
 use crate::Node;
 use crate::settings::{BuiltIn, image_tag};
@@ -80,7 +80,6 @@ impl Plan<'_> {
 
         match (&self.node.settings.hostname, in_legacy.or(in_document)) {
             // `auto: off` by itself only makes room for a name.
-            (BuiltIn::Set(name), None) => return self.write_hostname(name, here),
             (BuiltIn::Set(name), _) if in_legacy.or(static_name).is_none() && auto.is_some_and(|a| a.str() == "off") => {
                 return self.write_hostname(name, here);
             }
@@ -102,7 +101,7 @@ impl Plan<'_> {
     }
 
     fn write_hostname(&mut self, name: &str, here: &Location) {
-        let wants_legacy = written(Some(self.config.legacy()), STABLE_HOSTNAME).is_some();
+        let wants_legacy = written(Some(self.config.legacy()), STABLE_HOSTNAME).is_some_and(View::bool);
         let in_contract = self.node.settings.contract.has(Capability::MultidocNetwork);
         if document(self.config, HOSTNAME).is_some() || in_contract && !wants_legacy {
             self.drop_stable_hostname(here);
@@ -182,7 +181,7 @@ impl Plan<'_> {
                 text(&talforge_config::disk_selector(disk), here)
             }
             // Any patch to this document erases a selector that it does not repeat.
-            (None, Some(selector)) if image.is_some() => text(&selector.str(), selector.location()),
+            (None, Some(selector)) if image.is_some() => text(selector.str(), selector.location()),
             // There is no place for an installer without a disk.
             (None, _) => return,
         };
@@ -217,8 +216,8 @@ impl Plan<'_> {
     }
 }
 
-fn document<'a>(config: &'a Config, kind: &'a str) -> Option<View<'a>> {
-    config.of_kind(kind).next().map(|document| document.view())
+fn document<'a>(config: &'a Config, kind: &str) -> Option<View<'a>> {
+    config.find(kind, "").map(Document::view)
 }
 
 /// The value at `path`, if a fragment set it.
@@ -227,7 +226,7 @@ fn written<'a>(view: Option<View<'a>>, path: &str) -> Option<View<'a>> {
 }
 
 fn any_written(view: View) -> bool {
-    let mut inner = view.entries().map(|(_, value)| value).chain(view.items()).peekable();
+    let mut inner = view.children().into_iter().map(|(_, value)| value).chain(view.items()).peekable();
     if inner.peek().is_some() { inner.any(any_written) } else { view.is_set() && view.location().is_written() }
 }
 

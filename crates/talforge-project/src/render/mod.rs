@@ -99,6 +99,7 @@ impl Project {
         let complete = !findings.iter().any(Diagnostic::is_error) && !self.faulty.contains(&node.name);
         let rendered = config.map(|mut config| {
             let installer = built_in::write(node, &mut config, &mut findings);
+            findings.extend(config.unprinted());
             if rules == Rules::Apply {
                 let mut broken = validate(&config, node.settings.platform.facts().mode);
                 broken.extend(built_in::check_tag(node, &config));

@@ -28,7 +28,6 @@ impl Merged {
     fn apply(&mut self, prepared: &Prepared) {
         match (prepared, &mut self.config) {
             (Prepared::Patch(patch), Some(config)) => {
-                self.findings.extend(patch.warnings().iter().cloned());
                 self.findings.extend(config.apply(patch).unwrap_or_else(|error| vec![error]));
             }
             (Prepared::Patch(_), None) => {}
@@ -78,19 +77,19 @@ pub(super) fn merge_all<T: Send>(project: &Project, secrets: &Secrets, nodes: &[
 
 fn base(project: &Project, secrets: &Secrets, node: &Node) -> Merged {
     let settings = &node.settings;
+    let (name, endpoint) = (project.name.as_str(), project.endpoint.as_str());
+    // Any value of the base with the same text takes an origin too, so a plain name, which may be any word, gets none.
+    let name_origin = project.origin("name").filter(|location| location.source.is_secret());
+    let origins = [(name, name_origin), (endpoint, project.origin("endpoint"))];
     let base = Base {
-        role: node.role,
-        name: &project.name,
-        endpoint: &project.endpoint,
-        contract: settings.contract,
-        kubernetes: &settings.kubernetes,
-        secrets,
-        disk: settings.disk.value().unwrap_or_default(),
-        installer: &settings.installer().unwrap_or_default(),
+        install_disk: settings.disk.value().unwrap_or_default(),
+        install_image: &settings.installer().unwrap_or_default(),
+        origins: origins.into_iter().filter_map(|(text, location)| Some((text, location?.clone()))).collect(),
+        ..Base::new(node.role, settings.contract, name, endpoint, &settings.kubernetes, secrets)
     };
     match Config::generate(&base, &settings.talos) {
         Ok(config) => Merged { config: Some(config), findings: Vec::new(), skipped: false },
-        Err(error) => Merged { config: None, findings: vec![error], skipped: false },
+        Err(errors) => Merged { config: None, findings: errors.0, skipped: false },
     }
 }
 
