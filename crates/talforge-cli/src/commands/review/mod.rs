@@ -1,12 +1,24 @@
+//! Seeing what a project comes to: `render`, `explain`, `diff` and `schema`.
+
+mod render;
+
 use clap::Subcommand;
 
-use crate::context::{Context, Outcome};
+use crate::context::{Context, Exit, Outcome};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    Render(render::Arguments),
+    /// Print the JSON schema of talforge.yaml, for editors
+    #[command(after_help = "Example:\n  talforge schema > talforge.schema.json")]
+    Schema,
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Outcome {
-        match self {}
+    pub fn run(self, context: &Context) -> Outcome {
+        match self {
+            Self::Render(arguments) => render::run(&arguments, context),
+            Self::Schema => context.write_json(&talforge_project::schema()).map(|()| Exit::Done),
+        }
     }
 }
