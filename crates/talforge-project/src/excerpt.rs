@@ -54,7 +54,8 @@ fn first_secret(line: &str) -> Option<usize> {
         let name = line[start..at].trim_matches([' ', '\t', '-', '"', '\'']);
         start = at + 1;
         let value = line[start..].trim_start();
-        let has_password = value.strip_prefix("//").is_some_and(|url| url.split('/').next().is_some_and(|host| host.contains('@')));
+        let has_password =
+            value.strip_prefix("//").is_some_and(|url| url.split('/').next().is_some_and(|host| host.contains('@')));
         let is_value = !value.is_empty() && !value.trim_start_matches('"').starts_with("{{");
         if [":", "="].contains(&mark) && is_value && (has_password || is_secret_name(name)) {
             return Some(line.len() - value.len());
@@ -98,7 +99,9 @@ mod tests {
 
     #[test]
     fn ordinary_lines_are_quoted_whole() {
-        for line in ["  mtu: 9000", "- {name: cp-1, role: boss}", "password: {{ vars.pw }}", "auth:", "url: https://a/b@c"] {
+        for line in
+            ["  mtu: 9000", "- {name: cp-1, role: boss}", "password: {{ vars.pw }}", "auth:", "url: https://a/b@c"]
+        {
             assert_eq!(last_line(line).as_deref(), Some(line));
         }
     }

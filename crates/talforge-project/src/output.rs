@@ -51,8 +51,10 @@ impl Project {
             return refuse(folder, "it is among the fragments");
         }
         let inputs = [Path::new(PROJECT_FILE), &self.secrets_path].into_iter();
-        let inputs: Vec<PathBuf> = inputs.chain(self.secret_vars.iter().map(PathBuf::as_path)).filter_map(canonical).collect();
-        let may_be_input = |name: &str| inputs.iter().any(|input| input.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)));
+        let inputs: Vec<PathBuf> =
+            inputs.chain(self.secret_vars.iter().map(PathBuf::as_path)).filter_map(canonical).collect();
+        let may_be_input =
+            |name: &str| inputs.iter().any(|input| input.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)));
         for (name, target) in names.iter().map(|name| (name, folder.join(name))) {
             if target.is_dir() {
                 return refuse(&target, "it is a folder");

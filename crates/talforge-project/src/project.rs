@@ -6,15 +6,14 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use talforge_config::{Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
-use talforge_secrets::bundle;
 
+use crate::Node;
 use crate::file::{PROJECT_FILE, ProjectFile};
 use crate::fragment::{Fragment, Known, Layers};
 use crate::schematics::Schematics;
 use crate::sealed::{Opener, SecretTexts};
 use crate::template::{Cluster, Engine, Stage};
 use crate::tree::{Memory, Tree};
-use crate::Node;
 
 const DEFAULT_SECRETS: &str = "secrets.yaml";
 const DEFAULT_ROOT: &str = "fragments";
@@ -115,7 +114,8 @@ impl Project {
 
     /// Renders what can be rendered of a project that failed to load, so that one run shows every mistake.
     fn with_errors_of_fragments(&self, mut problems: Vec<Diagnostic>) -> Diagnostics {
-        problems.sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
+        problems
+            .sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
         // The fragments can be checked without secrets, and the command may have no need of them.
         if let Err(errors) = self.read_bundle() {
             problems.extend(errors.into_iter().filter(|error| error.code != "no-key"));
@@ -147,7 +147,9 @@ impl Project {
         }
         let source = self.tree.source(&self.secrets_path).map_err(|error| match self.origin("secrets") {
             _ if error.location.is_some() => error,
-            Some(location) => error.at(location).help("restore it; for a new cluster, `talforge secrets generate` makes one"),
+            Some(location) => {
+                error.at(location).help("restore it; for a new cluster, `talforge secrets generate` makes one")
+            }
             None => error.help("name it with `secrets:`; for a new cluster, `talforge secrets generate` makes one"),
         })?;
         match self.opener.text(&source)? {
@@ -195,7 +197,8 @@ impl Project {
 
 impl Bundle {
     pub fn placeholder(why: &'static str) -> Self {
-        Self { secrets: Arc::new(bundle::placeholder()), missing: Some(why) }
+        let secrets = Secrets::default();
+        Self { secrets: Arc::new(secrets), missing: Some(why) }
     }
 }
 

@@ -38,7 +38,9 @@ impl Schematics<'_> {
             Some(SchematicSource::Ready(schematic)) => Ok(Arc::clone(schematic)),
             Some(SchematicSource::File(path)) => match files.entry(path).or_insert_with(|| self.read(path)) {
                 File::Plain(outcome) => outcome.clone(),
-                File::Template(template, memo) => Outcome::clone(&memo.get_or_run(node, || self.run(template, node, nodes)).0),
+                File::Template(template, memo) => {
+                    Outcome::clone(&memo.get_or_run(node, || self.run(template, node, nodes)).0)
+                }
             },
         };
         let outcomes: Vec<Outcome> = nodes.iter().zip(sources).map(|(node, source)| of_node(node, source)).collect();
@@ -46,7 +48,8 @@ impl Schematics<'_> {
             match (outcome, &lock) {
                 (Ok(schematic), None) => node.settings.schematic = schematic,
                 (Ok(schematic), Some(lock)) => {
-                    node.settings.schematic = Arc::new(lock.pinned(&node.settings.factory, Schematic::clone(&schematic)));
+                    node.settings.schematic =
+                        Arc::new(lock.pinned(&node.settings.factory, Schematic::clone(&schematic)));
                 }
                 (Err(errors), _) => problems.extend(errors.into_iter().map(|mut error| {
                     error.location.get_or_insert_with(|| node.location_of("schematic").clone());

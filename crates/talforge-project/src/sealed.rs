@@ -40,7 +40,8 @@ impl Opener {
         };
         let text = decrypted.source();
         let is_template = source.name().ends_with(".j2");
-        let documents = if decrypted.is_whole() && !locked && !is_template { yaml::parse(&text)? } else { decrypted.documents };
+        let documents =
+            if decrypted.is_whole() && !locked && !is_template { yaml::parse(&text)? } else { decrypted.documents };
         Ok(Opened { documents, locked, text: Some(text) })
     }
 
@@ -85,7 +86,9 @@ impl SecretTexts {
 
     /// Adds the values under `node` that are located in a secret source.
     pub fn add_values(&mut self, node: &yaml::Node) {
-        if let Some(text) = node.text().filter(|text| is_telling(node, text) && node.target().location.source.is_secret()) {
+        if let Some(text) =
+            node.text().filter(|text| is_telling(node, text) && node.target().location.source.is_secret())
+        {
             self.add(text);
         }
         node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).for_each(|node| self.add_values(node));

@@ -60,7 +60,12 @@ impl<'a> Fields<'a> {
         self.item(key, self.get(key)?, &parse)
     }
 
-    fn item<T, E: Display>(&mut self, key: &str, value: &yaml::Node, parse: impl Fn(&str) -> Result<T, E>) -> Option<T> {
+    fn item<T, E: Display>(
+        &mut self,
+        key: &str,
+        value: &yaml::Node,
+        parse: impl Fn(&str) -> Result<T, E>,
+    ) -> Option<T> {
         let message = match value.text().map(str::trim) {
             None => format!("`{key}` takes text, not {}", value.describe()),
             Some("") => format!("`{key}` is empty"),

@@ -164,7 +164,8 @@ fn node_entries<'a>(fields: &mut Fields<'a>) -> Result<&'a [yaml::Node], Diagnos
     }
     match list.items().get(limits::NODES) {
         Some(extra) => {
-            Err(Diagnostic::error("limit", format!("a project has at most {} nodes", limits::NODES)).at(&extra.location))
+            Err(Diagnostic::error("limit", format!("a project has at most {} nodes", limits::NODES))
+                .at(&extra.location))
         }
         None => Ok(list.items()),
     }

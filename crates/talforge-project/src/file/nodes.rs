@@ -84,11 +84,24 @@ impl NodeReader<'_, '_> {
         scopes.push(&own);
         let scopes = Scopes(scopes);
         let origins = scopes.origins();
-        let settings = scopes.settings(&origins, &self.empty_schematic, Location::new(&entry.location.source, 1, 1), fields)?;
+        let settings =
+            scopes.settings(&origins, &self.empty_schematic, Location::new(&entry.location.source, 1, 1), fields)?;
         let location = entry.location.clone();
         let (name, role) = name.zip(role)?;
         Some(Draft {
-            node: Node { name, role, address, maintenance_address, groups, pool, mac, uuid, settings, location, origins },
+            node: Node {
+                name,
+                role,
+                address,
+                maintenance_address,
+                groups,
+                pool,
+                mac,
+                uuid,
+                settings,
+                location,
+                origins,
+            },
             schematic: scopes.pick(|scope| &scope.schematic),
             via: scopes.pick(|scope| &scope.via).unwrap_or_default(),
             faulty: scopes.0.iter().any(|scope| scope.faulty),
@@ -124,10 +137,8 @@ impl NodeReader<'_, '_> {
     }
 
     fn resolve_via(&mut self, drafts: &mut [Draft]) {
-        let known: HashMap<String, (Role, Option<Address>)> = drafts
-            .iter()
-            .map(|Draft { node, .. }| (node.name.clone(), (node.role, node.address.clone())))
-            .collect();
+        let known: HashMap<String, (Role, Option<Address>)> =
+            drafts.iter().map(|Draft { node, .. }| (node.name.clone(), (node.role, node.address.clone()))).collect();
         let control_planes = || known.iter().filter(|(_, (role, _))| *role == Role::ControlPlane);
         let resolve = |text: &str| {
             let refuse = |why: &str| Diagnostic::error("bad-value", format!("`via`: `{text}` {why}"));

@@ -29,7 +29,10 @@ fn values_are_read_as_people_write_them() {
     let [first, second] = &project.nodes[..] else { panic!() };
     assert_eq!((first.name.as_str(), first.role.as_str(), first.hostname()), ("101", "controlplane", Some("no")));
     assert_eq!(second.settings.contract.to_string(), "v1.10");
-    assert_eq!([&first.mac, &second.mac].map(|mac| mac.as_deref().unwrap()), ["52:54:00:ab:00:11", "52:54:00:00:00:12"]);
+    assert_eq!(
+        [&first.mac, &second.mac].map(|mac| mac.as_deref().unwrap()),
+        ["52:54:00:ab:00:11", "52:54:00:00:00:12"]
+    );
     assert_eq!(second.settings.via[0].to_string(), "10.0.0.1");
     assert!(second.settings.secureboot);
 }
@@ -40,7 +43,8 @@ fn libvirt_merges_by_key() {
         "libvirt: {cpus: 2, memory: 2GiB}\nnodes:\n- {name: a, role: worker, libvirt: {cpus: 4, firmware: uefi}}\n\
          - {name: b, role: worker, libvirt: false}\n",
     );
-    let expected = Libvirt { cpus: Some(4), memory: Some(2 << 30), firmware: Some(Firmware::Uefi), ..Libvirt::default() };
+    let expected =
+        Libvirt { cpus: Some(4), memory: Some(2 << 30), firmware: Some(Firmware::Uefi), ..Libvirt::default() };
     assert_eq!(project.nodes[0].settings.libvirt, Some(expected));
     assert_eq!(project.nodes[1].settings.libvirt, None);
 }
@@ -89,11 +93,21 @@ nodes:
 
 #[test]
 fn folders_that_reach_no_node_are_errors_in_the_last_root() {
-    let folders = ["lib/node/other", "lib/group/other", "lib/workers", "own/node/cp1", "own/group/gpu", "own/platform/awz", "own"];
+    let folders = [
+        "lib/node/other",
+        "lib/group/other",
+        "lib/workers",
+        "own/node/cp1",
+        "own/group/gpu",
+        "own/platform/awz",
+        "own",
+    ];
     let files = folders.map(|folder| format!("{folder}/x.yaml"));
     let settings = "fragments: [lib, own, gone]\ndisk: /dev/sda\nnodes: [{name: cp-1, role: controlplane}]";
     let errors = |settings: &str| {
-        load(&format!("{VERSIONS}{settings}"), &files.each_ref().map(|file| (file.as_str(), ""))).unwrap_err().to_string()
+        load(&format!("{VERSIONS}{settings}"), &files.each_ref().map(|file| (file.as_str(), "")))
+            .unwrap_err()
+            .to_string()
     };
     assert!(errors(settings).contains("talforge.yaml:6: cannot read gone"));
     insta::assert_snapshot!(errors(&settings.replace(", gone", "")), @"");

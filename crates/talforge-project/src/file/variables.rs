@@ -65,7 +65,13 @@ impl<'a> Variables<'a> {
         self.layer(&map, "a file of `secretVars`", locked, problems)
     }
 
-    fn layer(&mut self, map: &yaml::Node, what: &str, locked: bool, problems: &mut Vec<Diagnostic>) -> Option<Arc<Layer>> {
+    fn layer(
+        &mut self,
+        map: &yaml::Node,
+        what: &str,
+        locked: bool,
+        problems: &mut Vec<Diagnostic>,
+    ) -> Option<Arc<Layer>> {
         if !map.is_map() {
             let message = format!("{what} is a map of names to values, not {}", map.describe());
             problems.push(Diagnostic::error("bad-value", message).at(&map.location));

@@ -180,7 +180,10 @@ impl Walk<'_> {
             return Err(Diagnostic::error("symlink-loop", message).help("remove the link"));
         }
         if depth >= limits::FOLDER_DEPTH {
-            return Err(Diagnostic::error("limit", format!("{name} is more than {} folders deep", limits::FOLDER_DEPTH)));
+            return Err(Diagnostic::error(
+                "limit",
+                format!("{name} is more than {} folders deep", limits::FOLDER_DEPTH),
+            ));
         }
         Ok(())
     }

@@ -96,7 +96,8 @@ impl Fragment {
     pub(crate) fn reaches(&self, project: &Project, node: &Node) -> bool {
         let hold = |guards: &[Guard]| guards.iter().all(|guard| guard.holds(&node.settings));
         let Ok(contents) = self.contents(project) else { return true };
-        hold(&contents.guards) && contents.decrypt(project).and_then(|d| d.as_ref().ok()).is_none_or(|d| hold(&d.guards))
+        hold(&contents.guards)
+            && contents.decrypt(project).and_then(|d| d.as_ref().ok()).is_none_or(|d| hold(&d.guards))
     }
 
     /// The patch for `node`, and whether other nodes may get the very same one.

@@ -54,7 +54,8 @@ pub(super) fn check_tag(node: &Node, config: &Config) -> Option<Diagnostic> {
         Some(tag) => format!("the tag `{tag}`"),
         None => "no tag".into(),
     };
-    let error = Diagnostic::error("installer-tag", format!("the installer has {found}, but the node is to run {talos}"));
+    let error =
+        Diagnostic::error("installer-tag", format!("the installer has {found}, but the node is to run {talos}"));
     let help = "give `image` without a tag, or write `{{ node.talos }}` in a template";
     Some(error.at(&location).also(node.location_of("talos"), "the release").help(help))
 }
@@ -80,7 +81,9 @@ impl Plan<'_> {
 
         match (&self.node.settings.hostname, in_legacy.or(in_document)) {
             // `auto: off` by itself only makes room for a name.
-            (BuiltIn::Set(name), _) if in_legacy.or(static_name).is_none() && auto.is_some_and(|a| a.str() == "off") => {
+            (BuiltIn::Set(name), _)
+                if in_legacy.or(static_name).is_none() && auto.is_some_and(|a| a.str() == "off") =>
+            {
                 return self.write_hostname(name, here);
             }
             (BuiltIn::Set(_), Some(rival)) => self.conflict("hostname", "hostname", rival),
@@ -121,7 +124,8 @@ impl Plan<'_> {
     fn install(&mut self) {
         let (node, legacy, own) = (self.node, Some(self.config.legacy()), document(self.config, INSTALL));
         let legacy_disk = written(legacy, LEGACY_DISK).or(written(legacy, "machine.install.diskSelector"));
-        let (legacy_image, selector, own_image) = (written(legacy, LEGACY_IMAGE), written(own, SELECTOR), written(own, IMAGE));
+        let (legacy_image, selector, own_image) =
+            (written(legacy, LEGACY_IMAGE), written(own, SELECTOR), written(own, IMAGE));
 
         let image = match (legacy_image.or(own_image), &node.settings.image) {
             (None, _) => {
@@ -132,7 +136,9 @@ impl Plan<'_> {
             (Some(rival), setting) => {
                 match setting {
                     BuiltIn::Set(_) => self.conflict("image", "installer", rival),
-                    BuiltIn::Unset if node.origin("schematic").is_some() => self.conflict("schematic", "installer", rival),
+                    BuiltIn::Unset if node.origin("schematic").is_some() => {
+                        self.conflict("schematic", "installer", rival)
+                    }
                     BuiltIn::Unset | BuiltIn::Off => {}
                 }
                 None
@@ -197,10 +203,13 @@ impl Plan<'_> {
     fn conflict(&mut self, key: &str, thing: &str, rival: View) {
         let way_out = if key == "schematic" { "image" } else { key };
         self.findings.push(
-            Diagnostic::error("setting-conflict", format!("this fragment and the `{key}` setting both set the {thing}"))
-                .at(rival.location())
-                .also(self.node.location_of(key), format!("`{key}` is set here"))
-                .help(format!("remove one of them, or leave it to the fragment with `{way_out}: false`")),
+            Diagnostic::error(
+                "setting-conflict",
+                format!("this fragment and the `{key}` setting both set the {thing}"),
+            )
+            .at(rival.location())
+            .also(self.node.location_of(key), format!("`{key}` is set here"))
+            .help(format!("remove one of them, or leave it to the fragment with `{way_out}: false`")),
         );
     }
 

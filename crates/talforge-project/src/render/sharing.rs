@@ -63,7 +63,8 @@ pub(super) fn merge_all<T: Send>(project: &Project, secrets: &Secrets, nodes: &[
     if let [node] = nodes {
         return vec![walk.alone(base(project, secrets, node), Job::new(project, 0, node)).1];
     }
-    let jobs: Vec<Job> = nodes.par_iter().enumerate().map(|(position, node)| Job::new(project, position, node)).collect();
+    let jobs: Vec<Job> =
+        nodes.par_iter().enumerate().map(|(position, node)| Job::new(project, position, node)).collect();
     let families = group(jobs, |job| {
         let (role, settings) = (job.node.role, &job.node.settings);
         let versions = (&settings.talos, settings.contract, &settings.kubernetes);
@@ -111,7 +112,8 @@ impl<'a, T: Send> Walk<'a, T> {
     fn together(&self, mut merged: Merged, mut jobs: Vec<Job<'a>>) -> Vec<(usize, T)> {
         let mut done = Vec::new();
         loop {
-            let (onward, finished): (Vec<_>, Vec<_>) = jobs.into_par_iter().partition_map(|job| self.step(&merged, job));
+            let (onward, finished): (Vec<_>, Vec<_>) =
+                jobs.into_par_iter().partition_map(|job| self.step(&merged, job));
             done.extend(finished);
             let mut branches = group(onward, |(prepared, _)| Arc::as_ptr(prepared));
             let advance = |merged: &mut Merged, branch: Vec<(Arc<Prepared>, Job<'a>)>| {

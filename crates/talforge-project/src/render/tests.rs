@@ -3,7 +3,8 @@ use talforge_config::{Contract, Diagnostics, Pack};
 use crate::fixture::{VERSIONS, load};
 use crate::{Fleet, Project};
 
-const FACTORY: &str = "factory.talos.dev/metal-installer/376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
+const FACTORY: &str =
+    "factory.talos.dev/metal-installer/376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba";
 
 fn render_all(project: &Project) -> Result<Fleet, Diagnostics> {
     project.render(&project.nodes.iter().collect::<Vec<_>>())
@@ -45,7 +46,10 @@ fn built_in_settings_take_the_contracts_form() {
     assert_eq!(built_ins("1.11", settings, &[]), "hostname=w disk=/dev/a image=F");
     assert_eq!(built_ins("1.12", settings, &[]), "Hostname=w Auto=off disk=/dev/a image=F");
     assert_eq!(built_ins("1.14", settings, &[]), r#"Hostname=w Auto=off Disk=disk.dev_path == "/dev/a" Image=F"#);
-    assert_eq!(built_ins("1.12", "disk: /dev/a, hostname: h, image: r/i", &[]), "Hostname=h Auto=off disk=/dev/a image=r/i");
+    assert_eq!(
+        built_ins("1.12", "disk: /dev/a, hostname: h, image: r/i", &[]),
+        "Hostname=h Auto=off disk=/dev/a image=r/i"
+    );
     assert_eq!(built_ins("1.12", "disk: /dev/a, hostname: false, image: false", &[]), "Auto=stable disk=/dev/a");
     assert_eq!(built_ins("1.12", "disk: /dev/a, pool: true", &[]), "Auto=stable disk=/dev/a image=F");
 }
@@ -77,7 +81,8 @@ fn unset_install_settings_yield_in_either_layout() {
     let image = "{kind: UnattendedInstallConfig, installer: {image: 'f/i:v1.14.1'}}";
     let legacy_image = "machine: {install: {image: 'f/i:v1.14.1'}}";
     for contract in ["1.13", "1.14"] {
-        let with = |settings: &str, fragment| built_ins(contract, settings, &[fragment]).replace("Hostname=w Auto=off ", "");
+        let with =
+            |settings: &str, fragment| built_ins(contract, settings, &[fragment]).replace("Hostname=w Auto=off ", "");
         assert_eq!(with("", selector), "Disk=disk.rotational Image=F");
         assert_eq!(with("", "machine: {install: {disk: /dev/f}}"), "disk=/dev/f image=F");
         assert_eq!(with("", "machine: {install: {diskSelector: {type: ssd}}}"), "image=F");
@@ -117,8 +122,20 @@ fn a_rule_can_be_switched_off() {
 #[test]
 fn fragments_apply_by_layer_then_root_then_path() {
     let order = [
-        "lib/all/z", "own/all/10", "own/all/10/x", "own/all/9", "own/all/B", "own/all/a", "lib/platform/metal/x",
-        "own/worker/x", "lib/group/z/x", "own/group/z/x", "lib/group/a/x", "lib/node/w/x", "own/node/w/x", "lib/final/x",
+        "lib/all/z",
+        "own/all/10",
+        "own/all/10/x",
+        "own/all/9",
+        "own/all/B",
+        "own/all/a",
+        "lib/platform/metal/x",
+        "own/worker/x",
+        "lib/group/z/x",
+        "own/group/z/x",
+        "lib/group/a/x",
+        "lib/node/w/x",
+        "own/node/w/x",
+        "lib/final/x",
     ];
     let others = ["own/controlplane/x", "own/platform/aws/x", "lib/node/v/x", "own/all/.hidden"];
     let file = |path: &&str| (format!("{path}.yaml"), format!("machine: {{certSANs: ['{path}']}}"));
@@ -127,7 +144,8 @@ fn fragments_apply_by_layer_then_root_then_path() {
     files.extend([("own/all/empty.yaml", ""), ("own/all/note.yaml", "# {{ $x }}"), ("own/all/x.yaml.off", "!")]);
     let settings = "fragments: [lib, own]\ndisk: /dev/a\nnodes: [{name: w, role: worker, groups: [z, a]}]";
     let fleet = render_all(&load(&format!("{VERSIONS}{settings}"), &files).unwrap()).unwrap();
-    let applied: Vec<_> = fleet.items[0].config.legacy().get("machine.certSANs").items().map(|san| san.str().to_string()).collect();
+    let applied: Vec<_> =
+        fleet.items[0].config.legacy().get("machine.certSANs").items().map(|san| san.str().to_string()).collect();
     assert_eq!(applied, order);
 }
 
@@ -141,7 +159,12 @@ fn guards_ask_the_contract_for_capabilities_and_the_release_for_kinds() {
     assert_eq!(applies("# why\n\n#talforge: unless multidoc-network\n---"), Ok(true));
     assert_eq!(applies("# talforge: when kind LinkConfig"), Ok(true));
     assert_eq!(applies("# talforge: when multidoc\n# talforge: unless kind LinkConfig"), Ok(false));
-    let wrong = ["# talforge: when multidoc-netwrk", "# talforge: when kind LinkConf", "# talforge: if x", "debug: true\n# talforge: when multidoc"];
+    let wrong = [
+        "# talforge: when multidoc-netwrk",
+        "# talforge: when kind LinkConf",
+        "# talforge: if x",
+        "debug: true\n# talforge: when multidoc",
+    ];
     insta::assert_snapshot!(wrong.map(|guards| applies(guards).unwrap_err()).join("\n"), @"");
 }
 
@@ -149,7 +172,8 @@ fn guards_ask_the_contract_for_capabilities_and_the_release_for_kinds() {
 fn sharing_work_changes_no_config() {
     let releases: Vec<_> = Contract::all().map(|minor| format!("talos: {minor}.3, contract: {minor}")).collect();
     let entry = |n: usize| {
-        let (role, release, groups) = (["worker", "controlplane"][n % 2], &releases[n % 5 * 2], ["a", "b", "a, b"][n % 3]);
+        let (role, release, groups) =
+            (["worker", "controlplane"][n % 2], &releases[n % 5 * 2], ["a", "b", "a, b"][n % 3]);
         format!("- {{name: n{n}, role: {role}, {release}, groups: [{groups}], vars: {{rack: r{}}}}}\n", n % 4)
     };
     let settings = format!("kubernetes: v1.30.0\ndisk: /dev/a\nnodes:\n{}", (0..60).map(entry).collect::<String>());
@@ -175,7 +199,9 @@ fn every_release_renders_every_contract_that_it_knows() {
         let nodes = "disk: /dev/a\nnodes: [{name: c, role: controlplane}, {name: w, role: worker}]";
         match load(&format!("{versions}{nodes}"), &[]).and_then(|project| render_all(&project)) {
             Ok(fleet) => assert!(fleet.items[1].config.to_yaml().contains("hostname: w\n"), "{versions}"),
-            Err(errors) => assert!(contract > pack.release().contract() && errors[0].code == "contract-ahead", "{errors}"),
+            Err(errors) => {
+                assert!(contract > pack.release().contract() && errors[0].code == "contract-ahead", "{errors}")
+            }
         }
     }
 }

@@ -48,7 +48,13 @@ impl Context {
 
     pub fn root(&self, node: &Node, fleet: &[Node], veil: Veil, with_nodes: bool) -> Value {
         let view = |node: &Node, traced| {
-            Value::from_object(NodeView { node: node.clone(), veil, stage: self.stage, locked: self.cluster.locked, traced })
+            Value::from_object(NodeView {
+                node: node.clone(),
+                veil,
+                stage: self.stage,
+                locked: self.cluster.locked,
+                traced,
+            })
         };
         let nodes = || fleet.iter().map(|node| view(node, false)).collect::<Vec<_>>().into();
         let nodes = with_nodes.then(|| ("nodes", self.nodes[veil as usize].get_or_init(nodes).clone()));

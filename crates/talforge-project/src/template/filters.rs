@@ -93,7 +93,13 @@ impl Object for Json {
 
 /// Makes the line breaks and indentation part of the template's text, as the writer of a block scalar expects.
 /// Each line is still a value.
-fn indent(state: &State, value: Value, width: Option<usize>, first: Option<bool>, named: Kwargs) -> Result<Value, Error> {
+fn indent(
+    state: &State,
+    value: Value,
+    width: Option<usize>,
+    first: Option<bool>,
+    named: Kwargs,
+) -> Result<Value, Error> {
     let width = width.or(named.get("width")?).unwrap_or(4);
     let first = first.or(named.get("first")?).unwrap_or(false);
     named.get::<Option<bool>>("blank")?;

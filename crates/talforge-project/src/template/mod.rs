@@ -105,7 +105,8 @@ impl Engine {
             let others = trace::take_printed();
             printed::mark_secrets(&mut printed, if masked.is_ok() { &others } else { &[] });
         }
-        let output = if source.is_secret() { Source::secret(source.name(), output) } else { Source::new(source.name(), output) };
+        let output =
+            if source.is_secret() { Source::secret(source.name(), output) } else { Source::new(source.name(), output) };
         let places = Places::new(source, &output, &spans, &self.texts);
         let mut documents = yaml::parse(&output).map_err(|error| places.relocate(error))?;
         let mut filler = printed::Filler::new(&printed, &places, &self.secrets);
@@ -130,9 +131,7 @@ impl Engine {
         };
         let found = match error.kind() {
             ErrorKind::OutOfFuel => too_much_work(),
-            ErrorKind::InvalidOperation | ErrorKind::CannotUnpack => {
-                Diagnostic::error("template-value", plain())
-            }
+            ErrorKind::InvalidOperation | ErrorKind::CannotUnpack => Diagnostic::error("template-value", plain()),
             // Such as the second half of a text that was split.
             ErrorKind::UndefinedError if error.detail().is_none_or(|detail| detail.contains(['|', '['])) => {
                 Diagnostic::error("template-value", plain())

@@ -26,7 +26,8 @@ fn project(text: &str) -> Project {
 
 fn run(project: &Project, node: usize, template: &str) -> Result<Vec<yaml::Node>, Diagnostic> {
     // The engine knows a template by its name.
-    let source = Source::new(format!("{:x}.j2", template.bytes().fold(0u64, |sum, b| sum.rotate_left(7) ^ b as u64)), template);
+    let source =
+        Source::new(format!("{:x}.j2", template.bytes().fold(0u64, |sum, b| sum.rotate_left(7) ^ b as u64)), template);
     project.engine.run(&source, &project.nodes[node], &project.nodes).documents
 }
 
@@ -38,7 +39,8 @@ fn value(project: &Project, node: usize, template: &str) -> Value {
 
 #[test]
 fn a_string_stays_text_wherever_it_stands() {
-    let texts = ["a\nb: c", "x\n---\nkind: y", "true", "0x10", "", " a ", "*x", "a # b", "\"", "'", "\\n", "], [", "{{ 1 }}"];
+    let texts =
+        ["a\nb: c", "x\n---\nkind: y", "true", "0x10", "", " a ", "*x", "a # b", "\"", "'", "\\n", "], [", "{{ 1 }}"];
     for text in texts {
         let template = "whole: {{ vars.text }}\nplain: <{{ vars.text }}>\ndouble: \"{{ vars.text }}\"\n\
             single: '{{ vars.text }}'\nflow: [{{ vars.text }}]\nblock: |-\n  {{ vars.text }}\n# {{ vars.text }}\n\
@@ -71,14 +73,17 @@ fn templates_see_the_cluster_and_its_nodes() {
     let template = "[{{ cluster.host }}, {{ node.address }}, {{ node.host }}, {{ node.contract }}, \
         {{ caps.multidoc_network }}, {{ caps['unattended-install'] }}, {{ nodes[1].vars.net.c }}, \
         {% for n in nodes if n != node %}{{ n.name }}, {{ n.address is defined }},{% endfor %}]";
-    let expected = json!(["10.0.0.10", "10.0.0.11:50001", "10.0.0.11", "v1.12", true, false, 4, "w-1", false, "w-2", false]);
+    let expected =
+        json!(["10.0.0.10", "10.0.0.11:50001", "10.0.0.11", "v1.12", true, false, 4, "w-1", false, "w-2", false]);
     assert_eq!(value(&project(""), 0, template), expected);
 }
 
 #[test]
 fn a_file_comes_through_unchanged() {
     let project = project("");
-    for form in ["{{ FILE }}", "|\n    {{ FILE }}", "|\n    {{ FILE | indent(4) }}", "|\n{{ FILE | indent(2, first=true) }}"] {
+    for form in
+        ["{{ FILE }}", "|\n    {{ FILE }}", "|\n    {{ FILE | indent(4) }}", "|\n{{ FILE | indent(2, first=true) }}"]
+    {
         let template = format!("contents: {}\nnext: 1\n", form.replace("FILE", "file('files/manifest.yaml')"));
         assert_eq!(value(&project, 0, &template)["contents"], "a:\r\n  b: '{{ $x }}'\n\nc: 1\n", "{form}");
     }

@@ -41,9 +41,9 @@ impl Revision {
         let root = Path::new(root.trim_end_matches('\n')).canonicalize().map_err(failed)?;
         let tree = git(&root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{tree}}")])
             .map_err(|_| {
-                Diagnostic::error("git", format!("`{name}` is no revision of this repository"))
-                    .help("name a branch, tag or commit; a shallow clone must fetch it first")
-            })?;
+            Diagnostic::error("git", format!("`{name}` is no revision of this repository"))
+                .help("name a branch, tag or commit; a shallow clone must fetch it first")
+        })?;
         let mut revision = Self {
             project,
             root: root.clone(),

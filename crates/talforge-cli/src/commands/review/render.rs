@@ -49,7 +49,8 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
         return Ok(Exit::Done);
     }
 
-    let fleet = project.render_each(&nodes, |_, rendered| (nodes.len() == 1 || context.json()).then(|| print(&rendered)))?;
+    let fleet =
+        project.render_each(&nodes, |_, rendered| (nodes.len() == 1 || context.json()).then(|| print(&rendered)))?;
     context.report(&fleet.warnings);
     match fleet.items.as_slice() {
         configs if context.json() => {
