@@ -43,6 +43,7 @@ capabilities! {
         UkiCmdline = 12, "uki-cmdline", "GRUB takes its kernel arguments from the image";
         ImplicitFeatures = 12, "implicit-features", "RBAC and other old features are no longer written out";
         NoEmptyNetwork = 13, "no-empty-network", "the base has no empty machine.network";
+        MultidocKubeSpan = 13, "multidoc-kubespan", "KubeSpan and environment variables are documents";
         MultidocKubernetes = 14, "multidoc-kubernetes", "Kubernetes and discovery settings are documents";
         UnattendedInstall = 14, "unattended-install", "the install disk and image are a document";
     }

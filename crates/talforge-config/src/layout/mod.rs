@@ -1,3 +1,15 @@
-//! Moves between config layouts.
+//! Moves between config layouts: from sections of the legacy document to documents of their own.
 
+mod cluster;
+mod disk;
 pub mod links;
+mod machine;
+mod mover;
+mod section;
+#[cfg(test)]
+mod tests;
+pub mod tree;
+
+pub use disk::install_disk_match;
+pub use mover::{Audience, Context, Obstacle, Rewritten, rewrite};
+pub use section::{SECTIONS, Section};

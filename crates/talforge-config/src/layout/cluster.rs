@@ -1,0 +1,302 @@
+//! The moves of Kubernetes settings that are more than a renaming.
+
+use sha2::{Digest, Sha256};
+
+use super::machine::item_document;
+use super::mover::{Audience, Mover, Target, pem};
+use super::tree::{self, Entry, beside, is_deletion};
+use crate::yaml::{Kind, Node};
+
+const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+
+/// Sets a value that the legacy form has without saying so.
+fn imply(mover: &mut Mover, target: Target, path: &str, value: Node) {
+    mover.put(target, path, &Node::null(), value);
+}
+
+/// A flag once the patch is merged. None if the patch computes it, as a template can.
+fn flag(mover: &Mover, path: &str) -> Option<bool> {
+    mover.after(path).map_or(Some(false), |value| value.as_bool())
+}
+
+fn was_on(mover: &Mover, path: &str) -> bool {
+    mover.before(path).and_then(Node::as_bool).unwrap_or(false)
+}
+
+pub fn node(mover: &mut Mover) {
+    const ALLOW: &str = "cluster.allowSchedulingOnControlPlanes";
+    const OLD_ALLOW: &str = "cluster.allowSchedulingOnMasters";
+    let (target, on_control_planes) = (mover.target(), mover.target().on_control_planes());
+    let is_implied = mover.is_finished() && !mover.was_written(target);
+    for (from, to) in [("nodeLabels", "labels"), ("nodeAnnotations", "annotations"), ("nodeTaints", "taints")] {
+        let path = format!("machine.{from}");
+        if let Some((key, map)) = mover.peek(&path) {
+            let entries = Node { kind: Kind::Map(mover.take_entries(&path)), ..map };
+            mover.put(target, to, &key, entries);
+        }
+    }
+    let has_role = |map: &str| tree::get(&mover.original, map).is_some_and(|map| map.get(CONTROL_PLANE_ROLE).is_some());
+    let (has_label, has_taint) = (has_role("machine.nodeLabels"), has_role("machine.nodeTaints"));
+    if is_implied && !has_label {
+        mover.put_entry(on_control_planes, "labels", (Node::string(CONTROL_PLANE_ROLE), Node::string("")));
+    }
+    let Some(is_allowed) = flag(mover, if mover.after(ALLOW).is_some() { ALLOW } else { OLD_ALLOW }) else { return };
+    let cause = mover.take(ALLOW).or(mover.take(OLD_ALLOW)).map(|(key, _)| key).or(is_implied.then(Node::null));
+    let taint = if is_allowed { tree::deletion() } else { Node::plain("NoSchedule") };
+    if let Some(key) = cause.filter(|_| !has_taint && !(is_allowed && mover.is_finished())) {
+        mover.put_entry(on_control_planes, "taints", (tree::renamed(&key, CONTROL_PLANE_ROLE), taint));
+    }
+}
+
+pub fn kubelet(mover: &mut Mover) {
+    const DIRECTORY: &str = "machine.kubelet.disableManifestsDirectory";
+    let section = tree::entry(&mover.legacy, "machine.kubelet").filter(|_| mover.is_finished());
+    if let Some((key, _)) = section.filter(|_| mover.peek(DIRECTORY).is_none()).cloned() {
+        mover.obstruct("the kubelet's manifests directory is in use, and the new layout turns it off", &key.location);
+    }
+    if let Some((key, value)) = mover.take("machine.kubelet.credentialProviderConfig") {
+        mover.put(mover.target().kind("KubeCredentialProviderConfig"), "configuration", &key, value);
+    }
+}
+
+pub fn kube_prism(mover: &mut Mover) {
+    const ENABLED: &str = "machine.features.kubePrism.enabled";
+    const PORT: &str = "machine.features.kubePrism.port";
+    let Some(is_on) = flag(mover, ENABLED) else { return };
+    let port = mover.after(PORT).filter(|port| port.as_int() != Some(0)).unwrap_or_else(|| Node::int(7445));
+    match mover.take(PORT).or(mover.take(ENABLED)) {
+        Some((key, _)) if is_on => mover.put(mover.target(), "port", &key, port),
+        Some((key, _)) => mover.delete(mover.target(), &key),
+        None => {}
+    }
+}
+
+pub fn talos_api_access(mover: &mut Mover) {
+    const ROOT: &str = "machine.features.kubernetesTalosAPIAccess";
+    let enabled = format!("{ROOT}.enabled");
+    match flag(mover, &enabled) {
+        Some(true) => drop(mover.remove(&enabled)),
+        Some(false) => {
+            if let Some((key, _)) = mover.take(ROOT).filter(|_| was_on(mover, &enabled)) {
+                mover.delete(mover.target(), &key);
+            }
+        }
+        None => {}
+    }
+}
+
+pub fn discovery(mover: &mut Mover) {
+    const ROOT: &str = "cluster.discovery";
+    const ENABLED: &str = "cluster.discovery.enabled";
+    const NO_SERVICE: &str = "cluster.discovery.registries.service.disabled";
+    const ENDPOINT: &str = "cluster.discovery.registries.service.endpoint";
+    const NO_KUBERNETES: &str = "cluster.discovery.registries.kubernetes.disabled";
+    let Some((key, _)) = mover.peek(ROOT) else { return };
+    let [Some(enabled), Some(no_service), Some(no_kubernetes)] =
+        [ENABLED, NO_SERVICE, NO_KUBERNETES].map(|path| flag(mover, path))
+    else {
+        return;
+    };
+    if enabled && !no_kubernetes && mover.is_finished() {
+        let place = mover.peek(NO_KUBERNETES).map_or(key.location.clone(), |(key, _)| key.location);
+        mover.obstruct("discovery through Kubernetes has no equivalent in the new layout", &place);
+    }
+    let name = Node::plain("default");
+    let target = mover.target().named(&name);
+    let own_endpoint = mover.peek(ENDPOINT).map(|(key, _)| key);
+    if !enabled || no_service {
+        mover.delete(target, &key);
+    } else if own_endpoint.is_some() || !was_on(mover, ENABLED) || was_on(mover, NO_SERVICE) {
+        let endpoint = mover.after(ENDPOINT).unwrap_or_else(|| Node::plain("https://discovery.talos.dev/"));
+        mover.put(target, "endpoint", &own_endpoint.unwrap_or(key), endpoint);
+    }
+    mover.remove(ROOT);
+}
+
+/// The legacy endpoint is also the issuer of service account tokens.
+pub fn issuer(mover: &mut Mover) {
+    if let Some((key, endpoint)) = mover.peek("cluster.controlPlane.endpoint") {
+        let target = mover.target().kind("KubeServiceAccountConfig").on_control_planes();
+        if !mover.context.kept.contains("service-account") {
+            mover.put(target, "issuer.issuerURL", &beside(&key, ""), endpoint);
+        }
+    }
+}
+
+pub fn cni(mover: &mut Mover) {
+    const NAME: &str = "cluster.network.cni.name";
+    let flannel = mover.target().kind("KubeFlannelCNIConfig").on_control_planes();
+    let is_flannel = |name: Option<&Node>| match name.and_then(Node::text) {
+        None | Some("flannel") => Some(true),
+        Some("none" | "custom") => Some(false),
+        Some(_) => None,
+    };
+    let Some(wanted) = is_flannel(mover.after(NAME).as_ref()) else { return };
+    let is_implied = mover.is_finished() && mover.peek("cluster.network").is_some();
+    let is_new = is_implied || is_flannel(mover.before(NAME)) == Some(false);
+    match mover.take(NAME).map(|(key, _)| key).or(is_implied.then(Node::null)) {
+        Some(key) if !wanted => mover.delete(flannel, &key),
+        Some(key) if is_new => {
+            mover.put(flannel, "backendType", &key, Node::plain("vxlan"));
+            mover.put(flannel, "backendPort", &beside(&key, ""), Node::int(4789));
+        }
+        _ => {}
+    }
+    for entry in mover.take_entries("cluster.network.cni.flannel").into_iter().filter(|_| wanted) {
+        mover.put_entry(flannel, "", entry);
+    }
+    let target = mover.target().kind("KubeExternalManifestConfig").on_control_planes();
+    external_manifests(mover, target, "cluster.network.cni.urls");
+}
+
+pub fn extra_manifests(mover: &mut Mover) {
+    external_manifests(mover, mover.target(), "cluster.extraManifests");
+    mover.remove("cluster.extraManifestHeaders");
+}
+
+fn external_manifests(mover: &mut Mover, target: Target, path: &str) {
+    let Some((_, list)) = mover.peek(path).filter(|(_, list)| list.is_seq()) else { return };
+    let headers = tree::entry(&mover.original, "cluster.extraManifestHeaders").cloned();
+    mover.remove(path);
+    for url in list.items() {
+        let name = Node::string(manifest_name(url.text().unwrap_or_default()));
+        mover.put(target.named(&name), "url", url, url.clone());
+        if let Some((key, headers)) = &headers {
+            mover.put(target.named(&name), "headers", key, headers.clone());
+        }
+    }
+}
+
+/// The file's name, with a digest of the URL because so many are called `install.yaml`.
+fn manifest_name(url: &str) -> String {
+    let file = url.split(['?', '#']).next().and_then(|path| path.trim_end_matches('/').rsplit('/').next());
+    let stem = file.and_then(|file| file.split('.').next()).unwrap_or_default().to_lowercase();
+    let words = stem.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+    let digest = hex::encode(&Sha256::digest(url)[..3]);
+    words.take(6).chain([digest.as_str()]).collect::<Vec<_>>().join("-")
+}
+
+pub fn inline_manifests(mover: &mut Mover) {
+    for mut item in mover.take_items("cluster.inlineManifests") {
+        // Talos trims these from the legacy field only.
+        item.visit_mut(&mut |node| {
+            if let Kind::Scalar(scalar) = &mut node.kind {
+                scalar.text = scalar.text.trim_start_matches(['\t', '\n', '\x0b', '\x0c', '\r']).to_owned();
+            }
+        });
+        item_document(mover, mover.target(), &item, "name", &[("contents", "manifest")]);
+    }
+}
+
+pub fn pods(mover: &mut Mover) {
+    for pod in mover.take_items("machine.pods") {
+        let part = |path| tree::get(&pod, path).and_then(Node::text).unwrap_or("default");
+        let name = Node::string(format!("{}-{}", part("metadata.namespace"), part("metadata.name")));
+        if is_deletion(&pod) {
+            mover.delete(mover.target().named(&name), &pod);
+        } else {
+            mover.put(mover.target().named(&name), "pod", &pod, pod.clone());
+        }
+    }
+}
+
+/// Control planes hold the authority, and workers only accept it.
+pub fn authority(mover: &mut Mover) {
+    let text = |path: &str| mover.peek(path).and_then(|(key, value)| Some((key, pem(&value)?)));
+    let (certificate, key) = (text("cluster.ca.crt"), text("cluster.ca.key"));
+    let others = mover.peek("cluster.acceptedCAs");
+    let certificates = others.iter().flat_map(|(_, list)| list.items()).map(|item| pem(item.get("crt")?));
+    let Some(accepted) = certificates.collect::<Option<Vec<_>>>() else { return };
+    let (target, audience) = (mover.target(), mover.context.audience);
+    let accept = |mover: &mut Mover, target: Target, key: &Node, own: Option<Node>| {
+        let list: Vec<_> = own.into_iter().chain(accepted.iter().cloned()).collect();
+        if !list.is_empty() {
+            mover.put(target, "acceptedCAs", key, Node::seq(list));
+        }
+    };
+    match (certificate, others) {
+        (Some((cause, certificate)), _) => {
+            if audience != Audience::ControlPlanes {
+                mover.delete(target, &beside(&cause, ""));
+                accept(mover, target, &cause, Some(certificate.clone()));
+            }
+            let issuing = target.on_control_planes();
+            if audience == Audience::Both {
+                mover.delete(issuing, &beside(&cause, ""));
+            }
+            mover.put(issuing, "issuingCA.cert", &cause, certificate);
+            key.into_iter().for_each(|(cause, key)| mover.put(issuing, "issuingCA.key", &cause, key));
+            accept(mover, issuing, &beside(&cause, ""), None);
+            mover.remove("cluster.ca");
+        }
+        (None, Some((cause, _))) => accept(mover, target, &cause, None),
+        (None, None) => return,
+    }
+    mover.remove("cluster.acceptedCAs");
+}
+
+/// The names `key1` and `key2` are part of what is stored in etcd, so they never change.
+pub fn etcd_encryption(mover: &mut Mover) {
+    const KEYS: [(&str, &str, &str); 2] = [
+        ("cluster.secretboxEncryptionSecret", "secretbox", "key2"),
+        ("cluster.aescbcEncryptionSecret", "aescbc", "key1"),
+    ];
+    let own = |(path, ..): &(&str, &str, &str)| mover.peek(path).filter(|(_, secret)| secret.text() != Some(""));
+    let Some((cause, _)) = KEYS.iter().find_map(own) else { return };
+    let provider = |(path, cipher, name): &(&str, &str, &str)| {
+        let key = Node::map([("name", Node::plain(*name)), ("secret", mover.after(path)?)]);
+        Some(Node::map([(*cipher, Node::map([("keys", Node::seq([key]))]))]))
+    };
+    let providers = Node::seq(KEYS.iter().filter_map(provider));
+    let resource = Node::map([("providers", providers), ("resources", Node::seq([Node::plain("secrets")]))]);
+    mover.delete(mover.target(), &beside(&cause, ""));
+    mover.put(mover.target(), "config.resources", &cause, Node::seq([resource]));
+    KEYS.iter().for_each(|(path, ..)| drop(mover.remove(path)));
+}
+
+pub fn admission(mover: &mut Mover) {
+    for item in mover.take_items("cluster.apiServer.admissionControl") {
+        item_document(mover, mover.target(), &item, "name", &[("configuration", "configuration")]);
+    }
+}
+
+/// The legacy list gets Node first and RBAC second unless it places them itself.
+pub fn authorizers(mover: &mut Mover) {
+    let mut items = mover.take_items("cluster.apiServer.authorizationConfig");
+    let defaults = [("node", "Node"), ("rbac", "RBAC")];
+    let has = |items: &[Node], kind: &str| items.iter().any(|item| item.get("type").and_then(Node::text) == Some(kind));
+    let is_implied = mover.is_finished() && tree::get(&mover.original, "cluster.apiServer").is_some();
+    if is_implied || defaults.iter().any(|(_, kind)| has(&items, kind)) {
+        for (index, (name, kind)) in defaults.into_iter().enumerate() {
+            mover.delete(mover.target().named(&Node::plain(name)), &Node::null());
+            if !has(&items, kind) {
+                let item = Node::map([("name", Node::plain(name)), ("type", Node::plain(kind))]);
+                items.insert(index.min(items.len()), item);
+            }
+        }
+    }
+    for item in &items {
+        item_document(mover, mover.target(), item, "name", &[("type", "type"), ("webhook", "webhook")]);
+    }
+}
+
+/// A legacy API server takes no anonymous requests, and so has no probes.
+pub fn api_server(mover: &mut Mover) {
+    let section: Option<Entry> = tree::entry(&mover.original, "cluster.apiServer").cloned();
+    let Some((key, _)) = section.filter(|_| mover.is_finished()) else { return };
+    let authentication = mover.target().kind("KubeAuthenticationConfig");
+    if mover.was_written(authentication) {
+        mover.obstruct("`KubeAuthenticationConfig` is ignored today, and would take effect", &key.location);
+    }
+    imply(mover, mover.target(), "startupProbes", Node::bool(false));
+    imply(mover, authentication, "configuration.anonymous.enabled", Node::bool(false));
+}
+
+/// Arguments matter only while kube-proxy runs.
+pub fn proxy(mover: &mut Mover) {
+    let is_off = flag(mover, "cluster.proxy.disabled") == Some(true);
+    if let Some((key, arguments)) = mover.peek("cluster.proxy.extraArgs").filter(|_| is_off) {
+        mover.put(mover.target(), "extraArgs", &key, arguments);
+        mover.remove("cluster.proxy.extraArgs");
+    }
+}

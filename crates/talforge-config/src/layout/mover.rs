@@ -1,0 +1,363 @@
+//! Rewrites one patch, or one finished config, into the layout of a contract.
+
+use std::collections::BTreeSet;
+
+use super::section::{Change, SECTIONS, Section};
+use super::tree::{self, Entry};
+use crate::yaml::{Kind, Node};
+use crate::{Contract, Location, go};
+
+/// The roles of the nodes that a patch reaches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Audience {
+    ControlPlanes,
+    Workers,
+    Both,
+}
+
+#[derive(Clone, Copy)]
+pub struct Context<'a> {
+    pub contract: Contract,
+    pub audience: Audience,
+    /// The names of the sections to leave in the legacy document.
+    pub kept: &'a BTreeSet<&'static str>,
+    /// For a patch, the legacy document that it is merged into. None for a finished config, which then also gets
+    /// the settings that its legacy form only implies.
+    pub before: Option<&'a Node>,
+    /// Whether a patch to the install document must repeat the disk that `before` has, since it would erase it.
+    pub repeats_disk: bool,
+}
+
+#[derive(Default)]
+pub struct Rewritten {
+    pub documents: Vec<Node>,
+    /// With [`Audience::Both`], the documents that must not reach the workers.
+    pub control_plane: Vec<Node>,
+    /// The sections that it had something of.
+    pub moved: Vec<&'static Section>,
+    pub obstacles: Vec<Obstacle>,
+    /// With [`Audience::Workers`], the paths that were left out because they only ever affected control planes.
+    pub dropped: Vec<(&'static str, Location)>,
+}
+
+/// A setting that has no equivalent, and so holds its section back.
+pub struct Obstacle {
+    pub section: &'static Section,
+    pub reason: String,
+    pub location: Location,
+}
+
+pub fn rewrite(documents: &[Node], context: &Context) -> Rewritten {
+    let (legacy, others): (Vec<_>, Vec<_>) =
+        documents.iter().filter(|document| !document.is_null()).map(tree::expanded).partition(tree::is_legacy);
+    let mut mover = Mover {
+        context: *context,
+        section: &SECTIONS[0],
+        legacy: Node::null(),
+        original: Node::null(),
+        written: others.clone(),
+        shared: Output { deletions: Vec::new(), documents: others },
+        control_plane: Output::default(),
+        is_touched: false,
+        out: Rewritten::default(),
+    };
+    for document in legacy {
+        (mover.original, mover.legacy) = (document.clone(), document);
+        let wanted = |section: &&Section| context.contract.has(section.since) && !context.kept.contains(section.name);
+        SECTIONS.iter().filter(wanted).for_each(|section| mover.move_section(section));
+        if mover.legacy.entries().iter().any(|(key, _)| key.text() != Some("version")) {
+            mover.out.documents.push(mover.legacy.clone());
+        }
+    }
+    let Mover { mut out, shared, control_plane, .. } = mover;
+    out.documents.extend(shared.finish());
+    if context.audience == Audience::Both {
+        out.control_plane.extend(control_plane.finish());
+    }
+    out
+}
+
+#[derive(Default)]
+struct Output {
+    deletions: Vec<Node>,
+    documents: Vec<Node>,
+}
+
+impl Output {
+    fn finish(self) -> impl Iterator<Item = Node> {
+        self.deletions.into_iter().chain(self.documents)
+    }
+}
+
+/// A document to write to.
+#[derive(Clone, Copy)]
+pub(super) struct Target<'a> {
+    pub kind: &'static str,
+    pub name: Option<&'a Node>,
+    pub control_plane: bool,
+}
+
+impl<'a> Target<'a> {
+    pub fn kind(self, kind: &'static str) -> Self {
+        Self { kind, ..self }
+    }
+
+    pub fn named(self, name: &'a Node) -> Self {
+        Self { name: Some(name), ..self }
+    }
+
+    pub fn on_control_planes(self) -> Self {
+        Self { control_plane: true, ..self }
+    }
+
+    fn is(&self, document: &Node) -> bool {
+        tree::kind(document) == Some(self.kind)
+            && document.get("name").and_then(Node::text) == self.name.and_then(Node::text)
+            && !tree::is_deletion(document)
+    }
+}
+
+pub(super) struct Mover<'a> {
+    pub context: Context<'a>,
+    section: &'static Section,
+    /// What is left of the legacy document.
+    pub legacy: Node,
+    pub original: Node,
+    /// The documents that the input had already. What they set wins, as it does on a node.
+    written: Vec<Node>,
+    shared: Output,
+    control_plane: Output,
+    is_touched: bool,
+    out: Rewritten,
+}
+
+impl Mover<'_> {
+    fn move_section(&mut self, section: &'static Section) {
+        (self.section, self.is_touched) = (section, false);
+        if section.control_plane && self.context.audience == Audience::Workers {
+            for root in section.roots {
+                if let Some((key, _)) = self.remove(root) {
+                    self.out.dropped.push((root, key.location));
+                }
+            }
+        } else if let Some(cause) = self.deleted_root() {
+            for kind in section.kinds {
+                let control_plane = section.control_plane || *kind == "KubeFlannelCNIConfig";
+                self.delete(Target { kind, name: None, control_plane }, &cause);
+            }
+        } else {
+            (section.rest)(self);
+            section.fields.iter().for_each(|&(from, to, change)| self.move_field(from, to, change));
+        }
+        section.roots.iter().for_each(|root| self.clear(root));
+        if self.is_touched {
+            self.out.moved.push(section);
+        }
+    }
+
+    fn deleted_root(&self) -> Option<Node> {
+        let root = self.section.roots.first().filter(|_| self.section.owns_kinds)?;
+        self.peek(root).filter(|(_, value)| tree::is_deletion(value)).map(|(key, _)| key)
+    }
+
+    fn move_field(&mut self, from: &str, to: &str, change: Change) {
+        let path = match (from.strip_prefix('.'), self.section.roots.first().copied().unwrap_or_default()) {
+            (Some(absolute), _) => absolute.to_owned(),
+            (None, root) if from.is_empty() => root.to_owned(),
+            (None, root) => format!("{root}.{from}"),
+        };
+        // A template may have the key once in each branch.
+        while let Some((key, value)) = self.peek(&path) {
+            let changed = match change {
+                Change::Obsolete => None,
+                Change::Implied(implied) if value.as_bool() == Some(implied) || tree::is_deletion(&value) => None,
+                Change::Implied(_) => return,
+                _ if tree::is_deletion(&value) => Some(value),
+                Change::Same => Some(value),
+                Change::Inverted if let Some(flag) = value.as_bool() => Some(Node::bool(!flag)),
+                Change::Pem if let Some(text) = pem(&value) => Some(text),
+                Change::Inverted | Change::Pem => return,
+            };
+            if let Some(value) = changed {
+                self.put(self.target(), to, &key, value);
+            }
+            if self.remove(&path).is_none() {
+                return;
+            }
+        }
+    }
+
+    /// Removes what is empty under a root. Anything else there has no equivalent.
+    fn clear(&mut self, root: &str) {
+        let Some((key, value)) = tree::entry(&self.legacy, root).cloned() else { return };
+        match first_setting(root.to_owned(), &key, &value) {
+            Some((path, location)) => self.obstruct(format!("`{path}` has no equivalent in the new layout"), &location),
+            None => drop(self.remove(root)),
+        }
+    }
+
+    pub fn obstruct(&mut self, reason: impl Into<String>, location: &Location) {
+        self.out.obstacles.push(Obstacle { section: self.section, reason: reason.into(), location: location.clone() });
+    }
+
+    /// The section's first document.
+    pub fn target(&self) -> Target<'static> {
+        let kind = self.section.kinds.first().copied().unwrap_or_default();
+        Target { kind, name: None, control_plane: self.section.control_plane }
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.context.before.is_none()
+    }
+
+    pub fn before(&self, path: &str) -> Option<&Node> {
+        tree::get(self.context.before?, path).filter(|value| !tree::is_empty(value))
+    }
+
+    /// The value that a path has once this patch is merged, unless it is a collection.
+    pub fn after(&self, path: &str) -> Option<Node> {
+        match find(&self.original, path) {
+            Some((_, value)) if tree::is_deletion(value) => None,
+            Some((_, value)) if value.text().is_some_and(|text| !text.is_empty()) => Some(value.clone()),
+            _ => self.before(path).cloned(),
+        }
+    }
+
+    pub fn was_written(&self, target: Target) -> bool {
+        self.written.iter().any(|document| target.is(document))
+    }
+
+    /// What the patch does at a path: sets it, or deletes it or a map above it. None if that changes nothing.
+    pub fn peek(&self, path: &str) -> Option<Entry> {
+        let (key, value) = find(&self.legacy, path)?;
+        let has_effect = if tree::is_deletion(value) { self.before(path).is_some() } else { !tree::is_empty(value) };
+        has_effect.then(|| (key.clone(), value.clone()))
+    }
+
+    pub fn take(&mut self, path: &str) -> Option<Entry> {
+        let found = self.peek(path);
+        self.remove(path);
+        found
+    }
+
+    pub fn remove(&mut self, path: &str) -> Option<Entry> {
+        let removed = tree::remove(&mut self.legacy, path);
+        self.is_touched |= removed.is_some();
+        removed
+    }
+
+    /// The items of a list. Deleting the list is deleting each item that it had.
+    pub fn take_items(&mut self, path: &str) -> Vec<Node> {
+        let Some((key, list)) = self.take(path) else { return Vec::new() };
+        if !tree::is_deletion(&list) {
+            return list.items().to_vec();
+        }
+        let place = Location { column: 0, ..key.location };
+        let deleted =
+            |item: &Node| Node::new(Kind::Map([item.entries(), tree::deletion().entries()].concat())).at(&place);
+        self.before(path).map(Node::items).unwrap_or_default().iter().map(deleted).collect()
+    }
+
+    /// The entries of a map. Deleting the map is deleting each key that it had.
+    pub fn take_entries(&mut self, path: &str) -> Vec<Entry> {
+        let Some((key, map)) = self.take(path) else { return Vec::new() };
+        if !tree::is_deletion(&map) {
+            return map.entries().to_vec();
+        }
+        let deleted = |(name, _): &Entry| (tree::beside(&key, name.text().unwrap_or_default()), tree::deletion());
+        self.before(path).map(Node::entries).unwrap_or_default().iter().map(deleted).collect()
+    }
+
+    fn output(&mut self, target: Target) -> &mut Output {
+        self.is_touched = true;
+        let is_apart = target.control_plane && self.context.audience != Audience::ControlPlanes;
+        if is_apart { &mut self.control_plane } else { &mut self.shared }
+    }
+
+    /// The target document, which is added if it is new. It then takes the comments of `heading`.
+    pub fn document(&mut self, target: Target, heading: Option<&Location>) -> &mut Node {
+        let documents = &mut self.output(target).documents;
+        let index = documents.iter().position(|document| target.is(document)).unwrap_or_else(|| {
+            let mut document = tree::header(target.kind, target.name);
+            let first = tree::entries_mut(&mut document).and_then(|entries| entries.first_mut());
+            if let (Some((key, _)), Some(heading)) = (first, heading) {
+                key.location = heading.clone();
+            }
+            documents.push(document);
+            documents.len() - 1
+        });
+        &mut documents[index]
+    }
+
+    /// Adds a whole document.
+    pub fn push(&mut self, document: Node) {
+        self.output(self.target()).documents.push(document);
+    }
+
+    /// Sets a path of a document, with the comments of `key`. A list is added to one that was put there before.
+    pub fn put(&mut self, target: Target, path: &str, key: &Node, value: Node) {
+        let (parents, name) = path.rsplit_once('.').unwrap_or(("", path));
+        self.put_entry(target, parents, (tree::renamed(key, name), value));
+    }
+
+    /// The same, for a key that may have dots in it.
+    pub fn put_entry(&mut self, target: Target, parents: &str, (key, value): Entry) {
+        let root = self.section.roots.first().and_then(|root| tree::entry(&self.original, root));
+        let heading = root.map(|(root, _)| root.location.clone()).filter(|root| *root != key.location);
+        let parents = || parents.split('.').filter(|name| !name.is_empty());
+        let written = self.written.iter().find(|document| target.is(document));
+        let written = written.and_then(|document| parents().try_fold(document, Node::get)?.get(key.text()?));
+        if written.is_some_and(|written| !tree::is_empty(written) && !(written.is_map() && value.is_map())) {
+            return;
+        }
+        let has_own = written.is_some();
+        let Some(entries) = tree::map_at(self.document(target, heading.as_ref()), parents()) else { return };
+        let is_named = target.name.is_some();
+        match entries.iter_mut().find(|(other, _)| other.text() == key.text()).map(|(_, old)| old) {
+            Some(old) if has_own && old.is_map() => {
+                let new =
+                    value.entries().iter().filter(|(name, _)| name.text().is_some_and(|name| old.get(name).is_none()));
+                old.kind = Kind::Map(new.chain(old.entries()).cloned().collect());
+            }
+            Some(old) if has_own => *old = value,
+            Some(old) if is_named && old.is_seq() => old.kind = Kind::Seq([old.items(), value.items()].concat()),
+            _ => entries.push((key, value)),
+        }
+    }
+
+    /// Deletes a document that the base config or an earlier patch may have added.
+    pub fn delete(&mut self, target: Target, cause: &Node) {
+        if self.is_finished() {
+            return;
+        }
+        let mut document = tree::header(target.kind, target.name);
+        if let Some(entries) = tree::entries_mut(&mut document) {
+            entries.push((tree::renamed(cause, "$patch"), Node::plain("delete")));
+        }
+        self.output(target).deletions.push(document);
+    }
+}
+
+/// The entry at a path, or the deletion of a map above it.
+fn find<'a>(document: &'a Node, path: &str) -> Option<&'a Entry> {
+    let mut above = path.match_indices('.').filter_map(|(end, _)| tree::entry(document, &path[..end]));
+    above.find(|(_, value)| tree::is_deletion(value)).or_else(|| tree::entry(document, path))
+}
+
+/// The first key at or under this one that sets something.
+fn first_setting(path: String, key: &Node, value: &Node) -> Option<(String, Location)> {
+    if tree::is_empty(value) || tree::is_deletion(value) || value.text() == Some("") {
+        return None;
+    }
+    if !value.is_map() {
+        return Some((path, key.location.clone()));
+    }
+    let inner = |(key, value): &Entry| first_setting(format!("{path}.{}", key.text()?), key, value);
+    value.entries().iter().find_map(inner)
+}
+
+/// The PEM text that a legacy field holds in base64.
+pub(super) fn pem(value: &Node) -> Option<Node> {
+    let text = String::from_utf8(go::base64::decode(value.text()?)?).ok()?;
+    Some(Node::string(text).at(&value.location))
+}
