@@ -2,7 +2,13 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
+pub mod bundle;
 pub mod files;
+mod kubeconfig;
 pub mod pki;
 #[cfg(feature = "sops")]
 pub mod sops;
+mod talosconfig;
+
+pub use kubeconfig::Kubeconfig;
+pub use talosconfig::Talosconfig;

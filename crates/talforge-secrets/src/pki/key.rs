@@ -6,7 +6,7 @@ use aws_lc_rs::rsa;
 use aws_lc_rs::signature::{ECDSA_P256_SHA256_ASN1_SIGNING, EcdsaKeyPair, Ed25519KeyPair};
 use x509_parser::der_parser::parse_der;
 
-use super::{Error, to_pem};
+use super::{Error, random, to_pem};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyKind {
@@ -19,15 +19,16 @@ pub enum KeyKind {
 /// A new key, as PEM.
 pub fn generate(kind: KeyKind) -> Result<String, Error> {
     let generated = match kind {
-        KeyKind::Ed25519 => ed25519(),
+        KeyKind::Ed25519 => return from_seed(&random()?),
         KeyKind::P256 => p256(),
         KeyKind::Rsa4096 => rsa_4096(),
     };
     generated.map_err(|_| Error::Random)
 }
 
-fn ed25519() -> Result<String, Unspecified> {
-    Ok(to_pem("ED25519 PRIVATE KEY", Ed25519KeyPair::generate()?.to_pkcs8v1()?.as_ref()))
+pub fn from_seed(seed: &[u8; 32]) -> Result<String, Error> {
+    let pkcs8 = Ed25519KeyPair::from_seed_unchecked(seed).ok().and_then(|pair| pair.to_pkcs8v1().ok());
+    Ok(to_pem("ED25519 PRIVATE KEY", pkcs8.ok_or(Error::Key)?.as_ref()))
 }
 
 fn p256() -> Result<String, Unspecified> {

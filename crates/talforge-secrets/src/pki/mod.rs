@@ -11,7 +11,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PublicKeyData, SanType, SerialNumber,
 };
-use talforge_config::Diagnostic;
+use talforge_config::{Diagnostic, KeyPair as PemPair};
 use time::OffsetDateTime;
 use x509_parser::certificate::X509Certificate;
 
@@ -64,6 +64,12 @@ impl Identity {
     /// PKCS#8, SEC1 or PKCS#1, which TLS libraries tell apart by content. They do not know Talos's Ed25519 label.
     pub fn key_der(&self) -> Result<Vec<u8>, Error> {
         key::der(self.key.as_bytes())
+    }
+}
+
+impl From<Identity> for PemPair {
+    fn from(identity: Identity) -> Self {
+        Self { crt: identity.certificate, key: identity.key }
     }
 }
 
@@ -182,6 +188,16 @@ pub fn not_after(pem: impl AsRef<[u8]>) -> Result<jiff::Timestamp, Error> {
     let der = first_certificate(pem.as_ref())?;
     let seconds = parse_certificate(&der)?.validity().not_after.timestamp();
     Ok(jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX))
+}
+
+/// An authority that is the same every time, since its key comes from a public seed and Ed25519 needs no chance.
+pub(crate) fn placeholder() -> Result<Identity, Error> {
+    let key = key::from_seed(&[0; 32])?;
+    let mut params = CertificateParams::default();
+    params.distinguished_name = subject("", &["placeholder"])?;
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    let certificate = params.self_signed(&parse_key(key.as_bytes())?)?;
+    Ok(Identity { certificate: to_pem("CERTIFICATE", certificate.der()), key })
 }
 
 pub(crate) fn random<const N: usize>() -> Result<[u8; N], Error> {

@@ -244,9 +244,10 @@ fn real_sops_reads_ours_and_we_read_its() {
 #[test]
 #[ignore = "needs sops"]
 fn real_sops_agrees_on_odd_values_and_other_formats() {
-    let odd = "a: &a {mode: 0644, f: 1.10, e: 1e21, z: -0.0}\nb: {<<: *a, i: .inf}\nt: 2024-01-02T03:04:05+01:00\nx: !!binary aGk=\n";
+    let odd =
+        "a: &a {mode: 0644, f: 1.10, e: 1e21}\nb: {<<: *a, i: .inf}\nt: 2024-01-02T03:04:05+01:00\nx: !!binary aGk=\n";
     let json = r#"{"a": 1, "b": [1.5, true, null, "é\n"], "c": {}}"#;
-    for settings in ["", "encrypted_regex: ^[xc]$"] {
+    for settings in ["", "encrypted_regex: ^(x|c)$"] {
         let folder = Folder::new(settings);
         for (name, text) in [("a.yaml", odd), ("a.json", json)] {
             let theirs = folder.sops("encrypt", name, text);

@@ -1,0 +1,188 @@
+//! The secrets bundle: making one as talosctl does, writing it, and checking one.
+
+mod recover;
+#[cfg(test)]
+mod tests;
+
+use std::path::Path;
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
+use talforge_config::layout::tree;
+use talforge_config::yaml::{self, Node};
+use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, KeyPair, Location, Role, Secrets, Source};
+
+use crate::files;
+use crate::pki::{self, Authority, Error, KeyKind, random};
+
+pub use recover::{from_config, from_kubernetes_pki, recover};
+
+/// New secrets for a cluster of this contract. From v1.7 that takes an RSA key, and up to a few seconds.
+pub fn generate(contract: Contract) -> Result<Secrets, Diagnostic> {
+    Ok(complete(Secrets::default(), contract)?)
+}
+
+/// New secrets in a millisecond, with a P-256 service account key, which every contract accepts.
+///
+/// # Panics
+/// If the system gives no random numbers.
+pub fn quick() -> Secrets {
+    complete(Secrets::default(), Contract::OLDEST).expect("the system gives random numbers")
+}
+
+/// A well-formed bundle that is always the same and protects nothing, for runs without a decryption key.
+pub fn placeholder() -> Secrets {
+    let pair = pki::placeholder().map(KeyPair::from).unwrap_or_default();
+    let bytes = |name: &str| BASE64_STANDARD.encode(format!("placeholder for the {name:12}"));
+    Secrets {
+        cluster_id: bytes("cluster id"),
+        cluster_secret: bytes("secret"),
+        bootstrap_token: "place0.holder0000000000".to_owned(),
+        aescbc_secret: String::new(),
+        secretbox_secret: bytes("etcd key"),
+        trustd_token: "place1.holder1111111111".to_owned(),
+        etcd: pair.clone(),
+        kubernetes: pair.clone(),
+        aggregator: pair.clone(),
+        service_account: KeyPair { crt: String::new(), key: pair.key.clone() },
+        os: pair,
+    }
+}
+
+/// Generates whatever the bundle lacks.
+fn complete(mut secrets: Secrets, contract: Contract) -> Result<Secrets, Error> {
+    let authorities = [
+        (&mut secrets.etcd, KeyKind::P256, "etcd"),
+        (&mut secrets.kubernetes, KeyKind::P256, "kubernetes"),
+        (&mut secrets.aggregator, KeyKind::P256, ""),
+        (&mut secrets.os, KeyKind::Ed25519, "talos"),
+    ];
+    for (pair, kind, organization) in authorities.into_iter().filter(|(pair, ..)| pair.key.is_empty()) {
+        *pair = Authority::generate(kind, organization)?.identity().clone().into();
+    }
+    if secrets.service_account.key.is_empty() {
+        let kind = if contract.has(Capability::RsaServiceAccount) { KeyKind::Rsa4096 } else { KeyKind::P256 };
+        secrets.service_account.key = pki::generate_key(kind)?;
+    }
+    if secrets.bootstrap_token.is_empty() {
+        secrets.bootstrap_token = token()?;
+    }
+    let id_alphabet = if contract.has(Capability::MultidocKubernetes) { BASE64_STANDARD } else { BASE64_URL_SAFE };
+    Ok(Secrets {
+        cluster_id: id_alphabet.encode(random::<32>()?),
+        cluster_secret: BASE64_STANDARD.encode(random::<32>()?),
+        secretbox_secret: BASE64_STANDARD.encode(random::<32>()?),
+        trustd_token: token()?,
+        ..secrets
+    })
+}
+
+/// A token in kubeadm's form, `abcdef.0123456789abcdef`.
+fn token() -> Result<String, Error> {
+    let mut token = String::new();
+    while token.len() < 22 {
+        // Six bits at a time, dropping what is no digit of base 36, so that all are equally likely.
+        token.extend(random::<32>()?.iter().filter_map(|byte| char::from_digit(u32::from(byte & 63), 36)));
+    }
+    Ok(format!("{}.{}", &token[..6], &token[6..22]))
+}
+
+/// Reads a bundle, decrypts it if it is encrypted, and refuses it where talosctl would.
+pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
+    let source = clear_text(files::read(path)?)?;
+    let secrets = Secrets::parse(&source)?;
+    let errors = check(&secrets).into_iter().filter(Diagnostic::is_error);
+    let errors: Diagnostics = errors.map(|error| error.at(&Location::whole(&source))).collect();
+    if errors.is_empty() { Ok(secrets) } else { Err(errors) }
+}
+
+fn clear_text(source: Arc<Source>) -> Result<Arc<Source>, Diagnostic> {
+    #[cfg(feature = "sops")]
+    if crate::sops::is_encrypted(&source) {
+        return Ok(crate::sops::decrypt(&source, &crate::sops::Keys::from_environment())?.source());
+    }
+    if source.text().contains("ENC[AES256_GCM,") {
+        return Err(Diagnostic::error("secrets", format!("{} is encrypted: decrypt it first", source.name())));
+    }
+    Ok(source.to_secret())
+}
+
+/// The file that `talosctl gen secrets` writes.
+pub fn to_yaml(secrets: &Secrets) -> String {
+    let mut bundle = Node::map::<&str>([]);
+    for part in secrets.parts().into_iter().filter(|part| !part.text.is_empty()) {
+        let (parents, name) = part.path.rsplit_once('.').unwrap_or_default();
+        let text = if part.is_pem { BASE64_STANDARD.encode(part.text) } else { part.text.clone() };
+        let entries = tree::map_at(&mut bundle, parents.split('.'));
+        entries.into_iter().for_each(|entries| entries.push((Node::string(name), Node::string(&text))));
+    }
+    yaml::print(&[bundle], 4)
+}
+
+/// The errors for which talosctl refuses a bundle, and a warning for a key that is not its certificate's.
+pub fn check(secrets: &Secrets) -> Vec<Diagnostic> {
+    let fault = |message: String| Diagnostic::error("secrets", message);
+    let missing = secrets.missing_for(Role::ControlPlane);
+    let mut findings: Vec<_> =
+        missing.iter().map(|path| fault(format!("the secrets bundle has no `{path}`"))).collect();
+    match (secrets.secretbox_secret.is_empty(), secrets.aescbc_secret.is_empty()) {
+        (true, true) => findings.push(fault("the secrets bundle has no `secrets.secretboxencryptionsecret`".into())),
+        (false, false) => findings.push(Diagnostic::error(
+            "secrets-both-keys",
+            "the secrets bundle has both an aescbc and a secretbox key, which talosctl refuses",
+        )),
+        _ => {}
+    }
+    for (name, _, pair) in
+        authorities(secrets).into_iter().filter(|(.., pair)| !pair.crt.is_empty() && !pair.key.is_empty())
+    {
+        match Authority::new(&pair.crt, &pair.key) {
+            Ok(_) => {}
+            Err(error @ Error::Mismatch) => {
+                findings.push(Diagnostic::warning("secrets", &unusable(name, error).message))
+            }
+            Err(error) => findings.push(unusable(name, error)),
+        }
+    }
+    let key = &secrets.service_account.key;
+    let error = pki::parse_key(key.as_bytes()).err().filter(|_| !key.is_empty());
+    findings.extend(error.map(|error| unusable("k8sserviceaccount", error)));
+    findings
+}
+
+/// When one of a bundle's certificate authorities ends.
+#[derive(Clone, Debug)]
+pub struct Expiry {
+    /// Its key under `certs`.
+    pub name: &'static str,
+    pub purpose: &'static str,
+    pub not_after: jiff::Timestamp,
+}
+
+pub fn expiry(secrets: &Secrets) -> Result<Vec<Expiry>, Diagnostic> {
+    let expiry = |(name, purpose, pair): (&'static str, &'static str, &KeyPair)| {
+        Ok(Expiry { name, purpose, not_after: pki::not_after(&pair.crt).map_err(|error| unusable(name, error))? })
+    };
+    authorities(secrets).into_iter().filter(|(.., pair)| !pair.crt.is_empty()).map(expiry).collect()
+}
+
+fn authorities(secrets: &Secrets) -> [(&'static str, &'static str, &KeyPair); 4] {
+    [
+        ("os", "Talos API CA", &secrets.os),
+        ("k8s", "Kubernetes CA", &secrets.kubernetes),
+        ("k8saggregator", "Kubernetes aggregator CA", &secrets.aggregator),
+        ("etcd", "etcd CA", &secrets.etcd),
+    ]
+}
+
+/// One of the bundle's authorities, ready to sign. `name` is its key under `certs`.
+pub(crate) fn authority(pair: &KeyPair, name: &str) -> Result<Authority, Diagnostic> {
+    if pair.key.is_empty() {
+        return Err(Diagnostic::error("secrets", format!("the secrets bundle has no `certs.{name}.key` to sign with")));
+    }
+    Authority::new(&pair.crt, &pair.key).map_err(|error| unusable(name, error))
+}
+
+fn unusable(name: &str, error: Error) -> Diagnostic {
+    Diagnostic::error("secrets", format!("in `certs.{name}` of the secrets bundle, {error}"))
+}

@@ -1,0 +1,48 @@
+//! An administrator's kubeconfig, as a control plane would hand it out.
+
+use std::time::Duration;
+
+use talforge_config::go::base64;
+use talforge_config::yaml::{self, Node};
+use talforge_config::{Diagnostic, Secrets};
+
+use crate::bundle;
+use crate::pki::{Identity, Leaf};
+
+#[derive(Clone, Debug)]
+pub struct Kubeconfig {
+    pub name: String,
+    pub endpoint: String,
+    /// The certificates to trust, as PEM.
+    pub ca: String,
+    pub identity: Identity,
+}
+
+impl Kubeconfig {
+    pub fn issue(name: &str, endpoint: &str, secrets: &Secrets, lifetime: Duration) -> Result<Self, Diagnostic> {
+        let admin = Leaf::client("admin", &["system:masters"]).lifetime(lifetime);
+        let identity = bundle::authority(&secrets.kubernetes, "k8s")?.issue(&admin)?;
+        Ok(Self { name: name.to_owned(), endpoint: endpoint.to_owned(), ca: secrets.kubernetes.crt.clone(), identity })
+    }
+
+    pub fn to_yaml(&self) -> String {
+        let user = format!("admin@{}", self.name);
+        let data = |pem: &str| Node::string(base64::encode(pem));
+        let named = |name: &str, key, body| Node::seq([Node::map([("name", Node::string(name)), (key, body)])]);
+        let cluster = [("server", Node::string(&self.endpoint)), ("certificate-authority-data", data(&self.ca))];
+        let credentials = [
+            ("client-certificate-data", data(&self.identity.certificate)),
+            ("client-key-data", data(&self.identity.key)),
+        ];
+        let context = [("cluster", &*self.name), ("namespace", "default"), ("user", &user)];
+        let file = Node::map([
+            ("apiVersion", Node::string("v1")),
+            ("kind", Node::string("Config")),
+            ("clusters", named(&self.name, "cluster", Node::map(cluster))),
+            ("users", named(&user, "user", Node::map(credentials))),
+            ("contexts", named(&user, "context", Node::map(context.map(|(key, text)| (key, Node::string(text)))))),
+            ("current-context", Node::string(&user)),
+        ]);
+        yaml::print(&[file], 2)
+    }
+}
