@@ -112,6 +112,13 @@ impl Config {
         self.documents.iter().map(Document::to_node).collect()
     }
 
+    /// The fixed hostname, in either layout.
+    pub fn hostname(&self) -> Option<View<'_>> {
+        let documents = self.documents.iter().filter(|document| document.kind() == "HostnameConfig");
+        let names = documents.map(|document| document.view().get("hostname"));
+        names.chain([self.legacy().get("machine.network.hostname")]).find(|name| !name.is_zero())
+    }
+
     /// Warns of settings that are merged and then never printed. Ask the finished config: a later patch may mend them.
     pub fn unprinted(&self) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();

@@ -132,7 +132,7 @@ impl Reader {
             Some(Typed::Null) => Node::null(),
             Some(Typed::Bool(value)) => Node::bool(value),
             Some(Typed::Int(number)) => Node::int(number),
-            Some(Typed::Float(number)) => Node::plain(float(number)),
+            Some(Typed::Float(number)) => Node::plain(crate::go::float::format(number)),
             Some(Typed::Timestamp(time)) => Node::plain(time),
             Some(Typed::Str) => node.clone(),
             None if node.is_seq() => Node::seq(node.items().iter().map(|item| self.free(item))),
@@ -187,16 +187,6 @@ fn choice(words: &[&str], node: &Node) -> Option<Value> {
 fn number(max: i64, node: &Node) -> Option<Value> {
     let number = node.as_int().or(node.is_null().then_some(0)).filter(|number| (0..=max).contains(number))?;
     Some(Value { node: Node::int(number), empty: number == 0 })
-}
-
-/// Go's shortest form.
-fn float(number: f64) -> String {
-    let scientific = format!("{number:e}");
-    match scientific.split_once('e').and_then(|(digits, power)| Some((digits, power.parse::<i32>().ok()?))) {
-        Some((_, -4..6)) => number.to_string(),
-        Some((digits, power)) => format!("{digits}e{power:+03}"),
-        None => scientific.to_lowercase().replace("inf", ".inf").replace("nan", ".nan"),
-    }
 }
 
 fn nothing() -> Value {

@@ -1,0 +1,140 @@
+//! Bundles: one tar file that carries assets to a site with no way to the factory.
+//!
+//! It holds `bundle.json`, then each download once, as `blobs/sha256/<digest>`.
+
+mod container;
+mod registry;
+
+use std::collections::{BTreeMap, HashMap};
+use std::io::{self, BufReader, BufWriter, Read};
+use std::path::{Path, PathBuf};
+
+use serde::{Deserialize, Serialize};
+use talforge_config::{Factory, Pin, SchematicId};
+
+use crate::cache::Cache;
+use crate::lock_file::LockFile;
+use crate::measure::Measure;
+use crate::package::tar_header;
+use crate::partial::Partial;
+use crate::store::blocking;
+use crate::{Asset, Error, Store, Wanted};
+
+const FORMAT: u32 = 1;
+const INDEX: &str = "bundle.json";
+const LARGEST_INDEX: u64 = 16 << 20;
+
+/// What a bundle holds.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Index {
+    format: u32,
+    /// By URL without the scheme, as in the lock file.
+    pub assets: BTreeMap<String, Packed>,
+    schematics: Vec<Registration>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Packed {
+    #[serde(flatten)]
+    pub content: Pin,
+    /// For an installer, the reference that nodes pull.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub installer: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+struct Registration {
+    factory: String,
+    computed: SchematicId,
+    id: SchematicId,
+}
+
+impl Store {
+    pub async fn pack(&self, wanted: Vec<Wanted>, target: &Path) -> Result<Index, Error> {
+        let mut index = Index { format: FORMAT, assets: BTreeMap::new(), schematics: Vec::new() };
+        let mut blobs = BTreeMap::new();
+        for Wanted { image, assets, .. } in self.register_all(wanted).await? {
+            for asset in assets {
+                if index.assets.contains_key(&image.key(*asset)) {
+                    continue;
+                }
+                let blob = self.blob(&image, *asset).await?;
+                let installer = (*asset == Asset::Installer).then(|| image.installer());
+                blobs.insert(member_name(&blob.pin), blob.path);
+                index.assets.insert(image.key(*asset), Packed { content: blob.pin, installer });
+            }
+            let (computed, id) = (image.schematic.computed_id(), image.schematic.id().clone());
+            let registration = Registration { factory: image.factory.to_string(), computed, id };
+            if !index.schematics.contains(&registration) {
+                index.schematics.push(registration);
+            }
+        }
+        let target = target.to_owned();
+        blocking(move || Ok(write(&index, &blobs, &target).map(|()| index)?)).await
+    }
+
+    /// Puts a bundle's assets into the cache, if they are what its index and the lock file say.
+    pub async fn load(&self, bundle: &Path) -> Result<Index, Error> {
+        let (bundle, cache, lock) = (bundle.to_owned(), self.cache()?, self.lock.clone());
+        blocking(move || read(&bundle, &cache, &lock)).await
+    }
+}
+
+fn member_name(content: &Pin) -> String {
+    format!("blobs/sha256/{}", content.digest.hex())
+}
+
+fn write(index: &Index, blobs: &BTreeMap<String, PathBuf>, target: &Path) -> io::Result<()> {
+    let partial = Partial::beside(target)?;
+    let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, &partial.file));
+    let text = serde_json::to_vec_pretty(index)?;
+    archive.append_data(&mut tar_header(text.len() as u64), INDEX, &text[..])?;
+    for (name, path) in blobs {
+        let file = fs_err::File::open(path)?;
+        archive.append_data(&mut tar_header(file.metadata()?.len()), name, BufReader::with_capacity(1 << 20, file))?;
+    }
+    archive.into_inner()?.into_inner()?;
+    partial.finish(target)
+}
+
+fn read(bundle: &Path, cache: &Cache, lock_file: &LockFile) -> Result<Index, Error> {
+    let unusable = |reason: String| Error::Unusable { path: bundle.into(), reason };
+    let mut archive = tar::Archive::new(fs_err::File::open(bundle)?);
+    let mut members = archive.entries()?;
+    let first = members.next().and_then(Result::ok).filter(|member| *member.path_bytes() == *INDEX.as_bytes());
+    let index = read_index(first.ok_or_else(|| unusable("it is not a talforge bundle".into()))?).map_err(unusable)?;
+
+    let (lock, mut awaited) = (lock_file.read()?, HashMap::<_, Vec<_>>::new());
+    for (key, packed) in &index.assets {
+        lock_file.verify(&lock, key, &packed.content)?;
+        awaited.entry(member_name(&packed.content)).or_default().push((key, &packed.content));
+    }
+    for member in members.map_while(Result::ok) {
+        let Some(assets) = awaited.remove(&*String::from_utf8_lossy(&member.path_bytes())) else { continue };
+        let (partial, size) = (cache.claim(assets[0].0, || {})?, assets[0].1.size);
+        let found = Measure::copy(member.take(size), &partial.file)?;
+        if let Some((key, _)) = assets.iter().find(|(_, content)| **content != found) {
+            return Err(unusable(format!("{key} is cut short or does not have its digest; copy the bundle again")));
+        }
+        assets.iter().skip(1).try_for_each(|(key, _)| cache.record_download(key, &found))?;
+        cache.admit(assets[0].0, partial, found)?;
+    }
+    if let Some((key, _)) = awaited.values().flatten().min_by_key(|(key, _)| key) {
+        return Err(unusable(format!("{key} is missing; copy the bundle again")));
+    }
+    for Registration { factory, computed, id } in &index.schematics {
+        let factory = factory.parse::<Factory>().map_err(|error| unusable(error.to_string()))?;
+        cache.record_registration(&factory, computed, id)?;
+    }
+    Ok(index)
+}
+
+fn read_index(member: impl Read) -> Result<Index, String> {
+    let damaged = |error: serde_json::Error| format!("its {INDEX} is damaged: {error}");
+    let index: serde_json::Value =
+        serde_json::from_reader(BufReader::new(member.take(LARGEST_INDEX))).map_err(damaged)?;
+    if index["format"] != FORMAT {
+        return Err(format!("this talforge reads only format {FORMAT} of bundles; update it"));
+    }
+    serde_json::from_value(index).map_err(damaged)
+}

@@ -1,0 +1,183 @@
+//! Pushes a bundle's installers to a container registry.
+
+use std::collections::BTreeMap;
+use std::io::{Seek, SeekFrom};
+use std::path::Path;
+
+use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use reqwest::{Body, Method, RequestBuilder, Response};
+use talforge_config::{Factory, Pin};
+use tokio::io::AsyncReadExt;
+use tokio_util::io::ReaderStream;
+use url::Url;
+
+use super::Index;
+use super::container::{self, Container};
+use crate::http::{self, Failure, Http};
+use crate::measure::Measure;
+use crate::store::blocking;
+use crate::{Credentials, Error, Event, Store};
+
+/// One repository of a registry, with the right to push to it.
+struct Repository<'a> {
+    http: &'a Http,
+    url: String,
+    credentials: Option<Credentials>,
+}
+
+impl Store {
+    /// Pushes the installers of a loaded bundle under the paths that they have at their factory, so that
+    /// `registry` can be its mirror. Gives the new references.
+    pub async fn push(
+        &self,
+        index: &Index,
+        registry: &Factory,
+        credentials: Option<Credentials>,
+    ) -> Result<Vec<String>, Error> {
+        let mut installers = BTreeMap::<_, Vec<_>>::new();
+        for (key, packed) in &index.assets {
+            if let Some(reference) = &packed.installer {
+                installers.entry(reference).or_default().push((key, &packed.content));
+            }
+        }
+        let (credentials, mut pushed) = (Credentials::in_url(registry).or(credentials), Vec::new());
+        for (reference, files) in installers {
+            let (path, tag) = split(reference)?;
+            (self.progress)(Event::Note(format!("pushing {path}:{tag}")));
+            let repository = Repository::open(self.http().await?, registry, path, credentials.clone()).await?;
+            let mut containers = Vec::new();
+            for (key, content) in files {
+                containers.push(self.push_file(&repository, key, content).await?);
+            }
+            repository.put_manifest(tag, container::INDEX, &Container::index(&containers)).await?;
+            pushed.push(format!("{}/{path}:{tag}", registry.registry()));
+        }
+        Ok(pushed)
+    }
+
+    async fn push_file(&self, repository: &Repository<'_>, key: &str, content: &Pin) -> Result<Container, Error> {
+        let (cache, name, content) = (self.cache()?, key.to_owned(), content.clone());
+        let (path, container) = blocking(move || {
+            let blob = cache
+                .blob(&content)
+                .ok_or_else(|| Error::NotCached { name: name.clone(), cache: cache.root().into() })?;
+            let container =
+                Container::read(&blob.path).map_err(|error| Error::Damaged { name, reason: error.to_string() })?;
+            Ok((blob.path, container))
+        })
+        .await?;
+        for (offset, blob) in &container.blobs {
+            let mut retries = repository.http.retries();
+            while let Err(failure) = repository.put_blob(&path, *offset, blob).await {
+                retries.after(failure).await?;
+            }
+        }
+        let digest = Measure::of(&container.manifest).digest.to_string();
+        repository.put_manifest(&digest, container::MANIFEST, &container.manifest).await?;
+        Ok(container)
+    }
+}
+
+/// The path and tag of a reference. They come from a file and go into URLs.
+fn split(reference: &str) -> Result<(&str, &str), Error> {
+    let is_name = |name: &str| {
+        name.starts_with(|first: char| first.is_ascii_alphanumeric())
+            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
+    };
+    let parts = reference.split_once('/').and_then(|(_, rest)| rest.rsplit_once(':'));
+    let valid = parts.filter(|(path, tag)| path.split('/').all(is_name) && is_name(tag));
+    valid.ok_or_else(|| Error::Damaged {
+        name: "the bundle".into(),
+        reason: format!("{reference:?} is no image reference"),
+    })
+}
+
+impl<'a> Repository<'a> {
+    async fn open(
+        http: &'a Http,
+        registry: &Factory,
+        path: &str,
+        credentials: Option<Credentials>,
+    ) -> Result<Self, Error> {
+        let address = parse(&registry.to_string())?;
+        let name = format!("{}/{path}", address.path()).trim_start_matches('/').to_owned();
+        let root = format!("{}/v2/", address.origin().ascii_serialization());
+        let greeting =
+            http.send(&root, http.client.get(&root), http.patience.silence).await.map_err(Failure::into_error)?;
+        let challenge = greeting.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
+        let credentials = match (challenge.and_then(|challenge| challenge.strip_prefix("Bearer ")), credentials) {
+            (_, token @ Some(Credentials::Bearer(_))) => token,
+            (Some(challenge), credentials) => Some(token(http, &address, challenge, &name, credentials).await?),
+            (None, credentials) => credentials,
+        };
+        Ok(Self { http, url: format!("{root}{name}"), credentials })
+    }
+
+    async fn put_blob(&self, path: &Path, offset: u64, blob: &Pin) -> Result<(), Failure> {
+        let url = format!("{}/blobs/{}", self.url, blob.digest);
+        if self.send(self.request(Method::HEAD, &url)).await.is_ok() {
+            return Ok(());
+        }
+        let opened = self
+            .send(self.request(Method::POST, &format!("{}/blobs/uploads/", self.url)).header(CONTENT_LENGTH, 0))
+            .await?;
+        let location = opened.headers().get(LOCATION).and_then(|value| opened.url().join(value.to_str().ok()?).ok());
+        let nowhere = || Failure::Final(Error::Unexpected { url, reason: "it names no place to upload to".into() });
+        let mut upload = location.ok_or_else(nowhere)?;
+        upload.query_pairs_mut().append_pair("digest", &blob.digest.to_string());
+
+        let mut file = fs_err::File::open(path)?.into_file();
+        file.seek(SeekFrom::Start(offset))?;
+        let body =
+            Body::wrap_stream(ReaderStream::with_capacity(tokio::fs::File::from_std(file).take(blob.size), 256 << 10));
+        let request = self.request(Method::PUT, upload.as_str()).header(CONTENT_TYPE, "application/octet-stream");
+        self.send(request.header(CONTENT_LENGTH, blob.size).body(body)).await.map(drop)
+    }
+
+    async fn put_manifest(&self, name: &str, media_type: &str, text: &str) -> Result<(), Error> {
+        let url = format!("{}/manifests/{name}", self.url);
+        let request = || self.request(Method::PUT, &url).header(CONTENT_TYPE, media_type).body(text.to_owned());
+        self.http.call(&url, request).await.map(drop)
+    }
+
+    async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
+        let response = self.http.send(&self.url, request, self.http.patience.build).await?;
+        self.http.accept(&self.url, response).await
+    }
+
+    /// An upload may go to another host, which gets no credentials.
+    fn request(&self, method: Method, url: &str) -> RequestBuilder {
+        let origin = |url| Url::parse(url).ok().map(|url| url.origin());
+        let credentials = self.credentials.as_ref().filter(|_| origin(url) == origin(&self.url));
+        Credentials::sign(credentials, self.http.client.request(method, url))
+    }
+}
+
+/// Trades a password for a token at the service that the registry names.
+async fn token(
+    http: &Http,
+    registry: &Url,
+    challenge: &str,
+    name: &str,
+    credentials: Option<Credentials>,
+) -> Result<Credentials, Error> {
+    let parameter = |key: &str| Some(challenge.split_once(&format!("{key}=\""))?.1.split_once('"')?.0);
+    let unexpected = |reason: &str| Error::Unexpected { url: registry.to_string(), reason: reason.into() };
+    let mut url = parse(parameter("realm").ok_or_else(|| unexpected("it names no token service"))?)?;
+    if url.scheme() != "https" && registry.scheme() == "https" {
+        return Err(unexpected("its token service is not on HTTPS"));
+    }
+    let scope = format!("repository:{name}:pull,push");
+    url.query_pairs_mut()
+        .extend_pairs(parameter("service").map(|service| ("service", service)))
+        .append_pair("scope", &scope);
+    let body =
+        http.call(url.as_str(), || Credentials::sign(credentials.as_ref(), http.client.get(url.clone()))).await?;
+    let reply: serde_json::Value = http::json(url.as_str(), &body)?;
+    let token = reply["token"].as_str().or(reply["access_token"].as_str());
+    Ok(Credentials::Bearer(token.ok_or_else(|| unexpected("its token service gave no token"))?.to_owned()))
+}
+
+fn parse(url: &str) -> Result<Url, Error> {
+    Url::parse(url).map_err(|error| Error::Unexpected { url: url.into(), reason: error.to_string() })
+}

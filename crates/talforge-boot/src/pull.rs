@@ -1,0 +1,113 @@
+//! Puts an artifact's files into a folder, each with a manifest.
+
+use std::collections::HashMap;
+use std::io;
+use std::path::{Path, PathBuf};
+
+use serde::Serialize;
+use talforge_config::{Arch, Digest, Pin, Platform, SchematicId};
+
+use crate::partial::Partial;
+use crate::{Asset, Error, Handover, Image, Store, Wanted, package};
+
+/// Says what a file is. It lies beside the file, as `<file>.json`.
+#[derive(Clone, Debug, Serialize)]
+pub struct Manifest {
+    pub schematic: SchematicId,
+    pub version: String,
+    pub platform: Platform,
+    pub arch: Arch,
+    pub secureboot: bool,
+    pub installer: String,
+    /// The file's name, without its folder.
+    pub file: String,
+    pub format: &'static str,
+    #[serde(flatten)]
+    pub content: Pin,
+    pub source: Origin,
+}
+
+/// The download that a file was made from.
+#[derive(Clone, Debug, Serialize)]
+pub struct Origin {
+    pub url: String,
+    pub digest: Digest,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Pulled {
+    #[serde(flatten)]
+    pub manifest: Manifest,
+    pub path: PathBuf,
+    #[serde(rename = "manifest")]
+    pub manifest_path: PathBuf,
+    pub nodes: Vec<String>,
+    #[serde(flatten)]
+    pub handover: Handover,
+}
+
+impl Store {
+    /// Registers every image, so that a mistake in one shows before the first download.
+    pub async fn register_all(&self, mut wanted: Vec<Wanted>) -> Result<Vec<Wanted>, Error> {
+        for wanted in &mut wanted {
+            wanted.image = self.register(&wanted.image).await?;
+        }
+        Ok(wanted)
+    }
+
+    pub async fn pull(&self, wanted: Vec<Wanted>, folder: &Path) -> Result<Vec<Pulled>, Error> {
+        let wanted = self.register_all(wanted).await?;
+        let mut pulled = Vec::new();
+        for (wanted, asset) in distinct_files(&wanted)? {
+            let path = folder.join(wanted.image.file_name(asset));
+            let manifest = self.write_file(&wanted.image, asset, &path).await?;
+            let manifest_path = path.with_added_extension("json");
+            let text = serde_json::to_string_pretty(&manifest).map_err(io::Error::from)? + "\n";
+            talforge_secrets::files::write_atomic(&manifest_path, text)?;
+            let handover = Handover::of(&wanted.image, asset, &path);
+            pulled.push(Pulled { manifest, path, manifest_path, nodes: wanted.nodes.clone(), handover });
+        }
+        Ok(pulled)
+    }
+
+    async fn write_file(&self, image: &Image, asset: Asset, path: &Path) -> Result<Manifest, Error> {
+        let (target, name) = (path.to_owned(), image.download_name(asset));
+        let write = move |source: &Path, _| {
+            let partial = Partial::beside(&target)?;
+            let content = package::write(asset, source, &partial.file).map_err(|fault| fault.of(&name))?;
+            Ok((partial, content))
+        };
+        let (download, (partial, content)) = self.obtain(image, asset, write).await?;
+        partial.finish(path)?;
+        Ok(Manifest {
+            schematic: image.schematic.id().clone(),
+            version: image.talos.to_string(),
+            platform: image.platform,
+            arch: image.arch,
+            secureboot: image.secureboot,
+            installer: image.installer(),
+            file: image.file_name(asset),
+            format: asset.name(),
+            content,
+            source: Origin { url: image.url(asset), digest: download.pin.digest },
+        })
+    }
+}
+
+fn distinct_files(wanted: &[Wanted]) -> Result<Vec<(&Wanted, Asset)>, Error> {
+    let (mut files, mut urls) = (Vec::new(), HashMap::new());
+    for wanted in wanted {
+        for asset in wanted.assets {
+            let (name, url) = (wanted.image.file_name(*asset), wanted.image.url(*asset));
+            match urls.insert(name.clone(), url.clone()) {
+                None => files.push((wanted, *asset)),
+                Some(other) if other == url => {}
+                Some(other) => {
+                    let advice = "pull them into two folders";
+                    return Err(Error::Unsupported(format!("{other} and {url} would both be {name}: {advice}")));
+                }
+            }
+        }
+    }
+    Ok(files)
+}

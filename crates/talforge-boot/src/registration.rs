@@ -1,0 +1,86 @@
+//! Registers schematics, and pins the factory's id where it is not the one that talforge computed.
+
+use talforge_config::SchematicId;
+use talforge_project::{BuiltIn, Node};
+
+use crate::{Error, Event, Image, Store};
+
+impl Store {
+    /// Makes sure that the factory can build an image, and gives it under the factory's id.
+    pub async fn register(&self, image: &Image) -> Result<Image, Error> {
+        let Some(text) = image.schematic.text() else { return Ok(image.clone()) };
+        let key = (image.factory.clone(), image.schematic.computed_id(), image.talos.clone());
+        let mut registered = self.registered.lock().await;
+        let id = match registered.get(&key) {
+            Some(id) => id.clone(),
+            None => {
+                let id = self.factory_id(image, text).await?;
+                self.pin_id(image, &id)?;
+                registered.entry(key).or_insert(id).clone()
+            }
+        };
+        Ok(Image { schematic: image.schematic.clone().with_id(id), ..image.clone() })
+    }
+
+    /// Registers the custom schematics that nodes install from: their installers are a 404 until then.
+    ///
+    /// Returns whether the lock file now pins another id, so that configs must be rendered again.
+    pub async fn register_installers(&self, nodes: impl IntoIterator<Item = &Node>) -> Result<bool, Error> {
+        let uses_factory = |node: &&Node| node.settings.image == BuiltIn::Unset && !node.settings.schematic.is_empty();
+        let images: Vec<_> = nodes.into_iter().filter(uses_factory).map(Image::of).collect();
+        let mut renamed = false;
+        for image in images {
+            renamed |= self.register(&image).await?.schematic != image.schematic;
+        }
+        Ok(renamed)
+    }
+
+    async fn factory_id(&self, image: &Image, text: &str) -> Result<SchematicId, Error> {
+        let (factory, computed) = (&image.factory, image.schematic.computed_id());
+        let pinned = self.lock.read()?.schematic(factory, &computed).cloned();
+        let known = pinned.or_else(|| self.cache().ok()?.registration(factory, &computed));
+        if self.options.offline {
+            return Ok(known.unwrap_or(computed));
+        }
+        let client = self.client(factory).await?;
+        let asked = async {
+            client.check_names(&image.schematic, &image.talos).await?;
+            client.register(text).await
+        };
+        match (asked.await, known) {
+            (Ok(id), _) => {
+                // Only a later run without the factory needs this, so a read-only cache is no reason to stop.
+                let _ = self.cache().and_then(|cache| cache.record_registration(factory, &computed, &id));
+                Ok(id)
+            }
+            (Err(error @ (Error::Unreachable { .. } | Error::Refused { status: 502..=504, .. })), Some(id)) => {
+                (self.progress)(Event::Warning(format!(
+                    "{error}; going on, since the schematic was registered before"
+                )));
+                Ok(id)
+            }
+            (Err(error), _) => Err(error),
+        }
+    }
+
+    fn pin_id(&self, image: &Image, id: &SchematicId) -> Result<(), Error> {
+        let (factory, computed) = (&image.factory, image.schematic.computed_id());
+        let mut before = None;
+        let pinned = self.lock.update(|lock| {
+            before = lock.schematic(factory, &computed).cloned();
+            lock.pin_schematic(factory, &computed, id);
+            Ok(())
+        })?;
+        let before = before.unwrap_or(computed);
+        if before != *id {
+            let outcome = match &self.lock.0 {
+                Some(path) if pinned => format!("the factory's is now pinned in {}", path.display()),
+                _ => "the factory's is used".to_owned(),
+            };
+            (self.progress)(Event::Warning(format!(
+                "{factory} gives schematic {before} a different id, {id}: {outcome}"
+            )));
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,207 @@
+//! Gets assets: from the cache where it can, from the factory where it must, and only as pinned.
+
+use std::collections::HashMap;
+use std::env;
+use std::path::{Path, PathBuf};
+
+use talforge_config::{Factory, Pin, SchematicId, Version};
+use tokio::sync::{Mutex, OnceCell};
+
+use crate::cache::{Blob, Cache};
+use crate::http::Http;
+use crate::lock_file::LockFile;
+use crate::partial::Partial;
+use crate::{Asset, Credentials, Error, Event, Image, Patience, Progress, factory, package};
+
+#[derive(Clone, Default)]
+pub struct Options {
+    pub cache: Option<PathBuf>,
+    /// The lock file. Without one, nothing is pinned.
+    pub lock: Option<PathBuf>,
+    /// Use the cache alone.
+    pub offline: bool,
+    /// Download again, and pin what comes.
+    pub update: bool,
+    /// Certificate authorities to trust besides the system's.
+    pub ca_file: Option<PathBuf>,
+    pub credentials: Option<Credentials>,
+    /// Follow `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
+    pub use_proxy: bool,
+    pub patience: Patience,
+}
+
+impl Options {
+    pub fn from_env() -> Self {
+        let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
+        let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
+        Self {
+            cache: path("TALFORGE_CACHE_DIR").or(caches.map(|caches| caches.join("talforge"))),
+            offline: env::var_os("TALFORGE_OFFLINE")
+                .is_some_and(|value| !matches!(value.to_str(), Some("" | "0" | "false"))),
+            ca_file: path("TALFORGE_CA_FILE"),
+            credentials: Credentials::from_env("TALFORGE_FACTORY"),
+            use_proxy: true,
+            ..Self::default()
+        }
+    }
+}
+
+pub struct Store {
+    pub(crate) options: Options,
+    pub(crate) lock: LockFile,
+    pub(crate) progress: Progress,
+    /// The factory's id for each schematic that this run has registered and checked for a release.
+    pub(crate) registered: Mutex<HashMap<(Factory, SchematicId, Version), SchematicId>>,
+    http: OnceCell<Http>,
+}
+
+impl Store {
+    pub fn open(options: Options, progress: Progress) -> Result<Self, Error> {
+        let lock = LockFile(options.lock.clone());
+        lock.read()?;
+        Ok(Self { options, lock, progress, registered: Mutex::default(), http: OnceCell::new() })
+    }
+
+    /// The path in the cache of an asset as the factory serves it.
+    pub async fn fetch(&self, image: &Image, asset: Asset) -> Result<PathBuf, Error> {
+        Ok(self.blob(&self.register(image).await?, asset).await?.path)
+    }
+
+    /// The path in the cache of the unpacked disk image, which is sparse. Copy it before writing to it.
+    pub async fn raw_disk(&self, image: &Image) -> Result<PathBuf, Error> {
+        let image = self.register(image).await?;
+        let blob = self.blob(&image, Asset::Raw).await?;
+        let (target, name) = (self.cache()?.unpacked_path(&blob.pin), image.download_name(Asset::Raw));
+        blocking(move || {
+            let partial = Partial::beside(&target)?;
+            if !target.exists() {
+                package::unpack_disk(&blob.path, &partial.file).map_err(|fault| fault.of(&name))?;
+                partial.finish(&target)?;
+            }
+            Ok(target)
+        })
+        .await
+    }
+
+    pub(crate) async fn blob(&self, image: &Image, asset: Asset) -> Result<Blob, Error> {
+        let name = image.download_name(asset);
+        let check = move |path: &Path, fresh| match fresh {
+            true => package::verify(asset, path).map_err(|fault| fault.of(&name)),
+            false => Ok(()),
+        };
+        Ok(self.obtain(image, asset, check).await?.0)
+    }
+
+    /// Runs `work` on an asset of a registered image, telling it whether the asset is a fresh download.
+    /// That enters the cache only if `work` succeeds, so unpacking can be its check.
+    pub(crate) async fn obtain<T: Send + 'static>(
+        &self,
+        image: &Image,
+        asset: Asset,
+        work: impl FnOnce(&Path, bool) -> Result<T, Error> + Send + 'static,
+    ) -> Result<(Blob, T), Error> {
+        let (key, name, cache) = (image.key(asset), image.download_name(asset), self.cache()?);
+        let result = async {
+            let (blob, done) = match self.find(&key, &name).await? {
+                Found::Cached(blob) => {
+                    (self.progress)(Event::Checking { name: &name });
+                    blocking(move || work(&blob.path, false).map(|done| (blob, done))).await?
+                }
+                Found::Missing(mut partial) => {
+                    let (pin, key) = (self.download(image, asset, &mut partial).await?, key.clone());
+                    (self.progress)(Event::Checking { name: &name });
+                    blocking(move || {
+                        let done = work(partial.path(), true)?;
+                        Ok((cache.admit(&key, partial, pin)?, done))
+                    })
+                    .await?
+                }
+            };
+            self.pin(&key, &blob.pin)?;
+            Ok((blob, done))
+        }
+        .await;
+        (self.progress)(Event::Finished { name: &name });
+        result
+    }
+
+    async fn find(&self, key: &str, name: &str) -> Result<Found, Error> {
+        let (cache, pinned) = (self.cache()?, self.lock.read()?.asset(key).cloned());
+        let (key, name, progress) = (key.to_owned(), name.to_owned(), self.progress.clone());
+        let Options { offline, update, .. } = self.options;
+        blocking(move || {
+            let cached = || {
+                let wanted = pinned.clone().or_else(|| cache.last_download(&key)).filter(|_| !update);
+                cache.blob(&wanted?).map(Found::Cached)
+            };
+            match cached() {
+                Some(found) => Ok(found),
+                None if offline => Err(Error::NotCached { name: key, cache: cache.root().into() }),
+                None => {
+                    let partial = cache.claim(&key, || progress(Event::Waiting { name: &name, on: "another run" }))?;
+                    Ok(cached().unwrap_or(Found::Missing(partial)))
+                }
+            }
+        })
+        .await
+    }
+
+    async fn download(&self, image: &Image, asset: Asset, partial: &mut Partial) -> Result<Pin, Error> {
+        let (client, url, name) = (self.client(&image.factory).await?, image.url(asset), image.download_name(asset));
+        let download = client.download(&url, &name, &mut partial.file).await?;
+        let (lock, key) = (self.lock.read()?, image.key(asset));
+        let pinned = !self.options.update && lock.asset(&key).is_some();
+        if pinned {
+            self.lock.verify(&lock, &key, &download.pin)?;
+            return Ok(download.pin);
+        }
+        let reason = match client.checksum(&url).await? {
+            Some(stated) if stated != download.pin.digest => {
+                format!("the factory states {stated}, and the download is {}", download.pin.digest)
+            }
+            None if !download.delimited && !asset.shows_truncation() => {
+                "the server gave no length, so it may have been cut short".to_owned()
+            }
+            _ => return Ok(download.pin),
+        };
+        Err(Error::Damaged { name, reason })
+    }
+
+    fn pin(&self, key: &str, pin: &Pin) -> Result<(), Error> {
+        self.lock.update(|lock| {
+            match self.lock.verify(lock, key, pin) {
+                Err(_) if self.options.update => {
+                    (self.progress)(Event::Note(format!("{key} is now pinned to {}", pin.digest)))
+                }
+                unchanged => unchanged?,
+            }
+            lock.pin_asset(key, pin.clone());
+            Ok(())
+        })?;
+        Ok(())
+    }
+
+    pub(crate) fn cache(&self) -> Result<Cache, Error> {
+        self.options.cache.clone().map(Cache::new).ok_or(Error::NoCache)
+    }
+
+    pub(crate) async fn http(&self) -> Result<&Http, Error> {
+        self.http.get_or_try_init(|| async { Http::new(&self.options, self.progress.clone()) }).await
+    }
+
+    pub(crate) async fn client<'a>(&'a self, factory: &'a Factory) -> Result<factory::Client<'a>, Error> {
+        Ok(factory::Client::new(self.http().await?, factory, self.options.credentials.as_ref()))
+    }
+}
+
+enum Found {
+    Cached(Blob),
+    /// With the claim to download it.
+    Missing(Partial),
+}
+
+pub(crate) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> Result<T, Error> + Send + 'static,
+) -> Result<T, Error> {
+    tokio::task::spawn_blocking(work).await.map_err(std::io::Error::other)?
+}

@@ -1,0 +1,92 @@
+//! Which artifacts a set of nodes needs, each named once.
+
+use std::collections::HashMap;
+
+use talforge_config::{Artifact, Diagnostic, Diagnostics};
+use talforge_project::{BootMedium, Node};
+
+use crate::{Asset, Error, Image};
+
+/// An artifact of an image, and who needs it.
+#[derive(Clone, Debug)]
+pub struct Wanted {
+    pub image: Image,
+    pub artifact: Artifact,
+    pub assets: &'static [Asset],
+    pub nodes: Vec<String>,
+}
+
+/// A machine to find artifacts for: a node, or an image asked for by hand.
+pub struct Consumer<'a> {
+    pub image: Image,
+    pub node: Option<&'a Node>,
+}
+
+/// Which artifacts of each image are meant.
+#[derive(Clone, Copy)]
+pub enum Choice<'a> {
+    /// What the machine boots from.
+    Usual,
+    /// That, the PXE set where the platform has one, and the installer.
+    Everything,
+    These(&'a [Artifact]),
+}
+
+impl Wanted {
+    pub fn list(consumers: &[Consumer], choice: Choice) -> Result<Vec<Self>, Error> {
+        let (mut list, mut positions, mut problems) = (Vec::<Self>::new(), HashMap::new(), Diagnostics::default());
+        for consumer in consumers {
+            let (image, name) = (&consumer.image, consumer.node.map(|node| node.name.clone()));
+            for artifact in consumer.artifacts(choice) {
+                match image.assets(artifact) {
+                    Ok(assets) => {
+                        let key = (image.factory.clone(), image.schematic.id().clone(), image.name(), artifact);
+                        let position = *positions.entry(key).or_insert_with(|| {
+                            list.push(Self { image: image.clone(), artifact, assets, nodes: Vec::new() });
+                            list.len() - 1
+                        });
+                        list[position].nodes.extend(name.clone());
+                    }
+                    Err(error) => problems.push(consumer.blame(&error)),
+                }
+            }
+        }
+        if problems.is_empty() { Ok(list) } else { Err(problems.grouped().into()) }
+    }
+}
+
+impl Consumer<'_> {
+    fn artifacts(&self, choice: Choice) -> Vec<Artifact> {
+        let mut artifacts = match choice {
+            Choice::These(artifacts) => artifacts.to_vec(),
+            Choice::Usual => vec![self.usual()],
+            Choice::Everything => {
+                let netboots = self.image.platform.facts().artifacts.contains(&Artifact::Pxe)
+                    && self.image.schematic.overlay().is_none();
+                [Some(self.usual()), netboots.then_some(Artifact::Pxe), Some(Artifact::Installer)]
+                    .into_iter()
+                    .flatten()
+                    .collect()
+            }
+        };
+        artifacts.sort();
+        artifacts.dedup();
+        artifacts
+    }
+
+    fn usual(&self) -> Artifact {
+        match self.node.and_then(|node| node.settings.libvirt.as_ref()?.boot) {
+            Some(BootMedium::Iso) => Artifact::Iso,
+            Some(BootMedium::Image) => Artifact::Raw,
+            None => self.image.default_artifact(),
+        }
+    }
+
+    fn blame(&self, error: &Error) -> Diagnostic {
+        let problem = Diagnostic::error("image", error.to_string());
+        match self.node {
+            Some(node) => problem.at(&node.location).node(&node.name),
+            None => problem,
+        }
+    }
+}

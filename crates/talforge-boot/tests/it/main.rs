@@ -1,0 +1,8 @@
+//! Tests of images and seeds. They are one crate because each costs a link.
+
+mod bundle;
+mod damage;
+mod download;
+mod readers;
+mod site;
+mod userdata;
