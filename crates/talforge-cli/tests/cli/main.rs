@@ -1,3 +1,5 @@
 //! Tests of the `talforge` binary, a module for each area. They are one crate because each costs a link.
 
+mod image;
 mod support;
+mod userdata;

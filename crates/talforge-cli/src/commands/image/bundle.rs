@@ -1,0 +1,96 @@
+//! `image bundle`
+
+use std::path::{Path, PathBuf};
+
+use clap::Args;
+use indicatif::HumanBytes;
+use serde_json::json;
+use talforge_boot::bundle::Index;
+use talforge_boot::{Choice, Credentials};
+use talforge_secrets::files;
+
+use super::store::StoreArgs;
+use super::target::{Resolved, Target, address, in_directory};
+use crate::context::{Context, Exit, Outcome};
+
+/// Pack a project's boot assets and installers for an air-gapped site, or load them there
+#[derive(Args)]
+#[command(after_help = "Examples:
+  talforge image bundle --out site.tar
+  talforge image bundle --load site.tar --registry registry.example.com
+
+The registry's credentials come from its URL, from TALFORGE_REGISTRY_TOKEN, or from
+TALFORGE_REGISTRY_USERNAME and TALFORGE_REGISTRY_PASSWORD.")]
+pub struct Bundle {
+    /// The bundle to write [default: talforge-bundle.tar]
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Load this bundle into the cache, for --offline
+    #[arg(long, value_name = "FILE", conflicts_with_all = [
+        "out", "talos", "platform", "arch", "schematic", "secureboot", "factory", "formats", "names", "role", "groups",
+    ])]
+    load: Option<PathBuf>,
+    /// Also push the loaded installers to this container registry
+    #[arg(long, value_name = "URL", requires = "load")]
+    registry: Option<String>,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+impl Bundle {
+    pub fn run(self, context: &Context) -> Outcome {
+        match &self.load {
+            Some(bundle) => self.load(context, bundle)?,
+            None => self.pack(context)?,
+        }
+        Ok(Exit::Done)
+    }
+
+    fn pack(&self, context: &Context) -> anyhow::Result<()> {
+        let target = self.target.resolve(context, Choice::Everything)?;
+        warn_of_other_installers(context, &target);
+        let store = self.store.open_with(target.lock, false)?;
+        let bundle = self.out.clone().unwrap_or_else(|| in_directory(context, "talforge-bundle.tar"));
+        anyhow::ensure!(!bundle.is_dir(), "{} is a folder: give --out the name of a file", bundle.display());
+        let index = context.block_on(async { Ok(store.pack(target.wanted, &bundle).await?) })?;
+        if self.out.is_none() && target.project.is_some() {
+            files::keep_out_of_git(&bundle)?;
+        }
+        context.say(format_args!("wrote {}; at the site, run `talforge image bundle --load` on it", bundle.display()));
+        print(context, &bundle, &index, &[])
+    }
+
+    fn load(&self, context: &Context, bundle: &Path) -> anyhow::Result<()> {
+        let registry = self.registry.as_deref().map(|text| address("--registry", text)).transpose()?;
+        let store = self.store.open_with(self.target.lock(context), false)?;
+        let index = context.block_on(async { Ok(store.load(bundle).await?) })?;
+        context.say("loaded the bundle into the cache: use it with --offline");
+        let Some(registry) = registry else {
+            context.say("nodes pull installers from a registry: push them to the site's with --registry");
+            return print(context, bundle, &index, &[]);
+        };
+        let credentials = Credentials::from_env("TALFORGE_REGISTRY");
+        let pushed = context.block_on(async { Ok(store.push(&index, &registry, credentials).await?) })?;
+        print(context, bundle, &index, &pushed)
+    }
+}
+
+fn warn_of_other_installers(context: &Context, target: &Resolved) {
+    let names = target.wanted.iter().filter(|wanted| wanted.artifact == talforge_config::Artifact::Installer);
+    let nodes = names.flat_map(|wanted| &wanted.nodes).filter_map(|name| target.project.as_ref()?.node(name));
+    for node in nodes.filter(|node| node.settings.image.value().is_some()) {
+        context.say(format_args!("warning: {} has its own `image`, which the bundle does not carry", node.name));
+    }
+}
+
+fn print(context: &Context, bundle: &Path, index: &Index, pushed: &[String]) -> anyhow::Result<()> {
+    if context.json() {
+        return context
+            .write_json(&json!({"bundle": bundle.to_string_lossy(), "assets": index.assets, "pushed": pushed}));
+    }
+    let assets = index.assets.iter().map(|(key, packed)| (HumanBytes(packed.content.size).to_string(), key));
+    let lines = assets.chain(pushed.iter().map(|reference| ("pushed".into(), reference)));
+    context.write(String::from_iter(lines.map(|(note, name)| format!("{note:>11}  {}\n", name.escape_debug()))))
+}

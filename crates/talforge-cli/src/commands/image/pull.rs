@@ -1,0 +1,69 @@
+//! `image pull`
+
+use std::path::PathBuf;
+
+use clap::Args;
+use indicatif::HumanBytes;
+use talforge_boot::{Choice, Pulled};
+use talforge_secrets::files;
+
+use super::store::StoreArgs;
+use super::target::{Target, in_directory};
+use crate::context::{Context, Exit, Outcome};
+
+/// Download images, package them for their platforms, and say how to import them
+#[derive(Args)]
+#[command(after_help = "Examples:
+  talforge image pull
+  talforge image pull -n cp-1 --format pxe --out /srv/tftp
+  talforge image pull --platform aws --arch arm64 --talos v1.14.1 --json
+
+A private factory's credentials come from its URL, from TALFORGE_FACTORY_TOKEN, or from
+TALFORGE_FACTORY_USERNAME and TALFORGE_FACTORY_PASSWORD. HTTPS_PROXY and NO_PROXY are followed.")]
+pub struct Pull {
+    /// The folder for the images and their manifests [default: images]
+    #[arg(short, long, value_name = "DIR")]
+    out: Option<PathBuf>,
+    /// Download again, and pin what the factory serves now
+    #[arg(long, conflicts_with = "offline")]
+    update: bool,
+    #[command(flatten)]
+    target: Target,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+impl Pull {
+    pub fn run(self, context: &Context) -> Outcome {
+        let target = self.target.resolve(context, Choice::Usual)?;
+        let store = self.store.open_with(target.lock, self.update)?;
+        let folder = self.out.clone().unwrap_or_else(|| in_directory(context, "images"));
+        let pulled = context.block_on(async { Ok(store.pull(target.wanted, &folder).await?) })?;
+        if self.out.is_none() && target.project.is_some() {
+            files::keep_out_of_git(&folder)?;
+        }
+        if context.json() {
+            context.write_json(&pulled)?;
+        } else {
+            context.write(pulled.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
+        }
+        Ok(Exit::Done)
+    }
+}
+
+fn describe(Pulled { manifest, path, manifest_path, nodes, handover }: &Pulled) -> String {
+    let mut rows = vec![
+        ("content", format!("{}, {}", HumanBytes(manifest.content.size), manifest.content.digest)),
+        ("manifest", manifest_path.display().to_string()),
+        ("installer", manifest.installer.clone()),
+    ];
+    rows.extend((!nodes.is_empty()).then(|| ("nodes", nodes.join(", "))));
+    rows.extend(handover.cluster_api.map(|field| ("Cluster API", field.to_owned())));
+    let mut text = format!("{}\n", path.display());
+    text.extend(rows.iter().map(|(label, value)| format!("  {label:<12} {value}\n")));
+    if !handover.import.is_empty() {
+        text += "  import with\n";
+        text.extend(handover.import.iter().map(|command| format!("    {command}\n")));
+    }
+    text
+}
