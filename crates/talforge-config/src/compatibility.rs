@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Contract, Version};
+use crate::{Capability, Contract, Factory, Platform, Schematic, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Compatibility {
@@ -48,5 +48,14 @@ impl Compatibility {
     /// Whether a node that runs `host` can install this minor. One minor down is allowed.
     pub fn installs_from(&self, host: &Version) -> bool {
         (self.oldest_host..=Contract::v1(self.talos.minor + 1)).contains(&host.contract())
+    }
+}
+
+/// The installer that a release's talosctl picks when it is given none.
+pub fn default_installer(talos: &Version) -> String {
+    if talos.has(Capability::FactoryInstaller) {
+        Factory::default().installer(Platform::Metal, false, Schematic::default().id(), talos)
+    } else {
+        format!("ghcr.io/siderolabs/installer:{talos}")
     }
 }

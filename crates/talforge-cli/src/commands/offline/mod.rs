@@ -1,12 +1,58 @@
-use clap::Subcommand;
+//! Commands that need no project.
 
-use crate::context::{Context, Outcome};
+mod gen_config;
+mod patch;
+mod talosctl;
+mod versions;
+
+use clap::{CommandFactory, Subcommand};
+
+use crate::cli::Cli;
+use crate::context::{Context, Exit, Outcome};
 
 #[derive(Subcommand)]
-pub enum Command {}
+pub enum Command {
+    /// List the Talos releases and contract capabilities that this build knows
+    #[command(after_help = "Example:\n  talforge versions --json")]
+    Versions,
+    /// Generate configs or secrets with talosctl's arguments, for scripts
+    #[command(subcommand)]
+    Gen(Gen),
+    /// Patch a finished config with talosctl's arguments, for scripts
+    #[command(subcommand, alias = "mc")]
+    Machineconfig(Machineconfig),
+    /// Print a shell's completion script
+    #[command(
+        after_help = "Example:\n  talforge completions bash > ~/.local/share/bash-completion/completions/talforge"
+    )]
+    Completions { shell: clap_complete::Shell },
+}
+
+#[derive(Subcommand)]
+pub enum Gen {
+    Config(Box<gen_config::Arguments>),
+}
+
+#[derive(Subcommand)]
+pub enum Machineconfig {
+    Patch(patch::Arguments),
+    #[command(hide = true)]
+    Gen(Box<gen_config::Arguments>),
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Outcome {
-        match self {}
+    pub fn run(self, context: &Context) -> Outcome {
+        match self {
+            Self::Versions => versions::run(context),
+            Self::Gen(Gen::Config(arguments)) | Self::Machineconfig(Machineconfig::Gen(arguments)) => {
+                arguments.run(context)
+            }
+            Self::Machineconfig(Machineconfig::Patch(arguments)) => arguments.run(context),
+            Self::Completions { shell } => {
+                let mut script = Vec::new();
+                clap_complete::generate(shell, &mut Cli::command(), "talforge", &mut script);
+                context.write(script).map(|()| Exit::Done)
+            }
+        }
     }
 }
