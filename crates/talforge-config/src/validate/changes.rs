@@ -1,0 +1,80 @@
+//! Where the validation of one Talos release differs from the one before.
+//!
+//! A rule about a field needs no row here if it is as old as the field: older packs refuse the field itself.
+
+use crate::{Contract, Version};
+
+/// Something that a release began to check, or stopped checking.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Change {
+    EtcdOnlyOnControlPlanes,
+    PersistIsMandatory,
+    InstallExtensionsDeprecated,
+    ContainersNeedHostDns,
+    NoCaKeysOnWorkers,
+    MachineCaRequired,
+    DiskSelectorBecomesCel,
+    BridgeMembersUnaddressed,
+    NullEntriesRefused,
+    ImageCacheVolume,
+    CelGlobAndDiskUuid,
+    CelDiskSymlinks,
+    /// New installations on UEFI machines boot a unified kernel image.
+    UkiOnUefi,
+    StateVolume,
+    RbacAlwaysOn,
+    ArpFilterModes,
+    CelVolumeOffset,
+    AutoHostnameMayBeOff,
+    LinkAliasPatterns,
+    ForwardingNeedsHostDns,
+    ImageAndMetaRoles,
+    CelLinkVrf,
+    RuntimeSpec13,
+    /// Kubernetes, discovery and the installer got documents, so the legacy sections became optional.
+    LegacySectionsOptional,
+    LegacyFilesDeprecated,
+    NameserversChecked,
+    RegistryIdentityOnlyPem,
+    DirectoriesMountSecurely,
+    DataVolumes,
+    Btrfs,
+    CelDiskFirmwareAndLinkVeth,
+    CelNoDurationFromInt,
+}
+
+impl Change {
+    /// The first minor release of Talos 1 with the change.
+    const fn minor(self) -> u32 {
+        use Change::*;
+        match self {
+            EtcdOnlyOnControlPlanes | PersistIsMandatory | InstallExtensionsDeprecated => 6,
+            ContainersNeedHostDns | NoCaKeysOnWorkers => 7,
+            MachineCaRequired => 8,
+            DiskSelectorBecomesCel | BridgeMembersUnaddressed | NullEntriesRefused => 9,
+            ImageCacheVolume | CelGlobAndDiskUuid => 9,
+            CelDiskSymlinks | UkiOnUefi => 10,
+            StateVolume => 11,
+            RbacAlwaysOn | ArpFilterModes | CelVolumeOffset => 12,
+            AutoHostnameMayBeOff | LinkAliasPatterns | ForwardingNeedsHostDns | ImageAndMetaRoles | CelLinkVrf => 13,
+            RuntimeSpec13 => 13,
+            LegacySectionsOptional | LegacyFilesDeprecated | NameserversChecked | RegistryIdentityOnlyPem => 14,
+            DirectoriesMountSecurely | DataVolumes | Btrfs => 14,
+            CelDiskFirmwareAndLinkVeth | CelNoDurationFromInt => 14,
+        }
+    }
+}
+
+/// The release whose rules apply.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub(super) struct Release(Contract);
+
+impl Release {
+    pub(super) fn of(version: &Version) -> Self {
+        Self(version.contract())
+    }
+
+    pub(super) fn has(self, change: Change) -> bool {
+        self.0 >= Contract::v1(change.minor())
+    }
+}

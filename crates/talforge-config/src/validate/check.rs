@@ -1,0 +1,163 @@
+//! Runs tables of rules over a config.
+
+use super::changes::{Change, Release};
+use super::findings::Findings;
+use super::format::Format;
+use super::rule::{Book, Machines, NAME, Rule, Test, WHOLE};
+use super::{Machine, cel};
+use crate::{Config, Diagnostic, Mode, Severity, View};
+
+pub(super) struct Check<'a> {
+    config: &'a Config,
+    release: Release,
+    mode: Mode,
+    machine: Machine<'a>,
+    machine_type: &'a str,
+    pub(super) rule: &'static Rule,
+    pub(super) found: Findings,
+}
+
+impl<'a> Check<'a> {
+    pub fn new(config: &'a Config, mode: Mode, machine: Machine<'a>) -> Self {
+        let (release, machine_type) = (Release::of(config.release()), config.legacy().get("machine.type").str());
+        Self { config, release, mode, machine, machine_type, rule: &NAME, found: Findings::default() }
+    }
+
+    pub fn run(mut self, book: &Book) -> Vec<Diagnostic> {
+        for document in self.config.documents() {
+            book.about(document.kind()).iter().for_each(|table| self.apply(table, document.view()));
+        }
+        book.about(WHOLE).iter().for_each(|table| self.apply(table, self.config.legacy()));
+        self.found.list
+    }
+
+    fn apply(&mut self, table: &'static [Rule], section: View<'_>) {
+        for rule in table {
+            let applies = rule.since.is_none_or(|change| self.has(change))
+                && rule.until.is_none_or(|change| !self.has(change))
+                && rule.only.is_none_or(|machines| self.is(machines))
+                && rule.when.is_none_or(|holds| holds(section));
+            if applies {
+                self.follow(rule, section, section, rule.field);
+            }
+        }
+    }
+
+    /// Tests each field that `path` leads to from `from`.
+    fn follow(&mut self, rule: &'static Rule, section: View<'_>, from: View<'_>, path: &str) {
+        let step = |path: &str| if path.is_empty() { from } else { from.get(path) };
+        match path.split_once('*') {
+            None => self.test(rule, section, step(path)),
+            Some((list, rest)) => {
+                let rest = rest.trim_start_matches('.');
+                step(list.trim_end_matches('.')).items().for_each(|item| self.follow(rule, section, item, rest));
+            }
+        }
+    }
+
+    fn test(&mut self, rule: &'static Rule, section: View<'_>, field: View<'_>) {
+        self.rule = rule;
+        // An item of a list is there even if it is empty or zero.
+        let is_given = || rule.field.ends_with('*') || !field.is_zero();
+        match rule.test {
+            Test::Within(table) if rule.field.is_empty() || field.is_set() => self.apply(table, field),
+            Test::Within(_) => {}
+            Test::Custom(judge) => judge(self, field),
+            Test::Replaces(paths, clashes) => {
+                let legacy = self.config.legacy();
+                paths
+                    .iter()
+                    .map(|path| legacy.get(path))
+                    .filter(|old| clashes(*old))
+                    .for_each(|old| self.conflict(old, section));
+            }
+            Test::Refused(complaint) => self.fail(field, complaint),
+            Test::Either(other) if field.is_zero() && section.get(other).is_zero() => {
+                self.fail(field, format_args!("or `{other}` is required"));
+            }
+            _ if is_given() => self.test_value(rule.test, section, field),
+            _ if rule.required => self.fail(field, "is required"),
+            _ => {}
+        }
+    }
+
+    fn test_value(&mut self, test: Test, section: View<'_>, field: View<'_>) {
+        match test {
+            Test::Range(least, i64::MAX) if field.int() < least => {
+                self.fail(field, format_args!("must be {least} or more"))
+            }
+            Test::Range(least, most) if !(least..=most).contains(&field.int()) => {
+                self.fail(field, format_args!("must be from {least} to {most}"));
+            }
+            Test::OneOf([only]) if field.str() != *only => self.fail(field, format_args!("must be `{only}`")),
+            Test::OneOf(values) if !values.contains(&field.str()) => {
+                self.fail(field, format_args!("must be one of `{}`", values.join("`, `")));
+            }
+            Test::Format(format) => self.conform(field, field.str(), format, ""),
+            Test::Keys(format) => {
+                field.entries().for_each(|(key, value)| self.conform(value, key, format, "is a key that "))
+            }
+            Test::Values(format) => field.entries().for_each(|(_, value)| self.conform(value, value.str(), format, "")),
+            Test::Unique("") => self.repeats(field.items()),
+            Test::Unique(key) => self.repeats(field.items().map(|item| item.get(key))),
+            Test::Forbidden(complaint) => self.fail(field, complaint),
+            Test::Excludes(other) if !section.get(other).is_zero() => self.clash(field, section.get(other)),
+            Test::Cel(environment) => self.compile(field, environment),
+            _ => {}
+        }
+    }
+
+    fn conform(&mut self, field: View<'_>, text: &str, format: &Format, lead: &str) {
+        if !(format.accepts)(text) {
+            let verb = if self.rule.severity == Severity::Error { "must" } else { "should" };
+            self.fail(field, format_args!("{lead}{verb} be {}", format.wanted));
+        }
+    }
+
+    fn compile(&mut self, field: View<'_>, environment: cel::Environment) {
+        match cel::fault(field.str(), environment, self.release) {
+            // The fault names words of the expression.
+            Some(_) if field.location().source.is_secret() => self.fail(field, "is not a valid CEL expression"),
+            Some(fault) => self.fail(field, format_args!("is not a valid CEL expression: {fault}")),
+            None => {}
+        }
+    }
+}
+
+/// What the functions in a table can ask.
+impl<'a> Check<'a> {
+    pub fn has(&self, change: Change) -> bool {
+        self.release.has(change)
+    }
+
+    pub fn is(&self, machines: Machines) -> bool {
+        let is_control_plane = matches!(self.machine_type, "controlplane" | "init");
+        match machines {
+            Machines::ControlPlanes => is_control_plane,
+            Machines::Workers => matches!(self.machine_type, "worker" | "join" | "") && self.config.legacy().is_set(),
+            Machines::AllButControlPlanes => !is_control_plane,
+            Machines::Installed => self.mode.requires_install(),
+            Machines::Containers => self.mode == Mode::Container,
+        }
+    }
+
+    pub fn config(&self) -> &'a Config {
+        self.config
+    }
+
+    pub fn machine(&self) -> Machine<'a> {
+        self.machine
+    }
+
+    pub fn legacy(&self, path: &str) -> View<'a> {
+        self.config.legacy().get(path)
+    }
+
+    pub fn all(&self, kind: &'static str) -> impl Iterator<Item = View<'a>> + use<'a> {
+        self.config.documents().iter().filter(move |document| document.kind() == kind).map(|document| document.view())
+    }
+
+    pub fn first(&self, kind: &'static str) -> Option<View<'a>> {
+        self.all(kind).next()
+    }
+}

@@ -1,0 +1,144 @@
+//! What a config claims on the network, in either layout, so that the nodes of a fleet can be compared.
+
+use std::borrow::Cow;
+use std::net::IpAddr;
+
+use crate::go::netip::Prefix;
+use crate::{Config, Location, Version, View, go};
+
+pub(super) const LINK_KINDS: &[&str] = &[
+    "LinkConfig",
+    "BondConfig",
+    "BridgeConfig",
+    "DummyLinkConfig",
+    "VLANConfig",
+    "VRFConfig",
+    "VethConfig",
+    "WireguardConfig",
+];
+
+pub(super) const VIP_KINDS: &[&str] = &["Layer2VIPConfig", "HCloudVIPConfig"];
+
+pub struct Claim<T> {
+    pub value: T,
+    pub location: Location,
+}
+
+pub struct Claims {
+    /// The name that the node registers with Kubernetes, if the config fixes it.
+    pub hostname: Option<Claim<String>>,
+    /// Static addresses, but for those that machines may rightly share.
+    pub addresses: Vec<Claim<IpAddr>>,
+    pub virtual_ips: Vec<Claim<IpAddr>>,
+    /// MACs that the config gives to bonds and bridges.
+    pub macs: Vec<Claim<String>>,
+    pub kubelet: Option<Claim<Version>>,
+    pub api_server: Option<Claim<Version>>,
+}
+
+impl Claims {
+    pub fn of(config: &Config) -> Self {
+        let links = links(config);
+        let on_network = || links.iter().filter(|link| !link.is_private);
+        let addresses = on_network().flat_map(Link::addresses).filter_map(|place| claim(place, own_address));
+        let legacy_vips = links.iter().filter(|link| link.is_legacy).map(|link| link.view.get("vip.ip"));
+        let vips = documents(config, VIP_KINDS).map(|vip| vip.get("name"));
+        let macs = on_network().filter(|link| !link.is_legacy).map(|link| link.view.get("hardwareAddr"));
+        let version = |legacy, kind| claim(either_layout(config, legacy, kind, "image")?, image_version);
+        Self {
+            hostname: node_name(config),
+            addresses: addresses.collect(),
+            virtual_ips: legacy_vips.chain(vips).filter_map(|place| claim(place, go::net::parse_ip)).collect(),
+            macs: macs.filter_map(|place| claim(place, |mac| (!mac.is_empty()).then(|| mac.to_lowercase()))).collect(),
+            kubelet: version("machine.kubelet.image", "KubeletConfig"),
+            api_server: version("cluster.apiServer.image", "KubeAPIServerConfig"),
+        }
+    }
+}
+
+fn claim<T>(place: View<'_>, read: impl FnOnce(&str) -> Option<T>) -> Option<Claim<T>> {
+    Some(Claim { value: read(place.str())?, location: place.location().clone() })
+}
+
+pub(super) fn documents<'a>(config: &'a Config, kinds: &'a [&str]) -> impl Iterator<Item = View<'a>> {
+    config.documents().iter().filter(|document| kinds.contains(&document.kind())).map(|document| document.view())
+}
+
+/// A setting, from its document or else from the legacy one.
+pub(super) fn either_layout<'a>(config: &'a Config, legacy: &str, kind: &str, field: &str) -> Option<View<'a>> {
+    let new = config.view(kind, "").get(field);
+    [new, config.legacy().get(legacy)].into_iter().find(|setting| !setting.is_zero())
+}
+
+pub(super) fn hostname(config: &Config) -> Option<View<'_>> {
+    either_layout(config, "machine.network.hostname", "HostnameConfig", "hostname")
+}
+
+fn node_name(config: &Config) -> Option<Claim<String>> {
+    let whole = either_layout(config, "machine.kubelet.registerWithFQDN", "KubeNodeConfig", "registerWithFQDN");
+    let is_whole = whole.is_some_and(|whole| whole.bool());
+    claim(hostname(config)?, |name| Some(if is_whole { name } else { name.split('.').next()? }.to_lowercase()))
+}
+
+pub(super) fn image_version(image: &str) -> Option<Version> {
+    image.split('@').next()?.rsplit_once(':')?.1.parse().ok()
+}
+
+/// An address with or without a prefix length.
+pub(super) fn link_address(text: &str) -> Option<Prefix> {
+    let alone = || go::net::parse_ip(text).map(|ip| (ip, if ip.is_ipv4() { 32 } else { 128 }));
+    go::net::parse_cidr(text).or_else(alone).map(|(ip, bits)| Prefix { ip, bits })
+}
+
+fn own_address(text: &str) -> Option<IpAddr> {
+    Some(link_address(text)?.ip).filter(|ip| match ip {
+        IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
+        IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
+    })
+}
+
+/// A link document, or a legacy interface or VLAN.
+pub(super) struct Link<'a> {
+    /// Empty for a legacy interface that a selector picks, and for its VLANs.
+    pub name: Cow<'a, str>,
+    pub view: View<'a>,
+    pub is_legacy: bool,
+    /// It reaches no other machine, so its addresses may be the same on all of them.
+    pub is_private: bool,
+}
+
+impl<'a> Link<'a> {
+    pub fn addresses(&self) -> impl Iterator<Item = View<'a>> + use<'a> {
+        let is_legacy = self.is_legacy;
+        let listed =
+            self.view.get("addresses").items().map(move |item| if is_legacy { item } else { item.get("address") });
+        listed.chain(Some(self.view.get("cidr")).filter(|cidr| !cidr.is_zero()))
+    }
+}
+
+pub(super) fn links(config: &Config) -> Vec<Link<'_>> {
+    let mut links = Vec::new();
+    for device in
+        config.legacy().get("machine.network.interfaces").items().filter(|device| !device.get("ignore").bool())
+    {
+        let name = device.get("interface").str();
+        let is_lone_bridge = device.get("bridge").is_set() && device.get("bridge.interfaces").is_zero();
+        let is_private = name == "lo" || device.get("dummy").bool() || is_lone_bridge;
+        links.push(Link { name: name.into(), view: device, is_legacy: true, is_private });
+        for vlan in device.get("vlans").items() {
+            let name = if name.is_empty() { String::new() } else { format!("{name}.{}", vlan.get("vlanId").int()) };
+            links.push(Link { name: name.into(), view: vlan, is_legacy: true, is_private });
+        }
+    }
+    for document in config.documents().iter().filter(|document| LINK_KINDS.contains(&document.kind())) {
+        let view = document.view();
+        let name = view.get("name").str();
+        let is_private = match document.kind() {
+            "DummyLinkConfig" | "VethConfig" | "VRFConfig" => true,
+            "BridgeConfig" => view.get("links").is_zero(),
+            _ => name == "lo",
+        };
+        links.push(Link { name: name.into(), view, is_legacy: false, is_private });
+    }
+    links
+}

@@ -1,0 +1,75 @@
+//! Settings that the machine's platform or way of booting defeats.
+
+use crate::validate::claims::{hostname, links};
+use crate::validate::prelude::*;
+
+pub(super) const LINTS: &[Subject] = &[
+    legacy(&[within("machine.install", INSTALL)]),
+    whole(&[
+        custom("install-disk-missing", something_is_installed)
+            .warning()
+            .only(Machines::Installed)
+            .since(Change::LegacySectionsOptional),
+        custom("mtu-above-platform", links_fit_the_network).warning(),
+        custom("hostname-on-cloud", provider_names_the_machine).warning(),
+    ]),
+];
+
+const INSTALL: &[Rule] = &[
+    custom("kernel-args-ignored", kernel_args_reach_the_kernel).warning().help(
+        "put them in the node's `schematic`, under `customization.extraKernelArgs`; they take effect with an upgrade",
+    ),
+    forbid("disk-beside-selector", "disk", "has no effect, since `diskSelector` wins")
+        .when(|install| install.get("diskSelector").is_set())
+        .warning(),
+];
+
+/// A unified kernel image (UKI) carries its own command line.
+fn kernel_args_reach_the_kernel(check: &mut Check<'_>, install: View<'_>) {
+    let machine = check.machine();
+    let mut arguments = install.get("extraKernelArgs").items();
+    let Some(lost) = arguments.find(|argument| !machine.kernel_args.iter().any(|built| built == argument.str())) else {
+        return;
+    };
+    let grub_cmdline = install.get("grubUseUKICmdline");
+    let expects_grub = install.get("legacyBIOSSupport").bool() || (grub_cmdline.is_set() && !grub_cmdline.bool());
+    if machine.secureboot || install.get("image").str().contains("installer-secureboot/") {
+        check.fail(lost, "is ignored: a SecureBoot image carries its own kernel command line");
+    } else if check.has(Change::UkiOnUefi) && !expects_grub && !(grub_cmdline.bool() && check.is(Machines::Installed)) {
+        check.fail(lost, "is ignored on UEFI machines, which boot an image that carries its own kernel command line");
+    }
+}
+
+fn something_is_installed(check: &mut Check<'_>, config: View<'_>) {
+    let installs = config.get("machine.install").is_set() || check.first("UnattendedInstallConfig").is_some();
+    if !installs && check.machine().platform.is_some() {
+        check.report(
+            config,
+            "no install disk is set, so this config suits only a machine that already has Talos on its disk",
+        );
+    }
+}
+
+fn links_fit_the_network(check: &mut Check<'_>, _: View<'_>) {
+    let Some((platform, limit)) = check.machine().platform.and_then(|platform| Some((platform, platform.facts().mtu?)))
+    else {
+        return;
+    };
+    for link in links(check.config()).iter().filter(|link| !link.is_private) {
+        let mtu = link.view.get("mtu");
+        if mtu.int() > limit.into() {
+            check.fail(mtu, format!("is above the {limit} that the network of {platform} is known to carry"));
+        }
+    }
+}
+
+fn provider_names_the_machine(check: &mut Check<'_>, _: View<'_>) {
+    if let Some(platform) = check.machine().platform.filter(|platform| platform.facts().names_machines)
+        && let Some(name) = hostname(check.config())
+    {
+        check.report(
+            name,
+            format!("a fixed hostname hides the one from {platform}, by which a cloud controller finds the node"),
+        );
+    }
+}

@@ -1,0 +1,67 @@
+//! Talos's own offline validation, and lints for configs that it accepts but that do not work.
+
+mod cel;
+mod changes;
+mod check;
+mod claims;
+mod findings;
+mod format;
+mod keys;
+mod lints;
+mod memo;
+mod rule;
+mod rules;
+#[cfg(test)]
+mod tests;
+
+/// What a table of rules is written with.
+mod prelude {
+    pub(super) use super::cel::Environment;
+    pub(super) use super::changes::Change;
+    pub(super) use super::check::Check;
+    pub(super) use super::format::*;
+    pub(super) use super::rule::*;
+    pub(super) use crate::View;
+    pub(super) use crate::go::netip::{Addr, Prefix};
+}
+
+use std::collections::BTreeSet;
+use std::sync::LazyLock;
+
+use self::check::Check;
+pub use self::claims::{Claim, Claims};
+pub use self::lints::unsupported_kubernetes;
+use self::rule::Book;
+use crate::{Config, Diagnostic, Mode, Platform};
+
+static RULES: LazyLock<Book> = LazyLock::new(|| Book::new(rules::ALL));
+static LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::ALL));
+
+/// What lints need to know of a machine and cannot read in its config.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Machine<'a> {
+    pub platform: Option<Platform>,
+    pub secureboot: bool,
+    /// The arguments that its schematic builds into the image.
+    pub kernel_args: &'a [String],
+}
+
+/// The errors and warnings that the config's release gives for it.
+pub fn validate(config: &Config, mode: Mode) -> Vec<Diagnostic> {
+    Check::new(config, mode, Machine::default()).run(&RULES)
+}
+
+/// Finds what Talos accepts but will not work as meant. Errors are the lints that mean a broken node.
+pub fn lint(config: &Config, mode: Mode, machine: Machine<'_>) -> Vec<Diagnostic> {
+    Check::new(config, mode, machine).run(&LINTS)
+}
+
+/// The codes of Talos's rules.
+pub fn rule_codes() -> BTreeSet<&'static str> {
+    RULES.codes()
+}
+
+/// The codes that [`lint`] gives.
+pub fn lint_codes() -> BTreeSet<&'static str> {
+    LINTS.codes()
+}

@@ -1,0 +1,143 @@
+//! Runs the cases in the text files beside this one.
+
+use std::process::Command;
+
+use super::*;
+use crate::{Contract, Patch, Source, Version, yaml};
+
+struct Case {
+    line: &'static str,
+    code: &'static str,
+    options: Vec<&'static str>,
+    patches: Vec<String>,
+}
+
+fn cases(file: &'static str) -> impl Iterator<Item = Case> {
+    file.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
+        let (head, body) = line.split_once(": ").unwrap();
+        let mut options = head.split(' ');
+        Case {
+            line,
+            code: options.next().unwrap(),
+            options: options.collect(),
+            patches: body.split(" + ").map(patch).collect(),
+        }
+    })
+}
+
+fn patch(short: &str) -> String {
+    let quoted = |pem: &str| yaml::quote(pem).to_string();
+    let words = [
+        ("GONE", "{$patch: delete}".to_owned()),
+        ("KEY32", "A".repeat(43) + "="),
+        ("PINNED", format!("'ab@sha256:{}'", "0".repeat(64))),
+        ("256KIB", "a".repeat(if short.contains("256KIB") { 256 << 10 } else { 0 })),
+        ("CERTIFICATE", quoted(include_str!("certificate.pem"))),
+        ("HOLLOW_PEM", quoted("-----BEGIN CERTIFICATE-----\nYQ==\n-----END CERTIFICATE-----\n")),
+        ("SEC1_KEY", quoted(include_str!("sec1.pem"))),
+        ("PKCS8_KEY", quoted(include_str!("pkcs8.pem"))),
+    ];
+    let text = words.iter().fold(short.to_owned(), |text, (word, meaning)| text.replace(word, meaning));
+    match text.split_once(' ').filter(|_| !text.starts_with('{')) {
+        Some(("DEVICES", devices)) => format!("{{machine: {{network: {{interfaces: {devices}}}}}}}"),
+        Some((kind, fields)) => format!("{{apiVersion: v1alpha1, kind: {kind}, {}", &fields[1..]),
+        None => text,
+    }
+}
+
+impl Case {
+    fn has(&self, option: &str) -> bool {
+        self.options.contains(&option)
+    }
+
+    fn platform(&self) -> Option<Platform> {
+        self.options.iter().find_map(|option| option.parse().ok())
+    }
+
+    fn mode(&self) -> Mode {
+        let named = self.options.iter().find_map(|option| option.parse().ok());
+        named.unwrap_or_else(|| self.platform().unwrap_or_default().facts().mode)
+    }
+
+    fn fires_on(&self, release: &Version) -> bool {
+        let (first, last) = self.options.iter().find_map(|option| option.split_once("..")).unwrap_or_default();
+        self.code != "-" && (first.parse().unwrap_or(0)..=last.parse().unwrap_or(99)).contains(&release.minor)
+    }
+
+    /// None if the release does not know the patch's kinds or fields.
+    fn config(&self, release: &Version) -> Option<Config> {
+        let identity =
+            if self.has("worker") { "worker, ca: {crt: YQ==}" } else { "controlplane, ca: {crt: YQ==, key: YQ==}" };
+        let base = format!(
+            "version: v1alpha1\nmachine: {{type: {identity}, install: {{disk: /dev/sda}}}}\n\
+             cluster: {{controlPlane: {{endpoint: 'https://a:6443'}}}}"
+        );
+        let mut config = Config::load(&Source::new("base", base), release).unwrap();
+        for text in &self.patches {
+            config.apply(&Patch::parse(&Source::new("patch", text), release).ok()?).ok()?;
+        }
+        Some(config)
+    }
+}
+
+fn assert_cases(file: &'static str, mut uncovered: BTreeSet<&str>, judge: impl Fn(&Case, &Config) -> Vec<Diagnostic>) {
+    let mut wrong = Vec::new();
+    for case in cases(file) {
+        let releases = Contract::all().map(|contract| Version::new(1, contract.minor, 0));
+        let configs: Vec<Config> = releases.filter_map(|release| case.config(&release)).collect();
+        if configs.is_empty() {
+            wrong.push(format!("no release takes {}", case.line));
+        }
+        for config in configs {
+            let found = judge(&case, &config);
+            let fires = case.fires_on(config.release());
+            let is_stray = |finding: &Diagnostic| finding.code != case.code && (finding.is_error() || !fires);
+            if fires != found.iter().any(|finding| finding.code == case.code) || found.iter().any(is_stray) {
+                wrong.push(format!("{}: {}\n{}", config.release(), case.line, crate::Diagnostics(found)));
+            } else if fires {
+                uncovered.remove(case.code);
+            }
+        }
+    }
+    assert!(wrong.is_empty(), "{}", wrong.join("\n"));
+    assert!(uncovered.is_empty(), "no case gives {uncovered:?}");
+}
+
+#[test]
+fn every_rule_fires_on_the_releases_that_have_it() {
+    assert_cases(include_str!("rules.txt"), rule_codes(), |case, config| validate(config, case.mode()));
+}
+
+#[test]
+fn every_lint_fires_and_holds_its_fire() {
+    assert_cases(include_str!("lints.txt"), lint_codes(), |case, config| {
+        let kernel_args = if case.has("built-in") { vec!["a".to_owned()] } else { Vec::new() };
+        let machine =
+            Machine { platform: case.platform(), secureboot: case.has("secureboot"), kernel_args: &kernel_args };
+        lint(config, case.mode(), machine)
+    });
+}
+
+#[test]
+fn a_lint_never_shares_its_code_with_a_rule() {
+    assert_eq!(rule_codes().intersection(&lint_codes()).next(), None);
+}
+
+#[test]
+#[ignore = "needs talosctl"]
+fn real_talosctl_gives_the_same_verdicts() {
+    let talosctl = |arguments: &[&str]| Command::new("talosctl").args(arguments).output().expect("talosctl");
+    let version = String::from_utf8(talosctl(&["version", "--client", "--short"]).stdout).unwrap();
+    let release: Version = version.split_whitespace().find_map(|word| word.parse().ok()).unwrap();
+    let file = tempfile::NamedTempFile::new().unwrap();
+    let mut compared = 0;
+    for case in cases(include_str!("rules.txt")) {
+        let Some(config) = case.config(&release) else { continue };
+        std::fs::write(&file, config.to_yaml()).unwrap();
+        let theirs = talosctl(&["validate", "--mode", case.mode().name(), "--config", file.path().to_str().unwrap()]);
+        let accepted = !validate(&config, case.mode()).iter().any(Diagnostic::is_error);
+        assert_eq!(accepted, theirs.status.success(), "{}\n{}", case.line, String::from_utf8_lossy(&theirs.stderr));
+        compared += 1;
+    }
+    assert!(compared > 150, "only {compared} cases were compared");
+}
