@@ -34,6 +34,7 @@ pub enum Command {
     Offline(commands::offline::Command),
     #[command(flatten)]
     Secrets(commands::secrets::Command),
+    Validate(commands::validate::Command),
     #[command(flatten)]
     Review(commands::review::Command),
     #[command(flatten)]
@@ -53,6 +54,7 @@ impl Command {
         match self {
             Self::Offline(command) => command.run(context),
             Self::Secrets(command) => command.run(context),
+            Self::Validate(command) => command.run(context),
             Self::Review(command) => command.run(context),
             Self::Import(command) => command.run(context),
             Self::Image(command) => command.run(context),

@@ -8,3 +8,4 @@ pub mod offline;
 pub mod review;
 pub mod secrets;
 pub mod sim;
+pub mod validate;

@@ -5,7 +5,7 @@ mod sharing;
 #[cfg(test)]
 mod tests;
 
-use talforge_config::{Config, Diagnostic, Diagnostics, Severity};
+use talforge_config::{Config, Diagnostic, Diagnostics, Severity, validate};
 
 use self::sharing::Merged;
 use crate::{Node, Project};
@@ -101,7 +101,7 @@ impl Project {
             let installer = built_in::write(node, &mut config, &mut findings);
             findings.extend(config.unprinted());
             if rules == Rules::Apply {
-                let mut broken = Vec::<Diagnostic>::new();
+                let mut broken = validate(&config, node.settings.platform.facts().mode);
                 broken.extend(built_in::check_tag(node, &config));
                 broken.retain(|finding| !node.ignores(finding.code));
                 findings.extend(broken.into_iter().filter_map(|finding| self.weigh(finding, complete, skipped)));

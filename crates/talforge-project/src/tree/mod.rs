@@ -12,7 +12,7 @@ use std::sync::Arc;
 use talforge_config::{Diagnostic, Source};
 
 pub(crate) use memory::Memory;
-pub(crate) use revision::Revision;
+pub(crate) use revision::{Revision, git};
 
 /// Every path that is passed to a tree starts from the project's folder, unless it is absolute.
 pub(crate) enum Tree {

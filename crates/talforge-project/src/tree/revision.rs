@@ -208,7 +208,7 @@ fn command(folder: &Path, arguments: &[&str]) -> Command {
     command
 }
 
-fn git(folder: &Path, arguments: &[&str]) -> io::Result<String> {
+pub(crate) fn git(folder: &Path, arguments: &[&str]) -> io::Result<String> {
     let output =
         command(folder, arguments).output().map_err(|error| io::Error::other(format!("cannot run git: {error}")))?;
     if !output.status.success() {

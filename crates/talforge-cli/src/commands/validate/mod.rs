@@ -1,0 +1,96 @@
+//! `validate`: Talos's rules and talforge's lints, on a project or on one finished config.
+
+use std::io::Read;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use anyhow::Context as _;
+use clap::Args;
+use serde_json::json;
+use talforge_config::{Diagnostics, Mode, Pack, Severity, Source, Version, limits};
+use talforge_project::Review;
+
+use crate::context::{Context, Exit, Outcome};
+use crate::report::{self, count};
+use crate::selection::Nodes;
+
+/// Check every node by the rules of its own Talos release, and lint the fleet
+#[derive(Args)]
+#[command(after_help = "Examples:
+  talforge validate --strict
+  talforge validate worker.yaml --talos v1.14.1 --mode cloud")]
+pub struct Command {
+    /// Check this finished config, or standard input for `-`, instead of a project
+    #[arg(conflicts_with_all = ["names", "role", "groups"])]
+    file: Option<PathBuf>,
+    /// The release whose rules FILE must meet [default: the newest]
+    #[arg(long, value_name = "VERSION", requires = "file")]
+    talos: Option<Version>,
+    /// Where FILE is to run: metal, cloud or container [default: metal]
+    #[arg(short, long, requires = "file")]
+    mode: Option<Mode>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    nodes: Nodes,
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Outcome {
+        let (subject, review) = match &self.file {
+            Some(file) => {
+                let source = read(file)?;
+                (source.name().to_owned(), self.review_file(&source))
+            }
+            None => self.review_project(context)?,
+        };
+        let tally = |severity| review.findings.iter().filter(|finding| finding.severity == severity).count();
+        let (errors, warnings) = (tally(Severity::Error), tally(Severity::Warning));
+        let valid = errors == 0 && !(self.strict && warnings > 0);
+        if context.json() {
+            let diagnostics = report::json(&review.findings);
+            context.write_json(&json!({"ok": valid, "partial": review.partial, "diagnostics": diagnostics}))?;
+        } else {
+            context.report(&review.findings);
+            context.say(format_args!("{subject}: {}", verdict(valid, errors, warnings, review.partial)));
+        }
+        Ok(if valid { Exit::Done } else { Exit::Failed })
+    }
+
+    fn review_file(&self, source: &Arc<Source>) -> Review {
+        let release = self.talos.as_ref().unwrap_or_else(|| Pack::newest().release());
+        Review::of_file(source, release, self.mode.unwrap_or(Mode::Metal))
+    }
+
+    fn review_project(&self, context: &Context) -> Result<(String, Review), Diagnostics> {
+        match context.keyless_project() {
+            Ok(project) => {
+                let nodes = self.nodes.select(&project)?;
+                Ok((count(nodes.len(), "node"), project.review(&nodes)))
+            }
+            Err(findings) => Ok(("the project".to_owned(), Review { findings, partial: false })),
+        }
+    }
+}
+
+fn read(file: &Path) -> anyhow::Result<Arc<Source>> {
+    if file != Path::new("-") {
+        return Ok(talforge_secrets::files::read(file)?);
+    }
+    let mut bytes = Vec::new();
+    let mut input = std::io::stdin().take(limits::FILE_BYTES as u64 + 1);
+    input.read_to_end(&mut bytes).context("cannot read standard input")?;
+    Ok(Source::from_bytes("standard input", &bytes)?)
+}
+
+fn verdict(valid: bool, errors: usize, warnings: usize, partial: bool) -> String {
+    let verdict = match (valid, errors, warnings) {
+        (true, _, 0) => "valid".to_owned(),
+        (true, ..) => format!("valid, with {}", count(warnings, "warning")),
+        (false, 0, _) => format!("{}, which --strict does not allow", count(warnings, "warning")),
+        (false, _, 0) => count(errors, "error"),
+        (false, ..) => format!("{} and {}", count(errors, "error"), count(warnings, "warning")),
+    };
+    if partial { verdict + " (partial: checked without some secrets)" } else { verdict }
+}

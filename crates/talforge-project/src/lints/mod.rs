@@ -1,0 +1,177 @@
+//! Lints: what Talos accepts but will not work, in one node's config or across the fleet.
+//!
+//! A lint that means a broken node is an error here. Rendering alone never runs them.
+
+mod duplicates;
+mod file;
+mod fragments;
+mod git;
+mod ignore;
+mod versions;
+
+use std::collections::{HashMap, HashSet};
+use std::sync::{Mutex, PoisonError};
+
+use talforge_config::validate::{Claims, Machine, lint};
+use talforge_config::{Diagnostic, Diagnostics, Location, Role};
+
+use crate::render::Rules;
+use crate::{Fleet, Node, Project, Rendered};
+
+/// The codes of the lints in this module.
+const CODES: [&str; 12] = [
+    duplicates::ADDRESS,
+    duplicates::HOSTNAME,
+    duplicates::MAC,
+    duplicates::UUID,
+    duplicates::VIP,
+    versions::UNSUPPORTED,
+    versions::SKEW,
+    versions::CONTRACT_BEHIND,
+    EVEN_CONTROL_PLANES,
+    fragments::UNUSED,
+    git::SECRET,
+    ignore::UNKNOWN,
+];
+
+const EVEN_CONTROL_PLANES: &str = "even-control-planes";
+
+/// Everything that `validate` has to say of a project.
+pub struct Review {
+    pub findings: Diagnostics,
+    /// A key was missing, so some values are placeholders or some fragments were skipped.
+    pub partial: bool,
+}
+
+/// A node of the project, with what its config claims if it has one.
+struct Member<'a> {
+    node: &'a Node,
+    claims: Option<Claims>,
+}
+
+impl Project {
+    /// Renders for a command that changes machines: like [`Self::render`], but a lint that means a broken node is
+    /// an error too, and the other lints on nodes are among the warnings.
+    pub fn render_linted(&self, nodes: &[&Node]) -> Result<Fleet, Diagnostics> {
+        self.lint_each(nodes, |rendered| rendered)
+    }
+
+    /// Talos's rules and every lint, for these nodes and for the project as a whole.
+    pub fn review(&self, nodes: &[&Node]) -> Review {
+        let mut findings = self.lint_each(nodes, drop).map_or_else(|findings| findings, |fleet| fleet.warnings);
+        let partial = findings.iter().any(|finding| matches!(finding.code, "partial" | "fragment-skipped"));
+        let behind = nodes.iter().filter(|node| !node.ignores(versions::CONTRACT_BEHIND));
+        let mut more: Diagnostics = behind.filter_map(|node| versions::contract_behind(node)).collect();
+        more.extend(even_control_planes(self));
+        let whole = [
+            (fragments::UNUSED, fragments::unused as fn(&Self) -> _),
+            (git::SECRET, git::secrets),
+            (ignore::UNKNOWN, ignore::unknown),
+        ];
+        more.extend(
+            whole
+                .iter()
+                .filter(|(code, _)| !self.ignore.iter().any(|ignored| ignored == code))
+                .flat_map(|(_, lint)| lint(self)),
+        );
+        findings.extend(self.redact(more.grouped()));
+        Review { findings, partial }
+    }
+
+    fn lint_each<T: Send>(
+        &self,
+        nodes: &[&Node],
+        take: impl Fn(Rendered) -> T + Sync,
+    ) -> Result<Fleet<T>, Diagnostics> {
+        let seen = Mutex::new(HashMap::new());
+        let note = |node: &Node, rendered: &Rendered, lints: Vec<Diagnostic>| {
+            let claims = Claims::of(&rendered.config);
+            seen.lock().unwrap_or_else(PoisonError::into_inner).insert(node.name.clone(), (claims, lints));
+        };
+        let outcome = self.render_each(nodes, |node, rendered| {
+            note(node, &rendered, config_lints(node, &rendered));
+            take(rendered)
+        });
+
+        // The nodes that were not picked can still clash with those that were. Their own faults stop nothing.
+        let picked: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
+        let others: Vec<&Node> = self.nodes.iter().filter(|node| !picked.contains(node.name.as_str())).collect();
+        if !others.is_empty() {
+            let _ = self.render_with(&others, Rules::Skip, |node, rendered| note(node, &rendered, Vec::new()));
+        }
+
+        let mut lints = self.fleet_lints(seen.into_inner().unwrap_or_else(PoisonError::into_inner));
+        lints.retain(|lint| lint.nodes.iter().any(|name| picked.contains(name.as_str())));
+        let lints = self.redact(lints.grouped());
+        match outcome {
+            Ok(fleet) if !lints.has_errors() => {
+                Ok(Fleet { warnings: fleet.warnings.into_iter().chain(lints).collect(), ..fleet })
+            }
+            Ok(Fleet { warnings: found, .. }) | Err(found) => Err(found.into_iter().chain(lints).collect()),
+        }
+    }
+
+    fn fleet_lints(&self, mut seen: HashMap<String, (Claims, Vec<Diagnostic>)>) -> Diagnostics {
+        let mut lints = Diagnostics::default();
+        let mut members = Vec::with_capacity(self.nodes.len());
+        for node in &self.nodes {
+            let (claims, found) = seen.remove(&node.name).unzip();
+            lints.extend(
+                found
+                    .into_iter()
+                    .flatten()
+                    .filter(|lint| !lint.location.as_ref().is_some_and(|at| self.is_placeholder(at))),
+            );
+            members.push(Member { node, claims });
+        }
+        lints.extend(duplicates::find(self, &members));
+        lints.extend(versions::kubernetes(&members));
+        lints
+    }
+
+    /// Nothing can be concluded from a value that stands in for an encrypted one.
+    fn is_placeholder(&self, location: &Location) -> bool {
+        !self.locked.is_empty() && location.source.is_secret()
+    }
+}
+
+fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
+    let settings = &node.settings;
+    let machine = Machine {
+        platform: Some(settings.platform),
+        secureboot: settings.secureboot,
+        kernel_args: settings.schematic.kernel_args(),
+    };
+    let mut lints = lint(&rendered.config, settings.platform.facts().mode, machine);
+    lints.retain(|lint| !node.ignores(lint.code));
+    for lint in &mut lints {
+        lint.nodes = vec![node.name.clone()];
+        lint.location = lint.location.take().filter(Location::is_written);
+    }
+    lints
+}
+
+fn even_control_planes(project: &Project) -> Option<Diagnostic> {
+    let members: Vec<&Node> = project.nodes.iter().filter(|node| node.role == Role::ControlPlane).collect();
+    let (count, last) = (members.len(), members.last()?);
+    // A pool's size is not known.
+    let applies = count.is_multiple_of(2) && !members.iter().any(|node| node.pool || node.ignores(EVEN_CONTROL_PLANES));
+    applies.then(|| {
+        let message = format!("{count} control planes survive no more failures than {} would", count - 1);
+        Diagnostic::warning(EVEN_CONTROL_PLANES, message)
+            .at(&last.location)
+            .help("etcd needs a majority: run 1, 3 or 5")
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn every_lint_is_documented() {
+        let manual = include_str!("../../../../docs/lints.md");
+        let mut missing = talforge_config::validate::lint_codes();
+        missing.extend(super::CODES);
+        missing.retain(|code| !manual.contains(&format!("\n| `{code}` |")));
+        assert!(missing.is_empty(), "{missing:?}");
+    }
+}

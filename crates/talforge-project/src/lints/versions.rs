@@ -1,0 +1,92 @@
+//! Whether a fleet's Talos, contract and Kubernetes versions go together.
+
+use talforge_config::validate::{Claim, Claims, unsupported_kubernetes};
+use talforge_config::{Contract, Diagnostic, Location, Role};
+
+use super::Member;
+use crate::Node;
+
+pub(super) const UNSUPPORTED: &str = "kubernetes-unsupported";
+pub(super) const SKEW: &str = "kubernetes-skew";
+pub(super) const CONTRACT_BEHIND: &str = "contract-behind";
+
+/// A Kubernetes component on a node: its minor, and the line that chose it.
+#[derive(Clone, Copy)]
+struct Component<'a> {
+    node: &'a Node,
+    minor: u32,
+    location: &'a Location,
+}
+
+impl<'a> Component<'a> {
+    /// A fragment's own image wins over the `kubernetes` setting.
+    fn of(member: &'a Member<'_>, image: fn(&Claims) -> Option<&Claim<talforge_config::Version>>) -> Self {
+        let node = member.node;
+        match member.claims.as_ref().and_then(image).filter(|image| image.location.is_written()) {
+            Some(image) => Self { node, minor: image.value.minor, location: &image.location },
+            None => Self { node, minor: node.settings.kubernetes.minor, location: node.location_of("kubernetes") },
+        }
+    }
+
+    fn skewed(self, name: &str, relation: &str, server: Self) -> Option<Diagnostic> {
+        let message = format!(
+            "{name} v1.{} is {relation} the API server v1.{} on {}",
+            self.minor, server.minor, server.node.name
+        );
+        let finding =
+            Diagnostic::error(SKEW, message).at(self.location).also(server.location, "the API server's version");
+        (!self.node.ignores(SKEW)).then(|| finding.node(&self.node.name))
+    }
+}
+
+pub(super) fn contract_behind(node: &Node) -> Option<Diagnostic> {
+    let (contract, newest) = (node.settings.contract, node.settings.talos.contract().min(Contract::NEWEST));
+    (contract < newest).then(|| {
+        Diagnostic::note(CONTRACT_BEHIND, format!("contract {contract} is behind Talos {newest}, which is fine"))
+            .at(node.location_of("contract"))
+            .node(&node.name)
+            .help(format!("`talforge migrate --contract {newest}` moves to the newer layout"))
+    })
+}
+
+pub(super) fn kubernetes(members: &[Member<'_>]) -> Vec<Diagnostic> {
+    members.iter().filter_map(|member| unsupported(member.node)).chain(skew(members)).collect()
+}
+
+fn unsupported(node: &Node) -> Option<Diagnostic> {
+    let fault = unsupported_kubernetes(&node.settings.talos, &node.settings.kubernetes)
+        .filter(|_| !node.ignores(UNSUPPORTED))?;
+    let finding = Diagnostic::error(UNSUPPORTED, fault).at(node.location_of("kubernetes"));
+    Some(finding.also(node.location_of("talos"), "the Talos version").node(&node.name))
+}
+
+fn skew(members: &[Member<'_>]) -> Vec<Diagnostic> {
+    let control_planes = members.iter().filter(|member| member.node.role == Role::ControlPlane);
+    let servers = control_planes.map(|member| Component::of(member, |claims| claims.api_server.as_ref()));
+    let (Some(oldest), Some(newest)) =
+        (servers.clone().min_by_key(|s| s.minor), servers.clone().max_by_key(|s| s.minor))
+    else {
+        return Vec::new();
+    };
+    let lag = |component: Component<'_>| newest.minor.saturating_sub(component.minor);
+    let apart = servers
+        .filter(|server| lag(*server) > 1)
+        .filter_map(|server| server.skewed("API server", "more than one minor behind", newest));
+    let kubelets = members.iter().filter_map(|member| {
+        let kubelet = Component::of(member, |claims| claims.kubelet.as_ref());
+        // A control plane's kubelet talks to its own API server, so control planes can move one at a time.
+        let ceiling = match member.node.role {
+            Role::ControlPlane => Component::of(member, |claims| claims.api_server.as_ref()),
+            Role::Worker => oldest,
+        };
+        let allowed = if kubelet.minor < 25 { 2 } else { 3 };
+        if kubelet.minor > ceiling.minor {
+            kubelet.skewed("kubelet", "newer than", ceiling)
+        } else if lag(kubelet) > allowed {
+            kubelet.skewed("kubelet", &format!("more than {allowed} minors behind"), newest)
+        } else {
+            None
+        }
+    });
+    apart.chain(kubelets).collect()
+}
