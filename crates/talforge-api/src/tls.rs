@@ -4,6 +4,7 @@ use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
+use std::time::Duration;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
@@ -14,6 +15,8 @@ use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use sha2::{Digest, Sha256};
+use talforge_config::Secrets;
+use talforge_secrets::pki::{Authority, Leaf};
 
 use crate::{Address, Error, InvalidInput};
 
@@ -31,6 +34,15 @@ pub struct Credentials {
 }
 
 impl Credentials {
+    /// Issues an admin's certificate for this process alone.
+    pub fn admin(secrets: &Secrets) -> Result<Self, InvalidInput> {
+        let leaf = Leaf::client("", &["os:admin"]).lifetime(Duration::from_secs(7 * 24 * 3600));
+        let admin = Authority::new(&secrets.os.crt, &secrets.os.key).and_then(|authority| authority.issue(&leaf));
+        let admin =
+            admin.map_err(|error| InvalidInput(format!("the Talos CA in the secrets cannot be used: {error}")))?;
+        Self::from_pem(&secrets.os.crt, admin.certificate, admin.key)
+    }
+
     /// Takes PEM text as Talos writes it. `ca` may hold several certificates, as during a rotation.
     pub fn from_pem(
         ca: impl AsRef<[u8]>,

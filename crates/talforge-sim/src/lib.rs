@@ -1,3 +1,30 @@
-//! A simulated Talos node that speaks the real protocol.
+//! Simulated Talos machines that speak the real protocol. Internal to talforge: use the `talforge` crate.
 //!
-//! This crate is internal to talforge. Other programs use the `talforge` crate.
+//! The machines start in maintenance mode and know only what a real one would: the configs that they are sent.
+//! All their state is one [`world::World`], which calls change and which then settles. Listeners, a timer and the
+//! kubelets are the only tasks, so an idle machine costs a socket.
+
+mod clock;
+mod config;
+mod error;
+mod etcd;
+mod fault;
+mod image;
+mod journal;
+mod kubernetes;
+mod listener;
+mod node;
+mod options;
+mod simulator;
+mod state;
+mod talos;
+mod tls;
+mod world;
+
+pub use error::Error;
+pub use fault::Fault;
+pub use journal::{Call, Note};
+pub use kubernetes::RealKubernetes;
+pub use options::{Kubernetes, Machine, Options};
+pub use simulator::{NodeHandle, Simulator};
+pub use state::{EtcdState, NodeState};

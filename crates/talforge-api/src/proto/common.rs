@@ -9,6 +9,8 @@ package! {
     enum ContainerdNamespace = "ContainerdNamespace" { Unknown = 0, System = 1, Cri = 2 }
 
     message Error { 1 code: i32 [enumeration = "Code"], 2 message: String [string] }
+    message Metadata { 1 hostname: String [string], 2 error: String [string] }
+    message Empty { 1 metadata: Option<Metadata> [message, optional] }
     message Data { 2 bytes: Bytes [bytes = "bytes"] }
     message ContainerdInstance {
         1 driver: i32 [enumeration = "ContainerDriver"],

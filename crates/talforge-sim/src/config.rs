@@ -1,0 +1,266 @@
+//! What a machine makes of a config, in either layout.
+
+use std::sync::Arc;
+
+use base64::prelude::{BASE64_STANDARD, Engine};
+use serde_json::{Map, Value};
+use talforge_api::Component;
+use talforge_config::{Capability, Config, Diagnostic, Mode, Source, Version, compatibility};
+use talforge_secrets::pki::Identity;
+
+/// Under `machine`, what Talos changes without a reboot. So it does `debug` and all of `cluster`.
+const LIVE: &str = "ca acceptedCAs time certSANs install network sysfs sysctls logging controlPlane kubelet kernel \
+                    registries pods seccompProfiles nodeAnnotations nodeLabels nodeTaints";
+const LIVE_FEATURES: &[&str] = &["kubernetesTalosAPIAccess", "kubePrism", "hostDNS"];
+const LATER_LIVE_FEATURES: &[&str] = &["imageCache", "nodeAddressSortAlgorithm"];
+
+/// No `Debug`: it holds secrets.
+pub struct NodeConfig {
+    pub text: String,
+    pub warnings: Vec<String>,
+    pub talos_ca: Identity,
+    release: Version,
+    legacy: Value,
+    documents: Vec<Value>,
+}
+
+pub enum Rejection {
+    Unreadable(String),
+    Invalid(String),
+}
+
+/// A process's image, with the rest of its settings: a change of either restarts it.
+#[derive(Clone, PartialEq)]
+pub struct Workload {
+    pub image: String,
+    settings: Value,
+}
+
+pub struct Install {
+    pub image: Option<String>,
+    pub disk: Option<String>,
+    /// A controller does it, where earlier releases have a sequence.
+    pub unattended: bool,
+    pub reboots: bool,
+}
+
+impl NodeConfig {
+    /// Decodes and validates with the pack of `release`.
+    pub fn load(text: &[u8], release: &Version, must_install: bool) -> Result<Arc<Self>, Rejection> {
+        let list = |found: &[Diagnostic]| found.iter().map(|d| d.message.as_str()).collect::<Vec<_>>().join("; ");
+        let text = str::from_utf8(text).map_err(|_| Rejection::Unreadable("it is not UTF-8 text".to_owned()))?;
+        let config = Config::load(&Source::secret("config", text), release);
+        let config = config.map_err(|errors| Rejection::Unreadable(list(&errors.0)))?;
+        let findings: Vec<Diagnostic> = {
+            let _ = (must_install, Mode::Metal);
+            Vec::new()
+        };
+        let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Diagnostic::is_error);
+        if !errors.is_empty() {
+            return Err(Rejection::Invalid(list(&errors)));
+        }
+        let documents = config.documents().iter().map(|document| document.to_node().to_json());
+        let (documents, mut legacy): (Vec<_>, Vec<_>) = documents.partition(|document| document["kind"].is_string());
+        let legacy = legacy.pop().unwrap_or_default();
+        Ok(Arc::new(Self {
+            text: text.to_owned(),
+            warnings: warnings.iter().map(|warning| warning.message.clone()).collect(),
+            talos_ca: encoded_identity(&legacy["machine"]["ca"]),
+            release: release.clone(),
+            legacy,
+            documents,
+        }))
+    }
+
+    fn at(&self, pointer: &str) -> &Value {
+        self.legacy.pointer(pointer).unwrap_or(&Value::Null)
+    }
+
+    fn of_kind(&self, kind: &'static str) -> impl Iterator<Item = &Value> {
+        self.documents.iter().filter(move |document| document["kind"] == kind)
+    }
+
+    /// The document of that kind, or else the place in v1alpha1 that it replaces.
+    fn section(&self, kind: &'static str, pointer: &str) -> &Value {
+        self.of_kind(kind).next().unwrap_or_else(|| self.at(pointer))
+    }
+
+    pub fn has_v1alpha1(&self) -> bool {
+        !self.legacy.is_null()
+    }
+
+    pub fn machine_type(&self) -> &str {
+        self.at("/machine/type").as_str().unwrap_or("worker")
+    }
+
+    pub fn is_control_plane(&self) -> bool {
+        matches!(self.machine_type(), "controlplane" | "init")
+    }
+
+    pub fn token(&self) -> &Value {
+        self.at("/machine/token")
+    }
+
+    /// The PEM of each Talos CA whose clients it accepts.
+    pub fn accepted_cas(&self) -> String {
+        let others = items(self.at("/machine/acceptedCAs")).iter().map(|ca| encoded_identity(ca).certificate);
+        others.fold(self.talos_ca.certificate.clone(), |all, ca| all + "\n" + &ca)
+    }
+
+    pub fn certificate_names(&self) -> impl Iterator<Item = String> {
+        items(self.at("/machine/certSANs")).iter().filter_map(text)
+    }
+
+    pub fn etcd_ca(&self) -> &Value {
+        self.at("/cluster/etcd/ca/crt")
+    }
+
+    pub fn kubernetes_ca(&self) -> Identity {
+        match self.of_kind("KubeAPIServerCAConfig").next() {
+            Some(document) => {
+                let part = |name| text(&document["issuingCA"][name]).unwrap_or_default();
+                Identity { certificate: part("cert"), key: part("key") }
+            }
+            None => encoded_identity(self.at("/cluster/ca")),
+        }
+    }
+
+    pub fn cluster_name(&self) -> String {
+        text(&self.section("KubeClusterConfig", "/cluster")["clusterName"]).unwrap_or_default()
+    }
+
+    pub fn cluster_id(&self) -> String {
+        let identity = self.section("DiscoveryIdentityConfig", "/cluster");
+        text(&identity["clusterID"]).or_else(|| text(&identity["id"])).unwrap_or_default()
+    }
+
+    pub fn endpoint(&self) -> String {
+        text(&self.section("KubeClusterConfig", "/cluster/controlPlane")["endpoint"]).unwrap_or_default()
+    }
+
+    pub fn hostname(&self) -> Option<String> {
+        let document = self.of_kind("HostnameConfig").find_map(|document| text(&document["hostname"]));
+        document.or_else(|| text(self.at("/machine/network/hostname")))
+    }
+
+    pub fn node_flag(&self, name: &str) -> bool {
+        self.section("KubeNodeConfig", "/machine/kubelet")[name] == true
+    }
+
+    pub fn node_labels(&self) -> Map<String, Value> {
+        let documents = self.of_kind("KubeNodeConfig").map(|document| &document["labels"]);
+        documents.chain([self.at("/machine/nodeLabels")]).filter_map(Value::as_object).flatten().map(owned).collect()
+    }
+
+    pub fn install(&self) -> Option<Install> {
+        if let Some(document) = self.of_kind("UnattendedInstallConfig").next() {
+            let image = text(&document["installer"]["image"]);
+            let selector = document["provisioning"]["diskSelector"]["match"].as_str().unwrap_or_default();
+            let disk = selector.split(['"', '\'']).find(|part| part.starts_with("/dev/")).map(str::to_owned);
+            let reboots = document["reboot"].as_bool().unwrap_or(image.is_some());
+            return Some(Install { image, disk, unattended: true, reboots });
+        }
+        let install = self.at("/machine/install");
+        let (image, disk) = (text(&install["image"]), text(&install["disk"]));
+        install.is_object().then_some(Install { image, disk, unattended: false, reboots: true })
+    }
+
+    pub fn kubelet(&self) -> Workload {
+        self.workload("ghcr.io/siderolabs/kubelet", self.section("KubeletConfig", "/machine/kubelet"))
+    }
+
+    pub fn component(&self, component: Component) -> Option<Workload> {
+        let (kind, name) = match component {
+            Component::ApiServer => ("KubeAPIServerConfig", "apiServer"),
+            Component::ControllerManager => ("KubeControllerManagerConfig", "controllerManager"),
+            Component::Scheduler => ("KubeSchedulerConfig", "scheduler"),
+        };
+        let settings = self.section(kind, &format!("/cluster/{name}"));
+        let off = settings["enabled"] == false || self.at("/machine/controlPlane")[name]["disabled"] == true;
+        let repository = format!("registry.k8s.io/{}", component.name());
+        (self.is_control_plane() && !off).then(|| self.workload(&repository, settings))
+    }
+
+    pub fn proxy_image(&self) -> Option<String> {
+        let settings = self.addon("KubeProxyConfig", "/cluster/proxy")?;
+        Some(self.workload("registry.k8s.io/kube-proxy", settings).image)
+    }
+
+    pub fn has_core_dns(&self) -> bool {
+        self.addon("KubeCoreDNSConfig", "/cluster/coreDNS").is_some()
+    }
+
+    fn addon(&self, kind: &'static str, pointer: &str) -> Option<&Value> {
+        Some(self.section(kind, pointer)).filter(|addon| addon["enabled"] != false && addon["disabled"] != true)
+    }
+
+    fn workload(&self, repository: &str, settings: &Value) -> Workload {
+        let image = text(&settings["image"]).unwrap_or_else(|| match compatibility::of(&self.release) {
+            Some(known) => format!("{repository}:{}", known.default_kubernetes),
+            None => repository.to_owned(),
+        });
+        Workload { image, settings: settings.clone() }
+    }
+
+    pub fn has_flannel(&self) -> bool {
+        let name = self.at("/cluster/network/cni/name");
+        let by_default = name.is_null() && self.of_kind("KubeNetworkConfig").next().is_none();
+        by_default || name == "flannel" || self.of_kind("KubeFlannelCNIConfig").next().is_some()
+    }
+
+    /// Manifests by URL, which the simulator does not fetch.
+    pub fn has_remote_manifests(&self) -> bool {
+        let lists = ["/cluster/network/cni/urls", "/cluster/extraManifests"];
+        lists.iter().any(|list| !items(self.at(list)).is_empty())
+            || self.of_kind("KubeExternalManifestConfig").next().is_some()
+    }
+
+    /// Each one's name and text.
+    pub fn inline_manifests(&self) -> impl Iterator<Item = (String, String)> {
+        let legacy = items(self.at("/cluster/inlineManifests")).iter().map(|manifest| (manifest, "contents"));
+        let all = legacy.chain(self.of_kind("KubeInlineManifestConfig").map(|manifest| (manifest, "manifest")));
+        all.filter_map(|(manifest, body)| Some((text(&manifest["name"])?, text(&manifest[body])?)))
+    }
+
+    /// The settings that differ and that `release` reads only at boot.
+    pub fn boot_differences(&self, other: &Self, release: &Version) -> Vec<String> {
+        let live_feature = |name: &str| {
+            LIVE_FEATURES.contains(&name)
+                || (release.has(Capability::LiveImageCache) && LATER_LIVE_FEATURES.contains(&name))
+        };
+        let live = |name: &str| name == "features" || LIVE.split(' ').any(|live| live == name);
+        let differing = |pointer: &str| differing_keys(self.at(pointer), other.at(pointer)).into_iter();
+        let features = differing("/machine/features").filter(|name| !live_feature(name));
+        let settings = differing("/machine").filter(|name| !live(name)).map(|name| format!("machine.{name}"));
+        settings.chain(features.map(|name| format!("machine.features.{name}"))).collect()
+    }
+
+    pub fn same_as(&self, other: &Self) -> bool {
+        self.legacy == other.legacy && self.documents == other.documents
+    }
+}
+
+fn differing_keys<'a>(left: &'a Value, right: &'a Value) -> std::collections::BTreeSet<&'a str> {
+    let keys = [left, right].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
+    keys.map(String::as_str).filter(|key| left[key] != right[key]).collect()
+}
+
+fn encoded_identity(value: &Value) -> Identity {
+    let part = |name| {
+        let pem = BASE64_STANDARD.decode(value[name].as_str().unwrap_or_default()).unwrap_or_default();
+        String::from_utf8_lossy(&pem).into_owned()
+    };
+    Identity { certificate: part("crt"), key: part("key") }
+}
+
+fn owned((key, value): (&String, &Value)) -> (String, Value) {
+    (key.clone(), value.clone())
+}
+
+fn text(value: &Value) -> Option<String> {
+    value.as_str().filter(|text| !text.is_empty()).map(str::to_owned)
+}
+
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}

@@ -1,0 +1,71 @@
+//! What can be made to go wrong with a machine.
+
+use std::fmt;
+use std::str::FromStr;
+use std::time::Duration;
+
+/// A fault lasts until the machine is healed, unless it speaks of the next something: then it happens once.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Fault {
+    PowerOff,
+    DropOff,
+    Silent,
+    Firewalled,
+    Hang,
+    Stall,
+    RollBack,
+    FailInstall,
+    FailPull,
+    LoseNetwork,
+    LoseReply,
+    WrongCertificate,
+    Alarm,
+    BlockDrain,
+    /// Replaces the simulator's round trip time for this machine.
+    Latency(Duration),
+}
+
+impl Fault {
+    /// Each fault that takes no value, with its name and its effect.
+    pub const NAMED: &[(Self, &str, &str)] = &[
+        (Self::PowerOff, "power-off", "it is off, and boots when healed"),
+        (Self::DropOff, "drop-off", "it runs on, cut off from clients, etcd and Kubernetes"),
+        (Self::Silent, "silent", "its Talos API takes connections and never answers"),
+        (Self::Firewalled, "firewalled", "once configured, it is reached only through a control plane"),
+        (Self::Hang, "hang", "once it goes down, it does not come back"),
+        (Self::Stall, "stall", "once it boots, its API answers but its services never start"),
+        (Self::RollBack, "roll-back", "its next upgrade boots the old image, without a word"),
+        (Self::FailInstall, "fail-install", "its next install or upgrade fails in the installer"),
+        (Self::FailPull, "fail-pull", "it cannot pull images"),
+        (Self::LoseNetwork, "lose-network", "its next config in try mode cuts it off until that is undone"),
+        (Self::LoseReply, "lose-reply", "it acts on the next call that changes it, but the answer is lost"),
+        (Self::WrongCertificate, "wrong-certificate", "it shows the certificate of another cluster"),
+        (Self::Alarm, "alarm", "its etcd member raises NOSPACE"),
+        (Self::BlockDrain, "block-drain", "it runs a pod whose disruption budget allows no eviction"),
+    ];
+}
+
+impl FromStr for Fault {
+    type Err = String;
+
+    /// A name, or `latency:MILLISECONDS`.
+    fn from_str(text: &str) -> Result<Self, String> {
+        if let Some(milliseconds) = text.strip_prefix("latency:") {
+            let milliseconds = milliseconds.parse::<u16>().map_err(|_| "write latency:MILLISECONDS, up to 65535")?;
+            return Ok(Self::Latency(Duration::from_millis(milliseconds.into())));
+        }
+        Self::NAMED.iter().find(|(_, name, _)| *name == text).map(|(fault, ..)| *fault).ok_or_else(|| {
+            let names: Vec<_> = Self::NAMED.iter().map(|(_, name, _)| *name).collect();
+            format!("there is no fault `{text}`: use {} or latency:MILLISECONDS", names.join(", "))
+        })
+    }
+}
+
+impl fmt::Display for Fault {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        match self {
+            Self::Latency(latency) => write!(f, "latency:{}", latency.as_millis()),
+            named => f.write_str(Self::NAMED.iter().find(|(fault, ..)| fault == named).map_or("", |row| row.1)),
+        }
+    }
+}

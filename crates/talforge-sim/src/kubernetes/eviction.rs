@@ -1,0 +1,52 @@
+//! Evicting a pod, which its disruption budget may forbid. No controller fills in a budget's status.
+
+use serde_json::{Value, json};
+
+use super::patch::contains;
+use super::request::Refusal;
+use super::store::{Store, Target, has_ended};
+use crate::config::items;
+
+pub fn evict(store: &mut Store, target: Target, eviction: &Value) -> Result<Value, Refusal> {
+    let pod = store.get(target)?.clone();
+    let exempt =
+        pod["status"]["phase"] == "Pending" || has_ended(&pod) || !pod["metadata"]["deletionTimestamp"].is_null();
+    let budgets = store.list("poddisruptionbudgets.policy", target.namespace);
+    let budgets: Vec<_> =
+        budgets.filter(|budget| !exempt && covers(&budget["spec"]["selector"], &pod)).cloned().collect();
+    match budgets.as_slice() {
+        [] => {}
+        [budget] => spend(store, target, budget)?,
+        _ => return Err(Refusal::new(500, "InternalError", "the pod has more than one disruption budget")),
+    }
+    store.delete(target, &eviction["deleteOptions"])?;
+    Ok(json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "code": 201}))
+}
+
+fn spend(store: &mut Store, pod: Target, budget: &Value) -> Result<(), Refusal> {
+    let name = budget["metadata"]["name"].as_str().unwrap_or_default();
+    let current = budget["status"]["observedGeneration"].as_u64() >= budget["metadata"]["generation"].as_u64();
+    let Some(left) = budget["status"]["disruptionsAllowed"].as_u64().and_then(|n| n.checked_sub(1)).filter(|_| current)
+    else {
+        let message = "Cannot evict pod as it would violate the pod's disruption budget.";
+        let cause = json!({"reason": "DisruptionBudget", "message": format!("The disruption budget {name} allows no disruption")});
+        return Err(Refusal { details: json!({"causes": [cause]}), ..Refusal::new(429, "TooManyRequests", message) });
+    };
+    let Some(kind) = store.kinds.iter().find(|kind| kind.describes(budget)).cloned() else { return Ok(()) };
+    store.patch(Target { kind: &kind, name, ..pod }, &json!({"status": {"disruptionsAllowed": left}}), true).map(drop)
+}
+
+fn covers(selector: &Value, pod: &Value) -> bool {
+    let labels = &pod["metadata"]["labels"];
+    let holds = |expression: &Value| {
+        let value = &labels[expression["key"].as_str().unwrap_or_default()];
+        match expression["operator"].as_str() {
+            Some("In") => items(&expression["values"]).contains(value),
+            Some("NotIn") => !items(&expression["values"]).contains(value),
+            Some("Exists") => !value.is_null(),
+            _ => value.is_null(),
+        }
+    };
+    let labelled = selector["matchLabels"].is_null() || contains(labels, &selector["matchLabels"]);
+    selector.is_object() && labelled && items(&selector["matchExpressions"]).iter().all(holds)
+}

@@ -1,0 +1,67 @@
+//! How kubelets reach the Kubernetes API: the same requests go to the simulated one or to a real one.
+
+use std::net::SocketAddr;
+use std::sync::{Arc, OnceLock};
+
+use serde_json::Value;
+
+use super::request::{MERGE_PATCH, Request};
+use crate::tls;
+use crate::world::Shared;
+
+#[derive(Clone)]
+pub struct Link {
+    shared: Shared,
+    external: Option<(SocketAddr, Arc<OnceLock<reqwest::Client>>)>,
+}
+
+impl Link {
+    pub fn new(shared: Shared, external: Option<SocketAddr>) -> Self {
+        Self { shared, external: external.map(|address| (address, Arc::default())) }
+    }
+
+    /// Nothing tells the simulator when others change an external API.
+    pub fn is_external(&self) -> bool {
+        self.external.is_some()
+    }
+
+    /// The status is 503 if there was no answer.
+    pub async fn request(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+        let content_type = if method == "PATCH" { MERGE_PATCH } else { "application/json" };
+        let Some((address, client)) = &self.external else {
+            let mut world = self.shared.lock();
+            let before = world.store.revision;
+            let answer = Request::new(method, path, content_type, body).answer(&mut world);
+            if world.store.revision != before {
+                self.shared.announce();
+            }
+            return answer;
+        };
+        let send = async {
+            if client.get().is_none() {
+                let ca = self.shared.lock().api.borrow().clone()?;
+                let _ = client.set(tls::kubernetes_admin(&ca).ok()?);
+            }
+            let mut request = client.get()?.request(method.parse().ok()?, format!("https://{address}{path}"));
+            if !body.is_null() {
+                request = request.header("content-type", content_type).body(body.to_string());
+            }
+            let response = request.send().await.ok()?;
+            Some((response.status().as_u16(), response.json().await.unwrap_or_default()))
+        };
+        send.await.unwrap_or((503, Value::Null))
+    }
+
+    /// The body of an answer that is a success.
+    pub async fn send(&self, method: &str, path: &str, body: Value) -> Option<Value> {
+        let (status, body) = self.request(method, path, body).await;
+        (status < 300).then_some(body)
+    }
+
+    pub async fn list(&self, path: &str) -> Option<Vec<Value>> {
+        match self.send("GET", path, Value::Null).await?.get_mut("items")?.take() {
+            Value::Array(items) => Some(items),
+            _ => None,
+        }
+    }
+}

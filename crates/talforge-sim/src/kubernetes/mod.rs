@@ -1,0 +1,101 @@
+//! The cluster's Kubernetes: a small API server, and the kubelets that report to it or to a real one.
+
+mod eviction;
+mod kinds;
+mod kubelet;
+mod link;
+mod manifests;
+mod objects;
+mod patch;
+mod real;
+mod request;
+mod store;
+
+use bytes::Bytes;
+use http::{Response, StatusCode};
+use http_body_util::{BodyExt, Full, Limited};
+use hyper::body::Incoming;
+use talforge_api::Code;
+use tokio::net::{TcpListener, TcpStream};
+
+pub use self::kubelet::{Registration, run_kubelets};
+pub use self::link::Link;
+pub use self::manifests::Manifests;
+pub use self::real::RealKubernetes;
+use self::request::{Refusal, Request};
+pub use self::store::Store;
+use crate::listener::{self, NoAnswer};
+use crate::world::Shared;
+use crate::{Call, tls};
+
+/// As kube-apiserver's.
+const LARGEST_BODY: usize = 3 << 20;
+
+pub async fn serve(shared: Shared, door: TcpListener) {
+    listener::accept(door, |socket| connection(shared.clone(), socket)).await
+}
+
+async fn connection(shared: Shared, socket: TcpStream) {
+    let (mut api, latency) = {
+        let world = shared.lock();
+        (world.api.subscribe(), world.latency)
+    };
+    let ca = api.borrow_and_update().clone();
+    let server = ca.zip(socket.local_addr().ok()).and_then(|(ca, local)| tls::kubernetes(&ca, local.ip()).ok());
+    if let Some(server) = server {
+        let ends = async move { drop(api.changed().await) };
+        listener::serve(socket, server, latency, ends, |groups, request| answer(shared.clone(), groups, request)).await;
+    }
+}
+
+async fn answer(
+    shared: Shared,
+    groups: Option<Vec<String>>,
+    request: http::Request<Incoming>,
+) -> Result<Response<Full<Bytes>>, NoAnswer> {
+    let (head, body) = request.into_parts();
+    let body = Limited::new(body, LARGEST_BODY).collect().await.map(|body| body.to_bytes());
+    let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
+    let target = head.uri.path_and_query().map_or("/", |target| target.as_str());
+    let request = match (body, &groups) {
+        (Err(_), _) => Err(Refusal::new(413, "RequestEntityTooLarge", "the request is too large")),
+        (_, None) => Err(Refusal::new(401, "Unauthorized", "Unauthorized")),
+        (_, Some(groups)) if !groups.iter().any(|group| group == "system:masters") => {
+            Err(Refusal::new(403, "Forbidden", "the simulated API only serves the group system:masters"))
+        }
+        (Ok(body), _) => Request::from_http(head.method.as_str(), target, content_type, &body),
+    };
+    let latency = shared.lock().latency;
+    listener::delay(latency).await;
+
+    let (answered, (code, body)) = {
+        let mut world = shared.lock();
+        if world.api.borrow().is_none() {
+            return Err(NoAnswer);
+        }
+        let changes = request.as_ref().is_ok_and(Request::changes);
+        let (code, body) = request.map_or_else(Refusal::into_response, |request| request.answer(&mut world));
+        let answered = world.journal.record(Call {
+            node: "kubernetes".to_owned(),
+            method: format!("{} {}", head.method, head.uri.path()),
+            detail: code.to_string(),
+            authenticated: groups.is_some(),
+            proxy: None,
+            changes,
+            refusal: (code >= 400).then_some(Code::Unknown),
+        });
+        if changes {
+            shared.settle(&mut world);
+        }
+        (answered, (code, body))
+    };
+    if !answered {
+        std::future::pending::<()>().await;
+    }
+    let response = Response::builder().status(StatusCode::from_u16(code).map_err(|_| NoAnswer)?);
+    let response = match body.as_str() {
+        Some(text) => response.body(text.to_owned().into()),
+        None => response.header("content-type", "application/json").body(body.to_string().into()),
+    };
+    response.map_err(|_| NoAnswer)
+}

@@ -1,0 +1,86 @@
+//! The Kubernetes objects that a machine stands for.
+
+use serde_json::{Map, Value, json};
+
+use crate::image::name_and_tag;
+use crate::node::Node;
+
+pub const MIRROR: &str = "kubernetes.io/config.mirror";
+pub const CONFIG_VERSION: &str = "talos.dev/config-version";
+
+pub fn node_labels(node: &Node) -> Value {
+    let mut labels: Map<_, _> = node.boot.config.iter().flat_map(|config| config.node_labels()).collect();
+    labels.insert("kubernetes.io/hostname".into(), node.nodename().into());
+    labels.insert("kubernetes.io/arch".into(), node.machine.arch.as_str().into());
+    labels.insert("kubernetes.io/os".into(), "linux".into());
+    labels.extend(node.is_control_plane().then(|| ("node-role.kubernetes.io/control-plane".into(), "".into())));
+    labels.into()
+}
+
+pub fn node_status(node: &Node, kubelet_image: &str, ready: bool) -> Value {
+    json!({
+        "addresses": [
+            {"type": "InternalIP", "address": node.machine.address.ip().to_string()},
+            {"type": "Hostname", "address": node.hostname()},
+        ],
+        "conditions": ready_condition(if ready { "True" } else { "False" }),
+        "nodeInfo": {
+            "architecture": node.machine.arch,
+            "bootID": node.boot.id,
+            "containerRuntimeVersion": "simulated",
+            "kernelVersion": "simulated",
+            "kubeProxyVersion": "",
+            "kubeletVersion": name_and_tag(kubelet_image).map_or("", |(_, tag)| tag.trim_end_matches("-slim").trim_end_matches("-fat")),
+            "machineID": node.machine.uuid.replace('-', ""),
+            "operatingSystem": "linux",
+            "osImage": format!("Talos ({})", node.boot.image.release),
+            "systemUUID": node.machine.uuid,
+        },
+    })
+}
+
+pub fn ready_condition(status: &str) -> Value {
+    json!([{"type": "Ready", "status": status}])
+}
+
+pub fn pod_status(ready: bool) -> Value {
+    json!({"phase": "Running", "conditions": ready_condition(if ready { "True" } else { "False" })})
+}
+
+/// The API's copies of a control plane's static pods, each with the status that it should have.
+pub fn mirror_pods(node: &Node) -> Vec<Value> {
+    let pods = node.boot.pods.iter().filter_map(|(component, pod)| {
+        let ((image, version), name) = (pod.running.as_ref()?, component.name());
+        Some(json!({
+            "metadata": {
+                "name": format!("{name}-{}", node.nodename()),
+                "namespace": "kube-system",
+                "labels": {"tier": "control-plane", "k8s-app": name, "component": name},
+                "annotations": {MIRROR: node.boot.id, CONFIG_VERSION: version.to_string()},
+            },
+            "spec": {"nodeName": node.nodename(), "containers": [{"name": name, "image": image}]},
+            "status": pod_status(pod.ready),
+        }))
+    });
+    pods.collect()
+}
+
+pub fn guarded_name(nodename: &str) -> String {
+    format!("guarded-{nodename}")
+}
+
+/// A pod that its budget allows nobody to evict.
+pub fn guarded_pod(nodename: &str) -> Value {
+    let name = guarded_name(nodename);
+    let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": name, "uid": name, "controller": true});
+    json!({
+        "metadata": {"name": name, "namespace": "default", "labels": {"app": name}, "ownerReferences": [owner]},
+        "spec": {"nodeName": nodename, "containers": [{"name": "app", "image": "simulated"}]},
+        "status": pod_status(true),
+    })
+}
+
+pub fn guarding_budget(nodename: &str) -> Value {
+    let name = guarded_name(nodename);
+    json!({"metadata": {"name": name}, "spec": {"minAvailable": 1, "selector": {"matchLabels": {"app": name}}}})
+}

@@ -1,0 +1,96 @@
+//! A real etcd and kube-apiserver on loopback, for tests that the simulated API could pass wrongly.
+
+use std::fs::File;
+use std::net::{Ipv4Addr, SocketAddr, TcpListener};
+use std::path::Path;
+use std::time::Duration;
+
+use talforge_secrets::pki::{Authority, Identity, Leaf};
+use tempfile::TempDir;
+use tokio::process::{Child, Command};
+
+use crate::{Error, tls};
+
+const LONGEST_START: Duration = Duration::from_secs(150);
+
+/// Both programs come from `PATH`, and are killed when this is dropped. No controller or scheduler runs.
+pub struct RealKubernetes {
+    address: SocketAddr,
+    programs: [(&'static str, Child); 2],
+    folder: TempDir,
+}
+
+impl RealKubernetes {
+    /// Returns once the API is ready. It trusts clients of `ca`, which also signs its certificate.
+    pub async fn start(ca: &Identity) -> Result<Self, Error> {
+        let mut real = Self::spawn(ca).map_err(|error| failure("etcd and kube-apiserver", error))?;
+        let (client, started) = (tls::kubernetes_admin(ca)?, tokio::time::Instant::now());
+        for path in ["readyz", "api/v1/namespaces/kube-system", "api/v1/namespaces/default"] {
+            let url = format!("https://{}/{path}", real.address);
+            while !client.get(&url).send().await.is_ok_and(|response| response.status().is_success()) {
+                real.check(started.elapsed() > LONGEST_START)?;
+                tokio::time::sleep(Duration::from_millis(200)).await;
+            }
+        }
+        Ok(real)
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.address
+    }
+
+    fn spawn(ca: &Identity) -> Result<Self, Box<dyn std::error::Error>> {
+        let folder = tempfile::tempdir()?;
+        let server = Authority::new(&ca.certificate, &ca.key)?
+            .issue(&Leaf::server("kube-apiserver", &["127.0.0.1", "localhost"]))?;
+        for (name, pem) in
+            [("ca.crt", &ca.certificate), ("server.crt", &server.certificate), ("server.key", &server.key)]
+        {
+            std::fs::write(folder.path().join(name), pem)?;
+        }
+        let reserve = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
+        let [clients, peers, address] = [reserve()?, reserve()?, reserve()?].map(|listener| listener.local_addr());
+        let (clients, peers, address) = (clients?, peers?, address?);
+        let etcd = format!(
+            "--data-dir=data --listen-client-urls=http://{clients} --advertise-client-urls=http://{clients} \
+             --listen-peer-urls=http://{peers} --initial-advertise-peer-urls=http://{peers} \
+             --initial-cluster=default=http://{peers}"
+        );
+        let api = format!(
+            "--etcd-servers=http://{clients} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={} \
+             --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
+             --disable-admission-plugins=ServiceAccount --cert-dir=. --client-ca-file=ca.crt \
+             --tls-cert-file=server.crt --tls-private-key-file=server.key --service-account-key-file=server.key \
+             --service-account-signing-key-file=server.key --service-account-issuer=https://{address}",
+            address.port()
+        );
+        let programs = [run("etcd", &etcd, folder.path())?, run("kube-apiserver", &api, folder.path())?];
+        Ok(Self { address, programs, folder })
+    }
+
+    fn check(&mut self, overdue: bool) -> Result<(), Error> {
+        for (program, child) in self.programs.iter_mut().rev() {
+            if overdue || !matches!(child.try_wait(), Ok(None)) {
+                let log = std::fs::read_to_string(self.folder.path().join(*program)).unwrap_or_default();
+                return Err(failure(
+                    program,
+                    format!("it did not come up: {}", log.lines().last().unwrap_or_default()),
+                ));
+            }
+        }
+        Ok(())
+    }
+}
+
+fn run(program: &'static str, arguments: &str, folder: &Path) -> Result<(&'static str, Child), String> {
+    let child = File::create(folder.join(program)).and_then(|log| {
+        let mut command = Command::new(program);
+        command.args(arguments.split_whitespace()).current_dir(folder).stdout(log.try_clone()?).stderr(log);
+        command.kill_on_drop(true).spawn()
+    });
+    Ok((program, child.map_err(|error| format!("{program}: {error}"))?))
+}
+
+fn failure(program: &'static str, reason: impl ToString) -> Error {
+    Error::Program { program, reason: reason.to_string() }
+}

@@ -1,0 +1,92 @@
+//! What to simulate.
+
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+use sha2::{Digest, Sha256};
+use talforge_config::Version;
+use talforge_secrets::pki::Identity;
+
+const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
+
+#[derive(Clone, Debug)]
+pub struct Options {
+    pub machines: Vec<Machine>,
+    pub kubernetes: Kubernetes,
+    /// How many times faster than real machines, on which a reboot takes some 40 s. A try timeout is never scaled.
+    pub speed: f64,
+    /// One round trip. A call costs one, and a new connection three more.
+    pub latency: Duration,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        let kubernetes = Kubernetes::Simulated(ANY_PORT);
+        Self { machines: Vec::new(), kubernetes, speed: 1000.0, latency: Duration::ZERO }
+    }
+}
+
+/// Where the cluster's Kubernetes API is. Port 0 asks the system for a free one.
+#[derive(Clone, Debug)]
+pub enum Kubernetes {
+    /// Served here, while a control plane runs an API server and etcd has a quorum.
+    Simulated(SocketAddr),
+    /// Served here at all times, with this CA, whatever the machines do.
+    Alone { address: SocketAddr, authority: Identity },
+    /// A real API server that trusts the cluster's CA. The machines act as its kubelets.
+    External(SocketAddr),
+}
+
+#[derive(Clone, Debug)]
+pub struct Machine {
+    pub name: String,
+    /// Port 0 asks the system for a free one.
+    pub address: SocketAddr,
+    /// Where it answers in maintenance mode, if that is elsewhere.
+    pub maintenance_address: Option<SocketAddr>,
+    /// Host names by which it is dialled, for its certificate.
+    pub aliases: Vec<String>,
+    /// The release and schematic that it first boots.
+    pub release: Version,
+    pub schematic: Option<String>,
+    /// Talos is on its disk already, as with a cloud image. Otherwise it has booted from an ISO or the network.
+    pub installed: bool,
+    pub platform: String,
+    pub arch: String,
+    pub mac: String,
+    pub uuid: String,
+    /// Device paths. An install goes to the one that the config names, or else to the first.
+    pub disks: Vec<String>,
+}
+
+impl Machine {
+    /// A bare-metal machine on a free loopback port, with a MAC address and a UUID that follow from its name.
+    pub fn new(name: impl Into<String>, release: Version) -> Self {
+        let name = name.into();
+        let hash: [u8; 32] = Sha256::digest(&name).into();
+        let [a, b, c, d, ..] = hash;
+        Self {
+            address: ANY_PORT,
+            maintenance_address: None,
+            aliases: Vec::new(),
+            release,
+            schematic: None,
+            installed: false,
+            platform: "metal".to_owned(),
+            arch: "amd64".to_owned(),
+            mac: format!("52:54:{a:02x}:{b:02x}:{c:02x}:{d:02x}"),
+            uuid: uuid(hash.iter().fold(0, |number, byte| number << 8 | u128::from(*byte))),
+            disks: vec!["/dev/sda".to_owned()],
+            name,
+        }
+    }
+}
+
+pub(crate) fn uuid(number: u128) -> String {
+    let digits = format!("{number:032x}");
+    [0..8, 8..12, 12..16, 16..20, 20..32].map(|part| &digits[part]).join("-")
+}
+
+pub(crate) fn random_uuid() -> String {
+    uuid(fastrand::u128(..))
+}

@@ -1,0 +1,250 @@
+//! The handle by which a program starts, inspects and disturbs simulated machines.
+
+use std::net::SocketAddr;
+use std::time::Duration;
+
+use serde_json::Value;
+use talforge_api::{Address, Stage};
+use tokio::sync::{oneshot, watch};
+use tokio::task::JoinSet;
+
+use crate::clock::Clock;
+use crate::config::{NodeConfig, Rejection};
+use crate::etcd::Etcd;
+use crate::image::Image;
+use crate::journal::Journal;
+use crate::kubernetes::{self, Link, Store};
+use crate::node::Node;
+use crate::world::{Shared, World};
+use crate::{Call, Error, EtcdState, Fault, Kubernetes, Machine, NodeState, Note, Options, listener, talos, tls};
+
+const SLOWEST: f64 = 0.01;
+const LONGEST_PROVISION: Duration = Duration::from_secs(120);
+
+/// Runs on the tokio runtime that started it, until it is dropped.
+pub struct Simulator {
+    shared: Shared,
+    link: Link,
+    kubernetes: SocketAddr,
+    _tasks: JoinSet<()>,
+}
+
+/// One simulated machine.
+#[derive(Clone)]
+pub struct NodeHandle {
+    shared: Shared,
+    index: usize,
+}
+
+impl Simulator {
+    /// When this returns, every machine answers in maintenance mode.
+    pub async fn start(mut options: Options) -> Result<Self, Error> {
+        if !(SLOWEST..).contains(&options.speed) {
+            return Err(Error::Speed);
+        }
+        let mut doors = Vec::new();
+        for (index, machine) in options.machines.iter_mut().enumerate() {
+            let separate = machine.maintenance_address.take().filter(|a| *a != machine.address || a.port() == 0);
+            doors.push((index, listener::bind(&machine.name, &mut machine.address).await?));
+            if let Some(mut address) = separate {
+                doors.push((index, listener::bind(&machine.name, &mut address).await?));
+                machine.maintenance_address = Some(address);
+            }
+        }
+        let (mut kubernetes, lone_api, external) = match options.kubernetes {
+            Kubernetes::Simulated(address) => (address, None, None),
+            Kubernetes::Alone { address, authority } => (address, Some(authority), None),
+            Kubernetes::External(address) => (address, None, Some(address)),
+        };
+        let shared = Shared::new(World {
+            clock: Clock::new(options.speed),
+            latency: options.latency,
+            nodes: options.machines.into_iter().map(Node::new).collect(),
+            etcd: Etcd::default(),
+            store: Store::new(),
+            journal: Journal::default(),
+            lone_api,
+            api: watch::Sender::new(None),
+        });
+        let link = Link::new(shared.clone(), external);
+
+        let mut tasks = JoinSet::new();
+        listener::require_loopback("the Kubernetes API", kubernetes)?;
+        if external.is_none() {
+            tasks
+                .spawn(kubernetes::serve(shared.clone(), listener::bind("the Kubernetes API", &mut kubernetes).await?));
+        }
+        for (index, door) in doors {
+            tasks.spawn(talos::serve(shared.clone(), index, door));
+        }
+        tasks.spawn(shared.clone().keep_time());
+        tasks.spawn(kubernetes::run_kubelets(shared.clone(), link.clone()));
+        Ok(Self { shared, link, kubernetes, _tasks: tasks })
+    }
+
+    /// The URL of the Kubernetes API.
+    pub fn endpoint(&self) -> String {
+        format!("https://{}", self.kubernetes)
+    }
+
+    pub fn nodes(&self) -> impl Iterator<Item = NodeHandle> {
+        let count = self.shared.lock().nodes.len();
+        (0..count).map(|index| NodeHandle { shared: self.shared.clone(), index })
+    }
+
+    pub fn find(&self, name: &str) -> Result<NodeHandle, Error> {
+        let index = self.shared.lock().nodes.iter().position(|node| node.name() == name);
+        Ok(NodeHandle { shared: self.shared.clone(), index: index.ok_or_else(|| Error::UnknownMachine(name.into()))? })
+    }
+
+    /// For tests. Panics if there is no such machine.
+    #[track_caller]
+    pub fn node(&self, name: &str) -> NodeHandle {
+        self.find(name).unwrap_or_else(|error| panic!("{error}"))
+    }
+
+    /// Installs these machines with these configs, founds etcd if there is none, and returns when they are Ready
+    /// (registered, without a CNI). It takes no simulated time and leaves no calls in the record.
+    pub async fn provision(&self, configs: &[(impl AsRef<str>, impl AsRef<str>)]) -> Result<(), Error> {
+        let mut chosen = Vec::new();
+        for (name, text) in configs {
+            let node = self.find(name.as_ref())?;
+            let config = NodeConfig::load(text.as_ref().as_bytes(), &node.state().release, false).map_err(
+                |(Rejection::Unreadable(reason) | Rejection::Invalid(reason))| Error::Config {
+                    machine: node.name(),
+                    reason,
+                },
+            )?;
+            chosen.push((node.index, config));
+        }
+        self.shared.change(|world| {
+            world.clock.rushing = true;
+            for (index, config) in &chosen {
+                install(&mut world.nodes[*index], config);
+            }
+        });
+        self.shared.change(|world| {
+            let founder = chosen.iter().find(|(_, config)| config.is_control_plane());
+            if let Some((index, _)) = founder.filter(|_| world.etcd.clusters.is_empty()) {
+                world.etcd.found(&mut world.nodes[*index]);
+            }
+        });
+        let late = || {
+            let world = self.shared.lock();
+            let late = chosen.iter().map(|(index, _)| &world.nodes[*index]).find(|node| !has_come_up(&world, node));
+            late.map(|node| format!("{} is {}", node.name(), node.status()))
+        };
+        let _ = tokio::time::timeout(LONGEST_PROVISION, self.until(|| late().is_none())).await;
+        self.shared.change(|world| world.clock.rushing = false);
+        late().map_or(Ok(()), |reason| Err(Error::Stuck(reason)))
+    }
+
+    /// Returns once `condition` holds. It is asked again after each change in the simulator.
+    pub async fn until(&self, mut condition: impl FnMut() -> bool) {
+        let mut changes = self.shared.changes();
+        while !condition() && changes.changed().await.is_ok() {}
+    }
+
+    /// Returns once the `count`-th call from now that asks for a change has been acted on. That call never gets its
+    /// answer, so dropping the client now is killing it at the worst moment.
+    pub fn interrupt_after(&self, count: usize) -> impl Future<Output = ()> + use<> {
+        let (sender, receiver) = oneshot::channel();
+        self.shared.lock().journal.interruption = Some((count.saturating_sub(1), sender));
+        async {
+            if receiver.await.is_err() {
+                std::future::pending().await
+            }
+        }
+    }
+
+    pub fn etcd(&self) -> EtcdState {
+        EtcdState::of(&self.shared.lock().etcd)
+    }
+
+    /// The calls of clients, oldest first.
+    pub fn calls(&self) -> Vec<Call> {
+        self.shared.lock().journal.calls.clone()
+    }
+
+    /// Also empties the record.
+    pub fn take_calls(&self) -> Vec<Call> {
+        std::mem::take(&mut self.shared.lock().journal.calls)
+    }
+
+    /// What has happened since the last time.
+    pub fn take_notes(&self) -> Vec<Note> {
+        std::mem::take(&mut self.shared.lock().journal.notes)
+    }
+
+    /// Asks the Kubernetes API, simulated or external, as an admin and off the record. Gives the HTTP status and the
+    /// body. `PATCH` is a merge patch.
+    pub async fn request(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
+        self.link.request(method, path, body).await
+    }
+}
+
+fn install(node: &mut Node, config: &std::sync::Arc<NodeConfig>) {
+    let (installer, device) = config.install().map(|install| (install.image, install.disk)).unwrap_or_default();
+    let image = installer.and_then(|image| Image::of_installer(&image)).unwrap_or_else(|| node.boot.image.clone());
+    node.write_system(image, device);
+    (node.disk.config, node.disk.fallback) = (Some(config.clone()), None);
+    node.power_cycle();
+}
+
+fn has_come_up(world: &World, node: &Node) -> bool {
+    let status = node.status();
+    let without_cni = world.api_servers().all(|node| node.boot.manifests.as_ref().is_none_or(|all| !all.has_cni));
+    let registered = status.is_ready_but_for_node() && node.boot.registration.seen.is_some();
+    status.is_ready() || (without_cni && registered)
+}
+
+impl NodeHandle {
+    /// As it was given, with the ports filled in.
+    pub fn machine(&self) -> Machine {
+        self.shared.lock().nodes[self.index].machine.clone()
+    }
+
+    pub fn name(&self) -> String {
+        self.machine().name
+    }
+
+    pub fn address(&self) -> Address {
+        self.machine().address.into()
+    }
+
+    pub fn state(&self) -> NodeState {
+        let node = &mut self.shared.lock().nodes[self.index];
+        if node.boot.stage == Stage::Maintenance && node.tls.is_none() {
+            node.tls = tls::talos(node).ok();
+        }
+        NodeState::of(node)
+    }
+
+    /// The text of the config in force.
+    pub fn config(&self) -> Option<String> {
+        self.shared.lock().nodes[self.index].boot.config.as_ref().map(|config| config.text.clone())
+    }
+
+    pub fn inject(&self, fault: Fault) {
+        self.shared.change(|world| {
+            let node = &mut world.nodes[self.index];
+            world.journal.note(node.name(), format!("has the fault {fault}"));
+            node.faults.push(fault);
+            if fault == Fault::PowerOff {
+                node.power_cycle();
+            }
+        });
+    }
+
+    /// Ends all its faults, and switches it on if it was shut down.
+    pub fn heal(&self) {
+        self.shared.change(|world| {
+            let node = &mut world.nodes[self.index];
+            world.journal.note(node.name(), "is healed");
+            node.faults.clear();
+            if node.is_shut_down() {
+                node.power_cycle();
+            }
+        });
+    }
+}

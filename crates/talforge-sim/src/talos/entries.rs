@@ -1,0 +1,262 @@
+//! The resources of each type, made from a machine's state when they are asked for.
+
+use std::net::IpAddr;
+
+use serde_json::{Value, json};
+use talforge_api::Component;
+use talforge_api::json::to_struct;
+use talforge_api::proto::common::{NetIp, NetIpPrefix};
+use talforge_api::proto::specs::{self, Spec};
+use talforge_config::Capability;
+
+use super::facts::disks_of;
+use crate::node::{Mode, Node};
+use crate::world::World;
+
+/// One resource in both of its encodings. talosctl prints the second.
+pub struct Entry {
+    pub id: String,
+    pub version: u64,
+    pub proto: Vec<u8>,
+    pub shown: Value,
+}
+
+pub fn entry(id: impl Into<String>, spec: &impl Spec, shown: Value) -> Entry {
+    Entry { id: id.into(), version: 1, proto: spec.encode_to_vec(), shown }
+}
+
+pub fn machine_configs(_: &World, node: &Node) -> Vec<Entry> {
+    let saved = node.boot.saved.as_ref().filter(|_| node.has(Capability::PersistentConfig));
+    let configs = [("persistent", saved), ("v1alpha1", node.boot.config.as_ref())];
+    let configs = configs.into_iter().filter_map(|(id, config)| {
+        let text = &config?.text;
+        let spec = specs::MachineConfig { yaml_marshalled: text.clone().into() };
+        Some(Entry { version: node.boot.config_version.max(1), ..entry(id, &spec, json!(text)) })
+    });
+    configs.collect()
+}
+
+pub fn machine_type(_: &World, node: &Node) -> Vec<Entry> {
+    let name = node.boot.config.as_ref().map_or("unknown", |config| config.machine_type());
+    let machine_type = match name {
+        "unknown" => specs::ConfigType::Unknown,
+        "init" => specs::ConfigType::Init,
+        "controlplane" => specs::ConfigType::ControlPlane,
+        _ => specs::ConfigType::Worker,
+    };
+    vec![entry("machine-type", &specs::MachineType { machine_type: machine_type.into() }, json!({"type": name}))]
+}
+
+pub fn machine_status(_: &World, node: &Node) -> Vec<Entry> {
+    let status = node.status();
+    let unmet: Vec<_> = status.unmet.iter().map(|unmet| json!({"name": unmet.name, "reason": unmet.reason})).collect();
+    let shown = json!({"stage": status.stage.to_string(), "status": {"ready": status.ready, "unmetConditions": unmet}});
+    let readiness = specs::Readiness { ready: status.ready, unmet_conditions: status.unmet };
+    vec![entry("machine", &specs::MachineStatus { stage: status.stage.into(), status: Some(readiness) }, shown)]
+}
+
+pub fn version(_: &World, node: &Node) -> Vec<Entry> {
+    let spec = specs::Version { version: node.boot.image.release.to_string() };
+    vec![entry("version", &spec, json!({"version": spec.version}))]
+}
+
+pub fn boot_id(_: &World, node: &Node) -> Vec<Entry> {
+    vec![entry("boot-id", &specs::BootId { boot_id: node.boot.id.clone() }, json!({"bootID": node.boot.id}))]
+}
+
+pub fn extensions(_: &World, node: &Node) -> Vec<Entry> {
+    let schematic = node.boot.image.schematic.iter().map(|id| {
+        let metadata = Some(specs::ExtensionMetadata { name: "schematic".to_owned(), version: id.clone() });
+        let spec = specs::ExtensionStatus { image: "0.sqsh".to_owned(), metadata };
+        entry("0", &spec, json!({"image": spec.image, "metadata": {"name": "schematic", "version": id}}))
+    });
+    schematic.collect()
+}
+
+pub fn install_status(_: &World, node: &Node) -> Vec<Entry> {
+    let Some(install) =
+        node.boot.config.as_ref().and_then(|config| config.install()).filter(|install| install.unattended)
+    else {
+        return Vec::new();
+    };
+    let phase = node.boot.install.unwrap_or(specs::InstallPhase::Installed);
+    let error = if phase == specs::InstallPhase::Failed { "the installer failed" } else { "" }.to_owned();
+    let spec = specs::UnattendedInstallStatus { image: install.image.unwrap_or_default(), phase: phase.into(), error };
+    let shown = json!({"image": spec.image, "phase": format!("{phase:?}").to_lowercase(), "error": spec.error});
+    vec![entry("unattended-install", &spec, shown)]
+}
+
+pub fn platform(_: &World, node: &Node) -> Vec<Entry> {
+    let spec = specs::PlatformMetadata { platform: node.machine.platform.clone() };
+    vec![entry("platformmetadata", &spec, json!({"platform": spec.platform}))]
+}
+
+fn device_name(path: &str) -> String {
+    path.rsplit('/').next().unwrap_or_default().to_owned()
+}
+
+pub fn disks(_: &World, node: &Node) -> Vec<Entry> {
+    let disks = disks_of(node).into_iter().map(|disk| {
+        let shown =
+            json!({"dev_path": disk.device_name, "size": disk.size, "model": disk.model, "serial": disk.serial});
+        let spec = specs::Disk {
+            size: disk.size,
+            model: disk.model,
+            serial: disk.serial,
+            bus_path: disk.bus_path,
+            transport: "sata".to_owned(),
+            dev_path: disk.device_name,
+            ..specs::Disk::default()
+        };
+        entry(device_name(&spec.dev_path), &spec, shown)
+    });
+    disks.collect()
+}
+
+pub fn system_disk(_: &World, node: &Node) -> Vec<Entry> {
+    let spec =
+        node.disk.device.iter().map(|path| specs::SystemDisk { disk_id: device_name(path), dev_path: path.clone() });
+    spec.map(|spec| entry("system-disk", &spec, json!({"diskID": spec.disk_id, "devPath": spec.dev_path}))).collect()
+}
+
+pub fn links(_: &World, node: &Node) -> Vec<Entry> {
+    use specs::LinkType::{Ether, Loopbck};
+    let links = [
+        ("bond0", Ether, "bond", "02:00:00:00:00:01"),
+        ("eth0", Ether, "", node.machine.mac.as_str()),
+        ("lo", Loopbck, "", "00:00:00:00:00:00"),
+    ];
+    let links = links.into_iter().map(|(name, link_type, kind, mac)| {
+        let bytes: Vec<_> = mac.split(':').filter_map(|byte| u8::from_str_radix(byte, 16).ok()).collect();
+        let device = |text: &str| if name == "eth0" { text.to_owned() } else { String::new() };
+        let spec = specs::LinkStatus {
+            r#type: link_type.into(),
+            permanent_addr: if name == "eth0" { bytes.clone() } else { Vec::new() },
+            hardware_addr: bytes,
+            mtu: 1500,
+            kind: kind.to_owned(),
+            bus_path: device("0000:00:03.0"),
+            driver: device("virtio_net"),
+            link_state: kind.is_empty(),
+        };
+        entry(name, &spec, json!({"hardwareAddr": mac, "mtu": spec.mtu, "kind": kind, "linkState": spec.link_state}))
+    });
+    links.collect()
+}
+
+fn octets(node: &Node) -> Vec<u8> {
+    match node.machine.address.ip() {
+        IpAddr::V4(ip) => ip.octets().into(),
+        IpAddr::V6(ip) => ip.octets().into(),
+    }
+}
+
+pub fn addresses(_: &World, node: &Node) -> Vec<Entry> {
+    let prefix = NetIpPrefix { prefix_length: 8 * octets(node).len() as i32, ip: octets(node) };
+    let shown = json!({"addresses": [format!("{}/{}", node.machine.address.ip(), prefix.prefix_length)]});
+    let spec = specs::NodeAddress { addresses: vec![prefix] };
+    ["current", "default", "routed"].map(|id| entry(id, &spec, shown.clone())).into()
+}
+
+pub fn hostname(_: &World, node: &Node) -> Vec<Entry> {
+    let domainname = node.fqdn().split_once('.').map(|(_, domain)| domain.to_owned()).unwrap_or_default();
+    let spec = specs::HostnameStatus { hostname: node.hostname(), domainname };
+    vec![entry("hostname", &spec, json!({"hostname": spec.hostname, "domainname": spec.domainname}))]
+}
+
+pub fn system_information(_: &World, node: &Node) -> Vec<Entry> {
+    let spec = specs::SystemInformation {
+        manufacturer: "talforge".to_owned(),
+        product_name: "Simulated machine".to_owned(),
+        serial_number: node.name().to_owned(),
+        uuid: node.machine.uuid.clone(),
+    };
+    vec![entry("systeminformation", &spec, json!({"productName": spec.product_name, "uuid": spec.uuid}))]
+}
+
+pub fn nodename(_: &World, node: &Node) -> Vec<Entry> {
+    let names = node.boot.config.iter().map(|config| {
+        let spec = specs::Nodename {
+            nodename: node.nodename(),
+            skip_node_registration: config.node_flag("skipNodeRegistration"),
+        };
+        entry("nodename", &spec, json!({"nodename": spec.nodename}))
+    });
+    names.collect()
+}
+
+pub fn node_status(_: &World, node: &Node) -> Vec<Entry> {
+    let statuses = node.boot.registration.seen.iter().map(|seen| {
+        let spec =
+            specs::NodeStatus { nodename: node.nodename(), node_ready: seen.ready, unschedulable: seen.cordoned };
+        entry(
+            &spec.nodename,
+            &spec,
+            json!({"nodename": spec.nodename, "nodeReady": seen.ready, "unschedulable": seen.cordoned}),
+        )
+    });
+    statuses.collect()
+}
+
+pub fn kubelet(_: &World, node: &Node) -> Vec<Entry> {
+    let kubelet = &node.boot.kubelet;
+    let specs = kubelet.wanted_image().into_iter().map(|image| {
+        let entry = entry("kubelet", &specs::KubeletSpec { image: image.to_owned() }, json!({"image": image}));
+        Entry { version: kubelet.version, ..entry }
+    });
+    specs.collect()
+}
+
+pub fn component(node: &Node, wanted: Component) -> Vec<Entry> {
+    let pod = node.boot.pods.iter().find(|(component, _)| *component == wanted);
+    let Some((_, pod)) = pod.filter(|_| node.is_control_plane()) else { return Vec::new() };
+    let (enabled, image) = (pod.wanted_image().is_some(), pod.wanted_image().unwrap_or_default().to_owned());
+    let shown = json!({"enabled": enabled, "image": image});
+    let config = |id: String| {
+        let (image, shown) = (image.clone(), shown.clone());
+        let entry = match wanted {
+            Component::ApiServer => entry(id, &specs::ApiServerConfig { image }, shown),
+            Component::ControllerManager => entry(id, &specs::ControllerManagerConfig { enabled, image }, shown),
+            Component::Scheduler => entry(id, &specs::SchedulerConfig { enabled, image }, shown),
+        };
+        Entry { version: pod.version.max(1), ..entry }
+    };
+    let last = node.has(Capability::BootResources).then(|| format!("final-{}", wanted.name()));
+    last.into_iter().chain([wanted.name().to_owned()]).map(config).collect()
+}
+
+pub fn manifests(_: &World, node: &Node) -> Vec<Entry> {
+    let manifests = node.boot.manifests.iter().flat_map(|manifests| &manifests.groups).map(|(id, objects)| {
+        let items = objects.iter().map(|object| specs::ManifestItem { object: object.as_object().map(to_struct) });
+        entry(id, &specs::Manifest { items: items.collect() }, json!(objects))
+    });
+    manifests.collect()
+}
+
+pub fn cluster_info(_: &World, node: &Node) -> Vec<Entry> {
+    let infos = node.boot.config.iter().map(|config| {
+        let spec = specs::ClusterInfo { cluster_id: config.cluster_id(), cluster_name: config.cluster_name() };
+        entry("current", &spec, json!({"clusterId": spec.cluster_id, "clusterName": spec.cluster_name}))
+    });
+    infos.collect()
+}
+
+pub fn cluster_members(world: &World, asked: &Node) -> Vec<Entry> {
+    let peers = world
+        .nodes
+        .iter()
+        .filter(|node| node.face.borrow().mode == Mode::Cluster && node.boot.issuer == asked.boot.issuer);
+    let members = peers.map(|node| {
+        let machine_type =
+            if node.is_control_plane() { specs::MemberType::ControlPlane } else { specs::MemberType::Worker };
+        let spec = specs::ClusterMember {
+            node_id: node.machine.uuid.clone(),
+            addresses: vec![NetIp { ip: octets(node) }],
+            hostname: node.fqdn(),
+            machine_type: machine_type.into(),
+            operating_system: format!("Talos ({})", node.boot.image.release),
+        };
+        entry(node.nodename(), &spec, json!({"hostname": spec.hostname, "operatingSystem": spec.operating_system}))
+    });
+    members.collect()
+}

@@ -1,0 +1,136 @@
+//! All simulated state, and the rule by which it follows from a change or from the passing of time.
+
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use talforge_secrets::pki::Identity;
+use tokio::sync::watch;
+
+use crate::Fault;
+use crate::clock::Clock;
+use crate::etcd::Etcd;
+use crate::journal::Journal;
+use crate::kubernetes::Store;
+use crate::node::{Mode, Node};
+
+pub struct World {
+    pub clock: Clock,
+    pub latency: Duration,
+    pub nodes: Vec<Node>,
+    pub etcd: Etcd,
+    pub store: Store,
+    pub journal: Journal,
+    /// The CA of a Kubernetes API that depends on no machine.
+    pub lone_api: Option<Identity>,
+    /// The Kubernetes CA, while the API is up.
+    pub api: watch::Sender<Option<Identity>>,
+}
+
+impl World {
+    pub fn latency_of(&self, node: usize) -> Duration {
+        let mut faults = self.nodes[node].faults.iter().rev();
+        let own = faults.find_map(|fault| if let Fault::Latency(latency) = fault { Some(*latency) } else { None });
+        own.unwrap_or(self.latency)
+    }
+
+    /// Control planes whose API server answers.
+    pub fn api_servers(&self) -> impl Iterator<Item = &Node> {
+        let serves = |node: &&Node| node.boot.pods.first().is_some_and(|(_, pod)| pod.ready) && self.etcd.serves(node);
+        self.nodes.iter().filter(serves)
+    }
+
+    fn settle(&mut self) {
+        let mut changed = true;
+        while changed {
+            self.clock.tick();
+            changed = self.etcd.settle(&mut self.nodes, &mut self.clock, &mut self.journal);
+            let has_cni = self.api_servers().any(|node| node.boot.manifests.as_ref().is_some_and(|all| all.has_cni));
+            for node in &mut self.nodes {
+                changed |= node.advance(&mut self.clock, &mut self.etcd, &mut self.journal);
+                let serves = self.etcd.serves(node);
+                changed |= node.run(&mut self.clock, serves);
+                changed |= node.boot.registration.follow_network(&mut self.clock, has_cni);
+                node.report(serves, &mut self.journal);
+                node.show_face();
+            }
+            changed |= self.sign_for_workers();
+        }
+        let up = self.lone_api.is_some() || self.api_servers().next().is_some();
+        if up != self.api.borrow().is_some() {
+            let served = self.api_servers().find_map(|node| node.boot.config.as_ref());
+            self.api.send_replace(self.lone_api.clone().or_else(|| served.map(|config| config.kubernetes_ca())));
+            self.journal.note("kubernetes", if up { "is up" } else { "is down" });
+        }
+    }
+
+    /// A worker has no CA key. Its API stays closed until the trustd of a control plane has signed for it.
+    fn sign_for_workers(&mut self) -> bool {
+        let signs = |node: &&Node| node.is_control_plane() && node.face.borrow().mode != Mode::Closed;
+        let signers: Vec<_> = self.nodes.iter().filter(signs).filter_map(|node| node.boot.config.clone()).collect();
+        let mut signed = false;
+        for node in self.nodes.iter_mut().filter(|node| node.is_reachable() && node.boot.first_config.is_some()) {
+            let Some(config) = &node.boot.config else { continue };
+            let ca = &config.talos_ca.certificate;
+            if node.boot.issuer.as_ref().is_none_or(|issuer| issuer.certificate != *ca)
+                && let Some(signer) =
+                    signers.iter().find(|s| s.talos_ca.certificate == *ca && s.token() == config.token())
+            {
+                (node.boot.issuer, node.tls, signed) = (Some(signer.talos_ca.clone()), None, true);
+            }
+        }
+        signed
+    }
+}
+
+/// The world, as the tasks share it.
+#[derive(Clone)]
+pub struct Shared {
+    world: Arc<Mutex<World>>,
+    changes: watch::Sender<()>,
+}
+
+impl Shared {
+    pub fn new(mut world: World) -> Self {
+        world.settle();
+        Self { world: Arc::new(Mutex::new(world)), changes: watch::Sender::new(()) }
+    }
+
+    /// For a look, or for a change from which nothing follows.
+    pub fn lock(&self) -> MutexGuard<'_, World> {
+        self.world.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub fn change<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
+        let mut world = self.lock();
+        let result = change(&mut world);
+        self.settle(&mut world);
+        result
+    }
+
+    pub fn settle(&self, world: &mut World) {
+        world.settle();
+        self.announce();
+    }
+
+    /// Wakes those who wait for a change.
+    pub fn announce(&self) {
+        self.changes.send_replace(());
+    }
+
+    pub fn changes(&self) -> watch::Receiver<()> {
+        self.changes.subscribe()
+    }
+
+    /// Settles the world whenever a wait in it is over.
+    pub async fn keep_time(self) {
+        let mut changes = self.changes();
+        loop {
+            changes.mark_unchanged();
+            let due = self.lock().clock.next_due();
+            tokio::select! {
+                _ = changes.changed() => {}
+                Some(()) = async { Some(tokio::time::sleep_until(due?).await) } => self.change(|_| ()),
+            }
+        }
+    }
+}
