@@ -51,10 +51,7 @@ impl NodeConfig {
         let text = str::from_utf8(text).map_err(|_| Rejection::Unreadable("it is not UTF-8 text".to_owned()))?;
         let config = Config::load(&Source::secret("config", text), release);
         let config = config.map_err(|errors| Rejection::Unreadable(list(&errors.0)))?;
-        let findings: Vec<Diagnostic> = {
-            let _ = (must_install, Mode::Metal);
-            Vec::new()
-        };
+        let findings = talforge_config::validate(&config, if must_install { Mode::Metal } else { Mode::Cloud });
         let (errors, warnings): (Vec<_>, Vec<_>) = findings.into_iter().partition(Diagnostic::is_error);
         if !errors.is_empty() {
             return Err(Rejection::Invalid(list(&errors)));

@@ -2,14 +2,13 @@
 
 use std::io::Write;
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use futures::StreamExt;
 use prost::Message;
-use serde_json::json;
 use talforge_api::proto::common::Data;
 use talforge_api::proto::{machine, storage};
-use talforge_config::yaml;
-use talforge_secrets::pki::{Authority, Leaf};
+use talforge_config::{KeyPair, Secrets};
+use talforge_secrets::Kubeconfig;
+use talforge_secrets::pki::YEAR;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
@@ -147,19 +146,9 @@ pub fn kubeconfig(context: &mut Context, (): ()) -> Answer<Vec<Data>> {
 
 /// As Talos's: a gzipped tar that is neither padded nor terminated.
 fn kubeconfig_archive(config: &NodeConfig) -> Result<Vec<u8>, Box<dyn std::error::Error>> {
-    let (ca, name) = (config.kubernetes_ca(), config.cluster_name());
-    let admin = Authority::new(&ca.certificate, &ca.key)?.issue(&Leaf::client("admin", &["system:masters"]))?;
-    let [ca, certificate, key] = [ca.certificate, admin.certificate, admin.key].map(|pem| BASE64_STANDARD.encode(pem));
-    let user = format!("admin@{name}");
-    let kubeconfig = json!({
-        "apiVersion": "v1",
-        "kind": "Config",
-        "clusters": [{"name": name, "cluster": {"server": config.endpoint(), "certificate-authority-data": ca}}],
-        "users": [{"name": user, "user": {"client-certificate-data": certificate, "client-key-data": key}}],
-        "contexts": [{"name": user, "context": {"cluster": name, "namespace": "default", "user": user}}],
-        "current-context": user,
-    });
-    let text = yaml::print(&[yaml::Node::from_json(&kubeconfig)], 2);
+    let ca = config.kubernetes_ca();
+    let secrets = Secrets { kubernetes: KeyPair { crt: ca.certificate, key: ca.key }, ..Secrets::default() };
+    let text = Kubeconfig::issue(&config.cluster_name(), &config.endpoint(), &secrets, YEAR)?.to_yaml();
 
     let mut header = tar::Header::new_ustar();
     header.set_path("kubeconfig")?;
