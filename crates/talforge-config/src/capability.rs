@@ -86,6 +86,8 @@ capabilities! {
         NocloudNetworkKey = 9;
         /// A node can join SideroLink by its config, and not only by kernel arguments.
         SiderolinkDocuments = 5;
+        /// The base no longer says `install.bootloader: true`, whatever the contract.
+        ImplicitBootloader = 5;
         /// `$patch: delete`.
         PatchDelete = 8;
         /// A volume's sizes can be patched.

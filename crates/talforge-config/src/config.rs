@@ -186,9 +186,10 @@ fn refuse_repeats(documents: &[Document]) -> Result<(), Diagnostic> {
     })
 }
 
-fn refuse_shared_names(documents: &[Document]) -> Result<(), Diagnostic> {
+pub(crate) fn refuse_shared_names<'a>(documents: impl IntoIterator<Item = &'a Document>) -> Result<(), Diagnostic> {
     let mut owners = HashMap::new();
-    for (document, namespace) in documents.iter().filter_map(|document| Some((document, document.kind.namespace?))) {
+    for (document, namespace) in documents.into_iter().filter_map(|document| Some((document, document.kind.namespace?)))
+    {
         let peer = document.kind.shape.field("peer").map(|_| document.view().get("peer.name").str());
         for name in std::iter::once(document.name()).chain(peer) {
             if let Some(owner) = owners.insert((namespace, name), document) {

@@ -118,7 +118,9 @@ impl Extractor<'_> {
             return Ok(codec.to_owned());
         }
 
-        let (keyword, rest) = match (decisions::definition(&full), generated, package.types.get(name)) {
+        // A type of the module that has lost its hooks is as plain as it looks.
+        let definition = decisions::definition(&full).filter(|_| has_hooks || !package.types.contains_key(name));
+        let (keyword, rest) = match (definition, generated, package.types.get(name)) {
             (Some((keyword, rest)), ..) => (keyword, rest.to_owned()),
             (_, Some(found), _) if methods.contains_key("UnmarshalText") => {
                 let case = if found.is_case_sensitive { " exact" } else { "" };

@@ -6,10 +6,10 @@ use super::{
     Base, KUBE_PRISM_PORT, LOAD_BALANCER_EXCLUSION, audit_policy, cluster_network, host_dns, pod_security, when,
 };
 use crate::Capability::*;
-use crate::{KeyPair, go};
+use crate::{KeyPair, Version, go};
 
-pub(super) fn document(base: &Base<'_>) -> Value {
-    json!({"version": "v1alpha1", "debug": false, "persist": true, "machine": machine(base), "cluster": cluster(base)})
+pub(super) fn document(base: &Base<'_>, release: &Version) -> Value {
+    json!({"version": "v1alpha1", "debug": false, "persist": true, "machine": machine(base, release), "cluster": cluster(base)})
 }
 
 /// Workers get no key.
@@ -17,7 +17,7 @@ fn authority(base: &Base<'_>, pair: &KeyPair) -> Value {
     json!({"crt": go::base64::encode(&pair.crt), "key": when(base.is_control_plane(), go::base64::encode(&pair.key))})
 }
 
-fn machine(base: &Base<'_>) -> Value {
+fn machine(base: &Base<'_>, release: &Version) -> Value {
     let has_kubernetes = !base.has(MultidocKubernetes);
     let explicit = when(!base.has(ImplicitFeatures), true);
     let mirrors = base.registry_mirrors.iter().map(|(host, endpoints)| (host.clone(), json!({"endpoints": endpoints})));
@@ -35,6 +35,7 @@ fn machine(base: &Base<'_>) -> Value {
         "install": when(!base.has(UnattendedInstall), json!({
             "disk": base.install_disk,
             "image": base.install_image,
+            "bootloader": when(!release.has(ImplicitBootloader), true),
             "wipe": false,
             "grubUseUKICmdline": when(base.has(UkiCmdline), true),
         })),

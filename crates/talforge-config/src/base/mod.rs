@@ -116,7 +116,7 @@ impl Config {
     pub fn generate(base: &Base<'_>, release: &Version) -> Result<Self, Diagnostics> {
         base.check()?;
         let base = Base { contract: base.contract.min(release.contract()).max(Contract::OLDEST), ..base.clone() };
-        let documents = std::iter::once(legacy::document(&base)).chain(documents::all(&base));
+        let documents = std::iter::once(legacy::document(&base, release)).chain(documents::all(&base));
         let mut nodes: Vec<Node> = documents.map(|document| Node::from_json(&without_nulls(document))).collect();
         base.place(&mut nodes);
         Self::from_nodes(&nodes, release).map(|(config, _)| config)

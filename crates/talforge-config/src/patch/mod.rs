@@ -7,6 +7,7 @@ mod json6902;
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use crate::config::refuse_shared_names;
 use crate::decode::Decoder;
 use crate::pack::{LEGACY, Pack};
 use crate::yaml::{self, Node};
@@ -57,7 +58,11 @@ impl Patch {
             (_, Some(_)) => Body::Strategic(steps(documents, &mut decoder)),
             (_, None) => Body::Strategic(vec![]),
         };
-        Ok(Self { pack: decoder.pack, body, warnings: decoder.finish()? })
+        let patch = Self { pack: decoder.pack, body, warnings: decoder.finish()? };
+        if !patch.pack.has(Capability::RepeatedPatchDocuments) {
+            refuse_shared_names(patch.documents())?;
+        }
+        Ok(patch)
     }
 
     pub fn is_json6902(&self) -> bool {
