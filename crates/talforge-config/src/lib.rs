@@ -3,6 +3,7 @@
 //! This crate is internal to talforge. Programs should use the `talforge` crate.
 
 mod base;
+mod built_in;
 mod capability;
 pub mod compatibility;
 mod config;
@@ -30,6 +31,7 @@ mod view;
 pub mod yaml;
 
 pub use base::{Base, check_endpoint, disk_selector};
+pub use built_in::{BuiltIns, Setting, image_tag, tagged_image};
 pub use capability::Capability;
 pub use config::{Config, Deletion};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use talforge_config::{Arch, Contract, Factory, Platform, Schematic, Version};
+use talforge_config::{Arch, Contract, Factory, Platform, Schematic, Version, tagged_image};
 
 use crate::identity::Address;
 use crate::template::Vars;
@@ -58,11 +58,7 @@ impl Settings {
         match &self.image {
             BuiltIn::Off => None,
             BuiltIn::Unset => Some(self.factory_installer()),
-            BuiltIn::Set(image) if image_tag(image).is_some() => Some(image.clone()),
-            BuiltIn::Set(image) => Some(match image.split_once('@') {
-                Some((name, digest)) => format!("{name}:{}@{digest}", self.talos),
-                None => format!("{image}:{}", self.talos),
-            }),
+            BuiltIn::Set(image) => Some(tagged_image(image, &self.talos)),
         }
     }
 
@@ -70,12 +66,6 @@ impl Settings {
     pub fn factory_installer(&self) -> String {
         self.factory.installer(self.platform, self.secureboot, self.schematic.id(), &self.talos)
     }
-}
-
-/// The tag of an image reference, which is neither a registry's port nor part of a digest.
-pub(crate) fn image_tag(reference: &str) -> Option<&str> {
-    let name = reference.split('@').next()?;
-    name.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag)
 }
 
 /// What the project says of a virtual machine. What it leaves out is for the machine's maker to choose.

@@ -1,3 +1,34 @@
-//! Build Talos Linux machine configs for any release, and apply them.
+//! Builds Talos Linux machine configs for any release from v1.3 on, byte for byte as that release's `talosctl` would.
 //!
-//! This crate is internal to talforge. Other programs use the `talforge` crate.
+//! ```
+//! use talforge::{Machine, Role, Secrets, Versions};
+//!
+//! # fn main() -> Result<(), talforge::Error> {
+//! // This contract's secrets are quick to make. Later ones have an RSA key, which takes a few seconds.
+//! let versions = Versions::new("v1.12.6", "v1.6", "v1.34.1")?;
+//! let secrets = Secrets::generate(&versions)?;
+//! let config = Machine::new(Role::Worker, "homelab", "https://10.0.0.10:6443", versions)
+//!     .name("worker-1")
+//!     .disk("/dev/nvme0n1")
+//!     .patch("time.yaml", "machine: {time: {servers: [10.0.0.1]}}")
+//!     .build(&secrets)?;
+//! assert!(config.yaml().contains("hostname: worker-1"));
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! With no features the crate is synchronous, and has no async runtime, TLS or templates.
+
+#![deny(missing_docs)]
+
+mod error;
+mod machine;
+mod machine_config;
+mod secrets;
+mod versions;
+
+pub use error::{Error, Finding};
+pub use machine::{Machine, Role};
+pub use machine_config::MachineConfig;
+pub use secrets::Secrets;
+pub use versions::Versions;

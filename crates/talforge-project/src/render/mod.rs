@@ -1,11 +1,10 @@
 //! Rendering nodes: the base config, the fragments in order, the built-in settings, and Talos's own rules.
 
-mod built_in;
 mod sharing;
 #[cfg(test)]
 mod tests;
 
-use talforge_config::{Config, Diagnostic, Diagnostics, Severity, validate};
+use talforge_config::{BuiltIns, Config, Diagnostic, Diagnostics, Setting, Severity, validate};
 
 use self::sharing::Merged;
 use crate::{Node, Project};
@@ -98,11 +97,16 @@ impl Project {
         let Merged { config, mut findings, skipped } = merged;
         let complete = !findings.iter().any(Diagnostic::is_error) && !self.faulty.contains(&node.name);
         let rendered = config.map(|mut config| {
-            let installer = built_in::write(node, &mut config, &mut findings);
+            let installer = node.settings.installer();
+            let built_ins = built_ins(node, installer.as_deref());
+            let installer = built_ins.write(&mut config, &mut findings);
             findings.extend(config.unprinted());
             if rules == Rules::Apply {
                 let mut broken = validate(&config, node.settings.platform.facts().mode);
-                broken.extend(built_in::check_tag(node, &config));
+                broken.extend(built_ins.check_tag(&config).map(|error| {
+                    let help = "give `image` without a tag, or write `{{ node.talos }}` in a template";
+                    error.also(node.location_of("talos"), "the release").help(help)
+                }));
                 broken.retain(|finding| !node.ignores(finding.code));
                 findings.extend(broken.into_iter().filter_map(|finding| self.weigh(finding, complete, skipped)));
             }
@@ -129,6 +133,20 @@ impl Project {
             finding.help = Some("a skipped fragment may mend this".into());
         }
         Some(finding)
+    }
+}
+
+fn built_ins<'a>(node: &'a Node, installer: Option<&'a str>) -> BuiltIns<'a> {
+    // The first of `keys` that is set asks for the value; else it is a default that follows from `fallback`.
+    let setting = |value: Option<&'a str>, keys: &[&'static str], fallback| {
+        let key = keys.iter().copied().find(|key| node.origin(key).is_some());
+        Some(Setting { value: value?, location: node.location_of(key.unwrap_or(fallback)), key })
+    };
+    BuiltIns {
+        contract: node.settings.contract,
+        hostname: setting(node.hostname(), &["hostname"], "name"),
+        disk: setting(node.settings.disk.value(), &["disk"], "name"),
+        installer: setting(installer, &["image", "schematic"], "talos"),
     }
 }
 

@@ -3,11 +3,8 @@
 //! The base already has the disk and the installer, as with talosctl's flags. After the fragments, a value that has a
 //! place in a file came from one of them. The rest is written again, which puts back what a merge erased.
 
-use talforge_config::yaml::Node as Yaml;
-use talforge_config::{Capability, Config, Diagnostic, Document, Location, Patch, Version, View};
-
-use crate::Node;
-use crate::settings::{BuiltIn, image_tag};
+use crate::yaml::{Kind, Node as Yaml};
+use crate::{Capability, Config, Contract, Diagnostic, Document, Location, Patch, Version, View, layout};
 
 const HOSTNAME: &str = "HostnameConfig";
 const INSTALL: &str = "UnattendedInstallConfig";
@@ -20,20 +17,71 @@ const LEGACY_DISK: &str = "machine.install.disk";
 const IMAGE: &str = "installer.image";
 const SELECTOR: &str = "provisioning.diskSelector.match";
 
-/// Returns the installer that upgrades go to.
-pub(super) fn write(node: &Node, config: &mut Config, findings: &mut Vec<Diagnostic>) -> Option<String> {
-    let mut plan = Plan { node, config, documents: Vec::new(), legacy: Vec::new(), findings };
-    plan.hostname();
-    plan.install();
-    let Plan { mut documents, legacy, .. } = plan;
-    documents.extend((!legacy.is_empty()).then(|| nested(legacy)));
-    if !documents.is_empty() {
-        match Patch::from_nodes(documents, &node.settings.talos) {
-            Ok(patch) => findings.extend(config.apply(&patch).err()),
-            Err(errors) => findings.extend(errors),
+/// What a machine's settings ask for. None writes nothing.
+pub struct BuiltIns<'a> {
+    pub contract: Contract,
+    pub hostname: Option<Setting<'a>>,
+    pub disk: Option<Setting<'a>>,
+    pub installer: Option<Setting<'a>>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Setting<'a> {
+    pub value: &'a str,
+    pub location: &'a Location,
+    /// The key by which a user asked for it. None for a default, which yields to a fragment.
+    pub key: Option<&'static str>,
+}
+
+impl BuiltIns<'_> {
+    /// Returns the installer that upgrades go to.
+    pub fn write(&self, config: &mut Config, findings: &mut Vec<Diagnostic>) -> Option<String> {
+        let mut plan = Plan { settings: self, config, documents: Vec::new(), legacy: Vec::new(), findings };
+        plan.hostname();
+        plan.install();
+        let Plan { mut documents, legacy, .. } = plan;
+        documents.extend((!legacy.is_empty()).then(|| nested(legacy)));
+        if !documents.is_empty() {
+            match Patch::from_nodes(documents, config.release()) {
+                Ok(patch) => findings.extend(config.apply(&patch).err()),
+                Err(errors) => findings.extend(errors),
+            }
         }
+        self.upgrades_to(config).map(|(image, _)| image.to_owned())
     }
-    installer(config).map(|image| image.str().to_string()).or_else(|| node.settings.installer())
+
+    /// Upgrades go to the rendered installer, so it must be the release that the config was made for.
+    pub fn check_tag(&self, config: &Config) -> Option<Diagnostic> {
+        let ((image, location), talos) = (self.upgrades_to(config)?, config.release());
+        let found = match image_tag(image) {
+            Some(tag) if tag.parse::<Version>().is_ok_and(|tag| tag == *talos) => return None,
+            Some(_) if location.source.is_secret() => "another tag".into(),
+            Some(tag) => format!("the tag `{tag}`"),
+            None => "no tag".into(),
+        };
+        let message = format!("the installer has {found}, but the node is to run {talos}");
+        Some(Diagnostic::error("installer-tag", message).at(location))
+    }
+
+    fn upgrades_to<'a>(&'a self, config: &'a Config) -> Option<(&'a str, &'a Location)> {
+        let rendered = installer(config).map(|image| (image.str(), image.location()));
+        rendered.or(self.installer.map(|setting| (setting.value, setting.location)))
+    }
+}
+
+/// An image reference, with the release as its tag if it has none.
+pub fn tagged_image(reference: &str, talos: &Version) -> String {
+    match reference.split_once('@') {
+        _ if image_tag(reference).is_some() => reference.to_owned(),
+        Some((name, digest)) => format!("{name}:{talos}@{digest}"),
+        None => format!("{reference}:{talos}"),
+    }
+}
+
+/// The tag of an image reference, which is neither a registry's port nor part of a digest.
+pub fn image_tag(reference: &str) -> Option<&str> {
+    let name = reference.split('@').next()?;
+    name.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag)
 }
 
 fn installer(config: &Config) -> Option<View<'_>> {
@@ -41,28 +89,9 @@ fn installer(config: &Config) -> Option<View<'_>> {
     images.into_iter().flatten().find(|image| !image.is_zero())
 }
 
-/// Upgrades go to the rendered installer, so it must be the release that the config was made for.
-pub(super) fn check_tag(node: &Node, config: &Config) -> Option<Diagnostic> {
-    let (image, location) = match installer(config) {
-        Some(image) => (image.str().to_string(), image.location().clone()),
-        None => (node.settings.installer()?, node.location_of("image").clone()),
-    };
-    let talos = &node.settings.talos;
-    let found = match image_tag(&image) {
-        Some(tag) if tag.parse::<Version>().is_ok_and(|tag| tag == *talos) => return None,
-        Some(_) if location.source.is_secret() => "another tag".into(),
-        Some(tag) => format!("the tag `{tag}`"),
-        None => "no tag".into(),
-    };
-    let error =
-        Diagnostic::error("installer-tag", format!("the installer has {found}, but the node is to run {talos}"));
-    let help = "give `image` without a tag, or write `{{ node.talos }}` in a template";
-    Some(error.at(&location).also(node.location_of("talos"), "the release").help(help))
-}
-
 /// The patch that the settings come to.
 struct Plan<'a> {
-    node: &'a Node,
+    settings: &'a BuiltIns<'a>,
     config: &'a Config,
     documents: Vec<Yaml>,
     /// Values of the legacy document, by path.
@@ -77,18 +106,14 @@ impl Plan<'_> {
         let static_name = written(own, "hostname");
         let auto = own.map(|own| own.get("auto")).filter(|auto| auto.is_set() && auto.location().is_written());
         let in_document = static_name.or(auto);
-        let here = self.node.origin("hostname").unwrap_or(self.node.location_of("name"));
 
-        match (&self.node.settings.hostname, in_legacy.or(in_document)) {
-            // `auto: off` by itself only makes room for a name.
-            (BuiltIn::Set(name), _)
-                if in_legacy.or(static_name).is_none() && auto.is_some_and(|a| a.str() == "off") =>
-            {
-                return self.write_hostname(name, here);
+        let is_only_making_room = in_legacy.or(static_name).is_none() && auto.is_some_and(|auto| auto.str() == "off");
+        match (self.settings.hostname, in_legacy.or(in_document)) {
+            (Some(name), None) => return self.write_hostname(name.value, name.location),
+            (Some(name), Some(_)) if name.key.is_some() && is_only_making_room => {
+                return self.write_hostname(name.value, name.location);
             }
-            (BuiltIn::Set(_), Some(rival)) => self.conflict("hostname", "hostname", rival),
-            (_, None) => return self.node.hostname().into_iter().for_each(|name| self.write_hostname(name, here)),
-            (_, Some(_)) => {}
+            (setting, rival) => drop(self.unless(setting, rival, "hostname")),
         }
         // The fragment has its way, so what the base says against it goes.
         match (in_legacy, in_document) {
@@ -105,7 +130,7 @@ impl Plan<'_> {
 
     fn write_hostname(&mut self, name: &str, here: &Location) {
         let wants_legacy = written(Some(self.config.legacy()), STABLE_HOSTNAME).is_some_and(View::bool);
-        let in_contract = self.node.settings.contract.has(Capability::MultidocNetwork);
+        let in_contract = self.settings.contract.has(Capability::MultidocNetwork);
         if document(self.config, HOSTNAME).is_some() || in_contract && !wants_legacy {
             self.drop_stable_hostname(here);
             self.add_document(HOSTNAME, vec![("auto", text("off", here)), ("hostname", text(name, here))], here);
@@ -122,37 +147,19 @@ impl Plan<'_> {
     }
 
     fn install(&mut self) {
-        let (node, legacy, own) = (self.node, Some(self.config.legacy()), document(self.config, INSTALL));
+        let (legacy, own) = (Some(self.config.legacy()), document(self.config, INSTALL));
         let legacy_disk = written(legacy, LEGACY_DISK).or(written(legacy, "machine.install.diskSelector"));
         let (legacy_image, selector, own_image) =
             (written(legacy, LEGACY_IMAGE), written(own, SELECTOR), written(own, IMAGE));
 
-        let image = match (legacy_image.or(own_image), &node.settings.image) {
-            (None, _) => {
-                let keys = ["image", "schematic", "talos"];
-                let here = keys.into_iter().find_map(|key| node.origin(key)).unwrap_or(&node.location);
-                node.settings.installer().map(|image| text(&image, here))
-            }
-            (Some(rival), setting) => {
-                match setting {
-                    BuiltIn::Set(_) => self.conflict("image", "installer", rival),
-                    BuiltIn::Unset if node.origin("schematic").is_some() => {
-                        self.conflict("schematic", "installer", rival)
-                    }
-                    BuiltIn::Unset | BuiltIn::Off => {}
-                }
-                None
-            }
-        };
-        let mut disk = node.settings.disk.value();
-        if let Some(rival) = legacy_disk.or(selector).filter(|_| disk.is_some()) {
-            self.conflict("disk", "install disk", rival);
-            disk = None;
-        }
+        let image = self.unless(self.settings.installer, legacy_image.or(own_image), "installer");
+        let image = image.map(|image| text(image.value, image.location));
+        let disk = self.unless(self.settings.disk, legacy_disk.or(selector), "install disk");
 
-        // A fragment that sets either thing decides the layout of both.
-        let in_contract = node.settings.contract.has(Capability::UnattendedInstall);
-        match (legacy_disk.or(legacy_image), selector.or(own_image)) {
+        // A fragment that sets either thing decides the layout of both, and so does any key that only one layout has.
+        let in_contract = self.settings.contract.has(Capability::UnattendedInstall);
+        let legacy_key = written(legacy, LEGACY_INSTALL).filter(|_| in_contract);
+        match (legacy_disk.or(legacy_image).or(legacy_key), selector.or(own_image)) {
             (Some(value), None) => {
                 if own.is_some_and(|own| !any_written(own)) {
                     self.delete_document(INSTALL, value.location());
@@ -173,18 +180,17 @@ impl Plan<'_> {
         }
     }
 
-    fn write_legacy_install(&mut self, disk: Option<&str>, image: Option<Yaml>) {
-        self.legacy.extend(disk.map(|disk| (LEGACY_DISK, text(disk, self.node.location_of("disk")))));
+    fn write_legacy_install(&mut self, disk: Option<Setting>, image: Option<Yaml>) {
+        self.legacy.extend(disk.map(|disk| (LEGACY_DISK, text(disk.value, disk.location))));
         self.legacy.extend(image.map(|image| (LEGACY_IMAGE, image)));
     }
 
-    fn write_install_document(&mut self, disk: Option<&str>, selector: Option<View>, image: Option<Yaml>) {
-        let here = self.node.location_of("disk");
+    fn write_install_document(&mut self, disk: Option<Setting>, selector: Option<View>, image: Option<Yaml>) {
         let selector = match (disk, selector) {
             (Some(disk), _) => {
                 let is_about_disk = |finding: &Diagnostic| finding.message.contains("diskSelector");
                 self.findings.retain(|finding| finding.code != "merge-erased" || !is_about_disk(finding));
-                text(&talforge_config::disk_selector(disk), here)
+                text(&layout::install_disk_match(disk.value), disk.location)
             }
             // Any patch to this document erases a selector that it does not repeat.
             (None, Some(selector)) if image.is_some() => text(selector.str(), selector.location()),
@@ -200,7 +206,10 @@ impl Plan<'_> {
         self.add_document(INSTALL, values, &location);
     }
 
-    fn conflict(&mut self, key: &str, thing: &str, rival: View) {
+    /// The setting, unless a fragment sets the same thing. That is an error if a user asked for the setting.
+    fn unless<'s>(&mut self, setting: Option<Setting<'s>>, rival: Option<View>, thing: &str) -> Option<Setting<'s>> {
+        let Some(rival) = rival else { return setting };
+        let (key, location) = (setting?.key?, setting?.location);
         let way_out = if key == "schematic" { "image" } else { key };
         self.findings.push(
             Diagnostic::error(
@@ -208,9 +217,10 @@ impl Plan<'_> {
                 format!("this fragment and the `{key}` setting both set the {thing}"),
             )
             .at(rival.location())
-            .also(self.node.location_of(key), format!("`{key}` is set here"))
+            .also(location, format!("`{key}` is set here"))
             .help(format!("remove one of them, or leave it to the fragment with `{way_out}: false`")),
         );
+        None
     }
 
     fn add_document(&mut self, kind: &str, values: Vec<(&'static str, Yaml)>, location: &Location) {
@@ -263,5 +273,5 @@ fn nested(values: Vec<(&str, Yaml)>) -> Yaml {
     }
     entries.extend(maps.into_iter().map(|(key, inner)| (key, nested(inner))));
     let keyed = |(key, value): (&str, Yaml)| (text(key, &value.location), value);
-    Yaml { location, ..Yaml::new(talforge_config::yaml::Kind::Map(entries.into_iter().map(keyed).collect())) }
+    Yaml { location, ..Yaml::new(Kind::Map(entries.into_iter().map(keyed).collect())) }
 }
