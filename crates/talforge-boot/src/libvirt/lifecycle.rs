@@ -1,0 +1,185 @@
+//! Making and removing a machine, in an order that a later run can pick up from at any point.
+
+use std::net::Ipv4Addr;
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use talforge_project::{Accelerator, BootMedium};
+use tokio::net::TcpStream;
+use tokio::time::{Instant, sleep, timeout};
+
+use super::Error;
+use super::domain::{self, Files};
+use super::mark::Mark;
+use super::network::Reservation;
+use super::plan::{Action, Step, size};
+use super::spec::Spec;
+use super::virsh::{Virsh, private_file};
+use crate::seed::Volume;
+use crate::{Asset, Image, Store};
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const TALOS_PORT: u16 = 50000;
+
+/// What a new machine's volumes are filled from.
+struct Media {
+    /// The ISO or the raw disk image.
+    boot: PathBuf,
+    seed: Option<Vec<u8>>,
+}
+
+impl Media {
+    async fn get(spec: &Spec, image: &Image, store: &Store, seed: Option<&Volume>) -> Result<Self, crate::Error> {
+        let boot = match spec.boot {
+            BootMedium::Iso => store.fetch(image, Asset::Iso).await?,
+            BootMedium::Image => store.raw_disk(image).await?,
+        };
+        Ok(Self { boot, seed: seed.map(Volume::iso).transpose()? })
+    }
+}
+
+impl Step {
+    /// `seed` is for a step that [needs one](Self::needs_seed).
+    pub async fn run(&self, image: &Image, store: &Store, seed: Option<&Volume>) -> Result<(), Error> {
+        let (spec, virsh) = (&self.spec, Virsh { uri: &self.spec.uri });
+        match &self.action {
+            Action::Nothing => {}
+            Action::Start => drop(virsh.run("start", &[("--domain", &spec.domain)]).await?),
+            Action::Destroy(mark) => remove(virsh, &spec.domain, mark).await?,
+            Action::Create { accelerator, reserve, half_made } => {
+                let media = Media::get(spec, image, store, seed).await?;
+                if let Some(mark) = half_made {
+                    remove(virsh, &spec.domain, mark).await?;
+                }
+                create(virsh, spec, *accelerator, Mark::new(spec, *reserve), &media).await?;
+            }
+        }
+        Ok(())
+    }
+}
+
+async fn create(
+    virsh: Virsh<'_>,
+    spec: &Spec,
+    accelerator: Accelerator,
+    mark: Mark,
+    media: &Media,
+) -> Result<(), Error> {
+    let needed = fs_err::metadata(&media.boot)?.len();
+    if spec.boot == BootMedium::Image && needed > spec.disk_size {
+        return Err(Error::DiskTooSmall { node: spec.node.clone(), needed: size(needed) });
+    }
+    // Defining replaces a domain of the same name and UUID, and another run may have made one since the plan.
+    if virsh.lists("list --all --name", &spec.domain).await? {
+        return Err(Error::Appeared { name: spec.domain.clone() });
+    }
+    virsh.define(&domain::render(spec, accelerator, &mark, &Files::new())).await?;
+    let Err(cause) = complete(virsh, spec, accelerator, &mark, media).await else { return Ok(()) };
+    let outcome = match remove(virsh, &spec.domain, &mark).await {
+        Ok(()) => "nothing of it is left",
+        Err(_) => "`talforge vm destroy` removes what is left",
+    };
+    Err(Error::NotCreated { name: spec.domain.clone(), outcome, cause: Box::new(cause) })
+}
+
+async fn complete(
+    virsh: Virsh<'_>,
+    spec: &Spec,
+    accelerator: Accelerator,
+    mark: &Mark,
+    media: &Media,
+) -> Result<(), Error> {
+    let seed = media.seed.as_deref().map(private_file).transpose()?;
+    let (disk, cdrom) = match spec.boot {
+        BootMedium::Iso => (None, Some(media.boot.as_path())),
+        BootMedium::Image => (Some(media.boot.as_path()), seed.as_ref().map(|file| file.path())),
+    };
+    let mut files = Files::new();
+    files.extend(make_volume(virsh, &spec.pool, spec.disk_volume(), disk, spec.disk_size).await?);
+    if let Some(volume) = spec.cdrom_volume() {
+        files.extend(make_volume(virsh, &spec.pool, volume, cdrom, 0).await?);
+    }
+    if let Some(reservation) = &mark.reservation {
+        update_reservation(virsh, "add", reservation).await?;
+    }
+    virsh.define(&domain::render(spec, accelerator, &Mark { complete: true, ..mark.clone() }, &files)).await?;
+    virsh.run("start", &[("--domain", &spec.domain)]).await.map(drop)
+}
+
+/// Makes a sparse raw volume of at least `capacity` bytes, and gives its name and path if it is a file.
+async fn make_volume(
+    virsh: Virsh<'_>,
+    pool: &str,
+    name: String,
+    content: Option<&Path>,
+    capacity: u64,
+) -> Result<Option<(String, String)>, Error> {
+    let capacity = capacity.max(content.map(fs_err::metadata).transpose()?.map_or(0, |file| file.len()));
+    let bytes = format!("{capacity}b");
+    let options = [("--pool", pool), ("--name", &name), ("--capacity", &bytes)];
+    virsh.run("vol-create-as --format raw --allocation 0", &options).await?;
+
+    let volume = [("--pool", pool), ("--vol", &name)];
+    let path = virsh.run("vol-path", &volume).await?.trim().to_owned();
+    let is_file = !path.starts_with("/dev/") && path.starts_with('/');
+    if let Some(content) = content {
+        virsh.run_with("vol-upload --sparse", &volume, Some(content.as_os_str())).await?;
+        // A sparse upload cuts a file off where its last hole ends.
+        if is_file {
+            virsh.run("vol-resize", &[volume[0], volume[1], ("--capacity", &bytes)]).await?;
+        }
+    }
+    Ok(is_file.then_some((name, path)))
+}
+
+async fn update_reservation(virsh: Virsh<'_>, command: &str, reservation: &Reservation) -> Result<(), Error> {
+    let options = [("--network", &*reservation.network), ("--command", command), ("--xml", &reservation.to_xml())];
+    let is_active = virsh.lists("net-list --name", &reservation.network).await?;
+    let is_persistent = virsh.lists("net-list --all --persistent --name", &reservation.network).await?;
+    let update = match is_active && is_persistent {
+        true => "net-update --section ip-dhcp-host --live --config",
+        false => "net-update --section ip-dhcp-host --current",
+    };
+    virsh.run(update, &options).await.map(drop)
+}
+
+/// The domain goes last, since its mark is the only record of the rest.
+async fn remove(virsh: Virsh<'_>, name: &str, mark: &Mark) -> Result<(), Error> {
+    let domain = [("--domain", name)];
+    if virsh.lists("list --name", name).await? {
+        virsh.run("destroy", &domain).await?;
+    }
+    for volume in &mark.volumes {
+        if virsh.has_volume(&mark.pool, volume).await? {
+            virsh.run("vol-delete", &[("--pool", &mark.pool), ("--vol", volume)]).await?;
+        }
+    }
+    if let Some(reservation) = &mark.reservation
+        && virsh.lists("net-list --all --name", &reservation.network).await?
+        && virsh.network(&reservation.network).await?.reserved_for(&reservation.mac) == Some(reservation.ip)
+    {
+        update_reservation(virsh, "delete", reservation).await?;
+    }
+    virsh.run("undefine --nvram --managed-save --snapshots-metadata", &domain).await.map(drop)
+}
+
+/// The address that the machine's network gives it, waiting up to `patience` for a lease.
+///
+/// There is none on a network without libvirt's DHCP, or for a machine that has a static address.
+pub async fn find_address(spec: &Spec, patience: Duration) -> Result<Option<Ipv4Addr>, Error> {
+    let start = Instant::now();
+    loop {
+        let network = Virsh { uri: &spec.uri }.network(&spec.network).await?;
+        let address = network.address_of(&spec.mac);
+        if address.is_some() || !network.has_dhcp() || start.elapsed() >= patience || answers(spec).await {
+            return Ok(address);
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+async fn answers(spec: &Spec) -> bool {
+    let Some(address) = &spec.address else { return false };
+    let connection = TcpStream::connect((address.host.as_str(), address.port.unwrap_or(TALOS_PORT)));
+    matches!(timeout(POLL_INTERVAL, connection).await, Ok(Ok(_)))
+}

@@ -1,0 +1,162 @@
+//! What to do about one machine, from what its host reports. Nothing here changes the host.
+
+use std::fmt;
+use std::net::Ipv4Addr;
+
+use talforge_project::{Accelerator, BootMedium};
+
+use super::mark::Mark;
+use super::spec::Spec;
+use super::virsh::Virsh;
+use super::{Error, domain};
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub spec: Spec,
+    pub(super) action: Action,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Action {
+    Create { accelerator: Accelerator, reserve: Option<Ipv4Addr>, half_made: Option<Mark> },
+    Start,
+    Destroy(Mark),
+    Nothing,
+}
+
+impl Step {
+    /// The step after which the machine runs.
+    pub async fn to_run(spec: Spec) -> Result<Self, Error> {
+        let virsh = Virsh { uri: &spec.uri };
+        let action = match own_mark(virsh, &spec).await? {
+            Some(_) if virsh.lists("list --name", &spec.domain).await? => Action::Nothing,
+            Some(Mark { complete: true, .. }) => Action::Start,
+            half_made => {
+                check_room(virsh, &spec, half_made.as_ref()).await?;
+                let reserve = address_to_reserve(virsh, &spec, half_made.as_ref()).await?;
+                Action::Create { accelerator: accelerator(virsh, &spec).await, reserve, half_made }
+            }
+        };
+        Ok(Self { spec, action })
+    }
+
+    /// The step after which the machine and its disk are gone.
+    pub async fn to_destroy(spec: Spec) -> Result<Self, Error> {
+        let action = own_mark(Virsh { uri: &spec.uri }, &spec).await?.map_or(Action::Nothing, Action::Destroy);
+        Ok(Self { spec, action })
+    }
+
+    /// `create`, `start`, `destroy` or `none`.
+    pub fn verb(&self) -> &'static str {
+        match self.action {
+            Action::Create { .. } => "create",
+            Action::Start => "start",
+            Action::Destroy(_) => "destroy",
+            Action::Nothing => "none",
+        }
+    }
+
+    pub fn creates(&self) -> bool {
+        matches!(self.action, Action::Create { .. })
+    }
+
+    pub fn needs_seed(&self) -> bool {
+        self.creates() && self.spec.has_seed
+    }
+
+    pub fn changes_something(&self) -> bool {
+        !matches!(self.action, Action::Nothing)
+    }
+}
+
+async fn own_mark(virsh: Virsh<'_>, spec: &Spec) -> Result<Option<Mark>, Error> {
+    if !virsh.lists("list --all --name", &spec.domain).await? {
+        return Ok(None);
+    }
+    let xml = virsh.run("dumpxml --inactive", &[("--domain", &spec.domain)]).await?;
+    match Mark::read(&xml).filter(|mark| mark.is_of(spec)) {
+        Some(mark) => Ok(Some(mark)),
+        None => Err(Error::NotOurs { kind: "domain", name: spec.domain.clone(), node: spec.node.clone() }),
+    }
+}
+
+async fn check_room(virsh: Virsh<'_>, spec: &Spec, half_made: Option<&Mark>) -> Result<(), Error> {
+    if !virsh.lists("pool-list --name", &spec.pool).await? {
+        return Err(Error::NoPool { name: spec.pool.clone(), uri: spec.uri.clone() });
+    }
+    if !virsh.lists("net-list --name", &spec.network).await? {
+        return Err(Error::NoNetwork { name: spec.network.clone(), uri: spec.uri.clone() });
+    }
+    // A file that was copied into the pool is listed only after this. It fails while another client fills a volume.
+    let _ = virsh.run("pool-refresh", &[("--pool", &spec.pool)]).await;
+    for name in spec.volumes() {
+        let is_ours = half_made.is_some_and(|mark| mark.pool == spec.pool && mark.volumes.contains(&name));
+        if !is_ours && virsh.has_volume(&spec.pool, &name).await? {
+            return Err(Error::NotOurs { kind: "volume", name, node: spec.node.clone() });
+        }
+    }
+    Ok(())
+}
+
+async fn address_to_reserve(
+    virsh: Virsh<'_>,
+    spec: &Spec,
+    half_made: Option<&Mark>,
+) -> Result<Option<Ipv4Addr>, Error> {
+    let Some(ip) = spec.address.as_ref().and_then(|address| address.host.parse().ok()) else { return Ok(None) };
+    let mut network = virsh.network(&spec.network).await?;
+    if let Some(reservation) = half_made.and_then(|mark| mark.reservation.as_ref()) {
+        network.forget(reservation);
+    }
+    match network.needs_reservation(&spec.mac, ip) {
+        Ok(needed) => Ok(needed.then_some(ip)),
+        Err(reason) => Err(Error::AddressTaken { node: spec.node.clone(), ip, network: spec.network.clone(), reason }),
+    }
+}
+
+async fn accelerator(virsh: Virsh<'_>, spec: &Spec) -> Accelerator {
+    let (arch, machine) = domain::architecture(spec.arch);
+    let options = [("--virttype", "kvm"), ("--arch", arch), ("--machine", machine)];
+    match spec.accelerator {
+        Some(wanted) => wanted,
+        None if virsh.run("domcapabilities", &options).await.is_ok() => Accelerator::Kvm,
+        None => Accelerator::Qemu,
+    }
+}
+
+impl fmt::Display for Step {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Spec { node, domain, uri, cpus, memory, disk_size, .. } = &self.spec;
+        match &self.action {
+            Action::Create { accelerator, reserve, half_made } => {
+                let source = match self.spec.boot {
+                    BootMedium::Iso => "the ISO",
+                    BootMedium::Image if self.spec.has_seed => "the disk image, with its config on a seed",
+                    BootMedium::Image => "the disk image",
+                };
+                write!(f, "{node}: create {domain} on {uri} from {source}")?;
+                write!(f, "\n  {cpus} CPUs, {} of memory, {} of disk", size(*memory), size(*disk_size))?;
+                if let Some(ip) = reserve {
+                    write!(f, "\n  reserve {ip} in the network {}", self.spec.network)?;
+                }
+                if half_made.is_some() {
+                    f.write_str("\n  first remove what an interrupted run left")?;
+                }
+                if *accelerator == Accelerator::Qemu && self.spec.accelerator.is_none() {
+                    f.write_str("\n  emulated, and so very slow: the host has no KVM for this architecture")?;
+                }
+                Ok(())
+            }
+            Action::Start => write!(f, "{node}: start {domain} on {uri}"),
+            Action::Destroy(mark) => write!(f, "{node}: destroy {domain} on {uri}, and {}", mark.volumes.join(" and ")),
+            Action::Nothing => write!(f, "{node}: nothing to do"),
+        }
+    }
+}
+
+pub(super) fn size(bytes: u64) -> String {
+    match bytes.div_ceil(1 << 20) {
+        mib if mib.is_multiple_of(1024) => format!("{} GiB", mib / 1024),
+        mib => format!("{mib} MiB"),
+    }
+}

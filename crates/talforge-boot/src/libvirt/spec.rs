@@ -1,0 +1,138 @@
+//! The virtual machine that a node's `libvirt` setting asks for, with every default filled in.
+
+use sha2::{Digest, Sha256};
+use talforge_config::{Arch, Diagnostic, Platform, Role};
+use talforge_project::{Accelerator, Address, BootMedium, Firmware, Libvirt, Node, normal_mac, normal_uuid};
+
+const GIB: u64 = 1 << 30;
+
+/// The prefix of QEMU's own MAC addresses.
+const MAC_PREFIX: &str = "525400";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Spec {
+    pub cluster: String,
+    pub node: String,
+    pub domain: String,
+    pub uri: String,
+    pub pool: String,
+    pub network: String,
+    pub cpus: u32,
+    pub memory: u64,
+    pub disk_size: u64,
+    pub arch: Arch,
+    pub firmware: Firmware,
+    pub secureboot: bool,
+    /// `None` takes KVM where the host has it.
+    pub accelerator: Option<Accelerator>,
+    pub boot: BootMedium,
+    /// Whether the config comes on a `cidata` volume. Otherwise the machine boots into maintenance mode.
+    pub has_seed: bool,
+    pub mac: String,
+    pub uuid: String,
+    pub address: Option<Address>,
+}
+
+impl Spec {
+    /// `None` for a node that is no libvirt machine.
+    pub fn of(cluster: &str, node: &Node) -> Result<Option<Self>, Diagnostic> {
+        let settings = &node.settings;
+        let Some(wanted) = settings.libvirt.as_ref().filter(|_| !node.pool) else { return Ok(None) };
+        check(cluster, node, wanted)?;
+
+        let or = |value: &Option<String>, default: &str| value.clone().unwrap_or_else(|| default.to_owned());
+        let is_nocloud = settings.platform == Platform::Nocloud;
+        let boot = wanted.boot.unwrap_or(if is_nocloud { BootMedium::Image } else { BootMedium::Iso });
+        let (mac, uuid) = derived_identity(cluster, &node.name);
+        Ok(Some(Self {
+            cluster: cluster.to_owned(),
+            node: node.name.clone(),
+            domain: format!("{}-{}", cluster.replace(|c: char| !c.is_ascii_alphanumeric(), "-"), node.name),
+            uri: or(&wanted.uri, "qemu:///system"),
+            pool: or(&wanted.pool, "default"),
+            network: or(&wanted.network, "default"),
+            cpus: wanted.cpus.unwrap_or(2),
+            memory: wanted.memory.unwrap_or(if node.role == Role::ControlPlane { 4 * GIB } else { 2 * GIB }),
+            disk_size: wanted.disk_size.unwrap_or(20 * GIB),
+            arch: settings.arch,
+            firmware: wanted.firmware.unwrap_or(if needs_uefi(node) { Firmware::Uefi } else { Firmware::Bios }),
+            secureboot: settings.secureboot,
+            accelerator: wanted.accelerator,
+            boot,
+            has_seed: is_nocloud && boot == BootMedium::Image,
+            mac: or(&node.mac, &mac),
+            uuid: or(&node.uuid, &uuid),
+            address: node.address.clone(),
+        }))
+    }
+
+    pub(super) fn disk_volume(&self) -> String {
+        format!("{}.talforge-disk.img", self.domain)
+    }
+
+    /// The volume in the CD drive: the boot ISO or the seed.
+    pub(super) fn cdrom_volume(&self) -> Option<String> {
+        let kind = if self.boot == BootMedium::Iso { Some("boot") } else { self.has_seed.then_some("seed") };
+        kind.map(|kind| format!("{}.talforge-{kind}.iso", self.domain))
+    }
+
+    pub(super) fn volumes(&self) -> Vec<String> {
+        std::iter::once(self.disk_volume()).chain(self.cdrom_volume()).collect()
+    }
+}
+
+fn needs_uefi(node: &Node) -> bool {
+    node.settings.secureboot || node.settings.arch == Arch::Arm64
+}
+
+fn check(cluster: &str, node: &Node, wanted: &Libvirt) -> Result<(), Diagnostic> {
+    let names = [Some(cluster), wanted.pool.as_deref(), wanted.network.as_deref()];
+    let is_multicast = |mac: &String| mac.get(1..2).is_some_and(|digit| "13579bdf".contains(digit));
+    let (key, problem, help) = if !matches!(node.settings.platform, Platform::Metal | Platform::Nocloud) {
+        ("platform", "a libvirt machine runs the platform metal or nocloud", "set `libvirt: false` for this node")
+    } else if wanted.firmware == Some(Firmware::Bios) && needs_uefi(node) {
+        ("libvirt", "arm64 and SecureBoot machines cannot boot from BIOS", "set `firmware: uefi`")
+    } else if names.into_iter().flatten().any(|name| name.contains(char::is_control)) {
+        ("libvirt", "the name of the cluster, pool or network holds a control character", "remove it")
+    } else if node.mac.as_ref().is_some_and(is_multicast) {
+        ("mac", "this is a multicast address, which no network card can have", "start it with 52:54:00")
+    } else {
+        return Ok(());
+    };
+    Err(Diagnostic::error("libvirt", problem).at(node.location_of(key)).help(help).node(&node.name))
+}
+
+/// A MAC and UUID that follow from the names, so that a machine made again gets its old lease.
+fn derived_identity(cluster: &str, node: &str) -> (String, String) {
+    let mut digest: [u8; 32] = Sha256::digest(format!("{cluster}\0{node}")).into();
+    // Version 8 and the variant of RFC 9562.
+    digest[6] = digest[6] & 0x0f | 0x80;
+    digest[8] = digest[8] & 0x3f | 0x80;
+    let mac = normal_mac(&format!("{MAC_PREFIX}{}", hex::encode(&digest[16..19])));
+    (mac.unwrap_or_default(), normal_uuid(&hex::encode(&digest[..16])).unwrap_or_default())
+}
+
+#[cfg(test)]
+pub(super) fn sample() -> Spec {
+    let (mac, uuid) = derived_identity("lab", "cp-1");
+    Spec {
+        cluster: "lab".into(),
+        node: "cp-1".into(),
+        domain: "lab-cp-1".into(),
+        uri: "qemu:///system".into(),
+        pool: "default".into(),
+        network: "default".into(),
+        cpus: 2,
+        memory: 4 * GIB,
+        disk_size: 20 * GIB,
+        arch: Arch::Amd64,
+        firmware: Firmware::Bios,
+        secureboot: false,
+        accelerator: None,
+        boot: BootMedium::Iso,
+        has_seed: false,
+        mac,
+        uuid,
+        address: None,
+    }
+}
