@@ -41,11 +41,25 @@ fn ids_need_no_factory_and_no_secrets() {
 fn url_registers_each_schematic_and_names_each_image_once() {
     let factory = SimulatedFactory::start();
     let sandbox = project(&factory);
-    insta::assert_snapshot!(tidy(sandbox.run("image url"), &factory), @"");
+    insta::assert_snapshot!(tidy(sandbox.run("image url"), &factory), @"
+    exit: 0
+    -- stdout
+    http://FACTORY/image/GVISOR/v1.14.1/metal-amd64.iso
+    http://FACTORY/image/EMPTY/v1.14.1/aws-arm64.raw.xz
+    ");
     assert_eq!((factory.registered().len(), factory.downloads()), (2, 0));
-    insta::assert_snapshot!(tidy(sandbox.run("image url --format uki"), &factory), @"");
+    insta::assert_snapshot!(tidy(sandbox.run("image url --format uki"), &factory), @"
+    exit: 1
+    -- stderr
+    error: talforge.yaml:11: aws has no uki image: it has raw and installer (node spot)
+    ");
     sandbox.edit("gvisor.yaml", "gvisor", "gvisr");
-    insta::assert_snapshot!(sandbox.run("image url"), @"");
+    insta::assert_snapshot!(sandbox.run("image url"), @"
+    exit: 1
+    -- stderr
+    error: gvisor.yaml:3: the factory has no extension `siderolabs/gvisr` for Talos v1.14.1
+             help: did you mean `siderolabs/gvisor`?
+    ");
 }
 
 #[test]
@@ -59,11 +73,20 @@ fn pull_works_with_no_project_and_again_offline() {
     let tidy = |text: String| tidy(text, &factory).replace(&digest, "DIGEST");
     assert_eq!(manifest["size"], fs::metadata(sandbox.path(pulled[0]["path"].as_str().unwrap())).unwrap().len());
     let keys: Vec<_> = manifest.as_object().unwrap().keys().cloned().collect();
-    insta::assert_snapshot!(keys.join(" "), @"");
+    insta::assert_snapshot!(keys.join(" "), @"schematic version platform arch secureboot installer file format digest size source");
 
     let requests = factory.requests().len();
     let size = indicatif::HumanBytes(manifest["size"].as_u64().unwrap()).to_string();
-    insta::assert_snapshot!(tidy(sandbox.run(&format!("{pull} --offline --out again")).ok().stdout).replace(&size, "SIZE"), @"");
+    insta::assert_snapshot!(tidy(sandbox.run(&format!("{pull} --offline --out again")).ok().stdout).replace(&size, "SIZE"), @r#"
+    again/talos-v1.14.1-37656798-gcp-amd64.raw.tar.gz
+      content      SIZE, DIGEST
+      manifest     again/talos-v1.14.1-37656798-gcp-amd64.raw.tar.gz.json
+      installer    FACTORY/gcp-installer/EMPTY:v1.14.1
+      Cluster API  GCPMachineTemplate: image
+      import with
+        gcloud storage cp again/talos-v1.14.1-37656798-gcp-amd64.raw.tar.gz "gs://$BUCKET/talos-v1-14-1-37656798-gcp-amd64.tar.gz"
+        gcloud compute images create talos-v1-14-1-37656798-gcp-amd64 --source-uri "gs://$BUCKET/talos-v1-14-1-37656798-gcp-amd64.tar.gz" --architecture X86_64 --guest-os-features VIRTIO_SCSI_MULTIQUEUE,UEFI_COMPATIBLE
+    "#);
     assert_eq!(factory.requests().len(), requests);
     sandbox.run(&format!("image pull --factory {}", factory.url())).exits(2).says("--talos");
     sandbox.run(&format!("{pull} --secureboot")).failed().says("gcp has no SecureBoot images");
@@ -99,7 +122,15 @@ fn a_bundle_carries_a_project_to_a_site_without_the_factory() {
     let factory = SimulatedFactory::start();
     let (home, site) = (project(&factory), project(&factory));
     let packed = home.run("image bundle --out site.tar --json").ok().json();
-    insta::assert_snapshot!(tidy(Vec::from_iter(packed["assets"].as_object().unwrap().keys().cloned()).join("\n"), &factory), @"");
+    insta::assert_snapshot!(tidy(Vec::from_iter(packed["assets"].as_object().unwrap().keys().cloned()).join("\n"), &factory), @"
+    FACTORY/image/EMPTY/v1.14.1/aws-arm64.raw.xz
+    FACTORY/image/EMPTY/v1.14.1/aws-installer-arm64.tar
+    FACTORY/image/GVISOR/v1.14.1/cmdline-metal-amd64
+    FACTORY/image/GVISOR/v1.14.1/initramfs-amd64.xz
+    FACTORY/image/GVISOR/v1.14.1/kernel-amd64
+    FACTORY/image/GVISOR/v1.14.1/metal-amd64.iso
+    FACTORY/image/GVISOR/v1.14.1/metal-installer-amd64.tar
+    ");
     site.write("site.tar", fs::read(home.path("site.tar")).unwrap()).write("talforge.lock", home.read("talforge.lock"));
 
     let requests = factory.requests().len();
