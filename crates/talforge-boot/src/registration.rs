@@ -1,6 +1,8 @@
 //! Registers schematics, and pins the factory's id where it is not the one that talforge computed.
 
-use talforge_config::SchematicId;
+use std::collections::HashSet;
+
+use talforge_config::{Factory, SchematicId};
 use talforge_project::{BuiltIn, Node};
 
 use crate::{Error, Event, Image, Store};
@@ -22,15 +24,25 @@ impl Store {
         Ok(Image { schematic: image.schematic.clone().with_id(id), ..image.clone() })
     }
 
-    /// Registers the custom schematics that nodes install from: their installers are a 404 until then.
+    /// Registers the schematics that nodes install from: their installers are a 404 until then.
     ///
     /// Returns whether the lock file now pins another id, so that configs must be rendered again.
     pub async fn register_installers(&self, nodes: impl IntoIterator<Item = &Node>) -> Result<bool, Error> {
-        let uses_factory = |node: &&Node| node.settings.image == BuiltIn::Unset && !node.settings.schematic.is_empty();
-        let images: Vec<_> = nodes.into_iter().filter(uses_factory).map(Image::of).collect();
-        let mut renamed = false;
+        let from_factory = nodes.into_iter().filter(|node| node.settings.image == BuiltIn::Unset);
+        let images: Vec<_> = from_factory.map(Image::of).collect();
+        let (mut renamed, mut empty_seen) = (false, HashSet::from([Factory::default()]));
         for image in images {
-            renamed |= self.register(&image).await?.schematic != image.schematic;
+            // The public factory has the empty schematic.
+            let empty = image.schematic.is_empty();
+            if empty && !empty_seen.insert(image.factory.clone()) {
+                continue;
+            }
+            match self.register(&image).await {
+                Ok(registered) => renamed |= registered.schematic != image.schematic,
+                // A plain registry that mirrors the stock installer can stand in for a factory.
+                Err(error) if empty => (self.progress)(Event::Warning(format!("the empty schematic is not registered: {error}"))),
+                Err(error) => return Err(error),
+            }
         }
         Ok(renamed)
     }

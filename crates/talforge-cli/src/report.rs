@@ -27,7 +27,10 @@ pub fn usage(message: impl Into<String>) -> anyhow::Error {
 pub fn diagnostics_of(error: &anyhow::Error) -> Diagnostics {
     let mut doing = String::new();
     for cause in error.chain() {
-        let found = cause.downcast_ref::<Diagnostics>().cloned();
+        let found = match cause.downcast_ref() {
+            Some(talforge_boot::Error::Input(found)) => Some(found.clone()),
+            _ => cause.downcast_ref::<Diagnostics>().cloned(),
+        };
         if let Some(mut found) = found.or_else(|| cause.downcast_ref::<Diagnostic>().map(|one| one.clone().into())) {
             found.iter_mut().filter(|one| one.is_error()).for_each(|one| one.message.insert_str(0, &doing));
             return found;

@@ -39,6 +39,12 @@ impl Project {
         Ok(Fleet { items, warnings: fleet.warnings, partial: fleet.partial })
     }
 
+    /// Refuses to let a command's output replace a file of the project, or become a fragment.
+    pub fn check_output(&self, file: &Path) -> Result<(), Diagnostic> {
+        let name = file.file_name().unwrap_or_default().to_string_lossy().into_owned();
+        self.check_targets(file.parent().unwrap_or(file), &[name])
+    }
+
     /// A node named `secrets` must not replace the bundle, nor a config become a fragment.
     fn check_targets(&self, folder: &Path, names: &[String]) -> Result<(), Diagnostic> {
         let refuse = |path: &Path, why: &str| {

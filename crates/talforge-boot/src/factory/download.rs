@@ -24,6 +24,7 @@ struct Received {
     measure: Measure,
     total: Option<u64>,
     etag: Option<HeaderValue>,
+    resumed: bool,
 }
 
 impl Client<'_> {
@@ -31,9 +32,16 @@ impl Client<'_> {
         let mut received = Received::default();
         let mut retries = self.http.retries();
         loop {
+            let before = received.measure.size();
             match self.attempt(url, name, file, &mut received).await {
                 Ok(delimited) => return Ok(Download { pin: received.measure.finish(), delimited }),
-                Err(failure) => retries.after(failure).await.map_err(advise)?,
+                Err(failure) => {
+                    // A poor link that keeps what it has fetched gets there in the end.
+                    if received.resumed && received.measure.size() > before {
+                        retries = self.http.retries();
+                    }
+                    retries.after(failure).await.map_err(advise)?;
+                }
             }
         }
     }
@@ -46,9 +54,10 @@ impl Client<'_> {
         received: &mut Received,
     ) -> Result<bool, Failure> {
         let mut response = self.open(url, name, received).await?;
-        if response.status() != StatusCode::PARTIAL_CONTENT {
+        received.resumed = response.status() == StatusCode::PARTIAL_CONTENT;
+        if !received.resumed {
             let etag = response.headers().get(ETAG).filter(|etag| !etag.as_bytes().starts_with(b"W/")).cloned();
-            *received = Received { measure: Measure::default(), total: response.content_length(), etag };
+            *received = Received { total: response.content_length(), etag, ..Received::default() };
             file.set_len(0)?;
             file.rewind()?;
         }

@@ -133,12 +133,12 @@ async fn a_cut_download_starts_again_where_ranges_are_ignored() {
 #[tokio::test]
 async fn a_cut_download_resumes_from_an_object_store() {
     let site = redirecting();
-    site.factory.fail(Fault::Cut);
-    site.factory.fail(Fault::Cut);
+    // More cuts than there are attempts.
+    (0..4).for_each(|_| site.factory.fail(Fault::Cut));
     assert_eq!(kernel(&site).await.ok(), site.factory.content(KERNEL));
     let to_store = site.factory.requests().into_iter().filter(|request| request.path == "/kernel-amd64");
     let ranges: Vec<_> = to_store.map(|request| request.headers.get("range").cloned().unwrap_or_default()).collect();
-    assert_eq!(ranges, ["", "bytes=2600-", "bytes=3900-"]);
+    assert_eq!(ranges, ["", "bytes=2600-", "bytes=3900-", "bytes=4550-", "bytes=4875-"]);
 }
 
 #[tokio::test]

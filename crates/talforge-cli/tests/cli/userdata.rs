@@ -97,6 +97,14 @@ fn joining_needs_no_secrets_and_no_project() {
 }
 
 #[test]
+fn no_file_of_the_project_is_overwritten() {
+    let sandbox = project();
+    let secrets = sandbox.read("secrets.yaml");
+    sandbox.run("userdata -n vm --out secrets.yaml").failed().says("the project reads that file");
+    assert_eq!(sandbox.read("secrets.yaml"), secrets);
+}
+
+#[test]
 fn flags_that_do_not_go_together_are_wrong_usage() {
     let sandbox = project();
     for flags in [

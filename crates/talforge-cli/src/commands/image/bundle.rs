@@ -53,7 +53,7 @@ impl Bundle {
         warn_of_other_installers(context, &target);
         let store = self.store.open_with(target.lock, false)?;
         let bundle = self.out.clone().unwrap_or_else(|| in_directory(context, "talforge-bundle.tar"));
-        anyhow::ensure!(!bundle.is_dir(), "{} is a folder: give --out the name of a file", bundle.display());
+        target.project.iter().try_for_each(|project| project.check_output(&bundle))?;
         let index = context.block_on(async { Ok(store.pack(target.wanted, &bundle).await?) })?;
         if self.out.is_none() && target.project.is_some() {
             files::keep_out_of_git(&bundle)?;

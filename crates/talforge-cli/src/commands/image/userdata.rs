@@ -81,6 +81,9 @@ impl Userdata {
         let node = project.as_ref().map(|project| self.nodes.one(project)).transpose()?;
         let platform = node.map(|node| node.settings.platform).or(self.platform).unwrap_or_default();
         let format = self.format(platform)?;
+        if let Some((project, out)) = project.as_ref().zip(self.out.as_ref()) {
+            project.check_output(&if format == Format::Folder { out.join("config.yaml") } else { out.clone() })?;
+        }
         let data = || self.user_data(context, project.as_ref().zip(node), join.as_ref());
         let pointer =
             |machine: &Machine| self.url.as_deref().map(|url| userdata::pointer(platform, machine, url)).transpose();
@@ -163,8 +166,11 @@ impl Userdata {
     fn write(&self, context: &Context, bytes: &[u8]) -> anyhow::Result<()> {
         match self.out.as_deref().filter(|out| *out != Path::new("-")) {
             Some(out) => {
+                // A device or a pipe, such as /dev/stdout, is nothing that git could see.
+                if !out.starts_with("/dev") && (out.is_file() || !out.exists()) {
+                    files::keep_out_of_git(out)?;
+                }
                 files::write_private(out, bytes)?;
-                files::keep_out_of_git(out)?;
                 written(context, out, json!({"path": out.to_string_lossy(), "size": bytes.len()}))
             }
             None if context.json() => {
@@ -180,8 +186,13 @@ impl Userdata {
     fn write_folder(&self, context: &Context, volume: &Volume, pointer: Option<String>) -> Outcome {
         let (folder, mut batch) = (self.out.clone().unwrap_or_default(), Batch::default());
         volume.files().for_each(|(name, content)| batch.write_private(folder.join(name), content));
+        // A folder that was there may hold other things, which are not ours to hide.
+        if folder.exists() {
+            volume.files().try_for_each(|(name, _)| files::keep_out_of_git(&folder.join(name)))?;
+        } else {
+            files::keep_out_of_git(&folder)?;
+        }
         batch.commit()?;
-        volume.files().try_for_each(|(name, _)| files::keep_out_of_git(&folder.join(name)))?;
         let names: Vec<_> = volume.files().map(|(name, _)| name).collect();
         written(context, &folder, json!({"path": folder.to_string_lossy(), "files": names, "pointer": pointer}))?;
         pointer.filter(|_| !context.json()).map(|pointer| context.write(pointer + "\n")).transpose()?;
