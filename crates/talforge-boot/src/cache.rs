@@ -1,6 +1,6 @@
 //! The cache: downloads named by their digest, shared by all projects and runs.
 //!
-//! Files arrive by rename and never change, so readers need no lock. Nothing in it is trusted unread.
+//! Files arrive by rename and never change, so readers need no lock. A download is hashed whenever it is used.
 
 use std::io;
 use std::path::{Path, PathBuf};
@@ -77,6 +77,15 @@ impl Cache {
             return Ok(());
         }
         write_record(&self.registration_path(factory, computed), id)
+    }
+
+    /// What a download came to when it was unpacked.
+    pub fn unpacked_content(&self, download: &Pin) -> Option<Pin> {
+        read_record(&self.unpacked_path(download).with_extension("json"))
+    }
+
+    pub fn record_unpacked_content(&self, download: &Pin, content: &Pin) -> Result<(), Error> {
+        write_record(&self.unpacked_path(download).with_extension("json"), content)
     }
 
     /// Where the unpacked form of a download goes.

@@ -4,9 +4,12 @@ use std::collections::HashMap;
 use std::io;
 use std::path::{Path, PathBuf};
 
+use fs_err::File;
 use serde::Serialize;
 use talforge_config::{Arch, Digest, Pin, Platform, SchematicId};
 
+use crate::cache::{Blob, Cache};
+use crate::package::Fault;
 use crate::partial::Partial;
 use crate::{Asset, Error, Handover, Image, Store, Wanted, package};
 
@@ -71,10 +74,10 @@ impl Store {
     }
 
     async fn write_file(&self, image: &Image, asset: Asset, path: &Path) -> Result<Manifest, Error> {
-        let (target, name) = (path.to_owned(), image.download_name(asset));
-        let write = move |source: &Path, _| {
+        let (target, name, cache) = (path.to_owned(), image.download_name(asset), self.cache()?);
+        let write = move |download: &Blob, _| {
             let partial = Partial::beside(&target)?;
-            let content = package::write(asset, source, &partial.file).map_err(|fault| fault.of(&name))?;
+            let content = write_packaged(&cache, asset, download, &partial.file).map_err(|fault| fault.of(&name))?;
             Ok((partial, content))
         };
         let (download, (partial, content)) = self.obtain(image, asset, write).await?;
@@ -92,6 +95,20 @@ impl Store {
             source: Origin { url: image.url(asset), digest: download.pin.digest },
         })
     }
+}
+
+/// Hashing a disk's zeros takes longer than unpacking them, so it is done once for each download.
+fn write_packaged(cache: &Cache, asset: Asset, download: &Blob, target: &File) -> Result<Pin, Fault> {
+    if asset != Asset::Raw {
+        return package::write(asset, &download.path, target);
+    }
+    if let Some(content) = cache.unpacked_content(&download.pin) {
+        return package::unpack_disk(&download.path, target).map(|()| content);
+    }
+    let content = package::write(asset, &download.path, target)?;
+    // In a read-only cache, the next run hashes again.
+    let _ = cache.record_unpacked_content(&download.pin, &content);
+    Ok(content)
 }
 
 fn distinct_files(wanted: &[Wanted]) -> Result<Vec<(&Wanted, Asset)>, Error> {

@@ -40,7 +40,9 @@ impl Store {
             match self.register(&image).await {
                 Ok(registered) => renamed |= registered.schematic != image.schematic,
                 // A plain registry that mirrors the stock installer can stand in for a factory.
-                Err(error) if empty => (self.progress)(Event::Warning(format!("the empty schematic is not registered: {error}"))),
+                Err(error) if empty => {
+                    (self.progress)(Event::Warning(format!("the empty schematic is not registered: {error}")))
+                }
                 Err(error) => return Err(error),
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::env;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use talforge_config::{Factory, Pin, SchematicId, Version};
 use tokio::sync::{Mutex, OnceCell};
@@ -85,8 +85,8 @@ impl Store {
 
     pub(crate) async fn blob(&self, image: &Image, asset: Asset) -> Result<Blob, Error> {
         let name = image.download_name(asset);
-        let check = move |path: &Path, fresh| match fresh {
-            true => package::verify(asset, path).map_err(|fault| fault.of(&name)),
+        let check = move |blob: &Blob, fresh| match fresh {
+            true => package::verify(asset, &blob.path).map_err(|fault| fault.of(&name)),
             false => Ok(()),
         };
         Ok(self.obtain(image, asset, check).await?.0)
@@ -98,20 +98,20 @@ impl Store {
         &self,
         image: &Image,
         asset: Asset,
-        work: impl FnOnce(&Path, bool) -> Result<T, Error> + Send + 'static,
+        work: impl FnOnce(&Blob, bool) -> Result<T, Error> + Send + 'static,
     ) -> Result<(Blob, T), Error> {
         let (key, name, cache) = (image.key(asset), image.download_name(asset), self.cache()?);
         let result = async {
             let (blob, done) = match self.find(&key, &name).await? {
                 Found::Cached(blob) => {
                     (self.progress)(Event::Checking { name: &name });
-                    blocking(move || work(&blob.path, false).map(|done| (blob, done))).await?
+                    blocking(move || work(&blob, false).map(|done| (blob, done))).await?
                 }
                 Found::Missing(mut partial) => {
                     let (pin, key) = (self.download(image, asset, &mut partial).await?, key.clone());
                     (self.progress)(Event::Checking { name: &name });
                     blocking(move || {
-                        let done = work(partial.path(), true)?;
+                        let done = work(&Blob { path: partial.path().into(), pin: pin.clone() }, true)?;
                         Ok((cache.admit(&key, partial, pin)?, done))
                     })
                     .await?
