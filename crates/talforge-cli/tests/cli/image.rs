@@ -50,9 +50,29 @@ fn url_registers_each_schematic_and_names_each_image_once() {
     http://FACTORY/image/EMPTY/v1.14.1/aws-arm64.raw.xz
     ");
     assert_eq!((factory.registered().len(), factory.downloads()), (2, 0));
-    insta::assert_snapshot!(tidy(sandbox.run("image url --format uki"), &factory), @"");
+    insta::assert_snapshot!(tidy(sandbox.run("image url --format uki"), &factory), @"
+    exit: 1
+    -- stderr
+    error[image]: aws has no uki image: it has raw and installer
+      --> talforge.yaml:11:5
+       |
+    11 |   - {name: spot, role: worker, platform: aws, arch: arm64, pool: true}
+       |     ^^^^^
+       |
+       = node: spot
+    ");
     sandbox.edit("gvisor.yaml", "gvisor", "gvisr");
-    insta::assert_snapshot!(sandbox.run("image url"), @"");
+    insta::assert_snapshot!(sandbox.run("image url"), @"
+    exit: 1
+    -- stderr
+    error[schematic]: the factory has no extension `siderolabs/gvisr` for Talos v1.14.1
+     --> gvisor.yaml:3:26
+      |
+    3 |     officialExtensions: [siderolabs/gvisr]
+      |                          ^^^^^^^^^^^^^^^^
+      |
+      = help: did you mean `siderolabs/gvisor`?
+    ");
 }
 
 #[test]
