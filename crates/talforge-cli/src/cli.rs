@@ -45,7 +45,6 @@ pub enum Command {
     Machines(commands::machines::Command),
     #[command(flatten)]
     Live(commands::live::Command),
-    #[command(flatten)]
     Sim(commands::sim::Command),
 }
 

@@ -19,6 +19,7 @@ pub struct NodeConfig {
     pub text: String,
     pub warnings: Vec<String>,
     pub talos_ca: Identity,
+    pub skips_registration: bool,
     release: Version,
     legacy: Value,
     documents: Vec<Value>,
@@ -59,14 +60,16 @@ impl NodeConfig {
         let documents = config.documents().iter().map(|document| document.to_node().to_json());
         let (documents, mut legacy): (Vec<_>, Vec<_>) = documents.partition(|document| document["kind"].is_string());
         let legacy = legacy.pop().unwrap_or_default();
-        Ok(Arc::new(Self {
+        let config = Self {
             text: text.to_owned(),
             warnings: warnings.iter().map(|warning| warning.message.clone()).collect(),
             talos_ca: encoded_identity(&legacy["machine"]["ca"]),
+            skips_registration: false,
             release: release.clone(),
             legacy,
             documents,
-        }))
+        };
+        Ok(Arc::new(Self { skips_registration: config.node_flag("skipNodeRegistration"), ..config }))
     }
 
     fn at(&self, pointer: &str) -> &Value {

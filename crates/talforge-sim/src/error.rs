@@ -8,7 +8,7 @@ pub enum Error {
     NotLoopback { owner: String, address: SocketAddr },
     #[error("cannot listen on {address} for {owner}")]
     Listen { owner: String, address: SocketAddr, source: std::io::Error },
-    #[error("the speed must be a number from 0.01 up")]
+    #[error("the speed must be a number from 0.01 to 1000000")]
     Speed,
     #[error("there is no simulated machine named `{0}`")]
     UnknownMachine(String),

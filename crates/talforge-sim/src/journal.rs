@@ -31,7 +31,7 @@ pub struct Note {
 pub struct Journal {
     pub calls: Vec<Call>,
     pub notes: Vec<Note>,
-    /// How many more changes may be answered, and whom to tell about the one after.
+    /// Which change from now gets no answer, and whom to tell about it.
     pub interruption: Option<(usize, oneshot::Sender<()>)>,
 }
 
@@ -39,14 +39,16 @@ impl Journal {
     /// Returns whether the call may be answered.
     pub fn record(&mut self, call: Call) -> bool {
         let changes = call.changes;
-        self.calls.push(call);
-        match self.interruption.take_if(|_| changes) {
-            Some((0, waiter)) => waiter.send(()).is_err(),
-            later => {
-                self.interruption = later.map(|(left, waiter)| (left - 1, waiter)).or(self.interruption.take());
-                true
-            }
+        // A Lease is renewed too often to be part of the story.
+        if changes && !call.method.contains("/leases") {
+            let detail = if call.detail.is_empty() { String::new() } else { format!(" ({})", call.detail) };
+            let outcome = if call.refusal.is_some() { "refuses" } else { "takes" };
+            self.note(&call.node, format!("{outcome} {}{detail}", call.method).replace(char::is_control, " "));
         }
+        self.calls.push(call);
+        let Some((left, _)) = self.interruption.as_mut().filter(|_| changes) else { return true };
+        *left = left.saturating_sub(1);
+        self.interruption.take_if(|(left, _)| *left == 0).is_none_or(|(_, waiter)| waiter.send(()).is_err())
     }
 
     pub fn note(&mut self, node: &str, text: impl Into<String>) {

@@ -19,6 +19,10 @@ pub struct Options {
     pub latency: Duration,
 }
 
+impl Options {
+    pub const SPEEDS: std::ops::RangeInclusive<f64> = 0.01..=1e6;
+}
+
 impl Default for Options {
     fn default() -> Self {
         let kubernetes = Kubernetes::Simulated(ANY_PORT);

@@ -1,6 +1,7 @@
 //! The handle by which a program starts, inspects and disturbs simulated machines.
 
 use std::net::SocketAddr;
+use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::Value;
@@ -18,7 +19,6 @@ use crate::node::Node;
 use crate::world::{Shared, World};
 use crate::{Call, Error, EtcdState, Fault, Kubernetes, Machine, NodeState, Note, Options, listener, talos, tls};
 
-const SLOWEST: f64 = 0.01;
 const LONGEST_PROVISION: Duration = Duration::from_secs(120);
 
 /// Runs on the tokio runtime that started it, until it is dropped.
@@ -39,7 +39,7 @@ pub struct NodeHandle {
 impl Simulator {
     /// When this returns, every machine answers in maintenance mode.
     pub async fn start(mut options: Options) -> Result<Self, Error> {
-        if !(SLOWEST..).contains(&options.speed) {
+        if !Options::SPEEDS.contains(&options.speed) {
             return Err(Error::Speed);
         }
         let mut doors = Vec::new();
@@ -117,6 +117,10 @@ impl Simulator {
             )?;
             chosen.push((node.index, config));
         }
+        let is_control_plane = |(_, config): &(usize, Arc<NodeConfig>)| config.is_control_plane();
+        if !chosen.is_empty() && !chosen.iter().any(is_control_plane) && self.etcd().bootstraps == 0 {
+            return Err(Error::Stuck("it has no control plane".to_owned()));
+        }
         self.shared.change(|world| {
             world.clock.rushing = true;
             for (index, config) in &chosen {
@@ -149,7 +153,7 @@ impl Simulator {
     /// answer, so dropping the client now is killing it at the worst moment.
     pub fn interrupt_after(&self, count: usize) -> impl Future<Output = ()> + use<> {
         let (sender, receiver) = oneshot::channel();
-        self.shared.lock().journal.interruption = Some((count.saturating_sub(1), sender));
+        self.shared.lock().journal.interruption = Some((count, sender));
         async {
             if receiver.await.is_err() {
                 std::future::pending().await
@@ -183,7 +187,7 @@ impl Simulator {
     }
 }
 
-fn install(node: &mut Node, config: &std::sync::Arc<NodeConfig>) {
+fn install(node: &mut Node, config: &Arc<NodeConfig>) {
     let (installer, device) = config.install().map(|install| (install.image, install.disk)).unwrap_or_default();
     let image = installer.and_then(|image| Image::of_installer(&image)).unwrap_or_else(|| node.boot.image.clone());
     node.write_system(image, device);

@@ -1,5 +1,6 @@
 //! Tests of the `talforge` binary, a module for each area. They are one crate because each costs a link.
 
 mod image;
+mod sim;
 mod support;
 mod userdata;

@@ -69,7 +69,7 @@ struct Kubelet {
 impl Kubelet {
     fn of(index: usize, node: &Node) -> Option<Self> {
         let registration = &node.boot.registration;
-        let skips = node.boot.config.as_ref().is_some_and(|config| config.node_flag("skipNodeRegistration"));
+        let skips = node.boot.config.as_ref().is_some_and(|config| config.skips_registration);
         let running = node.boot.kubelet.running.as_ref().filter(|_| node.is_reachable() && !skips);
         let running = running.filter(|_| node.boot.kubelet.ready || registration.seen.is_some());
         let name = running.map(|_| node.nodename()).or_else(|| node.known_as.clone())?;

@@ -52,13 +52,14 @@ impl Node {
             boot.stage = Stage::Running;
             self.disk.fallback.take_if(|_| self.disk.system.as_ref() == Some(&boot.image));
         }
+        let unregistered = boot.config.as_ref().is_some_and(|config| config.skips_registration);
         let health = Health {
             stage: boot.stage,
             time: boot.time_synced,
             etcd,
             kubelet: boot.kubelet.ready,
             pods: boot.pods.iter().all(|(_, pod)| pod.ready || pod.wanted_image().is_none()),
-            node: boot.registration.seen.map(|seen| seen.ready),
+            node: boot.registration.seen.map(|seen| seen.ready).or(unregistered.then_some(true)),
         };
         let before = boot.health.replace(health);
         if before == Some(health) || !boot.powered {

@@ -178,7 +178,7 @@ pub fn nodename(_: &World, node: &Node) -> Vec<Entry> {
     let names = node.boot.config.iter().map(|config| {
         let spec = specs::Nodename {
             nodename: node.nodename(),
-            skip_node_registration: config.node_flag("skipNodeRegistration"),
+            skip_node_registration: config.skips_registration,
         };
         entry("nodename", &spec, json!({"nodename": spec.nodename}))
     });

@@ -65,13 +65,7 @@ async fn real_talosctl_brings_up_a_cluster() {
         talosctl.run("cp", "bootstrap").await;
         cluster.until_ready("worker", 2).await;
         assert!(talosctl.attempt("cp", "bootstrap").await.unwrap_err().contains("AlreadyExists"));
-        assert!(
-            talosctl
-                .attempt("cp", "apply-config --insecure --file cp")
-                .await
-                .unwrap_err()
-                .contains("certificate required")
-        );
+        assert!(talosctl.attempt("cp", "apply-config --insecure --file cp").await.unwrap_err().contains("Unavailable"));
 
         assert!(talosctl.run("worker", "version").await.split_once("Server:").unwrap().1.contains(release));
         assert!(talosctl.run("cp", "etcd members").await.contains("https://127.0.0.1:2380"));

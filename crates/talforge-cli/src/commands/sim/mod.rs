@@ -1,12 +1,126 @@
-use clap::Subcommand;
+//! `sim`: simulated machines for a project, to rehearse against from another terminal.
 
-use crate::context::{Context, Outcome};
+mod console;
 
-#[derive(Subcommand)]
-pub enum Command {}
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::Args;
+use talforge_config::{Pack, Version};
+use talforge_project::Node;
+use talforge_sim::{Fault, Options, Rehearsal, Simulator, Start};
+
+use crate::context::{Context, Exit, Outcome};
+use crate::report::usage;
+use crate::selection::Nodes;
+
+/// Run simulated machines and a simulated Kubernetes API for a project whose addresses are on loopback
+#[derive(Args)]
+#[command(after_help = after_help())]
+pub struct Command {
+    /// Start as a Ready cluster that runs the project's configs, not in maintenance mode
+    #[arg(long)]
+    ready: bool,
+    /// Start in maintenance mode with Talos already on every disk
+    #[arg(long, conflicts_with = "ready")]
+    installed: bool,
+    /// The Talos release that the machines, or one of them, first boot [default: each node's `talos`]
+    #[arg(long, value_name = "[NODE=]VERSION")]
+    release: Vec<ForNodes<Version>>,
+    /// Make something go wrong with every machine, or with one
+    #[arg(long, value_name = "[NODE=]FAULT")]
+    fault: Vec<ForNodes<Fault>>,
+    /// How many times faster than real machines
+    #[arg(long, value_name = "FACTOR", default_value = "30", value_parser = speed)]
+    speed: f64,
+    /// The time of a round trip
+    #[arg(long, value_name = "MILLISECONDS", default_value = "0")]
+    latency: u16,
+    /// Take commands from standard input: `fault NODE FAULT`, `heal NODE` and `status`
+    #[arg(long)]
+    interactive: bool,
+    #[command(flatten)]
+    nodes: Nodes,
+}
+
+fn after_help() -> String {
+    let faults: String = Fault::NAMED.iter().map(|(_, name, effect)| format!("  {name:<18} {effect}\n")).collect();
+    format!(
+        "Faults:\n{faults}  {:<18} its round trips take that many milliseconds
+
+Examples:
+  talforge sim
+  talforge sim --ready --release v1.13.9 --fault worker-1=roll-back",
+        "latency:N"
+    )
+}
+
+fn speed(text: &str) -> Result<f64, talforge_sim::Error> {
+    text.parse().ok().filter(|speed| Options::SPEEDS.contains(speed)).ok_or(talforge_sim::Error::Speed)
+}
+
+/// A value for one node, or for all.
+#[derive(Clone)]
+struct ForNodes<T> {
+    node: Option<String>,
+    value: T,
+}
+
+impl<T: FromStr> FromStr for ForNodes<T> {
+    type Err = T::Err;
+
+    fn from_str(text: &str) -> Result<Self, T::Err> {
+        let (node, value) = text.split_once('=').map_or((None, text), |(node, value)| (Some(node.to_owned()), value));
+        Ok(Self { node, value: value.parse()? })
+    }
+}
 
 impl Command {
-    pub fn run(self, _context: &Context) -> Outcome {
-        match self {}
+    pub fn run(self, context: &Context) -> Outcome {
+        // Until they are sent a config, the machines need none of the project's secrets.
+        let project = if self.ready { context.project() } else { context.keyless_project() }?;
+        let nodes = self.nodes.select(&project)?;
+        self.check_flags(&nodes)?;
+        let start = match (self.ready, self.installed) {
+            (true, _) => Start::Ready,
+            (_, true) => Start::Installed,
+            _ => Start::Maintenance,
+        };
+        let Rehearsal { machines, kubernetes, configs } = Rehearsal::of(&project, &nodes, start, |node| self.release_of(node))?;
+        let options = Options { machines, kubernetes, speed: self.speed, latency: Duration::from_millis(self.latency.into()) };
+
+        context.block_on(async {
+            let sim = Simulator::start(options).await?;
+            sim.provision(&configs).await?;
+            sim.take_notes();
+            for node in sim.nodes() {
+                let own = self.fault.iter().filter(|fault| fault.node.as_ref().is_none_or(|name| *name == node.name()));
+                own.for_each(|fault| node.inject(fault.value));
+            }
+            console::attend(context, &sim, self.interactive).await?;
+            Ok(Exit::Done)
+        })
+    }
+
+    /// A release for one node wins over one for all.
+    fn release_of(&self, node: &Node) -> Option<Version> {
+        let given = self.release.iter().filter(|release| release.node.as_ref().is_none_or(|name| *name == node.name));
+        given.max_by_key(|release| release.node.is_some()).map(|release| release.value.clone())
+    }
+
+    fn check_flags(&self, nodes: &[&Node]) -> anyhow::Result<()> {
+        for release in &self.release {
+            Pack::for_release(&release.value).map_err(|error| usage(error.to_string()))?;
+        }
+        let names: Vec<_> = nodes.iter().filter(|node| !node.pool).map(|node| node.name.as_str()).collect();
+        anyhow::ensure!(!names.is_empty(), "there is no machine to simulate: a pool has no address");
+        let named = self.release.iter().map(|flag| &flag.node).chain(self.fault.iter().map(|flag| &flag.node));
+        match named.flatten().find(|name| !names.contains(&name.as_str())) {
+            Some(name) => {
+                let hint = talforge_config::nearest(name, names).map(|near| format!("; did you mean `{near}`?"));
+                Err(usage(format!("there is no simulated machine named `{name}`{}", hint.unwrap_or_default())))
+            }
+            None => Ok(()),
+        }
     }
 }
