@@ -75,7 +75,11 @@ fn machine(node: &Node, start: Start) -> Result<Machine, Diagnostic> {
     let hosts = [Some(address), node.maintenance_address.as_ref()].into_iter().flatten();
     Ok(Machine {
         address: socket("address", address)?,
-        maintenance_address: node.maintenance_address.as_ref().map(|at| socket("maintenanceAddress", at)).transpose()?,
+        maintenance_address: node
+            .maintenance_address
+            .as_ref()
+            .map(|at| socket("maintenanceAddress", at))
+            .transpose()?,
         aliases: hosts.map(|address| address.host.clone()).collect(),
         schematic: Some(settings.schematic.id().to_string()),
         installed: start != Start::Maintenance || settings.platform != Platform::Metal,
@@ -92,13 +96,15 @@ fn endpoint(project: &Project) -> Result<SocketAddr, Diagnostic> {
     let url = url::Url::parse(&project.endpoint).ok();
     let socket = url.and_then(|url| loopback(url.host_str()?.trim_matches(['[', ']']), url.port_or_known_default()?));
     socket.ok_or_else(|| {
-        not_loopback("endpoint", project.origin("endpoint")).help("in a copy of the project, use https://127.0.0.1:6443")
+        not_loopback("endpoint", project.origin("endpoint"))
+            .help("in a copy of the project, use https://127.0.0.1:6443")
     })
 }
 
 /// No name but `localhost` is resolved: what DNS says today is no reason to take a machine's place.
 fn loopback(host: &str, port: u16) -> Option<SocketAddr> {
-    let ip: IpAddr = if host.eq_ignore_ascii_case("localhost") { Ipv4Addr::LOCALHOST.into() } else { host.parse().ok()? };
+    let ip: IpAddr =
+        if host.eq_ignore_ascii_case("localhost") { Ipv4Addr::LOCALHOST.into() } else { host.parse().ok()? };
     ip.is_loopback().then_some(SocketAddr::new(ip, port))
 }
 

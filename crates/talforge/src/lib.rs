@@ -18,17 +18,26 @@
 //! ```
 //!
 //! With no features the crate is synchronous, and has no async runtime, TLS or templates.
+//! The feature `apply` adds `Target`, which takes a machine from maintenance mode to Ready.
 
 #![deny(missing_docs)]
 
+#[cfg(feature = "apply")]
+mod blocking;
 mod error;
 mod machine;
 mod machine_config;
 mod secrets;
+#[cfg(feature = "apply")]
+mod target;
 mod versions;
 
+#[cfg(feature = "apply")]
+pub use blocking::BlockingTarget;
 pub use error::{Error, Finding};
 pub use machine::{Machine, Role};
 pub use machine_config::MachineConfig;
 pub use secrets::Secrets;
+#[cfg(feature = "apply")]
+pub use target::Target;
 pub use versions::Versions;

@@ -15,7 +15,8 @@ const VERSIONS: &str = "talos: v1.14.1\ncontract: v1.12\nkubernetes: v1.35.0\ndi
 /// The ports are free on a loopback address of this process's own, where the system has more than one.
 fn project() -> Sandbox {
     let [_, a, b, c] = std::process::id().to_be_bytes();
-    let reserve = |_| TcpListener::bind(format!("127.{}.{b}.{}:0", a | 64, c | 1)).or_else(|_| TcpListener::bind("127.0.0.1:0"));
+    let reserve =
+        |_| TcpListener::bind(format!("127.{}.{b}.{}:0", a | 64, c | 1)).or_else(|_| TcpListener::bind("127.0.0.1:0"));
     let [api, cp, worker] = [0; 3].map(reserve).map(|listener| listener.unwrap().local_addr().unwrap());
     let sandbox = Sandbox::new();
     let nodes = format!(
@@ -94,7 +95,37 @@ async fn a_ready_cluster_takes_faults_from_flags_and_from_input() {
 #[test]
 fn a_project_of_real_addresses_is_refused_with_every_place() {
     let nodes = "nodes:\n- {name: cp, role: controlplane, address: 10.0.0.11}\n- {name: worker, role: worker}\n";
-    insta::assert_snapshot!(Sandbox::project(&format!("{VERSIONS}{nodes}")).run("sim"), @"");
+    insta::assert_snapshot!(Sandbox::project(&format!("{VERSIONS}{nodes}")).run("sim"), @r"
+    exit: 1
+    -- stderr
+    error[not-loopback]: `address` is not on loopback, so it cannot be simulated
+     --> talforge.yaml:9:43
+      |
+    9 | - {name: cp, role: controlplane, address: 10.0.0.11}
+      |                                           ^^^^^^^^^
+      |
+      = node: cp
+      = help: in a copy of the project, give each node 127.0.0.1 and a port of its own, as in 127.0.0.1:50001
+
+    error[no-address]: the node has no `address` for a simulated machine to answer at
+      --> talforge.yaml:10:3
+       |
+    10 | - {name: worker, role: worker}
+       |   ^^^^^
+       |
+       = node: worker
+       = help: give it one on loopback, such as 127.0.0.1:50001
+
+    error[not-loopback]: `endpoint` is not on loopback, so it cannot be simulated
+     --> talforge.yaml:3:11
+      |
+    3 | endpoint: https://10.0.0.10:6443
+      |           ^^^^^^^^^^^^^^^^^^^^^^
+      |
+      = help: in a copy of the project, use https://127.0.0.1:6443
+
+    3 errors
+    ");
 }
 
 #[test]

@@ -176,10 +176,7 @@ pub fn system_information(_: &World, node: &Node) -> Vec<Entry> {
 
 pub fn nodename(_: &World, node: &Node) -> Vec<Entry> {
     let names = node.boot.config.iter().map(|config| {
-        let spec = specs::Nodename {
-            nodename: node.nodename(),
-            skip_node_registration: config.skips_registration,
-        };
+        let spec = specs::Nodename { nodename: node.nodename(), skip_node_registration: config.skips_registration };
         entry("nodename", &spec, json!({"nodename": spec.nodename}))
     });
     names.collect()

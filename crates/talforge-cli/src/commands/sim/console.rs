@@ -15,7 +15,10 @@ const REFRESH: Duration = Duration::from_millis(100);
 pub async fn attend(context: &Context, sim: &Simulator, interactive: bool) -> anyhow::Result<()> {
     let mut stopped = std::pin::pin!(stop_signal()?);
     let mut commands = input(interactive);
-    context.say(format_args!("Simulating {}. Run talforge in another terminal; Ctrl-C stops.", count(sim.nodes().count(), "machine")));
+    context.say(format_args!(
+        "Simulating {}. Run talforge in another terminal; Ctrl-C stops.",
+        count(sim.nodes().count(), "machine")
+    ));
     list(context, sim)?;
     loop {
         tokio::select! {
@@ -26,7 +29,11 @@ pub async fn attend(context: &Context, sim: &Simulator, interactive: bool) -> an
     }
     tell(context, sim);
     let etcd = sim.etcd();
-    context.say(format_args!("Stopped. etcd was founded {} and lost its quorum {}.", count(etcd.bootstraps, "time"), count(etcd.quorum_losses, "time")));
+    context.say(format_args!(
+        "Stopped. etcd was founded {} and lost its quorum {}.",
+        count(etcd.bootstraps, "time"),
+        count(etcd.quorum_losses, "time")
+    ));
     Ok(())
 }
 
@@ -34,7 +41,9 @@ pub async fn attend(context: &Context, sim: &Simulator, interactive: bool) -> an
 fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     use tokio::signal::unix::{SignalKind, signal};
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move { tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} } })
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
 }
 
 #[cfg(not(unix))]
@@ -47,7 +56,9 @@ fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 fn input(interactive: bool) -> mpsc::UnboundedReceiver<String> {
     let (sender, receiver) = mpsc::unbounded_channel();
     if interactive {
-        std::thread::spawn(move || std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line)));
+        std::thread::spawn(move || {
+            std::io::stdin().lines().map_while(Result::ok).try_for_each(|line| sender.send(line))
+        });
     }
     receiver
 }

@@ -86,8 +86,10 @@ impl Command {
             (_, true) => Start::Installed,
             _ => Start::Maintenance,
         };
-        let Rehearsal { machines, kubernetes, configs } = Rehearsal::of(&project, &nodes, start, |node| self.release_of(node))?;
-        let options = Options { machines, kubernetes, speed: self.speed, latency: Duration::from_millis(self.latency.into()) };
+        let Rehearsal { machines, kubernetes, configs } =
+            Rehearsal::of(&project, &nodes, start, |node| self.release_of(node))?;
+        let options =
+            Options { machines, kubernetes, speed: self.speed, latency: Duration::from_millis(self.latency.into()) };
 
         context.block_on(async {
             let sim = Simulator::start(options).await?;

@@ -1,0 +1,184 @@
+//! One machine on the network, and the steps that take it from maintenance mode to Ready.
+
+use std::time::Duration;
+
+use talforge_api::{Address, Client, Credentials, InvalidInput, machine};
+
+use crate::{BlockingTarget, Error, MachineConfig, Secrets};
+
+/// A machine to reach over the Talos API. Needs the feature `apply`, and a tokio runtime unless it is
+/// [made blocking](Self::blocking).
+///
+/// Each step waits for the machine, and can be run again after a failure or a crash. The
+/// [code](crate::Finding::code) of an error is `timeout`, `silent`, `certificate`, `wrong-machine`, `refused` or
+/// `invalid-input`. A failed certificate check is never followed by an unauthenticated call.
+///
+/// ```no_run
+/// # async fn run(config: talforge::MachineConfig, secrets: talforge::Secrets) -> Result<(), talforge::Error> {
+/// let target = talforge::Target::new("10.0.0.11", &secrets)?.mac("52:54:00:00:00:11");
+/// target.apply(&config).await?;
+/// target.bootstrap(&[]).await?;
+/// target.wait_ready().await
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Target(machine::Machine);
+
+impl Target {
+    /// `address` is a host, or a host and a port.
+    pub fn new(address: &str, secrets: &Secrets) -> Result<Self, Error> {
+        Ok(Self(machine::Machine::new(parse(address)?, Credentials::admin(&secrets.0).map_err(invalid)?)))
+    }
+
+    /// Where the machine answers until it has its config, if that gives it another address.
+    pub fn maintenance_address(self, address: &str) -> Result<Self, Error> {
+        Ok(Self(machine::Machine { maintenance_address: Some(parse(address)?), ..self.0 }))
+    }
+
+    /// The fingerprint on the machine's console. Without it, nothing authenticates a machine in maintenance mode.
+    pub fn fingerprint(self, fingerprint: &str) -> Result<Self, Error> {
+        Ok(Self(machine::Machine { fingerprint: Some(fingerprint.parse().map_err(invalid)?), ..self.0 }))
+    }
+
+    /// Sends the config only to a machine with this hardware address.
+    #[must_use]
+    pub fn mac(self, mac: impl Into<String>) -> Self {
+        Self(machine::Machine { mac: Some(mac.into()), ..self.0 })
+    }
+
+    /// Sends the config only to a machine with this SMBIOS UUID.
+    #[must_use]
+    pub fn uuid(self, uuid: impl Into<String>) -> Self {
+        Self(machine::Machine { uuid: Some(uuid.into()), ..self.0 })
+    }
+
+    /// How long each step waits. The default is 15 minutes.
+    #[must_use]
+    pub fn timeout(self, timeout: Duration) -> Self {
+        Self(machine::Machine { timeout, ..self.0 })
+    }
+
+    /// The same steps, for a program that is not async.
+    pub fn blocking(self) -> BlockingTarget {
+        BlockingTarget(self)
+    }
+
+    /// Gives the machine its config, unless it has it already, and returns Talos's warnings.
+    ///
+    /// A machine in maintenance mode installs Talos, which **overwrites the config's disk**. A worker then stays
+    /// silent until a control plane is up, so apply to one of those first or at the same time. A configured machine
+    /// takes the change as from `talosctl apply-config`: up to v1.13 it may reboot, without a drain.
+    pub async fn apply(&self, config: &MachineConfig) -> Result<Vec<String>, Error> {
+        // Talos may quote the value that it objects to.
+        let clean = |text: &str| config.redactor.text(text).to_string();
+        let warnings = self.0.apply(&config.yaml()).await;
+        let warnings = warnings.map_err(|error| Error::new(code(&error), clean(&error.to_string())))?;
+        Ok(warnings.iter().map(|warning| clean(warning)).collect())
+    }
+
+    /// Founds the cluster on this control plane, and returns false if there is one already.
+    ///
+    /// `others` are the addresses of all the other control planes. Talos would let each found a cluster of its own, so
+    /// this waits until every one has its config and reports that it has no etcd data.
+    pub async fn bootstrap(&self, others: &[&str]) -> Result<bool, Error> {
+        let others = others.iter().map(|other| parse(other)).collect::<Result<Vec<_>, _>>()?;
+        self.0.bootstrap(&others).await.map_err(failed)
+    }
+
+    /// Waits until the machine is running and its Kubernetes Node is Ready.
+    pub async fn wait_ready(&self) -> Result<(), Error> {
+        self.0.wait_ready().await.map_err(failed)
+    }
+
+    /// Waits until the machine is running and has a Node. It gets no further until the cluster has a CNI.
+    pub async fn wait_registered(&self) -> Result<(), Error> {
+        self.0.wait_registered().await.map_err(failed)
+    }
+
+    /// An admin's kubeconfig, from a control plane. This does not wait.
+    pub async fn kubeconfig(&self) -> Result<String, Error> {
+        let client = Client::authenticated(&self.0.address, &self.0.credentials);
+        client.kubeconfig().await.map_err(|error| failed(error.into()))
+    }
+}
+
+fn parse(address: &str) -> Result<Address, Error> {
+    address.parse().map_err(invalid)
+}
+
+fn invalid(error: InvalidInput) -> Error {
+    Error::new("invalid-input", error)
+}
+
+fn failed(error: machine::Error) -> Error {
+    Error::new(code(&error), error)
+}
+
+fn code(error: &machine::Error) -> &'static str {
+    match error {
+        machine::Error::Timeout { .. } => "timeout",
+        machine::Error::WrongMachine { .. } => "wrong-machine",
+        machine::Error::Call(talforge_api::Error::Silent { .. }) => "silent",
+        machine::Error::Call(talforge_api::Error::Certificate { .. }) => "certificate",
+        machine::Error::Call(_) | machine::Error::NotControlPlane { .. } => "refused",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use talforge_sim::{Options, Simulator};
+
+    use super::*;
+    use crate::{Machine, Role, Versions};
+
+    async fn lab() -> (Simulator, Secrets) {
+        let machines = ["cp", "worker"].map(|name| talforge_sim::Machine::new(name, "v1.14.1".parse().unwrap()));
+        let sim = Simulator::start(Options { machines: machines.into(), ..Options::default() }).await.unwrap();
+        (sim, Secrets(talforge_secrets::bundle::quick()))
+    }
+
+    fn prepare(sim: &Simulator, secrets: &Secrets, name: &str, role: Role) -> (Target, MachineConfig) {
+        let machine = Machine::new(role, "lab", sim.endpoint(), Versions::new("v1.14.1", "v1.14", "v1.35.4").unwrap());
+        let target = Target::new(&sim.node(name).address().to_string(), secrets).unwrap();
+        (target.timeout(Duration::from_secs(120)), machine.name(name).disk("/dev/sda").build(secrets).unwrap())
+    }
+
+    #[tokio::test(flavor = "multi_thread")]
+    async fn simulated_machines_become_ready_by_async_and_by_blocking_steps() {
+        let (sim, secrets) = lab().await;
+        let (worker, config) = prepare(&sim, &secrets, "worker", Role::Worker);
+        let worker = tokio::spawn(async move {
+            worker.apply(&config).await?;
+            worker.wait_ready().await
+        });
+
+        let (control_plane, config) = prepare(&sim, &secrets, "cp", Role::ControlPlane);
+        let console = sim.node("cp").state().fingerprint.unwrap().to_string();
+        let control_plane = control_plane.mac(sim.node("cp").machine().mac).fingerprint(&console).unwrap().blocking();
+        control_plane.apply(&config).unwrap();
+        assert!(control_plane.bootstrap(&[]).unwrap());
+        control_plane.wait_ready().unwrap();
+        assert!(!control_plane.bootstrap(&[]).unwrap());
+        assert!(control_plane.kubeconfig().unwrap().contains(&sim.endpoint()));
+
+        worker.await.unwrap().unwrap();
+        assert!(sim.nodes().all(|node| node.state().status.is_ready()));
+        assert_eq!(sim.node("cp").config(), Some(config.yaml()));
+    }
+
+    #[tokio::test]
+    async fn each_failure_has_its_code_and_sends_no_config() {
+        let (sim, secrets) = lab().await;
+        let (target, config) = prepare(&sim, &secrets, "cp", Role::ControlPlane);
+        let another = sim.node("worker").state().fingerprint.unwrap().to_string();
+        let errors = [
+            Target::new("https://cp", &secrets).unwrap_err(),
+            target.clone().uuid("0").apply(&config).await.unwrap_err(),
+            target.clone().fingerprint(&another).unwrap().apply(&config).await.unwrap_err(),
+            target.timeout(Duration::ZERO).wait_ready().await.unwrap_err(),
+        ];
+        let codes = errors.each_ref().map(|error| error.findings()[0].code());
+        assert_eq!(codes, ["invalid-input", "wrong-machine", "certificate", "timeout"]);
+        assert!(sim.calls().iter().all(|call| !call.changes));
+    }
+}
