@@ -82,6 +82,8 @@ capabilities! {
         PlatformAlibabacloud = 14;
         /// Hetzner Cloud's user data may be base64.
         HcloudBase64 = 9;
+        /// On VMware, Talos reads its hostname and network from guestinfo.
+        VmwareMetadata = 4;
         /// A nocloud network config may stand under a `network` key.
         NocloudNetworkKey = 9;
         /// A node can join SideroLink by its config, and not only by kernel arguments.

@@ -50,7 +50,9 @@ impl Volume {
     /// The nocloud volume. Without user data the machine boots into maintenance mode.
     pub fn cidata(machine: &Machine, user_data: Option<&str>, network_config: Option<&str>) -> Self {
         let line = |(key, value): (&str, &str)| format!("{key}: {}\n", yaml::quote(value));
-        let metadata: String = machine.metadata().into_iter().map(line).collect();
+        // Talos v1.3 to v1.5 and v1.8 to v1.10 do not read `local-hostname`.
+        let hostname = machine.hostname.as_deref().map(|name| ("hostname", name));
+        let metadata: String = machine.metadata().into_iter().chain(hostname).map(line).collect();
         let mut files = BTreeMap::from([
             ("meta-data", if metadata.is_empty() { "{}\n".into() } else { metadata.into() }),
             // Without this file Talos drops the metadata too.
@@ -116,7 +118,10 @@ mod tests {
     #[test]
     fn cidata_carries_what_talos_needs_to_take_the_hostname() {
         let volume = Volume::cidata(&machine(), None, None);
-        assert_eq!(volume.file("meta-data").unwrap(), b"instance-id: cp-1\nlocal-hostname: \"007\"\n");
+        assert_eq!(
+            volume.file("meta-data").unwrap(),
+            b"instance-id: cp-1\nlocal-hostname: \"007\"\nhostname: \"007\"\n"
+        );
         assert_eq!(volume.file("network-config").unwrap(), b"version: 2\n");
         assert_eq!(volume.file("user-data"), None);
     }

@@ -102,7 +102,7 @@ impl UserData {
             return Err(self.lacks("guestinfo or an OVF environment", "only vmware does"));
         }
         // Without a network of version 2, Talos refuses the hostname too.
-        let network = self.network.as_ref().map(network::vmware).transpose()?;
+        let network = self.network.as_ref().map(|source| network::vmware(source, self.talos.as_ref())).transpose()?;
         let network = ("network", network.unwrap_or_else(|| Node::map([("version", Node::int(2))])));
         let fields = self.machine.metadata().into_iter().map(|(key, value)| (key, Node::string(value)));
         let metadata = yaml::print(&[Node::map(fields.chain([network]))], 2);

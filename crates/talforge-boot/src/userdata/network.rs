@@ -27,7 +27,10 @@ pub(super) fn check_openstack(source: &Arc<Source>) -> Result<(), Diagnostic> {
 }
 
 /// What goes under `network` in VMware's metadata.
-pub(super) fn vmware(source: &Arc<Source>) -> Result<Node, Diagnostic> {
+pub(super) fn vmware(source: &Arc<Source>, talos: Option<&Version>) -> Result<Node, Diagnostic> {
+    if let Some(talos) = talos.filter(|talos| !talos.has(Capability::VmwareMetadata)) {
+        return Err(problem(format!("Talos {talos} reads no network from guestinfo")).help("set it in a fragment"));
+    }
     with_version(&document(source)?, &[2], "`version: 2`").cloned()
 }
 

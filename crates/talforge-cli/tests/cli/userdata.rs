@@ -53,12 +53,12 @@ fn metadata_names_a_machine_as_its_config_does_and_a_pool_not_at_all() {
     let sandbox = project();
     let output = sandbox.run("userdata -n vm --out www/ --url http://10.0.0.1/vm").ok();
     assert_eq!(output.stdout, "ds=nocloud-net;s=http://10.0.0.1/vm/;h=vm;i=vm\n");
-    assert_eq!(sandbox.read("www/meta-data"), "instance-id: vm\nlocal-hostname: vm\n");
+    assert_eq!(sandbox.read("www/meta-data"), "instance-id: vm\nlocal-hostname: vm\nhostname: vm\n");
 
     sandbox.write("fragments/node/vm/name.yaml", "apiVersion: v1alpha1\nkind: HostnameConfig\nhostname: other\n");
     sandbox.write("net.yaml", "\u{feff}version: 1\r\nconfig: []\r\n");
     sandbox.run("userdata -n vm --out www --url http://10.0.0.1/vm --network-config net.yaml").ok().prints("h=other");
-    assert_eq!(sandbox.read("www/meta-data"), "instance-id: vm\nlocal-hostname: other\n");
+    assert_eq!(sandbox.read("www/meta-data"), "instance-id: vm\nlocal-hostname: other\nhostname: other\n");
     assert_eq!(sandbox.read("www/network-config"), "version: 1\nconfig: []\n");
 
     sandbox.run("userdata -n many --out www").ok();
