@@ -14,8 +14,6 @@ use tonic::body::Body;
 use crate::tls::{Handshake, Trust};
 use crate::{Address, Error, Result};
 
-const LONGEST_DIAL: Duration = Duration::from_secs(10);
-
 #[derive(Clone)]
 pub(crate) struct Channel {
     pub sender: http2::SendRequest<Body>,
@@ -44,10 +42,10 @@ impl Connection {
             return Ok(Channel { reused: true, ..channel });
         }
         // Calls that queued behind a dial that failed share its deadline, or their waits would add up.
-        let deadline = asked + timeout.min(LONGEST_DIAL);
+        let left = timeout.saturating_sub(asked.elapsed());
         let dials = self.endpoints.iter().map(|address| {
             Box::pin(async move {
-                let dial = tokio::time::timeout_at(deadline, self.dial(address)).await;
+                let dial = tokio::time::timeout(left, self.dial(address)).await;
                 dial.unwrap_or_else(|_| Err(unreached(address, "connecting timed out")))
             })
         });

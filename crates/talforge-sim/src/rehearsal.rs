@@ -48,7 +48,7 @@ impl Rehearsal {
             }
         }
         let endpoint = endpoint(project).map_err(|error| errors.push(error));
-        let (Ok(endpoint), []) = (endpoint, errors.as_slice()) else { return Err(Diagnostics(errors)) };
+        let (Ok(endpoint), []) = (endpoint, errors.as_slice()) else { return Err(Diagnostics(errors).grouped()) };
 
         let mut configs = Vec::new();
         if start == Start::Ready {
@@ -71,6 +71,11 @@ fn machine(node: &Node, start: Start) -> Result<Machine, Diagnostic> {
         error.at(&node.location).help("give it one on loopback, such as 127.0.0.1:50001")
     })?;
     let settings = &node.settings;
+    if start == Start::Ready && settings.talos.contract() < settings.contract {
+        let message = format!("a machine on {} cannot run a config of contract {}", settings.talos, settings.contract);
+        let error = Diagnostic::error("contract-ahead", message).at(node.location_of("contract"));
+        return Err(error.help("start from a later release, or from a project with an earlier `contract`"));
+    }
     let plain = Machine::new(&node.name, settings.talos.clone());
     let hosts = [Some(address), node.maintenance_address.as_ref()].into_iter().flatten();
     Ok(Machine {

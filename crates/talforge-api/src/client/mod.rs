@@ -3,6 +3,8 @@
 mod config;
 mod etcd;
 mod facts;
+#[cfg(test)]
+mod interop;
 mod lifecycle;
 mod resources;
 
@@ -34,7 +36,7 @@ use crate::{Address, Credentials, Error, Fingerprint, Result};
 const LARGEST_MESSAGE: usize = 32 << 20;
 /// Twice etcd's largest advised database, so that only a stream without end is cut off.
 const LARGEST_DOWNLOAD: u64 = 16 << 30;
-const DEFAULT_TIMEOUT: Duration = Duration::from_secs(20);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(15);
 /// For calls that pull an image, write a disk or move a database.
 const LONG_TIMEOUT: Duration = Duration::from_secs(20 * 60);
 

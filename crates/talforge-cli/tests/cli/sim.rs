@@ -129,11 +129,12 @@ fn a_project_of_real_addresses_is_refused_with_every_place() {
 }
 
 #[test]
-fn wrong_flags_are_wrong_usage() {
+fn wrong_flags_are_refused() {
     let sandbox = project();
     sandbox.run("sim --fault wroker=hang").exits(2).says("did you mean `worker`?");
     sandbox.run("sim --fault cp=melt").exits(2).says("there is no fault `melt`");
     sandbox.run("sim --release v1.2.0").exits(2);
+    sandbox.run("sim --ready --release v1.11.6").failed().says("cannot run a config of contract v1.12");
     for speed in ["0", "NaN", "inf", "fast"] {
         sandbox.run(&format!("sim --speed {speed}")).exits(2).says("the speed must be");
     }
