@@ -2,6 +2,7 @@
 //!
 //! This crate is internal to talforge. Programs should use the `talforge` crate.
 
+mod access;
 mod excerpt;
 mod file;
 #[cfg(test)]
@@ -14,6 +15,8 @@ mod node;
 mod output;
 mod project;
 mod render;
+mod revise;
+mod scaffold;
 mod schematics;
 mod sealed;
 mod selection;
@@ -30,5 +33,6 @@ pub use lints::Review;
 pub use node::Node;
 pub use project::{Options, Project};
 pub use render::{Fleet, Rendered};
+pub use scaffold::{Created, Encryption, NewNode, Scaffold};
 pub use selection::Selection;
 pub use settings::{Accelerator, BootMedium, BuiltIn, Firmware, Libvirt, Settings};

@@ -1,10 +1,11 @@
 //! An administrator's kubeconfig, as a control plane would hand it out.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use talforge_config::go::base64;
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Diagnostic, Secrets};
+use talforge_config::{Diagnostic, Secrets, Source};
 
 use crate::bundle;
 use crate::pki::{Identity, Leaf};
@@ -23,6 +24,12 @@ impl Kubeconfig {
         let admin = Leaf::client("admin", &["system:masters"]).lifetime(lifetime);
         let identity = bundle::authority(&secrets.kubernetes, "k8s")?.issue(&admin)?;
         Ok(Self { name: name.to_owned(), endpoint: endpoint.to_owned(), ca: secrets.kubernetes.crt.clone(), identity })
+    }
+
+    /// The client certificate of a file's first user, as PEM.
+    pub fn certificate_in(source: &Arc<Source>) -> Option<Vec<u8>> {
+        let file = yaml::parse(&source.to_secret()).ok()?.into_iter().next()?;
+        base64::decode(file.get("users")?.items().first()?.get("user")?.get("client-certificate-data")?.text()?)
     }
 
     pub fn to_yaml(&self) -> String {

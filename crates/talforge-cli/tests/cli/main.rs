@@ -2,5 +2,6 @@
 
 mod image;
 mod sim;
+mod secrets;
 mod support;
 mod userdata;

@@ -84,6 +84,13 @@ impl Fragment {
         self.contents(project).as_ref().map(|contents| &contents.source).map_err(Clone::clone)
     }
 
+    /// What a template gives for a node. None for another fragment, or if it fails.
+    pub fn output(&self, project: &Project, node: &Node) -> Option<Vec<yaml::Node>> {
+        let contents = self.contents(project).as_ref().ok().filter(|_| self.format == Format::Template)?;
+        let clear = contents.decrypt(project).and_then(|result| result.as_ref().ok()?.opened.text.as_ref());
+        project.engine.run(clear.unwrap_or(&contents.source), node, &project.nodes).documents.ok()
+    }
+
     fn contents(&self, project: &Project) -> &Result<Contents, Diagnostics> {
         self.contents.get_or_init(|| {
             let source = project.tree.source(&self.path)?;

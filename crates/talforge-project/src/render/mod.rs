@@ -7,6 +7,7 @@ mod tests;
 use talforge_config::{BuiltIns, Config, Diagnostic, Diagnostics, Setting, Severity, validate};
 
 use self::sharing::Merged;
+pub(crate) use self::sharing::base;
 use crate::{Node, Project};
 
 /// One node's finished config.

@@ -16,7 +16,7 @@ use crate::{Node, Project};
 
 /// A config with some or all of its fragments.
 #[derive(Clone)]
-pub(super) struct Merged {
+pub(crate) struct Merged {
     /// None if not even the base could be made.
     pub config: Option<Config>,
     pub findings: Vec<Diagnostic>,
@@ -76,7 +76,7 @@ pub(super) fn merge_all<T: Send>(project: &Project, secrets: &Secrets, nodes: &[
     done.into_iter().map(|(_, outcome)| outcome).collect()
 }
 
-fn base(project: &Project, secrets: &Secrets, node: &Node) -> Merged {
+pub(crate) fn base(project: &Project, secrets: &Secrets, node: &Node) -> Merged {
     let settings = &node.settings;
     let (name, endpoint) = (project.name.as_str(), project.endpoint.as_str());
     // Any value of the base with the same text takes an origin too, so a plain name, which may be any word, gets none.

@@ -1,5 +1,6 @@
 //! Where a project's files come from: its folder, a git revision of it, or memory.
 
+mod changed;
 mod disk;
 mod memory;
 mod revision;
@@ -11,6 +12,7 @@ use std::sync::Arc;
 
 use talforge_config::{Diagnostic, Source};
 
+pub(crate) use changed::Changed;
 pub(crate) use memory::Memory;
 pub(crate) use revision::{Revision, git};
 
@@ -19,6 +21,7 @@ pub(crate) enum Tree {
     Disk(PathBuf),
     Revision(Revision),
     Memory(Memory),
+    Changed(Changed),
 }
 
 pub(crate) struct Entry {
@@ -33,6 +36,7 @@ impl Tree {
             Self::Disk(folder) => disk::read(&folder.join(path)),
             Self::Revision(revision) => revision.read(path),
             Self::Memory(memory) => memory.read(path),
+            Self::Changed(changed) => changed.read(path),
         }
     }
 
@@ -42,6 +46,7 @@ impl Tree {
             Self::Disk(folder) => disk::list(&folder.join(path))?,
             Self::Revision(revision) => revision.list(path)?,
             Self::Memory(memory) => memory.list(path)?,
+            Self::Changed(changed) => changed.list(path)?,
         };
         entries.retain(|entry| !entry.name.as_encoded_bytes().starts_with(b"."));
         entries.sort_by(|a, b| a.name.cmp(&b.name));
@@ -54,6 +59,7 @@ impl Tree {
             Self::Disk(folder) => folder.join(path).canonicalize(),
             Self::Revision(revision) => revision.resolve(path),
             Self::Memory(memory) => memory.resolve(path),
+            Self::Changed(changed) => changed.resolve(path),
         }
     }
 

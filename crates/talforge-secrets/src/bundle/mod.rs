@@ -96,6 +96,16 @@ pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
     if errors.is_empty() { Ok(secrets) } else { Err(errors) }
 }
 
+/// Writes a new bundle: wholly encrypted if there is a rule, and else kept out of git. It never replaces a file.
+#[cfg(feature = "sops")]
+pub fn create(path: &Path, secrets: &Secrets, rule: Option<&crate::sops::Rule>) -> Result<(), Diagnostic> {
+    let clear = Source::secret("secrets.yaml", to_yaml(secrets));
+    match rule {
+        Some(rule) => files::create_private(path, crate::sops::encrypt(&clear, &rule.everything())?),
+        None => files::keep_out_of_git(path).and_then(|()| files::create_private(path, clear.text())),
+    }
+}
+
 fn clear_text(source: Arc<Source>) -> Result<Arc<Source>, Diagnostic> {
     #[cfg(feature = "sops")]
     if crate::sops::is_encrypted(&source) {
@@ -150,13 +160,20 @@ pub fn check(secrets: &Secrets) -> Vec<Diagnostic> {
     findings
 }
 
-/// When one of a bundle's certificate authorities ends.
+/// When a certificate ends.
 #[derive(Clone, Debug)]
 pub struct Expiry {
-    /// Its key under `certs`.
+    /// Its key under `certs`, or its file.
     pub name: &'static str,
     pub purpose: &'static str,
     pub not_after: jiff::Timestamp,
+}
+
+impl Expiry {
+    /// Whole days from now; negative once it has ended.
+    pub fn days_left(&self) -> i64 {
+        (self.not_after.as_second() - jiff::Timestamp::now().as_second()).div_euclid(86400)
+    }
 }
 
 pub fn expiry(secrets: &Secrets) -> Result<Vec<Expiry>, Diagnostic> {

@@ -38,6 +38,21 @@ pub fn keep_names_out_of_git(folder: &Path, names: &[impl AsRef<str>]) -> Result
     write_atomic(&list, text)
 }
 
+/// Takes back what [`keep_out_of_git`] added, for a file that is now encrypted.
+pub fn let_into_git(path: &Path) -> Result<(), Diagnostic> {
+    let list = folder_of(path).join(".gitignore");
+    let own = format!("/{}", pattern(&path.file_name().unwrap_or_default().to_string_lossy()));
+    let text = fs::read_to_string(&list).unwrap_or_default();
+    let rest: String = text.split_inclusive('\n').filter(|line| line.trim_end_matches(['\r', '\n']) != own).collect();
+    if rest == text { Ok(()) } else { write_atomic(&list, rest) }
+}
+
+/// Whether git could pick up a file at this path.
+pub fn is_in_work_tree(path: &Path) -> bool {
+    let path = std::path::absolute(path).unwrap_or_default();
+    path.ancestors().skip(1).any(|folder| folder.join(".git").exists())
+}
+
 /// The gitignore pattern that matches this name.
 fn pattern(name: &str) -> String {
     let mut pattern = String::new();

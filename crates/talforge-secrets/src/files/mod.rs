@@ -12,7 +12,7 @@ use talforge_config::{Diagnostic, Source, limits};
 use tempfile::NamedTempFile;
 
 pub use batch::Batch;
-pub use git::{keep_names_out_of_git, keep_out_of_git};
+pub use git::{is_in_work_tree, keep_names_out_of_git, keep_out_of_git, let_into_git};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Access {

@@ -50,6 +50,11 @@ impl Keys {
         Self { found: found.into(), may_run_sops: false }
     }
 
+    /// A new identity, as a line of a key file.
+    pub fn generate() -> String {
+        age::secrecy::ExposeSecret::expose_secret(&x25519::Identity::generate().to_string()).to_owned()
+    }
+
     /// The public halves of the keys.
     pub fn recipients(&self) -> Vec<String> {
         let public = |identity: &Identity| match identity {

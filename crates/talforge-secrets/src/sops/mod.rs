@@ -5,6 +5,7 @@ mod decrypt;
 mod encrypt;
 mod keys;
 mod metadata;
+mod on_disk;
 mod program;
 mod rule;
 mod scope;
@@ -19,6 +20,7 @@ use talforge_config::{Diagnostic, Diagnostics, Source, yaml};
 pub use decrypt::{Decrypted, Hidden, decrypt, placeholders};
 pub use encrypt::{encrypt, respelled};
 pub use keys::Keys;
+pub use on_disk::{decrypt_file, encrypt_file};
 pub use rule::Rule;
 
 #[derive(Clone, Debug, thiserror::Error)]

@@ -8,7 +8,7 @@ use talforge_config::Diagnostic;
 use talforge_config::yaml::{self, Node};
 
 use super::cipher::DataKey;
-use super::keys;
+use super::keys::{self, Keys};
 use super::scope::Scope;
 use crate::files;
 
@@ -57,9 +57,27 @@ impl Rule {
         let given: Vec<_> = split(&env::var("SOPS_AGE_RECIPIENTS").unwrap_or_default()).collect();
         Ok(match rule {
             _ if given.is_empty() => rule,
-            Some(rule) => Some(Self { recipients: Recipients::Age(given), ..rule }),
+            Some(rule) => Some(rule.for_age(&given)),
             None => Some(Self::age(given)),
         })
+    }
+
+    /// [`Self::for_path`], or else the user's own age keys.
+    pub fn find(path: &Path, keys: &Keys) -> Result<Option<Self>, Diagnostic> {
+        let own = || Some(keys.recipients()).filter(|own| !own.is_empty()).map(Self::age);
+        Ok(Self::for_path(path)?.or_else(own))
+    }
+
+    /// The same values, for these age public keys.
+    pub fn for_age(self, recipients: &[String]) -> Self {
+        Self { recipients: Recipients::Age(recipients.to_vec()), ..self }
+    }
+
+    /// A `.sops.yaml` that gives every file these recipients. None unless they are age keys that were named.
+    pub fn to_config(&self) -> Option<String> {
+        let Recipients::Age(recipients) = &self.recipients else { return None };
+        let rule = Node::map([("age", Node::string(recipients.join(",")))]);
+        Some(yaml::print(&[Node::map([("creation_rules", Node::seq([rule]))])], 2))
     }
 
     pub(super) fn from_config(config: &Path, path: &Path) -> Result<Option<Self>, Diagnostic> {

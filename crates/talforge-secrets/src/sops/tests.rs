@@ -38,11 +38,6 @@ kind: RegistryAuthConfig
 password: "p: w # x"
 "#;
 
-#[allow(deprecated)]
-fn new_key() -> String {
-    age::secrecy::ExposeSecret::expose_secret(&age::x25519::Identity::generate().to_string()).to_owned()
-}
-
 fn file(text: &str) -> Arc<Source> {
     Source::new("a.yaml", text)
 }
@@ -66,7 +61,7 @@ struct Folder {
 
 impl Folder {
     fn new(settings: &str) -> Self {
-        let (dir, key) = (tempfile::tempdir().unwrap(), new_key());
+        let (dir, key) = (tempfile::tempdir().unwrap(), Keys::generate());
         let keys = Keys::parse(&key);
         let recipient = keys.recipients().remove(0);
         let rules = format!("creation_rules:\n- {{path_regex: ^other/, pgp: x}}\n- {{age: {recipient}, {settings}}}\n");
@@ -151,7 +146,7 @@ fn spelling_is_kept_or_warned_of() {
 #[test]
 fn without_a_key_there_are_only_placeholders() {
     let encrypted = file(&Folder::new("").encrypt("a.yaml", "a: secret\nb: [2, true]\nc_unencrypted: x\n"));
-    assert!(matches!(decrypt(&encrypted, &Keys::parse(&new_key())), Err(Error::NoKey(_))));
+    assert!(matches!(decrypt(&encrypted, &Keys::parse(&Keys::generate())), Err(Error::NoKey(_))));
     assert_eq!(placeholders(&encrypted).unwrap().text(), "a: encrypted\nb:\n  - 1\n  - false\nc_unencrypted: x\n");
 }
 
@@ -186,7 +181,7 @@ fn tampering_is_an_error_that_is_not_about_keys() {
 
 #[test]
 fn a_rewritten_file_keeps_its_recipients() {
-    let (first, second) = (Keys::parse(&new_key()), Keys::parse(&new_key()));
+    let (first, second) = (Keys::parse(&Keys::generate()), Keys::parse(&Keys::generate()));
     let rule = Rule::age([first.recipients(), second.recipients()].concat());
     let opened = decrypt(&file(&encrypt(&file("a: 1\n"), &rule).unwrap()), &first).unwrap();
     let again = encrypt(&file("b: 2\n"), &opened.rule).unwrap();
@@ -195,7 +190,7 @@ fn a_rewritten_file_keeps_its_recipients() {
 
 #[test]
 fn a_private_key_given_as_recipient_is_not_repeated() {
-    let error = encrypt(&file("a: 1\n"), &Rule::age([new_key()])).unwrap_err();
+    let error = encrypt(&file("a: 1\n"), &Rule::age([Keys::generate()])).unwrap_err();
     assert_eq!(error.message, "a recipient is a private key");
 }
 

@@ -2,7 +2,7 @@
 
 mod gen_config;
 mod patch;
-mod talosctl;
+pub mod talosctl;
 mod versions;
 
 use clap::{CommandFactory, Subcommand};
@@ -31,6 +31,7 @@ pub enum Command {
 #[derive(Subcommand)]
 pub enum Gen {
     Config(Box<gen_config::Arguments>),
+    Secrets(super::secrets::gen_secrets::Arguments),
 }
 
 #[derive(Subcommand)]
@@ -47,6 +48,7 @@ impl Command {
             Self::Gen(Gen::Config(arguments)) | Self::Machineconfig(Machineconfig::Gen(arguments)) => {
                 arguments.run(context)
             }
+            Self::Gen(Gen::Secrets(arguments)) => arguments.run(context),
             Self::Machineconfig(Machineconfig::Patch(arguments)) => arguments.run(context),
             Self::Completions { shell } => {
                 let mut script = Vec::new();

@@ -1,0 +1,37 @@
+//! What a program that rewrites a project needs: the state before each fragment, and a trial of its changes.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use talforge_config::{Config, Diagnostics};
+
+use crate::fragment::{Fragment, Prepared};
+use crate::tree::{Changed, Tree};
+use crate::{Node, Options, Project};
+
+impl Project {
+    /// The project with these files written, or removed where there is no content. Nothing on disk changes.
+    pub fn with_changes(&self, changes: BTreeMap<PathBuf, Option<Vec<u8>>>) -> Result<Self, Diagnostics> {
+        let options = Options { keyless: self.opener.is_keyless() };
+        let changed = Self::from_tree(&self.dir, Arc::new(Tree::Changed(Changed::new(&self.tree, changes))), options)?;
+        // Decrypting the bundle again could mean another call to a key service.
+        if changed.secrets_path == self.secrets_path {
+            let _ = changed.bundle.set(self.bundle().cloned());
+        }
+        Ok(changed)
+    }
+
+    /// Each fragment that reaches a node, with the config before and after it. It ends where one cannot be merged.
+    pub fn steps(&self, node: &Node) -> Vec<(&Fragment, Config, Config)> {
+        let mut config = self.secrets().ok().and_then(|secrets| crate::render::base(self, secrets, node).config);
+        let step = |fragment| {
+            let before = config.clone()?;
+            if let Prepared::Patch(patch) = &*Fragment::prepare(fragment, self, node, true).0 {
+                config.as_mut()?.apply(patch).ok()?;
+            }
+            Some((fragment, before, config.clone()?))
+        };
+        self.fragments_of(node).into_iter().map_while(step).collect()
+    }
+}

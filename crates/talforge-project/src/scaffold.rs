@@ -1,0 +1,155 @@
+//! A new project.
+
+use std::collections::BTreeMap;
+use std::fmt::Write;
+use std::path::{Path, PathBuf};
+
+use talforge_config::yaml::quote;
+use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Role, Version, compatibility};
+use talforge_secrets::files::{self, Batch};
+use talforge_secrets::{bundle, sops};
+
+use crate::{Address, Options, PROJECT_FILE, Project};
+
+/// From the range that is reserved for examples, so that no command finds a machine there.
+const EXAMPLE_ADDRESS: &str = "192.0.2.11";
+const PLAIN_BUNDLE: &str = "secrets.yaml";
+const ENCRYPTED_BUNDLE: &str = "secrets.sops.yaml";
+
+const FIRST_FRAGMENT: &str = "\
+# A fragment is a Talos patch, as `talosctl gen config --config-patch` takes it. They apply in this order:
+#   all/  platform/<platform>/  controlplane/ or worker/  group/<group>/  node/<name>/  final/
+#
+# machine:
+#   certSANs: [talos.example.com]
+";
+
+/// What is asked of a new project. All that is left out gets a default, which is then written down.
+#[derive(Default)]
+pub struct Scaffold {
+    pub name: Option<String>,
+    pub endpoint: Option<String>,
+    pub talos: Option<Version>,
+    pub contract: Option<Contract>,
+    pub kubernetes: Option<Version>,
+    pub disk: Option<String>,
+    pub nodes: Vec<NewNode>,
+    /// More lines for the top of `talforge.yaml`.
+    pub settings: Vec<String>,
+    pub encryption: Encryption,
+}
+
+pub struct NewNode {
+    pub name: String,
+    pub role: Role,
+    pub address: Option<Address>,
+}
+
+#[derive(Default)]
+pub enum Encryption {
+    /// If a recipient can be found.
+    #[default]
+    Found,
+    For(Vec<String>),
+    None,
+}
+
+pub struct Created {
+    /// From the project's folder.
+    pub files: Vec<PathBuf>,
+    pub bundle: PathBuf,
+    pub is_encrypted: bool,
+}
+
+impl Scaffold {
+    /// Writes the project, unless it would not validate or would replace a file.
+    pub fn create(&self, dir: &Path) -> Result<Created, Diagnostics> {
+        let taken = [PROJECT_FILE, PLAIN_BUNDLE, ENCRYPTED_BUNDLE].map(|name| dir.join(name));
+        if let Some(path) = taken.iter().find(|path| path.symlink_metadata().is_ok()) {
+            let error = Diagnostic::error("file-exists", format!("{} already exists", path.display()));
+            return Err(error.help("a new project needs a folder with no project and no secrets in it").into());
+        }
+        let rule = match &self.encryption {
+            Encryption::Found => sops::Rule::find(&dir.join(ENCRYPTED_BUNDLE), &sops::Keys::from_environment())?,
+            Encryption::For(recipients) => Some(sops::Rule::age(recipients)),
+            Encryption::None => None,
+        };
+        let bundle_name = if rule.is_some() { ENCRYPTED_BUNDLE } else { PLAIN_BUNDLE };
+        let manifest = self.manifest(dir, bundle_name);
+        let contract = check(&manifest, bundle_name)?;
+
+        let mut texts = vec![(PROJECT_FILE, manifest), ("fragments/all/example.yaml", FIRST_FRAGMENT.to_owned())];
+        let has_rules = sops::Rule::for_path(&dir.join(bundle_name))?.is_some();
+        texts.extend(rule.as_ref().filter(|_| !has_rules).and_then(|rule| Some((".sops.yaml", rule.to_config()?))));
+        texts.retain(|(name, _)| dir.join(name).symlink_metadata().is_err());
+        // The bundle comes first: that it is new is what keeps two runs from mixing their files.
+        bundle::create(&dir.join(bundle_name), &bundle::generate(contract)?, rule.as_ref())?;
+        let mut batch = Batch::default();
+        texts.iter().for_each(|(name, text)| batch.write(dir.join(name), text.as_str()));
+        batch.commit().inspect_err(|_| drop(std::fs::remove_file(dir.join(bundle_name))))?;
+        ["talosconfig", "kubeconfig"].iter().try_for_each(|name| files::keep_out_of_git(&dir.join(name)))?;
+
+        let files = texts.iter().map(|(name, _)| *name).chain([bundle_name, ".gitignore"]).map(PathBuf::from).collect();
+        Ok(Created { files, bundle: bundle_name.into(), is_encrypted: rule.is_some() })
+    }
+
+    fn manifest(&self, dir: &Path, bundle_name: &str) -> String {
+        let packed =
+            |contract: Contract| talforge_config::Pack::all().find(|pack| pack.release().contract() == contract);
+        let newest = || self.contract.and_then(packed).unwrap_or(talforge_config::Pack::newest()).release().clone();
+        let talos = self.talos.clone().unwrap_or_else(newest);
+        let contract = self.contract.unwrap_or(talos.contract().min(Contract::NEWEST));
+        let known = compatibility::of(&talos).or(compatibility::of(talforge_config::Pack::newest().release()));
+        let kubernetes = self.kubernetes.as_ref().or(known.map(|known| &known.default_kubernetes));
+        let kubernetes = kubernetes.map(Version::to_string).unwrap_or_default();
+        let name = quote(&self.name.clone().unwrap_or_else(|| folder_name(dir)));
+        let endpoint = quote(&self.endpoint.clone().unwrap_or_else(|| self.first_endpoint()));
+        let mut text = format!(
+            "format: 1\nname: {name}\nendpoint: {endpoint} # the Kubernetes API\n\
+             talos: {talos} # the release that the nodes run\n\
+             contract: {contract} # the config layout; it moves only through `talforge migrate`\n\
+             kubernetes: {kubernetes}\nsecrets: {bundle_name}\n"
+        );
+        let erased = "# Talos is installed here, and the disk is erased; `talforge discover` lists disks";
+        text += &match &self.disk {
+            Some(disk) => format!("disk: {} {erased}\n", quote(disk)),
+            None if contract.has(Capability::UnattendedInstall) => format!("# disk: /dev/sda {erased}\n"),
+            // Talos would refuse a config with no disk, and none is ever guessed.
+            None => format!("disk: /dev/CHANGE-ME {erased}\n"),
+        };
+        text.extend(self.settings.iter().map(|line| format!("{line}\n")));
+        text += "nodes:\n";
+        if !self.nodes.iter().any(|node| node.role == Role::ControlPlane) {
+            let _ = writeln!(text, "  - {{name: cp-1, role: controlplane, address: {EXAMPLE_ADDRESS}}}");
+        }
+        for NewNode { name, role, address } in &self.nodes {
+            let address = address.as_ref().map(|address| format!(", address: {}", quote(&address.to_string())));
+            let _ = writeln!(text, "  - {{name: {}, role: {role}{}}}", quote(name), address.unwrap_or_default());
+        }
+        text
+    }
+
+    fn first_endpoint(&self) -> String {
+        let control_planes = self.nodes.iter().filter(|node| node.role == Role::ControlPlane);
+        let host =
+            control_planes.filter_map(|node| node.address.as_ref()).next().map_or(EXAMPLE_ADDRESS, |at| &at.host);
+        format!("https://{}", Address { host: host.to_owned(), port: Some(6443) })
+    }
+}
+
+/// Renders the project in memory, so that a bad flag leaves nothing behind. Gives its contract.
+fn check(manifest: &str, bundle_name: &str) -> Result<Contract, Diagnostics> {
+    let files = [(PROJECT_FILE, manifest.to_owned()), (bundle_name, bundle::to_yaml(&bundle::placeholder()))];
+    let files = BTreeMap::from(files.map(|(name, text)| (PathBuf::from(name), text.into_bytes())));
+    let project = Project::from_files(files, Options::default())?;
+    project.render(&project.nodes.iter().collect::<Vec<_>>())?;
+    Ok(project.nodes.first().map_or(Contract::NEWEST, |node| node.settings.contract))
+}
+
+fn folder_name(dir: &Path) -> String {
+    let path = dir.canonicalize().or_else(|_| std::path::absolute(dir)).unwrap_or_default();
+    let name = path.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+    let words: Vec<_> =
+        name.split(|character: char| !character.is_ascii_alphanumeric()).filter(|word| !word.is_empty()).collect();
+    if words.is_empty() { "cluster".to_owned() } else { words.join("-") }
+}

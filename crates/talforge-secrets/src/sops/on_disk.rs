@@ -1,0 +1,50 @@
+//! Encrypting and decrypting files where they lie.
+
+use std::path::Path;
+
+use talforge_config::{Diagnostic, Location, Secrets, Source};
+
+use super::{Decrypted, Error, Keys, Rule};
+use crate::files;
+
+/// Replaces a file by its encrypted form, for `recipients` or else for whom [`Rule::find`] finds. Gives warnings.
+pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<Vec<Diagnostic>, Diagnostic> {
+    let source = files::read(path)?.to_secret();
+    let refusal = |message: &str| Diagnostic::error("sops-encrypt", message).at(&Location::whole(&source));
+    let rule = match (Rule::find(path, keys)?, recipients) {
+        (Some(rule), []) => rule,
+        (Some(rule), _) => rule.for_age(recipients),
+        (None, []) => {
+            return Err(refusal("there is nobody to encrypt this for")
+                .help("give `--age RECIPIENT`, add a rule to .sops.yaml, or make a key with `age-keygen`"));
+        }
+        (None, _) => Rule::age(recipients),
+    };
+    // A rule that was written for other files could leave a bundle's keys clear.
+    let rule = if Secrets::parse(&source).is_ok() { rule.everything() } else { rule };
+    let text = super::encrypt(&source, &rule)?;
+    let encrypted = Source::new(source.name(), &text);
+    if super::placeholders(&encrypted)?.hidden.is_empty() {
+        return Err(refusal("no value would be encrypted").help("look at this file's rule in .sops.yaml"));
+    }
+    let mut warnings = super::respelled(&source, &text);
+    match super::decrypt(&encrypted, keys) {
+        Ok(_) => {}
+        Err(Error::NoKey(_)) => warnings.push(
+            Diagnostic::warning("sops-no-key", "no key on this machine can decrypt this file again")
+                .at(&Location::whole(&source)),
+        ),
+        Err(Error::Invalid(error)) => return Err(error),
+    }
+    files::write_atomic(path, text)?;
+    files::let_into_git(path)?;
+    Ok(warnings)
+}
+
+pub fn decrypt_file(path: &Path, keys: &Keys) -> Result<Decrypted, Diagnostic> {
+    let source = files::read(path)?;
+    if !super::is_encrypted(&source) {
+        return Err(Diagnostic::error("sops-invalid", "this file is not encrypted").at(&Location::whole(&source)));
+    }
+    Ok(super::decrypt(&source, keys)?)
+}
