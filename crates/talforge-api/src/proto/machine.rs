@@ -21,7 +21,12 @@ package! {
         3 platform: Option<PlatformInfo> [message, optional],
         4 features: Option<FeaturesInfo> [message, optional],
     }
-    message VersionInfo { 1 tag: String [string], 2 sha: String [string], 5 os: String [string], 6 arch: String [string] }
+    message VersionInfo {
+        1 tag: String [string],
+        2 sha: String [string],
+        5 os: String [string],
+        6 arch: String [string],
+    }
     message PlatformInfo { 1 name: String [string], 2 mode: String [string] }
     message FeaturesInfo { 1 rbac: bool [bool] }
 
@@ -57,7 +62,11 @@ package! {
         4 health: Option<ServiceHealth> [message, optional],
     }
     message ServiceEvents { 1 events: Vec<ServiceEvent> [message, repeated] }
-    message ServiceEvent { 1 msg: String [string], 2 state: String [string], 3 ts: Option<Timestamp> [message, optional] }
+    message ServiceEvent {
+        1 msg: String [string],
+        2 state: String [string],
+        3 ts: Option<Timestamp> [message, optional],
+    }
     message ServiceHealth {
         1 unknown: bool [bool],
         2 healthy: bool [bool],
@@ -95,7 +104,12 @@ package! {
     message ResetPartitionSpec { 1 label: String [string], 2 wipe: bool [bool] }
     message Reset { 2 actor_id: String [string] }
 
-    message UpgradeRequest { 1 image: String [string], 2 preserve: bool [bool], 3 stage: bool [bool], 4 force: bool [bool] }
+    message UpgradeRequest {
+        1 image: String [string],
+        2 preserve: bool [bool],
+        3 stage: bool [bool],
+        4 force: bool [bool],
+    }
     message Upgrade { 2 ack: String [string], 3 actor_id: String [string] }
 
     message ImagePullRequest {

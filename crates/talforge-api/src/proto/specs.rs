@@ -136,7 +136,10 @@ package! {
     }
     message KubeletSpec = "k8s.KubeletSpecSpec" { 1 image: String [string] }
     message ApiServerConfig = "k8s.APIServerConfigSpec" { 1 image: String [string] }
-    message ControllerManagerConfig = "k8s.ControllerManagerConfigSpec" { 1 enabled: bool [bool], 2 image: String [string] }
+    message ControllerManagerConfig = "k8s.ControllerManagerConfigSpec" {
+        1 enabled: bool [bool],
+        2 image: String [string],
+    }
     message SchedulerConfig = "k8s.SchedulerConfigSpec" { 1 enabled: bool [bool], 2 image: String [string] }
     message Manifest = "k8s.ManifestSpec" { 1 items: Vec<ManifestItem> [message, repeated] }
     message ManifestItem = "k8s.SingleManifest" { 1 object: Option<Struct> [message, optional] }

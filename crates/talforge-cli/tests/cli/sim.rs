@@ -21,7 +21,8 @@ fn project() -> Sandbox {
     let sandbox = Sandbox::new();
     let nodes = format!(
         "nodes:\n- {{name: cp, role: controlplane, address: '{cp}', mac: '52:54:00:00:00:11'}}\n\
-         - {{name: worker, role: worker, address: '{worker}'}}\n- {{name: spot, role: worker, platform: aws, pool: true}}\n"
+         - {{name: worker, role: worker, address: '{worker}'}}\n\
+         - {{name: spot, role: worker, platform: aws, pool: true}}\n"
     );
     sandbox.write("talforge.yaml", format!("format: 1\nname: lab\nendpoint: https://{api}\n{VERSIONS}{nodes}"));
     sandbox.write("secrets.yaml", bundle::to_yaml(&bundle::quick()));

@@ -6,7 +6,6 @@ use std::fmt;
 use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
-use base64::prelude::{BASE64_STANDARD, Engine};
 use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PublicKeyData, SanType, SerialNumber,
@@ -174,13 +173,6 @@ pub fn certificates_der(pem: impl AsRef<[u8]>) -> Result<Vec<Vec<u8>>, Error> {
     let found: Vec<_> =
         blocks.into_iter().filter(|block| block.tag() == "CERTIFICATE").map(pem::Pem::into_contents).collect();
     if found.is_empty() { Err(Error::Certificate) } else { Ok(found) }
-}
-
-/// What a machine in maintenance mode prints on its console: the SHA-256 of its certificate's public key.
-pub fn fingerprint(certificate_der: &[u8]) -> Result<String, Error> {
-    let certificate = parse_certificate(certificate_der)?;
-    let digest = aws_lc_rs::digest::digest(&aws_lc_rs::digest::SHA256, certificate.public_key().raw);
-    Ok(BASE64_STANDARD.encode(digest))
 }
 
 /// The end of the validity of the first certificate in a PEM text.

@@ -29,7 +29,8 @@ fn spend(store: &mut Store, pod: Target, budget: &Value) -> Result<(), Refusal> 
     let Some(left) = budget["status"]["disruptionsAllowed"].as_u64().and_then(|n| n.checked_sub(1)).filter(|_| current)
     else {
         let message = "Cannot evict pod as it would violate the pod's disruption budget.";
-        let cause = json!({"reason": "DisruptionBudget", "message": format!("The disruption budget {name} allows no disruption")});
+        let why = format!("The disruption budget {name} allows no disruption");
+        let cause = json!({"reason": "DisruptionBudget", "message": why});
         return Err(Refusal { details: json!({"causes": [cause]}), ..Refusal::new(429, "TooManyRequests", message) });
     };
     let Some(kind) = store.kinds.iter().find(|kind| kind.describes(budget)).cloned() else { return Ok(()) };

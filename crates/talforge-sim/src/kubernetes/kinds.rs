@@ -82,7 +82,10 @@ impl Kind {
     pub fn discovery(&self) -> Value {
         let verbs = ["create", "delete", "get", "list", "patch", "update"];
         let singular = self.name.to_lowercase();
-        json!({"name": self.plural, "singularName": singular, "namespaced": self.namespaced, "kind": self.name, "verbs": verbs})
+        json!({
+            "name": self.plural, "singularName": singular, "kind": self.name,
+            "namespaced": self.namespaced, "verbs": verbs,
+        })
     }
 }
 

@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
+use super::patch::contains;
 use super::request::{MERGE_PATCH, Request};
 use crate::tls;
 use crate::world::Shared;
@@ -56,6 +57,11 @@ impl Link {
     pub async fn send(&self, method: &str, path: &str, body: Value) -> Option<Value> {
         let (status, body) = self.request(method, path, body).await;
         (status < 300).then_some(body)
+    }
+
+    /// Patches an object unless it already agrees.
+    pub async fn ensure(&self, path: &str, current: &Value, wanted: Value) -> Option<()> {
+        if contains(current, &wanted) { Some(()) } else { self.send("PATCH", path, wanted).await.map(drop) }
     }
 
     pub async fn list(&self, path: &str) -> Option<Vec<Value>> {

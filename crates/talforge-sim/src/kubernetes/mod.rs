@@ -7,8 +7,10 @@ mod link;
 mod manifests;
 mod objects;
 mod patch;
+mod pods;
 mod real;
 mod request;
+mod rounds;
 mod store;
 
 use bytes::Bytes;
@@ -18,11 +20,12 @@ use hyper::body::Incoming;
 use talforge_api::Code;
 use tokio::net::{TcpListener, TcpStream};
 
-pub use self::kubelet::{Registration, run_kubelets};
+pub use self::kubelet::Registration;
 pub use self::link::Link;
 pub use self::manifests::Manifests;
 pub use self::real::RealKubernetes;
 use self::request::{Refusal, Request};
+pub use self::rounds::run_kubelets;
 pub use self::store::Store;
 use crate::listener::{self, NoAnswer};
 use crate::world::Shared;

@@ -8,6 +8,10 @@ use crate::node::Node;
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
 pub const CONFIG_VERSION: &str = "talos.dev/config-version";
 
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
 pub fn node_labels(node: &Node) -> Value {
     let mut labels: Map<_, _> = node.boot.config.iter().flat_map(|config| config.node_labels()).collect();
     labels.insert("kubernetes.io/hostname".into(), node.nodename().into());
@@ -18,6 +22,7 @@ pub fn node_labels(node: &Node) -> Value {
 }
 
 pub fn node_status(node: &Node, kubelet_image: &str, ready: bool) -> Value {
+    let (_, tag) = name_and_tag(kubelet_image).unwrap_or_default();
     json!({
         "addresses": [
             {"type": "InternalIP", "address": node.machine.address.ip().to_string()},
@@ -30,7 +35,7 @@ pub fn node_status(node: &Node, kubelet_image: &str, ready: bool) -> Value {
             "containerRuntimeVersion": "simulated",
             "kernelVersion": "simulated",
             "kubeProxyVersion": "",
-            "kubeletVersion": name_and_tag(kubelet_image).map_or("", |(_, tag)| tag.trim_end_matches("-slim").trim_end_matches("-fat")),
+            "kubeletVersion": tag.trim_end_matches("-slim").trim_end_matches("-fat"),
             "machineID": node.machine.uuid.replace('-', ""),
             "operatingSystem": "linux",
             "osImage": format!("Talos ({})", node.boot.image.release),

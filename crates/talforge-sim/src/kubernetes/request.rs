@@ -104,7 +104,7 @@ impl Request {
                 let resources: Vec<_> = kinds.map(Kind::discovery).collect();
                 return Ok((
                     200,
-                    json!({"kind": "APIResourceList", "apiVersion": "v1", "groupVersion": api_version, "resources": resources}),
+                    json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}),
                 ));
             }
             ["namespaces", namespace, plural, rest @ ..] if *plural != "status" => (*namespace, plural, rest),

@@ -122,14 +122,15 @@ impl Store {
         let current = self.get(target)?;
         check_identity(target, &object)?;
         check_preconditions(target, current, &object["metadata"])?;
-        let kept_status = if status { std::mem::replace(&mut object, current.clone()) } else { current.clone() };
+        let status_from = if status { std::mem::replace(&mut object, current.clone()) } else { current.clone() };
         let owned = ["namespace", "uid", "creationTimestamp", "deletionTimestamp", "resourceVersion", "generation"];
         let metadata: Value = owned.iter().map(|field| (*field, current["metadata"][field].clone())).collect();
         merge(
             &mut object,
-            &json!({"apiVersion": current["apiVersion"], "kind": current["kind"], "metadata": metadata, "status": null}),
+            &json!({"apiVersion": current["apiVersion"], "kind": current["kind"], "metadata": metadata}),
         );
-        merge(&mut object, &json!({"status": kept_status["status"]}));
+        merge(&mut object, &json!({"status": null}));
+        merge(&mut object, &json!({"status": status_from["status"]}));
         if object["spec"]["unschedulable"] == false {
             merge(&mut object, &json!({"spec": {"unschedulable": null}}));
         }

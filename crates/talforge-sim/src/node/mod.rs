@@ -35,8 +35,6 @@ pub struct Node {
     /// Connections end when this changes.
     pub face: watch::Sender<Face>,
     pub tls: Option<crate::tls::Server>,
-    /// The Kubernetes Node that it last registered, which outlives a boot.
-    pub known_as: Option<String>,
 }
 
 /// What outlives a reboot.
@@ -149,7 +147,6 @@ impl Node {
             timeline: Timeline::default(),
             face: watch::Sender::new(Face { mode: Mode::Closed, firewalled: false, boot: 0 }),
             tls: None,
-            known_as: None,
             machine,
         };
         if node.machine.installed {

@@ -189,7 +189,7 @@ impl Node {
             Some(Drain) => {
                 let registration = &mut self.boot.registration;
                 registration.draining = true;
-                let done = registration.drained || registration.seen.is_none();
+                let done = registration.seen.is_none_or(|seen| seen.drained);
                 clock.held(&mut self.timeline.wait, !done, LONGEST_DRAIN) || done
             }
             Some(PowerUp) => !self.suffers(Fault::Hang) && !self.suffers(Fault::PowerOff),

@@ -130,3 +130,14 @@ async fn an_interrupted_call_has_acted_but_never_answers() {
     }
     assert_eq!(cluster.sim.etcd().bootstraps, 1);
 }
+
+#[tokio::test]
+async fn two_hundred_machines_come_up_and_answer() {
+    let names: Vec<_> =
+        (0..200).map(|number| format!("{}-{number}", if number < 3 { "cp" } else { "worker" })).collect();
+    let cluster = Cluster::ready("v1.14.1", &names.iter().map(String::as_str).collect::<Vec<_>>()).await;
+    for name in names.iter().step_by(40) {
+        assert!(cluster.client(name).machine_status().await.unwrap().is_ready());
+    }
+    assert_eq!(cluster.sim.request("GET", "/api/v1/nodes", ().into()).await.1["items"].as_array().unwrap().len(), 200);
+}

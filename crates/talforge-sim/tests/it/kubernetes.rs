@@ -99,11 +99,12 @@ async fn evictions(cluster: &Cluster, api: &Api) {
         eventually(async || api.get(&format!("{PODS}/{name}")).await["status"]["phase"] == "Running").await;
     }
     assert_eq!(api.names("/api/v1/pods?fieldSelector=spec.nodeName%3Dworker").await, ["a", "b"]);
-    let spec = json!({"minAvailable": 1, "selector": {"matchExpressions": [{"key": "app", "operator": "In", "values": ["db"]}]}});
+    let selector = json!({"matchExpressions": [{"key": "app", "operator": "In", "values": ["db"]}]});
+    let spec = json!({"minAvailable": 1, "selector": selector});
     assert_eq!(api.send("POST", budgets, json!({"metadata": {"name": "db"}, "spec": spec})).await.0, 201);
     assert_eq!(api.evict("a").await.0, 429, "a budget without a status allows nothing");
 
-    let status = json!({"observedGeneration": 1, "disruptionsAllowed": 1, "currentHealthy": 2, "desiredHealthy": 1, "expectedPods": 2});
+    let status = json!({"observedGeneration": 1, "disruptionsAllowed": 1, "currentHealthy": 2, "desiredHealthy": 1});
     assert_eq!(api.send("PATCH", &format!("{budgets}/db/status"), json!({"status": status})).await.0, 200);
     assert_eq!(api.evict("a").await.0, 201);
     let (status, refusal) = api.evict("b").await;
@@ -232,4 +233,15 @@ async fn objects_of_any_shape_get_an_answer() {
         }
     }
     eventually(async || api.get("/api/v1/nodes/cp").await["status"]["conditions"][0]["status"] == "True").await;
+}
+
+#[tokio::test]
+async fn a_renamed_machine_leaves_its_old_node_behind() {
+    let cluster = Cluster::ready("v1.11.6", &["cp", "worker"]).await;
+    let (api, renamed) =
+        (Api::new(&cluster, true), cluster.config("worker", "machine: {network: {hostname: New.lan}}"));
+    cluster.client("worker").apply(&renamed, talforge_api::ApplyMode::NoReboot).await.unwrap();
+    let ready =
+        async |name| api.get(&format!("/api/v1/nodes/{name}")).await["status"]["conditions"][0]["status"].take();
+    eventually(async || ready("new").await == "True" && ready("worker").await == "Unknown").await;
 }

@@ -24,7 +24,9 @@ pub async fn attend(context: &Context, sim: &Simulator, interactive: bool) -> an
         tokio::select! {
             () = &mut stopped => break,
             () = tokio::time::sleep(REFRESH) => tell(context, sim),
-            Some(line) = commands.recv() => obey(context, sim, &line).unwrap_or_else(|error| context.say(format_args!("error: {error:#}"))),
+            Some(line) = commands.recv() => if let Err(error) = obey(context, sim, &line) {
+                context.say(format_args!("error: {error:#}"));
+            },
         }
     }
     tell(context, sim);
@@ -93,7 +95,10 @@ fn list(context: &Context, sim: &Simulator) -> anyhow::Result<()> {
         }));
     }
     let etcd = sim.etcd();
-    let etcd = json!({"members": etcd.members, "leader": etcd.leader, "bootstraps": etcd.bootstraps, "quorumLosses": etcd.quorum_losses});
+    let etcd = json!({
+        "members": etcd.members, "leader": etcd.leader,
+        "bootstraps": etcd.bootstraps, "quorumLosses": etcd.quorum_losses,
+    });
     context.write(match context.json() {
         true => format!("{}\n", json!({"endpoint": sim.endpoint(), "machines": objects, "etcd": etcd})),
         false => format!("{lines}The Kubernetes API is at {} while a control plane serves it.\n", sim.endpoint()),
