@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use crate::{Capability, Contract, Factory, Platform, Schematic, Version};
+use crate::{Capability, Contract, Factory, Pack, Platform, Schematic, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Compatibility {
@@ -38,6 +38,26 @@ static TABLE: [Compatibility; 12] = [
 /// None for a release that talforge has no pack for.
 pub fn of(talos: &Version) -> Option<&'static Compatibility> {
     TABLE.iter().find(|row| row.talos == talos.contract())
+}
+
+/// The next Talos release on the way from one to another, a minor at a time. None if the minor between has no pack.
+pub fn next_release(from: &Version, to: &Version) -> Option<Version> {
+    if from.major != to.major || from.minor.abs_diff(to.minor) <= 1 {
+        return Some(to.clone());
+    }
+    let between = Contract::v1(if from < to { from.minor + 1 } else { from.minor - 1 }).known().ok()?;
+    Some(Pack::for_release(&Version::new(between.major, between.minor, 0)).ok()?.release().clone())
+}
+
+/// A release of this minor of Kubernetes 1 that a Talos release has shipped with, or else its first.
+pub fn known_kubernetes(minor: u32) -> Version {
+    let mut shipped = TABLE.iter().map(|row| &row.default_kubernetes);
+    shipped.find(|release| release.minor == minor).cloned().unwrap_or(Version::new(1, minor, 0))
+}
+
+/// By how many minors a kubelet or kube-proxy of this minor of Kubernetes 1 may be older than an API server.
+pub fn kubelet_lag(minor: u32) -> u32 {
+    if minor < 25 { 2 } else { 3 }
 }
 
 impl Compatibility {

@@ -2,7 +2,7 @@
 
 use talforge_config::Version;
 
-use super::{Client, Effect};
+use super::{Client, Effect, LONG_TIMEOUT};
 use crate::error::printable;
 use crate::proto::{machine, methods, specs};
 use crate::{Code, Disk, Identity, MachineStatus, Result};
@@ -83,6 +83,12 @@ impl Client {
     pub async fn read(&self, path: &str) -> Result<String> {
         let request = machine::ReadRequest { path: path.to_owned() };
         self.text(self.download_bytes(methods::READ, request, Effect::Reads).await?)
+    }
+
+    /// A file that may be as large as a database.
+    pub async fn read_bytes(&self, path: &str) -> Result<Vec<u8>> {
+        let request = machine::ReadRequest { path: path.to_owned() };
+        self.download_bytes(methods::READ, request, Effect::Takes(LONG_TIMEOUT)).await
     }
 
     pub async fn hostname(&self) -> Result<Option<String>> {

@@ -64,12 +64,20 @@ impl Keys {
         self.found().identities.iter().map(public).collect()
     }
 
+    /// Opens a whole age file, armored or not.
+    pub fn decrypt_file(&self, file: &[u8]) -> Result<Vec<u8>, String> {
+        self.open(file).ok_or_else(|| format!("it is damaged, or is for none of the age keys in: {}", self.places()))
+    }
+
     pub(super) fn unwrap_key(&self, armored: &str) -> Option<DataKey> {
-        let open = |identity: &Identity| match identity {
-            Identity::X25519(identity) => age::decrypt(identity, armored.as_bytes()),
-            Identity::Hybrid(identity) => age::decrypt(&**identity, armored.as_bytes()),
-        };
-        self.found().identities.iter().find_map(|identity| open(identity).ok()?.try_into().ok())
+        self.open(armored.as_bytes())?.try_into().ok()
+    }
+
+    fn open(&self, file: &[u8]) -> Option<Vec<u8>> {
+        self.found().identities.iter().find_map(|identity| match identity {
+            Identity::X25519(identity) => age::decrypt(identity, file).ok(),
+            Identity::Hybrid(identity) => age::decrypt(&**identity, file).ok(),
+        })
     }
 
     pub(super) fn has_foreign(&self) -> bool {

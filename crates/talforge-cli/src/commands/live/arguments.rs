@@ -1,0 +1,84 @@
+//! The flags that live commands share.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::Args;
+use talforge_api::{Address, Fingerprint};
+use talforge_config::go;
+use talforge_rollout::Timing;
+
+/// Longer waits are slips, and would overflow a clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Reaching machines")]
+pub struct Reach {
+    /// Where a machine answers before it has its config, for this run
+    #[arg(long, value_name = "NAME=ADDRESS", value_parser = for_node::<Address>)]
+    pub at: Vec<(String, Address)>,
+    /// Trust only the key that a machine in maintenance mode prints on its console
+    #[arg(long, value_name = "NAME=FINGERPRINT", value_parser = for_node::<Fingerprint>)]
+    pub fingerprint: Vec<(String, Fingerprint)>,
+    /// How long to wait for one answer [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub call_timeout: Option<Duration>,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Waiting")]
+pub struct Patience {
+    /// How long a node may take to install, reboot or become healthy [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+}
+
+/// For commands that disturb a running cluster.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Waiting")]
+pub struct Disruption {
+    /// How long a drain may be blocked before the rollout stops [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub drain_timeout: Option<Duration>,
+    /// For outages: take no Lease, and go without drains if Kubernetes does not answer
+    #[arg(long, help_heading = "Consent")]
+    pub no_lock: bool,
+}
+
+impl Reach {
+    pub fn timing(&self) -> Timing {
+        let default = Timing::default();
+        Timing { call: self.call_timeout.unwrap_or(default.call), ..default }
+    }
+}
+
+impl Patience {
+    pub fn over(&self, timing: Timing) -> Timing {
+        // A short timeout should not be overrun by a single call.
+        self.timeout.map_or(timing, |node| Timing {
+            node,
+            call: timing.call.min(node.max(Duration::from_secs(2))),
+            ..timing
+        })
+    }
+}
+
+impl Disruption {
+    pub fn over(&self, timing: Timing) -> Timing {
+        Timing { drain: self.drain_timeout.unwrap_or(timing.drain.min(timing.node)), ..timing }
+    }
+}
+
+/// As Go writes it, such as `90s` or `1h30m`, or a number of seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let nanoseconds = || go::duration::parse(text).and_then(|nanoseconds| u64::try_from(nanoseconds).ok());
+    let parsed = text.parse().map(Duration::from_secs).ok().or_else(|| nanoseconds().map(Duration::from_nanos));
+    let usable = parsed.filter(|duration| !duration.is_zero() && *duration <= LONGEST_WAIT);
+    usable.ok_or_else(|| "expected a time of at most a week, such as 90s or 20m".to_owned())
+}
+
+fn for_node<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("expected a node's name, then `=`, then the value")?;
+    Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}

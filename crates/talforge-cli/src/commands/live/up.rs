@@ -1,0 +1,93 @@
+//! `talforge up`.
+
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+use talforge_config::Diagnostic;
+use talforge_config::go::base64;
+use talforge_rollout::{Plan, Readiness, Request, Word};
+use talforge_secrets::pki::YEAR;
+use talforge_secrets::{Talosconfig, files};
+
+use super::arguments::{Patience, Reach};
+use super::consent::Consent;
+use super::session::{Change, Session};
+use crate::commands::image::StoreArgs;
+use crate::context::{Context, Outcome};
+use crate::selection::Nodes;
+
+/// Take machines from maintenance mode to a Ready cluster
+///
+/// Waits for each machine, checks its MAC or UUID, sends its config, rides out the install, bootstraps etcd once and
+/// waits for Kubernetes. Writes `talosconfig` and `kubeconfig` into the project, kept out of git. Machines that have a
+/// config are left as they are, so it can be run again at any time.
+#[derive(Args)]
+#[command(after_help = "Examples:\n  talforge up\n  talforge up --yes --at cp-1=192.168.1.57 --timeout 30m")]
+pub struct Up {
+    /// How far every node has to get [default: ready, or registered if the config has no CNI]
+    #[arg(long, value_name = "STATE")]
+    wait: Option<Wait>,
+    #[command(flatten)]
+    nodes: Nodes,
+    #[command(flatten)]
+    consent: Consent,
+    #[command(flatten)]
+    reach: Reach,
+    #[command(flatten)]
+    patience: Patience,
+    #[command(flatten)]
+    store: StoreArgs,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Wait {
+    Ready,
+    Registered,
+}
+
+impl Up {
+    pub fn run(self, context: &Context) -> Outcome {
+        let Self { wait, nodes, consent, reach, patience, store } = self;
+        let wait = wait.map(|wait| match wait {
+            Wait::Ready => Readiness::Ready,
+            Wait::Registered => Readiness::Registered,
+        });
+        let change =
+            Change { timing: patience.over(reach.timing()), nodes, consent, reach, store, ..Change::default() };
+        context.block_on(bring_up(context, context.directory(), change, wait))
+    }
+}
+
+pub async fn bring_up(context: &Context, folder: &Path, mut change: Change, wait: Option<Readiness>) -> Outcome {
+    change.consent.allow.extend([Word::Install, Word::Bootstrap]);
+    let request = |session: &Session| Ok(Request::Up { targets: session.targets()?, wait });
+    change.run(context, folder, request, begin).await
+}
+
+/// After the question and before the first wait. The credentials come first, so that a stuck node can be looked at.
+async fn begin(session: &Session<'_>, _plan: &Plan) -> anyhow::Result<()> {
+    write_credentials(session)
+}
+
+/// Files that exist are never replaced: they may be somebody's own.
+fn write_credentials(session: &Session<'_>) -> anyhow::Result<()> {
+    let (context, project) = (session.context, &session.project);
+    let (talos, kubernetes) = (project.talosconfig(&[Talosconfig::ADMIN], YEAR)?, project.kubeconfig(None)?);
+    let credentials = [
+        ("talosconfig", talos.to_yaml(), vec![base64::encode(&talos.ca)]),
+        ("kubeconfig", kubernetes.to_yaml(), vec![base64::encode(&kubernetes.ca), kubernetes.endpoint]),
+    ];
+    for (name, text, marks) in credentials {
+        let path = project.dir.join(name);
+        files::keep_out_of_git(&path)?;
+        if !path.exists() {
+            files::create_private(&path, text)?;
+            context.say(format_args!("Wrote {name}, kept out of git."));
+        } else if !files::read(&path).is_ok_and(|file| marks.iter().all(|mark| file.text().contains(mark))) {
+            let warning =
+                Diagnostic::warning("", format!("{} is not for this cluster, and was left as it is", path.display()));
+            context.report(&[warning.help(format!("`talforge {name} --out {name} --force` replaces it"))]);
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,149 @@
+//! Kubernetes's components, and where a config of either layout names their images.
+
+use std::fmt;
+
+use serde::Serialize;
+use serde_json::json;
+use talforge_config::{Config, Patch, Role, Source, Version, View};
+
+/// In the order of an upgrade.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(into = "&'static str")]
+pub enum Component {
+    ApiServer,
+    ControllerManager,
+    Scheduler,
+    Proxy,
+    Kubelet,
+}
+
+impl Component {
+    pub(crate) const ALL: [Self; 5] =
+        [Self::ApiServer, Self::ControllerManager, Self::Scheduler, Self::Proxy, Self::Kubelet];
+
+    pub(crate) fn of(role: Role) -> &'static [Self] {
+        if role == Role::ControlPlane { &Self::ALL } else { &[Self::Kubelet] }
+    }
+
+    /// Its name, its document's kind, and its section and key in the legacy document.
+    fn facts(self) -> (&'static str, &'static str, [&'static str; 2]) {
+        match self {
+            Self::ApiServer => ("kube-apiserver", "KubeAPIServerConfig", ["cluster", "apiServer"]),
+            Self::ControllerManager => {
+                ("kube-controller-manager", "KubeControllerManagerConfig", ["cluster", "controllerManager"])
+            }
+            Self::Scheduler => ("kube-scheduler", "KubeSchedulerConfig", ["cluster", "scheduler"]),
+            Self::Proxy => ("kube-proxy", "KubeProxyConfig", ["cluster", "proxy"]),
+            Self::Kubelet => ("kubelet", "KubeletConfig", ["machine", "kubelet"]),
+        }
+    }
+
+    pub(crate) fn name(self) -> &'static str {
+        self.facts().0
+    }
+
+    pub(crate) fn static_pod(self) -> Option<talforge_api::Component> {
+        match self {
+            Self::ApiServer => Some(talforge_api::Component::ApiServer),
+            Self::ControllerManager => Some(talforge_api::Component::ControllerManager),
+            Self::Scheduler => Some(talforge_api::Component::Scheduler),
+            Self::Proxy | Self::Kubelet => None,
+        }
+    }
+
+    fn settings(self, config: &Config) -> View<'_> {
+        let (_, kind, [section, key]) = self.facts();
+        config.of_kind(kind).next().map_or_else(|| config.legacy().get(section).get(key), |document| document.view())
+    }
+
+    pub(crate) fn image(self, config: &Config) -> Option<Image> {
+        Image::parse(self.settings(config).get("image").str())
+    }
+
+    pub(crate) fn is_enabled(self, config: &Config) -> bool {
+        let (settings, [_, key]) = (self.settings(config), self.facts().2);
+        let switch = config.legacy().get("machine.controlPlane").get(key).get("disabled");
+        let enabled = settings.get("enabled");
+        !switch.bool() && !settings.get("disabled").bool() && (enabled.bool() || !enabled.is_set())
+    }
+
+    /// The config with another image for this component.
+    pub(crate) fn with_image(self, config: &Config, image: &Image) -> Result<Config, String> {
+        let (name, kind, [section, key]) = self.facts();
+        let patch = match config.of_kind(kind).next() {
+            Some(_) => json!({"apiVersion": "v1alpha1", "kind": kind, "image": image.reference}),
+            None => json!({section: {key: {"image": image.reference}}}),
+        };
+        let failed = |reason: &dyn fmt::Display| format!("cannot set the image of {name}: {reason}");
+        let patch = Patch::parse(&Source::new(name, patch.to_string()), config.release()).map_err(|e| failed(&e))?;
+        let mut config = config.clone();
+        config.apply(&patch).map_err(|error| failed(&error))?;
+        Ok(config)
+    }
+}
+
+impl From<Component> for &'static str {
+    fn from(component: Component) -> Self {
+        component.name()
+    }
+}
+
+impl fmt::Display for Component {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.name())
+    }
+}
+
+/// An image whose tag is a release.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Image {
+    pub reference: String,
+    pub version: Version,
+    repository: String,
+    /// The kubelet comes as `-fat` and `-slim` too.
+    flavour: &'static str,
+}
+
+impl Image {
+    pub(crate) fn parse(reference: &str) -> Option<Self> {
+        let (repository, tag) = reference.split('@').next()?.rsplit_once(':')?;
+        let flavour = ["-fat", "-slim"].into_iter().find(|flavour| tag.ends_with(flavour)).unwrap_or_default();
+        let version = tag.strip_suffix(flavour)?.parse().ok()?;
+        Some(Self { reference: reference.to_owned(), version, repository: repository.to_owned(), flavour })
+    }
+
+    /// The same image at another release. A digest belongs to one release only.
+    pub(crate) fn at(&self, version: &Version) -> Self {
+        if *version == self.version {
+            return self.clone();
+        }
+        let reference = format!("{}:{version}{}", self.repository, self.flavour);
+        Self { reference, version: version.clone(), ..self.clone() }
+    }
+
+    /// The schematic's id, if this is an Image Factory's installer.
+    pub(crate) fn schematic(&self) -> Option<&str> {
+        let last = self.repository.rsplit('/').next()?;
+        (last.len() == 64 && last.bytes().all(|byte| byte.is_ascii_hexdigit())).then_some(last)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn another_release_keeps_the_registry_and_flavour_but_not_the_digest() {
+        let image = Image::parse("mirror.example:5000/kubelet:v1.35.4-fat@sha256:00ff").unwrap();
+        assert_eq!(image.version, Version::new(1, 35, 4));
+        assert_eq!(image.at(&image.version).reference, image.reference);
+        assert_eq!(image.at(&Version::new(1, 34, 1)).reference, "mirror.example:5000/kubelet:v1.34.1-fat");
+    }
+
+    #[test]
+    fn an_image_without_a_release_is_not_ours_to_upgrade() {
+        for reference in ["", "kubelet:latest", "mirror.example:5000/kubelet", "kubelet@sha256:00ff"] {
+            assert_eq!(Image::parse(reference), None, "{reference}");
+        }
+    }
+}

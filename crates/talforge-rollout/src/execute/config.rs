@@ -1,0 +1,180 @@
+//! Changing the config of a running machine, and with it Kubernetes's components.
+
+use talforge_api::{ApplyMode, ImageStore};
+use talforge_config::{Capability, Config, Version};
+use tokio::time::sleep;
+
+use super::cycle::{Goal, note_for};
+use super::etcd::Purpose;
+use super::health::readiness_of;
+use super::run::{Look, Result, Run};
+use crate::Cause;
+use crate::cluster::Machine;
+use crate::component::{Component, Image};
+use crate::kubernetes::{KubeNode, Pending};
+use crate::observe::Running;
+use crate::plan::Method;
+
+impl Run<'_> {
+    pub(super) async fn configure(
+        &self,
+        machine: &Machine,
+        config: &Config,
+        method: Method,
+        changes_manifests: bool,
+    ) -> Result<String> {
+        if changes_manifests {
+            self.mark_manifests_due(machine).await?;
+        }
+        match method {
+            Method::Reboot => self.cycle(machine, Goal::Config(config)).await?,
+            Method::Live | Method::Try => self.change_live(machine, config, method == Method::Try).await?,
+        }
+        Ok("config changed".to_owned())
+    }
+
+    pub(super) async fn upgrade_component(
+        &self,
+        machine: &Machine,
+        component: Component,
+        to: &Version,
+        config: &Config,
+    ) -> Result<String> {
+        if component != Component::Kubelet {
+            self.mark_manifests_due(machine).await?;
+        }
+        self.change_live(machine, config, false).await?;
+        Ok(format!("{component} {to}"))
+    }
+
+    async fn change_live(&self, machine: &Machine, config: &Config, on_trial: bool) -> Result<()> {
+        self.gate(machine, Purpose::LiveChange).await?;
+        let before = self.steady(machine).await?;
+        let node = self.kube_node(machine, &before).await?;
+        let was_tried = node.as_ref().and_then(|node| node.note.as_ref()).is_some_and(|note| note.step == Pending::Try);
+        self.confirm_lease(machine).await?;
+        if on_trial {
+            self.try_out(machine, config, &before, node.as_ref()).await?;
+        }
+        self.send(machine, config, ApplyMode::NoReboot).await?;
+        if let Some(node) = node.as_ref().filter(|_| on_trial || was_tried) {
+            self.kube(machine, async |kubernetes| kubernetes.end_step(&node.name).await).await?;
+        }
+
+        sleep(self.cluster.timing.settle).await;
+        let until = readiness_of(&before, node.as_ref());
+        self.wait(machine, async || {
+            let behind = if node.is_some() { self.component_behind(machine, config).await? } else { None };
+            Ok(Look::unless(if behind.is_some() { behind } else { self.shortfall(machine, until).await? }))
+        })
+        .await
+    }
+
+    pub(super) async fn send(&self, machine: &Machine, config: &Config, mode: ApplyMode) -> Result<()> {
+        self.say(machine, if mode == ApplyMode::Staged { "staging its config" } else { "sending its config" });
+        let text = config.to_yaml();
+        let applied = self.insist(machine, async || machine.client.apply(&text, mode).await).await?;
+        applied.warnings.iter().for_each(|warning| self.warn(machine, warning));
+        Ok(())
+    }
+
+    /// Succeeds once the machine answers a new connection with the config in force. Nothing else on the node shows a
+    /// config that is being tried in its first boot, hence the note.
+    async fn try_out(
+        &self,
+        machine: &Machine,
+        config: &Config,
+        before: &Running,
+        node: Option<&KubeNode>,
+    ) -> Result<()> {
+        let (timing, text) = (&self.cluster.timing, config.to_yaml());
+        let name = node.map(|node| node.name.as_str());
+        if let Some(name) = name {
+            let note = note_for(Pending::Try, before, node);
+            self.kube(machine, async |kubernetes| kubernetes.begin_step(name, &note).await).await?;
+        }
+        self.say(machine, "trying its config");
+        // Sent once only: a second try would make the first one the config to go back to.
+        let mode = ApplyMode::Try(timing.try_window);
+        if let Err(cause) = self.trigger(machine, async || machine.client.apply(&text, mode).await.map(drop)).await {
+            return Err(self.back_out(machine, name, cause).await);
+        }
+        sleep(timing.settle).await;
+        let answers = self.wait_at_most(timing.try_window * 3 / 4, &machine.name, async || {
+            let active = self.cluster.redial(machine).active_config().await?;
+            Ok(Look::unless((active.as_ref() != Some(&text)).then(|| "the tried config is not in force".to_owned())))
+        });
+        match answers.await {
+            Err(Cause::Stuck { .. }) => {
+                self.say(machine, "waiting for it to take the config back");
+                self.steady(machine).await?;
+                Err(self.back_out(machine, name, Cause::TryFailed).await)
+            }
+            answered => answered,
+        }
+    }
+
+    /// The first component that does not yet run what the config says.
+    async fn component_behind(&self, machine: &Machine, config: &Config) -> Result<Option<String>> {
+        let kubernetes = &self.cluster.kubernetes;
+        let name = machine.client.nodename().await?.unwrap_or_else(|| machine.hostname.clone());
+        if let Some(Image { version, .. }) = Component::Kubelet.image(config) {
+            let reported = kubernetes.node(&name).await?.and_then(|node| node.kubelet.parse::<Version>().ok());
+            if reported.as_ref() != Some(&version) {
+                return Ok(Some(format!("waiting for kubelet {version}")));
+            }
+        }
+        if !machine.is_control_plane() {
+            return Ok(None);
+        }
+        let pods = kubernetes.static_pods().await?;
+        for (component, resource) in
+            Component::ALL.into_iter().filter_map(|component| Some((component, component.static_pod()?)))
+        {
+            let Some(wanted) = machine.client.component_config(resource).await? else { continue };
+            let image = component.image(config).map_or(wanted.image, |image| image.reference);
+            let pod = pods.iter().find(|pod| pod.node == name && pod.app == component.name());
+            if !pod.is_some_and(|pod| pod.ready && pod.image == image && pod.config_version == wanted.version) {
+                return Ok(Some(format!("waiting for {component} to be ready with its new settings")));
+            }
+        }
+        Ok(None)
+    }
+
+    pub(super) async fn pull_images(&self, machine: &Machine, images: &[(Component, String)]) -> Result<String> {
+        if !self.steady(machine).await?.release.has(Capability::ImagePull) {
+            return Ok("its Talos pulls images only when it needs them".to_owned());
+        }
+        for (component, image) in images {
+            self.say(machine, &format!("pulling {image}"));
+            let store = if *component == Component::Kubelet { ImageStore::System } else { ImageStore::Cri };
+            self.insist(machine, async || machine.client.pull_image(store, image).await).await?;
+        }
+        Ok("images pulled".to_owned())
+    }
+
+    /// Nothing else would tell a later run that the manifests have changed.
+    async fn mark_manifests_due(&self, machine: &Machine) -> Result<()> {
+        let name = self.steady(machine).await?.nodename.unwrap_or_else(|| machine.hostname.clone());
+        self.kube(machine, async |kubernetes| kubernetes.set_manifests_due(&name, true).await).await
+    }
+
+    pub(super) async fn sync_manifests(&self, machine: &Machine) -> Result<String> {
+        if !self.has_kubernetes {
+            self.warn(machine, "Kubernetes does not answer, so the bootstrap manifests are not synced");
+            return Ok("manifests left as they are".to_owned());
+        }
+        let objects = self.insist(machine, async || machine.client.manifests().await).await?;
+        self.confirm_lease(machine).await?;
+        self.say(machine, "syncing the bootstrap manifests");
+        self.kube(machine, async |kubernetes| {
+            kubernetes.sync_manifests(&objects).await?;
+            for node in kubernetes.nodes().await?.iter().filter(|node| node.manifests_due) {
+                kubernetes.set_manifests_due(&node.name, false).await?;
+            }
+            Ok(())
+        })
+        .await?;
+        Ok(format!("{} objects synced", objects.len()))
+    }
+}

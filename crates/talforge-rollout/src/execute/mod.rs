@@ -1,0 +1,203 @@
+//! Carrying out a plan. Every step looks before it acts, so that it can be run again after a kill at any point.
+
+mod config;
+mod cycle;
+mod etcd;
+mod health;
+mod install;
+mod remove;
+mod run;
+
+use std::path::PathBuf;
+
+use talforge_api::Stage;
+
+use self::run::Run;
+use crate::kubernetes::{KubeError, Lease};
+use crate::observe::{Observed, State};
+use crate::snapshot::Recipient;
+use crate::{Cluster, Error, Observation, Plan, Request, plan};
+
+/// What a run has to say while it works.
+#[derive(Clone, Copy, Debug)]
+pub enum Event<'a> {
+    /// Before the plan is made.
+    Preparing(&'a str),
+    Stage(&'a str),
+    Working {
+        node: &'a str,
+        doing: &'a str,
+    },
+    Done {
+        node: &'a str,
+        outcome: &'a str,
+    },
+    Warning {
+        node: &'a str,
+        message: &'a str,
+    },
+}
+
+pub struct Options {
+    /// The name under which to hold the Lease, unique to this run. `None` is for outages: no Lease, no drains or
+    /// notes if Kubernetes does not answer, and live changes to control planes whatever etcd's health.
+    pub holder: Option<String>,
+    /// Where the snapshot before a Talos upgrade goes.
+    pub snapshot_folder: PathBuf,
+    pub snapshot_recipients: Vec<Recipient>,
+}
+
+/// A plan, and the Lease that keeps other runs from making it stale.
+pub struct Rollout<'a> {
+    cluster: &'a Cluster,
+    request: &'a Request,
+    options: Options,
+    report: &'a (dyn Fn(Event) + Sync),
+    lease: Option<Lease>,
+    seen: Observation,
+    plan: Plan,
+}
+
+impl<'a> Rollout<'a> {
+    /// Observes and plans. If there is anything to do to a running cluster, it takes the Lease and plans again.
+    pub async fn prepare(
+        cluster: &'a Cluster,
+        request: &'a Request,
+        options: Options,
+        report: &'a (dyn Fn(Event) + Sync),
+    ) -> Result<Self, Error> {
+        let seen = cluster.observe().await;
+        let plan = plan(request, &seen);
+        let mut rollout = Self { cluster, request, options, report, lease: None, seen, plan };
+        if !matches!(request, Request::Apply { .. } | Request::Reboot { .. } | Request::Reset { everything: false, .. })
+        {
+            return Ok(rollout);
+        }
+        rollout.wait_for_kubernetes().await;
+        if rollout.plan.changes_anything() || rollout.in_motion().is_some() {
+            rollout.lock().await?;
+            rollout.wait_for_calm().await;
+        }
+        Ok(rollout)
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.plan
+    }
+
+    /// Fails if the cluster would now get another plan, as it may after a long look at this one.
+    pub async fn check_current(&mut self) -> Result<(), Error> {
+        let approved = self.plan.digest.clone();
+        self.refresh().await;
+        if self.plan.digest == approved { Ok(()) } else { Err(Error::Stale) }
+    }
+
+    pub async fn execute(&self) -> Result<(), Error> {
+        if let Some(refusal) = self.plan.refusals.first() {
+            return Err(Error::Refused(refusal.to_string()));
+        }
+        let run = Run {
+            cluster: self.cluster,
+            request: self.request,
+            options: &self.options,
+            lease: self.lease.as_ref(),
+            has_kubernetes: self.seen.kubernetes.is_ok(),
+            report: self.report,
+        };
+        for stage in &self.plan.stages {
+            run.stage(stage).await.map_err(Error::Stopped)?;
+        }
+        Ok(())
+    }
+
+    /// Frees the Lease. A rollout that is only dropped leaves it to lapse.
+    pub async fn release(self) {
+        if let Some(lease) = &self.lease {
+            lease.release().await;
+        }
+    }
+
+    async fn refresh(&mut self) {
+        self.seen = self.cluster.observe().await;
+        self.plan = plan(self.request, &self.seen);
+    }
+
+    /// A killed run may have left the API server restarting.
+    async fn wait_for_kubernetes(&mut self) {
+        let timing = &self.cluster.timing;
+        let mut patience = timing.patience(timing.lease * 2);
+        let is_new = |seen: &Observation| {
+            !seen.exists() && seen.control_planes().all(|node| !matches!(node.state, State::Silent(_)))
+        };
+        while self.options.holder.is_some()
+            && self.seen.kubernetes.is_err()
+            && !is_new(&self.seen)
+            && patience.pause().await
+        {
+            (self.report)(Event::Preparing("waiting for Kubernetes to answer"));
+            self.refresh().await;
+        }
+    }
+
+    async fn lock(&mut self) -> Result<(), Error> {
+        let Some(holder) = self.options.holder.as_ref().filter(|_| self.seen.exists()) else { return Ok(()) };
+        if let Err(reason) = &self.seen.kubernetes {
+            // A refusal says more, and nothing is going to run.
+            return if self.plan.refusals.is_empty() { Err(Error::NoLease(reason.clone())) } else { Ok(()) };
+        }
+        let timing = &self.cluster.timing;
+        let mut patience = timing.patience(timing.lease * 2);
+        let report = |message: String| (self.report)(Event::Preparing(&message));
+        self.lease = loop {
+            match Lease::acquire(&self.cluster.kubernetes, holder, timing, &report).await {
+                Ok(lease) => break Some(lease),
+                Err(error) if error.is_transient() && patience.pause().await => {}
+                Err(error @ KubeError::Busy { .. }) => return Err(error.into()),
+                Err(error) => return Err(Error::NoLease(error.to_string())),
+            }
+        };
+        self.refresh().await;
+        Ok(())
+    }
+
+    /// Lets whatever a killed run set going come to rest, so that the plan is not made of a passing state.
+    async fn wait_for_calm(&mut self) {
+        let timing = &self.cluster.timing;
+        let mut patience = timing.patience(timing.node);
+        while let Some(motion) = self.in_motion() {
+            (self.report)(Event::Preparing(&motion));
+            if !patience.pause().await {
+                return;
+            }
+            self.refresh().await;
+        }
+    }
+
+    fn in_motion(&self) -> Option<String> {
+        if self.lease.is_some() && self.seen.kubernetes.is_err() {
+            return Some("waiting for Kubernetes to answer".to_owned());
+        }
+        let recently_noted = |node: &Observed| node.note().is_some_and(|note| note.age() < self.cluster.timing.node);
+        let removing = matches!(self.request, Request::Reset { .. });
+        let moving = |node: &&Observed| match &node.state {
+            State::Configured(running) => {
+                let is_member = || {
+                    self.seen
+                        .etcd
+                        .as_ref()
+                        .is_some_and(|etcd| etcd.member(&node.name).is_some_and(|member| member.healthy))
+                };
+                !running.is_steady() && running.status.stage != Stage::Unknown
+                    || !removing
+                        && recently_noted(node)
+                        && node.unfinished().is_none()
+                        && node.is_control_plane()
+                        && !is_member()
+            }
+            State::Silent(_) => recently_noted(node) && !removing,
+            _ => false,
+        };
+        let node = self.seen.nodes.iter().find(moving)?;
+        Some(format!("waiting for {} to come back", node.name))
+    }
+}

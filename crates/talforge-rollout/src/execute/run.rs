@@ -1,0 +1,214 @@
+//! Running stages at their pace, and what all steps share: waiting, asking again and reporting.
+
+use std::time::Duration;
+
+use futures::StreamExt;
+use futures::future::join_all;
+use futures::stream::FuturesUnordered;
+
+use super::{Event, Options};
+use crate::cluster::Machine;
+use crate::kubernetes::{KubeError, Kubernetes, Lease};
+use crate::plan::{Action, Pace, Stage, Step};
+use crate::{Cause, Cluster, Failure, Request};
+
+/// What the bootstrap reports as, since it runs beside its node's own install.
+pub(super) const ETCD: &str = "etcd";
+
+pub(super) type Result<T> = std::result::Result<T, Cause>;
+
+pub(super) struct Run<'a> {
+    pub cluster: &'a Cluster,
+    pub request: &'a Request,
+    pub options: &'a Options,
+    pub lease: Option<&'a Lease>,
+    /// False before bootstrap and in an outage. Then there are no drains and no notes.
+    pub has_kubernetes: bool,
+    pub report: &'a (dyn Fn(Event) + Sync),
+}
+
+/// One look at something that is awaited.
+pub(super) enum Look<T> {
+    Done(T),
+    Waiting(String),
+}
+
+impl Look<()> {
+    pub(super) fn unless(obstacle: Option<String>) -> Self {
+        obstacle.map_or(Self::Done(()), Self::Waiting)
+    }
+}
+
+impl Run<'_> {
+    pub(super) async fn stage(&self, stage: &Stage) -> std::result::Result<(), Vec<Failure>> {
+        (self.report)(Event::Stage(&stage.heading()));
+        let failures = match stage.pace {
+            Pace::Together => self.together(&stage.steps).await,
+            Pace::ControlPlanes => self.in_turn(&stage.steps).await.err().into_iter().collect(),
+            Pace::Workers { at_once } => self.in_batches(&stage.steps, at_once).await,
+        };
+        if failures.is_empty() { Ok(()) } else { Err(failures) }
+    }
+
+    async fn together(&self, steps: &[Step]) -> Vec<Failure> {
+        let run = async |(index, step)| (index, self.step(step).await);
+        let mut running: FuturesUnordered<_> = steps.iter().enumerate().map(run).collect();
+        let bootstraps = steps.iter().any(|step| matches!(step.action, Action::Bootstrap));
+        let mut failures = Vec::new();
+        while let Some((index, outcome)) = running.next().await {
+            let Err(failure) = outcome else { continue };
+            // Without every control plane there is no bootstrap, and the others would wait for it in vain.
+            let hopeless = bootstraps
+                && !matches!(failure.cause, Cause::Stuck { .. })
+                && self.cluster.control_planes().any(|machine| machine.name == failure.node);
+            failures.push((index, failure));
+            if hopeless {
+                break;
+            }
+        }
+        failures.sort_by_key(|(index, _)| *index);
+        failures.into_iter().map(|(_, failure)| failure).collect()
+    }
+
+    /// The leader may have changed since the plan was made, so it is looked up before each step.
+    async fn in_turn(&self, steps: &[Step]) -> std::result::Result<(), Failure> {
+        let mut left: Vec<&Step> = steps.iter().collect();
+        while let Some(next) = left.first() {
+            let postponed = left.len() > 1 && self.is_sound_leader(&next.node).await;
+            self.step(left.remove(usize::from(postponed))).await?;
+        }
+        Ok(())
+    }
+
+    async fn in_batches(&self, steps: &[Step], at_once: usize) -> Vec<Failure> {
+        for batch in steps.chunks(at_once.max(1)) {
+            let outcomes = join_all(batch.iter().map(|step| self.step(step))).await;
+            let failures: Vec<_> = outcomes.into_iter().filter_map(std::result::Result::err).collect();
+            if !failures.is_empty() {
+                return failures;
+            }
+        }
+        Vec::new()
+    }
+
+    async fn step(&self, step: &Step) -> std::result::Result<(), Failure> {
+        let failed = |cause| Failure { node: step.node.clone(), step: step.action.to_string(), cause };
+        let unknown = || failed(Cause::Unsafe("the project has no such machine".to_owned()));
+        let machine = self.cluster.machine(&step.node).ok_or_else(unknown)?;
+        let outcome = Box::pin(self.act(machine, &step.action)).await.map_err(failed)?;
+        let node = if matches!(step.action, Action::Bootstrap) { ETCD } else { &step.node };
+        (self.report)(Event::Done { node, outcome: &outcome });
+        Ok(())
+    }
+
+    async fn act(&self, machine: &Machine, action: &Action) -> Result<String> {
+        match action {
+            Action::Install { until, joins_etcd, .. } => self.install(machine, *until, *joins_etcd).await,
+            Action::Bootstrap => self.bootstrap(machine).await,
+            Action::Wait { until } => self.wait_until(machine, *until).await.map(|()| until.to_string()),
+            Action::Finish => self.finish(machine).await,
+            Action::Snapshot => self.snapshot(machine).await,
+            Action::Upgrade { to, image, schematic, .. } => {
+                self.upgrade(machine, to, image, schematic.as_deref()).await
+            }
+            Action::Configure { config, method, changes_manifests, .. } => {
+                self.configure(machine, &config.0, *method, *changes_manifests).await
+            }
+            Action::PullImages { images } => self.pull_images(machine, images).await,
+            Action::UpgradeComponent { component, to, config, .. } => {
+                self.upgrade_component(machine, *component, to, &config.0).await
+            }
+            Action::SyncManifests => self.sync_manifests(machine).await,
+            Action::Reboot { power_cycle } => self.reboot(machine, *power_cycle).await,
+            Action::Remove { drain, leave_etcd, wipe, delete_node } => {
+                self.remove(machine, *drain, *leave_etcd, *wipe, delete_node.as_deref()).await
+            }
+            Action::WipeEtcd => self.wipe_etcd(machine).await,
+            Action::Restore { .. } => self.restore(machine).await,
+        }
+    }
+
+    pub(super) fn say(&self, machine: &Machine, doing: &str) {
+        (self.report)(Event::Working { node: &machine.name, doing });
+    }
+
+    pub(super) fn warn(&self, machine: &Machine, message: &str) {
+        (self.report)(Event::Warning { node: &machine.name, message });
+    }
+
+    pub(super) async fn wait<T>(&self, machine: &Machine, look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<T> {
+        self.wait_at_most(self.cluster.timing.node, &machine.name, look).await
+    }
+
+    /// Looks until it is done. An error that may pass is one more reason to wait.
+    pub(super) async fn wait_at_most<T>(
+        &self,
+        limit: Duration,
+        node: &str,
+        mut look: impl AsyncFnMut() -> Result<Look<T>>,
+    ) -> Result<T> {
+        let mut patience = self.cluster.timing.patience(limit);
+        loop {
+            let reason = match look().await {
+                Ok(Look::Done(result)) => return Ok(result),
+                Ok(Look::Waiting(reason)) => {
+                    (self.report)(Event::Working { node, doing: &reason });
+                    reason
+                }
+                Err(cause) if cause.is_transient() => {
+                    let silent = matches!(&cause, Cause::Talos(error) if error.is_silent());
+                    let reason = cause.to_string();
+                    (self.report)(Event::Working {
+                        node,
+                        doing: if silent { "waiting for an answer" } else { &reason },
+                    });
+                    reason
+                }
+                Err(cause) => return Err(cause),
+            };
+            if !patience.pause().await {
+                return Err(Cause::Stuck { waited: limit, on: reason });
+            }
+        }
+    }
+
+    /// Makes a call that does no harm when it is made twice.
+    pub(super) async fn insist<T, E: Into<Cause>>(
+        &self,
+        machine: &Machine,
+        call: impl AsyncFn() -> std::result::Result<T, E>,
+    ) -> Result<T> {
+        self.wait(machine, async || call().await.map(Look::Done).map_err(Into::into)).await
+    }
+
+    /// Makes a call that takes the machine down, and so may well lose its answer.
+    pub(super) async fn trigger(
+        &self,
+        machine: &Machine,
+        call: impl AsyncFn() -> talforge_api::Result<()>,
+    ) -> Result<()> {
+        self.insist(machine, async || match call().await {
+            Err(talforge_api::Error::Silent { sent: true, .. }) => Ok(()),
+            other => other,
+        })
+        .await
+    }
+
+    /// Calls Kubernetes, if this run has it.
+    pub(super) async fn kube<T: Default>(
+        &self,
+        machine: &Machine,
+        call: impl AsyncFn(&Kubernetes) -> std::result::Result<T, KubeError>,
+    ) -> Result<T> {
+        if !self.has_kubernetes {
+            return Ok(T::default());
+        }
+        self.insist(machine, async || call(&self.cluster.kubernetes).await).await
+    }
+
+    /// Called right before each change: a run that was paused or cut off may have been taken for dead.
+    pub(super) async fn confirm_lease(&self, machine: &Machine) -> Result<()> {
+        let Some(lease) = self.lease else { return Ok(()) };
+        self.insist(machine, async || lease.confirm().await).await
+    }
+}

@@ -1,0 +1,82 @@
+//! Moving the pods off a node through the eviction API, which is what honours disruption budgets.
+
+use std::collections::HashSet;
+
+use futures::future::join_all;
+use kube::core::Request;
+use kube::core::params::ListParams;
+use kube::core::subresource::EvictParams;
+use serde_json::Value;
+
+use super::nodes::annotation;
+use super::{KubeError, Kubernetes, Result, items, text};
+use crate::Timing;
+
+impl Kubernetes {
+    /// Evicts the pods of a cordoned node and waits until they are gone. Unlike Talos's own drain, it never gives up
+    /// on a budget: it fails, naming the pod.
+    pub(crate) async fn drain(&self, node: &str, timing: &Timing, report: &(dyn Fn(String) + Sync)) -> Result<()> {
+        let mut patience = timing.patience(timing.drain);
+        let mut leaving = None;
+        loop {
+            let obstacle = match self.evict_all(node, &mut leaving).await {
+                Ok(()) => return Ok(()),
+                Err(error) if error.is_transient() || matches!(error, KubeError::DrainBlocked { .. }) => error,
+                Err(error) => return Err(error),
+            };
+            report(match &obstacle {
+                KubeError::DrainBlocked { pod, reason } => format!("draining, waiting for pod {pod}: {reason}"),
+                other => format!("draining: {other}"),
+            });
+            if !patience.pause().await {
+                return Err(obstacle);
+            }
+        }
+    }
+
+    /// One round of evictions. Only the pods of the first round count: one that tolerates the cordon may come back.
+    async fn evict_all(&self, node: &str, leaving: &mut Option<HashSet<String>>) -> Result<()> {
+        let filter = ListParams::default().fields(&format!("spec.nodeName={node}"));
+        let mut pods = self.list("/api/v1/pods", &filter).await?;
+        pods.retain(has_to_leave);
+        let leaving = leaving.get_or_insert_with(|| pods.iter().map(identity).collect());
+        pods.retain(|pod| leaving.contains(&identity(pod)));
+
+        let answers = join_all(pods.iter().map(|pod| self.evict(pod))).await;
+        for (pod, answer) in pods.iter().zip(answers) {
+            match answer {
+                // 429 is an exhausted budget, and 500 a pod under two budgets.
+                Err(KubeError::Refused { code: 429 | 500, message }) => return Err(blocked(pod, message)),
+                other => other?,
+            }
+        }
+        pods.first().map_or(Ok(()), |pod| Err(blocked(pod, "it is still terminating".to_owned())))
+    }
+
+    async fn evict(&self, pod: &Value) -> Result<()> {
+        if pod.pointer("/metadata/deletionTimestamp").is_some() {
+            return Ok(());
+        }
+        let pods = Request::new(format!("/api/v1/namespaces/{}/pods", text(pod, "/metadata/namespace")));
+        self.send_if_present(pods.evict(text(pod, "/metadata/name"), &EvictParams::default())).await.map(drop)
+    }
+}
+
+/// Static pods and a DaemonSet's pods belong to their node, and finished pods disturb nobody.
+fn has_to_leave(pod: &Value) -> bool {
+    annotation(pod, "kubernetes.io/config.mirror").is_none()
+        && !items(pod, "/metadata/ownerReferences").iter().any(|owner| text(owner, "/kind") == "DaemonSet")
+        && !matches!(text(pod, "/status/phase"), "Succeeded" | "Failed")
+}
+
+fn name(pod: &Value) -> String {
+    format!("{}/{}", text(pod, "/metadata/namespace"), text(pod, "/metadata/name"))
+}
+
+fn identity(pod: &Value) -> String {
+    format!("{} {}", name(pod), text(pod, "/metadata/uid"))
+}
+
+fn blocked(pod: &Value, reason: String) -> KubeError {
+    KubeError::DrainBlocked { pod: name(pod), reason }
+}

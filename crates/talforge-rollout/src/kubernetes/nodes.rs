@@ -1,0 +1,149 @@
+//! Nodes, the notes that a rollout leaves on them, and the control plane's pods.
+
+use jiff::Timestamp;
+use kube::core::Request;
+use kube::core::params::{DeleteParams, ListParams, Patch, PatchParams};
+use serde::{Deserialize, Serialize};
+use serde_json::{Value, json};
+
+use super::{Kubernetes, Result, items, text};
+
+const NODES: &str = "/api/v1/nodes";
+const NOTE: &str = "talforge.dev/step";
+const MANIFESTS_DUE: &str = "talforge.dev/manifests-due";
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct KubeNode {
+    pub name: String,
+    pub ready: bool,
+    pub cordoned: bool,
+    pub kubelet: String,
+    /// The boot in which the kubelet last reported.
+    pub boot_id: String,
+    pub addresses: Vec<String>,
+    pub note: Option<Note>,
+    /// A run changed what the bootstrap manifests are made from, and has not synced them yet.
+    pub manifests_due: bool,
+}
+
+/// A step that has begun. It is kept on the Node, so that any later run can finish it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Note {
+    pub step: Pending,
+    /// The boot in which the step began: another one proves that the node has rebooted.
+    pub boot_id: String,
+    /// Whether the cordon is ours to lift. Somebody else's stays.
+    pub cordoned: bool,
+    /// Whether the Node was Ready, and so has to be Ready again.
+    pub ready: bool,
+    /// Seconds since 1970.
+    pub since: i64,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum Pending {
+    Try,
+    Config,
+    Reboot,
+    Upgrade,
+    Reset,
+}
+
+impl Note {
+    pub(crate) fn age(&self) -> std::time::Duration {
+        std::time::Duration::from_secs(Timestamp::now().as_second().saturating_sub(self.since).try_into().unwrap_or(0))
+    }
+}
+
+/// A control plane component, as its mirror pod shows it.
+#[derive(Clone, Debug, PartialEq)]
+pub struct StaticPod {
+    pub node: String,
+    pub app: String,
+    pub image: String,
+    pub ready: bool,
+    pub config_version: String,
+}
+
+impl Kubernetes {
+    pub(crate) async fn nodes(&self) -> Result<Vec<KubeNode>> {
+        Ok(self.list(NODES, &ListParams::default()).await?.iter().map(read_node).collect())
+    }
+
+    pub(crate) async fn node(&self, name: &str) -> Result<Option<KubeNode>> {
+        Ok(self.get(NODES, name).await?.as_ref().map(read_node))
+    }
+
+    /// Writes the note and the cordon that it owns in one request, so that neither exists without the other.
+    pub(crate) async fn begin_step(&self, name: &str, note: &Note) -> Result<()> {
+        let metadata = json!({"annotations": {NOTE: json!(note).to_string()}});
+        let spec = if note.cordoned { json!({"unschedulable": true}) } else { json!({}) };
+        self.patch_node(name, json!({"metadata": metadata, "spec": spec})).await
+    }
+
+    /// Removes a Node's note, if it has one, and the cordon that came with it.
+    pub(crate) async fn end_step(&self, name: &str) -> Result<()> {
+        let Some(note) = self.node(name).await?.and_then(|node| node.note) else { return Ok(()) };
+        let spec = if note.cordoned { json!({"unschedulable": null}) } else { json!({}) };
+        self.patch_node(name, json!({"metadata": {"annotations": {NOTE: null}}, "spec": spec})).await
+    }
+
+    pub(crate) async fn set_manifests_due(&self, name: &str, due: bool) -> Result<()> {
+        self.patch_node(name, json!({"metadata": {"annotations": {MANIFESTS_DUE: due.then_some("true")}}})).await
+    }
+
+    pub(crate) async fn delete_node(&self, name: &str) -> Result<()> {
+        self.send_if_present(Request::new(NODES).delete(name, &DeleteParams::default())).await.map(drop)
+    }
+
+    pub(crate) async fn static_pods(&self) -> Result<Vec<StaticPod>> {
+        let filter = ListParams::default().labels("tier=control-plane");
+        let pods = self.list("/api/v1/namespaces/kube-system/pods", &filter).await?;
+        Ok(pods.iter().map(read_static_pod).collect())
+    }
+
+    pub(crate) async fn proxy_image(&self) -> Result<Option<String>> {
+        let proxy = self.get("/apis/apps/v1/namespaces/kube-system/daemonsets", "kube-proxy").await?;
+        Ok(proxy.map(|proxy| text(&proxy, "/spec/template/spec/containers/0/image").to_owned()))
+    }
+
+    async fn patch_node(&self, name: &str, patch: Value) -> Result<()> {
+        let request = Request::new(NODES).patch(name, &PatchParams::default(), &Patch::Merge(patch));
+        self.send_if_present(request).await.map(drop)
+    }
+}
+
+fn read_node(node: &Value) -> KubeNode {
+    KubeNode {
+        name: text(node, "/metadata/name").to_owned(),
+        ready: is_ready(node),
+        cordoned: node.pointer("/spec/unschedulable") == Some(&Value::Bool(true)),
+        kubelet: text(node, "/status/nodeInfo/kubeletVersion").to_owned(),
+        boot_id: text(node, "/status/nodeInfo/bootID").to_owned(),
+        addresses: items(node, "/status/addresses").iter().map(|entry| text(entry, "/address").to_owned()).collect(),
+        note: annotation(node, NOTE).and_then(|note| serde_json::from_str(note).ok()),
+        manifests_due: annotation(node, MANIFESTS_DUE).is_some(),
+    }
+}
+
+fn read_static_pod(pod: &Value) -> StaticPod {
+    StaticPod {
+        node: text(pod, "/spec/nodeName").to_owned(),
+        app: text(pod, "/metadata/labels/k8s-app").to_owned(),
+        image: text(pod, "/spec/containers/0/image").to_owned(),
+        ready: is_ready(pod),
+        config_version: annotation(pod, "talos.dev/config-version").unwrap_or_default().to_owned(),
+    }
+}
+
+pub(super) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
+    object.pointer("/metadata/annotations")?.get(key)?.as_str()
+}
+
+fn is_ready(object: &Value) -> bool {
+    let mut conditions = items(object, "/status/conditions").iter();
+    conditions.any(|condition| text(condition, "/type") == "Ready" && text(condition, "/status") == "True")
+}

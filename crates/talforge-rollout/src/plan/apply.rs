@@ -1,0 +1,259 @@
+//! Planning `apply`: Talos, config and Kubernetes, interleaved so that every state on the way is supported.
+//!
+//! The planner keeps a model of each node and moves it along with the steps that it adds.
+
+use std::collections::BTreeMap;
+
+use talforge_config::{Config, Role, Version};
+
+use super::{Action, Pace, Plan, Step, install};
+use crate::component::{Component, Image};
+use crate::kubernetes::Pending;
+use crate::observe::{Observed, Running, State};
+use crate::target::Target;
+use crate::{Observation, Targets};
+
+pub(super) struct Planner<'a> {
+    pub plan: &'a mut Plan,
+    pub seen: &'a Observation,
+    pub targets: &'a Targets,
+    /// The nodes that this plan may change.
+    pub models: Vec<Model<'a>>,
+    /// The components of all other nodes, which limit how far the rest may move.
+    pub fixed: Vec<(String, Component, Version)>,
+    pub snapshot_taken: bool,
+    pub manifests_due: bool,
+}
+
+/// A node as the steps so far leave it.
+pub(super) struct Model<'a> {
+    pub node: &'a Observed,
+    pub running: &'a Running,
+    pub target: &'a Target,
+    pub talos: Version,
+    pub schematic: Option<String>,
+    pub config: Config,
+    pub versions: BTreeMap<Component, Version>,
+    /// It has the project's config, but for its components' images.
+    pub configured: bool,
+    /// What is saved for the next boot may not be the config in force.
+    pub unsaved: bool,
+}
+
+pub(super) fn apply(plan: &mut Plan, targets: &Targets, seen: &Observation) {
+    let answers = |node: &Observed| matches!(node.state, State::Maintenance(_) | State::Configured(_));
+    if !seen.exists() && seen.control_planes().next().is_some() && seen.control_planes().all(answers) {
+        let mut reachable = seen.clone();
+        for node in reachable.nodes.iter_mut().filter(|node| node.selected && !answers(node)) {
+            skip_unreachable(plan, node);
+            node.selected = false;
+        }
+        return install::up(plan, targets, None, &reachable);
+    }
+    for name in seen.strangers() {
+        plan.notice(None, format_args!("{name} is in the cluster but not in the project; it is left alone"));
+    }
+    let mut planner = Planner::new(plan, targets, seen);
+    planner.finish_earlier_steps();
+    let late = planner.add_nodes(seen.selected().filter(|node| matches!(node.state, State::Maintenance(_))).collect());
+    loop {
+        while planner.upgrade_talos() {}
+        let configured = planner.configure();
+        // A downgrade waits for its config, so Talos has another turn before Kubernetes moves.
+        if !(configured || planner.upgrade_kubernetes()) {
+            break;
+        }
+    }
+    planner.sync_manifests();
+    for node in planner.add_nodes(late) {
+        planner.plan.refuse(&node.name, "it cannot join: its Kubernetes is too far from that of the control planes");
+    }
+    planner.explain_talos_left_behind();
+    planner.explain_kubernetes_left_behind();
+    check_etcd(plan, seen);
+}
+
+pub(super) fn skip_unreachable(plan: &mut Plan, node: &Observed) {
+    match &node.state {
+        State::Silent(reason) => plan.skip(&node.name, reason),
+        State::Untrusted(reason) => plan.skip(&node.name, install::untrusted(reason)),
+        _ => {}
+    }
+}
+
+impl<'a> Planner<'a> {
+    fn new(plan: &'a mut Plan, targets: &'a Targets, seen: &'a Observation) -> Self {
+        let mut models = Vec::new();
+        for (node, target) in targets.pair(seen.selected()) {
+            skip_unreachable(plan, node);
+            let Some(running) = node.running() else { continue };
+            match &running.config {
+                Err(reason) => plan.skip(&node.name, reason),
+                Ok(config) if role_in(config) != node.role => plan.refuse(
+                    &node.name,
+                    format_args!(
+                        "it is a {}, and cannot become a {} without `talforge reset`",
+                        role_in(config),
+                        node.role
+                    ),
+                ),
+                Ok(_) if node.note().is_some_and(|note| note.step == Pending::Reset) => {
+                    plan.skip(&node.name, "its reset was interrupted; run `talforge reset` for it again");
+                }
+                Ok(config) => models.push(Model::new(node, running, target, config, seen)),
+            }
+        }
+        for model in models.iter().filter(|model| !model.running.status.is_ready_but_for_node()) {
+            plan.notice(&model.node.name, format_args!("it is {}", model.running.status));
+        }
+        if let Err(reason) = &seen.kubernetes {
+            plan.notice(None, format_args!("{reason}; its components are taken to be what the configs say"));
+        }
+
+        let is_modelled = |node: &&Observed| models.iter().any(|model| model.node.name == node.name);
+        let others = seen
+            .nodes
+            .iter()
+            .filter(|node| !matches!(node.state, State::Maintenance(_)))
+            .filter(|node| !is_modelled(node));
+        let mut fixed: Vec<_> = others
+            .flat_map(|node| {
+                running_versions(node, seen)
+                    .into_iter()
+                    .map(|(component, version)| (node.name.clone(), component, version))
+            })
+            .collect();
+        let strangers = seen.kubernetes.iter().flat_map(|view| &view.strangers);
+        fixed.extend(
+            strangers.filter_map(|node| Some((node.name.clone(), Component::Kubelet, node.kubelet.parse().ok()?))),
+        );
+
+        let manifests_due = seen.control_planes().any(|node| node.kube.as_ref().is_some_and(|kube| kube.manifests_due));
+        Self { plan, seen, targets, models, fixed, snapshot_taken: false, manifests_due }
+    }
+
+    /// A node with a note may be down or about to reboot, so nothing else is disturbed before it is back.
+    fn finish_earlier_steps(&mut self) {
+        let rebooted = |model: &&Model| model.node.note().is_some() && model.node.unfinished().is_none();
+        let steps = self.models.iter().filter(rebooted).map(|model| Step::new(&model.node.name, Action::Finish));
+        self.plan.add("Finish earlier steps", Pace::Together, steps.collect());
+
+        let mut steps = Vec::new();
+        for index in 0..self.models.len() {
+            let node = self.models[index].node;
+            let step = match node.unfinished() {
+                Some(Pending::Upgrade) => self.resume_upgrade(index),
+                Some(Pending::Config) => self.resume_config(index, true),
+                Some(Pending::Try) => self.resume_config(index, false),
+                Some(Pending::Reboot) if self.models[index].unsaved => self.resume_config(index, true),
+                Some(Pending::Reboot) => Some(Step::new(&node.name, Action::Reboot { power_cycle: false })),
+                Some(Pending::Reset) | None => None,
+            };
+            steps.extend(step.map(|step| (node, step.remark("an earlier run began this"))));
+        }
+        self.plan.roll("Finish earlier steps", steps, self.seen);
+    }
+
+    /// Installs those of the new machines that Kubernetes can take as it now is. Gives back the others.
+    fn add_nodes(&mut self, new: Vec<&'a Observed>) -> Vec<&'a Observed> {
+        let (mut control_planes, mut workers, mut late) = (Vec::new(), Vec::new(), Vec::new());
+        for (node, target) in self.targets.pair(new) {
+            let versions = claimed_versions(node.role, &target.config);
+            if versions.iter().any(|(component, version)| self.skew(&node.name, *component, version).is_some()) {
+                late.push(node);
+                continue;
+            }
+            self.fixed.extend(versions.into_iter().map(|(component, version)| (node.name.clone(), component, version)));
+            let step =
+                install::install_step(self.plan, node, target, self.targets.readiness(), node.is_control_plane());
+            if node.is_control_plane() { control_planes.push(step) } else { workers.push(step) }
+        }
+        self.plan.add("Add nodes", Pace::ControlPlanes, control_planes);
+        self.plan.add("Add nodes", Pace::Together, workers);
+        late
+    }
+}
+
+impl<'a> Model<'a> {
+    fn new(node: &'a Observed, running: &'a Running, target: &'a Target, config: &Config, seen: &Observation) -> Self {
+        Self {
+            node,
+            running,
+            target,
+            talos: running.release.clone(),
+            schematic: running.schematic.clone(),
+            config: config.clone(),
+            versions: running_versions(node, seen),
+            configured: false,
+            unsaved: running.unsaved || node.unfinished() == Some(Pending::Try),
+        }
+    }
+}
+
+fn role_in(config: &Config) -> Role {
+    let kind = config.legacy().get("machine.type").str();
+    if kind == "controlplane" || kind == "init" { Role::ControlPlane } else { Role::Worker }
+}
+
+fn claimed_versions(role: Role, config: &Config) -> BTreeMap<Component, Version> {
+    let enabled = Component::of(role).iter().filter(|component| component.is_enabled(config));
+    enabled.filter_map(|&component| Some((component, component.image(config)?.version))).collect()
+}
+
+/// What Kubernetes sees running, and the config's word only for the rest.
+fn running_versions(node: &Observed, seen: &Observation) -> BTreeMap<Component, Version> {
+    let config = node.running().and_then(|running| running.config.as_ref().ok());
+    let mut versions = config.map(|config| claimed_versions(node.role, config)).unwrap_or_default();
+    let Some(kube) = &node.kube else { return versions };
+    versions.extend(kube.kubelet.parse().ok().map(|version| (Component::Kubelet, version)));
+    for pod in seen.kubernetes.iter().flat_map(|view| &view.pods).filter(|pod| pod.node == kube.name) {
+        let component = Component::ALL.into_iter().find(|component| component.name() == pod.app);
+        versions.extend(component.zip(Image::parse(&pod.image).map(|image| image.version)));
+    }
+    versions
+}
+
+/// Refuses now what the executor would refuse at the step, so that no rollout starts that cannot end.
+pub(super) fn check_etcd(plan: &mut Plan, seen: &Observation) {
+    let on_control_plane = |step: &&Step| seen.control_planes().any(|node| node.name == step.node);
+    let joins = |step: &&Step| matches!(step.action, Action::Install { .. });
+    let joining: Vec<String> =
+        plan.steps().filter(on_control_plane).filter(joins).map(|step| step.node.clone()).collect();
+    let rebooting: Vec<String> =
+        plan.steps().filter(on_control_plane).filter(|step| step.reboots).map(|step| step.node.clone()).collect();
+    let configures = |step: &Step| matches!(step.action, Action::Configure { .. } | Action::UpgradeComponent { .. });
+    let changes_live = plan.steps().filter(on_control_plane).any(configures);
+
+    // A joining control plane replaces the stale member of its name, and a noted one is ours to bring back.
+    let noted = seen.control_planes().filter(|node| node.note().is_some());
+    let ours = noted.clone().filter(|node| node.selected && node.running().is_some()).map(|node| node.name.as_str());
+    let excused: Vec<&str> = ours.chain(joining.iter().map(String::as_str)).collect();
+    let flaw = seen.etcd.as_ref().map_or_else(|| Some("etcd has no quorum".to_owned()), |etcd| etcd.flaw(&excused));
+    match flaw {
+        Some(flaw) if !rebooting.is_empty() || !joining.is_empty() => plan.refuse(None, flaw),
+        Some(flaw) if changes_live => {
+            plan.notice(None, format_args!("{flaw}; control planes are changed only with --no-lock"))
+        }
+        _ => {}
+    }
+    for name in &rebooting {
+        for other in noted.clone().filter(|node| !node.selected) {
+            plan.refuse(&other.name, "an earlier run left a step unfinished here; pick this node too");
+        }
+        let Some(etcd) = seen.etcd.as_ref() else { break };
+        let added = joining.iter().filter(|name| etcd.member(name).is_none()).count();
+        match etcd.too_small_to_reboot(name) {
+            Some(reason) if added == 0 => plan.refuse(None, reason),
+            _ if etcd.voters() == 1 && added == 1 => {
+                plan.refuse(
+                    None,
+                    "a second control plane would keep both from rebooting; add two, or add it afterwards",
+                );
+            }
+            _ if etcd.voters() + added == 1 => {
+                plan.notice(name, "it is the only control plane: Kubernetes is down while it reboots")
+            }
+            _ => {}
+        }
+    }
+}

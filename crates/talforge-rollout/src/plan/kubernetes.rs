@@ -1,0 +1,158 @@
+//! Planning Kubernetes upgrades: a minor at a time, component by component, within the skew policy.
+
+use talforge_config::{Version, compatibility};
+
+use super::apply::{Model, Planner};
+use super::talos::runs;
+use super::{Action, Pace, Payload, Step};
+use crate::component::{Component, Image};
+use crate::observe::State;
+
+impl Planner<'_> {
+    /// Takes every component that can go one release further. False if none can.
+    pub(super) fn upgrade_kubernetes(&mut self) -> bool {
+        let mut pulls = vec![Vec::new(); self.models.len()];
+        let mut waves = Vec::new();
+        for component in Component::ALL {
+            // Decided before any of them moves, so that no API server gets ahead of its peers.
+            let hops: Vec<_> = (0..)
+                .zip(&self.models)
+                .filter_map(|(index, model)| Some((index, self.next_image(model, component).ok()??)))
+                .collect();
+            let mut steps = Vec::new();
+            for (index, image) in hops {
+                let model: &mut Model = &mut self.models[index];
+                match model.set_image(component, &image) {
+                    Ok(step) => steps.push((model.node, step)),
+                    Err(reason) => self.plan.refuse(&model.node.name, reason),
+                }
+                // kube-proxy is pulled by every node as its DaemonSet rolls.
+                pulls[index].extend((component != Component::Proxy).then_some((component, image.reference)));
+            }
+            self.manifests_due |= component != Component::Kubelet && !steps.is_empty();
+            waves.push((component, steps));
+        }
+        if waves.iter().all(|(_, steps)| steps.is_empty()) {
+            return false;
+        }
+        let pulls = self.models.iter().zip(pulls).filter(|(_, images)| !images.is_empty());
+        let pulls = pulls.map(|(model, images)| Step::new(&model.node.name, Action::PullImages { images }));
+        self.plan.add("Kubernetes images", Pace::Together, pulls.collect());
+        for (component, steps) in waves {
+            self.plan.roll(component.name(), steps, self.seen);
+        }
+        self.sync_manifests();
+        true
+    }
+
+    pub(super) fn sync_manifests(&mut self) {
+        let Some(source) = self.models.iter().find(|model| model.node.is_control_plane()) else { return };
+        let deployed = self.seen.kubernetes.as_ref().ok().and_then(|view| view.proxy_image.as_ref());
+        let claimed = Component::Proxy.image(&source.config).filter(|_| Component::Proxy.is_enabled(&source.config));
+        let already_synced = self.plan.steps().any(|step| matches!(step.action, Action::SyncManifests));
+        let proxy_differs =
+            !already_synced && deployed.zip(claimed).is_some_and(|(deployed, claimed)| *deployed != claimed.reference);
+        if std::mem::take(&mut self.manifests_due) || proxy_differs {
+            self.plan.add("Manifests", Pace::Together, vec![Step::new(&source.node.name, Action::SyncManifests)]);
+        }
+    }
+
+    /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
+    fn next_image(&self, model: &Model, component: Component) -> Result<Option<Image>, String> {
+        let wanted = component.image(&model.target.config).filter(|_| component.is_enabled(&model.target.config));
+        let (Some(wanted), Some(current)) = (wanted, model.versions.get(&component)) else { return Ok(None) };
+        if wanted.version == *current {
+            return Ok(None);
+        }
+        let blocked = |reason: &str| format!("{component} cannot go from {current} to {}: {reason}", wanted.version);
+        if component != Component::Kubelet && wanted.version.minor < current.minor {
+            return Err(blocked("Kubernetes has no way back to an older minor"));
+        }
+        if self.seen.kubernetes.is_err() {
+            return Err(blocked("Kubernetes does not answer"));
+        }
+        if let Some(absent) = self.absent_control_plane().filter(|_| component != Component::Kubelet) {
+            return Err(blocked(&format!("control planes are upgraded together, and {absent} is left out")));
+        }
+        let next = next_kubernetes(current, &wanted.version);
+        if !runs(&model.talos, &next) {
+            return Err(blocked(&format!("Talos {} does not support {next}", model.talos)));
+        }
+        match self.skew(&model.node.name, component, &next) {
+            Some(reason) => Err(blocked(&reason)),
+            None => Ok(Some(wanted.at(&next))),
+        }
+    }
+
+    fn absent_control_plane(&self) -> Option<&str> {
+        let is_modelled = |name: &str| self.models.iter().any(|model| model.node.name == name);
+        let mut existing = self.seen.control_planes().filter(|node| !matches!(node.state, State::Maintenance(_)));
+        existing.find(|node| !is_modelled(&node.name)).map(|node| node.name.as_str())
+    }
+
+    /// Why a node's component may not run `version` beside the rest of the cluster.
+    pub(super) fn skew(&self, node: &str, component: Component, version: &Version) -> Option<String> {
+        let modelled = self.models.iter().flat_map(|model| {
+            model.versions.iter().map(|(component, version)| (model.node.name.as_str(), *component, version))
+        });
+        let fixed = self.fixed.iter().map(|(name, component, version)| (name.as_str(), *component, version));
+        let mut others = modelled.chain(fixed).filter(|(name, other, _)| (*name, *other) != (node, component));
+        let (name, other, theirs) = others.find(|&(_, other, theirs)| match (component, other) {
+            (Component::ApiServer, _) => theirs.minor + allowed_lag(other, theirs) < version.minor,
+            (_, Component::ApiServer) => {
+                version.minor > theirs.minor
+                    // A lagging component may always catch up.
+                    || version.minor + allowed_lag(component, version) < theirs.minor && !self.is_catching_up(node, component, version)
+            }
+            _ => false,
+        })?;
+        Some(format!("{version} is too far from {other} {theirs} on {name}"))
+    }
+
+    fn is_catching_up(&self, node: &str, component: Component, version: &Version) -> bool {
+        let model = self.models.iter().find(|model| model.node.name == node);
+        model.and_then(|model| model.versions.get(&component)).is_some_and(|current| current < version)
+    }
+
+    /// With nodes left out, Kubernetes waits for them and the rest goes ahead. Otherwise the project is at fault.
+    pub(super) fn explain_kubernetes_left_behind(&mut self) {
+        let partial = self.seen.kubernetes.is_err() || self.absent_control_plane().is_some();
+        let mut reasons = Vec::new();
+        for model in &self.models {
+            let blocked =
+                Component::of(model.node.role).iter().find_map(|&component| self.next_image(model, component).err());
+            reasons.extend(blocked.map(|reason| (&model.node.name, reason)));
+        }
+        for (node, reason) in reasons {
+            if partial { self.plan.skip(node, reason) } else { self.plan.refuse(node, reason) }
+        }
+    }
+}
+
+impl Model<'_> {
+    fn set_image(&mut self, component: Component, image: &Image) -> Result<Step, String> {
+        let to = image.version.clone();
+        let from = self.versions.insert(component, to.clone()).unwrap_or_else(|| to.clone());
+        self.config = component.with_image(&self.config, image)?;
+        // Sending a config saves it.
+        self.unsaved = false;
+        let config = Payload(self.config.clone());
+        Ok(Step::new(&self.node.name, Action::UpgradeComponent { component, from, to, config }))
+    }
+}
+
+/// By how many minors a component may be older than an API server.
+fn allowed_lag(component: Component, version: &Version) -> u32 {
+    match component {
+        Component::Kubelet | Component::Proxy => compatibility::kubelet_lag(version.minor),
+        _ => 1,
+    }
+}
+
+/// A minor on the way is taken at a patch that Talos has shipped with.
+fn next_kubernetes(current: &Version, wanted: &Version) -> Version {
+    if wanted.minor <= current.minor + 1 {
+        return wanted.clone();
+    }
+    compatibility::known_kubernetes(current.minor + 1)
+}

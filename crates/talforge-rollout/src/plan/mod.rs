@@ -1,0 +1,104 @@
+//! Planning: a pure function of what is wanted and what the cluster reports.
+
+mod apply;
+mod config;
+mod data;
+mod effects;
+mod install;
+mod keys;
+mod kubernetes;
+mod reboot;
+mod recover;
+mod reset;
+mod talos;
+mod text;
+
+pub use self::data::{Action, Method, Notice, Pace, Payload, Plan, Readiness, Stage, Step, Wipe, Word};
+pub(crate) use self::install::admit;
+use crate::observe::{Observed, State};
+use crate::snapshot::Snapshot;
+use crate::{Observation, Targets};
+
+/// What a command wants of the cluster.
+pub enum Request {
+    /// From nothing to Ready. It leaves configured machines as they are.
+    Up {
+        targets: Targets,
+        /// By default as far as the config can get.
+        wait: Option<Readiness>,
+    },
+    /// Brings the cluster to the project.
+    Apply {
+        targets: Targets,
+    },
+    Reboot {
+        power_cycle: bool,
+    },
+    /// Takes the selected machines out of the cluster.
+    Reset {
+        /// Talos too, and powers off. Otherwise a machine comes back in maintenance mode.
+        whole_disk: bool,
+        /// Every machine is selected and the cluster ends, so there is no quorum to keep.
+        everything: bool,
+    },
+    /// From a lost quorum back to Ready.
+    Recover {
+        targets: Targets,
+        snapshot: Snapshot,
+    },
+}
+
+impl Request {
+    pub(crate) fn targets(&self) -> Option<&Targets> {
+        match self {
+            Self::Up { targets, .. } | Self::Apply { targets } | Self::Recover { targets, .. } => Some(targets),
+            Self::Reboot { .. } | Self::Reset { .. } => None,
+        }
+    }
+}
+
+pub fn plan(request: &Request, seen: &Observation) -> Plan {
+    let mut plan = Plan::default();
+    match request {
+        Request::Up { targets, wait } => install::up(&mut plan, targets, *wait, seen),
+        Request::Apply { targets } => apply::apply(&mut plan, targets, seen),
+        Request::Reboot { power_cycle } => reboot::reboot(&mut plan, *power_cycle, seen),
+        Request::Reset { whole_disk, everything: true } => reset::everything(&mut plan, *whole_disk, seen),
+        Request::Reset { whole_disk, everything: false } => reset::reset(&mut plan, *whole_disk, seen),
+        Request::Recover { targets, snapshot } => recover::recover(&mut plan, targets, snapshot, seen),
+    }
+    for node in seen.selected() {
+        let impostor = match &node.state {
+            State::Maintenance(machine) => machine.impostor.as_ref(),
+            State::Configured(machine) => machine.impostor.as_ref(),
+            _ => None,
+        };
+        if let Some(reason) = impostor {
+            plan.refuse(&node.name, reason);
+        }
+    }
+    plan.seal();
+    plan
+}
+
+impl Plan {
+    /// Adds steps that disturb their nodes: control planes one at a time with the leader last, then workers in batches.
+    fn roll(&mut self, title: &str, steps: Vec<(&Observed, Step)>, seen: &Observation) {
+        let (mut control_planes, mut workers): (Vec<_>, Vec<_>) =
+            steps.into_iter().partition(|(node, _)| node.is_control_plane());
+        control_planes.sort_by_key(|(node, _)| {
+            let sound = node.running().is_some_and(|running| running.status.is_ready_but_for_node());
+            (sound, seen.etcd.as_ref().is_some_and(|etcd| etcd.leads(&node.name)))
+        });
+        self.add(title, Pace::ControlPlanes, control_planes.into_iter().map(|(_, step)| step).collect());
+
+        workers.sort_by_key(|(node, _)| node.max_unavailable);
+        for alike in workers.chunk_by(|(a, _), (b, _)| a.max_unavailable == b.max_unavailable) {
+            let at_once = alike.first().map_or(1, |(node, _)| node.max_unavailable.max(1));
+            self.add(title, Pace::Workers { at_once }, alike.iter().map(|(_, step)| step.clone()).collect());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,47 @@
+//! Planning the way back from a lost quorum.
+
+use talforge_api::EtcdData;
+
+use super::apply::skip_unreachable;
+use super::{Action, Pace, Plan, Readiness, Step, install};
+use crate::observe::State;
+use crate::snapshot::Snapshot;
+use crate::{Observation, Targets};
+
+pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, seen: &Observation) {
+    let Some(first) = seen.control_planes().next() else {
+        return plan.refuse(None, "the project has no control plane");
+    };
+    if seen.etcd.is_some() {
+        return plan.refuse(None, "etcd has a quorum, so there is nothing to recover; `talforge reset` removes a broken member, and `talforge up` waits for the nodes");
+    }
+    let mut clearing = Vec::new();
+    for (node, target) in targets.pair(seen.control_planes()) {
+        match &node.state {
+            State::Configured(running) if running.config.as_ref().is_ok_and(|config| config.legacy().get("machine.type").str() == "init") => {
+                plan.refuse(&node.name, "its machine.type is init, so it would found an empty cluster by itself");
+            }
+            State::Configured(running) if running.etcd_data == Some(EtcdData::Empty) => {}
+            State::Configured(_) => clearing.push(Step::new(&node.name, Action::WipeEtcd)),
+            State::Maintenance(_) => clearing.push(install::install_step(plan, node, target, Readiness::Configured, false)),
+            State::Untrusted(reason) => plan.refuse(&node.name, install::untrusted(reason)),
+            State::Silent(_) | State::NotAsked => plan.refuse(
+                &node.name,
+                "it does not answer, and could come back with the old cluster's data; start it, or take it out of the project if it is gone for good",
+            ),
+        }
+    }
+    plan.add("Clear the control planes", Pace::Together, clearing);
+    let restore = Step::new(&first.name, Action::Restore { snapshot: snapshot.sha256() });
+    plan.add(
+        "Restore",
+        Pace::Together,
+        vec![restore.remark("whatever was written to the cluster after the snapshot is lost")],
+    );
+
+    let workers = seen.selected().filter(|node| !node.is_control_plane());
+    workers.clone().for_each(|node| skip_unreachable(plan, node));
+    let awaited = seen.control_planes().chain(workers.filter(|node| node.running().is_some()));
+    let wait = Action::Wait { until: targets.readiness() };
+    plan.add("Wait", Pace::Together, awaited.map(|node| Step::new(&node.name, wait.clone())).collect());
+}

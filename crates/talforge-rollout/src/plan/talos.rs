@@ -1,0 +1,132 @@
+//! Planning Talos upgrades, a minor at a time.
+
+use talforge_config::{Schematic, Version, compatibility};
+
+use super::apply::{Model, Planner};
+use super::{Action, Pace, Step};
+use crate::component::Image;
+
+impl Planner<'_> {
+    /// Takes every node that can go one release further. False if none can.
+    pub(super) fn upgrade_talos(&mut self) -> bool {
+        let hops: Vec<_> =
+            (0..).zip(&self.models).filter_map(|(index, model)| Some((index, model.next_installer().ok()??))).collect();
+        if hops.is_empty() {
+            return false;
+        }
+        self.save_active_configs(hops.iter().map(|(index, _)| *index));
+        self.take_snapshot();
+        let steps =
+            hops.into_iter().map(|(index, image)| (self.models[index].node, self.models[index].install(&image)));
+        self.plan.roll("Talos", steps.collect(), self.seen);
+        true
+    }
+
+    /// The disk may hold the new release already. Whatever the project now wants is written over it.
+    pub(super) fn resume_upgrade(&mut self, index: usize) -> Option<Step> {
+        let model = &self.models[index];
+        let current = || Image::parse(model.target.installer.as_deref()?).map(|image| image.at(&model.talos));
+        let Some(image) = model.next_installer().ok().flatten().or_else(current) else {
+            return Some(Step::new(&model.node.name, Action::Reboot { power_cycle: false }));
+        };
+        self.save_active_configs([index]);
+        Some(self.models[index].install(&image))
+    }
+
+    fn take_snapshot(&mut self) {
+        let Some(node) = self.seen.control_planes().find(|node| node.running().is_some()) else { return };
+        if !std::mem::replace(&mut self.snapshot_taken, true) {
+            self.plan.add("Back up", Pace::Together, vec![Step::new(&node.name, Action::Snapshot)]);
+        }
+    }
+
+    pub(super) fn explain_talos_left_behind(&mut self) {
+        for model in &self.models {
+            match (model.next_installer(), model.unnamed_schematic()) {
+                (Err(reason), _) => self.plan.refuse(&model.node.name, reason),
+                (_, Some(id)) => self.plan.notice(&model.node.name, unnamed(id)),
+                _ => {}
+            }
+        }
+    }
+}
+
+impl Model<'_> {
+    /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
+    fn next_installer(&self) -> Result<Option<Image>, String> {
+        let (target, arrived) = (&self.target.talos, self.talos == self.target.talos);
+        let installer = self.target.installer.as_deref().and_then(Image::parse);
+        if arrived
+            && (self.unnamed_schematic().is_some()
+                || installer.as_ref().is_none_or(|image| self.runs_schematic_of(image)))
+        {
+            return Ok(None);
+        }
+        let blocked = |reason: String| format!("it cannot go from Talos {} to {target}: {reason}", self.talos);
+        let installer =
+            installer.ok_or_else(|| blocked("the project names no installer for it; set `image`".to_owned()))?;
+        if let Some(id) = self.unnamed_schematic() {
+            return Err(blocked(unnamed(id)));
+        }
+        let next = compatibility::next_release(&self.talos, target)
+            .ok_or_else(|| blocked("talforge does not know the releases between them".to_owned()))?;
+        if let Some((component, version)) = self.versions.iter().find(|(_, version)| !arrived && !runs(&next, version))
+        {
+            return Err(blocked(format!("Talos {next} does not support its {component} {version}")));
+        }
+        if self.is_going_back() && !self.configured {
+            return Err(blocked("it needs its new config first".to_owned()));
+        }
+        Ok(Some(installer.at(&next)))
+    }
+
+    /// An older release may not read the present config, so here the config goes first.
+    pub(super) fn is_going_back(&self) -> bool {
+        self.target.talos < self.talos
+    }
+
+    /// An image that no factory made counts as the empty schematic: neither has extensions.
+    fn runs_schematic_of(&self, installer: &Image) -> bool {
+        installer.schematic().is_none_or(|wanted| wanted == self.schematic.as_deref().unwrap_or(&empty_schematic()))
+    }
+
+    /// The schematic that it runs, if an upgrade would drop it only because the project says nothing.
+    fn unnamed_schematic(&self) -> Option<&str> {
+        self.schematic.as_deref().filter(|id| self.target.default_installer && *id != empty_schematic())
+    }
+
+    fn install(&mut self, image: &Image) -> Step {
+        let schematic = image.schematic().map(str::to_owned);
+        let from = std::mem::replace(&mut self.talos, image.version.clone());
+        let action = Action::Upgrade {
+            from,
+            to: image.version.clone(),
+            image: image.reference.clone(),
+            schematic: schematic.clone(),
+        };
+        let step = Step::new(&self.node.name, action);
+        let old = std::mem::replace(&mut self.schematic, schematic).unwrap_or_else(empty_schematic);
+        match &self.schematic {
+            Some(new) if *new != old => step.remark(format!("its schematic changes from {old:.12} to {new:.12}")),
+            None if old != empty_schematic() => step
+                .remark(format!("the extensions of its schematic {old:.12} stay only if {} has them", image.reference)),
+            _ => step,
+        }
+    }
+}
+
+/// A release that talforge has no table for is given the benefit of the doubt.
+pub(super) fn runs(talos: &Version, kubernetes: &Version) -> bool {
+    compatibility::of(talos).is_none_or(|row| row.runs(kubernetes))
+}
+
+fn empty_schematic() -> String {
+    Schematic::default().id().to_string()
+}
+
+fn unnamed(id: &str) -> String {
+    format!(
+        "it runs a schematic that the project does not name, whose extensions an upgrade would drop; set `schematic: {id}` to keep them, or `schematic: {}` to drop them",
+        empty_schematic()
+    )
+}

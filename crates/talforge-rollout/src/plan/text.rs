@@ -1,0 +1,122 @@
+//! A plan in words.
+
+use std::fmt::{self, Display, Formatter};
+
+use super::{Action, Method, Notice, Pace, Plan, Readiness, Stage, Step, Wipe};
+
+/// The steps. Notices and refusals are messages, which the caller prints as such.
+impl Display for Plan {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        let width = self.steps().map(|step| step.node.len()).max().unwrap_or(0);
+        self.stages.iter().try_for_each(|stage| write_stage(f, stage, width))
+    }
+}
+
+fn write_stage(f: &mut Formatter<'_>, stage: &Stage, width: usize) -> fmt::Result {
+    writeln!(f, "{}", stage.heading())?;
+    let mut shown: Option<(&str, String)> = None;
+    for step in &stage.steps {
+        writeln!(f, "  {:width$}  {}{}", step.node, step.action, if step.reboots { " (reboots)" } else { "" })?;
+        let details = details(step);
+        match &shown {
+            Some((node, same)) if *same == details && details.lines().count() > 1 => {
+                writeln!(f, "  {:width$}    as on {node}", "")?;
+            }
+            _ => {
+                details.lines().try_for_each(|line| writeln!(f, "  {:width$}    {line}", ""))?;
+                shown = Some((&step.node, details));
+            }
+        }
+    }
+    writeln!(f)
+}
+
+fn details(step: &Step) -> String {
+    let changes = if let Action::Configure { changes, .. } = &step.action { changes.as_slice() } else { &[] };
+    let remarks = step.remarks.iter().map(|remark| format!("! {remark}\n"));
+    changes.iter().map(|change| format!("{change}\n")).chain(remarks).collect()
+}
+
+impl Stage {
+    pub fn heading(&self) -> String {
+        match self.pace {
+            Pace::ControlPlanes if self.steps.len() > 1 => format!("{}: control planes, one at a time", self.title),
+            Pace::Workers { at_once: 1 } if self.steps.len() > 1 => format!("{}: workers, one at a time", self.title),
+            Pace::Workers { at_once } if self.steps.len() > 1 => {
+                format!("{}: workers, {at_once} at a time", self.title)
+            }
+            _ => self.title.clone(),
+        }
+    }
+}
+
+/// Reads on from "cannot".
+impl Display for Action {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Install { talos, .. } => write!(f, "install Talos {talos}"),
+            Self::Bootstrap => f.write_str("bootstrap etcd"),
+            Self::Wait { until } => write!(f, "wait until it is {until}"),
+            Self::Finish => f.write_str("finish the step that an earlier run began"),
+            Self::Snapshot => f.write_str("save a snapshot of etcd"),
+            Self::Upgrade { from, to, .. } if from == to => write!(f, "reinstall Talos {to}"),
+            Self::Upgrade { from, to, .. } if from > to => write!(f, "downgrade Talos from {from} to {to}"),
+            Self::Upgrade { from, to, .. } => write!(f, "upgrade Talos from {from} to {to}"),
+            Self::Configure { method: Method::Try, .. } => f.write_str("change the config, in try mode"),
+            Self::Configure { changes, .. } if changes.is_empty() => f.write_str("send its config again"),
+            Self::Configure { .. } => f.write_str("change the config"),
+            Self::PullImages { images } => {
+                write!(
+                    f,
+                    "pull {}",
+                    images.iter().map(|(component, _)| component.name()).collect::<Vec<_>>().join(", ")
+                )
+            }
+            Self::UpgradeComponent { component, from, to, .. } => {
+                write!(f, "{} {component} from {from} to {to}", if to < from { "downgrade" } else { "upgrade" })
+            }
+            Self::SyncManifests => f.write_str("sync the bootstrap manifests"),
+            Self::Reboot { power_cycle: true } => f.write_str("drain and power-cycle"),
+            Self::Reboot { power_cycle: false } => f.write_str("drain and reboot"),
+            Self::Remove { drain, leave_etcd, wipe, delete_node } => {
+                let parts = [
+                    drain.then(|| "drain".to_owned()),
+                    leave_etcd.then(|| "remove from etcd".to_owned()),
+                    wipe.map(|wipe| wipe.to_string()),
+                    delete_node.as_ref().map(|name| format!("delete Node {name}")),
+                ];
+                f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+            }
+            Self::WipeEtcd => f.write_str("wipe etcd's data, with the rest of the EPHEMERAL partition"),
+            Self::Restore { snapshot } => write!(f, "restore etcd from the snapshot with SHA-256 {snapshot:.12}"),
+        }
+    }
+}
+
+impl Display for Wipe {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::ConfigAndData => "wipe back to maintenance mode",
+            Self::SystemDisk => "wipe the system disk and power off",
+        })
+    }
+}
+
+impl Display for Readiness {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Configured => "configured",
+            Self::Registered => "registered",
+            Self::Ready => "Ready",
+        })
+    }
+}
+
+impl Display for Notice {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match &self.node {
+            Some(node) => write!(f, "{node}: {}", self.message),
+            None => f.write_str(&self.message),
+        }
+    }
+}

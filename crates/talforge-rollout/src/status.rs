@@ -1,0 +1,116 @@
+//! What runs where, in the form that `status` prints.
+
+use serde::Serialize;
+use talforge_api::EtcdData;
+use talforge_config::{Role, Version};
+
+use crate::Observation;
+use crate::kubernetes::Pending;
+use crate::observe::{Observed, State};
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Status {
+    pub nodes: Vec<NodeStatus>,
+    /// `None` without a quorum.
+    pub etcd: Option<EtcdStatus>,
+    /// Why Kubernetes gave no answer.
+    pub kubernetes_error: Option<String>,
+    /// Nodes and etcd members that the project does not list.
+    pub unlisted: Vec<String>,
+}
+
+#[derive(Serialize)]
+pub struct EtcdStatus {
+    pub members: usize,
+    pub healthy: usize,
+    pub alarms: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct NodeStatus {
+    pub name: String,
+    pub role: Role,
+    pub address: String,
+    /// `unknown`, `untrusted`, `maintenance`, or the stage of a configured machine.
+    pub state: String,
+    /// False for `unknown` and `untrusted`.
+    pub answers: bool,
+    pub ready: bool,
+    pub talos: Option<Version>,
+    pub schematic: Option<String>,
+    pub kubelet: Option<String>,
+    /// `leader`, `follower`, `learner`, `unhealthy`, `waiting` or `no-quorum`.
+    pub etcd: Option<&'static str>,
+    pub cordoned: bool,
+    /// Whatever is amiss.
+    pub remarks: Vec<String>,
+}
+
+impl Observation {
+    pub fn status(&self) -> Status {
+        Status {
+            nodes: self.selected().map(|node| self.node_status(node)).collect(),
+            etcd: self.etcd.as_ref().map(|etcd| EtcdStatus {
+                members: etcd.members.len(),
+                healthy: etcd.members.iter().filter(|member| member.healthy).count(),
+                alarms: etcd.alarms.clone(),
+            }),
+            kubernetes_error: self.kubernetes.as_ref().err().cloned(),
+            unlisted: self.strangers().into_iter().map(str::to_owned).collect(),
+        }
+    }
+
+    fn node_status(&self, node: &Observed) -> NodeStatus {
+        let (state, talos, mut remarks) = match &node.state {
+            State::NotAsked => ("unknown".to_owned(), None, Vec::new()),
+            State::Silent(reason) => ("unknown".to_owned(), None, vec![reason.clone()]),
+            State::Untrusted(reason) => ("untrusted".to_owned(), None, vec![reason.clone()]),
+            State::Maintenance(machine) => {
+                ("maintenance".to_owned(), machine.release.clone(), machine.impostor.iter().cloned().collect())
+            }
+            State::Configured(running) => {
+                let unmet = running.status.unmet.iter().map(|condition| condition.reason.clone());
+                let unsaved = running.unsaved.then(|| "it has a staged or tried config".to_owned());
+                let remarks = running.impostor.iter().cloned().chain(unmet).chain(unsaved).collect();
+                (running.status.stage.to_string(), Some(running.release.clone()), remarks)
+            }
+        };
+        remarks.extend(node.note().map(|note| {
+            let step = match note.step {
+                Pending::Try | Pending::Config => "a config change",
+                Pending::Reboot => "a reboot",
+                Pending::Upgrade => "an upgrade",
+                Pending::Reset => "a reset",
+            };
+            format!("{step} is under way, or was interrupted")
+        }));
+        NodeStatus {
+            name: node.name.clone(),
+            role: node.role,
+            address: node.address.clone(),
+            state,
+            answers: matches!(node.state, State::Maintenance(_) | State::Configured(_)),
+            ready: node.running().is_some_and(|running| running.status.is_ready()),
+            talos,
+            schematic: node.running().and_then(|running| running.schematic.clone()),
+            kubelet: node.kube.as_ref().map(|kube| kube.kubelet.clone()),
+            etcd: self.membership(node),
+            cordoned: node.kube.as_ref().is_some_and(|kube| kube.cordoned),
+            remarks,
+        }
+    }
+
+    fn membership(&self, node: &Observed) -> Option<&'static str> {
+        match self.etcd.as_ref().and_then(|etcd| etcd.member(&node.name)) {
+            Some(member) if member.learner => Some("learner"),
+            Some(member) if !member.healthy => Some("unhealthy"),
+            Some(member) => Some(if member.leader { "leader" } else { "follower" }),
+            None => match node.running()?.etcd_data.as_ref()? {
+                EtcdData::Present => Some("no-quorum"),
+                _ => Some("waiting"),
+            },
+        }
+    }
+}

@@ -1,0 +1,105 @@
+//! What the project wants each machine to run.
+
+use std::collections::{HashMap, HashSet};
+
+use talforge_config::{Config, Diagnostics, Mode, Redactor, Role, Source, Version, validate};
+use talforge_project::{Node, Project, Rendered};
+
+use crate::Readiness;
+use crate::observe::Observed;
+
+pub struct Targets {
+    by_name: HashMap<String, Target>,
+    pub(crate) redactor: Redactor,
+    has_cni: bool,
+}
+
+pub(crate) struct Target {
+    pub config: Config,
+    pub talos: Version,
+    pub installer: Option<String>,
+    /// The installer has the empty schematic only because the project says nothing.
+    pub default_installer: bool,
+    mode: Mode,
+    ignore: Vec<String>,
+}
+
+impl Targets {
+    /// Renders the selected nodes and the control planes. Gives the warnings too.
+    pub fn render(project: &Project, selected: &[&Node]) -> Result<(Self, Diagnostics), Diagnostics> {
+        let selected: HashSet<&str> = selected.iter().map(|node| node.name.as_str()).collect();
+        let needed =
+            |node: &&Node| !node.pool && (node.role == Role::ControlPlane || selected.contains(node.name.as_str()));
+        let nodes: Vec<&Node> = project.nodes.iter().filter(needed).collect();
+        let fleet = project.render_linted(&nodes)?;
+
+        let control_planes = nodes.iter().zip(&fleet.items).filter(|(node, _)| node.role == Role::ControlPlane);
+        let has_cni = control_planes.map(|(_, rendered)| has_cni(&rendered.config)).next().unwrap_or(true);
+        let by_name =
+            nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), Target::new(node, rendered)));
+        Ok((Self { by_name: by_name.collect(), redactor: project.redactor(), has_cni }, fleet.warnings))
+    }
+
+    pub(crate) fn get(&self, name: &str) -> Option<&Target> {
+        self.by_name.get(name)
+    }
+
+    pub(crate) fn pair<'a>(
+        &'a self,
+        nodes: impl IntoIterator<Item = &'a Observed>,
+    ) -> impl Iterator<Item = (&'a Observed, &'a Target)> {
+        nodes.into_iter().filter_map(|node| Some((node, self.get(&node.name)?)))
+    }
+
+    /// How far a new node can get.
+    pub(crate) fn readiness(&self) -> Readiness {
+        if self.has_cni { Readiness::Ready } else { Readiness::Registered }
+    }
+}
+
+impl Target {
+    fn new(node: &Node, rendered: Rendered) -> Self {
+        let settings = &node.settings;
+        let chosen = node.origin("schematic").is_some() || node.origin("image").is_some();
+        Self {
+            default_installer: !chosen && rendered.installer == settings.installer(),
+            config: rendered.config,
+            talos: settings.talos.clone(),
+            installer: rendered.installer,
+            mode: settings.platform.facts().mode,
+            ignore: settings.ignore.clone(),
+        }
+    }
+
+    pub(crate) fn needs_disk(&self) -> bool {
+        self.mode != Mode::Container
+    }
+
+    /// Whether a machine that runs `release` can read the config, which was made for the release that it should run.
+    pub(crate) fn check_on(&self, config: &Config, release: &Version) -> Result<(), String> {
+        if *release == self.talos {
+            return Ok(());
+        }
+        let findings = match Config::load(&Source::secret("its config", config.to_yaml()), release) {
+            Ok(config) => validate(&config, self.mode),
+            Err(problems) => problems.0,
+        };
+        match findings.iter().find(|finding| finding.is_error() && !self.ignore.iter().any(|code| code == finding.code))
+        {
+            None => Ok(()),
+            Some(error) => Err(format!(
+                "it runs Talos {release}, which would refuse the config made for {}: {}",
+                self.talos, error.message
+            )),
+        }
+    }
+}
+
+fn has_cni(config: &Config) -> bool {
+    let has = |kind| config.of_kind(kind).next().is_some();
+    if has("KubeNetworkConfig") {
+        has("KubeFlannelCNIConfig")
+    } else {
+        config.legacy().get("cluster.network.cni.name").str() != "none"
+    }
+}

@@ -1,0 +1,164 @@
+//! Seeded rollouts that go wrong: a kill at any step, a node that misbehaves, a second operator.
+//!
+//! Whatever happens, etcd keeps its quorum, and running again converges and leaves no cordon, note or pending reboot.
+//! `TALFORGE_SEED=17` runs one seed.
+
+use std::ops::Range;
+use std::sync::Mutex;
+use std::time::Duration;
+
+use fastrand::Rng;
+use futures::{StreamExt, stream};
+use talforge_sim::Fault;
+
+use super::lab::Command::Apply;
+use super::lab::{Draft, Lab, Operator};
+
+const NODES: [&str; 5] = ["cp-1", "cp-2", "cp-3", "w-1", "w-2"];
+const RELEASES: [&str; 4] = ["v1.11.6", "v1.12.6", "v1.13.9", "v1.14.1"];
+/// A run mostly waits, for a Lease to lapse or a node that never comes.
+const RUNS_AT_ONCE: usize = 6;
+
+#[derive(Clone, Copy, Debug)]
+enum Trouble {
+    /// Right after this many calls that change something, which never get their answer.
+    Kill(usize),
+    Node(&'static str, Fault),
+    /// It strikes in the middle of the rollout.
+    Sudden(&'static str, Fault, usize),
+    SecondOperator,
+}
+
+struct Scenario {
+    before: Draft,
+    talos: Vec<&'static str>,
+    kubernetes: &'static str,
+    fragment: Option<&'static str>,
+    troubles: Vec<Trouble>,
+}
+
+impl Scenario {
+    fn new(seed: u64) -> Self {
+        let rng = &mut Rng::with_seed(seed);
+        let mut before = Draft::new(&NODES.join(" "), RELEASES[0], "v1.33.6");
+        before.set("maxUnavailable", rng.usize(1..=2));
+        let mut talos = Vec::new();
+        for name in NODES {
+            let release = rng.usize(..RELEASES.len());
+            before.set_on(name, "talos", RELEASES[release]);
+            talos.push(RELEASES[(release + pick(rng, &[0, 0, 1, 1, 2])).min(RELEASES.len() - 1)]);
+        }
+        let fragment = pick(
+            rng,
+            &[
+                None,
+                Some("machine: {sysctls: {vm.swappiness: '10'}}"),
+                Some("machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: info}}"),
+                Some("machine: {network: {interfaces: [{interface: eth0, dhcp: true, mtu: 1400}]}}"),
+            ],
+        );
+        let trouble = |rng: &mut Rng| match rng.usize(..8) {
+            0 => Trouble::Node(pick(rng, &NODES), Fault::Hang),
+            1 => Trouble::Node(pick(rng, &NODES), pick(rng, &[Fault::RollBack, Fault::FailInstall])),
+            2 => Trouble::Sudden(pick(rng, &NODES), Fault::DropOff, rng.usize(1..30)),
+            3 => Trouble::SecondOperator,
+            _ => Trouble::Kill(rng.usize(1..50)),
+        };
+        let troubles = (0..rng.usize(1..=3)).map(|_| trouble(rng)).collect();
+        Self { before, talos, kubernetes: pick(rng, &["v1.33.6", "v1.33.6", "v1.34.1"]), fragment, troubles }
+    }
+}
+
+fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+    choices[rng.usize(..choices.len())]
+}
+
+/// Gives whether the trouble made a difference, so that the suite cannot quietly turn into easy runs.
+async fn suffer(lab: &Lab, trouble: Trouble, log: &Mutex<Vec<String>>) -> bool {
+    let mut operator: Operator = lab.operator.impatient();
+    operator.timing.lease = Duration::from_secs(2);
+    let run = async |operator: &Operator| {
+        let outcome = operator.run_logged(Apply, log).await;
+        log.lock().unwrap().push(format!("{trouble:?} ended: {:?}", outcome.as_ref().err().map(ToString::to_string)));
+        outcome.is_ok_and(|plan| plan.skipped.is_empty())
+    };
+    let changes = || lab.sim.calls().iter().filter(|call| call.changes && !call.method.contains("/leases")).count();
+    match trouble {
+        Trouble::Kill(after) => tokio::select! {
+            () = lab.sim.interrupt_after(after) => true,
+            _ = run(&operator) => false,
+        },
+        Trouble::Node(name, fault) => {
+            lab.sim.node(name).inject(fault);
+            !run(&operator).await
+        }
+        Trouble::Sudden(name, fault, after) => {
+            let goal = changes() + after;
+            // With another control plane down, this would cost the quorum whatever talforge did.
+            let others_are_up = || {
+                NODES[..3]
+                    .iter()
+                    .filter(|other| **other != name)
+                    .map(|other| lab.sim.node(other).state())
+                    .all(|state| !state.busy && state.status.is_ready())
+            };
+            let last_call_is_safe = || lab.sim.calls().last().is_some_and(|call| call.method.starts_with("PATCH"));
+            let strike = async {
+                lab.sim.until(|| changes() >= goal && others_are_up() && last_call_is_safe()).await;
+                lab.sim.node(name).inject(fault);
+                std::future::pending().await
+            };
+            tokio::select! {
+                () = strike => unreachable!(),
+                finished = run(&operator) => !finished,
+            }
+        }
+        Trouble::SecondOperator => {
+            let (first, second) = tokio::join!(run(&operator), run(&operator));
+            !(first && second)
+        }
+    }
+}
+
+async fn run_seed(seed: u64) -> bool {
+    let scenario = Scenario::new(seed);
+    let mut lab = Lab::running(scenario.before).await;
+    for (name, release) in NODES.iter().zip(&scenario.talos) {
+        lab.edit().set_on(name, "talos", release);
+    }
+    lab.edit().set("kubernetes", scenario.kubernetes).fragment("all/change", scenario.fragment.unwrap_or_default());
+
+    let (log, mut struck) = (Mutex::default(), false);
+    for trouble in &scenario.troubles {
+        struck |= suffer(&lab, *trouble, &log).await;
+        lab.sim.nodes().filter(|node| !node.state().faults.is_empty()).for_each(|node| node.heal());
+    }
+    let outcome = lab.operator.run_logged(Apply, &log).await;
+    let story = format!("seed {seed}, {:?}\n{}", scenario.troubles, log.lock().unwrap().join("\n"));
+    assert!(outcome.is_ok(), "{story}\n{}", outcome.err().unwrap());
+    assert_eq!((lab.sim.etcd().quorum_losses, lab.sim.etcd().bootstraps), (0, 1), "{story}");
+    lab.assert_converged(&story).await;
+    struck
+}
+
+async fn run_seeds(seeds: Range<u64>) {
+    if let Ok(seed) = std::env::var("TALFORGE_SEED") {
+        run_seed(seed.parse().unwrap()).await;
+        return;
+    }
+    let outcomes: Vec<bool> =
+        stream::iter(seeds).map(|seed| Box::pin(run_seed(seed))).buffer_unordered(RUNS_AT_ONCE).collect().await;
+    let struck = outcomes.iter().filter(|struck| **struck).count();
+    assert!(struck * 2 >= outcomes.len(), "only {struck} of {} runs met their trouble", outcomes.len());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_few_seeds() {
+    run_seeds(0..6).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs a few minutes"]
+async fn real_suite_of_200_seeds() {
+    run_seeds(0..200).await;
+}

@@ -1,0 +1,7 @@
+//! Whole runs against simulated machines.
+
+mod apply;
+mod faults;
+pub(crate) mod lab;
+mod removal;
+mod up;

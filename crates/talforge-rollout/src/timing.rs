@@ -1,0 +1,65 @@
+//! How long things may take, and waiting for them.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+/// The patience of a run. The defaults suit real machines.
+#[derive(Clone, Copy, Debug)]
+pub struct Timing {
+    /// For one answer from a node or from Kubernetes.
+    pub call: Duration,
+    /// For a node to install, reboot or become healthy.
+    pub node: Duration,
+    /// For the pods of a node to leave.
+    pub drain: Duration,
+    /// The longest pause between two looks at something that is awaited.
+    pub poll: Duration,
+    /// Between a live change and the first look at its effect: until then, the node reports its old health.
+    pub settle: Duration,
+    /// After which a node takes back a tried config that nobody confirmed.
+    pub try_window: Duration,
+    /// After which the Lease of a run that was killed is free.
+    pub lease: Duration,
+}
+
+impl Default for Timing {
+    fn default() -> Self {
+        Self {
+            call: Duration::from_secs(10),
+            node: Duration::from_secs(15 * 60),
+            drain: Duration::from_secs(5 * 60),
+            poll: Duration::from_secs(2),
+            settle: Duration::from_secs(3),
+            try_window: Duration::from_secs(60),
+            lease: Duration::from_secs(15),
+        }
+    }
+}
+
+impl Timing {
+    pub(crate) fn patience(&self, limit: Duration) -> Patience {
+        Patience { started: Instant::now(), limit, pause: self.poll / 16, longest_pause: self.poll }
+    }
+}
+
+/// Paces a polling loop: quick looks first, then slower ones, until a limit.
+pub(crate) struct Patience {
+    started: Instant,
+    limit: Duration,
+    pause: Duration,
+    longest_pause: Duration,
+}
+
+impl Patience {
+    /// Pauses before the next look. False when the time is up.
+    pub(crate) async fn pause(&mut self) -> bool {
+        let left = self.limit.saturating_sub(self.started.elapsed());
+        if left.is_zero() {
+            return false;
+        }
+        sleep(self.pause.min(left)).await;
+        self.pause = (self.pause * 3 / 2).min(self.longest_pause);
+        true
+    }
+}
