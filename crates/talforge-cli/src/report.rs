@@ -122,7 +122,8 @@ pub fn json(diagnostics: &[Diagnostic]) -> Value {
     diagnostics.iter().map(one).collect()
 }
 
-fn parts(location: Option<&Location>) -> (Option<&str>, Option<u32>, Option<u32>) {
+/// The file, line and column, or nothing for a value that talforge made.
+pub fn parts(location: Option<&Location>) -> (Option<&str>, Option<u32>, Option<u32>) {
     let location = location.filter(|location| location.is_written());
     (location.map(|at| at.source.name()), location.map(|at| at.line), location.map(|at| at.column))
 }

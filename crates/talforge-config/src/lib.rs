@@ -38,6 +38,7 @@ pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use document::Document;
 pub use pack::{LEGACY, Pack};
 pub use patch::Patch;
+pub use path::child_path;
 pub use platform::{Arch, Artifact, Mode, Platform};
 pub use redact::Redactor;
 pub use schematic::{Digest, Factory, Lock, Pin, Schematic, SchematicId};

@@ -20,6 +20,11 @@ impl<'a> Path<'a> {
     }
 }
 
+/// The path of `key` in the map at `parent`, as messages spell it.
+pub fn child_path(parent: &str, key: &str) -> String {
+    format!("{parent}{}{}", if parent.is_empty() { "" } else { "." }, Path::Root.key(key))
+}
+
 /// Such as `machine.network.interfaces[0].mtu` and `machine.sysctls."vm.swappiness"`.
 impl fmt::Display for Path<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {

@@ -3,11 +3,14 @@
 //! This crate is internal to talforge. Programs should use the `talforge` crate.
 
 mod access;
+mod compare;
 mod excerpt;
+mod explain;
 mod file;
 #[cfg(test)]
 mod fixture;
 mod fragment;
+mod gather;
 mod identity;
 mod limits;
 mod lints;
@@ -25,7 +28,9 @@ mod suggestion;
 mod template;
 mod tree;
 
+pub use compare::{Comparison, Group, Notice, Subject};
 pub use excerpt::excerpt;
+pub use explain::{Explained, Origin};
 pub use file::{PROJECT_FILE, schema};
 pub use fragment::{Format, Fragment};
 pub use identity::{Address, InvalidAddress, normal_mac, normal_uuid};

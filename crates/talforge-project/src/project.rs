@@ -1,5 +1,6 @@
 //! A project: `talforge.yaml` read and checked, with its fragments and secrets at hand.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
@@ -7,7 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use talforge_config::{Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
 
-use crate::Node;
+use crate::{Node, Rendered};
 use crate::file::{PROJECT_FILE, ProjectFile};
 use crate::fragment::{Fragment, Known, Layers};
 use crate::schematics::Schematics;
@@ -183,6 +184,20 @@ impl Project {
         let mut decrypted = SecretTexts::default();
         self.layers.listed().for_each(|fragment| fragment.add_secrets(&mut decrypted));
         self.secret_texts.iter().chain(decrypted.iter()).for_each(|text| redactor.add(text));
+        self.engine.secret_keys().iter().for_each(|key| redactor.add(key));
+    }
+
+    /// A function that prints configs with their secrets masked, for use while a fleet renders.
+    pub fn redacting_printer(&self) -> impl Fn(&Rendered) -> String + Sync {
+        let known = OnceLock::new();
+        move |rendered| self.up_to_date(known.get_or_init(|| self.redactor())).config(&rendered.config)
+    }
+
+    /// Every file is read before the first node is done, but templates go on making secrets.
+    pub(crate) fn up_to_date<'a>(&self, redactor: &'a Redactor) -> Cow<'a, Redactor> {
+        let mut redactor = Cow::Borrowed(redactor);
+        self.engine.secret_keys().iter().for_each(|key| redactor.to_mut().add(key));
+        redactor
     }
 
     /// Takes the project's secrets out of messages, and out of the lines that they would quote.

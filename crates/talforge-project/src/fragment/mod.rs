@@ -141,11 +141,19 @@ impl Fragment {
         }
     }
 
+    /// None unless the file is encrypted, and a node has needed it.
+    fn opened(&self) -> Option<&Opened> {
+        let decrypted = self.contents.get()?.as_ref().ok()?.decrypted.as_ref()?.get()?;
+        decrypted.as_ref().ok().map(|decrypted| &decrypted.opened)
+    }
+
+    pub(crate) fn is_locked(&self) -> bool {
+        self.opened().is_some_and(|opened| opened.locked)
+    }
+
     pub(crate) fn add_secrets(&self, secrets: &mut SecretTexts) {
-        let decrypted = self.contents.get().and_then(|contents| contents.as_ref().ok()?.decrypted.as_ref()?.get());
-        if let Some(Ok(Decrypted { opened: Opened { documents, locked: false, .. }, .. })) = decrypted {
-            documents.iter().for_each(|document| secrets.add_values(document));
-        }
+        let documents = self.opened().filter(|opened| !opened.locked).into_iter().flat_map(|opened| &opened.documents);
+        documents.for_each(|document| secrets.add_values(document));
     }
 }
 

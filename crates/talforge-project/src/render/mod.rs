@@ -8,6 +8,7 @@ use talforge_config::{BuiltIns, Config, Diagnostic, Diagnostics, Setting, Severi
 
 use self::sharing::Merged;
 pub(crate) use self::sharing::base;
+use crate::project::Bundle;
 use crate::{Node, Project};
 
 /// One node's finished config.
@@ -48,24 +49,25 @@ impl Project {
         nodes: &[&Node],
         take: impl Fn(&Node, Rendered) -> T + Sync,
     ) -> Result<Fleet<T>, Diagnostics> {
-        self.render_with(nodes, Rules::Apply, take)
+        self.render_with(nodes, self.bundle().cloned(), Rules::Apply, take)
     }
 
     /// Renders without Talos's rules, to see what a project says even where Talos would refuse it.
     pub fn render_unvalidated(&self, nodes: &[&Node]) -> Result<Fleet, Diagnostics> {
-        self.render_with(nodes, Rules::Skip, |_, rendered| rendered)
+        self.render_with(nodes, self.bundle().cloned(), Rules::Skip, |_, rendered| rendered)
     }
 
     pub(crate) fn render_with<T: Send>(
         &self,
         nodes: &[&Node],
+        bundle: Result<Bundle, Diagnostics>,
         rules: Rules,
         take: impl Fn(&Node, Rendered) -> T + Sync,
     ) -> Result<Fleet<T>, Diagnostics> {
         // Without the bundle the fragments are still checked, so that one run shows every mistake.
-        let (bundle, mut findings) = match self.bundle() {
+        let (bundle, mut findings) = match bundle {
             Ok(bundle) => (bundle.clone(), self.placeholders(bundle.missing)),
-            Err(errors) => (crate::project::Bundle::placeholder("cannot be read"), errors),
+            Err(errors) => (Bundle::placeholder("cannot be read"), errors),
         };
         let usable = !findings.has_errors();
         let mut partial = !findings.is_empty();

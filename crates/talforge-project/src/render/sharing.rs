@@ -3,7 +3,6 @@
 //! The nodes move through their fragments together, and part ways where their next patch differs. Only the configs on
 //! the way to the nodes in hand are alive at any time.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::sync::Arc;
 
@@ -12,6 +11,7 @@ use rayon::prelude::*;
 use talforge_config::{Base, Config, Diagnostic, Secrets};
 
 use crate::fragment::{Fragment, Prepared};
+use crate::gather::gather;
 use crate::{Node, Project};
 
 /// A config with some or all of its fragments.
@@ -157,14 +157,5 @@ impl<'a, T: Send> Walk<'a, T> {
 
 /// Groups that are not empty, in the order of their first items.
 fn group<T, K: Hash + Eq>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    let mut positions = HashMap::new();
-    let mut groups: Vec<Vec<T>> = Vec::new();
-    for item in items {
-        let position = *positions.entry(key(&item)).or_insert_with(|| {
-            groups.push(Vec::new());
-            groups.len() - 1
-        });
-        groups[position].push(item);
-    }
-    groups
+    gather(items.into_iter().map(|item| (key(&item), item))).into_iter().map(|(_, items)| items).collect()
 }

@@ -13,7 +13,7 @@ mod tests;
 mod trace;
 mod vars;
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
@@ -39,6 +39,7 @@ pub(crate) struct Engine {
     secrets: Arc<SecretTexts>,
     /// Templates that reached a limit, which are not tried again for each node.
     exhausted: Mutex<HashMap<String, Diagnostic>>,
+    secret_keys: Mutex<BTreeSet<String>>,
 }
 
 /// One run of a template for one node.
@@ -71,7 +72,7 @@ impl Engine {
         filters::install(&mut environment, spellings);
         environment.add_function("file", file_function(Arc::clone(tree)));
         let context = Context::new(cluster, stage);
-        Self { environment, texts, context, secrets: Arc::clone(secrets), exhausted: Mutex::default() }
+        Self { environment, texts, context, secrets: Arc::clone(secrets), exhausted: Mutex::default(), secret_keys: Mutex::default() }
     }
 
     pub fn run(&self, template: &Arc<Source>, node: &Node, fleet: &[Node]) -> Run {
@@ -111,7 +112,16 @@ impl Engine {
         let mut documents = yaml::parse(&output).map_err(|error| places.relocate(error))?;
         let mut filler = printed::Filler::new(&printed, &places, &self.secrets);
         documents.iter_mut().for_each(|document| filler.fill(document));
-        filler.finish().map(|()| documents)
+        let keys = filler.finish()?;
+        if !keys.is_empty() {
+            self.secret_keys.lock().unwrap_or_else(PoisonError::into_inner).extend(keys);
+        }
+        Ok(documents)
+    }
+
+    /// The map keys that templates have made from secrets so far.
+    pub fn secret_keys(&self) -> BTreeSet<String> {
+        self.secret_keys.lock().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     fn explain(&self, error: &Error, template: &Arc<Source>, node: &Node) -> Diagnostic {

@@ -96,15 +96,17 @@ pub(super) struct Filler<'a> {
     /// A captured block or an alias can repeat a token, for which the template is not charged.
     bytes_left: usize,
     problem: Option<Diagnostic>,
+    secret_keys: Vec<String>,
 }
 
 impl<'a> Filler<'a> {
     pub fn new(printed: &'a [Printed], places: &'a Places<'a>, secrets: &'a SecretTexts) -> Self {
-        Self { printed, places, secrets, bytes_left: 4 * limits::FILE_BYTES, problem: None }
+        Self { printed, places, secrets, bytes_left: 4 * limits::FILE_BYTES, problem: None, secret_keys: Vec::new() }
     }
 
-    pub fn finish(self) -> Result<(), Diagnostic> {
-        self.problem.map_or(Ok(()), Err)
+    /// Gives the map keys that were made from secrets. Unlike a value, a key loses its place in a config.
+    pub fn finish(self) -> Result<Vec<String>, Diagnostic> {
+        self.problem.map_or(Ok(self.secret_keys), Err)
     }
 
     pub fn fill(&mut self, node: &mut Node) {
@@ -120,11 +122,17 @@ impl<'a> Filler<'a> {
             Kind::Scalar(_) => {}
             Kind::Seq(items) => items.iter_mut().for_each(|item| self.fill(item)),
             Kind::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
+                let was_printed = key.text().is_some_and(holds_token);
                 self.fill(key);
+                self.note_key(key, was_printed);
                 self.fill(value);
             }),
             Kind::Alias(target) => self.fill(std::sync::Arc::make_mut(target)),
         }
+    }
+
+    fn note_key(&mut self, key: &Node, was_printed: bool) {
+        self.secret_keys.extend(key.text().filter(|_| was_printed && key.location.source.is_secret()).map(str::to_owned));
     }
 
     fn filled(&mut self, scalar: &Scalar, location: &Location) -> Result<Node, Diagnostic> {
@@ -149,6 +157,7 @@ impl<'a> Filler<'a> {
         let mut node = value.node.clone();
         let mut bytes = 0;
         node.visit_mut(&mut |node| {
+            node.entries().iter().for_each(|(key, _)| self.note_key(key, true));
             bytes += size_of::<Node>() + node.scalar().map_or(0, |scalar| scalar.text.len());
             node.location = if node.location.source.is_secret() { hidden(location) } else { location.clone() };
         });

@@ -1,7 +1,6 @@
 //! `talforge render`.
 
 use std::path::PathBuf;
-use std::sync::OnceLock;
 
 use clap::Args;
 use serde_json::{Value, json};
@@ -29,11 +28,8 @@ pub struct Arguments {
 pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     let project = if arguments.redact { context.keyless_project()? } else { context.project()? };
     let nodes = arguments.nodes.select(&project)?;
-    let redactor = OnceLock::new();
-    let print = |rendered: &Rendered| match arguments.redact {
-        true => redactor.get_or_init(|| project.redactor()).config(&rendered.config),
-        false => rendered.config.to_yaml(),
-    };
+    let redacted = project.redacting_printer();
+    let print = |rendered: &Rendered| if arguments.redact { redacted(rendered) } else { rendered.config.to_yaml() };
     let named = |key: &str, values: Vec<Value>| -> Value {
         nodes.iter().zip(values).map(|(node, value)| json!({"name": node.name, key: value})).collect()
     };

@@ -1,0 +1,163 @@
+//! What a change to a project does to its nodes, against a git revision.
+
+mod ciphertext;
+mod notices;
+
+use std::collections::{HashMap, HashSet};
+
+use std::path::Path;
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+
+use serde::Serialize;
+use talforge_config::diff::{self, Change};
+use talforge_config::Diagnostics;
+
+pub use notices::{Notice, Subject};
+
+use self::notices::Side;
+use crate::gather::gather;
+use crate::project::Bundle;
+use crate::render::Rules;
+use crate::tree::{Revision, Tree};
+use crate::{Node, Options, PROJECT_FILE, Project, Rendered, Selection};
+
+/// Nothing in it is secret.
+#[derive(Default, Serialize)]
+pub struct Comparison {
+    pub added: Vec<String>,
+    pub removed: Vec<String>,
+    pub changed: Vec<String>,
+    pub unchanged: usize,
+    /// Each change stands once, with all the nodes that get it.
+    pub groups: Vec<Group>,
+    /// Encrypted files that differ, and that there is no key to look into.
+    pub ciphertext: Vec<String>,
+    pub partial: bool,
+    #[serde(skip)]
+    pub warnings: Diagnostics,
+}
+
+/// The changes that exactly these nodes get.
+#[derive(Serialize)]
+pub struct Group {
+    pub nodes: Vec<String>,
+    pub notices: Vec<Notice>,
+    pub changes: Vec<Change>,
+}
+
+#[derive(Clone, PartialEq, Eq, Hash)]
+enum Difference {
+    Notice(Notice),
+    Change(Change),
+}
+
+impl Comparison {
+    pub fn is_empty(&self) -> bool {
+        [&self.added, &self.removed, &self.changed, &self.ciphertext].iter().all(|list| list.is_empty())
+    }
+}
+
+impl Project {
+    /// Compares the picked nodes with what they were at `revision`, where they need not have been valid.
+    pub fn compare(&self, revision: &str, selection: &Selection) -> Result<Comparison, Diagnostics> {
+        let Some(past) = self.at_revision(revision)? else {
+            let fleet = self.render_each(&self.select(selection)?, |node, _| node.name.clone())?;
+            let (added, warnings, partial) = (fleet.items, fleet.warnings, fleet.partial);
+            return Ok(Comparison { added, warnings, partial, ..Comparison::default() });
+        };
+        selection.check(&[self, &past])?;
+        // A node that changed its role or groups is compared if it matches on either side.
+        let picked = [self, &past].into_iter().flat_map(|project| selection.pick(&project.nodes));
+        let picked: HashSet<&String> = picked.map(|node| &node.name).collect();
+        let [now, then] = [self, &past].map(|side| side.nodes.iter().filter(|node| picked.contains(&node.name)).collect::<Vec<_>>());
+
+        let (bundle, past_bundle) = self.bundles(&past)?;
+        let earlier = past.render_what_renders(&then, &past_bundle);
+        let past_nodes: HashMap<&String, &Node> = then.iter().map(|&node| (&node.name, node)).collect();
+        let redactor = OnceLock::new();
+        let fleet = self.render_with(&now, Ok(bundle.clone()), Rules::Apply, |node, rendered| {
+            let past_node = past_nodes.get(&node.name)?;
+            let Some(past_rendered) = earlier.get(&node.name) else { return Some(vec![Difference::Notice(notices::mended())]) };
+            let redactor = self.up_to_date(redactor.get_or_init(|| {
+                let mut redactor = self.redactor();
+                past.teach(&mut redactor);
+                redactor
+            }));
+            let changes = diff::between(&past_rendered.config, &rendered.config, &redactor);
+            let before = Side { node: past_node, rendered: past_rendered, secrets: &past_bundle.secrets };
+            let after = Side { node, rendered: &rendered, secrets: &bundle.secrets };
+            let notices = notices::between(&before, &after, &changes, &redactor).into_iter().map(Difference::Notice);
+            Some(notices.chain(changes.into_iter().map(Difference::Change)).collect())
+        })?;
+
+        let ciphertext = ciphertext::changed((&past, &then), (self, &now));
+        let partial = fleet.partial || !past.locked.is_empty() || !ciphertext.is_empty();
+        let mut comparison = Comparison { ciphertext, partial, warnings: fleet.warnings, ..Comparison::default() };
+        comparison.take(&now, fleet.items);
+        let present: HashSet<&String> = now.iter().map(|node| &node.name).collect();
+        comparison.removed = then.iter().map(|node| node.name.clone()).filter(|name| !present.contains(name)).collect();
+        Ok(comparison)
+    }
+
+    /// None if the project did not exist yet.
+    fn at_revision(&self, revision: &str) -> Result<Option<Self>, Diagnostics> {
+        let tree = Tree::Revision(Revision::open(&self.dir, revision)?);
+        if tree.lacks(Path::new(PROJECT_FILE)) {
+            return Ok(None);
+        }
+        Self::from_tree(&self.dir, Arc::new(tree), Options { keyless: true }).map(Some).map_err(|errors| {
+            let mut errors = self.redact(errors);
+            errors.iter_mut().for_each(|error| error.message.insert_str(0, &format!("at {revision}: ")));
+            errors
+        })
+    }
+
+    /// A placeholder on one side only would look like a change of every key.
+    fn bundles(&self, past: &Self) -> Result<(Bundle, Bundle), Diagnostics> {
+        let now = self.bundle()?;
+        let then = past.bundle().ok().filter(|then| then.missing.is_none() && now.missing.is_none());
+        Ok((now.clone(), then.unwrap_or(now).clone()))
+    }
+
+    fn render_what_renders(&self, nodes: &[&Node], bundle: &Bundle) -> HashMap<String, Rendered> {
+        let all = Mutex::new(HashMap::new());
+        // A node with an error is missing from the result, which is all that is said of it.
+        let _: Result<_, Diagnostics> = self.render_with(nodes, Ok(bundle.clone()), Rules::Skip, |node, rendered| {
+            all.lock().unwrap_or_else(PoisonError::into_inner).insert(node.name.clone(), rendered);
+        });
+        all.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+}
+
+impl Comparison {
+    /// `differences` has an entry for each node: None for a new one.
+    fn take(&mut self, nodes: &[&Node], differences: Vec<Option<Vec<Difference>>>) {
+        let mut pairs = Vec::new();
+        for (position, (node, differences)) in nodes.iter().zip(differences).enumerate() {
+            match differences {
+                None => self.added.push(node.name.clone()),
+                Some(none) if none.is_empty() => self.unchanged += 1,
+                Some(differences) => {
+                    self.changed.push(node.name.clone());
+                    pairs.extend(differences.into_iter().map(|difference| (difference, position)));
+                }
+            }
+        }
+        let by_difference = gather(pairs).into_iter().map(|(difference, mut positions)| {
+            positions.dedup();
+            (positions, difference)
+        });
+        for (positions, differences) in gather(by_difference) {
+            let nodes = positions.into_iter().map(|position| nodes[position].name.clone()).collect();
+            let mut group = Group { nodes, notices: Vec::new(), changes: Vec::new() };
+            for difference in differences {
+                match difference {
+                    Difference::Notice(notice) => group.notices.push(notice),
+                    Difference::Change(change) => group.changes.push(change),
+                }
+            }
+            self.groups.push(group);
+        }
+        self.groups.sort_by_key(|group| std::cmp::Reverse(group.nodes.len()));
+    }
+}
