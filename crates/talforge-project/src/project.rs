@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use talforge_config::{Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
+use talforge_secrets::bundle;
 
 use crate::{Node, Rendered};
 use crate::file::{PROJECT_FILE, ProjectFile};
@@ -212,8 +213,7 @@ impl Project {
 
 impl Bundle {
     pub fn placeholder(why: &'static str) -> Self {
-        let secrets = Secrets::default();
-        Self { secrets: Arc::new(secrets), missing: Some(why) }
+        Self { secrets: Arc::new(bundle::placeholder()), missing: Some(why) }
     }
 }
 

@@ -5,3 +5,4 @@ mod sim;
 mod secrets;
 mod support;
 mod userdata;
+mod review;

@@ -7,6 +7,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fmt, fs};
 
+use talforge_secrets::bundle;
+
 /// The top of a `talforge.yaml`, to which a test adds its settings and nodes.
 pub const HEAD: &str = "format: 1\nname: lab\nendpoint: https://10.0.0.10:6443\n";
 
@@ -28,6 +30,7 @@ impl Sandbox {
     pub fn project(settings: &str) -> Self {
         let sandbox = Self::new();
         sandbox.write("talforge.yaml", format!("{HEAD}{settings}"));
+        sandbox.write("secrets.yaml", bundle::to_yaml(&bundle::quick()));
         sandbox
     }
 

@@ -1,0 +1,69 @@
+use std::os::unix::fs::symlink;
+
+use talforge_secrets::bundle;
+
+use super::lab;
+
+#[test]
+fn a_change_stands_once_with_all_of_its_nodes() {
+    let lab = lab("");
+    lab.write("fragments/all/a.yaml", "machine: {sysctls: {a: 1, b: 2}}").commit();
+    lab.write("fragments/all/a.yaml", "machine: {sysctls: {a: 3, b: 2}}");
+    lab.write("fragments/worker/link.yaml", "{apiVersion: v1alpha1, kind: LinkConfig, name: eth0, mtu: 9000}");
+    lab.edit("talforge.yaml", "name: w-2,", "name: w-2, hostname: other, talos: v1.13.9, contract: v1.13,");
+    lab.edit("talforge.yaml", "nodes:\n", "nodes:\n  - {name: w-3, role: worker}\n");
+    insta::assert_snapshot!(lab.run("diff HEAD --exit-code"), @"");
+    insta::assert_snapshot!(lab.run("diff HEAD --markdown -n w-1,w-3"), @"");
+    let report = lab.run("diff HEAD --json").ok().json();
+    assert_eq!(report["groups"][0]["nodes"].as_array().unwrap().len(), 3);
+    assert_eq!((&report["groups"][0]["changes"][0]["path"], &report["added"][0]), (&"machine.sysctls.a".into(), &"w-3".into()));
+
+    lab.commit();
+    lab.edit("talforge.yaml", "  - {name: w-3, role: worker}\n", "");
+    lab.run("diff HEAD -n w-3").ok().prints("Removed nodes: w-3");
+}
+
+#[test]
+fn moving_a_value_is_no_difference() {
+    let lab = lab("");
+    lab.write(".gitignore", "secrets.yaml\nlocal.yaml\n").write("fragments/all/local.yaml", "debug: true");
+    lab.write("fragments/all/a.yaml", "machine: {sysctls: {a: 1}}").commit();
+    lab.write("fragments/all/a.yaml", "# moved").write("fragments/final/b.yaml", "machine:\n  sysctls:\n    a: '1'");
+    assert_eq!(lab.run("diff HEAD --exit-code").ok().says("No differences.").stdout, "");
+}
+
+#[test]
+fn the_past_includes_libraries_links_and_files() {
+    let lab = lab("fragments: [../library, fragments]\n");
+    lab.write("../library/all/a.yaml.j2", "machine:\n  env:\n    A: {{ file('note.txt') }}").write("note.txt", "old");
+    lab.write("../common/b.yaml", "machine: {env: {B: old}}").write("fragments/all/empty.yaml", "");
+    symlink("../../../common", lab.path("fragments/all/common")).unwrap();
+    lab.git("init -q ..");
+    lab.commit();
+    lab.write("note.txt", "new").write("../common/b.yaml", "machine: {env: {B: new}}");
+    lab.run("diff HEAD").ok().prints("machine.env.A: old -> new").prints("machine.env.B: old -> new");
+}
+
+#[test]
+fn a_changed_key_is_named_and_one_that_only_moves_is_not() {
+    let lab = lab("");
+    lab.commit();
+    lab.edit("talforge.yaml", "v1.12.6\ncontract: v1.12", "v1.14.1\ncontract: v1.14");
+    lab.run("diff HEAD").ok().prints("! layout: contract v1.12 -> v1.14").lacks("! key");
+    lab.write("secrets.yaml", bundle::to_yaml(&bundle::quick()));
+    lab.run("diff HEAD").ok().prints("! key: certs.os.key of the bundle changes");
+}
+
+#[test]
+fn the_past_may_be_broken_or_empty() {
+    let lab = lab("");
+    lab.run("diff HEAD").failed().says("not a git repository");
+    lab.git("init -q");
+    lab.git("commit -q --allow-empty -m empty");
+    lab.run("diff HEAD").ok().prints("Added nodes: cp-1, w-1, w-2");
+    lab.run("diff nowhere").failed().says("`nowhere` is no revision");
+    lab.write("fragments/node/w-1/a.yaml", "machine: {typo: 1}").commit();
+    lab.run("diff HEAD").failed().says("typo");
+    lab.write("fragments/node/w-1/a.yaml", "");
+    lab.run("diff HEAD --exit-code").exits(3).prints("did not render before");
+}
