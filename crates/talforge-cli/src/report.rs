@@ -49,7 +49,7 @@ pub fn text(diagnostic: &Diagnostic) -> String {
     };
     let title = level.primary_title(&diagnostic.message);
     let title = if diagnostic.code.is_empty() { title } else { title.id(diagnostic.code) };
-    let mut elements: Vec<Element> = diagnostic.location.iter().filter_map(|location| place(location, None)).collect();
+    let mut elements: Vec<Element> = diagnostic.location.iter().map(place).collect();
     for (location, label) in &diagnostic.related {
         let quoted = quote(location, Some(label));
         elements.push(quoted.unwrap_or_else(|| Level::NOTE.message(printable(&format!("{location}: {label}"))).into()));
@@ -80,9 +80,11 @@ fn printable(text: &str) -> String {
     text.replace(|character: char| character.is_control() && character != '\n', "\u{fffd}")
 }
 
-fn place<'a>(location: &'a Location, label: Option<&'a str>) -> Option<Element<'a>> {
-    let origin = Origin::path(location.source.name()).line(location.line as usize);
-    quote(location, label).or_else(|| location.is_written().then(|| origin.char_column(column(location)).into()))
+fn place(location: &Location) -> Element<'_> {
+    let file = Origin::path(location.source.name());
+    let origin =
+        if location.is_written() { file.line(location.line as usize).char_column(column(location)) } else { file };
+    quote(location, None).unwrap_or(origin.into())
 }
 
 fn column(location: &Location) -> usize {
@@ -122,8 +124,7 @@ pub fn json(diagnostics: &[Diagnostic]) -> Value {
     diagnostics.iter().map(one).collect()
 }
 
-/// The file, line and column, or nothing for a value that talforge made.
-pub fn parts(location: Option<&Location>) -> (Option<&str>, Option<u32>, Option<u32>) {
-    let location = location.filter(|location| location.is_written());
-    (location.map(|at| at.source.name()), location.map(|at| at.line), location.map(|at| at.column))
+fn parts(location: Option<&Location>) -> (Option<&str>, Option<u32>, Option<u32>) {
+    let written = location.filter(|location| location.is_written());
+    (location.map(|at| at.source.name()), written.map(|at| at.line), written.map(|at| at.column))
 }

@@ -71,7 +71,8 @@ impl Project {
             return Ok(found);
         }
         let subjects: Vec<String> = others.iter().map(Explained::subject).collect();
-        let parents = subjects.iter().flat_map(|subject| subject.match_indices(['.', '[', '/']).map(|(at, _)| &subject[..at]));
+        let parents =
+            subjects.iter().flat_map(|subject| subject.match_indices(['.', '[', '/']).map(|(at, _)| &subject[..at]));
         let error = Diagnostic::error("unknown-path", format!("nothing sets `{path}`")).node(&rendered.node);
         let error = error.help("without a path, `explain` lists every value");
         Err(error.suggest(path, parents.chain(subjects.iter().map(String::as_str))).into())
@@ -101,7 +102,8 @@ impl Walk<'_> {
         // A built-in setting is written again over the base's copy of it, and over a selector that it must repeat.
         history.extend(view.replaced().filter(|old| old.is_set()));
         history.dedup_by(|old, new| {
-            old.str() == new.str() && (old.location() == new.location() || setting.is_some() && !old.location().is_written())
+            old.str() == new.str()
+                && (old.location() == new.location() || setting.is_some() && !old.location().is_written())
         });
         let origin = |view: &View| Origin { value: self.redactor.view(*view), location: view.location().clone() };
         Explained {

@@ -9,13 +9,13 @@ use std::sync::{Arc, OnceLock};
 use talforge_config::{Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
 use talforge_secrets::bundle;
 
-use crate::{Node, Rendered};
 use crate::file::{PROJECT_FILE, ProjectFile};
 use crate::fragment::{Fragment, Known, Layers};
 use crate::schematics::Schematics;
 use crate::sealed::{Opener, SecretTexts};
 use crate::template::{Cluster, Engine, Stage};
 use crate::tree::{Memory, Tree};
+use crate::{Node, Rendered};
 
 const DEFAULT_SECRETS: &str = "secrets.yaml";
 const DEFAULT_ROOT: &str = "fragments";

@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::Serialize;
-use talforge_config::diff::{self, Change};
 use talforge_config::Diagnostics;
+use talforge_config::diff::{self, Change};
 
 pub use notices::{Notice, Subject};
 
@@ -69,7 +69,8 @@ impl Project {
         // A node that changed its role or groups is compared if it matches on either side.
         let picked = [self, &past].into_iter().flat_map(|project| selection.pick(&project.nodes));
         let picked: HashSet<&String> = picked.map(|node| &node.name).collect();
-        let [now, then] = [self, &past].map(|side| side.nodes.iter().filter(|node| picked.contains(&node.name)).collect::<Vec<_>>());
+        let [now, then] =
+            [self, &past].map(|side| side.nodes.iter().filter(|node| picked.contains(&node.name)).collect::<Vec<_>>());
 
         let (bundle, past_bundle) = self.bundles(&past)?;
         let earlier = past.render_what_renders(&then, &past_bundle);
@@ -77,7 +78,9 @@ impl Project {
         let redactor = OnceLock::new();
         let fleet = self.render_with(&now, Ok(bundle.clone()), Rules::Apply, |node, rendered| {
             let past_node = past_nodes.get(&node.name)?;
-            let Some(past_rendered) = earlier.get(&node.name) else { return Some(vec![Difference::Notice(notices::mended())]) };
+            let Some(past_rendered) = earlier.get(&node.name) else {
+                return Some(vec![Difference::Notice(notices::mended())]);
+            };
             let redactor = self.up_to_date(redactor.get_or_init(|| {
                 let mut redactor = self.redactor();
                 past.teach(&mut redactor);

@@ -66,9 +66,12 @@ impl Side<'_> {
         let (own, legacy) = (config.view("HostnameConfig", ""), config.legacy());
         let name = [own.get("hostname"), legacy.get("machine.network.hostname")].into_iter().find(|name| name.is_set());
         let is_stable = own.get("auto").str() == "stable" || legacy.get("machine.features.stableHostname").bool();
-        let hostname = name.map_or(if is_stable { "(Talos's own, stable)" } else { "(Talos's own)" }, |name| name.str());
-        let images = [config.view("UnattendedInstallConfig", "").get("installer.image"), legacy.get("machine.install.image")];
-        let image = images.into_iter().find(|image| image.is_set()).map(|image| image.location()).or(self.node.origin("image"));
+        let hostname =
+            name.map_or(if is_stable { "(Talos's own, stable)" } else { "(Talos's own)" }, |name| name.str());
+        let images =
+            [config.view("UnattendedInstallConfig", "").get("installer.image"), legacy.get("machine.install.image")];
+        let image =
+            images.into_iter().find(|image| image.is_set()).map(|image| image.location()).or(self.node.origin("image"));
         let installer = self.rendered.installer.clone().unwrap_or_else(|| "(none)".into());
         // The factory's installer already names the schematic.
         let is_own_installer = !installer.contains(settings.schematic.id().as_str());
@@ -90,7 +93,8 @@ impl Side<'_> {
 /// Keys are followed by their value, so one that only moves to another layout is no change.
 fn keys(before: &Side, after: &Side, changes: &[Change]) -> impl Iterator<Item = String> {
     let [old, new] = [before, after].map(|side| texts(&side.rendered.config));
-    let holds = |texts: &HashSet<String>, key: &str| texts.contains(key.trim()) || texts.contains(&go::base64::encode(key));
+    let holds =
+        |texts: &HashSet<String>, key: &str| texts.contains(key.trim()) || texts.contains(&go::base64::encode(key));
     let parts = before.secrets.parts().into_iter().zip(after.secrets.parts());
     let mut messages: Vec<String> = parts
         .filter(|(part, _)| !part.text.is_empty() && holds(&old, part.text) && !holds(&new, part.text))

@@ -88,7 +88,37 @@ nodes:
   - {name: A, pool: true, uuid: 12, role: worker, role: worker, hostname: true}
   - cp-1
 ";
-    insta::assert_snapshot!(load(settings, &[]).unwrap_err(), @"");
+    insta::assert_snapshot!(load(settings, &[]).unwrap_err(), @r"
+    talforge.yaml:1: `kubernetes` is not set, and has no default (node A)
+      help: set it at the top, in a group or on the node, such as `kubernetes: v1.35.4`
+    talforge.yaml:3: `talos`: `v1.12` is not a release; write it in full, like v1.14.1
+    talforge.yaml:4: `contract`: talforge does not know contract v1.99; it has v1.3 to v1.14
+    talforge.yaml:5: talforge.yaml has no key `disc`
+      help: did you mean `disk`?
+    talforge.yaml:6: talforge.yaml has no key `mac`
+      help: `mac` stands only on a node
+    talforge.yaml:7: cannot read gone.yaml: entity not found
+    talforge.yaml:8: `a` is given twice
+      talforge.yaml:8: first here
+    talforge.yaml:10: `arch`: unknown architecture `arm`: did you mean `arm64`?
+    talforge.yaml:10: `memory`: expected a size with its unit, such as 4GiB
+    talforge.yaml:10: contract v1.12 is ahead of Talos v1.11.6, which cannot read that layout (node a)
+      talforge.yaml:10: the release
+      help: raise `talos`, or set `contract: v1.11` beside it
+    talforge.yaml:12: `name`: `../x` cannot be a name; use up to 240 letters, digits, `-`, `_` and `.`, from a letter or digit
+    talforge.yaml:13: `role`: `boss` is not a role; use controlplane or worker (node a)
+    talforge.yaml:13: `address`: expected a host or host:port, such as 10.0.0.11, cp-1.example.com:50000 or [fd00::11]:50000 (node a)
+    talforge.yaml:13: the project has no group `pie` (node a)
+      help: did you mean `pi`?
+    talforge.yaml:14: `role` is given twice (node A)
+      talforge.yaml:14: first here
+    talforge.yaml:14: `uuid`: expected a UUID of 32 hexadecimal digits (node A)
+    talforge.yaml:14: a pool stands for many machines, so it has no `uuid` (node A)
+    talforge.yaml:14: `hostname` takes a value or false; leave it out for the default (node A)
+    talforge.yaml:14: two nodes are named `A` (node A)
+      talforge.yaml:13: the other one
+    talforge.yaml:15: a node is a map of keys, not text
+    ");
 }
 
 #[test]
@@ -110,7 +140,17 @@ fn folders_that_reach_no_node_are_errors_in_the_last_root() {
             .to_string()
     };
     assert!(errors(settings).contains("talforge.yaml:6: cannot read gone"));
-    insta::assert_snapshot!(errors(&settings.replace(", gone", "")), @"");
+    insta::assert_snapshot!(errors(&settings.replace(", gone", "")), @r"
+    lib/workers is no layer
+      help: did you mean `worker`?
+    own/x.yaml is in no layer
+      help: move it into a folder such as own/all/
+    own/group/gpu: the project has no group `gpu`
+    own/node/cp1: the project has no node `cp1`
+      help: did you mean `cp-1`?
+    own/platform/awz: Talos has no platform `awz`
+      help: did you mean `aws`?
+    ");
 }
 
 #[test]

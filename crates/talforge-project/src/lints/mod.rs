@@ -97,7 +97,9 @@ impl Project {
         let picked: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
         let others: Vec<&Node> = self.nodes.iter().filter(|node| !picked.contains(node.name.as_str())).collect();
         if !others.is_empty() {
-            let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, rendered| note(node, &rendered, Vec::new()));
+            let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, rendered| {
+                note(node, &rendered, Vec::new())
+            });
         }
 
         let mut lints = self.fleet_lints(seen.into_inner().unwrap_or_else(PoisonError::into_inner));

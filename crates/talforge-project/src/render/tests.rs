@@ -109,7 +109,20 @@ fn what_a_merge_erases_is_put_back() {
 fn a_set_setting_beside_a_fragment_is_an_error_with_both_places() {
     let fragment = "machine:\n  network: {hostname: w}\n  install:\n    disk: /dev/a\n    image: f/i:v1.13.0";
     let settings = format!("hostname: w, disk: /dev/a, schematic: {}", FACTORY.rsplit('/').next().unwrap());
-    insta::assert_snapshot!(render("1.12", &settings, &[fragment]).err().unwrap(), @"");
+    insta::assert_snapshot!(render("1.12", &settings, &[fragment]).err().unwrap(), @r"
+    fragments/all/0.yaml:2: this fragment and the `hostname` setting both set the hostname (node w)
+      talforge.yaml:6: `hostname` is set here
+      help: remove one of them, or leave it to the fragment with `hostname: false`
+    fragments/all/0.yaml:5: this fragment and the `schematic` setting both set the installer (node w)
+      talforge.yaml:6: `schematic` is set here
+      help: remove one of them, or leave it to the fragment with `image: false`
+    fragments/all/0.yaml:4: this fragment and the `disk` setting both set the install disk (node w)
+      talforge.yaml:6: `disk` is set here
+      help: remove one of them, or leave it to the fragment with `disk: false`
+    fragments/all/0.yaml:5: the installer has the tag `v1.13.0`, but the node is to run v1.14.1 (node w)
+      talforge.yaml:3: the release
+      help: give `image` without a tag, or write `{{ node.talos }}` in a template
+    ");
 }
 
 #[test]
@@ -165,7 +178,16 @@ fn guards_ask_the_contract_for_capabilities_and_the_release_for_kinds() {
         "# talforge: if x",
         "debug: true\n# talforge: when multidoc",
     ];
-    insta::assert_snapshot!(wrong.map(|guards| applies(guards).unwrap_err()).join("\n"), @"");
+    insta::assert_snapshot!(wrong.map(|guards| applies(guards).unwrap_err()).join("\n"), @r"
+    fragments/all/0.yaml:1: there is no capability `multidoc-netwrk` (node w)
+      help: did you mean `multidoc-network`?
+    fragments/all/0.yaml:1: no Talos release that talforge knows has a kind `LinkConf` (node w)
+      help: did you mean `LinkConfig`?
+    fragments/all/0.yaml:1: this is no guard (node w)
+      help: write `# talforge: when CAPABILITY` or `# talforge: when kind KIND`, or `unless`, one a line
+    fragments/all/0.yaml:2: a guard holds for a whole file, so it stands at the top (node w)
+      help: move it above the first key, or what follows into a file of its own
+    ");
 }
 
 #[test]

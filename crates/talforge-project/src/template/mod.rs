@@ -72,7 +72,14 @@ impl Engine {
         filters::install(&mut environment, spellings);
         environment.add_function("file", file_function(Arc::clone(tree)));
         let context = Context::new(cluster, stage);
-        Self { environment, texts, context, secrets: Arc::clone(secrets), exhausted: Mutex::default(), secret_keys: Mutex::default() }
+        Self {
+            environment,
+            texts,
+            context,
+            secrets: Arc::clone(secrets),
+            exhausted: Mutex::default(),
+            secret_keys: Mutex::default(),
+        }
     }
 
     pub fn run(&self, template: &Arc<Source>, node: &Node, fleet: &[Node]) -> Run {
@@ -134,7 +141,13 @@ impl Engine {
             (Some(text), None) => Location::new(&text.source, error.line().unwrap_or(1) as u32, 1),
             (None, _) => Location::new(template, 1, 1),
         };
-        let plain = || match error.detail() {
+        // The others may quote a value, which may have been made from a secret.
+        let quotes_only_names = matches!(
+            error.kind(),
+            ErrorKind::UndefinedError | ErrorKind::SyntaxError | ErrorKind::UnknownFilter | ErrorKind::UnknownFunction
+        );
+        let plain = || match error.detail().filter(|_| quotes_only_names || !trace::read_a_secret()) {
+            None if error.kind() == ErrorKind::TemplateNotFound => "cannot read this file".to_owned(),
             Some(detail) if error.kind() == ErrorKind::TemplateNotFound => detail.to_owned(),
             Some(detail) => format!("{}: {detail}", error.kind()),
             None => error.kind().to_string(),

@@ -132,7 +132,8 @@ impl<'a> Filler<'a> {
     }
 
     fn note_key(&mut self, key: &Node, was_printed: bool) {
-        self.secret_keys.extend(key.text().filter(|_| was_printed && key.location.source.is_secret()).map(str::to_owned));
+        self.secret_keys
+            .extend(key.text().filter(|_| was_printed && key.location.source.is_secret()).map(str::to_owned));
     }
 
     fn filled(&mut self, scalar: &Scalar, location: &Location) -> Result<Node, Diagnostic> {

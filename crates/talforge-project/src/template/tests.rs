@@ -123,7 +123,20 @@ fn mistakes_say_what_and_where() {
         "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
         "a: {{ 'x' * 99999999 }}",
     ];
-    insta::assert_snapshot!(templates.map(message).join("\n"), @"");
+    insta::assert_snapshot!(templates.map(message).join("\n"), @r"
+    2: `vars.mut` is undefined [template-undefined] did you mean `mtu`?
+    1: `node.address` is undefined [template-undefined] set it for this node, or ask `node.address is defined` first
+    1: a part of this is undefined [template-undefined] -
+    1: a null value cannot be part of a text [template] give it a value, or write `| default('', true)`
+    1: unknown filter: filter safe is unknown [template] a value needs no marking, and text cannot become YAML
+    2: syntax error: unexpected end of block [template] -
+    2: `vars.zone` is undefined [template-undefined] did you mean `on`?
+    1: cannot read gone: entity not found [template] -
+    1: what a macro or block prints can be printed and indented, but not changed; apply filters inside it [template] -
+    1: this template does more work or prints more than the limit allows [limit] look for a loop that is far longer than it was meant to be
+    1: invalid operation: recursion limit exceeded [template-value] -
+    1: this template does more work or prints more than the limit allows [limit] look for a loop that is far longer than it was meant to be
+    ");
 }
 
 #[test]

@@ -47,8 +47,10 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
 
 fn summary(comparison: &Comparison) -> String {
     let Comparison { added, removed, changed, unchanged, .. } = comparison;
-    let counts = [(changed.len(), "changed"), (added.len(), "added"), (removed.len(), "removed"), (*unchanged, "unchanged")];
-    let parts: Vec<_> = counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", count(*n, "node"))).collect();
+    let counts =
+        [(changed.len(), "changed"), (added.len(), "added"), (removed.len(), "removed"), (*unchanged, "unchanged")];
+    let parts: Vec<_> =
+        counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", count(*n, "node"))).collect();
     let summary = if comparison.is_empty() { "No differences".into() } else { parts.join(", ") };
     summary + if comparison.partial { ". This is partial: some secrets could not be read." } else { "." }
 }
@@ -75,7 +77,8 @@ fn changes(group: &Group) -> String {
 }
 
 fn text(comparison: &Comparison) -> String {
-    let mut parts: Vec<String> = lists(comparison).map(|(heading, list)| format!("{heading}: {}\n", list.join(", "))).collect();
+    let mut parts: Vec<String> =
+        lists(comparison).map(|(heading, list)| format!("{heading}: {}\n", list.join(", "))).collect();
     for group in &comparison.groups {
         let notices: String = group.notices.iter().map(|n| format!("! {}: {}\n", n.subject, n.message)).collect();
         let body: String = (notices + &changes(group)).lines().map(|line| format!("  {line}\n")).collect();

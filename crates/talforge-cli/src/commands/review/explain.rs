@@ -39,7 +39,9 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     if context.json() {
         let values: Vec<Value> = values.iter().map(to_json).collect();
         let (node, diagnostics) = (&node.name, report::json(&findings));
-        context.write_json(&json!({"ok": ok, "partial": fleet.partial, "node": node, "values": values, "diagnostics": diagnostics}))?;
+        context.write_json(
+            &json!({"ok": ok, "partial": fleet.partial, "node": node, "values": values, "diagnostics": diagnostics}),
+        )?;
     } else {
         context.write(text(&values))?;
     }
@@ -49,7 +51,8 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
 fn text(values: &[Explained]) -> String {
     let mut rows = Vec::new();
     for value in values {
-        let (stated, place) = (format!("{}: {}", value.subject(), one_line(&value.origin.value)), &value.origin.location);
+        let (stated, place) =
+            (format!("{}: {}", value.subject(), one_line(&value.origin.value)), &value.origin.location);
         rows.push(match (&value.deleted_at, value.setting) {
             (Some(deleted_at), _) => (format!("deleted {stated}"), format!("{deleted_at}; it came from {place}")),
             (None, Some(setting)) => (stated, format!("{place}, the built-in `{setting}`")),
@@ -64,12 +67,16 @@ fn text(values: &[Explained]) -> String {
 
 fn one_line(value: &yaml::Node) -> String {
     let printed = yaml::print(std::slice::from_ref(value), 2);
-    if printed.trim_end().contains('\n') || value.scalar().is_none() { value.to_json().to_string() } else { printed.trim_end().to_owned() }
+    if printed.trim_end().contains('\n') || value.scalar().is_none() {
+        value.to_json().to_string()
+    } else {
+        printed.trim_end().to_owned()
+    }
 }
 
 fn to_json(value: &Explained) -> Value {
     let place = |location: &Location| {
-        let (file, line, _) = report::parts(Some(location));
+        let (file, line) = location.is_written().then(|| (location.source.name(), location.line)).unzip();
         json!({"source": location.to_string(), "file": file, "line": line})
     };
     let replaced = |old: &Origin| json!({"value": old.value.to_json(), "from": place(&old.location)});

@@ -12,11 +12,58 @@ fn a_change_stands_once_with_all_of_its_nodes() {
     lab.write("fragments/worker/link.yaml", "{apiVersion: v1alpha1, kind: LinkConfig, name: eth0, mtu: 9000}");
     lab.edit("talforge.yaml", "name: w-2,", "name: w-2, hostname: other, talos: v1.13.9, contract: v1.13,");
     lab.edit("talforge.yaml", "nodes:\n", "nodes:\n  - {name: w-3, role: worker}\n");
-    insta::assert_snapshot!(lab.run("diff HEAD --exit-code"), @"");
-    insta::assert_snapshot!(lab.run("diff HEAD --markdown -n w-1,w-3"), @"");
+    insta::assert_snapshot!(lab.run("diff HEAD --exit-code"), @r#"
+    exit: 3
+    -- stdout
+    Added nodes: w-3
+
+    3 nodes: cp-1, w-1, w-2
+      ~ machine.sysctls.a: "1" -> "3"
+
+    2 nodes: w-1, w-2
+      + LinkConfig/eth0:
+      +     apiVersion: v1alpha1
+      +     kind: LinkConfig
+      +     name: eth0
+      +     mtu: 9000
+
+    w-2
+      ! layout: contract v1.12 -> v1.13
+      ! hostname: w-2 -> other
+      ! image: installer r.example/installer:v1.12.6 -> r.example/installer:v1.13.9
+      ! image: Talos v1.12.6 -> v1.13.9
+      ~ machine.install.image: r.example/installer:v1.12.6 -> r.example/installer:v1.13.9
+      - machine.network: {}
+      ~ HostnameConfig hostname: w-2 -> other
+    -- stderr
+    3 nodes changed, 1 node added.
+    "#);
+    insta::assert_snapshot!(lab.run("diff HEAD --markdown -n w-1,w-3"), @r#"
+    exit: 0
+    -- stdout
+    ## Talos configs
+
+    1 node changed, 1 node added.
+
+    **Added nodes:** `w-3`
+
+    ### w-1
+
+    ```diff
+    ~ machine.sysctls.a: "1" -> "3"
+    + LinkConfig/eth0:
+    +     apiVersion: v1alpha1
+    +     kind: LinkConfig
+    +     name: eth0
+    +     mtu: 9000
+    ```
+    "#);
     let report = lab.run("diff HEAD --json").ok().json();
     assert_eq!(report["groups"][0]["nodes"].as_array().unwrap().len(), 3);
-    assert_eq!((&report["groups"][0]["changes"][0]["path"], &report["added"][0]), (&"machine.sysctls.a".into(), &"w-3".into()));
+    assert_eq!(
+        (&report["groups"][0]["changes"][0]["path"], &report["added"][0]),
+        (&"machine.sysctls.a".into(), &"w-3".into())
+    );
 
     lab.commit();
     lab.edit("talforge.yaml", "  - {name: w-3, role: worker}\n", "");

@@ -1,7 +1,8 @@
 use super::{encrypt, lab, write_encrypted};
 use crate::support::Sandbox;
 
-const WIREGUARD: &str = "apiVersion: v1alpha1\nkind: WireguardConfig\nname: wg0\nprivateKey: {{ vars.wg }}\nlistenPort: {{ vars.port }}\n";
+const WIREGUARD: &str =
+    "apiVersion: v1alpha1\nkind: WireguardConfig\nname: wg0\nprivateKey: {{ vars.wg }}\nlistenPort: {{ vars.port }}\n";
 
 fn sealed() -> Sandbox {
     let lab = lab("secretVars: vars.sops.yaml\nvars: {password: in-place}\n");

@@ -12,8 +12,10 @@ use talforge_secrets::sops::{self, Keys, Rule};
 
 use crate::support::Sandbox;
 
-const VERSIONS: &str = "talos: v1.12.6\ncontract: v1.12\nkubernetes: v1.34.1\ndisk: /dev/sda\nimage: r.example/installer\n";
-const NODES: &str = "nodes:\n  - {name: cp-1, role: controlplane}\n  - {name: w-1, role: worker}\n  - {name: w-2, role: worker}\n";
+const VERSIONS: &str =
+    "talos: v1.12.6\ncontract: v1.12\nkubernetes: v1.34.1\ndisk: /dev/sda\nimage: r.example/installer\n";
+const NODES: &str =
+    "nodes:\n  - {name: cp-1, role: controlplane}\n  - {name: w-1, role: worker}\n  - {name: w-2, role: worker}\n";
 /// Made for these tests. It protects nothing.
 const KEY: &str = "AGE-SECRET-KEY-1S8LM2YTH4MLPD7XNYZ55Q6DY2ZCNPNE0CGXJ2HE8JYRWPSXYZQZSAT07QL";
 

@@ -48,7 +48,8 @@ kind: VolumeConfig
 name: STATE
 encryption: {provider: luks2, keys: [{slot: 0, static: {passphrase: SECRET-disk}}]}
 ";
-const LATER: &str = "machine: {registries: {config: {old.example: {auth: {password: SECRET-later}}, gone.example: {$patch: delete}}}}";
+const LATER: &str =
+    "machine: {registries: {config: {old.example: {auth: {password: SECRET-later}}, gone.example: {$patch: delete}}}}";
 
 /// Gives every text that must not be shown.
 fn plant(lab: &Sandbox, generation: u32) -> Vec<String> {
@@ -56,13 +57,21 @@ fn plant(lab: &Sandbox, generation: u32) -> Vec<String> {
     let (token, pin) = (format!("{secret}-token"), 73_519_000 + generation);
     let settings = format!("secretVars: [vars.sops.yaml, plain.yaml]\nvars: {{password: {secret}-place}}\n");
     let head = HEAD.replace("10.0.0.10", &format!("{secret}.example"));
-    let versions = VERSIONS.replace("/dev/sda", &format!("/dev/{secret}")).replace("r.example", &format!("{secret}.r.example"));
+    let versions =
+        VERSIONS.replace("/dev/sda", &format!("/dev/{secret}")).replace("r.example", &format!("{secret}.r.example"));
     let nodes = NODES.replace("name: w-1,", &format!("name: w-1, hostname: {secret}-host, contract: v1.11,"));
-    encrypt(lab.write("talforge.yaml", format!("{head}{versions}{nodes}{settings}")), "talforge.yaml", "^(endpoint|password|disk|image|hostname)$");
-    let vars = format!("token: {token}\npin: {pin}\nnested: {{a: ['{secret}\"x']}}\npem: |\n  {secret}\n  second {secret}\n");
+    encrypt(
+        lab.write("talforge.yaml", format!("{head}{versions}{nodes}{settings}")),
+        "talforge.yaml",
+        "^(endpoint|password|disk|image|hostname)$",
+    );
+    let vars =
+        format!("token: {token}\npin: {pin}\nnested: {{a: ['{secret}\"x']}}\npem: |\n  {secret}\n  second {secret}\n");
     write_encrypted(lab, "vars.sops.yaml", &vars);
     lab.write("plain.yaml", format!("unencrypted: {secret}-plain"));
-    let fragment = format!("machine: {{env: {{SEALED: {secret}-fragment}}, certSANs: [{secret}.san]}}\n---\napiVersion: v1alpha1\nkind: LinkConfig\nname: {secret}\nmtu: 1400");
+    let fragment = format!(
+        "machine: {{env: {{SEALED: {secret}-fragment}}, certSANs: [{secret}.san]}}\n---\napiVersion: v1alpha1\nkind: LinkConfig\nname: {secret}\nmtu: 1400"
+    );
     write_encrypted(lab, "fragments/all/sealed.yaml", &fragment);
     lab.write("fragments/all/template.yaml.j2", TEMPLATE);
     lab.write("fragments/all/fields.yaml", FIELDS.replace("SECRET", &secret));
@@ -79,7 +88,11 @@ fn plant(lab: &Sandbox, generation: u32) -> Vec<String> {
 }
 
 fn assert_hidden(lab: &Sandbox, hidden: &[String], command: &str, code: i32) {
-    for command in [command.to_owned(), format!("{command} --json")].iter().take(if command.contains("--markdown") { 1 } else { 2 }) {
+    for command in [command.to_owned(), format!("{command} --json")].iter().take(if command.contains("--markdown") {
+        1
+    } else {
+        2
+    }) {
         let shown = lab.run(command).exits(code).to_string();
         assert!(!shown.to_lowercase().contains(MARKER), "{command}\n{shown}");
         assert!(!hidden.iter().any(|secret| shown.contains(secret)), "{command}\n{shown}");

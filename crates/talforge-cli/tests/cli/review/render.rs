@@ -47,7 +47,45 @@ fn a_bad_project_gets_every_error_and_no_file_is_touched() {
     lab.write("fragments/worker/route.yaml", "machine:\n  kubelet:\n    nodeIP:\n      validSubnets: [10.0.0.0/33]\n");
     lab.run("render --out new").failed();
     lab.edit("talforge.yaml", "name: w-2,", "name: w-2, adress: 10.0.0.22,");
-    insta::assert_snapshot!(lab.run("render --out out"), @"");
+    insta::assert_snapshot!(lab.run("render --out out"), @r"
+    exit: 1
+    -- stderr
+    error[unknown-key]: a node has no key `adress`
+      --> talforge.yaml:12:17
+       |
+    12 |   - {name: w-2, adress: 10.0.0.22, role: worker}
+       |                 ^^^^^^
+       |
+       = node: w-2
+       = help: did you mean `address`?
+
+    error[unknown-field]: Talos v1.12.6 has no field `machine.kublet`
+     --> fragments/controlplane/typo.yaml:2:3
+      |
+    2 |   kublet: {}
+      |   ^^^^^^
+      |
+      = node: cp-1
+      = help: did you mean `kubelet`?
+
+    error[template-undefined]: `vars.zone` is undefined
+     --> fragments/node/w-1/label.yaml.j2:3:14
+      |
+    3 |     zone: {{ vars.zone }}
+      |              ^^^^^^^^^
+      |
+      = node: w-1
+
+    error[node-ip-subnet]: `machine.kubelet.nodeIP.validSubnets[0]` must be a subnet or an IP address, after `!` to leave it out
+     --> fragments/worker/route.yaml:4:22
+      |
+    4 |       validSubnets: [10.0.0.0/33]
+      |                      ^^^^^^^^^^^
+      |
+      = nodes: w-1, w-2
+
+    4 errors
+    ");
     assert_eq!(lab.read("out/w-2.yaml"), before);
     assert_eq!(listing(&lab, "."), ["fragments", "out", "secrets.yaml", "talforge.yaml"]);
 
@@ -70,16 +108,22 @@ fn a_config_never_replaces_what_the_project_reads() {
 #[test]
 fn files_read_alike_however_they_were_saved() {
     let lab = lab("vars: {text: é}\n");
-    lab.write("fragments/all/a.yaml", "# talforge: when multidoc\nmachine:\n  files:\n    - {op: create, path: /var/a}\n");
+    lab.write(
+        "fragments/all/a.yaml",
+        "# talforge: when multidoc\nmachine:\n  files:\n    - {op: create, path: /var/a}\n",
+    );
     lab.write("fragments/all/b.yaml.j2", "machine:\n  env:\n    A: |\n      {{ vars.text }}\n      b\n");
     let expected = lab.run("render -n w-1").ok().stdout;
-    let files = ["talforge.yaml", "secrets.yaml", "fragments/all/a.yaml", "fragments/all/b.yaml.j2"].map(|path| (path, lab.read(path)));
+    let files = ["talforge.yaml", "secrets.yaml", "fragments/all/a.yaml", "fragments/all/b.yaml.j2"]
+        .map(|path| (path, lab.read(path)));
     let ways: [fn(&str) -> Vec<u8>; 2] = [
         |text| format!("\u{feff}{}", text.replace('\n', "\r\n")).into(),
         |text| format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect(),
     ];
     for save in ways {
-        files.iter().for_each(|(path, text)| drop(lab.write(path, save(text))));
+        for (path, text) in &files {
+            lab.write(path, save(text));
+        }
         assert_eq!(lab.run("render -n w-1").ok().stdout, expected);
     }
 }
@@ -90,7 +134,9 @@ fn links_are_followed_but_not_in_circles() {
     lab.write("../shared/a.yaml", "machine: {certSANs: [linked]}").write("fragments/all/empty.yaml", "");
     symlink("../../../shared", lab.path("fragments/all/shared")).unwrap();
     lab.run("render -n w-1").ok().prints("- linked");
-    for (name, target, message) in [("up", "..", "forms a loop"), ("self", "self", "levels of symbolic links"), ("x.yaml", "gone", "x.yaml")] {
+    for (name, target, message) in
+        [("up", "..", "forms a loop"), ("self", "self", "levels of symbolic links"), ("x.yaml", "gone", "x.yaml")]
+    {
         let link = lab.path("fragments/all").join(name);
         symlink(target, &link).unwrap();
         lab.run("render -n w-1").failed().says(message);
@@ -116,7 +162,9 @@ fn a_full_disk_and_a_closed_pipe_are_errors() {
     let full = fs::File::options().write(true).open("/dev/full").unwrap();
     Output::of(lab.command().args(["render", "-n", "w-1"]).stdout(full)).failed().says("No space left");
     let (_, closed) = std::io::pipe().unwrap();
-    Output::of(lab.command().args(["render", "-n", "w-1"]).stdout(closed)).failed().says("cannot write to standard output");
+    Output::of(lab.command().args(["render", "-n", "w-1"]).stdout(closed))
+        .failed()
+        .says("cannot write to standard output");
 }
 
 #[test]
