@@ -111,22 +111,17 @@ impl Project {
                     error.also(node.location_of("talos"), "the release").help(help)
                 }));
                 broken.retain(|finding| !node.ignores(finding.code));
-                findings.extend(broken.into_iter().filter_map(|finding| self.weigh(finding, complete, skipped)));
+                findings.extend(broken.into_iter().filter_map(|finding| self.weigh(node, finding, complete, skipped)));
             }
             Rendered { node: node.name.clone(), config, installer }
         });
         findings.retain(|finding| finding.is_error() || !node.ignores(finding.code));
-        for finding in &mut findings {
-            finding.nodes = vec![node.name.clone()];
-            if finding.is_error() && !is_written(finding) && finding.code != "unreadable-file" {
-                finding.location = Some(node.location.clone());
-            }
-        }
+        findings.iter_mut().for_each(|finding| finding.nodes = vec![node.name.clone()]);
         (rendered.filter(|_| !findings.iter().any(Diagnostic::is_error)), findings)
     }
 
     /// Drops or softens what may be found only because a part of the config is not there.
-    fn weigh(&self, mut finding: Diagnostic, complete: bool, skipped: bool) -> Option<Diagnostic> {
+    fn weigh(&self, node: &Node, mut finding: Diagnostic, complete: bool, skipped: bool) -> Option<Diagnostic> {
         let at_secret = finding.location.as_ref().is_some_and(|at| at.source.is_secret() && at.is_written());
         if at_secret && !self.locked.is_empty() || !complete && !is_written(&finding) {
             return None;
@@ -134,6 +129,9 @@ impl Project {
         if skipped && finding.is_error() && !is_written(&finding) {
             finding.severity = Severity::Warning;
             finding.help = Some("a skipped fragment may mend this".into());
+        } else if finding.is_error() && !is_written(&finding) {
+            // No line is wrong, so one is missing for this node.
+            finding.location = Some(node.location.clone());
         }
         Some(finding)
     }
