@@ -3,6 +3,7 @@
 // A tool for developers, whose output is its product.
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
+mod bench;
 mod pack;
 mod workspace;
 
@@ -13,10 +14,13 @@ use clap::Parser;
 enum Task {
     /// Extracts a Talos release's pack from its source
     Pack(pack::Options),
+    /// Measures talforge beside a peer
+    Bench(bench::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Pack(options) => pack::run(&options),
+        Task::Bench(options) => bench::run(&options),
     }
 }

@@ -204,7 +204,8 @@ impl Project {
     /// Takes the project's secrets out of messages, and out of the lines that they would quote.
     pub fn redact(&self, mut findings: Diagnostics) -> Diagnostics {
         if !findings.is_empty() {
-            let redactor = self.redactor();
+            let mut redactor = self.redactor();
+            self.engine.add_derived_secrets(&mut redactor);
             crate::excerpt::redact(&mut findings, &redactor);
         }
         findings

@@ -19,6 +19,7 @@
 //!
 //! With no features the crate is synchronous, and has no async runtime, TLS or templates.
 //! The feature `apply` adds `Target`, which takes a machine from maintenance mode to Ready.
+//! The feature `project` adds `Project`, which renders a folder of fragments.
 
 #![deny(missing_docs)]
 
@@ -27,6 +28,8 @@ mod blocking;
 mod error;
 mod machine;
 mod machine_config;
+#[cfg(feature = "project")]
+mod project;
 mod secrets;
 #[cfg(feature = "apply")]
 mod target;
@@ -37,6 +40,8 @@ pub use blocking::BlockingTarget;
 pub use error::{Error, Finding};
 pub use machine::{Machine, Role};
 pub use machine_config::MachineConfig;
+#[cfg(feature = "project")]
+pub use project::Project;
 pub use secrets::Secrets;
 #[cfg(feature = "apply")]
 pub use target::Target;

@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
-use talforge_config::{Diagnostic, Location, Source, yaml};
+use talforge_config::{Diagnostic, Location, Redactor, Source, yaml};
 
 pub(crate) use context::{Cluster, Stage};
 pub(crate) use memo::Memo;
@@ -40,6 +40,8 @@ pub(crate) struct Engine {
     /// Templates that reached a limit, which are not tried again for each node.
     exhausted: Mutex<HashMap<String, Diagnostic>>,
     secret_keys: Mutex<BTreeSet<String>>,
+    /// All that templates have made from secrets. Configs know these values by their places, but messages do not.
+    derived: Mutex<SecretTexts>,
 }
 
 /// One run of a template for one node.
@@ -79,6 +81,7 @@ impl Engine {
             secrets: Arc::clone(secrets),
             exhausted: Mutex::default(),
             secret_keys: Mutex::default(),
+            derived: Mutex::default(),
         }
     }
 
@@ -112,6 +115,9 @@ impl Engine {
             let masked = template.render(context(Veil::Masked));
             let others = trace::take_printed();
             printed::mark_secrets(&mut printed, if masked.is_ok() { &others } else { &[] });
+            if !trace::read_a_placeholder() {
+                printed::add_secrets(&printed, &mut self.derived.lock().unwrap_or_else(PoisonError::into_inner));
+            }
         }
         let output =
             if source.is_secret() { Source::secret(source.name(), output) } else { Source::new(source.name(), output) };
@@ -120,10 +126,14 @@ impl Engine {
         let mut filler = printed::Filler::new(&printed, &places, &self.secrets);
         documents.iter_mut().for_each(|document| filler.fill(document));
         let keys = filler.finish()?;
-        if !keys.is_empty() {
+        if !keys.is_empty() && !trace::read_a_placeholder() {
             self.secret_keys.lock().unwrap_or_else(PoisonError::into_inner).extend(keys);
         }
         Ok(documents)
+    }
+
+    pub fn add_derived_secrets(&self, redactor: &mut Redactor) {
+        self.derived.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(|text| redactor.add(text));
     }
 
     /// The map keys that templates have made from secrets so far.

@@ -64,6 +64,10 @@ pub(super) fn mark_secrets(real: &mut [Printed], others: &[Printed]) {
     }
 }
 
+pub(super) fn add_secrets(printed: &[Printed], secrets: &mut SecretTexts) {
+    printed.iter().filter(|value| value.secret).for_each(|value| secrets.add_values(&value.node));
+}
+
 fn mark(node: &mut Node, other: Option<&Node>, secret: &Location) -> bool {
     let mut found = false;
     match &mut node.kind {

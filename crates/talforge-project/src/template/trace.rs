@@ -41,6 +41,10 @@ pub(super) fn read_a_secret() -> bool {
     READS.with_borrow(|reads| reads.secret)
 }
 
+pub(super) fn read_a_placeholder() -> bool {
+    READS.with_borrow(|reads| reads.placeholder)
+}
+
 pub(super) fn reads() -> Reads {
     let mut reads = READS.take();
     reads.vars.sort_unstable();

@@ -1,0 +1,42 @@
+//! Benchmarks. Each measures talforge beside a peer in one run, and prints a table.
+
+mod render;
+mod unpack;
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use crate::workspace;
+
+#[derive(Args)]
+pub struct Options {
+    #[arg(default_value = "render")]
+    name: Name,
+    /// The binary to measure, instead of a new release build
+    #[arg(long, value_name = "FILE")]
+    binary: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Name {
+    /// One node and whole fleets, beside talosctl
+    Render,
+    /// A disk image, beside xz and zstd
+    Unpack,
+}
+
+pub fn run(options: &Options) -> Result<()> {
+    match options.name {
+        Name::Render => render::run(&fs_err::canonicalize(options.binary.clone().map_or_else(build, Ok)?)?),
+        Name::Unpack => unpack::run(),
+    }
+}
+
+fn build() -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    workspace::output(cargo.args(["build", "--release", "--target-dir", "target"]).current_dir(workspace::path("")))?;
+    Ok(workspace::path("target/release/talforge"))
+}
