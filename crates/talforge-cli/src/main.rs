@@ -5,6 +5,7 @@ mod commands;
 mod context;
 mod report;
 mod selection;
+mod signal;
 
 use std::process::ExitCode;
 

@@ -24,6 +24,17 @@ const FIRST_FRAGMENT: &str = "\
 #   certSANs: [talos.example.com]
 ";
 
+/// The subnet of the network that libvirt comes with.
+const LIBVIRT_SUBNET: &str = "192.168.122";
+const LIBVIRT_SETTINGS: &str = "\
+libvirt:
+  uri: qemu:///system
+  pool: default
+  network: default # it has to hold the addresses below, which are then reserved in it
+  cpus: 2
+  memory: 3GiB
+  diskSize: 20GiB";
+
 /// What is asked of a new project. All that is left out gets a default, which is then written down.
 #[derive(Default)]
 pub struct Scaffold {
@@ -62,6 +73,26 @@ pub struct Created {
 }
 
 impl Scaffold {
+    /// The same project as virtual machines in libvirt's default network: a control plane and a worker, unless told.
+    pub fn on_libvirt(mut self) -> Self {
+        let node = |name: &str, role| NewNode { name: name.to_owned(), role, address: None };
+        if self.nodes.is_empty() {
+            self.nodes.push(node("worker-1", Role::Worker));
+        }
+        if !self.nodes.iter().any(|node| node.role == Role::ControlPlane) {
+            self.nodes.insert(0, node("cp-1", Role::ControlPlane));
+        }
+        let taken: Vec<String> =
+            self.nodes.iter().filter_map(|node| Some(node.address.as_ref()?.host.clone())).collect();
+        let mut free = (11..255).map(|last| format!("{LIBVIRT_SUBNET}.{last}")).filter(|host| !taken.contains(host));
+        for node in self.nodes.iter_mut().filter(|node| node.address.is_none()) {
+            node.address = free.next().map(|host| Address { host, port: None });
+        }
+        self.disk.get_or_insert_with(|| "/dev/vda".to_owned());
+        self.settings.push(LIBVIRT_SETTINGS.to_owned());
+        self
+    }
+
     /// Writes the project, unless it would not validate or would replace a file.
     pub fn create(&self, dir: &Path) -> Result<Created, Diagnostics> {
         let taken = [PROJECT_FILE, PLAIN_BUNDLE, ENCRYPTED_BUNDLE].map(|name| dir.join(name));

@@ -1,12 +1,8 @@
 //! Making and removing a machine, in an order that a later run can pick up from at any point.
 
-use std::net::Ipv4Addr;
 use std::path::{Path, PathBuf};
-use std::time::Duration;
 
 use talforge_project::{Accelerator, BootMedium};
-use tokio::net::TcpStream;
-use tokio::time::{Instant, sleep, timeout};
 
 use super::Error;
 use super::domain::{self, Files};
@@ -17,9 +13,6 @@ use super::spec::Spec;
 use super::virsh::{Virsh, private_file};
 use crate::seed::Volume;
 use crate::{Asset, Image, Store};
-
-const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const TALOS_PORT: u16 = 50000;
 
 /// What a new machine's volumes are filled from.
 struct Media {
@@ -39,13 +32,18 @@ impl Media {
 }
 
 impl Step {
-    /// `seed` is for a step that [needs one](Self::needs_seed).
-    pub async fn run(&self, image: &Image, store: &Store, seed: Option<&Volume>) -> Result<(), Error> {
+    /// Carries out a step of [`Self::all_to_destroy`].
+    pub async fn destroy(&self) -> Result<(), Error> {
+        let Action::Destroy(mark) = &self.action else { return Ok(()) };
+        remove(Virsh { uri: &self.spec.uri }, &self.spec.domain, mark).await
+    }
+
+    /// Carries out a step of [`Self::all_to_run`]. `seed` is for one that [needs it](Self::needs_seed).
+    pub async fn start(&self, image: &Image, store: &Store, seed: Option<&Volume>) -> Result<(), Error> {
         let (spec, virsh) = (&self.spec, Virsh { uri: &self.spec.uri });
         match &self.action {
-            Action::Nothing => {}
+            Action::Nothing | Action::Destroy(_) => {}
             Action::Start => drop(virsh.run("start", &[("--domain", &spec.domain)]).await?),
-            Action::Destroy(mark) => remove(virsh, &spec.domain, mark).await?,
             Action::Create { accelerator, reserve, half_made } => {
                 let media = Media::get(spec, image, store, seed).await?;
                 if let Some(mark) = half_made {
@@ -161,25 +159,4 @@ async fn remove(virsh: Virsh<'_>, name: &str, mark: &Mark) -> Result<(), Error> 
         update_reservation(virsh, "delete", reservation).await?;
     }
     virsh.run("undefine --nvram --managed-save --snapshots-metadata", &domain).await.map(drop)
-}
-
-/// The address that the machine's network gives it, waiting up to `patience` for a lease.
-///
-/// There is none on a network without libvirt's DHCP, or for a machine that has a static address.
-pub async fn find_address(spec: &Spec, patience: Duration) -> Result<Option<Ipv4Addr>, Error> {
-    let start = Instant::now();
-    loop {
-        let network = Virsh { uri: &spec.uri }.network(&spec.network).await?;
-        let address = network.address_of(&spec.mac);
-        if address.is_some() || !network.has_dhcp() || start.elapsed() >= patience || answers(spec).await {
-            return Ok(address);
-        }
-        sleep(POLL_INTERVAL).await;
-    }
-}
-
-async fn answers(spec: &Spec) -> bool {
-    let Some(address) = &spec.address else { return false };
-    let connection = TcpStream::connect((address.host.as_str(), address.port.unwrap_or(TALOS_PORT)));
-    matches!(timeout(POLL_INTERVAL, connection).await, Ok(Ok(_)))
 }

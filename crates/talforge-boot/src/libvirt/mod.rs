@@ -2,6 +2,7 @@
 //!
 //! Only what carries this project's mark is ever changed or removed.
 
+mod address;
 mod domain;
 mod lifecycle;
 mod mark;
@@ -13,8 +14,8 @@ mod xml;
 
 use std::net::Ipv4Addr;
 
+pub use self::address::{find_address, with_leased_addresses};
 pub use self::domain::preview;
-pub use self::lifecycle::find_address;
 pub use self::plan::Step;
 pub use self::spec::Spec;
 

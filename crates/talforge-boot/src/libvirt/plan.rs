@@ -3,6 +3,7 @@
 use std::fmt;
 use std::net::Ipv4Addr;
 
+use futures::{StreamExt, TryStreamExt, stream};
 use talforge_project::{Accelerator, BootMedium};
 
 use super::mark::Mark;
@@ -25,8 +26,17 @@ pub(super) enum Action {
 }
 
 impl Step {
-    /// The step after which the machine runs.
-    pub async fn to_run(spec: Spec) -> Result<Self, Error> {
+    /// The steps after which the machines run.
+    pub async fn all_to_run(specs: Vec<Spec>) -> Result<Vec<Self>, Error> {
+        stream::iter(specs).then(Self::running).try_collect().await
+    }
+
+    /// The steps after which the machines and their disks are gone.
+    pub async fn all_to_destroy(specs: Vec<Spec>) -> Result<Vec<Self>, Error> {
+        stream::iter(specs).then(Self::gone).try_collect().await
+    }
+
+    async fn running(spec: Spec) -> Result<Self, Error> {
         let virsh = Virsh { uri: &spec.uri };
         let action = match own_mark(virsh, &spec).await? {
             Some(_) if virsh.lists("list --name", &spec.domain).await? => Action::Nothing,
@@ -40,8 +50,7 @@ impl Step {
         Ok(Self { spec, action })
     }
 
-    /// The step after which the machine and its disk are gone.
-    pub async fn to_destroy(spec: Spec) -> Result<Self, Error> {
+    async fn gone(spec: Spec) -> Result<Self, Error> {
         let action = own_mark(Virsh { uri: &spec.uri }, &spec).await?.map_or(Action::Nothing, Action::Destroy);
         Ok(Self { spec, action })
     }

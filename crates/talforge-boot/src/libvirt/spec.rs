@@ -1,8 +1,8 @@
 //! The virtual machine that a node's `libvirt` setting asks for, with every default filled in.
 
 use sha2::{Digest, Sha256};
-use talforge_config::{Arch, Diagnostic, Platform, Role};
-use talforge_project::{Accelerator, Address, BootMedium, Firmware, Libvirt, Node, normal_mac, normal_uuid};
+use talforge_config::{Arch, Diagnostic, Diagnostics, Platform, Role};
+use talforge_project::{Accelerator, Address, BootMedium, Firmware, Libvirt, Node, Project, normal_mac, normal_uuid};
 
 const GIB: u64 = 1 << 30;
 
@@ -34,8 +34,19 @@ pub struct Spec {
 }
 
 impl Spec {
-    /// `None` for a node that is no libvirt machine.
-    pub fn of(cluster: &str, node: &Node) -> Result<Option<Self>, Diagnostic> {
+    /// One for each of `nodes` that is a libvirt machine.
+    pub fn all(project: &Project, nodes: &[&Node]) -> Result<Vec<Self>, Diagnostics> {
+        let (mut specs, mut problems) = (Vec::new(), Vec::new());
+        for node in nodes {
+            match Self::of(&project.name, node) {
+                Ok(spec) => specs.extend(spec),
+                Err(problem) => problems.push(problem),
+            }
+        }
+        if problems.is_empty() { Ok(specs) } else { Err(Diagnostics::from(problems).grouped()) }
+    }
+
+    pub(super) fn of(cluster: &str, node: &Node) -> Result<Option<Self>, Diagnostic> {
         let settings = &node.settings;
         let Some(wanted) = settings.libvirt.as_ref().filter(|_| !node.pool) else { return Ok(None) };
         check(cluster, node, wanted)?;

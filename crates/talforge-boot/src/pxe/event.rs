@@ -16,6 +16,11 @@ const REMEMBERED: usize = 4096;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
+    /// Its firmware has been told to load iPXE.
+    Offered {
+        node: String,
+        firmware: String,
+    },
     Booting {
         node: String,
     },
@@ -42,6 +47,7 @@ pub enum Event {
 impl Event {
     pub fn to_json(&self) -> serde_json::Value {
         match self {
+            Self::Offered { node, firmware } => json!({"event": "offered", "node": node, "firmware": firmware}),
             Self::Booting { node } => json!({"event": "booting", "node": node}),
             Self::SentToDisk { node } => json!({"event": "disk", "node": node}),
             Self::ConfigServed { node, peer } => json!({"event": "config", "node": node, "peer": peer}),
@@ -59,6 +65,7 @@ impl Event {
 impl fmt::Display for Event {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Offered { node, firmware } => write!(f, "{node}: offered iPXE for {firmware}"),
             Self::Booting { node } => write!(f, "{node}: booting from the network"),
             Self::SentToDisk { node } => write!(f, "{node}: already installed, booting from disk"),
             Self::ConfigServed { node, peer } => write!(f, "{node}: config sent to {peer}"),

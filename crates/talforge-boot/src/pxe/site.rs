@@ -79,6 +79,9 @@ impl Site {
         let loader = self.loaders.name_for(firmware).ok_or_else(|| {
             left_alone(format!("there is no iPXE program for {firmware}: install the ipxe package, or give --ipxe DIR"))
         });
+        if request.agent != Agent::Ipxe && loader.is_ok() {
+            self.log.say_once(Event::Offered { node: entry.machine.node.clone(), firmware: firmware.to_string() });
+        }
         Ok(match request.agent {
             Agent::PxeRom => loader?.to_owned(),
             Agent::HttpRom => format!("http://{http}/loaders/{}", loader?),

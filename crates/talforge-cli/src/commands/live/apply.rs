@@ -64,7 +64,8 @@ pub struct Apply {
 impl Plan {
     pub fn run(self, context: &Context) -> Outcome {
         context.block_on(async {
-            let session = Session::open(context, context.directory(), &self.nodes, &self.reach, self.reach.timing())?;
+            let session =
+                Session::open(context, context.directory(), &self.nodes, &self.reach, self.reach.timing()).await?;
             let request = Request::Apply { targets: session.targets()? };
             let plan = talforge_rollout::plan(&request, &session.cluster.observe().await);
             let complete = plan.refusals.is_empty() && plan.skipped.is_empty();

@@ -34,9 +34,9 @@ impl Consent {
         }
     }
 
-    /// Succeeds if the plan may run. At a terminal, the words that `--allow` lacks have to be typed.
-    pub fn obtain(&self, plan: &Plan) -> anyhow::Result<()> {
-        let missing: BTreeSet<Word> = plan.allow.iter().filter(|word| !self.allow.contains(word)).copied().collect();
+    /// Succeeds if a plan that needs these words may run. At a terminal, the words that `--allow` lacks have to be typed.
+    pub fn obtain(&self, needed: &BTreeSet<Word>) -> anyhow::Result<()> {
+        let missing: BTreeSet<Word> = needed.iter().filter(|word| !self.allow.contains(word)).copied().collect();
         let words = Word::list(missing.iter().copied());
         if self.yes && missing.is_empty() {
             return Ok(());

@@ -81,12 +81,12 @@ async fn demonstrate(context: &Context, folder: &Path, kept: bool) -> Outcome {
     chapter("2. talforge up");
     let timing = Timing { poll: Duration::from_millis(200), node: Duration::from_secs(120), ..Timing::default() };
     let change = Change { timing, consent: Consent { yes: true, ..Consent::default() }, ..Change::default() };
-    if up::bring_up(context, folder, change, None).await? != Exit::Done {
+    if up::bring_up(context, folder, change, None, None).await? != Exit::Done {
         return Ok(Exit::Failed);
     }
 
     chapter("3. talforge status");
-    let session = Session::open(context, folder, &Default::default(), &Default::default(), timing)?;
+    let session = Session::open(context, folder, &Default::default(), &Default::default(), timing).await?;
     session.print(&status::text(&session.cluster.observe().await.status()))?;
     context.say(format_args!(
         "\nA simulated cluster went from nothing to Ready in {:.1} s.\n",

@@ -99,7 +99,8 @@ impl Snapshot {
         if let Some(file) = file.as_ref().filter(|file| !to_stdout && !self.force && file.is_file()) {
             anyhow::bail!("{} exists; name another file, or pass --force", file.display());
         }
-        let session = Session::open(context, context.directory(), &self.nodes, &self.reach, self.reach.timing())?;
+        let session =
+            Session::open(context, context.directory(), &self.nodes, &self.reach, self.reach.timing()).await?;
         let (node, snapshot) = session.cluster.snapshot(self.copy).await?;
         let path = match file {
             _ if to_stdout => return context.write(snapshot.encode(&self.recipients)?).map(|()| Exit::Done),

@@ -16,6 +16,9 @@ mod up;
 
 use clap::Subcommand;
 
+pub use self::arguments::duration;
+pub use self::consent::Consent;
+pub use self::session::Change;
 use crate::context::{Context, Outcome};
 
 #[derive(Subcommand)]

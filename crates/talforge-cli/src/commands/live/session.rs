@@ -7,6 +7,7 @@ use std::{env, process};
 
 use anyhow::Context as _;
 use serde_json::json;
+use talforge_boot::libvirt;
 use talforge_config::{Diagnostic, Diagnostics, Severity};
 use talforge_project::{Node, Project};
 use talforge_rollout::snapshot::Recipient;
@@ -48,15 +49,19 @@ enum Ending {
 }
 
 impl<'a> Session<'a> {
-    pub fn open(
+    pub async fn open(
         context: &'a Context,
         folder: &Path,
         nodes: &Nodes,
         reach: &Reach,
         timing: Timing,
     ) -> anyhow::Result<Self> {
-        let project = Project::load(folder, talforge_project::Options::default())?;
+        let mut project = Project::load(folder, talforge_project::Options::default())?;
+        // A lease is only for dialling: templates must see the same nodes as in `render`.
+        let dialled = libvirt::with_leased_addresses(&project).await?;
+        let listed = std::mem::replace(&mut project.nodes, dialled);
         let cluster = Cluster::new(&project, &nodes.select(&project)?, timing).map_err(diagnostics)?;
+        project.nodes = listed;
         for (name, address) in &reach.at {
             cluster.set_maintenance_address(name, address.clone()).map_err(diagnostics)?;
         }
@@ -120,7 +125,7 @@ impl Change {
         // A schematic is pinned once, so the second round is the last.
         for _ in 0..2 {
             if matches!(outcome, Ok(Ending::Repinned)) {
-                let session = Session::open(context, folder, &self.nodes, &self.reach, self.timing)?;
+                let session = Session::open(context, folder, &self.nodes, &self.reach, self.timing).await?;
                 let request = request(&session)?;
                 let ending = self.attempt(&session, &request, &begin, &mut plan).await;
                 outcome = ending.map_err(|error| session.project.redact(report::diagnostics_of(&error)));
@@ -179,7 +184,7 @@ impl Change {
         }
         self.consent.check_digest(&plan)?;
         if plan.changes_anything() {
-            self.consent.obtain(&plan)?;
+            self.consent.obtain(&plan.allow)?;
             if !self.consent.yes {
                 rollout.check_current().await.map_err(diagnostics)?;
             }

@@ -24,7 +24,8 @@ pub struct Status {
 impl Status {
     pub fn run(self, context: &Context) -> Outcome {
         context.block_on(async {
-            let session = Session::open(context, context.directory(), &self.nodes, &self.reach, self.reach.timing())?;
+            let session =
+                Session::open(context, context.directory(), &self.nodes, &self.reach, self.reach.timing()).await?;
             let status = session.cluster.observe().await.status();
             if context.json() {
                 context.write_json(&status)?;

@@ -13,7 +13,7 @@ use crate::context::{Context, Exit, Outcome};
 /// The secrets are encrypted if there is a recipient: one from --age, SOPS_AGE_RECIPIENTS or .sops.yaml, or else your
 /// own age key. Otherwise they are kept out of git.
 #[derive(clap::Args)]
-#[command(after_help = "Examples:\n  talforge init homelab\n  \
+#[command(after_help = "Examples:\n  talforge init homelab\n  talforge init laptop --libvirt\n  \
     talforge init homelab --controlplane cp-1=10.0.0.11 --worker w-1=10.0.0.21 --disk /dev/nvme0n1")]
 pub struct Arguments {
     /// The project's folder [default: that of -C]
@@ -42,6 +42,9 @@ pub struct Arguments {
     /// A worker; repeat it for several
     #[arg(long = "worker", value_name = "NAME[=ADDRESS]", value_parser = machine)]
     workers: Vec<Machine>,
+    /// Describe virtual machines on this computer's libvirt, which `talforge up` then creates
+    #[arg(long)]
+    libvirt: bool,
     /// Encrypt the secrets for this age public key; repeat it for several
     #[arg(long, value_name = "RECIPIENT", value_delimiter = ',')]
     age: Vec<String>,
@@ -80,7 +83,7 @@ impl Arguments {
                 recipients => Encryption::For(recipients),
             },
         };
-        let created = scaffold.create(dir)?;
+        let created = if self.libvirt { scaffold.on_libvirt() } else { scaffold }.create(dir)?;
         if context.json() {
             let (files, secrets) = (&created.files, &created.bundle);
             context.write_json(
@@ -89,9 +92,10 @@ impl Arguments {
         }
         context.say(format_args!("Made a project in {}.", dir.display()));
         context.say(super::bundle::keeping(&created.bundle, created.is_encrypted));
-        context.say(
-            "Next: put your machines and their disk in talforge.yaml, then run `talforge validate` and `talforge up`.",
-        );
+        context.say(match self.libvirt {
+            true => "Next: `talforge up` in that folder creates the machines and the cluster.",
+            false => "Next: put your machines and their disk in talforge.yaml, then run `talforge validate` and `talforge up`.",
+        });
         Ok(Exit::Done)
     }
 }

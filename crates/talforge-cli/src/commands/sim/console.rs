@@ -8,6 +8,7 @@ use tokio::sync::mpsc;
 
 use crate::context::Context;
 use crate::report::count;
+use crate::signal::stop_signal;
 
 const REFRESH: Duration = Duration::from_millis(100);
 
@@ -37,20 +38,6 @@ pub async fn attend(context: &Context, sim: &Simulator, interactive: bool) -> an
         count(etcd.quorum_losses, "time")
     ));
     Ok(())
-}
-
-#[cfg(unix)]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    use tokio::signal::unix::{SignalKind, signal};
-    let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
-    Ok(async move {
-        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
-    })
-}
-
-#[cfg(not(unix))]
-fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
 
 /// Only on request, since a shell stops a background job that reads the terminal. The thread is not the runtime's,

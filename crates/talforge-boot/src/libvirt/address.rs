@@ -1,0 +1,50 @@
+//! Finding where a machine answers.
+
+use std::net::Ipv4Addr;
+use std::time::{Duration, Instant};
+
+use talforge_project::{Address, Node, Project};
+use tokio::net::TcpStream;
+use tokio::time::{sleep, timeout};
+
+use super::Error;
+use super::spec::Spec;
+use super::virsh::Virsh;
+
+const POLL_INTERVAL: Duration = Duration::from_secs(1);
+const TALOS_PORT: u16 = 50000;
+
+/// The address that the machine's network gives it. If there is no lease yet, this calls `waiting` and waits.
+///
+/// There is none on a network without libvirt's DHCP, or for a machine that has a static address.
+pub async fn find_address(spec: &Spec, patience: Duration, waiting: impl FnOnce()) -> Result<Option<Ipv4Addr>, Error> {
+    let (start, mut waiting) = (Instant::now(), Some(waiting));
+    loop {
+        let network = Virsh { uri: &spec.uri }.network(&spec.network).await?;
+        let address = network.address_of(&spec.mac);
+        if address.is_some() || !network.has_dhcp() || start.elapsed() >= patience || answers(spec).await {
+            return Ok(address);
+        }
+        if let Some(waiting) = waiting.take() {
+            waiting();
+        }
+        sleep(POLL_INTERVAL).await;
+    }
+}
+
+async fn answers(spec: &Spec) -> bool {
+    let Some(address) = &spec.address else { return false };
+    let connection = TcpStream::connect((address.host.as_str(), address.port.unwrap_or(TALOS_PORT)));
+    matches!(timeout(POLL_INTERVAL, connection).await, Ok(Ok(_)))
+}
+
+/// The project's nodes, where a libvirt machine with no `address` has that of its lease, if there is one.
+pub async fn with_leased_addresses(project: &Project) -> Result<Vec<Node>, Error> {
+    let mut nodes = project.nodes.clone();
+    for node in nodes.iter_mut().filter(|node| node.address.is_none()) {
+        let Ok(Some(spec)) = Spec::of(&project.name, node) else { continue };
+        let lease = find_address(&spec, Duration::ZERO, || ()).await?;
+        node.address = lease.map(|ip| Address { host: ip.to_string(), port: None });
+    }
+    Ok(nodes)
+}
