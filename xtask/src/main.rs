@@ -4,6 +4,7 @@
 #![allow(clippy::print_stdout, clippy::print_stderr)]
 
 mod bench;
+mod compare;
 mod pack;
 mod workspace;
 
@@ -16,11 +17,14 @@ enum Task {
     Pack(pack::Options),
     /// Measures talforge beside a peer
     Bench(bench::Options),
+    /// Compares rendering and validation with Talos's Go module, on random patches
+    Compare(compare::Options),
 }
 
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Pack(options) => pack::run(&options),
         Task::Bench(options) => bench::run(&options),
+        Task::Compare(options) => compare::run(&options),
     }
 }

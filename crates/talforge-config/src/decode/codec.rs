@@ -16,7 +16,6 @@ pub(super) fn decode(codec: Codec, text: Arc<str>, pack: &Pack) -> Option<Data> 
         Codec::DiskSize => return disk_size(&text),
         Codec::PortRange => return port_range(&text),
         Codec::SizeCondition => size_condition(text.trim())?.to_owned(),
-        Codec::Url if text.is_empty() => return Some(Data::Null),
         _ if text.is_empty() => String::new(),
         Codec::Base64Key if *text == *REDACTED_KEY => return Some(Data::Text(text)),
         Codec::Base64 | Codec::Base64Key => go::base64::encode(go::base64::decode(&text)?),

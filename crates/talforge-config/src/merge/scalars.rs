@@ -21,7 +21,7 @@ impl Merger<'_> {
             (Shape::Codec(Codec::SizeCondition), ..) => {
                 Err(pair.refuse("it can be set only once").help(self.delete_help()))
             }
-            (Shape::Codec(Codec::Url | Codec::Endpoint), Some(left), Some(right)) => {
+            (Shape::Codec(Codec::Url | Codec::Endpoint), Some(left), Some(right)) if !is_zero => {
                 let [left_url, right_url] = [left, right].map(|url| go::url::parse(url.text()).unwrap_or_default());
                 let merged = left_url.merged(right_url).ok_or_else(|| pair.refuse("both URLs have a user name"))?;
                 self.url(pair, &merged.to_string(), right)
@@ -31,7 +31,7 @@ impl Merger<'_> {
             {
                 self.ignore(pair, "a percentage cannot replace a size in bytes")
             }
-            _ if is_zero && !zero_overwrites => self.ignore(pair, "an empty or zero value replaces nothing"),
+            (shape, ..) if is_zero && (!zero_overwrites || matches!(shape, Shape::Codec(Codec::Endpoint))) => self.ignore(pair, "an empty or zero value replaces nothing"),
             _ => pair.overwrite(),
         }
     }

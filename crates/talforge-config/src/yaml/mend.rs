@@ -7,6 +7,8 @@ use granit_parser::{ErrorKind, ScanError};
 
 /// Stands in for `\'`, which Go reads as a quote. Two bytes long, like it.
 const ESCAPED_QUOTE: &str = "\u{7fb}";
+/// Line breaks to Go, which keeps them in the text and indents what follows.
+const SEPARATORS: [char; 2] = ['\u{2028}', '\u{2029}'];
 /// Each mend parses the text again, so their number falls as the text grows.
 const REPARSED_BYTES: usize = 16 << 20;
 
@@ -64,10 +66,12 @@ impl<'a> Mended<'a> {
         Some(())
     }
 
-    /// Undoes the stand-ins in a scalar that starts at `offset`.
-    pub fn restore(&self, offset: usize, text: Cow<'_, str>) -> String {
-        if self.dashes.binary_search(&offset).is_ok() {
+    /// Undoes the stand-ins in a scalar. `indent` is that of a block scalar's lines.
+    pub fn restore(&self, span: Range<usize>, indent: Option<usize>, text: Cow<'_, str>) -> String {
+        if self.dashes.binary_search(&span.start).is_ok() {
             "-".to_owned()
+        } else if !text.is_ascii() && self.text.get(span).is_some_and(|written| written.contains(SEPARATORS)) {
+            unindent_after_separators(&text, indent.unwrap_or(usize::MAX))
         } else if self.has_escaped_quotes {
             text.replace(ESCAPED_QUOTE, "'")
         } else {
@@ -87,6 +91,12 @@ impl<'a> Mended<'a> {
             self.text[indent.clone()].contains('\t').then_some(indent)
         })
     }
+}
+
+fn unindent_after_separators(text: &str, indent: usize) -> String {
+    let mut lines = text.split_inclusive(SEPARATORS);
+    let first = lines.next();
+    first.into_iter().chain(lines.map(|line| &line[(line.len() - line.trim_start_matches(' ').len()).min(indent)..])).collect()
 }
 
 /// The offset of the first `\'` in the double-quoted scalar that `text` starts with.

@@ -116,8 +116,9 @@ impl<'a> Builder<'a> {
     fn take(&mut self, event: Event<'_>, span: Span) -> Result<(), Diagnostic> {
         match event {
             Event::Scalar { value, style, anchor_id, tag, .. } => {
+                let indent = matches!(style_of(&style), Style::Literal | Style::Folded).then(|| span.start.col());
                 let is_omitted = matches!(style, ScalarStyle::Plain { implicit: true, .. });
-                let text = if is_omitted { String::new() } else { self.mended.restore(bytes(span).start, value) };
+                let text = if is_omitted { String::new() } else { self.mended.restore(bytes(span), indent, value) };
                 let size = Size { values: 1, bytes: text.len(), depth: 0 };
                 let scalar = Scalar { text, style: style_of(&style), tag: tag.as_deref().map(short_tag) };
                 self.count(size, span)?;
@@ -282,6 +283,7 @@ mod tests {
             ("a: &x b\n---\nc: *x", r#"{"c":"b"}"#),
             ("a: &x {b: 1, c: 2}\nd: {<<: *x, c: 3}", r#"{"a":{"b":1,"c":2},"d":{"c":3,"b":1}}"#),
             ("a: |\n  x", r#"{"a":"x"}"#),
+            ("a: 'x\u{2028}  y'\nb: |-\n  x\u{2028}   y", "{\"a\":\"x\u{2028}y\",\"b\":\"x\u{2028} y\"}"),
         ] {
             assert_eq!(json(text), expected, "{text}");
         }
