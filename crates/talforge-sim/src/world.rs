@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use talforge_secrets::pki::Identity;
 use tokio::sync::watch;
+use tokio::time::{Instant, sleep_until};
 
 use crate::Fault;
 use crate::clock::Clock;
@@ -129,7 +130,7 @@ impl Shared {
             let due = self.lock().clock.next_due();
             tokio::select! {
                 _ = changes.changed() => {}
-                Some(()) = async { Some(tokio::time::sleep_until(due?).await) } => self.change(|_| ()),
+                () = sleep_until(due.unwrap_or_else(Instant::now)), if due.is_some() => self.change(|_| ()),
             }
         }
     }

@@ -2,13 +2,15 @@
 
 use talforge_api::proto::specs::ClusterMember;
 use talforge_api::{Code, ImageStore, RebootMode, Reset, Stage, Wipe};
-use talforge_sim::Fault;
+use talforge_sim::{Fault, Options};
 
-use crate::support::{Cluster, code, installer, version};
+use crate::support::{Cluster, code, installer, machines, secrets, version};
 
 #[tokio::test]
 async fn a_legacy_upgrade_drains_reboots_and_lifts_its_own_cordon() {
-    let cluster = Cluster::ready("v1.12.6", &["cp", "worker"]).await;
+    // Slow enough that the five minutes for a drain outlast a busy host.
+    let options = Options { speed: 30.0, ..machines("v1.12.6", &["cp", "worker"]) };
+    let cluster = Cluster::start(options, secrets()).await.provisioned().await;
     let (client, node) = (cluster.client("worker"), cluster.sim.node("worker"));
     assert_eq!(code(client.upgrade_lifecycle(&installer("v1.13.9")).await), Some(Code::Unimplemented));
     let boot = client.boot_id().await.unwrap();
