@@ -39,6 +39,7 @@ pub enum Command {
     Review(commands::review::Command),
     #[command(flatten)]
     Import(commands::import::Command),
+    Migrate(commands::migrate::Arguments),
     #[command(flatten)]
     Image(commands::image::Command),
     #[command(flatten)]
@@ -56,6 +57,7 @@ impl Command {
             Self::Validate(command) => command.run(context),
             Self::Review(command) => command.run(context),
             Self::Import(command) => command.run(context),
+            Self::Migrate(arguments) => arguments.run(context),
             Self::Image(command) => command.run(context),
             Self::Machines(command) => command.run(context),
             Self::Live(command) => command.run(context),

@@ -4,6 +4,7 @@ pub mod image;
 pub mod import;
 pub mod live;
 pub mod machines;
+pub mod migrate;
 pub mod offline;
 pub mod review;
 pub mod secrets;

@@ -6,8 +6,6 @@ pub mod links;
 mod machine;
 mod mover;
 mod section;
-#[cfg(test)]
-mod tests;
 pub mod tree;
 
 pub use disk::install_disk_match;

@@ -95,6 +95,15 @@ impl Comments {
         kept.sort_by_key(position);
         orphans.sort_by_key(|(place, _)| std::cmp::Reverse(position(place)));
         for (place, mut remarks) in orphans {
+            // Away from its line, a remark beside a key has to say which key it was about.
+            if let Some((comment, key)) = remarks
+                .beside
+                .as_mut()
+                .filter(|comment| comment.text.starts_with("# "))
+                .and_then(|comment| Some((comment, key_at(&place)?)))
+            {
+                comment.text = format!("# {key}: {}", comment.text.trim_start_matches(['#', ' ']));
+            }
             let texts = remarks.iter_mut().filter(|comment| !comment.text.is_empty()).map(|comment| comment.clone());
             let next = kept.get(kept.partition_point(|other| position(other) < position(&place)));
             match (next, kept.last()) {
@@ -159,6 +168,12 @@ impl Comments {
             self.at(&next.place).above.extend(waiting.drain(..).map(|(_, comment)| comment));
         }
     }
+}
+
+fn key_at(place: &Location) -> Option<&str> {
+    let line = place.source.text().lines().nth((place.line as usize).checked_sub(1)?)?;
+    let (key, _) = line.get((place.column as usize).checked_sub(1)?..)?.split_once(':')?;
+    Some(key).filter(|key| key.chars().all(char::is_alphanumeric))
 }
 
 /// The locations of all keys and items in a node, in order.

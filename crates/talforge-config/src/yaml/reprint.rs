@@ -250,6 +250,6 @@ kind: Other
         let Kind::Map(entries) = &mut documents[0].kind else { unreachable!() };
         entries.remove(1);
         comments.keep_all_in(&documents);
-        assert_eq!(comments.print(&documents), "a: 1\n# about b\n# two\n# about c\nc: 3\n");
+        assert_eq!(comments.print(&documents), "a: 1\n# about b\n# b: two\n# about c\nc: 3\n");
     }
 }

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::path::Path;
+use std::process::Command;
 use std::{fs, io};
 
 use talforge_config::Diagnostic;
@@ -45,6 +46,15 @@ pub fn let_into_git(path: &Path) -> Result<(), Diagnostic> {
     let text = fs::read_to_string(&list).unwrap_or_default();
     let rest: String = text.split_inclusive('\n').filter(|line| line.trim_end_matches(['\r', '\n']) != own).collect();
     if rest == text { Ok(()) } else { write_atomic(&list, rest) }
+}
+
+/// Whether the `.gitignore` beside a file lists it, or git says that it ignores it.
+pub fn is_ignored(path: &Path) -> bool {
+    let (folder, name) = (folder_of(path), path.file_name().unwrap_or_default());
+    let list = fs::read_to_string(folder.join(".gitignore")).unwrap_or_default();
+    let ask_git = || Command::new("git").current_dir(folder).args(["check-ignore", "-q", "--"]).arg(name).output();
+    listed(&list).contains(pattern(&name.to_string_lossy()).as_str())
+        || is_in_work_tree(path) && ask_git().is_ok_and(|answer| answer.status.success())
 }
 
 /// Whether git could pick up a file at this path.

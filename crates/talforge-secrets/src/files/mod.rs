@@ -12,7 +12,7 @@ use talforge_config::{Diagnostic, Source, limits};
 use tempfile::NamedTempFile;
 
 pub use batch::Batch;
-pub use git::{is_in_work_tree, keep_names_out_of_git, keep_out_of_git, let_into_git};
+pub use git::{is_ignored, is_in_work_tree, keep_names_out_of_git, keep_out_of_git, let_into_git};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Access {
@@ -51,6 +51,14 @@ pub fn create_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diag
     stage(path, content.as_ref(), Access::Private)
         .and_then(|staged| staged.persist_noclobber(path).map(drop).map_err(|failure| failure.error))
         .map_err(|error| write_error(path, &error))
+}
+
+/// Whether only its owner may read a file.
+pub fn is_private(path: &Path) -> bool {
+    #[cfg(unix)]
+    return fs::metadata(path).is_ok_and(|found| std::os::unix::fs::MetadataExt::mode(&found) & 0o077 == 0);
+    #[cfg(not(unix))]
+    return false;
 }
 
 fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {

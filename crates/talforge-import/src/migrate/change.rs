@@ -1,0 +1,152 @@
+//! The files that a migration changes: showing them with no secret, and writing them all or none.
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+
+use talforge_config::yaml::{self, Comments, Node as Yaml};
+use talforge_config::{Diagnostic, Diagnostics, Redactor, Source};
+use talforge_project::Project;
+use talforge_secrets::files::{self, Batch};
+use talforge_secrets::sops;
+
+pub struct Plan {
+    dir: PathBuf,
+    /// The nodes whose contract moves.
+    pub nodes: Vec<String>,
+    pub changes: Vec<Change>,
+    /// What stays in the legacy form and why, and what behaves differently after all.
+    pub notes: Diagnostics,
+}
+
+pub struct Change {
+    /// From the project's folder.
+    pub path: PathBuf,
+    /// A unified diff, redacted.
+    pub diff: String,
+    before: Option<String>,
+    after: Option<Draft>,
+}
+
+/// A file's new text.
+#[derive(Clone)]
+pub struct Draft {
+    pub text: String,
+    /// The file that it was made from, whose mode and line endings it takes.
+    pub origin: Option<PathBuf>,
+}
+
+/// By path. None removes the file.
+#[derive(Clone, Default)]
+pub struct Drafts(pub BTreeMap<PathBuf, Option<Draft>>);
+
+impl Drafts {
+    /// Adds a new file, under another name if that one is taken.
+    pub fn add(&mut self, project: &Project, path: &Path, draft: Draft) {
+        let is_free = |path: &PathBuf| match self.0.get(path) {
+            Some(change) => change.is_none(),
+            None => project.dir.join(path).symlink_metadata().is_err(),
+        };
+        let numbered = (2..).map(|number: usize| super::roots::renamed(path, &[&number.to_string()]));
+        let free = std::iter::once(path.to_owned()).chain(numbered).find(is_free);
+        self.0.extend(free.map(|path| (path, Some(draft))));
+    }
+
+    pub fn tried_on(&self, project: &Project) -> Result<Project, Diagnostics> {
+        let content = |draft: &Option<Draft>| draft.as_ref().map(|draft| draft.text.clone().into_bytes());
+        project.with_changes(self.0.iter().map(|(path, draft)| (path.clone(), content(draft))).collect())
+    }
+}
+
+impl Change {
+    pub fn action(&self) -> &'static str {
+        match (&self.before, &self.after) {
+            (None, _) => "add",
+            (_, None) => "remove",
+            _ => "change",
+        }
+    }
+}
+
+impl Plan {
+    pub(super) fn empty(project: &Project) -> Self {
+        Self { dir: project.dir.clone(), nodes: Vec::new(), changes: Vec::new(), notes: Diagnostics::default() }
+    }
+
+    pub(super) fn set_changes(&mut self, drafts: Drafts, redactor: &Redactor) {
+        for (path, after) in drafts.0 {
+            let before = text_at(&self.dir.join(&path));
+            let name = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+            let side = |text: Option<&str>, prefix: &str| match text {
+                Some(text) => (format!("{prefix}/{name}"), shown(&name, text, redactor)),
+                None => ("/dev/null".to_owned(), String::new()),
+            };
+            let (old, new) = (side(before.as_deref(), "a"), side(after.as_ref().map(|draft| &*draft.text), "b"));
+            let diff = similar::TextDiff::from_lines(&old.1, &new.1).unified_diff().header(&old.0, &new.0).to_string();
+            self.changes.push(Change { path, diff, before, after });
+        }
+    }
+
+    /// Makes every change, or none.
+    pub fn write(&self) -> Result<(), Diagnostic> {
+        let mut batch = Batch::default();
+        for Change { path, before, after, .. } in &self.changes {
+            let path = self.dir.join(path);
+            if text_at(&path) != *before {
+                return Err(
+                    super::refusal(format!("{} has changed meanwhile", path.display())).help("run the command again")
+                );
+            }
+            let Some(Draft { text, origin }) = after else {
+                batch.remove(path);
+                continue;
+            };
+            let origin = origin.as_ref().map(|origin| self.dir.join(origin));
+            let bytes = origin.as_ref().and_then(|origin| std::fs::read(origin).ok()).unwrap_or_default();
+            let text =
+                if bytes.windows(2).any(|pair| pair == b"\r\n") { text.replace('\n', "\r\n") } else { text.clone() };
+            if origin.as_deref().is_some_and(files::is_private) {
+                batch.write_private(&path, text);
+            } else {
+                batch.write(&path, text);
+            }
+            // What git was not to see in one file, it must not see in the files made from it.
+            if origin.is_some_and(|origin| origin != path && files::is_ignored(&origin)) {
+                files::keep_out_of_git(&path)?;
+            }
+        }
+        batch.commit()
+    }
+}
+
+fn text_at(path: &Path) -> Option<String> {
+    files::read(path).ok().map(|source| source.text().to_owned())
+}
+
+/// An encrypted file shows its keys and clear values. Any file has the project's secrets masked.
+fn shown(name: &str, text: &str, redactor: &Redactor) -> String {
+    let source = Source::new(name, text);
+    if !sops::is_encrypted(&source) {
+        return masked(text, redactor);
+    }
+    let documents = sops::placeholders(&source).map(|file| file.documents).unwrap_or_default();
+    Comments::default().print(&documents.into_iter().map(|document| redactor.node(document)).collect::<Vec<_>>())
+}
+
+/// Also masks, by name, what no node's config has, such as a password that a later fragment replaces.
+fn masked(text: &str, redactor: &Redactor) -> String {
+    let mut with_own = redactor.clone();
+    for mut document in yaml::parse(&Source::new("", text)).unwrap_or_default() {
+        document.visit_mut(&mut |node: &mut Yaml| {
+            let secrets = node.entries().iter().filter(|(key, _)| key.text().is_some_and(is_secret_name));
+            secrets.filter_map(|(_, value)| value.text()).for_each(|secret| with_own.add(secret));
+        });
+    }
+    with_own.text(text).into_owned()
+}
+
+fn is_secret_name(key: &str) -> bool {
+    let key = key.to_lowercase();
+    key == "auth"
+        || key == "key"
+        || ["password", "passphrase", "token", "secret", "privatekey"].iter().any(|end| key.ends_with(end))
+}

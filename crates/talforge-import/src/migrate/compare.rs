@@ -1,0 +1,169 @@
+//! What a config means, as a flat list of settings in which a default and its absence are the same.
+
+use std::collections::BTreeMap;
+
+use serde_json::Value;
+use talforge_config::layout::{SECTIONS, Section, tree};
+use talforge_config::yaml::Node;
+use talforge_config::{Config, LEGACY, Location, Role};
+
+/// Where a setting stands.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Place {
+    pub kind: String,
+    pub name: String,
+    pub keys: Vec<String>,
+}
+
+#[derive(Clone)]
+pub struct Setting {
+    pub value: Value,
+    pub location: Location,
+}
+
+pub struct Meaning(BTreeMap<Place, Setting>);
+
+pub struct Difference {
+    pub place: Place,
+    pub expected: Option<Setting>,
+    pub actual: Option<Setting>,
+}
+
+/// Values that Talos also takes when nothing is written.
+const DEFAULTS: [(&str, &str, bool); 9] = [
+    (LEGACY, "machine.features.diskQuotaSupport", false),
+    (LEGACY, "machine.features.hostDNS.enabled", false),
+    (LEGACY, "machine.features.hostDNS.forwardKubeDNSToHost", false),
+    (LEGACY, "machine.install.wipe", false),
+    (LEGACY, "machine.install.grubUseUKICmdline", false),
+    ("ResolverConfig", "hostDNS.enabled", false),
+    ("ResolverConfig", "hostDNS.forwardKubeDNSToHost", false),
+    ("VolumeConfig", "mount.secure", true),
+    ("KubeCoreDNSConfig", "enabled", true),
+];
+
+/// Lists whose order and repeats mean nothing.
+const SETS: [(&str, &str); 2] = [(LEGACY, "cluster.apiServer.certSANs"), ("KubeAPIServerConfig", "certExtraSANs")];
+
+impl Place {
+    pub fn path(&self) -> String {
+        self.keys.join(".")
+    }
+
+    pub fn is(&self, kind: &str, path: &str) -> bool {
+        self.kind == kind && self.path() == path
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        self.kind == LEGACY
+    }
+
+    /// What to call it in a message.
+    pub fn label(&self) -> String {
+        match (self.name.as_str(), self.path().as_str()) {
+            (_, path) if self.is_legacy() => format!("`{path}`"),
+            ("", path) => format!("`{path}` of {}", self.kind),
+            (name, "name") => format!("{}/{name}", self.kind),
+            (name, path) => format!("`{path}` of {}/{name}", self.kind),
+        }
+    }
+
+    /// The sections that it may have come from.
+    pub fn sections(&self) -> impl Iterator<Item = &'static Section> {
+        let path = self.path();
+        SECTIONS.iter().filter(move |section| match self.kind.as_str() {
+            LEGACY => section.holds(&path) || (section.name == "files" && path == "machine.files"),
+            "ResolverConfig" => section.name == if path.starts_with("hostDNS") { "host-dns" } else { "resolver" },
+            kind => {
+                section.kinds.contains(&kind) || (section.name == "network" && kind == "KubeExternalManifestConfig")
+            }
+        })
+    }
+}
+
+impl Meaning {
+    pub fn of(config: &Config, role: Role) -> Self {
+        let mut settings = BTreeMap::new();
+        for (position, document) in config.documents().iter().enumerate() {
+            let place = Place { kind: document.kind().to_owned(), name: document.name().to_owned(), keys: Vec::new() };
+            // Authorizers are asked in the order of their documents.
+            if document.kind() == "KubeAuthorizerConfig" {
+                let earlier = config.documents()[..position].iter().filter(|other| other.kind() == document.kind());
+                let setting = Setting { value: earlier.count().into(), location: document.location().clone() };
+                settings.insert(Place { keys: vec!["(position)".into()], ..place.clone() }, setting);
+            }
+            flatten(place, &document.to_node(), &mut settings);
+        }
+        let has_kube_prism = config.legacy().get("machine.features.kubePrism.enabled").bool();
+        settings.retain(|place, setting| {
+            let path = place.path();
+            let is_default = |&(kind, known, value): &(&str, &str, bool)| {
+                place.kind == kind && path == known && setting.value == value
+            };
+            let is_for_control_planes = || place.sections().any(|section| section.control_plane);
+            !(DEFAULTS.iter().any(is_default)
+                || matches!(path.as_str(), "apiVersion" | "kind")
+                || place.is_legacy() && role == Role::Worker && is_for_control_planes()
+                || place.is_legacy() && !has_kube_prism && path.starts_with("machine.features.kubePrism"))
+        });
+        Self(settings)
+    }
+
+    /// Where `actual` departs from this.
+    pub fn differences(&self, actual: &Self) -> Vec<Difference> {
+        let places = self.0.keys().chain(actual.0.keys().filter(|place| !self.0.contains_key(place)));
+        let pair = |place: &Place| {
+            let (expected, actual) = (self.0.get(place), actual.0.get(place));
+            let is_same = expected.map(|setting| &setting.value) == actual.map(|setting| &setting.value);
+            (!is_same).then(|| Difference {
+                place: place.clone(),
+                expected: expected.cloned(),
+                actual: actual.cloned(),
+            })
+        };
+        places.filter_map(pair).filter(|difference| !difference.is_harmless()).collect()
+    }
+
+    pub fn has_document(&self, kind: &str, name: &str) -> bool {
+        self.0.keys().any(|place| place.kind == kind && place.name == name)
+    }
+}
+
+impl Difference {
+    fn is_harmless(&self) -> bool {
+        let providers = |setting: &Setting| match setting.value.as_array()?.as_slice() {
+            [only] => only["providers"].as_array().cloned(),
+            _ => None,
+        };
+        match (&self.expected, &self.actual) {
+            // The base offers a bundle's second key too, after the first. It is only ever tried for reading.
+            (Some(expected), Some(actual)) if self.place.is("KubeEtcdEncryptionConfig", "config.resources") => {
+                providers(expected).zip(providers(actual)).is_some_and(|(old, new)| new.starts_with(&old))
+            }
+            _ => false,
+        }
+    }
+}
+
+fn flatten(place: Place, node: &Node, settings: &mut BTreeMap<Place, Setting>) {
+    for (key, value) in node.entries() {
+        let keys = [place.keys.as_slice(), &[key.scalar().map(|key| key.text.clone()).unwrap_or_default()]].concat();
+        flatten(Place { keys, ..place.clone() }, value, settings);
+    }
+    // An empty list of search domains turns off those from DHCP.
+    if node.is_map() || (tree::is_empty(node) && !place.is("ResolverConfig", "searchDomains.domains")) {
+        return;
+    }
+    let mut value = node.to_json();
+    match &mut value {
+        Value::Array(items) if SETS.iter().any(|(kind, path)| place.is(kind, path)) => {
+            items.sort_by_key(Value::to_string);
+            items.dedup();
+        }
+        Value::String(text) if place.is("DiscoveryServiceConfig", "endpoint") => {
+            text.truncate(text.trim_end_matches('/').len());
+        }
+        _ => {}
+    }
+    settings.insert(place, Setting { value, location: node.location.clone() });
+}

@@ -1,0 +1,234 @@
+//! Rewrites one fragment into the files that take its place.
+
+use std::collections::BTreeSet;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+use talforge_config::layout::{self, Audience, Context, Rewritten, tree};
+use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed};
+use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Source};
+use talforge_project::{Format, Fragment, Node, Project};
+use talforge_secrets::sops;
+
+use super::change::{Draft, Drafts};
+use super::json_patch;
+use super::roots::{Position, renamed};
+use super::template::{self, Template};
+
+/// A fragment that reaches a moving node, before the move and after it.
+pub struct Input<'a> {
+    pub fragment: &'a Fragment,
+    pub position: Position<'a>,
+    pub audience: Audience,
+    /// Whether other nodes or clusters still need it as it is.
+    pub is_still_needed: bool,
+    pub repeats_disk: bool,
+    content: Content,
+    /// As merge patches, each with a word for its file's name and the legacy document that it meets.
+    patches: Vec<(Option<&'static str>, Vec<Yaml>, Yaml)>,
+    was_json6902: bool,
+}
+
+pub struct Content {
+    on_disk: Arc<Source>,
+    clear: String,
+    pub documents: Vec<Yaml>,
+    comments: Comments,
+    template: Option<Template>,
+    encrypted: Option<sops::Decrypted>,
+}
+
+impl Content {
+    /// None for a template that cannot be taken apart.
+    pub fn read(project: &Project, fragment: &Fragment, keys: &sops::Keys) -> Result<Option<Self>, Diagnostics> {
+        let on_disk = Arc::clone(fragment.source(project)?);
+        let encrypted = sops::is_encrypted(&on_disk).then(|| sops::decrypt(&on_disk, keys)).transpose()?;
+        let clear = encrypted.as_ref().map_or_else(|| Arc::clone(&on_disk), sops::Decrypted::source);
+        let (template, source) = match fragment.format() {
+            Format::Plain => (None, Arc::clone(&clear)),
+            Format::Template => match Template::read(&clear) {
+                Some((template, masked)) => (Some(template), masked),
+                None => return Ok(None),
+            },
+        };
+        let mut documents = yaml::parse(&source)?;
+        let mut comments = Comments::of(&source, &documents);
+        // What stands above `machine:` or the first operation is about the whole file.
+        let first = documents.iter().find(|document| !document.is_null()).filter(|first| tree::kind(first).is_none());
+        if let Some(first) =
+            first.and_then(|first| first.entries().first().map(|(key, _)| key).or(first.items().first()))
+        {
+            let above = std::mem::take(&mut comments.at(&first.location).above);
+            comments.head.extend(above);
+        }
+        if source.text().trim_start().starts_with(['{', '[']) {
+            // JSON's quotes and brackets are no choice of the writer's.
+            documents.iter_mut().for_each(|document| document.visit_mut(&mut |node| node.span = 0..0));
+        }
+        Ok(Some(Self { on_disk, clear: clear.text().to_owned(), documents, comments, template, encrypted }))
+    }
+
+    /// The text for a file at `path`: encrypted if this fragment is, and no less so.
+    fn sealed(&self, project: &Project, path: &Path, text: String) -> Result<String, Diagnostic> {
+        let Some(opened) = &self.encrypted else { return Ok(text) };
+        let source = Source::secret(path.to_string_lossy(), text);
+        // A rule that picks values by their keys would miss those that have moved under other keys.
+        sops::encrypt(&source, &opened.rule.everything().at(&project.dir.join(path)))
+    }
+}
+
+impl<'a> Input<'a> {
+    /// `before` and `after` are the old configs of one of its nodes, on each side of it.
+    pub fn new(
+        fragment: &'a Fragment,
+        position: Position<'a>,
+        content: Content,
+        node: &Node,
+        sides: [&Config; 2],
+    ) -> Self {
+        let [before, after] = sides.map(|config| {
+            let mut legacy = config.legacy().to_node();
+            if content.encrypted.is_none() {
+                blank_secrets(&mut legacy, false);
+            }
+            legacy
+        });
+        let operations = content.documents.iter().find(|document| !document.is_null()).filter(|first| first.is_seq());
+        let patches = match operations.map(|operations| json_patch::convert(operations.items(), &before, &after)) {
+            Some(merges) => {
+                let clearing = merges.clearing.map(|clearing| (Some("clear"), vec![clearing], before));
+                clearing.into_iter().chain([(None, vec![merges.patch], merges.cleared)]).collect()
+            }
+            None => vec![(None, content.documents.clone(), before)],
+        };
+        let (was_json6902, repeats_disk) = (operations.is_some(), node.settings.disk.value().is_none());
+        Self {
+            fragment,
+            position,
+            audience: Audience::Both,
+            is_still_needed: false,
+            repeats_disk,
+            content,
+            patches,
+            was_json6902,
+        }
+    }
+
+    pub fn rewritten(&self, contract: Contract, kept: &BTreeSet<&'static str>) -> Vec<Rewritten> {
+        let rewrite = |(_, documents, before): &(_, Vec<Yaml>, Yaml)| {
+            let (audience, repeats_disk) = (self.audience, self.repeats_disk);
+            layout::rewrite(documents, &Context { contract, audience, kept, before: Some(before), repeats_disk })
+        };
+        self.patches.iter().map(rewrite).collect()
+    }
+
+    /// Adds its new files, if it needs any. Gives notes on what they leave out.
+    pub fn write(
+        &self,
+        project: &Project,
+        contract: Contract,
+        kept: &BTreeSet<&'static str>,
+        drafts: &mut Drafts,
+    ) -> Result<Vec<Diagnostic>, Diagnostic> {
+        let parts = self.rewritten(contract, kept);
+        let must_merge = self.was_json6902 && contract.has(Capability::MultidocNetwork);
+        if !must_merge && parts.iter().all(|part| part.moved.is_empty()) {
+            return Ok(Vec::new());
+        }
+        let path = self.fragment.path();
+        drafts.0.insert(path.to_owned(), None);
+        if self.is_still_needed {
+            self.guard_old(project, contract, drafts)?;
+        }
+        let mut comments = self.content.comments.clone();
+        comments.keep_all_in(parts.iter().flat_map(|part| part.documents.iter().chain(&part.control_plane)));
+        let head = self.head(&mut comments, contract);
+        let version = self.is_still_needed.then(|| contract.to_string());
+        for ((word, ..), part) in self.patches.iter().zip(&parts) {
+            let words: Vec<_> = version.as_deref().into_iter().chain(*word).collect();
+            let own = (!part.documents.is_empty())
+                .then(|| (renamed(path, &words), self.print(&mut comments, &part.documents)));
+            let apart = (!part.control_plane.is_empty())
+                .then(|| self.for_control_planes(project, &words, self.print(&mut comments, &part.control_plane)));
+            for (new_path, body) in own.into_iter().chain(apart) {
+                let text = self.content.sealed(project, &new_path, format!("{head}{body}"))?;
+                drafts.add(project, &new_path, Draft { text, origin: Some(path.to_owned()) });
+            }
+        }
+        let dropped = parts.iter().flat_map(|part| &part.dropped).map(|(path, location)| {
+            let message =
+                format!("`{path}` is left out: it does nothing on a worker, and its document is refused there");
+            Diagnostic::note("migrate-dropped", message).at(&self.place(location))
+        });
+        Ok(dropped.collect())
+    }
+
+    /// The place in the file on disk, whose lines are not those of a decrypted or masked text.
+    fn place(&self, location: &Location) -> Location {
+        let is_plain = self.content.encrypted.is_none() && self.content.template.is_none();
+        if is_plain { location.clone() } else { Location::whole(&self.content.on_disk) }
+    }
+
+    fn guard_old(&self, project: &Project, contract: Contract, drafts: &mut Drafts) -> Result<(), Diagnostic> {
+        let (path, content) = (self.fragment.path(), &self.content);
+        let (guard, new_path) = (guard("unless", contract), renamed(path, &[]));
+        let text = match &content.encrypted {
+            // These are JSON on disk, which has no place for a comment.
+            Some(opened) if opened.is_whole() || new_path != path => {
+                content.sealed(project, &new_path, guard + &content.clear)?
+            }
+            _ => guard + content.on_disk.text(),
+        };
+        drafts.add(project, &new_path, Draft { text, origin: Some(path.to_owned()) });
+        Ok(())
+    }
+
+    /// The guards and remarks at the top, which each of the new files gets.
+    fn head(&self, comments: &mut Comments, contract: Contract) -> String {
+        let template = self.content.template.as_ref();
+        let lines = std::mem::take(&mut comments.head).into_iter();
+        let lines = lines.filter(|comment| !template.is_some_and(|template| template.is_statement(comment.line)));
+        let text: String = lines.map(|comment| comment.text + "\n").collect();
+        let text = template.map_or_else(|| text.clone(), |template| template.unmask(&text));
+        let own_guard = if self.is_still_needed { guard("when", contract) } else { String::new() };
+        own_guard + text.trim_start_matches('\n')
+    }
+
+    fn print(&self, comments: &mut Comments, documents: &[Yaml]) -> String {
+        match &self.content.template {
+            Some(template) => template.write(comments.print_lines(documents)),
+            None => comments.print(documents),
+        }
+    }
+
+    /// From `all/` they go to `controlplane/`. No other layer has a twin, so there a template picks them.
+    fn for_control_planes(&self, project: &Project, words: &[&str], body: String) -> (PathBuf, String) {
+        if self.position.layer == "all" {
+            return (renamed(&self.position.for_control_planes(project), words), body);
+        }
+        let mut path = renamed(self.fragment.path(), &[words, &["controlplane"]].concat()).into_os_string();
+        let body = if self.content.template.is_some() { body } else { template::escaped(&body) };
+        path.extend(self.content.template.is_none().then_some(std::ffi::OsStr::new(".j2")));
+        (path.into(), format!("{{% if node.role == \"controlplane\" %}}\n{body}{{% endif %}}\n"))
+    }
+}
+
+/// The guard that holds from this contract on, or with `unless` before it.
+pub fn guard(mood: &str, contract: Contract) -> String {
+    let named = Capability::NAMED.iter().filter(|(capability, ..)| contract.has(*capability));
+    let newest = named.rev().max_by_key(|(capability, name, _)| (capability.since(), name.starts_with("multidoc")));
+    newest.map(|(_, name, _)| format!("# talforge: {mood} {name}\n")).unwrap_or_default()
+}
+
+/// What was encrypted, or is in the bundle, must not be repeated in a fragment that is not encrypted.
+fn blank_secrets(node: &mut Yaml, is_secret: bool) {
+    let is_text = node.typed() == Some(Typed::Str);
+    match &mut node.kind {
+        Kind::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
+            blank_secrets(value, key.text().is_some_and(|name| name.ends_with("EncryptionSecret")));
+        }),
+        Kind::Seq(items) => items.iter_mut().for_each(|item| blank_secrets(item, false)),
+        Kind::Scalar(scalar) if is_text && (is_secret || node.location.source.is_secret()) => scalar.text.clear(),
+        _ => {}
+    }
+}

@@ -1,0 +1,143 @@
+//! JSON6902 operations as merge patches, which are all that a config of several documents takes.
+
+use talforge_config::Location;
+use talforge_config::layout::tree;
+use talforge_config::yaml::{Kind, Node as Yaml};
+
+/// Lists that a merge replaces. It adds to all others.
+const REPLACED: [&str; 3] =
+    ["cluster/network/podSubnets", "cluster/network/serviceSubnets", "cluster/apiServer/auditPolicy"];
+
+pub struct Merges {
+    /// Empties the lists that the operations replace. It has to be a fragment of its own, ahead of the other.
+    pub clearing: Option<Yaml>,
+    /// The legacy document once that has been done.
+    pub cleared: Yaml,
+    pub patch: Yaml,
+}
+
+/// `before` and `after` are the legacy document on each side of the operations.
+pub fn convert(operations: &[Yaml], before: &Yaml, after: &Yaml) -> Merges {
+    let empty = || Yaml::map::<&str>([]);
+    let mut converter = Converter { before: before.clone(), after, clearing: empty(), patch: empty() };
+    operations.iter().for_each(|operation| converter.operation(&tree::expanded(operation)));
+    let Converter { before: cleared, clearing, patch, .. } = converter;
+    Merges { clearing: Some(clearing).filter(|clearing| !tree::is_empty(clearing)), cleared, patch }
+}
+
+struct Converter<'a> {
+    before: Yaml,
+    after: &'a Yaml,
+    clearing: Yaml,
+    patch: Yaml,
+}
+
+fn keys_of(pointer: Option<&Yaml>) -> Vec<String> {
+    let parts = pointer.and_then(Yaml::text).unwrap_or_default().split('/').skip(1);
+    parts.map(|part| part.replace("~1", "/").replace("~0", "~")).collect()
+}
+
+fn at<'a>(document: &'a Yaml, keys: &[String]) -> Option<&'a Yaml> {
+    keys.iter().try_fold(document, |node, key| node.get(key))
+}
+
+fn is_users(value: &Yaml) -> bool {
+    super::subject::is_in_fragment(&value.location)
+}
+
+impl Converter<'_> {
+    fn operation(&mut self, operation: &Yaml) {
+        let (keys, here) = (keys_of(operation.get("path")), &operation.location);
+        let list = self.list_above(&keys).map(|end| keys.split_at(end));
+        match (operation.get("op").and_then(Yaml::text), operation.get("value"), list) {
+            (Some("test"), ..) => {}
+            (Some("add" | "replace"), Some(value), None) => self.replace(&keys, value.clone(), here),
+            (Some("remove"), _, None) => self.set(&keys, tree::deletion(), here),
+            (Some("add"), Some(item), Some((list, [end]))) if end == "-" => self.append(list, item.clone(), here),
+            (Some("remove"), _, Some((list, [index]))) if let Some(item) = self.named_item(list, index) => {
+                self.append(list, item, here);
+            }
+            _ => [keys_of(operation.get("from")), keys].iter().for_each(|keys| self.copy_result(keys, here)),
+        }
+    }
+
+    /// How many of the keys lead to a list, if the rest go into one.
+    fn list_above(&self, keys: &[String]) -> Option<usize> {
+        (1..keys.len())
+            .find(|&end| [&self.before, self.after].iter().any(|side| at(side, &keys[..end]).is_some_and(Yaml::is_seq)))
+    }
+
+    /// The item that deletes the one at this index by its name.
+    fn named_item(&self, list: &[String], index: &str) -> Option<Yaml> {
+        let item = at(&self.before, list)
+            .filter(|_| at(&self.patch, list).is_none())?
+            .items()
+            .get(index.parse::<usize>().ok()?)?;
+        Some(Yaml::map([("name", item.get("name")?.clone()), ("$patch", Yaml::plain("delete"))]))
+    }
+
+    /// Takes from the result what no merge can say step by step.
+    fn copy_result(&mut self, keys: &[String], here: &Location) {
+        let keys = &keys[..self.list_above(keys).unwrap_or(keys.len())];
+        match at(self.after, keys).filter(|_| !keys.is_empty()) {
+            Some(value) => self.replace(keys, value.clone().at(&Location { column: 0, ..here.clone() }), here),
+            None => self.set(keys, tree::deletion(), here),
+        }
+    }
+
+    fn replace(&mut self, keys: &[String], mut value: Yaml, here: &Location) {
+        self.displace(&mut keys.to_vec(), &mut value, here);
+        self.set(keys, value, here);
+    }
+
+    /// Makes `value` also undo what was at its place before.
+    fn displace(&mut self, keys: &mut Vec<String>, value: &mut Yaml, here: &Location) {
+        let Some(old) = at(&self.before, keys).filter(|old| !tree::is_empty(old)).cloned() else { return };
+        if tree::is_empty(value) && !value.is_map() || value.text() == Some("") {
+            *value = tree::deletion();
+            return;
+        }
+        match &mut value.kind {
+            _ if REPLACED.contains(&keys.join("/").as_str()) => {}
+            Kind::Map(entries) => {
+                for (key, inner) in entries.iter_mut() {
+                    keys.push(key.text().unwrap_or_default().to_owned());
+                    self.displace(keys, inner, here);
+                    keys.pop();
+                }
+                let is_gone = |name: &&str| !entries.iter().any(|(key, _)| key.text() == Some(name));
+                let gone: Vec<_> = old.entries().iter().filter_map(|(key, _)| key.text()).filter(is_gone).collect();
+                let place = Location { column: 0, ..here.clone() };
+                entries.extend(gone.into_iter().map(|name| (Yaml::string(name).at(&place), tree::deletion())));
+            }
+            // No base of several documents lists the endpoint's host.
+            Kind::Seq(_) if keys.last().is_some_and(|key| key == "certSANs") && !old.items().iter().any(is_users) => {}
+            Kind::Seq(_) => {
+                put(&mut self.clearing, keys, tree::deletion(), &Location::generated());
+                put(&mut self.before, keys, Yaml::null(), &Location::generated());
+            }
+            _ => {}
+        }
+    }
+
+    fn append(&mut self, list: &[String], item: Yaml, here: &Location) {
+        let pending = at(&self.patch, list).filter(|pending| pending.is_seq());
+        let replaced =
+            || at(&self.before, list).filter(|_| list.len() == 3 && REPLACED.contains(&list.join("/").as_str()));
+        let mut items = pending.or_else(replaced).map(|earlier| earlier.items().to_vec()).unwrap_or_default();
+        items.push(Yaml { location: here.clone(), ..item });
+        self.set(list, Yaml::seq(items), &Location { column: 0, ..here.clone() });
+    }
+
+    fn set(&mut self, keys: &[String], value: Yaml, here: &Location) {
+        put(&mut self.patch, keys, value, here);
+    }
+}
+
+/// Sets a value under these keys. The last key takes the comments at `here`.
+fn put(document: &mut Yaml, keys: &[String], value: Yaml, here: &Location) {
+    let Some((name, parents)) = keys.split_last() else { return };
+    let Some(entries) = tree::map_at(document, parents.iter().map(String::as_str)) else { return };
+    entries.retain(|(key, _)| key.text() != Some(name));
+    entries.push((Yaml::string(name).at(here), value));
+}

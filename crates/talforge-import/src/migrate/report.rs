@@ -1,0 +1,99 @@
+//! What a migration has to tell: what stays in the legacy form, and why it cannot go on.
+
+use talforge_config::layout::SECTIONS;
+use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Location};
+
+use super::compare::Difference;
+use super::fragment::guard;
+use super::subject::{Stage, Subject, is_in_fragment};
+use super::{Request, refusal};
+
+/// Sections in which not even a project's own new form may differ.
+pub const NEVER_CHANGE: [&str; 2] = ["hostname", "etcd-encryption"];
+
+/// The line of a fragment that a difference is about.
+pub fn location(subject: &Subject, difference: &Difference) -> Option<Location> {
+    let roots = difference.place.sections().flat_map(|section| section.roots);
+    let roots = roots.map(|root| subject.old.config.legacy().get(root)).filter(|root| root.is_set());
+    let expected = difference.expected.iter().map(|setting| &setting.location);
+    expected.chain(roots.map(|root| root.location())).find(|location| is_in_fragment(location)).cloned()
+}
+
+pub fn stuck(subject: &Subject, difference: &Difference, contract: Contract) -> Diagnostic {
+    let section = difference.place.sections().next().map(|section| section.name);
+    let by_hand =
+        format!("write the new form yourself, under `{}`, and put `unless` on the old", guard("when", contract).trim());
+    let (what, choice) = match section {
+        Some("etcd-encryption") => (
+            "the etcd encryption keys".to_owned(),
+            "encrypt the fragment that sets a key, so that the bundle's key may be repeated in it".to_owned(),
+        ),
+        Some("hostname") => ("the hostname".to_owned(), "give the name in `hostname` in talforge.yaml".to_owned()),
+        _ => (difference.place.label(), by_hand),
+    };
+    let mut error = refusal(format!("no fragment for contract {contract} was found that keeps {what} the same"))
+        .node(&subject.node.name)
+        .help(format!(
+            "{choice}; or remove the setting; or leave this node on its contract, by picking others with `-n`"
+        ));
+    let reason = section.and_then(|name| subject.kept.get(name)?.as_ref()?.location.clone());
+    error.location = location(subject, difference).or(reason);
+    error
+}
+
+/// Errors in the project as it would be.
+pub fn broken(errors: Diagnostics) -> Diagnostics {
+    let prefixed = |mut error: Diagnostic| {
+        error.message.insert_str(0, "after the move, ");
+        error
+    };
+    let end =
+        refusal("nothing was written").help("mend these in the fragments as they are, or write their new form by hand");
+    errors.into_iter().filter(Diagnostic::is_error).map(prefixed).chain([end]).collect()
+}
+
+pub fn own_choice(subject: &Subject, difference: &Difference) -> Diagnostic {
+    let message =
+        format!("{} changes, because the project has a form of its own for this contract", difference.place.label());
+    let mut warning = Diagnostic::warning("migrate-differs", message).node(&subject.node.name);
+    warning.location = difference.actual.as_ref().map(|actual| actual.location.clone()).filter(is_in_fragment);
+    warning
+}
+
+pub fn notes(subject: &Subject, request: &Request) -> Vec<Diagnostic> {
+    if subject.stage != Stage::Moving {
+        return Vec::new();
+    }
+    let (contract, legacy) = (request.contract, subject.old.config.legacy());
+    let mut notes = Vec::new();
+    for section in SECTIONS {
+        let Some(Some(reason)) = subject.kept.get(section.name) else { continue };
+        let root = section.roots.first().copied().unwrap_or("machine.files");
+        let mut note =
+            Diagnostic::warning("migrate-kept", format!("`{root}` stays in the legacy document: {}", reason.text))
+                .help("Talos supports that, and the node behaves as before");
+        note.location = reason.location.clone().filter(is_in_fragment);
+        notes.push(note);
+    }
+    let interfaces = legacy.get("machine.network.interfaces");
+    if !interfaces.is_zero() && contract.has(Capability::MultidocNetwork) {
+        let effect = "with any link document, Talos no longer runs DHCP on the links that none names";
+        let (message, help) = if request.links {
+            (format!("the interfaces become documents: {effect}"), "a selector must also match exactly one link now")
+        } else {
+            ("`machine.network.interfaces` stays as it is, which Talos supports".to_owned(), "")
+        };
+        let help = if help.is_empty() { format!("`--links` moves it too, but {effect}") } else { help.to_owned() };
+        notes.push(Diagnostic::note("migrate-links", message).help(help));
+    }
+    let install = legacy.get("machine.install");
+    let has_disk = !install.get("disk").is_zero() || install.get("diskSelector").is_set();
+    let moves_install = subject.moved.iter().any(|section| section.name == "install");
+    if moves_install && has_disk && !install.get("grubUseUKICmdline").bool() {
+        let message =
+            "from its next upgrade, a node that boots with GRUB takes its kernel arguments from the image alone";
+        let help = "put them in the schematic, or set `machine.install.grubUseUKICmdline: false` to keep the legacy install section";
+        notes.push(Diagnostic::note("migrate-grub", message).help(help));
+    }
+    notes.into_iter().map(|note| note.node(&subject.node.name)).collect()
+}

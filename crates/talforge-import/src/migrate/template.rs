@@ -1,0 +1,198 @@
+//! Lets a template be rewritten like plain YAML.
+//!
+//! Expressions become words, and statements on lines of their own become comments. When the YAML is printed again,
+//! each line is put back inside the `if` and `for` blocks that it stood in.
+
+use std::sync::{Arc, LazyLock};
+
+use regex::{Captures, Regex};
+use talforge_config::Source;
+use talforge_config::yaml::{self, Node as Yaml};
+
+static TAG: LazyLock<Regex> = LazyLock::new(|| {
+    let raw = r"\{%[-+]?\s*raw\s*[-+]?%\}[^\n]*?\{%[-+]?\s*endraw\s*[-+]?%\}";
+    Regex::new(&format!(r"(?s){raw}|\{{\{{.*?\}}\}}|\{{%.*?%\}}|\{{#.*?#\}}")).expect("the pattern is constant")
+});
+static WORD: LazyLock<Regex> =
+    LazyLock::new(|| Regex::new("#xtalforge([0-9]+)line|xtalforge([0-9]+)x").expect("constant"));
+
+/// One arm of a block: `if`, `elif`, `else`, `for` or `with`.
+struct Arm {
+    /// The statements that lead into it, those of the block's earlier arms first.
+    opening: Vec<String>,
+    /// The `set` statements directly in it.
+    settings: Vec<String>,
+    closing: String,
+    /// The position of the block's first arm.
+    block: usize,
+}
+
+#[derive(Default)]
+pub struct Template {
+    tags: Vec<String>,
+    arms: Vec<Arm>,
+    /// `set` and `import` statements outside any block.
+    preamble: Vec<String>,
+    /// For each line, the arms that it is in.
+    scopes: Vec<Vec<usize>>,
+    /// The lines that are statements.
+    statements: Vec<u32>,
+}
+
+impl Template {
+    /// The template as YAML. None if it is built in a way that cannot be taken apart.
+    pub fn read(source: &Source) -> Option<(Self, Arc<Source>)> {
+        let (mut template, text) = (Self::default(), source.text());
+        let masked = TAG.replace_all(text, |found: &Captures| {
+            let (tag, range) = (&found[0], found.get(0).map_or(0..0, |whole| whole.range()));
+            let is_alone = text[..range.start].rsplit('\n').next().is_some_and(|before| before.trim().is_empty())
+                && text[range.end..].split('\n').next().is_some_and(|after| after.trim().is_empty());
+            template.tags.push(tag.to_owned());
+            let number = template.tags.len() - 1;
+            let is_text = tag.starts_with("{{") || (tag.contains("endraw") && tag.matches("{%").count() > 1);
+            // A remark after a value is no part of that value.
+            let is_remark =
+                tag.starts_with("{#") && text[range.end..].starts_with('\n') && text[..range.start].ends_with(' ');
+            if (is_alone && !is_text) || is_remark {
+                format!("#xtalforge{number}line")
+            } else {
+                format!("xtalforge{number}x")
+            }
+        });
+        let masked = Source::new(source.name(), masked);
+        let masked = if source.is_secret() { masked.to_secret() } else { masked };
+        let mut inside_text = String::new();
+        for mut document in yaml::parse(&masked).ok()? {
+            document.visit_mut(&mut |node: &mut Yaml| {
+                inside_text.extend(node.text().filter(|text| text.contains("#xtalforge")))
+            });
+        }
+        template.find_blocks(masked.text(), &inside_text)?;
+        Some((template, masked))
+    }
+
+    fn find_blocks(&mut self, masked: &str, inside_text: &str) -> Option<()> {
+        let mut open: Vec<usize> = Vec::new();
+        for (line, number) in masked.lines().map(str::trim).zip(1..) {
+            self.scopes.push(open.clone());
+            let statement =
+                Some(self.unmask(line)).filter(|tag| line.starts_with("#xtalforge") && tag.starts_with("{%"));
+            let Some(statement) = statement.filter(|_| !inside_text.contains(line)) else { continue };
+            self.statements.push(number);
+            let words = statement.trim_start_matches(['{', '%', '-', '+']).trim_start();
+            let word = words.split(|character: char| !character.is_alphabetic()).next()?;
+            let (opening, closing, block) = match word {
+                "if" | "for" | "with" | "raw" => (Vec::new(), format!("{{% end{word} %}}"), self.arms.len()),
+                "elif" | "else" => {
+                    let earlier = self.arms.get(open.pop()?)?;
+                    (earlier.opening.clone(), earlier.closing.clone(), earlier.block)
+                }
+                "endif" | "endfor" | "endwith" | "endraw" => {
+                    open.pop()?;
+                    continue;
+                }
+                "set" | "import" | "from" if word != "set" || statement.contains('=') => {
+                    open.last().map_or(&mut self.preamble, |&arm| &mut self.arms[arm].settings).push(statement);
+                    continue;
+                }
+                _ => return None,
+            };
+            open.push(self.arms.len());
+            self.arms.push(Arm { opening: [opening, vec![statement]].concat(), settings: Vec::new(), closing, block });
+        }
+        open.is_empty().then_some(())
+    }
+
+    pub fn unmask(&self, text: &str) -> String {
+        let tag = |found: &Captures| {
+            let number = found.get(1).or(found.get(2)).and_then(|number| number.as_str().parse::<usize>().ok());
+            number.and_then(|number| self.tags.get(number)).cloned().unwrap_or_else(|| found[0].to_owned())
+        };
+        WORD.replace_all(text, tag).into_owned()
+    }
+
+    pub fn is_statement(&self, line: u32) -> bool {
+        self.statements.binary_search(&line).is_ok()
+    }
+
+    /// The template for printed lines, each with the line that it came from.
+    pub fn write(&self, mut lines: Vec<(u32, String)>) -> String {
+        lines.retain(|(origin, text)| !(self.is_statement(*origin) && text.trim_start().starts_with('#')));
+        let mut out = self.preamble.clone();
+        let mut open: &[usize] = &[];
+        for (index, document) in lines.split(|(_, text)| text == "---").enumerate() {
+            let whole = self.common(document);
+            if index > 0 || !whole.is_empty() {
+                self.enter(&mut open, whole, &mut out);
+                out.push("---".to_owned());
+            }
+            for (position, (origin, text)) in document.iter().enumerate() {
+                let under = document[position + 1..]
+                    .iter()
+                    .take_while(|(_, next)| next.is_empty() || depth(next) > depth(text));
+                let scope = match self.scope(*origin) {
+                    _ if text.starts_with("apiVersion:") => whole,
+                    _ if text.is_empty() => open,
+                    Some(scope) => scope,
+                    None if text.ends_with(':') => self.common(&document[position + 1..=position + under.count()]),
+                    None if depth(text) == 0 => whole,
+                    None => open,
+                };
+                self.enter(&mut open, scope, &mut out);
+                out.push(self.unmask(text));
+            }
+        }
+        self.enter(&mut open, &[], &mut out);
+        out.into_iter().map(|line| line + "\n").collect()
+    }
+
+    fn scope(&self, line: u32) -> Option<&[usize]> {
+        self.scopes.get((line as usize).checked_sub(1)?).map(Vec::as_slice)
+    }
+
+    /// The arms that all of these lines are in. A heading counts only where there is nothing else.
+    fn common(&self, lines: &[(u32, String)]) -> &[usize] {
+        let of = |wanted: fn(&str) -> bool| {
+            let scopes = lines.iter().filter(|(_, text)| wanted(text)).filter_map(|(origin, _)| self.scope(*origin));
+            scopes.reduce(|a, b| &a[..shared(a, b)])
+        };
+        let is_content =
+            |text: &str| !(text.is_empty() || text.trim_start().starts_with('#') || text.starts_with("apiVersion:"));
+        of(is_content).or_else(|| of(|text| text.starts_with("apiVersion:"))).unwrap_or_default()
+    }
+
+    /// Closes and opens blocks until exactly `wanted` are open.
+    fn enter<'a>(&'a self, open: &mut &'a [usize], wanted: &'a [usize], out: &mut Vec<String>) {
+        let same = shared(open, wanted);
+        let arms = |scope: &'a [usize]| scope[same..].iter().map(|&arm| &self.arms[arm]);
+        // From one arm to a later one of the same block, the block stays open.
+        let passed = arms(open)
+            .zip(arms(wanted))
+            .next()
+            .filter(|(a, b)| a.block == b.block && a.opening.len() < b.opening.len());
+        let skipped = passed.map_or(0, |(from, _)| from.opening.len());
+        out.extend(arms(open).skip(usize::from(passed.is_some())).rev().map(|arm| arm.closing.clone()));
+        for (index, arm) in arms(wanted).enumerate() {
+            out.extend(arm.opening.iter().skip(if index == 0 { skipped } else { 0 }).chain(&arm.settings).cloned());
+        }
+        *open = wanted;
+    }
+}
+
+fn shared(a: &[usize], b: &[usize]) -> usize {
+    a.iter().zip(b).take_while(|(a, b)| a == b).count()
+}
+
+/// How far a line is indented. A dash counts, since a list may stand flush with its key.
+fn depth(line: &str) -> usize {
+    line.len() - line.trim_start_matches([' ', '-']).len()
+}
+
+/// Plain YAML as a template that gives exactly it.
+pub fn escaped(text: &str) -> String {
+    if ["{{", "{%", "{#"].iter().any(|mark| text.contains(mark)) {
+        format!("{{% raw %}}\n{text}{{% endraw %}}\n")
+    } else {
+        text.to_owned()
+    }
+}
