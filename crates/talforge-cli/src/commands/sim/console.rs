@@ -68,7 +68,9 @@ fn list(context: &Context, sim: &Simulator) -> anyhow::Result<()> {
     let width = sim.nodes().map(|node| node.name().len()).max().unwrap_or_default();
     let (mut lines, mut objects) = (String::new(), Vec::new());
     for node in sim.nodes() {
-        let (name, address, state) = (node.name(), node.address().to_string(), node.state());
+        let (name, state) = (node.name(), node.state());
+        let elsewhere = node.machine().maintenance_address.filter(|_| !state.configured);
+        let address = elsewhere.map_or(node.address(), Into::into).to_string();
         let stage = if state.powered { state.status.stage.to_string() } else { "off".to_owned() };
         let fingerprint = state.fingerprint.filter(|_| !state.configured).map(|fingerprint| fingerprint.to_string());
         let release = state.release.to_string();
