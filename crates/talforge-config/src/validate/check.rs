@@ -95,7 +95,7 @@ impl<'a> Check<'a> {
             }
             Test::Format(format) => self.conform(field, field.str(), format, ""),
             Test::Keys(format) => {
-                field.entries().for_each(|(key, value)| self.conform(value, key, format, "is a key that "))
+                field.entries().for_each(|(key, value)| self.conform(value, key, format, "is not allowed: the key "))
             }
             Test::Values(format) => field.entries().for_each(|(_, value)| self.conform(value, value.str(), format, "")),
             Test::Unique("") => self.repeats(field.items()),

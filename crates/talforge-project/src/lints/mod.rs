@@ -75,6 +75,7 @@ impl Project {
                 .flat_map(|(_, lint)| lint(self)),
         );
         findings.extend(self.redact(more.grouped()));
+        findings.sort_by_cached_key(|finding| finding.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
         Review { findings, partial }
     }
 
@@ -83,23 +84,23 @@ impl Project {
         nodes: &[&Node],
         take: impl Fn(Rendered) -> T + Sync,
     ) -> Result<Fleet<T>, Diagnostics> {
+        let picked: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
         let seen = Mutex::new(HashMap::new());
-        let note = |node: &Node, rendered: &Rendered, lints: Vec<Diagnostic>| {
+        let lock = || seen.lock().unwrap_or_else(PoisonError::into_inner);
+        let note = |node: &Node, rendered: &Rendered| {
+            let lints = if picked.contains(node.name.as_str()) { config_lints(node, rendered) } else { Vec::new() };
             let claims = Claims::of(&rendered.config);
-            seen.lock().unwrap_or_else(PoisonError::into_inner).insert(node.name.clone(), (claims, lints));
+            lock().insert(node.name.clone(), (claims, lints));
         };
         let outcome = self.render_each(nodes, |node, rendered| {
-            note(node, &rendered, config_lints(node, &rendered));
+            note(node, &rendered);
             take(rendered)
         });
 
-        // The nodes that were not picked can still clash with those that were. Their own faults stop nothing.
-        let picked: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
-        let others: Vec<&Node> = self.nodes.iter().filter(|node| !picked.contains(node.name.as_str())).collect();
+        // A node that breaks a rule still gets its lints, and one that was not picked can clash with one that was.
+        let others: Vec<&Node> = self.nodes.iter().filter(|node| !lock().contains_key(&node.name)).collect();
         if !others.is_empty() {
-            let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, rendered| {
-                note(node, &rendered, Vec::new())
-            });
+            let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, config| note(node, &config));
         }
 
         let mut lints = self.fleet_lints(seen.into_inner().unwrap_or_else(PoisonError::into_inner));
