@@ -95,6 +95,11 @@ impl Config {
 
     /// What patches have deleted, in order.
     pub fn deletions(&self) -> impl Iterator<Item = &Deletion> {
+        self.losses().filter(|loss| !loss.is_erasure)
+    }
+
+    /// What patches have deleted, or erased by not repeating it.
+    pub(crate) fn losses(&self) -> impl Iterator<Item = &Deletion> {
         self.deletions.iter().map(|deletion| &**deletion)
     }
 
@@ -156,6 +161,7 @@ pub struct Deletion {
     before: Document,
     keys: Vec<String>,
     item: Option<usize>,
+    is_erasure: bool,
     /// Where the patch says so.
     pub location: Location,
 }
@@ -163,7 +169,12 @@ pub struct Deletion {
 impl Deletion {
     /// None if nothing was there.
     pub(crate) fn new(before: Document, keys: Vec<String>, item: Option<usize>, at: &Location) -> Option<Self> {
-        Some(Self { before, keys, item, location: at.clone() }).filter(|deletion| deletion.view().is_set())
+        Some(Self { before, keys, item, is_erasure: false, location: at.clone() }).filter(|deletion| deletion.view().is_set())
+    }
+
+    pub(crate) fn erasure(before: &Document, path: &str, at: &Location) -> Option<Self> {
+        let keys = path.split('.').map(str::to_owned).collect();
+        Self::new(before.clone(), keys, None, at).map(|deletion| Self { is_erasure: true, ..deletion })
     }
 
     /// What went, with its document, path and the place where it was written. The path of a whole document is empty.

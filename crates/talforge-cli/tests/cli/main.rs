@@ -6,3 +6,4 @@ mod secrets;
 mod support;
 mod userdata;
 mod review;
+mod validate;

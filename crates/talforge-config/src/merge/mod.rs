@@ -65,6 +65,8 @@ impl<'a> Pair<'a> {
 pub(crate) struct Merger<'a> {
     pub pack: &'static Pack,
     pub warnings: &'a mut Vec<Diagnostic>,
+    /// The paths of values that the patch erased by not repeating them, and where it should have.
+    pub erased: Vec<(String, Location)>,
 }
 
 impl Merger<'_> {
@@ -209,6 +211,7 @@ impl Merger<'_> {
     fn erase(&mut self, pair: Pair<'_>) -> Merged {
         if let (Some(lost), None) = (pair.lost(), pair.right) {
             let message = format!("this patch erases `{}`, because it does not repeat it", pair.path);
+            self.erased.push((pair.path.to_string(), pair.at.clone()));
             let warning = Diagnostic::warning("merge-erased", message).at(pair.at);
             self.warnings.push(warning.also(lost.location(), "this value is lost").help("repeat the value here"));
         }

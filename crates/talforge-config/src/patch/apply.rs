@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use super::{Body, Patch, Step, ignored, json6902};
 use crate::merge::Merger;
-use crate::{Capability, Config, Diagnostic, Document, Location, Pack};
+use crate::{Capability, Config, Deletion, Diagnostic, Document, Location, Pack};
 
 impl Config {
     /// Merges a patch in, and gives the warnings. After an error the config is unchanged.
@@ -34,11 +34,10 @@ impl Config {
                     next.uncopyable = next.uncopyable.or(uncopyable.clone());
                     let position = *positions.entry(right.identity()).or_insert(documents.len());
                     if let Some(Some(left)) = documents.get_mut(position) {
-                        left.value = Merger { pack: self.pack, warnings }.document(
-                            left.kind.shape,
-                            &left.value,
-                            &right.value,
-                        )?;
+                        let mut merger = Merger { pack: self.pack, warnings, erased: Vec::new() };
+                        let merged = merger.document(left.kind.shape, &left.value, &right.value)?;
+                        merger.erased.iter().for_each(|(path, at)| next.record(Deletion::erasure(left, path, at)));
+                        left.value = merged;
                         continue;
                     }
                     uncopyable

@@ -103,7 +103,7 @@ impl Check<'_> {
         finding
     }
 
-    /// The line that deleted or wrote the field; failing that, one that patched its document.
+    /// The line that removed or wrote the field; failing that, one that patched its document.
     fn blame(&self, field: View<'_>) -> Location {
         let document = field.document();
         let is_whole_legacy = document.is_legacy() && field.path().is_empty();
@@ -119,7 +119,7 @@ impl Check<'_> {
             gone.document().label() == document
                 && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        let deletions = self.config().deletions().filter(|deletion| field.is_zero() && covers(deletion.view()));
+        let deletions = self.config().losses().filter(|deletion| field.is_zero() && covers(deletion.view()));
         deletions.last().map(|deletion| &deletion.location)
     }
 }

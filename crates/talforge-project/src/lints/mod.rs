@@ -75,7 +75,8 @@ impl Project {
                 .flat_map(|(_, lint)| lint(self)),
         );
         findings.extend(self.redact(more.grouped()));
-        findings.sort_by_cached_key(|finding| finding.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
+        findings
+            .sort_by_cached_key(|finding| finding.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
         Review { findings, partial }
     }
 
@@ -149,7 +150,7 @@ fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
     lints.retain(|lint| !node.ignores(lint.code));
     for lint in &mut lints {
         lint.nodes = vec![node.name.clone()];
-        lint.location = lint.location.take().filter(Location::is_written);
+        lint.location = lint.location.take().filter(Location::is_written).or_else(|| Some(node.location.clone()));
     }
     lints
 }
