@@ -70,14 +70,10 @@ pub(super) fn either_layout<'a>(config: &'a Config, legacy: &str, kind: &str, fi
     [new, config.legacy().get(legacy)].into_iter().find(|setting| !setting.is_zero())
 }
 
-pub(super) fn hostname(config: &Config) -> Option<View<'_>> {
-    either_layout(config, "machine.network.hostname", "HostnameConfig", "hostname")
-}
-
 fn node_name(config: &Config) -> Option<Claim<String>> {
     let whole = either_layout(config, "machine.kubelet.registerWithFQDN", "KubeNodeConfig", "registerWithFQDN");
     let is_whole = whole.is_some_and(|whole| whole.bool());
-    claim(hostname(config)?, |name| Some(if is_whole { name } else { name.split('.').next()? }.to_lowercase()))
+    claim(config.hostname()?, |name| Some(if is_whole { name } else { name.split('.').next()? }.to_lowercase()))
 }
 
 pub(super) fn image_version(image: &str) -> Option<Version> {

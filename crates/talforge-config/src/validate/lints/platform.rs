@@ -1,6 +1,6 @@
 //! Settings that the machine's platform or way of booting defeats.
 
-use crate::validate::claims::{hostname, links};
+use crate::validate::claims::links;
 use crate::validate::prelude::*;
 
 pub(super) const LINTS: &[Subject] = &[
@@ -65,7 +65,7 @@ fn links_fit_the_network(check: &mut Check<'_>, _: View<'_>) {
 
 fn provider_names_the_machine(check: &mut Check<'_>, _: View<'_>) {
     if let Some(platform) = check.machine().platform.filter(|platform| platform.facts().names_machines)
-        && let Some(name) = hostname(check.config())
+        && let Some(name) = check.config().hostname()
     {
         check.report(
             name,
