@@ -188,7 +188,11 @@ impl Plan<'_> {
     fn write_install_document(&mut self, disk: Option<Setting>, selector: Option<View>, image: Option<Yaml>) {
         let selector = match (disk, selector) {
             (Some(disk), _) => {
-                let is_about_disk = |finding: &Diagnostic| finding.message.contains("diskSelector");
+                // A volume has a `diskSelector` too, and nothing puts that one back.
+                let is_built_in = |lost: &Location| !lost.is_written() || lost == disk.location;
+                let is_about_disk = |finding: &Diagnostic| {
+                    finding.message.contains("diskSelector") && finding.related.iter().all(|(at, _)| is_built_in(at))
+                };
                 self.findings.retain(|finding| finding.code != "merge-erased" || !is_about_disk(finding));
                 text(&layout::install_disk_match(disk.value), disk.location)
             }

@@ -60,7 +60,8 @@ pub(super) const PRIVATE_KEY: &Format =
 
 pub(super) const SUBDOMAIN: &Format = &text("a lower-case DNS name of at most 253 characters", is_subdomain);
 pub(super) const QUALIFIED_NAME: &Format = &text(
-    "at most 63 letters, digits, `-`, `_` and `.` that start and end with a letter or digit, after an optional `example.com/`",
+    "at most 63 letters, digits, `-`, `_` and `.` that start and end with a letter or digit, \
+    after an optional `example.com/`",
     |text| match text.split_once('/') {
         Some((prefix, name)) => is_subdomain(prefix) && is_label_word(name),
         None => is_label_word(text),

@@ -71,8 +71,10 @@ const KEEP_COMPONENT: &str = "set it in the document; for a setting that the doc
     `$patch: delete` and repeat its `image` in the legacy section";
 
 const HOSTNAME: &[Rule] = &[
-    replaces("hostname-conflict", &["machine.network.hostname"])
-        .help("move the name to the node's `hostname` setting, or to HostnameConfig with `auto: off`; dropping it renames the node"),
+    replaces("hostname-conflict", &["machine.network.hostname"]).help(
+        "move the name to the node's `hostname` setting, or to HostnameConfig with `auto: off`; \
+        dropping it renames the node",
+    ),
     replaces_if("hostname-conflict", &["machine.features.stableHostname"], |stable| stable.bool()),
 ];
 
