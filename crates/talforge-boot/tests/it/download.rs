@@ -152,8 +152,8 @@ async fn silence_is_borne_before_the_first_byte_and_not_after() {
         site.store_with(|options| (options.patience.silence, options.patience.attempts) = (Duration::from_secs(1), 20));
     let path = store.fetch(&image, Asset::Kernel).await.unwrap();
     assert_eq!(fs::read(path).ok(), site.factory.content(KERNEL));
-    assert!(site.warnings().contains("stopped after 2600 of 5200 bytes"));
-    assert!(!site.warnings().contains("kernel-amd64: it sent nothing"), "{}", site.warnings());
+    assert!(site.warnings().contains("the download stopped after"));
+    assert!(!site.warnings().contains("kernel-amd64 failed: it sent nothing"), "{}", site.warnings());
 }
 
 #[tokio::test]

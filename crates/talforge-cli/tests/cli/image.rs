@@ -35,7 +35,13 @@ fn ids_need_no_factory_and_no_secrets() {
     fs::remove_file(sandbox.path("secrets.yaml")).unwrap();
     assert_eq!(sandbox.run("image id gvisor.yaml").ok().stdout, format!("{GVISOR}\n"));
     assert_eq!(sandbox.run("image id -n spot").ok().stdout, format!("{EMPTY}\n"));
-    insta::assert_snapshot!(tidy(sandbox.run("image id"), &factory), @"");
+    insta::assert_snapshot!(tidy(sandbox.run("image id"), &factory), @"
+    exit: 0
+    -- stdout
+    GVISOR  cp-1
+    GVISOR  cp-2
+    EMPTY  spot
+    ");
     assert_eq!(factory.requests().len(), 0);
 }
 
