@@ -67,7 +67,7 @@ fn first_secret(line: &str) -> Option<usize> {
 }
 
 /// Masks known secrets in the findings' words, and in the sources that they point at.
-pub(crate) fn redact(findings: &mut Diagnostics, redactor: &Redactor) {
+pub fn redact(findings: &mut Diagnostics, redactor: &Redactor) {
     let mut masked: HashMap<usize, (Arc<Source>, Arc<Source>)> = HashMap::new();
     let mut mask_source = |location: &mut Location| {
         let source = &location.source;

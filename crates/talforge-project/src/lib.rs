@@ -29,7 +29,7 @@ mod template;
 mod tree;
 
 pub use compare::{Comparison, Group, Notice, Subject};
-pub use excerpt::excerpt;
+pub use excerpt::{excerpt, redact};
 pub use explain::{Explained, Origin};
 pub use file::{PROJECT_FILE, schema};
 pub use fragment::{Format, Fragment};

@@ -26,6 +26,12 @@ impl Default for Scope {
 }
 
 impl Scope {
+    pub fn keys(keys: &[&str]) -> Self {
+        let keys: Vec<_> = keys.iter().map(|key| regex::escape(key)).collect();
+        let test = Regex::new(&format!("^({})$", keys.join("|"))).map(Test::Key);
+        test.map_or_else(|_| Self::default(), |test| Self { encrypts_matches: true, test })
+    }
+
     pub fn read(settings: &Node) -> Result<Self, Diagnostic> {
         let mut found = None;
         for (key, value) in settings.merged_entries() {

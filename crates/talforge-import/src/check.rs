@@ -1,0 +1,140 @@
+//! Renders a draft in memory, and compares each node's config with the one that the source gives it.
+
+use std::path::Path;
+
+use talforge_config::diff::{self, Change};
+use talforge_config::{Config, Diagnostic, Diagnostics, Redactor};
+use talforge_project::{Project, Rendered};
+use talforge_secrets::sops::{Keys, Rule};
+
+use crate::cluster::read_folder;
+use crate::draft::{Draft, Machine, stem};
+use crate::layers::Liberties;
+use crate::plan::Plan;
+
+/// How a node's config differs from the source's.
+#[derive(Debug, serde::Serialize)]
+pub struct Difference {
+    pub node: String,
+    pub changes: Vec<Change>,
+}
+
+pub struct Checker<'a> {
+    pub draft: &'a Draft,
+    pub rule: Option<&'a Rule>,
+    pub redactor: &'a Redactor,
+}
+
+/// The configs of a project's nodes, whether or not Talos would take them.
+pub fn configs(project: &Project) -> Result<Vec<Rendered>, Diagnostics> {
+    project.render_unvalidated(&project.nodes.iter().collect::<Vec<_>>()).map(|fleet| fleet.items)
+}
+
+impl Checker<'_> {
+    pub fn project(&self, liberties: &Liberties) -> Result<Project, Diagnostics> {
+        Project::from_files(
+            Plan::new(self.draft, liberties, self.rule).in_clear(),
+            talforge_project::Options::default(),
+        )
+    }
+
+    pub fn is_exact(&self, liberties: &Liberties) -> bool {
+        let rendered = self.project(liberties).and_then(|project| configs(&project));
+        rendered.is_ok_and(|rendered| self.with_expected(&rendered).is_empty())
+    }
+
+    /// The most liberties with which the project still renders what the source did.
+    pub fn liberties(&self) -> Liberties {
+        let machines = self.draft.machines.iter();
+        let contents = machines.flat_map(|machine| {
+            machine.steps.iter().map(|step| &step.content).chain(machine.schematic.iter().map(|(_, content)| content))
+        });
+        let mut templates: Vec<&String> = contents.filter_map(|content| content.template.as_ref()).collect();
+        templates.sort();
+        templates.dedup();
+        let all = Liberties { templates: templates.iter().copied().cloned().collect(), reorder: true };
+        if self.is_exact(&all) {
+            return all;
+        }
+        let plain = [true, false].map(|reorder| Liberties { reorder, ..Liberties::default() });
+        let Some(mut liberties) = plain.into_iter().find(|plain| self.is_exact(plain)) else {
+            return Liberties { reorder: true, ..Liberties::default() };
+        };
+        self.salvage(&mut liberties, &templates);
+        liberties
+    }
+
+    fn salvage(&self, liberties: &mut Liberties, templates: &[&String]) {
+        let mut more = liberties.clone();
+        more.templates.extend(templates.iter().copied().cloned());
+        if self.is_exact(&more) {
+            *liberties = more;
+        } else if templates.len() > 1 {
+            templates.chunks(templates.len().div_ceil(2)).for_each(|half| self.salvage(liberties, half));
+        }
+    }
+
+    fn difference(&self, theirs: &Config, ours: &Rendered) -> Option<Difference> {
+        let changes = diff::between(theirs, &ours.config, self.redactor);
+        (!changes.is_empty()).then(|| Difference { node: ours.node.clone(), changes })
+    }
+
+    pub fn with_expected(&self, rendered: &[Rendered]) -> Vec<Difference> {
+        self.draft
+            .machines
+            .iter()
+            .zip(rendered)
+            .filter_map(|(machine, ours)| self.difference(&machine.expected, ours))
+            .collect()
+    }
+
+    /// Compares with the files that the source tool wrote.
+    pub fn against(
+        &self,
+        folder: &Path,
+        keys: &Keys,
+        rendered: &[Rendered],
+        findings: &mut Diagnostics,
+    ) -> Result<Vec<Difference>, Diagnostics> {
+        let mut files = read_folder(folder, keys)?;
+        let mut differences = Vec::new();
+        let mut used = Vec::new();
+        for (machine, ours) in self.draft.machines.iter().zip(rendered) {
+            // A pattern for file names may lead into a folder.
+            let nested = machine
+                .rendered_as
+                .as_ref()
+                .map(|name| folder.join(name))
+                .filter(|path| path.is_file() && path.parent() != Some(folder));
+            files.extend(nested.map(|path| read_folder(&path, keys)).transpose()?.into_iter().flatten());
+            let Some(theirs) = names(machine).find_map(|name| files.iter().rfind(|file| file.name == name)) else {
+                findings.push(
+                    Diagnostic::error(
+                        "import-against",
+                        format!("{} has no config of this node to compare with", folder.display()),
+                    )
+                    .node(&machine.name),
+                );
+                continue;
+            };
+            used.push(theirs.name.clone());
+            match Config::load(&theirs.config, &machine.talos)
+                .or_else(|_| Config::load(&theirs.config.to_secret(), &machine.talos))
+            {
+                Ok(theirs) => differences.extend(self.difference(&theirs, ours)),
+                Err(errors) => findings.extend(errors.into_iter().map(|error| error.node(&machine.name))),
+            }
+        }
+        for file in files.iter().filter(|file| !used.contains(&file.name)) {
+            findings.push(Diagnostic::warning(
+                "import-against",
+                format!("{} is the config of no node of the project", file.config.name()),
+            ));
+        }
+        Ok(differences)
+    }
+}
+
+fn names(machine: &Machine) -> impl Iterator<Item = String> {
+    machine.rendered_as.iter().map(|name| stem(Path::new(name))).chain([machine.name.clone()])
+}

@@ -1,0 +1,138 @@
+//! Takes the hostname, the install disk and the installer out of a finished config, and makes settings of them.
+
+use talforge_config::yaml::{Kind, Node};
+use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, LEGACY, disk_selector};
+
+use super::Member;
+use crate::draft::{Setting, set};
+use crate::installer::{self, Build};
+use crate::replay::document;
+
+const HOSTNAME: &str = "HostnameConfig";
+const INSTALL: &str = "UnattendedInstallConfig";
+
+/// A config's documents, each with its kind.
+struct Documents(Vec<(String, Node)>);
+
+impl Documents {
+    fn take(&mut self, kind: &str, path: &str) -> Option<String> {
+        let (_, document) = self.0.iter_mut().find(|(own, _)| own == kind)?;
+        take_from(document, path)?.text().map(str::to_owned)
+    }
+
+    fn remove(&mut self, kind: &str) {
+        self.0.retain(|(own, _)| own != kind);
+    }
+}
+
+fn take_from(map: &mut Node, path: &str) -> Option<Node> {
+    let Kind::Map(entries) = &mut map.kind else { return None };
+    let (key, rest) = path.split_once('.').unwrap_or((path, ""));
+    let index = entries.iter().position(|(own, _)| own.text() == Some(key))?;
+    if rest.is_empty() { Some(entries.remove(index).1) } else { take_from(&mut entries[index].1, rest) }
+}
+
+/// The settings, and the config that fragments must then give. What is not in the contract's own form stays in that.
+pub fn take(
+    member: &Member,
+    name: &str,
+    contract: Contract,
+    with_settings: bool,
+    findings: &mut Diagnostics,
+) -> Result<(Vec<Setting>, Config), Diagnostics> {
+    let config = &member.config;
+    let mut documents =
+        Documents(config.documents().iter().map(|own| (own.kind().to_owned(), own.to_node())).collect());
+    let hostname = with_settings.then(|| hostname(config, contract, &mut documents)).flatten();
+    let (disk, image) = if with_settings { install(config, contract, &mut documents) } else { (None, None) };
+
+    let (build, mut settings) = image_settings(member, name, findings);
+    if image.is_none()
+        && (installer::of(config).is_some()
+            || config.legacy().get("machine.install").is_set()
+            || !contract.has(Capability::UnattendedInstall)
+            || config.find(INSTALL, "").is_some())
+    {
+        set(&mut settings, Setting::new("image", Node::bool(false)));
+    }
+    settings.extend(disk.map(|disk| Setting::text("disk", disk)));
+    settings.extend(match hostname {
+        None => Some(Setting::new("hostname", Node::bool(false))),
+        Some(hostname) if hostname == name && !build.platform.facts().names_machines => None,
+        Some(hostname) => Some(Setting::text("hostname", hostname)),
+    });
+    let documents: Vec<Node> = documents.0.into_iter().map(|(_, document)| document).collect();
+    Ok((settings, Config::from_nodes(&documents, config.release())?.0))
+}
+
+fn hostname(config: &Config, contract: Contract, documents: &mut Documents) -> Option<String> {
+    let own = config.view(HOSTNAME, "");
+    if !contract.has(Capability::MultidocNetwork) {
+        return config.find(HOSTNAME, "").is_none().then(|| documents.take(LEGACY, "machine.network.hostname"))?;
+    }
+    let name = Some(own.get("hostname").str()).filter(|name| !name.is_empty() && own.get("auto").str() == "off")?;
+    documents.remove(HOSTNAME);
+    documents.0.push((HOSTNAME.into(), document(HOSTNAME, [("auto", Node::plain("stable"))])));
+    Some(name.to_owned())
+}
+
+/// The disk and the installer.
+fn install(config: &Config, contract: Contract, documents: &mut Documents) -> (Option<String>, Option<String>) {
+    let (legacy, own) = (config.legacy().get("machine.install"), config.view(INSTALL, ""));
+    match (contract.has(Capability::UnattendedInstall), legacy.is_set(), config.find(INSTALL, "").is_some()) {
+        (false, true, false) => {
+            let disk = (!legacy.get("diskSelector").is_set())
+                .then(|| documents.take(LEGACY, "machine.install.disk"))
+                .flatten();
+            (disk, documents.take(LEGACY, "machine.install.image"))
+        }
+        (true, false, true) => {
+            let selector = own.get("provisioning.diskSelector.match").str();
+            let image = (!selector.is_empty()).then(|| documents.take(INSTALL, "installer.image")).flatten();
+            let disk = selector.split('"').nth(1).filter(|disk| disk_selector(disk) == selector);
+            let provisioning = serde_json::json!({"diskSelector": {"match": selector}, "wipe": false});
+            let is_plain = own.children().len() == 4 && own.get("provisioning").to_node().to_json() == provisioning;
+            let disk = disk.filter(|_| is_plain).inspect(|_| documents.remove(INSTALL));
+            (disk.map(str::to_owned), image)
+        }
+        _ => (None, None),
+    }
+}
+
+fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (Build, Vec<Setting>) {
+    let (talos, running) = (member.config.release(), member.finished.running.as_ref());
+    let written = installer::of(&member.config);
+    let named = written.and_then(Build::parse);
+    let mut build = named.clone().unwrap_or_default();
+    build.platform = running.and_then(|running| running.platform).unwrap_or(build.platform);
+    let booted = running.and_then(|running| running.schematic.clone()).filter(|booted| *booted != build.schematic);
+    build.schematic = booted.clone().unwrap_or(build.schematic);
+    let mut warn = |message: String, help: &str| {
+        findings.push(Diagnostic::warning("import-installer", message).help(help).node(name))
+    };
+    let Some(written) = written else { return (build.clone(), build.settings(&build.installer(talos), talos)) };
+    let has_own_tag = installer::release(written).as_ref() == Some(talos);
+    if running.is_some() && (!has_own_tag || booted.is_some()) {
+        // Upgrades go to the project's installer. The config's would take the node back, or take its extensions away.
+        warn(
+            "the config names another installer than the one that the node runs, so the project takes the node's"
+                .into(),
+            "`talforge apply` writes it into the config",
+        );
+        let current = if booted.is_some() {
+            build.installer(talos)
+        } else {
+            format!("{}:{talos}", installer::split_tag(written).0)
+        };
+        return (build.clone(), build.settings(&current, talos));
+    }
+    let mut settings = build.settings(written, talos);
+    if !has_own_tag {
+        warn(
+            format!("the installer is not that of Talos {talos}, so that rule is switched off"),
+            "make `talos` and `image` agree before an upgrade",
+        );
+        settings.push(Setting::new("ignore", Node::seq([Node::plain(installer::TAG_RULE)])));
+    }
+    (build, settings)
+}

@@ -1,0 +1,116 @@
+//! Gathers the nodes' changes to their bases into patches, one for each topic and each set of nodes that shares it.
+
+use std::cmp::Reverse;
+use std::collections::{BTreeMap, HashMap};
+
+use talforge_config::Redactor;
+use talforge_config::yaml::{self, Node, Typed};
+
+use crate::delta::{self, Edit};
+use crate::draft::{Content, Machine, Scope, Step};
+use crate::footprint::{ORDERED_KINDS, topic};
+use crate::vault::{Secret, Vault, sounds_secret};
+
+/// Legacy changes are told apart down to `machine.kubelet.extraArgs`. Deeper ones may only merge right together.
+const DEPTH: usize = 3;
+
+/// The smallest change that nodes can share.
+struct Atom {
+    edits: Vec<Edit>,
+    is_secret: bool,
+    nodes: Vec<usize>,
+}
+
+pub fn into_steps(machines: &mut [Machine], edits: &[Vec<Edit>], vault: &mut Vault) {
+    let (mut atoms, mut positions): (Vec<Atom>, HashMap<String, usize>) = Default::default();
+    for (node, (machine, edits)) in machines.iter().zip(edits).enumerate() {
+        let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().flat_map(spread).partition(|edit| edit.value.is_none());
+        let mut sorted = [removals, rest];
+        sorted.iter_mut().for_each(|edits| edits.sort_by_key(|edit| (!edit.is_legacy()).then(|| edit.kind.clone())));
+        for edits in sorted.iter().flat_map(|edits| edits.chunk_by(belong_together)) {
+            let text = yaml::print(&delta::patch(&edits.iter().collect::<Vec<_>>(), &machine.talos), 2);
+            let position = *positions.entry(text).or_insert_with(|| {
+                let is_secret = edits.iter().fold(false, |any, edit| remember_secrets(edit, machine, vault) | any);
+                atoms.push(Atom { edits: edits.to_vec(), is_secret, nodes: Vec::new() });
+                atoms.len() - 1
+            });
+            atoms[position].nodes.push(node);
+        }
+    }
+    let mut patches: BTreeMap<_, Vec<&Edit>> = BTreeMap::new();
+    for (atom, first) in atoms.iter().filter_map(|atom| Some((atom, atom.edits.first()?))) {
+        let subject = if first.is_legacy() { topic(&first.path) } else { topic(std::slice::from_ref(&first.kind)) };
+        let key = (
+            first.value.is_some(),
+            Reverse(atom.nodes.len()),
+            !first.is_legacy(),
+            subject,
+            atom.is_secret,
+            &atom.nodes,
+        );
+        patches.entry(key).or_default().extend(&atom.edits);
+    }
+    for ((sets, _, _, subject, is_secret, nodes), mut edits) in patches {
+        edits.sort_by_key(|edit| edit.path.first().filter(|_| edit.is_legacy()));
+        for &node in nodes {
+            let text = yaml::print(&delta::patch(&edits, &machines[node].talos), 2);
+            let content = Content { text, template: None, secret: is_secret.then(Secret::default) };
+            let name = if sets { subject.clone() } else { format!("without-{subject}") };
+            machines[node].steps.push(Step::new(u8::from(sets), name, Scope::Node, content));
+        }
+    }
+}
+
+/// A new section as its keys, so that nodes can share some of them.
+fn spread(edit: &Edit) -> Vec<Edit> {
+    let is_divisible = |value: &&Node| {
+        edit.is_legacy() && edit.path.len() < DEPTH && !value.entries().is_empty() && value.get("crt").is_none()
+    };
+    match edit.value.as_ref().filter(is_divisible) {
+        None => vec![edit.clone()],
+        Some(map) => map
+            .entries()
+            .iter()
+            .flat_map(|(key, value)| spread(&edit.child(key.text().unwrap_or_default()).setting(value)))
+            .collect(),
+    }
+}
+
+fn belong_together(left: &Edit, right: &Edit) -> bool {
+    let is_one_value = || left.path.iter().take(DEPTH).eq(right.path.iter().take(DEPTH));
+    left.kind == right.kind
+        && if left.is_legacy() {
+            is_one_value()
+        } else {
+            left.name == right.name || ORDERED_KINDS.contains(&left.kind.as_str())
+        }
+}
+
+/// Whether an edit writes a secret: by Talos's schema, or by the look of it.
+fn remember_secrets(edit: &Edit, machine: &Machine, vault: &mut Vault) -> bool {
+    let (Some(value), Some(document)) = (&edit.value, machine.expected.find(&edit.kind, &edit.name)) else {
+        return false;
+    };
+    let (clear, masked) = (document.to_node(), Redactor::default().view(document.view()));
+    let is_masked = edit.within(&clear).map(Node::to_json) != edit.within(&masked).map(Node::to_json);
+    suspects(edit.path.last().map_or("", String::as_str), value, vault) || is_masked
+}
+
+fn suspects(key: &str, node: &Node, vault: &mut Vault) -> bool {
+    if let Some(text) = node.text().filter(|text| !text.is_empty() && node.typed() == Some(Typed::Str)) {
+        let is_assignment = |line: &str| {
+            line.split_once(['=', ':']).is_some_and(|(name, value)| {
+                name.trim() != "key" && !name.trim().contains(' ') && sounds_secret(name) && !value.trim().is_empty()
+            })
+        };
+        let is_secret = sounds_secret(key)
+            || vault.holds_secret(text)
+            || text.contains("PRIVATE KEY")
+            || text.contains("kind: Secret")
+            || text.lines().any(is_assignment);
+        return is_secret.then(|| vault.remember(text)).is_some();
+    }
+    let items = node.items().iter().map(|item| (key, item));
+    let children = items.chain(node.entries().iter().map(|(key, value)| (key.text().unwrap_or_default(), value)));
+    children.fold(false, |any, (key, child)| suspects(key, child, vault) | any)
+}

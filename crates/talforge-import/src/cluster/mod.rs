@@ -1,0 +1,294 @@
+//! Imports finished configs: those that nodes run, or a folder of them.
+
+mod built_ins;
+mod factor;
+mod folder;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use serde_json::Value;
+use talforge_config::yaml::{self, Comments, Node};
+use talforge_config::{
+    Arch, Base, Config, Contract, Diagnostic, Diagnostics, Location, Pack, Platform, Role, SchematicId, Secrets,
+    Source, Version,
+};
+use talforge_secrets::bundle;
+
+pub use self::folder::read_folder;
+use crate::bundle::Bundle;
+use crate::draft::{Draft, Machine, Setting, Vars, free_name, safe_name};
+use crate::vault::Vault;
+use crate::{Options, delta, installer, versions};
+
+/// One node's finished config.
+pub struct Finished {
+    /// What to call the node. If this is empty, its hostname.
+    pub name: String,
+    pub config: Arc<Source>,
+    pub running: Option<Running>,
+}
+
+/// What a node says of itself.
+#[derive(Clone)]
+pub struct Running {
+    pub address: String,
+    /// The control planes that it was reached through.
+    pub via: Vec<String>,
+    pub talos: Version,
+    pub platform: Option<Platform>,
+    pub arch: Option<Arch>,
+    pub schematic: Option<SchematicId>,
+}
+
+struct Member<'a> {
+    finished: &'a Finished,
+    config: Config,
+    role: Role,
+    kubernetes: Version,
+}
+
+/// What all nodes of the cluster have in common.
+struct Cluster {
+    name: String,
+    endpoint: String,
+    secrets: Secrets,
+}
+
+/// `with_settings`: whether the hostname, disk and installer become settings, or stay in fragments.
+pub(crate) fn draft(
+    configs: &[Finished],
+    with_settings: bool,
+    options: &Options,
+    vault: &mut Vault,
+) -> Result<Draft, Diagnostics> {
+    let mut findings = Diagnostics::default();
+    let mut members =
+        configs.iter().map(|finished| Member::read(finished, options, &mut findings)).collect::<Result<Vec<_>, _>>()?;
+    members.sort_by_key(|member| member.role == Role::Worker);
+    let first = members.first().ok_or_else(|| Diagnostic::error("import-source", "there is no config to import"))?;
+    let bundle = match &options.secrets {
+        Some(path) => Bundle::read(Some(path), vault, |text| Ok(text.to_owned()), &mut findings)?,
+        None => Bundle::recovered(recover(first, &mut findings), vault),
+    };
+    let cluster = Cluster::of(&members, &bundle)?;
+    let contracts = cluster.contracts(&members)?;
+
+    let (mut machines, mut edits, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
+    for (member, contract) in members.iter().zip(contracts) {
+        let name = free_name(&member.name(&cluster), |name| names.contains(name));
+        names.insert(name.clone());
+        let (mut settings, rest) = built_ins::take(member, &name, contract, with_settings, &mut findings)?;
+        settings.extend(member.settings(contract));
+        edits.push(delta::between(&cluster.base(member, contract)?, &rest));
+        machines.push(Machine {
+            name,
+            role: member.role,
+            talos: member.config.release().clone(),
+            place: Location::generated(),
+            settings,
+            vars: Vars::default(),
+            schematic: None,
+            steps: Vec::new(),
+            expected: member.config.clone(),
+            rendered_as: None,
+        });
+    }
+    factor::into_steps(&mut machines, &edits, vault);
+    if configs.iter().any(|finished| finished.running.is_none()) {
+        findings.push(
+            Diagnostic::note("import-address", "a config does not say where its node answers")
+                .help("give each node its `address` before a live command"),
+        );
+    }
+    let settings = vec![Setting::text("name", &cluster.name), Setting::text("endpoint", &cluster.endpoint)];
+    let (files, comments) = (BTreeMap::new(), Comments::default());
+    Ok(Draft {
+        settings,
+        vars: Vars::default(),
+        machines,
+        unused: Vec::new(),
+        bundle,
+        files,
+        comments,
+        remarks: Vec::new(),
+        findings,
+    })
+}
+
+/// The bundle, from a control plane if there is one.
+fn recover(member: &Member, findings: &mut Diagnostics) -> Secrets {
+    let mut secrets = bundle::from_config(&member.config);
+    if member.role == Role::Worker {
+        let warning = Diagnostic::warning(
+            "import-secrets",
+            "a worker's config has no keys of the cluster's authorities, so the bundle lacks them",
+        );
+        findings.push(
+            warning.help("this project can only render workers; import a control plane too, or pass `--secrets FILE`"),
+        );
+    }
+    // Clusters from before discovery have neither. A base needs both, and a fragment then deletes them.
+    if secrets.cluster_id.is_empty() || secrets.cluster_secret.is_empty() {
+        let fresh = bundle::quick();
+        for (own, fresh) in
+            [(&mut secrets.cluster_id, fresh.cluster_id), (&mut secrets.cluster_secret, fresh.cluster_secret)]
+        {
+            *own = if own.is_empty() { fresh } else { std::mem::take(own) };
+        }
+    }
+    secrets
+}
+
+fn either<'a>(config: &'a Config, kind: &str, path: &str, legacy: &str) -> Option<&'a str> {
+    [config.view(kind, "").get(path).str(), config.legacy().get(legacy).str()].into_iter().find(|text| !text.is_empty())
+}
+
+impl<'a> Member<'a> {
+    fn read(finished: &'a Finished, options: &Options, findings: &mut Diagnostics) -> Result<Self, Diagnostics> {
+        let config = load(finished, options)?;
+        let role = match config.legacy().get("machine.type").str() {
+            "controlplane" | "init" => Role::ControlPlane,
+            "worker" | "join" => Role::Worker,
+            _ => {
+                return Err(Diagnostic::error("import-source", "`machine.type` names no role")
+                    .at(&Location::whole(&finished.config))
+                    .into());
+            }
+        };
+        let images = [
+            either(&config, "KubeletConfig", "image", "machine.kubelet.image"),
+            either(&config, "KubeAPIServerConfig", "image", "cluster.apiServer.image"),
+        ];
+        let tagged = images.into_iter().flatten().find_map(installer::release);
+        // A kubelet may be `v1.33.0-fat`.
+        let kubernetes = match tagged.map(|version| Version {
+            pre: if version.pre.contains('.') { version.pre } else { String::new() },
+            ..version
+        }) {
+            Some(version) => version,
+            None => versions::kubernetes(None, config.release(), options, findings)?,
+        };
+        Ok(Self { finished, config, role, kubernetes })
+    }
+
+    fn hostname(&self) -> Option<&str> {
+        either(&self.config, "HostnameConfig", "hostname", "machine.network.hostname")
+    }
+
+    /// talhelper puts the cluster's name before a node's in the name of its file.
+    fn name(&self, cluster: &Cluster) -> String {
+        let name = self.finished.name.as_str();
+        let is_own = |hostname: &&str| name.is_empty() || name == format!("{}-{hostname}", cluster.name);
+        safe_name(self.hostname().filter(is_own).unwrap_or(name))
+    }
+
+    fn settings(&self, contract: Contract) -> Vec<Setting> {
+        let mut settings = vec![
+            Setting::text("talos", self.config.release()),
+            Setting::text("contract", contract),
+            Setting::text("kubernetes", &self.kubernetes),
+        ];
+        if let Some(running) = &self.finished.running {
+            settings.push(Setting::text("address", &running.address));
+            settings.extend(running.arch.filter(|arch| *arch != Arch::Amd64).map(|arch| Setting::text("arch", arch)));
+            settings.extend(
+                (!running.via.is_empty()).then(|| Setting::new("via", Node::seq(running.via.iter().map(Node::string)))),
+            );
+        }
+        settings
+    }
+}
+
+/// Reads a config as the release that the node runs, or that was given, or else that its installer names.
+fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostics> {
+    let (source, secret) = (&finished.config, finished.config.to_secret());
+    let documents: Vec<Node> = yaml::parse(&secret)?;
+    let paths = [&["installer", "image"][..], &["machine", "install", "image"]];
+    let images = documents
+        .iter()
+        .flat_map(|document| paths.map(|path| path.iter().try_fold(document, |node, key| node.get(key))));
+    let named = images.flatten().find_map(|image| installer::release(image.text()?));
+    let stated = finished.running.as_ref().map(|running| &running.talos).or(options.talos.as_ref());
+    let talos = stated.cloned().or(named).ok_or_else(|| {
+        let error =
+            Diagnostic::error("import-version", format!("{} names no Talos version in its installer", source.name()));
+        error.help("say which release the nodes run, such as `--talos v1.12.6`")
+    })?;
+    // An installer's tag is often older than the node, which is upgraded without a change to its config.
+    let later = Pack::all()
+        .map(|pack| pack.release().clone())
+        .filter(|release| stated.is_none() && release.contract() > talos.contract());
+    let read = |source: &Arc<Source>, release: &Version| {
+        let documents: Vec<Node> = yaml::parse(source)?.into_iter().filter(|document| !document.is_null()).collect();
+        Config::from_nodes(&documents, release).map(|(config, _)| config)
+    };
+    // An error may quote its line, so it comes from the twin that is never quoted.
+    std::iter::once(talos.clone())
+        .chain(later)
+        .find_map(|release| read(source, &release).ok())
+        .map_or_else(|| read(&secret, &talos), Ok)
+}
+
+impl Cluster {
+    fn of(members: &[Member], bundle: &Bundle) -> Result<Self, Diagnostic> {
+        let find =
+            |path, legacy| members.iter().find_map(|member| either(&member.config, "KubeClusterConfig", path, legacy));
+        let endpoint = find("endpoint", "cluster.controlPlane.endpoint")
+            .ok_or_else(|| Diagnostic::error("import-source", "no config names the cluster's endpoint"))?;
+        let is_foreign = |member: &&Member| {
+            !bundle.is_stand_in && bundle::from_config(&member.config).os.crt != bundle.secrets.os.crt
+        };
+        if let Some(foreign) = members.iter().find(is_foreign) {
+            let error = Diagnostic::error(
+                "import-source",
+                format!("{} has another Talos authority, so it is of another cluster", foreign.finished.config.name()),
+            );
+            return Err(error.help("import one cluster at a time, and finish a rotation of its authority first"));
+        }
+        let name = find("clusterName", "cluster.clusterName").unwrap_or("cluster");
+        Ok(Self { name: name.into(), endpoint: endpoint.into(), secrets: bundle.secrets.clone() })
+    }
+
+    fn base(&self, member: &Member, contract: Contract) -> Result<Config, Diagnostics> {
+        let base = Base::new(member.role, contract, &self.name, &self.endpoint, &member.kubernetes, &self.secrets);
+        Config::generate(&base, member.config.release())
+    }
+
+    /// For each node, the contract whose base is nearest. Of equals, the one that is nearest to all nodes, then the newest.
+    fn contracts(&self, members: &[Member]) -> Result<Vec<Contract>, Diagnostics> {
+        let mut distances: Vec<BTreeMap<Contract, usize>> = Vec::new();
+        for member in members {
+            let own = leaves(&member.config);
+            let possible = Contract::all().filter(|contract| *contract <= member.config.release().contract());
+            let distance = |contract| {
+                Ok::<_, Diagnostics>((
+                    contract,
+                    leaves(&self.base(member, contract)?).symmetric_difference(&own).count(),
+                ))
+            };
+            distances.push(possible.map(distance).collect::<Result<_, _>>()?);
+        }
+        let totals: BTreeMap<Contract, usize> = Contract::all()
+            .map(|contract| (contract, distances.iter().map(|own| own.get(&contract).unwrap_or(&1000)).sum()))
+            .collect();
+        let nearest = |own: &BTreeMap<Contract, usize>| {
+            own.iter()
+                .rev()
+                .min_by_key(|(contract, distance)| (**distance, totals.get(contract)))
+                .map(|(contract, _)| *contract)
+        };
+        Ok(distances.iter().map(|own| nearest(own).unwrap_or(Contract::OLDEST)).collect())
+    }
+}
+
+/// The path of every value that a config prints.
+fn leaves(config: &Config) -> BTreeSet<String> {
+    fn add(value: &Value, path: String, paths: &mut BTreeSet<String>) {
+        value.as_object().into_iter().flatten().for_each(|(key, value)| add(value, format!("{path}/{key}"), paths));
+        paths.insert(path);
+    }
+    let mut paths = BTreeSet::new();
+    config.documents().iter().for_each(|document| add(&document.to_node().to_json(), document.label(), &mut paths));
+    paths
+}

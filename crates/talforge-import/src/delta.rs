@@ -1,0 +1,204 @@
+//! The patches that turn one config into another.
+//!
+//! How a value merges depends on its field and on the release, so nothing here knows: each way to write a change is
+//! tried on the config, the plainest first.
+
+use talforge_config::yaml::{Kind, Node};
+use talforge_config::{Capability, Config, Document, Patch, Version};
+
+use crate::footprint::ORDERED_KINDS;
+use crate::replay::deletion;
+
+/// One change to one document.
+#[derive(Clone)]
+pub struct Edit {
+    /// The document's `apiVersion`, `kind` and `name`. Empty for the legacy document.
+    header: Vec<(Node, Node)>,
+    pub kind: String,
+    pub name: String,
+    /// Empty for the whole document.
+    pub path: Vec<String>,
+    /// None removes what is there.
+    pub value: Option<Node>,
+}
+
+impl Edit {
+    fn whole(document: &Document) -> Self {
+        let is_header = |(key, _): &&(Node, Node)| matches!(key.text(), Some("apiVersion" | "kind" | "name"));
+        let header = document.to_node().entries().iter().filter(is_header).cloned().collect();
+        Self { header, kind: document.kind().into(), name: document.name().into(), path: Vec::new(), value: None }
+    }
+
+    pub fn is_legacy(&self) -> bool {
+        self.header.is_empty()
+    }
+
+    pub(crate) fn child(&self, key: &str) -> Self {
+        Self { path: [self.path.as_slice(), &[key.to_owned()]].concat(), value: None, ..self.clone() }
+    }
+
+    pub(crate) fn setting(&self, value: &Node) -> Self {
+        Self { value: Some(value.clone()), ..self.clone() }
+    }
+
+    /// What stands at this edit's path of a document's tree.
+    pub fn within<'a>(&self, document: &'a Node) -> Option<&'a Node> {
+        self.path.iter().try_fold(document, |node, key| node.get(key))
+    }
+}
+
+/// Apply the removals first, then the rest. Where Talos has no patch for a change, it is missing.
+pub fn between(from: &Config, to: &Config) -> Vec<Edit> {
+    let is_kept = |document: &Document| {
+        to.find(document.kind(), document.name()).is_some() && keeps_order(from, to, document.kind())
+    };
+    let mut edits: Vec<Edit> = from.documents().iter().filter(|document| !is_kept(document)).map(Edit::whole).collect();
+    for document in to.documents() {
+        let (at, new) = (Edit::whole(document), document.to_node());
+        let old = from.find(document.kind(), document.name()).filter(|old| is_kept(old)).map(Document::to_node);
+        edits.extend(match &old {
+            Some(old) if at.is_legacy() => children(from, &at, old, &new).flatten().flatten().collect(),
+            old => settle(from, &at, old.as_ref(), Some(&new)).unwrap_or_default(),
+        });
+    }
+    edits
+}
+
+/// Whether appending the new documents of a kind puts them in the order that they must have.
+fn keeps_order(from: &Config, to: &Config, kind: &str) -> bool {
+    let kept = || from.of_kind(kind).filter(|old| to.find(kind, old.name()).is_some());
+    !ORDERED_KINDS.contains(&kind) || kept().zip(to.of_kind(kind)).all(|(old, new)| old.name() == new.name())
+}
+
+fn children<'a>(
+    from: &'a Config,
+    at: &'a Edit,
+    old: &'a Node,
+    new: &'a Node,
+) -> impl Iterator<Item = Option<Vec<Edit>>> {
+    let keys = |node: &'a Node| node.entries().iter().filter_map(|(key, _)| key.text());
+    let keys = keys(new).chain(keys(old).filter(|key| new.get(key).is_none()));
+    keys.map(|key| settle(from, &at.child(key), old.get(key), new.get(key)))
+}
+
+fn settle(from: &Config, at: &Edit, old: Option<&Node>, new: Option<&Node>) -> Option<Vec<Edit>> {
+    let wanted = new.map(Node::to_json);
+    let (old, new) = match (old, new) {
+        _ if old.map(Node::to_json) == wanted => return Some(Vec::new()),
+        (None, new) => return Some(vec![at.setting(new?)]),
+        (Some(old), new) => (old, new),
+    };
+    let works = |edits: &Vec<Edit>| outcome(from, at, edits).is_some_and(|outcome| outcome == wanted);
+    let Some(new) = new else { return Some(vec![at.clone()]).filter(works) };
+    let by_parts = || match new.items().split_at_checked(old.items().len()) {
+        _ if old.is_map() && new.is_map() => Some(children(from, at, old, new).collect::<Option<Vec<_>>>()?.concat()),
+        Some((first, added)) if old.is_seq() && Node::seq(first.to_vec()).to_json() == old.to_json() => {
+            Some(vec![at.setting(&Node::seq(added.to_vec()))])
+        }
+        _ => None,
+    };
+    let ways =
+        by_parts().into_iter().chain([vec![at.setting(new)], vec![at.clone()], vec![at.clone(), at.setting(new)]]);
+    ways.into_iter().find(works)
+}
+
+/// The value at `at` once the edits are applied. None if Talos refuses them.
+fn outcome(from: &Config, at: &Edit, edits: &[Edit]) -> Option<Option<serde_json::Value>> {
+    let mut config = from.clone();
+    let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.value.is_none());
+    for edits in [removals, rest].into_iter().filter(|edits| !edits.is_empty()) {
+        config.apply(&Patch::from_nodes(patch(&edits, from.release()), from.release()).ok()?).ok()?;
+    }
+    let document = config.find(&at.kind, &at.name).map(Document::to_node);
+    Some(document.and_then(|document| at.within(&document).map(Node::to_json)))
+}
+
+/// The documents of one patch. The edits are all removals, or none is.
+pub fn patch(edits: &[&Edit], release: &Version) -> Vec<Node> {
+    if !release.has(Capability::PatchDelete) && edits.iter().all(|edit| edit.value.is_none()) {
+        let pointer = |edit: &Edit| {
+            edit.path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect::<String>()
+        };
+        return vec![Node::seq(
+            edits.iter().map(|edit| Node::map([("op", Node::plain("remove")), ("path", Node::string(pointer(edit)))])),
+        )];
+    }
+    let documents = edits.chunk_by(|a, b| (&a.kind, &a.name) == (&b.kind, &b.name)).filter_map(|edits| {
+        let mut document = Node::new(Kind::Map(edits.first()?.header.clone()));
+        edits.iter().for_each(|edit| insert(&mut document, &edit.path, edit.value.clone().unwrap_or_else(deletion)));
+        Some(document)
+    });
+    documents.collect()
+}
+
+fn insert(map: &mut Node, path: &[String], value: Node) {
+    let Kind::Map(entries) = &mut map.kind else { return };
+    let Some((key, rest)) = path.split_first() else {
+        let is_new = |(key, _): &&(Node, Node)| entries.iter().all(|(known, _)| known.text() != key.text());
+        let new: Vec<_> = value.entries().iter().filter(is_new).cloned().collect();
+        return entries.extend(new);
+    };
+    // Edits come in the order of the tree, so a key that two of them share is the last one.
+    match entries.last_mut().filter(|(known, _)| known.text() == Some(key)) {
+        Some((_, inner)) => insert(inner, rest, value),
+        None => {
+            entries.push((Node::string(key), rest.iter().rev().fold(value, |value, key| Node::map([(key, value)]))))
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use talforge_config::{Base, Role, Source, yaml};
+    use talforge_secrets::bundle;
+
+    use super::*;
+
+    /// The removals and the rest that redo what `patches` did to a control plane's base.
+    fn redone(release: &str, patches: &[&str]) -> String {
+        let (release, kubernetes): (Version, Version) = (release.parse().unwrap(), "v1.30.0".parse().unwrap());
+        let secrets = bundle::placeholder();
+        let base =
+            Base::new(Role::ControlPlane, release.contract(), "lab", "https://10.0.0.10:6443", &kubernetes, &secrets);
+        let from = Config::generate(&base, &release).unwrap();
+        let mut to = from.clone();
+        for text in patches {
+            to.apply(&Patch::parse(&Source::new("patch", *text), &release).unwrap()).unwrap();
+        }
+        let edits = between(&from, &to);
+        let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.value.is_none());
+        yaml::print(&[patch(&removals, &release), patch(&rest, &release)].concat(), 2)
+    }
+
+    #[test]
+    fn each_change_takes_the_plainest_form_that_merges_right() {
+        let change = "{cluster: {network: {podSubnets: [10.244.0.0/16, 'fd00::/56']}, proxy: {$patch: delete}, apiServer: {certSANs: [a]}}}";
+        insta::assert_snapshot!(redone("v1.11.6", &[change]), @r"
+        cluster:
+          proxy:
+            $patch: delete
+        ---
+        cluster:
+          network:
+            podSubnets:
+              - 10.244.0.0/16
+              - fd00::/56
+          apiServer:
+            certSANs:
+              - a
+        ");
+    }
+
+    #[test]
+    fn a_release_without_deletes_gets_json6902() {
+        insta::assert_snapshot!(redone("v1.7.7", &["[{op: replace, path: /cluster/apiServer/certSANs, value: [b]}]"]), @r"
+        - op: remove
+          path: /cluster/apiServer/certSANs
+        ---
+        cluster:
+          apiServer:
+            certSANs:
+              - b
+        ");
+    }
+}

@@ -1,0 +1,221 @@
+//! One import from start to end: read the source, lay the project out, check it, and write it.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+use talforge_config::yaml::Node;
+use talforge_config::{Diagnostic, Diagnostics, Redactor, Severity, Version};
+use talforge_project::Project;
+use talforge_secrets::sops::{Keys, Rule};
+
+use crate::check::{self, Checker, Difference};
+use crate::cluster::{self, Finished};
+use crate::draft::{Content, Draft, Setting, set};
+use crate::plan::{Plan, Protection};
+use crate::vault::Vault;
+use crate::{talhelper, topf};
+
+/// What to import.
+pub enum Source {
+    /// A `talconfig.yaml`, or its folder.
+    Talhelper(PathBuf),
+    /// A `topf.yaml`, or its folder.
+    Topf(PathBuf),
+    Cluster(Vec<Finished>),
+}
+
+#[derive(Default)]
+pub struct Options {
+    /// For a source that names no version.
+    pub talos: Option<Version>,
+    pub kubernetes: Option<Version>,
+    /// The bundle, in place of the source's own.
+    pub secrets: Option<PathBuf>,
+    /// talhelper's files of variables, in place of the usual ones.
+    pub env_files: Vec<PathBuf>,
+    /// The environment that the source tool ran in.
+    pub environment: BTreeMap<String, String>,
+    /// The age keys to encrypt for, where a secret does not come from an encrypted file.
+    pub recipients: Vec<String>,
+    /// A folder of the source tool's own renders.
+    pub against: Option<PathBuf>,
+}
+
+/// Shows no environment variable.
+impl fmt::Debug for Options {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Options").field("talos", &self.talos).finish_non_exhaustive()
+    }
+}
+
+/// What an import wrote, and what it found. Nothing in it is secret.
+#[derive(Debug)]
+pub struct Report {
+    pub nodes: Vec<String>,
+    pub files: BTreeMap<String, Protection>,
+    /// An error is something that was not carried over, or that Talos would refuse.
+    pub findings: Diagnostics,
+    pub differences: Vec<Difference>,
+}
+
+impl Report {
+    pub fn is_exact(&self) -> bool {
+        !self.findings.has_errors() && self.differences.is_empty()
+    }
+}
+
+/// Writes a new project into `out`. On an error, nothing is written.
+pub fn import(source: &Source, out: &Path, options: &Options, keys: &Keys) -> Result<Report, Diagnostics> {
+    check_free(out)?;
+    let mut vault = Vault::new(keys);
+    let outcome =
+        read(source, out, options, &mut vault).and_then(|(draft, rule)| write(draft, rule, out, options, &vault));
+    outcome.map_err(|errors| redacted(errors, &vault.redactor()))
+}
+
+/// Refuses a folder that holds more than hidden files, such as `.git` or `.sops.yaml`.
+pub fn check_free(out: &Path) -> Result<(), Diagnostic> {
+    let is_visible = |path: &PathBuf| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    if out.exists() && !topf::children(out).is_ok_and(|children| !children.iter().any(is_visible)) {
+        let error =
+            Diagnostic::error("import-out", format!("{} is there already, and is no empty folder", out.display()));
+        return Err(error.help("an import overwrites nothing: name a new folder with `--out`"));
+    }
+    Ok(())
+}
+
+fn main_file(path: &Path, names: [&str; 2]) -> PathBuf {
+    let usual = names.iter().map(|name| path.join(name)).find(|file| file.is_file());
+    if path.is_dir() { usual.unwrap_or(path.join(names[0])) } else { path.to_owned() }
+}
+
+fn read(
+    source: &Source,
+    out: &Path,
+    options: &Options,
+    vault: &mut Vault,
+) -> Result<(Draft, Option<Rule>), Diagnostics> {
+    let (mut draft, file) = match source {
+        Source::Talhelper(path) => {
+            let file = main_file(path, talhelper::FILE_NAMES);
+            (talhelper::draft(&file, options, vault)?, Some(file))
+        }
+        Source::Topf(path) => {
+            let file = main_file(path, topf::FILE_NAMES);
+            (topf::draft(&file, options, vault)?, Some(file))
+        }
+        Source::Cluster(configs) => (read_cluster(configs, options, vault)?, None),
+    };
+    let settings = file
+        .map(|file| file.with_file_name(".sops.yaml"))
+        .filter(|file| file.is_file() && !out.join(".sops.yaml").exists());
+    if let Some(text) = settings.and_then(|file| talforge_secrets::files::read(&file).ok()) {
+        draft.files.insert(".sops.yaml".into(), Content::clear(text.text()));
+    }
+    let rule = match (options.recipients.as_slice(), vault.rule.clone()) {
+        ([], Some(rule)) => Some(rule),
+        ([], None) => Rule::find(&out.join("secrets.sops.yaml"), vault.keys)?,
+        (recipients, _) => Some(Rule::age(recipients)),
+    };
+    Ok((draft, rule))
+}
+
+/// A config that breaks one of Talos's rules is still what the node has, so the project is told to let it pass.
+fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
+    let count = |draft: &Draft| {
+        let checker = Checker { draft, rule: None, redactor: &Redactor::default() };
+        let rendered = checker.project(&checker.liberties()).and_then(|project| check::configs(&project));
+        rendered.map_or(usize::MAX, |rendered| {
+            checker
+                .with_expected(&rendered)
+                .iter()
+                .flat_map(|node| &node.changes)
+                .filter(|change| !change.path.ends_with("image"))
+                .count()
+        })
+    };
+    let mut draft = cluster::draft(configs, true, options, vault)?;
+    let differences = count(&draft);
+    if differences > 0 {
+        draft = Some(cluster::draft(configs, false, options, vault)?)
+            .filter(|plain| count(plain) < differences)
+            .unwrap_or(draft);
+    }
+    let checker = Checker { draft: &draft, rule: None, redactor: &Redactor::default() };
+    let broken = checker.project(&checker.liberties()).ok().and_then(|project| validated(&project).err());
+    for mut finding in broken.into_iter().flatten().filter(Diagnostic::is_error) {
+        for machine in draft.machines.iter_mut().filter(|machine| finding.nodes.contains(&machine.name)) {
+            let known = machine
+                .settings
+                .iter()
+                .find(|setting| setting.key == "ignore")
+                .map_or(&[][..], |setting| setting.value.items());
+            let others = known.iter().filter(|code| code.text() != Some(finding.code)).cloned();
+            let codes = Node::seq(others.chain([Node::plain(finding.code)]));
+            set(&mut machine.settings, Setting::new("ignore", codes));
+        }
+        (finding.severity, finding.location, finding.related) = (Severity::Warning, None, Vec::new());
+        let help = format!(
+            "the config breaks this rule already, so `ignore` lists `{}`; mend it and take that out",
+            finding.code
+        );
+        draft.findings.push(finding.help(help));
+    }
+    Ok(draft)
+}
+
+fn validated(project: &Project) -> Result<(), Diagnostics> {
+    project.render_each(&project.nodes.iter().collect::<Vec<_>>(), |_, _| ()).map(drop)
+}
+
+fn write(
+    draft: Draft,
+    rule: Option<Rule>,
+    out: &Path,
+    options: &Options,
+    vault: &Vault,
+) -> Result<Report, Diagnostics> {
+    let mut redactor = vault.redactor();
+    draft.machines.iter().for_each(|machine| redactor.add_config(&machine.expected));
+    let checker = Checker { draft: &draft, rule: rule.as_ref(), redactor: &redactor };
+    let liberties = checker.liberties();
+    let plan = Plan::new(&draft, &liberties, rule.as_ref());
+    let mut findings = draft.findings.clone();
+    let mut differences = Vec::new();
+    match checker.project(&liberties).and_then(|project| Ok((check::configs(&project)?, project))) {
+        Err(errors) => findings.extend(plan.veiled(errors)),
+        Ok((rendered, project)) => {
+            findings.extend(plan.veiled(validated(&project).err().unwrap_or_default()));
+            differences = match &options.against {
+                Some(_) if draft.bundle.is_stand_in => {
+                    return Err(Diagnostic::error(
+                        "import-against",
+                        "`--against` needs the cluster's secrets bundle, and its key",
+                    )
+                    .into());
+                }
+                Some(folder) => checker.against(folder, vault.keys, &rendered, &mut findings)?,
+                None => checker.with_expected(&rendered),
+            };
+        }
+    }
+    let files = plan.write(out)?;
+    if differences.is_empty()
+        && !draft.bundle.is_stand_in
+        && files.values().any(|protection| *protection == Protection::Encrypted)
+    {
+        // Encrypting respells some numbers. Without a key to the new files, the check in memory stands.
+        let on_disk =
+            Project::load(out, talforge_project::Options::default()).and_then(|project| check::configs(&project));
+        differences = on_disk.map(|rendered| checker.with_expected(&rendered)).unwrap_or_default();
+    }
+    findings.extend(plan.notes(&liberties, &files));
+    let nodes = draft.machines.iter().map(|machine| machine.name.clone()).collect();
+    Ok(Report { nodes, files, findings: redacted(findings, &redactor), differences })
+}
+
+fn redacted(mut findings: Diagnostics, redactor: &Redactor) -> Diagnostics {
+    talforge_project::redact(&mut findings, redactor);
+    findings.grouped()
+}

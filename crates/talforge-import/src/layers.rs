@@ -1,0 +1,215 @@
+//! Puts each patch in the widest layer in which every node still gets the result of the source's order.
+
+use std::collections::{BTreeMap, HashSet};
+
+use talforge_config::yaml;
+use talforge_config::{Role, Source};
+
+use crate::draft::{Content, Machine, Scope, Step, free_name, safe_name};
+use crate::footprint::Footprint;
+
+/// The liberties that a layout takes. The import withdraws them until the project renders what the source did.
+#[derive(Clone, Default)]
+pub struct Liberties {
+    /// The templates to write. Any other is written as each node gets it.
+    pub templates: HashSet<String>,
+    /// Whether patches that touch different things may change places.
+    pub reorder: bool,
+}
+
+impl Liberties {
+    /// The one form of a file that is to be written.
+    pub fn choose(&self, content: &Content) -> Content {
+        match content.template.as_ref().filter(|template| self.templates.contains(*template)) {
+            Some(template) => Content { text: template.clone(), template: Some(template.clone()), secret: None },
+            None => Content { template: None, ..content.clone() },
+        }
+    }
+}
+
+pub struct Group {
+    pub name: String,
+    pub members: Vec<usize>,
+}
+
+#[derive(Default)]
+pub struct Layers {
+    /// In the order in which nodes list them.
+    pub groups: Vec<Group>,
+    /// Each folder's fragments, in order, by name.
+    pub folders: BTreeMap<String, Vec<(String, Content)>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Layer {
+    All,
+    Role,
+    Group(usize),
+    Node,
+    Final,
+}
+
+/// One patch, and the nodes that get it.
+struct Shared {
+    name: String,
+    scope: Scope,
+    content: Content,
+    /// What two patches must agree in to be one.
+    identity: String,
+    members: Vec<(usize, Footprint)>,
+}
+
+pub fn arrange(machines: &[Machine], liberties: &Liberties) -> Layers {
+    let patches = share(machines, liberties);
+    let mut sequences: Vec<Vec<(usize, &Footprint)>> = machines.iter().map(|_| Vec::new()).collect();
+    for (index, patch) in patches.iter().enumerate() {
+        patch.members.iter().for_each(|(node, footprint)| sequences[*node].push((index, footprint)));
+    }
+    // A patch can go last only if all that must follow it can.
+    let mut may_be_final: Vec<bool> = patches.iter().map(|patch| patch.members.len() == machines.len()).collect();
+    for (index, patch) in patches.iter().enumerate().rev() {
+        may_be_final[index] &= patch.members.iter().all(|(node, footprint)| {
+            let blocks = |(later, other): &(usize, &Footprint)| {
+                *later > index && !may_be_final[*later] && other.conflicts_with(footprint)
+            };
+            !sequences[*node].iter().any(blocks)
+        });
+    }
+    let mut placer =
+        Placer { machines, layers: Layers::default(), placed: machines.iter().map(|_| Vec::new()).collect() };
+    for (patch, may_be_final) in patches.iter().zip(may_be_final) {
+        placer.place(patch, &patch.members.iter().collect::<Vec<_>>(), may_be_final);
+    }
+    placer.layers
+}
+
+/// Merges the nodes' sequences into one, of which each node's is a part.
+fn share(machines: &[Machine], liberties: &Liberties) -> Vec<Shared> {
+    let mut stages: BTreeMap<u8, Vec<Shared>> = BTreeMap::new();
+    for (node, machine) in machines.iter().enumerate() {
+        let mut cursors: BTreeMap<u8, usize> = BTreeMap::new();
+        for step in &machine.steps {
+            let Some(mut patch) = Shared::new(step, liberties) else { continue };
+            let footprint = if liberties.reorder { Footprint::of(&step.content.text) } else { Footprint::everything() };
+            let (stage, cursor) = (stages.entry(step.stage).or_default(), cursors.entry(step.stage).or_default());
+            match stage.iter_mut().enumerate().skip(*cursor).find(|(_, known)| known.identity == patch.identity) {
+                Some((index, known)) => {
+                    known.absorb(&patch);
+                    known.members.push((node, footprint));
+                    *cursor = index;
+                }
+                None => {
+                    patch.members.push((node, footprint));
+                    stage.insert(*cursor, patch);
+                }
+            }
+            *cursor += 1;
+        }
+    }
+    stages.into_values().flatten().collect()
+}
+
+fn is_comment(line: &&str) -> bool {
+    line.trim_start().starts_with('#')
+}
+
+impl Shared {
+    /// None for a template that gave this node nothing.
+    fn new(step: &Step, liberties: &Liberties) -> Option<Self> {
+        let content = liberties.choose(&step.content);
+        let is_own = step.is_expanded && content.template.is_none();
+        let documents =
+            yaml::parse(&Source::secret("patch", &content.text)).ok().filter(|_| content.template.is_none());
+        if is_own && documents.as_ref().is_some_and(|documents| documents.iter().all(yaml::Node::is_null)) {
+            return None;
+        }
+        let values = documents.map(|documents| yaml::print(&documents, 2));
+        let identity = format!("{}{}", content.secret.is_some(), values.as_ref().unwrap_or(&content.text));
+        let scope = if is_own { Scope::Node } else { step.scope };
+        Some(Self { name: safe_name(&step.name), scope, content, identity, members: Vec::new() })
+    }
+
+    /// Takes over the comments of an equal patch.
+    fn absorb(&mut self, other: &Self) {
+        self.scope = self.scope.min(other.scope);
+        if self.content.secret.is_none() && self.content.text != other.content.text {
+            let new =
+                other.content.text.lines().filter(is_comment).filter(|line| !self.content.text.contains(line.trim()));
+            self.content.text = new.map(|line| format!("{}\n", line.trim())).collect::<String>() + &self.content.text;
+        }
+    }
+}
+
+struct Placer<'a> {
+    machines: &'a [Machine],
+    layers: Layers,
+    placed: Vec<Vec<(Layer, &'a Footprint)>>,
+}
+
+impl<'a> Placer<'a> {
+    fn place(&mut self, patch: &Shared, members: &[&'a (usize, Footprint)], may_be_final: bool) {
+        let nodes: Vec<usize> = members.iter().map(|(node, _)| *node).collect();
+        let earlier = |(node, footprint): &&'a (usize, Footprint)| {
+            self.placed[*node]
+                .iter()
+                .filter(|(_, other)| other.conflicts_with(footprint))
+                .map(|(layer, _)| *layer)
+                .max()
+        };
+        let floor = members.iter().filter_map(earlier).max().unwrap_or(Layer::All);
+        let Some((layer, folder)) = self.widest(patch, &nodes, floor, may_be_final) else {
+            let (left, right): (Vec<_>, Vec<_>) =
+                members.iter().partition(|(node, _)| self.machines[*node].role == Role::Worker);
+            let parts =
+                if left.is_empty() || right.is_empty() { members.chunks(1).collect() } else { vec![&right[..], &left] };
+            return parts.into_iter().for_each(|part| self.place(patch, part, false));
+        };
+        members.iter().for_each(|(node, footprint)| self.placed[*node].push((layer, footprint)));
+        self.layers.folders.entry(folder).or_default().push((patch.name.clone(), patch.content.clone()));
+    }
+
+    fn widest(&mut self, patch: &Shared, nodes: &[usize], floor: Layer, may_be_final: bool) -> Option<(Layer, String)> {
+        let first = &self.machines[*nodes.first()?];
+        let peers = self.machines.iter().filter(|machine| machine.role == first.role).count();
+        let is_role = nodes.len() == peers && nodes.iter().all(|node| self.machines[*node].role == first.role);
+        // What happens to reach every node of a cluster without workers is not thereby meant for workers.
+        let is_all = nodes.len() == self.machines.len() && (patch.scope == Scope::Cluster || !is_role);
+        let is_own = nodes.len() == 1 && patch.scope == Scope::Node;
+        if is_all && floor == Layer::All {
+            Some((Layer::All, "all".into()))
+        } else if is_role && !is_own && floor <= Layer::Role && !(is_all && may_be_final) {
+            Some((Layer::Role, first.role.to_string()))
+        } else if may_be_final && (is_all || floor == Layer::Final) {
+            Some((Layer::Final, "final".into()))
+        } else if nodes.len() == 1 {
+            Some((Layer::Node, format!("node/{}", first.name)))
+        } else if floor < Layer::Node {
+            let index = self.group(&patch.name, nodes, floor);
+            Some((Layer::Group(index), format!("group/{}", self.layers.groups[index].name)))
+        } else {
+            may_be_final.then(|| (Layer::Final, "final".into()))
+        }
+    }
+
+    fn group(&mut self, topic: &str, nodes: &[usize], floor: Layer) -> usize {
+        let groups = &self.layers.groups;
+        let fits = |(index, group): &(usize, &Group)| group.members == nodes && Layer::Group(*index) >= floor;
+        if let Some((index, _)) = groups.iter().enumerate().find(fits) {
+            return index;
+        }
+        let name = family_name(self.machines, nodes).unwrap_or(topic.trim_start_matches(|c: char| !c.is_alphabetic()));
+        let name = free_name(&safe_name(name), |name| groups.iter().any(|group| group.name == name));
+        self.layers.groups.push(Group { name, members: nodes.to_vec() });
+        self.layers.groups.len() - 1
+    }
+}
+
+/// What the names of these nodes, and of no others, start with: `pi` for `pi-1` and `pi-2`.
+fn family_name<'a>(machines: &'a [Machine], nodes: &[usize]) -> Option<&'a str> {
+    let first = machines.get(*nodes.first()?)?.name.as_str();
+    let mut prefixes = first.char_indices().filter(|(_, c)| !c.is_alphabetic()).filter_map(|(end, _)| first.get(..end));
+    prefixes.find(|prefix| {
+        let family = machines.iter().enumerate().filter(|(_, machine)| machine.name.starts_with(prefix));
+        family.map(|(node, _)| node).eq(nodes.iter().copied())
+    })
+}

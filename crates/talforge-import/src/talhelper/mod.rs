@@ -1,0 +1,285 @@
+//! Imports a `talconfig.yaml`.
+
+mod cluster_fields;
+mod dotenv;
+mod entry;
+mod image;
+mod node_fields;
+mod patches;
+mod reencode;
+mod talconfig;
+mod typed;
+mod variables;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::Path;
+
+use talforge_config::yaml::Node;
+use talforge_config::{Base, Capability, Contract, Diagnostic, Diagnostics, Role, Version};
+
+use self::entry::Entry;
+use self::talconfig::Talconfig;
+use self::variables::Secrecy;
+use crate::bundle::Bundle;
+use crate::draft::{Content, Draft, Machine, Scope, Setting, Step, Vars, free_name, safe_name, set};
+use crate::gotemplate::{Template, Value};
+use crate::replay::Replay;
+use crate::vault::Vault;
+use crate::{Options, keys, remarks, versions};
+
+pub const FILE_NAMES: [&str; 2] = ["talconfig.yaml", "talconfig.yml"];
+
+/// talhelper takes the last of these that exists.
+const SECRET_FILES: [&str; 4] = ["talsecret.yaml", "talsecret.sops.yaml", "talsecret.yml", "talsecret.sops.yml"];
+
+/// The order in which talhelper builds a config.
+#[derive(Clone, Copy)]
+enum Stage {
+    Layout,
+    ClusterFields,
+    NodeFields,
+    Patches,
+    GlobalPatches,
+    ExtraManifests,
+}
+
+struct Importer<'a, 'k> {
+    source: Talconfig,
+    vault: &'a mut Vault<'k>,
+    bundle: Bundle,
+    name: String,
+    endpoint: String,
+    talos: Version,
+    contract: Contract,
+    kubernetes: Version,
+    files: BTreeMap<String, Content>,
+    findings: Diagnostics,
+}
+
+pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
+    let mut importer = Importer::new(path, options, vault)?;
+    let root = importer.source.root.clone();
+    let mut machines: Vec<Machine> = Vec::new();
+    let mut names = BTreeSet::new();
+    for entry in importer.entries(&root)? {
+        for (index, address) in importer.addresses(&entry).into_iter().enumerate() {
+            let name = free_name(&importer.node_name(&entry), |name| names.contains(name));
+            names.insert(name.clone());
+            let mut machine = importer.machine(&entry, &name)?;
+            machine.settings.extend(address);
+            machine.place = if index == 0 { machine.place } else { talforge_config::Location::generated() };
+            machines.push(machine);
+        }
+    }
+    let unused = importer.unused(&root, &machines);
+    let settings =
+        vec![importer.setting("name", &root, "clusterName"), importer.setting("endpoint", &root, "endpoint")];
+    let vars = importer
+        .vars(machines.iter().flat_map(|machine| &machine.steps).chain(unused.iter().map(|(_, step)| step)), &machines);
+    let Importer { source: Talconfig { comments, remarks, .. }, bundle, files, findings, .. } = importer;
+    Ok(Draft { settings, vars, machines, unused, bundle, files, comments, remarks, findings })
+}
+
+impl<'a, 'k> Importer<'a, 'k> {
+    fn new(path: &Path, options: &Options, vault: &'a mut Vault<'k>) -> Result<Self, Diagnostics> {
+        let mut findings = Diagnostics::default();
+        let source = talconfig::read(path, options, vault, &mut findings)?;
+        let (root, variables) = (&source.root, &source.variables);
+        let (name, endpoint) = (keys::required(root, "clusterName")?, keys::required(root, "endpoint")?);
+        let (name, endpoint) = (variables.read(name), variables.read(endpoint));
+        talforge_config::check_endpoint(&endpoint)
+            .map_err(|error| error.at(remarks::place(root, "endpoint").unwrap_or(&root.location)))?;
+
+        let [talos, kubernetes] = ["talosVersion", "kubernetesVersion"]
+            .map(|key| root.get(key).map(|node| (variables.read(node.text().unwrap_or_default()), &node.location)));
+        let talos =
+            versions::talos(talos.as_ref().map(|(text, place)| (text.as_str(), *place)), options, &mut findings)?;
+        let kubernetes = kubernetes.as_ref().map(|(text, place)| (text.as_str(), *place));
+        let kubernetes = versions::kubernetes(kubernetes, &talos, options, &mut findings)?;
+
+        let usual = SECRET_FILES.iter().map(|name| source.dir.join(name)).rfind(|path| path.exists());
+        let expand = |text: &str| match variables.fill_yaml(text) {
+            filled if filled.missing.is_empty() => Ok(filled.text),
+            filled => Err(format!("it needs the variables {}", filled.missing.join(", "))),
+        };
+        let bundle = Bundle::read(options.secrets.as_deref().or(usual.as_deref()), vault, expand, &mut findings)?;
+        let contract = versions::contract(&talos);
+        Ok(Self {
+            source,
+            vault,
+            bundle,
+            name,
+            endpoint,
+            talos,
+            contract,
+            kubernetes,
+            files: BTreeMap::new(),
+            findings,
+        })
+    }
+
+    /// Whether talhelper wrote the layout of an alpha release, in which some of Kubernetes is in documents.
+    fn is_alpha_layout(&self) -> bool {
+        self.talos.has(Capability::MultidocKubernetes)
+    }
+
+    fn read(&self, node: Option<&Node>) -> String {
+        self.source.variables.read(node.and_then(Node::text).unwrap_or_default())
+    }
+
+    fn flag(&self, node: Option<&Node>) -> bool {
+        Node::plain(self.read(node)).as_bool() == Some(true)
+    }
+
+    /// A setting with the value of a key. A variable that is all of it lends its comments.
+    fn setting(&self, key: &'static str, map: &Node, from: &str) -> Setting {
+        let written = map.get(from).and_then(Node::text).unwrap_or_default();
+        let filled = self.source.variables.fill(written);
+        let variable =
+            self.source.variables.sole(written).map(|variable| &variable.place).filter(|place| place.is_written());
+        let is_inlined_secret = map.get(from).is_some_and(|node| node.target().location.source.is_secret());
+        let setting = Setting::text(key, filled.text).at(remarks::place(map, from));
+        let setting = if ["talos", "kubernetes"].contains(&key) { setting.at(variable) } else { setting };
+        setting.encrypted(filled.secrecy == Secrecy::Encrypted || is_inlined_secret)
+    }
+
+    /// The nodes, but for those whose config a later one overwrites.
+    fn entries<'n>(&mut self, root: &'n Node) -> Result<Vec<Entry<'n>>, Diagnostic> {
+        let mut entries: Vec<Entry> = Vec::new();
+        let mut files = BTreeSet::new();
+        for node in root.get("nodes").map_or(&[][..], Node::items).iter().rev().filter(|node| !node.is_null()) {
+            keys::required(node, "hostname")?;
+            let entry = Entry::new(
+                root,
+                node,
+                if self.flag(node.get("controlPlane")) { Role::ControlPlane } else { Role::Worker },
+            );
+            if self.file_name(&entry).is_none_or(|file| files.insert(file)) {
+                entries.push(entry);
+            } else {
+                let message = "talhelper overwrites this node's config with that of a later node, so it is left out";
+                self.findings.push(Diagnostic::warning("import-ignored", message).at(&node.location));
+            }
+        }
+        entries.reverse();
+        match entries.is_empty() {
+            true => Err(Diagnostic::error("import-source", "`nodes` lists no node")
+                .at(remarks::place(root, "nodes").unwrap_or(&root.location))),
+            false => Ok(entries),
+        }
+    }
+
+    fn file_name(&self, entry: &Entry) -> Option<String> {
+        let [hostname, address] = ["hostname", "ipAddress"].map(|key| Value::Text(self.read(entry.node.get(key))));
+        let role = Value::Text(entry.role.to_string());
+        let data = Value::map([
+            ("ClusterName", self.name.as_str().into()),
+            ("Hostname", hostname),
+            ("IPAddress", address),
+            ("Role", role),
+        ]);
+        let pattern = self
+            .field(entry, "filenameTmpl")
+            .map_or("{{ .ClusterName }}-{{ .Hostname }}.yaml".into(), |field| self.read(Some(field.value)));
+        Some(Template::parse(&pattern).ok()?.run(&data, &|_| None, &|_| false).ok()?.text)
+    }
+
+    /// A node's name is in clear, in paths too, so it goes without what was encrypted.
+    fn node_name(&self, entry: &Entry) -> String {
+        let written = entry.node.get("hostname").and_then(Node::text).unwrap_or_default();
+        let name = self.source.variables.without_encrypted(written);
+        if name.contains(char::is_alphanumeric) { safe_name(&name) } else { entry.role.to_string() }
+    }
+
+    /// One item for each machine. Several addresses are several machines if they can share a config.
+    fn addresses(&mut self, entry: &Entry) -> Vec<Option<Setting>> {
+        let all = self.setting("address", entry.node, "ipAddress");
+        let texts = all.value.text().unwrap_or_default().split(',').map(str::trim).filter(|text| !text.is_empty());
+        let mut addresses: Vec<_> =
+            texts.map(|text| Some(Setting { value: Node::string(text), ..all.clone() })).collect();
+        if addresses.len() > 1 && !self.flag(entry.node.get("ignoreHostname")) {
+            let message = "a node has one address, so only the first of these is kept";
+            self.findings.push(Diagnostic::warning("import-address", message).at(&all.place));
+            addresses.truncate(1);
+        }
+        if addresses.is_empty() { vec![None] } else { addresses }
+    }
+
+    fn machine(&mut self, entry: &Entry, name: &str) -> Result<Machine, Diagnostics> {
+        let base =
+            Base::new(entry.role, self.contract, &self.name, &self.endpoint, &self.kubernetes, &self.bundle.secrets);
+        let mut replay = Replay::start(name, &base, &self.talos)?;
+        let version = |key, from, value: &Version| Setting {
+            value: Node::string(value.to_string()),
+            ..self.setting(key, &self.source.root, from).encrypted(false)
+        };
+        let mut settings = vec![
+            Setting::text("name", name).at(remarks::place(entry.node, "hostname")),
+            Setting::text("role", entry.role).at(remarks::place(entry.node, "controlPlane")),
+            version("talos", "talosVersion", &self.talos),
+            Setting::text("contract", self.contract),
+            version("kubernetes", "kubernetesVersion", &self.kubernetes),
+        ];
+        let image = self.image(entry)?;
+        self.cluster_fields(entry, &mut replay);
+        self.built_ins(entry, name, &image, &mut replay, &mut settings);
+        image.settings.iter().for_each(|setting| set(&mut settings, setting.clone()));
+        self.node_fields(entry, &image, &mut replay);
+        self.patches(entry, &mut replay);
+        let replayed = replay.finish(&mut settings);
+        self.findings.extend(replayed.findings);
+        Ok(Machine {
+            name: name.into(),
+            role: entry.role,
+            talos: replayed.talos,
+            place: entry.node.location.clone(),
+            settings,
+            vars: Vars::default(),
+            schematic: image.schematic,
+            steps: replayed.steps,
+            expected: replayed.config,
+            rendered_as: self.file_name(entry),
+        })
+    }
+
+    /// What `controlPlane` or `worker` says for a role that no node has.
+    fn unused(&mut self, root: &Node, machines: &[Machine]) -> Vec<(Role, Step)> {
+        let absent = [Role::ControlPlane, Role::Worker]
+            .into_iter()
+            .find(|role| machines.iter().all(|machine| machine.role != *role));
+        let nobody = Node::map([("hostname", Node::string("nobody"))]);
+        let Some(entry) = absent.map(|role| Entry::new(root, &nobody, role)).filter(|entry| entry.shared.is_some())
+        else {
+            return Vec::new();
+        };
+        let known = self.findings.len();
+        let steps = self.machine(&entry, "nobody").map(|machine| machine.steps).unwrap_or_default();
+        for finding in self.findings.iter_mut().skip(known) {
+            finding.nodes.clear();
+            finding.severity = talforge_config::Severity::Warning;
+        }
+        steps.into_iter().filter(|step| step.scope == Scope::Role).map(|step| (entry.role, step)).collect()
+    }
+
+    /// The variables that a template names.
+    fn vars<'s>(&mut self, steps: impl Iterator<Item = &'s Step>, machines: &'s [Machine]) -> Vars {
+        let contents = steps
+            .map(|step| &step.content)
+            .chain(machines.iter().filter_map(|machine| Some(&machine.schematic.as_ref()?.1)));
+        let named: BTreeSet<&str> = contents.flat_map(Content::named_vars).collect();
+        let mut used: Vec<_> =
+            self.source.variables.0.iter().filter(|(name, _)| named.contains(name.as_str())).collect();
+        used.sort_by_key(|(_, variable)| (variable.place.source.name(), variable.place.line));
+        let mut vars = Vars { secret: self.source.secret.clone(), ..Vars::default() };
+        for (name, variable) in used {
+            let entry = (Node::string(name).at(&variable.place), variables::value(&variable.value));
+            if variable.secrecy == Secrecy::Clear {
+                vars.clear.push(entry);
+            } else {
+                self.vault.remember(&variable.value);
+                vars.hidden.push(entry);
+            }
+        }
+        vars
+    }
+}

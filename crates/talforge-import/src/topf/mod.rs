@@ -1,0 +1,360 @@
+//! Imports a `topf.yaml` and its folders of patches.
+
+mod data;
+mod patches;
+
+use std::collections::{BTreeMap, HashSet};
+use std::path::{Path, PathBuf};
+
+use talforge_config::yaml::Node;
+use talforge_config::{Base, Diagnostic, Diagnostics, Location, Role, Schematic, Source, Version};
+
+use self::data::Data;
+use self::patches::Reader;
+pub use self::patches::children;
+use crate::bundle::Bundle;
+use crate::draft::{Content, Draft, Machine, Scope, Setting, Step, free_name, safe_name, stem};
+use crate::gotemplate::Value;
+use crate::installer::Build;
+use crate::keys::Shape::{Flag, Map, Records, Text};
+use crate::keys::{self, Checker, Keys};
+use crate::replay::Replay;
+use crate::vault::{Secret, Vault};
+use crate::{Options, remarks, versions};
+
+pub const FILE_NAMES: [&str; 2] = ["topf.yaml", "topf.yml"];
+
+const CLUSTER: Keys = &[
+    ("clusterName", Text),
+    ("clusterEndpoint", Text),
+    ("kubernetesVersion", Text),
+    ("secretsProvider", Text),
+    ("nodesProvider", Text),
+    ("patchesDir", Text),
+    ("configDir", Text),
+    ("secretsPath", Text),
+    ("nodes", Records(&[&[("host", Text), ("ip", Text), ("role", Text)], SHARED])),
+];
+/// The keys that a node has in common with the top level.
+const SHARED: Keys = &[
+    ("talosVersion", Text),
+    ("schematicId", Text),
+    ("factory", Text),
+    ("platform", Text),
+    ("secureboot", Flag),
+    ("data", Map),
+];
+
+/// A node on its way through the patches.
+struct Candidate<'a> {
+    entry: &'a Node,
+    name: String,
+    role: Role,
+    talos: Version,
+    /// What its templates see.
+    context: BTreeMap<String, Value>,
+}
+
+struct Importer<'a, 'k> {
+    dir: PathBuf,
+    root: &'a Node,
+    data: Data,
+    reader: Reader<'a, 'k>,
+    bundle: Bundle,
+    talos: Version,
+    kubernetes: Version,
+    findings: Diagnostics,
+}
+
+fn text<'a>(map: &'a Node, key: &str) -> Option<&'a str> {
+    map.get(key).and_then(Node::text).filter(|text| !text.is_empty())
+}
+
+fn stated<'a>(map: &'a Node, key: &str) -> versions::Stated<'a> {
+    Some((text(map, key)?, &map.get(key)?.location))
+}
+
+fn setting(key: &'static str, map: &Node, from: &str) -> Option<Setting> {
+    let is_encrypted = map.get(from)?.target().location.source.is_secret();
+    Some(Setting::text(key, text(map, from)?).at(remarks::place(map, from)).encrypted(is_encrypted))
+}
+
+fn folder_of(role: Role) -> &'static str {
+    if role == Role::Worker { "worker" } else { "control-plane" }
+}
+
+pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
+    let opened = vault.open(path)?;
+    let (comments, remarks) = remarks::read(&opened.on_disk)?;
+    let root = opened.document()?;
+    let secret = opened.secret.map(Secret::changed).unwrap_or_default();
+    let mut importer = Importer::new(path.parent().unwrap_or(Path::new("")), &root, secret, options, vault)?;
+    let candidates = importer.candidates()?;
+    let patches = importer.patches_dir()?;
+    // The second round knows which loops go over maps, so that a template is translated alike for every node.
+    let known = importer.findings.len();
+    for candidate in &candidates {
+        importer.machine(candidate, &patches)?;
+    }
+    importer.findings.truncate(known);
+    let machines =
+        candidates.iter().map(|candidate| importer.machine(candidate, &patches)).collect::<Result<Vec<_>, _>>()?;
+    let unused = importer.unused(&candidates, &patches);
+    let mut vars = importer.data.cluster_vars(&root);
+    vars.hidden.extend(importer.reader.environment_vars(&machines));
+    let settings = [setting("name", &root, "clusterName"), setting("endpoint", &root, "clusterEndpoint")]
+        .into_iter()
+        .flatten()
+        .collect();
+    let Importer { bundle, findings, .. } = importer;
+    Ok(Draft { settings, vars, machines, unused, bundle, files: BTreeMap::new(), comments, remarks, findings })
+}
+
+impl<'a, 'k> Importer<'a, 'k> {
+    fn new(
+        dir: &Path,
+        root: &'a Node,
+        secret: Secret,
+        options: &'a Options,
+        vault: &'a mut Vault<'k>,
+    ) -> Result<Self, Diagnostics> {
+        let mut findings = Diagnostics::default();
+        Checker { tool: "topf", read: &str::to_owned, findings: &mut findings }.record(root, &[CLUSTER, SHARED]);
+        if findings.has_errors() {
+            return Err(findings);
+        }
+        keys::required(root, "clusterName")?;
+        talforge_config::check_endpoint(keys::required(root, "clusterEndpoint")?)
+            .map_err(|error| error.at(remarks::place(root, "clusterEndpoint").unwrap_or(&root.location)))?;
+        let talos = versions::talos(stated(root, "talosVersion"), options, &mut findings)?;
+        let kubernetes = versions::kubernetes(stated(root, "kubernetesVersion"), &talos, options, &mut findings)?;
+        if let Some((_, place)) = stated(root, "nodesProvider") {
+            let error = Diagnostic::error(
+                "not-imported",
+                "talforge runs no provider, so the nodes that this one lists are not carried over",
+            );
+            findings.push(error.at(place).help("add the provider's output to `nodes` in a copy of the file"));
+        }
+        let usual = Some(dir.join(text(root, "secretsPath").unwrap_or("secrets.yaml"))).filter(|path| path.exists());
+        let bundle = match options.secrets.as_deref() {
+            None if text(root, "secretsProvider").is_some() => Bundle::missing(
+                "talforge runs no `secretsProvider`, so the project has no secrets".into(),
+                &mut findings,
+            ),
+            given => {
+                let resolved = |text: &str| {
+                    if patches::has_reference(text) {
+                        Err("it holds `ref+` references, which `vals eval` can resolve".into())
+                    } else {
+                        Ok(text.to_owned())
+                    }
+                };
+                Bundle::read(given.or(usual.as_deref()), vault, resolved, &mut findings)?
+            }
+        };
+        let data = Data::new(root, secret, &mut findings);
+        Ok(Self {
+            dir: dir.to_owned(),
+            root,
+            reader: Reader::new(options, vault),
+            data,
+            bundle,
+            talos,
+            kubernetes,
+            findings,
+        })
+    }
+
+    fn patches_dir(&self) -> Result<PathBuf, Diagnostic> {
+        let Some((name, place)) = stated(self.root, "patchesDir").or(stated(self.root, "configDir")) else {
+            return Ok(self.dir.clone());
+        };
+        let dir = self.dir.join(name.strip_prefix("./").unwrap_or(name));
+        if dir.is_dir() {
+            Ok(dir)
+        } else {
+            Err(Diagnostic::error("import-source", format!("{} is no folder", dir.display())).at(place))
+        }
+    }
+
+    fn candidates(&mut self) -> Result<Vec<Candidate<'a>>, Diagnostic> {
+        let mut names = HashSet::new();
+        let mut candidates = Vec::new();
+        for entry in self.root.get("nodes").map_or(&[][..], Node::items).iter().filter(|entry| !entry.is_null()) {
+            let (host, role) = (keys::required(entry, "host")?, keys::required(entry, "role")?);
+            let role = [Role::ControlPlane, Role::Worker]
+                .into_iter()
+                .find(|known| folder_of(*known) == role)
+                .ok_or_else(|| {
+                    Diagnostic::error("import-source", "`role` must be control-plane or worker")
+                        .at(remarks::place(entry, "role").unwrap_or(&entry.location))
+                })?;
+            let is_encrypted = setting("name", entry, "host").is_some_and(|host| host.is_encrypted);
+            let name =
+                free_name(&if is_encrypted { role.to_string() } else { safe_name(host) }, |name| names.contains(name));
+            names.insert(name.clone());
+            let own = stated(entry, "talosVersion")
+                .map(|stated| versions::talos(Some(stated), &Options::default(), &mut self.findings));
+            let talos = own.transpose()?.unwrap_or(self.talos.clone());
+            candidates.push(Candidate { entry, name, role, talos, context: self.data.context(self.root, entry) });
+        }
+        // topf bootstraps the control plane that is first by name, and talforge the one that is listed first.
+        candidates.sort_by_key(|candidate| {
+            (candidate.role == Role::Worker, (candidate.role != Role::Worker).then(|| text(candidate.entry, "host")))
+        });
+        match candidates.is_empty() {
+            true => Err(Diagnostic::error("import-source", "`nodes` lists no node")
+                .at(remarks::place(self.root, "nodes").unwrap_or(&self.root.location))),
+            false => Ok(candidates),
+        }
+    }
+
+    /// The node's entry if it has the key, or else the top level.
+    fn owner(&self, candidate: &Candidate<'a>, key: &str) -> &'a Node {
+        if text(candidate.entry, key).is_some() { candidate.entry } else { self.root }
+    }
+
+    fn machine(&mut self, candidate: &Candidate<'a>, patches: &Path) -> Result<Machine, Diagnostics> {
+        let Candidate { entry, name, role, talos, .. } = candidate;
+        let contract = versions::contract(&self.talos);
+        let (cluster, endpoint) =
+            (keys::required(self.root, "clusterName")?, keys::required(self.root, "clusterEndpoint")?);
+        let mut replay = Replay::start(
+            name,
+            &Base::new(*role, contract, cluster, endpoint, &self.kubernetes, &self.bundle.secrets),
+            talos,
+        )?;
+        let mut context = candidate.context.clone();
+        let (installer, build, schematic) = self.image(candidate, &mut context)?;
+        let mut settings = vec![
+            Setting::text("name", name).at(remarks::place(entry, "host")),
+            Setting::text("role", role).at(remarks::place(entry, "role")),
+            Setting::text("talos", talos).at(remarks::place(self.owner(candidate, "talosVersion"), "talosVersion")),
+            Setting::text("contract", contract),
+            Setting::text("kubernetes", &self.kubernetes).at(remarks::place(self.root, "kubernetesVersion")),
+            // topf leaves the hostname to Talos and the patches.
+            Setting::new("hostname", Node::bool(false)),
+        ];
+        settings.extend(setting("address", entry, "ip").or(setting("address", entry, "host")));
+        for built in build.settings(&installer, talos) {
+            let from = if built.key == "schematic" {
+                "schematicId"
+            } else if built.key == "image" {
+                "factory"
+            } else {
+                built.key
+            };
+            let like = setting(built.key, self.owner(candidate, from), from);
+            settings.push(Setting { value: built.value.clone(), ..like.unwrap_or(built) });
+        }
+        replay.take_installer(0, &installer);
+        let host = text(entry, "host").unwrap_or_default();
+        let folders = [
+            (Scope::Cluster, patches.join("all")),
+            (Scope::Role, patches.join(folder_of(*role))),
+            (Scope::Node, patches.join("node").join(host)),
+        ];
+        let context = Value::Map(context);
+        for (scope, folder) in folders {
+            for step in self.reader.folder(&folder, scope, &context, &self.data, &mut replay.findings) {
+                match step {
+                    Ok(step) => replay.take(step),
+                    Err(error) => replay.lose(error),
+                }
+            }
+        }
+        let replayed = replay.finish(&mut settings);
+        self.findings.extend(replayed.findings);
+        Ok(Machine {
+            name: name.clone(),
+            role: *role,
+            talos: replayed.talos,
+            place: entry.location.clone(),
+            settings,
+            vars: self.data.node_vars(entry),
+            schematic,
+            steps: replayed.steps,
+            expected: replayed.config,
+            rendered_as: Some(format!("{host}.yaml")),
+        })
+    }
+
+    /// The installer, what it is built from, and the schematic's file if there is one.
+    fn image(
+        &mut self,
+        candidate: &Candidate<'a>,
+        context: &mut BTreeMap<String, Value>,
+    ) -> Result<(String, Build, Option<(String, Content)>), Diagnostics> {
+        let secureboot =
+            [candidate.entry, self.root].iter().any(|map| map.get("secureboot").and_then(Node::as_bool) == Some(true));
+        let mut build = Build { secureboot, ..Build::default() };
+        let [factory, platform, id] =
+            ["factory", "platform", "schematicId"].map(|key| stated(self.owner(candidate, key), key));
+        let mut file = None;
+        context.insert("SchematicID".into(), id.map_or(build.schematic.as_str(), |(id, _)| id).into());
+        if let Some((id, place)) = id {
+            build.schematic = match id.strip_prefix('@') {
+                None => id.parse().map_err(|error| Diagnostic::error("import-source", format!("{error}")).at(place))?,
+                Some(name) => {
+                    let path = self.dir.join(name);
+                    let content = self
+                        .reader
+                        .file(&path, &Value::Map(context.clone()), &self.data)
+                        .map_err(|error| located(error, place))?;
+                    let source = Source::new(path.display().to_string(), &content.text);
+                    let schematic =
+                        Schematic::parse(&if content.secret.is_some() { source.to_secret() } else { source })?;
+                    file = Some((stem(&path), content));
+                    schematic.id().clone()
+                }
+            };
+        }
+        context.insert("SchematicID".into(), build.schematic.as_str().into());
+        let (factory, platform) =
+            (factory.map_or(build.factory.registry(), |(text, _)| text), platform.map_or("metal", |(text, _)| text));
+        let installer = format!(
+            "{factory}/{platform}-installer{}/{}:{}",
+            if secureboot { "-secureboot" } else { "" },
+            build.schematic,
+            candidate.talos
+        );
+        let build = Build {
+            factory: factory.parse().unwrap_or_default(),
+            platform: platform.parse().unwrap_or_default(),
+            ..build.clone()
+        };
+        Ok((installer, build, file))
+    }
+
+    /// The patches of a role that no node has. Those of a node that is gone are only reported.
+    fn unused(&mut self, candidates: &[Candidate], patches: &Path) -> Vec<(Role, Step)> {
+        let hosts: HashSet<_> = candidates.iter().filter_map(|candidate| text(candidate.entry, "host")).collect();
+        let folders = children(&patches.join("node")).unwrap_or_default();
+        for folder in folders.iter().filter(|path| {
+            path.is_dir() && !path.file_name().is_some_and(|name| hosts.contains(&*name.to_string_lossy()))
+        }) {
+            let message = format!("{} is for no node of the cluster, so it is left out", folder.display());
+            self.findings.push(Diagnostic::warning("import-ignored", message));
+        }
+        let absent = [Role::ControlPlane, Role::Worker]
+            .into_iter()
+            .find(|role| candidates.iter().all(|candidate| candidate.role != *role));
+        let mut unused = Vec::new();
+        if let Some((role, folder)) = absent.map(|role| (role, patches.join(folder_of(role)))) {
+            for step in self.reader.unrun_folder(&folder, &self.data) {
+                match step {
+                    Ok(step) => unused.extend(crate::documents::split(step).into_iter().map(|step| (role, step))),
+                    Err(mut error) => {
+                        error.severity = talforge_config::Severity::Warning;
+                        self.findings.push(error.help("no node has this role, so the patch is left out"));
+                    }
+                }
+            }
+        }
+        unused
+    }
+}
+
+fn located(error: Diagnostic, place: &Location) -> Diagnostic {
+    if error.location.is_some() { error } else { error.at(place) }
+}

@@ -1,0 +1,95 @@
+//! Opens the source's encrypted files, and remembers what was in them and whom they were for.
+
+use std::collections::HashSet;
+use std::path::Path;
+use std::sync::Arc;
+
+use talforge_config::yaml::{self, Node};
+use talforge_config::{Diagnostic, Redactor, Source};
+use talforge_secrets::files;
+use talforge_secrets::sops::{self, Keys, Rule};
+
+/// Marks a text that must not be written in clear.
+#[derive(Clone, Default)]
+pub struct Secret {
+    /// The recipients of the file that it came from.
+    pub rule: Option<Rule>,
+    /// That file, if the text is still all of it.
+    pub ciphertext: Option<String>,
+}
+
+impl Secret {
+    /// For a text that is no longer its file's.
+    pub fn changed(self) -> Self {
+        Self { ciphertext: None, ..self }
+    }
+}
+
+pub struct Opened {
+    pub on_disk: Arc<Source>,
+    /// The clear text.
+    pub source: Arc<Source>,
+    pub secret: Option<Secret>,
+    decrypted: Option<Vec<Node>>,
+}
+
+impl Opened {
+    /// The file's one document, with the lines of the file on disk. What was encrypted is located in a secret source.
+    pub fn document(&self) -> Result<Node, Diagnostic> {
+        let documents = self.decrypted.clone().map_or_else(|| yaml::parse(&self.source), Ok)?;
+        let first = documents.into_iter().find(|document| !document.is_null());
+        first.filter(Node::is_map).ok_or_else(|| {
+            Diagnostic::error("import-source", format!("{} holds no YAML map of settings", self.source.name()))
+        })
+    }
+}
+
+pub struct Vault<'a> {
+    pub keys: &'a Keys,
+    values: HashSet<String>,
+    /// Those of the first file that was opened.
+    pub rule: Option<Rule>,
+}
+
+impl<'a> Vault<'a> {
+    pub fn new(keys: &'a Keys) -> Self {
+        Self { keys, values: HashSet::new(), rule: None }
+    }
+
+    pub fn open(&mut self, path: &Path) -> Result<Opened, sops::Error> {
+        let on_disk = files::read(path)?;
+        if !sops::is_encrypted(&on_disk) {
+            return Ok(Opened { source: Arc::clone(&on_disk), on_disk, secret: None, decrypted: None });
+        }
+        let decrypted = sops::decrypt(&on_disk, self.keys)?;
+        decrypted.hidden.iter().for_each(|hidden| self.remember(&hidden.text));
+        self.rule.get_or_insert_with(|| decrypted.rule.clone());
+        let secret = Secret { rule: Some(decrypted.rule.clone()), ciphertext: Some(on_disk.text().to_owned()) };
+        Ok(Opened { source: decrypted.source(), on_disk, secret: Some(secret), decrypted: Some(decrypted.documents) })
+    }
+
+    pub fn remember(&mut self, value: &str) {
+        if !value.is_empty() {
+            self.values.insert(value.to_owned());
+        }
+    }
+
+    /// Whether a value is a secret, or has one in it. A short secret turns up by chance, so it must be the whole value.
+    pub fn holds_secret(&self, value: &str) -> bool {
+        self.values.contains(value) || self.values.iter().any(|secret| secret.len() >= 6 && value.contains(secret))
+    }
+
+    pub fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        self.values.iter().for_each(|value| redactor.add(value));
+        redactor
+    }
+}
+
+/// Whether a variable's or key's name says that its value is a secret.
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.trim().to_lowercase();
+    let endings = ["pass", "password", "passphrase", "secret", "token", "key"];
+    let is_named = endings.iter().any(|ending| name.ends_with(ending)) && !name.contains("public");
+    is_named || name.starts_with("secret") || name.contains("credential")
+}

@@ -1,0 +1,72 @@
+//! The three versions of an imported cluster.
+
+use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Location, Pack, Version, compatibility};
+
+use crate::Options;
+
+/// A version as the source names it, and where.
+pub type Stated<'a> = Option<(&'a str, &'a Location)>;
+
+pub fn talos(stated: Stated, options: &Options, findings: &mut Diagnostics) -> Result<Version, Diagnostic> {
+    let talos = choose(stated, options.talos.as_ref(), "--talos", findings)?.ok_or_else(|| {
+        Diagnostic::error("import-version", "the source names no Talos version")
+            .help("say which release the nodes run, such as `--talos v1.12.6`")
+    })?;
+    match (Pack::for_release(&talos), stated) {
+        (Ok(_), _) => Ok(talos),
+        (Err(error), Some((_, place))) => Err(Diagnostic::error("import-version", error.to_string()).at(place)),
+        (Err(error), None) => Err(Diagnostic::error("import-version", error.to_string())),
+    }
+}
+
+pub fn kubernetes(
+    stated: Stated,
+    talos: &Version,
+    options: &Options,
+    findings: &mut Diagnostics,
+) -> Result<Version, Diagnostic> {
+    if let Some(kubernetes) = choose(stated, options.kubernetes.as_ref(), "--kubernetes", findings)? {
+        return Ok(kubernetes);
+    }
+    let help = "say which release the cluster runs, such as `--kubernetes v1.35.2`";
+    let missing = "the source names no Kubernetes version";
+    let default = compatibility::of(talos).map(|row| row.default_kubernetes.clone());
+    let default = default.ok_or_else(|| Diagnostic::error("import-version", missing).help(help))?;
+    findings.push(
+        Diagnostic::warning(
+            "import-version",
+            format!("{missing}, so it is {default}, the default of this Talos minor"),
+        )
+        .help(help),
+    );
+    Ok(default)
+}
+
+/// A flag stands in for a version that is missing or incomplete, and never overrides one.
+fn choose(
+    stated: Stated,
+    given: Option<&Version>,
+    flag: &str,
+    findings: &mut Diagnostics,
+) -> Result<Option<Version>, Diagnostic> {
+    let Some((text, place)) = stated.filter(|(text, _)| !text.is_empty()) else { return Ok(given.cloned()) };
+    match (text.parse::<Version>(), given) {
+        (Ok(version), given) => {
+            if given.is_some_and(|given| *given != version) {
+                let message = format!("the source names {version}, so `{flag}` is not used");
+                findings.push(Diagnostic::warning("import-version", message).at(place));
+            }
+            Ok(Some(version))
+        }
+        (Err(_), Some(given)) => Ok(Some(given.clone())),
+        (Err(error), None) => Err(Diagnostic::error("import-version", error.to_string())
+            .at(place)
+            .help(format!("give the exact release with `{flag}`"))),
+    }
+}
+
+/// Neither source tool ever wrote the layout that has Kubernetes in documents, whatever version it was given.
+pub fn contract(talos: &Version) -> Contract {
+    let written = Contract::all().rev().find(|contract| !contract.has(Capability::MultidocKubernetes));
+    written.filter(|_| talos.has(Capability::MultidocKubernetes)).unwrap_or(talos.contract())
+}
