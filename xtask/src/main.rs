@@ -5,6 +5,8 @@
 
 mod bench;
 mod compare;
+mod dist;
+mod docs;
 mod pack;
 mod workspace;
 
@@ -19,6 +21,10 @@ enum Task {
     Bench(bench::Options),
     /// Compares rendering and validation with Talos's Go module, on random patches
     Compare(compare::Options),
+    /// Generates the command reference, and checks the links between pages
+    Docs(docs::Options),
+    /// Builds a release archive, and runs the demo from it
+    Dist,
 }
 
 fn main() -> anyhow::Result<()> {
@@ -26,5 +32,7 @@ fn main() -> anyhow::Result<()> {
         Task::Pack(options) => pack::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
+        Task::Docs(options) => docs::run(&options),
+        Task::Dist => dist::run(),
     }
 }

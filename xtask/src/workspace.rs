@@ -16,6 +16,16 @@ pub fn output(command: &mut Command) -> Result<String> {
     Ok(String::from_utf8(done.stdout)?)
 }
 
+/// Builds the `talforge` binary with a Cargo profile, and gives its path.
+pub fn build(profile: &str) -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo
+        .args(["build", "--locked", "--message-format=json-render-diagnostics", "--profile", profile])
+        .current_dir(path(""));
+    let executable = |line| Some(serde_json::from_str::<serde_json::Value>(line).ok()?["executable"].as_str()?.into());
+    output(&mut cargo)?.lines().rev().find_map(executable).context("cargo built no binary")
+}
+
 /// Writes a generated file; with `check`, fails instead if that would change it.
 pub fn generate(relative: &str, text: &str, check: bool) -> Result<()> {
     if check {

@@ -4,7 +4,6 @@ mod render;
 mod unpack;
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -30,13 +29,9 @@ enum Name {
 
 pub fn run(options: &Options) -> Result<()> {
     match options.name {
-        Name::Render => render::run(&fs_err::canonicalize(options.binary.clone().map_or_else(build, Ok)?)?),
+        Name::Render => {
+            render::run(&fs_err::canonicalize(options.binary.clone().map_or_else(|| workspace::build("release"), Ok)?)?)
+        }
         Name::Unpack => unpack::run(),
     }
-}
-
-fn build() -> Result<PathBuf> {
-    let mut cargo = Command::new(env!("CARGO"));
-    workspace::output(cargo.args(["build", "--release", "--target-dir", "target"]).current_dir(workspace::path("")))?;
-    Ok(workspace::path("target/release/talforge"))
 }

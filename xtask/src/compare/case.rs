@@ -47,7 +47,8 @@ impl Case {
     pub fn render(&self, release: &Version, secrets: &Secrets) -> anyhow::Result<Result<Config, Diagnostics>> {
         let kubernetes = self.kubernetes.parse()?;
         let base = Base::new(self.role, self.contract, self.name, self.endpoint, &kubernetes, secrets);
-        let mut config = Config::generate(&Base { install_disk: self.disk, install_image: self.image, ..base }, release)?;
+        let mut config =
+            Config::generate(&Base { install_disk: self.disk, install_image: self.image, ..base }, release)?;
         let applied = self.patches.iter().try_for_each(|text| {
             config.apply(&Patch::parse(&Source::new("patch", text), release)?)?;
             Ok(())

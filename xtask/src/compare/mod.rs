@@ -100,8 +100,24 @@ mod tests {
 
     #[test]
     fn mangled_patches_never_panic() {
-        const SPLINTERS: [&str; 16] =
-            ["&a ", "*a", "<<: ", "[", "{", "]", "'", "\"", "\\'", "#", "\t", "|", "!!binary ", "---\n", "? ", "é\u{85}"];
+        const SPLINTERS: [&str; 16] = [
+            "&a ",
+            "*a",
+            "<<: ",
+            "[",
+            "{",
+            "]",
+            "'",
+            "\"",
+            "\\'",
+            "#",
+            "\t",
+            "|",
+            "!!binary ",
+            "---\n",
+            "? ",
+            "é\u{85}",
+        ];
         let (secrets, mut rng, mut refused) = (bundle::quick(), fastrand::Rng::with_seed(1), 0);
         for _ in 0..1500 {
             let pack = Pack::all().nth(rng.usize(..Pack::all().count())).unwrap();

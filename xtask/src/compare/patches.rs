@@ -13,7 +13,8 @@ const TEXTS: &[&str] = &[
     "0x10", "null", "12:30", "2024-01-02", "<<", "*a", "a: b", "a #b", " a", "it's", "a\tb", "é🚀", "a\nb\n", "a\nb",
     "a\n\n", " a\nb", "\na", "a \nb", "\n", "a\u{2028}b",
 ];
-const UNQUOTED: &[&str] = &["0", "1", "-1", "0644", "1_000", "1.5", "1.0", "1e7", "70000", "true", "false", "2024-01-02"];
+const UNQUOTED: &[&str] =
+    &["0", "1", "-1", "0644", "1_000", "1.5", "1.0", "1e7", "70000", "true", "false", "2024-01-02"];
 const SIZES: &[&str] = &["", "1GiB", "2 gb", "1500MB", "1234567", "50%", "-1GiB"];
 
 /// One to three patches that tend to meet in the same places.

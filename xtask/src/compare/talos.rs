@@ -36,7 +36,10 @@ pub fn ask(release: &Version, secrets: &Secrets, cases: &[Case]) -> Result<Vec<A
     let go = |arguments: &[&str]| workspace::output(Command::new("go").args(arguments).current_dir(&folder));
     fs_err::copy(workspace::path("xtask/talos/main.go"), folder.path().join("main.go"))?;
     fs_err::write(folder.path().join("secrets.yaml"), bundle::to_yaml(secrets))?;
-    fs_err::write(folder.path().join("go.mod"), format!("module talos\nrequire {MODULE} {release}\n{}", replacements(release)))?;
+    fs_err::write(
+        folder.path().join("go.mod"),
+        format!("module talos\nrequire {MODULE} {release}\n{}", replacements(release)),
+    )?;
     go(&["build", "-mod=mod", "-o", "talos", "."])?;
     // Only here does the program have its dependencies. Once is enough.
     if release == Pack::newest().release() {

@@ -5,6 +5,9 @@ mod patch;
 pub mod talosctl;
 mod versions;
 
+use std::path::PathBuf;
+
+use anyhow::Context as _;
 use clap::{CommandFactory, Subcommand};
 
 use crate::cli::Cli;
@@ -26,6 +29,9 @@ pub enum Command {
         after_help = "Example:\n  talforge completions bash > ~/.local/share/bash-completion/completions/talforge"
     )]
     Completions { shell: clap_complete::Shell },
+    /// Write the man pages into a folder
+    #[command(after_help = "Example:\n  talforge man ~/.local/share/man/man1")]
+    Man { folder: PathBuf },
 }
 
 #[derive(Subcommand)]
@@ -50,6 +56,12 @@ impl Command {
             }
             Self::Gen(Gen::Secrets(arguments)) => arguments.run(context),
             Self::Machineconfig(Machineconfig::Patch(arguments)) => arguments.run(context),
+            Self::Man { folder } => {
+                fs_err::create_dir_all(&folder)?;
+                clap_mangen::generate_to(Cli::command(), &folder)
+                    .with_context(|| format!("cannot write to {}", folder.display()))?;
+                Ok(Exit::Done)
+            }
             Self::Completions { shell } => {
                 let mut script = Vec::new();
                 clap_complete::generate(shell, &mut Cli::command(), "talforge", &mut script);
