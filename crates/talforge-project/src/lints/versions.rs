@@ -1,7 +1,7 @@
 //! Whether a fleet's Talos, contract and Kubernetes versions go together.
 
 use talforge_config::validate::{Claim, Claims, unsupported_kubernetes};
-use talforge_config::{Contract, Diagnostic, Location, Role};
+use talforge_config::{Contract, Diagnostic, Location, Role, Version, compatibility};
 
 use super::Member;
 use crate::Node;
@@ -20,7 +20,7 @@ struct Component<'a> {
 
 impl<'a> Component<'a> {
     /// A fragment's own image wins over the `kubernetes` setting.
-    fn of(member: &'a Member<'_>, image: fn(&Claims) -> Option<&Claim<talforge_config::Version>>) -> Self {
+    fn of(member: &'a Member<'_>, image: fn(&Claims) -> Option<&Claim<Version>>) -> Self {
         let node = member.node;
         match member.claims.as_ref().and_then(image).filter(|image| image.location.is_written()) {
             Some(image) => Self { node, minor: image.value.minor, location: &image.location },
@@ -79,7 +79,7 @@ fn skew(members: &[Member<'_>]) -> Vec<Diagnostic> {
             Role::ControlPlane => Component::of(member, |claims| claims.api_server.as_ref()),
             Role::Worker => oldest,
         };
-        let allowed = if kubelet.minor < 25 { 2 } else { 3 };
+        let allowed = compatibility::kubelet_lag(kubelet.minor);
         if kubelet.minor > ceiling.minor {
             kubelet.skewed("kubelet", "newer than", ceiling)
         } else if lag(kubelet) > allowed {
