@@ -18,6 +18,7 @@ pub(super) const VIP: &str = "vip-is-node-address";
 const API_PORT: u16 = 50000;
 
 type Values<'a> = Vec<(String, &'a Location)>;
+type Reader = for<'a> fn(&'a Member<'_>) -> Values<'a>;
 
 /// For each value, in the order of first use, the nodes that claim it and where.
 struct Register<'a> {
@@ -26,7 +27,7 @@ struct Register<'a> {
 }
 
 impl<'a> Register<'a> {
-    fn new(project: &Project, members: &'a [Member<'_>], code: &str, values: fn(&'a Member<'_>) -> Values<'a>) -> Self {
+    fn new(project: &Project, members: &'a [Member<'_>], code: &str, values: Reader) -> Self {
         let mut register = Self { positions: HashMap::new(), holders: Vec::new() };
         for member in members.iter().filter(|member| !member.node.ignores(code)) {
             for (value, location) in values(member).into_iter().filter(|(_, at)| !project.is_placeholder(at)) {
@@ -51,8 +52,8 @@ impl<'a> Register<'a> {
     }
 }
 
-pub(super) fn find<'a>(project: &Project, members: &'a [Member<'_>]) -> Vec<Diagnostic> {
-    let kinds: [(_, _, fn(&'a Member<'_>) -> Values<'a>); 4] =
+pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
+    let kinds: [(_, _, Reader); 4] =
         [(ADDRESS, "address", addresses), (HOSTNAME, "hostname", hostnames), (MAC, "MAC", macs), (UUID, "UUID", uuids)];
     let mut found = Vec::new();
     for (code, noun, values) in kinds {
