@@ -71,7 +71,9 @@ impl Context {
 
     /// Writes findings to standard error, each with the line that it points at.
     pub fn report(&self, findings: &[Diagnostic]) {
-        findings.iter().for_each(|finding| self.say(report::text(finding)));
+        let (first, rest) = findings.split_at(findings.len().min(report::QUOTED));
+        first.iter().for_each(|finding| self.say(report::text(finding)));
+        rest.iter().for_each(|finding| self.say(report::brief(finding)));
     }
 
     pub fn block_on<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {

@@ -6,6 +6,8 @@ use talforge_config::{Diagnostic, Diagnostics, Location, Severity};
 
 /// A longer list of nodes ends in a count.
 const NODES_SHOWN: usize = 6;
+/// After this many findings, the rest are told briefly.
+pub const QUOTED: usize = 100;
 
 /// A mistake in the command line that only the project reveals. Like clap's own, it gives exit status 2.
 #[derive(Debug)]
@@ -61,6 +63,11 @@ pub fn text(diagnostic: &Diagnostic) -> String {
     elements.extend(diagnostic.help.iter().map(|help| Level::HELP.message(printable(help)).into()));
     let has_body = !elements.is_empty();
     Renderer::styled().render(&[title.elements(elements)]) + if has_body { "\n" } else { "" }
+}
+
+/// Without the lines that it points at.
+pub fn brief(diagnostic: &Diagnostic) -> String {
+    printable(&format!("{}[{}]: {diagnostic}", diagnostic.severity, diagnostic.code))
 }
 
 /// `a, b and 3 more`.

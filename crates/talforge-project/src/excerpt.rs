@@ -6,7 +6,7 @@ use std::sync::Arc;
 use talforge_config::{Diagnostics, Location, Redactor, Source, nearest};
 
 /// Parts of the names of fields that hold secrets. The line may be wrong, so no pack can say what it holds.
-const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "auth", "credential", "@", "apiurl", "private"];
+const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "auth", "credential", "header", "apiurl", "private"];
 /// How far above a line its parents are looked for.
 const LOOK_BACK: usize = 500;
 
@@ -25,11 +25,15 @@ fn indentation(line: &str) -> usize {
 }
 
 fn is_secret_name(name: &str) -> bool {
+    // These name files.
+    if ["secrets", "secretVars"].contains(&name) {
+        return false;
+    }
     let name = name.to_lowercase();
     SECRET_WORDS.iter().any(|word| name.contains(word)) || nearest(&name, ["password", "secret", "token"]).is_some()
 }
 
-/// Whether the line is in a block of text, or right under a key that names a secret.
+/// Whether the line is in a block of text, a header, or right under a key that names a secret.
 fn is_under_secret(line: &str, above: &[&str]) -> bool {
     let mut depth = indentation(line);
     let mut parents = above.iter().rev().filter(|other| !other.trim().is_empty()).filter(|other| {
@@ -39,7 +43,9 @@ fn is_under_secret(line: &str, above: &[&str]) -> bool {
     });
     let opens_block = |parent: &str| parent.trim_end().trim_end_matches(['-', '+']).ends_with(['|', '>']);
     let names_secret = |parent: &str| parent.split(':').next().is_some_and(is_secret_name) && !line.contains(':');
-    parents.next().is_some_and(|parent| opens_block(parent) || names_secret(parent)) || parents.any(|p| opens_block(p))
+    let holds_headers = |parent: &str| parent.trim_end().to_lowercase().ends_with("headers:");
+    parents.next().is_some_and(|parent| opens_block(parent) || names_secret(parent) || holds_headers(parent))
+        || parents.any(|p| opens_block(p))
 }
 
 fn first_value(line: &str) -> Option<usize> {
@@ -117,9 +123,25 @@ mod tests {
             ("url: https://me:hunter2@host", "url: https:<redacted>"),
             ("pem: |\n  first\n    hunter2", "    <redacted>"),
             ("key:\n  hunter2", "  <redacted>"),
+            ("headers:\n  X-Id: hunter2", "  <redacted>"),
         ] {
             assert_eq!(last_line(text).as_deref(), Some(shown));
         }
+    }
+
+    #[test]
+    fn every_secret_field_of_every_release_has_a_telling_name() {
+        fn check(shape: &talforge_config::pack::Shape) {
+            let shape = shape.target();
+            if let Some(element) = shape.element().filter(|element| !element.target().fields().is_empty()) {
+                check(element);
+            }
+            for field in shape.fields() {
+                assert!(!field.is_secret || is_secret_name(field.name), "{}", field.name);
+                check(field.shape);
+            }
+        }
+        talforge_config::Pack::all().flat_map(|pack| pack.kinds()).for_each(|kind| check(kind.shape));
     }
 
     #[test]

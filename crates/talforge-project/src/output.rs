@@ -106,6 +106,9 @@ fn keep_out_of_git(folder: &Path, names: &[String], stage: &Path) -> Result<(), 
 
 fn unwritable(path: &Path, error: &io::Error) -> Diagnostic {
     // The error of a temporary folder would name it.
-    let reason = if error.raw_os_error().is_some() { error.to_string() } else { error.kind().to_string() };
-    Diagnostic::error("file-write", format!("cannot write {}: {reason}", path.display()))
+    let reason = error.to_string();
+    Diagnostic::error(
+        "file-write",
+        format!("cannot write {}: {}", path.display(), reason.split(" at path ").next().unwrap_or(&reason)),
+    )
 }

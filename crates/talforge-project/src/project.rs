@@ -10,7 +10,7 @@ use talforge_config::{Diagnostic, Diagnostics, Location, Redactor, Secrets, Sour
 use talforge_secrets::bundle;
 
 use crate::file::{PROJECT_FILE, ProjectFile};
-use crate::fragment::{Fragment, Known, Layers};
+use crate::fragment::{DEFAULT_ROOT, Fragment, Known, Layers};
 use crate::schematics::Schematics;
 use crate::sealed::{Opener, SecretTexts};
 use crate::template::{Cluster, Engine, Stage};
@@ -18,7 +18,6 @@ use crate::tree::{Memory, Tree};
 use crate::{Node, Rendered};
 
 const DEFAULT_SECRETS: &str = "secrets.yaml";
-const DEFAULT_ROOT: &str = "fragments";
 
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
@@ -120,7 +119,7 @@ impl Project {
             .sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
         // The fragments can be checked without secrets, and the command may have no need of them.
         if let Err(errors) = self.read_bundle() {
-            problems.extend(errors.into_iter().filter(|error| error.code != "no-key"));
+            problems.extend(errors.into_iter().filter(|error| error.code != "sops-no-key"));
             let _ = self.bundle.set(Ok(Bundle::placeholder("cannot be read")));
         }
         let nodes: Vec<&Node> = self.nodes.iter().collect();
@@ -226,11 +225,7 @@ impl fmt::Debug for Project {
 
 fn layers(tree: &Tree, file: &ProjectFile, problems: &mut Vec<Diagnostic>) -> Layers {
     let default = [(DEFAULT_ROOT.to_owned(), Location::new(&Source::new(PROJECT_FILE, ""), 1, 1))];
-    let roots = match &file.roots {
-        Some(roots) => roots.as_slice(),
-        None if tree.lacks(Path::new(DEFAULT_ROOT)) => &[],
-        None => &default,
-    };
+    let roots = file.roots.as_deref().unwrap_or(&default);
     let declared = || file.groups.iter().map(String::as_str);
     let known = Known {
         nodes: file.node_names.iter().map(String::as_str).collect(),

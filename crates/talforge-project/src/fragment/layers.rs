@@ -11,6 +11,9 @@ use crate::suggestion::suggest;
 use crate::tree::{Tree, name_of, unreadable};
 use crate::{Node, limits};
 
+pub(crate) const DEFAULT_ROOT: &str = "fragments";
+/// Looking for the nearest of many names is slow, so only this many stray folders get one.
+const SUGGESTIONS: usize = 50;
 const LAYERS: [&str; 7] = ["all", "platform", "controlplane", "worker", "group", "node", "final"];
 
 /// By name, such as `all` or `group/pi`.
@@ -43,11 +46,14 @@ impl Layers {
         let mut layers = Self::default();
         let mut seen = HashSet::new();
         for (index, (root, location)) in roots.iter().enumerate() {
+            // Git keeps no empty folder.
+            let may_lack = root == DEFAULT_ROOT || matches!(tree, Tree::Revision(_));
             let root = Path::new(root);
             match tree.canonical(root).map(|canonical| seen.insert(canonical)) {
                 // A shared library also serves other clusters, with their own nodes and groups.
                 Ok(true) => layers.add_root(tree, root, (index + 1 == roots.len()).then_some(known), problems),
                 Ok(false) => problems.push(Diagnostic::error("bad-value", "this folder is listed twice").at(location)),
+                Err(_) if may_lack && tree.lacks(root) => {}
                 Err(error) => problems.push(unreadable(root, &error).at(location)),
             }
         }
@@ -59,7 +65,7 @@ impl Layers {
             match layer.as_str() {
                 "platform" | "group" | "node" => {
                     for (name, folder) in subfolders(tree, &folder, "NAME", problems) {
-                        problems.extend(check_name(&layer, &name, &folder, known).err());
+                        problems.extend(check_name(&layer, &name, &folder, known, problems.len() < SUGGESTIONS).err());
                         let entry = self.0.entry(format!("{layer}/{name}")).or_default();
                         entry.folders.push(folder);
                         entry.is_for_one_node = layer == "node";
@@ -114,7 +120,7 @@ fn subfolders(tree: &Tree, parent: &Path, example: &str, problems: &mut Vec<Diag
     folders
 }
 
-fn check_name(layer: &str, name: &str, folder: &Path, known: Option<&Known>) -> Result<(), Diagnostic> {
+fn check_name(layer: &str, name: &str, folder: &Path, known: Option<&Known>, help: bool) -> Result<(), Diagnostic> {
     let platforms;
     let (code, lacks, names) = match (layer, known) {
         ("platform", _) => {
@@ -129,7 +135,7 @@ fn check_name(layer: &str, name: &str, folder: &Path, known: Option<&Known>) -> 
         return Ok(());
     }
     let error = Diagnostic::error(code, format!("{}: {lacks} `{name}`", name_of(folder)));
-    Err(suggest(error, name, names.iter().copied()))
+    Err(if help { suggest(error, name, names.iter().copied()) } else { error })
 }
 
 impl Layer {

@@ -9,7 +9,7 @@ use std::sync::{Arc, OnceLock};
 use talforge_config::{Diagnostic, Diagnostics, Patch, Source, yaml};
 use talforge_secrets::sops;
 
-pub(crate) use layers::{Known, Layers};
+pub(crate) use layers::{DEFAULT_ROOT, Known, Layers};
 
 use self::guard::Guard;
 use crate::sealed::{Opened, SecretTexts};

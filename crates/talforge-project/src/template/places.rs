@@ -8,6 +8,8 @@ use talforge_config::{Diagnostic, Location, Source};
 
 use super::Texts;
 
+const LONG_LINE: usize = 1024;
+
 /// A source, with the offsets of its lines.
 pub(super) struct Text {
     pub source: Arc<Source>,
@@ -23,7 +25,9 @@ impl Text {
     pub fn location(&self, offset: usize) -> Location {
         let line = self.lines.partition_point(|&start| start <= offset);
         let before = self.source.text().get(self.lines[line - 1]..offset).unwrap_or_default();
-        Location::new(&self.source, line as u32, before.chars().count() as u32 + 1)
+        // Counting characters for each value of a very long line would take quadratic time.
+        let column = if before.len() > LONG_LINE { before.len() } else { before.chars().count() };
+        Location::new(&self.source, line as u32, column as u32 + 1)
     }
 
     fn offset(&self, location: &Location) -> usize {

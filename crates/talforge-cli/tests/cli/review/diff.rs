@@ -92,6 +92,19 @@ fn the_past_includes_libraries_links_and_files() {
 }
 
 #[test]
+fn a_library_may_be_a_submodule() {
+    let lab = lab("fragments: [library, fragments]\n");
+    lab.write("library/all/a.yaml", "machine: {env: {A: old}}");
+    for command in ["init -q", "add -A", "commit -q -m first"] {
+        lab.git(&format!("-C library {command}"));
+    }
+    lab.commit();
+    lab.write("library/all/a.yaml", "machine: {env: {A: new}}");
+    lab.git("-C library commit -q -a -m second");
+    lab.run("diff HEAD").ok().prints("machine.env.A: old -> new");
+}
+
+#[test]
 fn a_changed_key_is_named_and_one_that_only_moves_is_not() {
     let lab = lab("");
     lab.commit();

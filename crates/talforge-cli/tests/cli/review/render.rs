@@ -96,6 +96,16 @@ fn a_bad_project_gets_every_error_and_no_file_is_touched() {
 }
 
 #[test]
+fn a_flood_of_errors_is_told_in_full() {
+    let lab = lab("");
+    let fields: String = (0..75).map(|number| format!("  field{number}: 1\n")).collect();
+    for name in ["a", "b"] {
+        lab.write(format!("fragments/worker/{name}.yaml"), format!("machine:\n{fields}"));
+    }
+    lab.run("render -n w-1").failed().says("fragments/worker/b.yaml:76: ").says("150 errors");
+}
+
+#[test]
 fn a_config_never_replaces_what_the_project_reads() {
     let lab = lab("");
     let bundle = lab.read("secrets.yaml");
