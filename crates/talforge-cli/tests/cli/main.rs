@@ -2,6 +2,7 @@
 
 mod image;
 mod sim;
+mod migrate;
 mod secrets;
 mod support;
 mod userdata;

@@ -180,7 +180,7 @@ fn real_sops_handles_the_keys_that_are_not_age_keys() {
         "fragments/all/a.yaml",
         "machine:\n  certSANs:\n    # a comment\n    - hidden.example\n  nodeLabels: {a: }\n",
     );
-    sandbox.edit("talforge.yaml", "contract: v1.14", "contract: v1.13");
+    sandbox.edit("talforge.yaml", "contract: v1.14", "contract: v1.13\ndisk: /dev/sda");
     let expected = sandbox.run("render -n w-1").ok().stdout;
     sandbox.run("secrets encrypt secrets.yaml fragments/all/a.yaml").ok();
     assert!(!sandbox.read("fragments/all/a.yaml").contains("hidden.example"));

@@ -8,6 +8,7 @@ use super::tree::{self, Entry, beside, is_deletion};
 use crate::yaml::{Kind, Node};
 
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Sets a value that the legacy form has without saying so.
 fn imply(mover: &mut Mover, target: Target, path: &str, value: Node) {
@@ -31,8 +32,18 @@ pub fn node(mover: &mut Mover) {
     for (from, to) in [("nodeLabels", "labels"), ("nodeAnnotations", "annotations"), ("nodeTaints", "taints")] {
         let path = format!("machine.{from}");
         if let Some((key, map)) = mover.peek(&path) {
-            let entries = Node { kind: Kind::Map(mover.take_entries(&path)), ..map };
-            mover.put(target, to, &key, entries);
+            let mut entries = mover.take_entries(&path);
+            // Deleting a key that is not there is an error, and only control planes have this one.
+            let is_base_label =
+                |(name, value): &mut Entry| name.text() == Some(NO_LOAD_BALANCERS) && is_deletion(value);
+            let base_label = entries.extract_if(.., is_base_label).next();
+            if !entries.is_empty() {
+                mover.put(target, to, &key, Node { kind: Kind::Map(entries), ..map });
+            }
+            let is_worker = mover.context.audience == Audience::Workers;
+            base_label
+                .into_iter()
+                .for_each(|label| mover.put_entry(if is_worker { target } else { on_control_planes }, to, label));
         }
     }
     let has_role = |map: &str| tree::get(&mover.original, map).is_some_and(|map| map.get(CONTROL_PLANE_ROLE).is_some());
@@ -43,7 +54,8 @@ pub fn node(mover: &mut Mover) {
     let Some(is_allowed) = flag(mover, if mover.after(ALLOW).is_some() { ALLOW } else { OLD_ALLOW }) else { return };
     let cause = mover.take(ALLOW).or(mover.take(OLD_ALLOW)).map(|(key, _)| key).or(is_implied.then(Node::null));
     let taint = if is_allowed { tree::deletion() } else { Node::plain("NoSchedule") };
-    if let Some(key) = cause.filter(|_| !has_taint && !(is_allowed && mover.is_finished())) {
+    let was_allowed = was_on(mover, if mover.before(ALLOW).is_some() { ALLOW } else { OLD_ALLOW });
+    if let Some(key) = cause.filter(|_| !has_taint && !(is_allowed && (was_allowed || mover.is_finished()))) {
         mover.put_entry(on_control_planes, "taints", (tree::renamed(&key, CONTROL_PLANE_ROLE), taint));
     }
 }
@@ -115,11 +127,9 @@ pub fn discovery(mover: &mut Mover) {
 
 /// The legacy endpoint is also the issuer of service account tokens.
 pub fn issuer(mover: &mut Mover) {
-    if let Some((key, endpoint)) = mover.peek("cluster.controlPlane.endpoint") {
-        let target = mover.target().kind("KubeServiceAccountConfig").on_control_planes();
-        if !mover.context.kept.contains("service-account") {
-            mover.put(target, "issuer.issuerURL", &beside(&key, ""), endpoint);
-        }
+    let endpoint = tree::entry(&mover.original, "cluster.controlPlane.endpoint");
+    if let Some((key, endpoint)) = endpoint.filter(|(_, endpoint)| endpoint.text().is_some()).cloned() {
+        mover.put(mover.target(), "issuer.issuerURL", &beside(&key, ""), endpoint);
     }
 }
 

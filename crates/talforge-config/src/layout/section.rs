@@ -160,14 +160,14 @@ pub static SECTIONS: &[Section] = &[
         .fields(&[(".cluster.id", "clusterID", Same), (".cluster.secret", "clusterSecret", Same)]),
     section("discovery", &["cluster.discovery"], &["DiscoveryServiceConfig"]).sharing().rest(cluster::discovery),
     section("endpoint", &["cluster.clusterName", "cluster.controlPlane.endpoint"], &["KubeClusterConfig"]).sharing()
-        .rest(cluster::issuer).fields(&[(".cluster.clusterName", "clusterName", Same), (".cluster.controlPlane.endpoint", "endpoint", Same)]),
+        .fields(&[(".cluster.clusterName", "clusterName", Same), (".cluster.controlPlane.endpoint", "endpoint", Same)]),
     section("network", &["cluster.network"], &["KubeNetworkConfig", "KubeFlannelCNIConfig"]).rest(cluster::cni)
         .fields(&[("dnsDomain", "dnsDomain", Same), ("podSubnets", "podSubnets", Same), ("serviceSubnets", "serviceSubnets", Same)]),
     section("ca", &["cluster.ca", "cluster.acceptedCAs"], &["KubeAPIServerCAConfig"]).secret().rest(cluster::authority),
     section("aggregator-ca", &["cluster.aggregatorCA"], &["KubeAggregatorCAConfig"]).control_plane().secret()
         .fields(&[("crt", "issuingCA.cert", Pem), ("key", "issuingCA.key", Pem)]),
     section("service-account", &["cluster.serviceAccount"], &["KubeServiceAccountConfig"]).control_plane().secret()
-        .fields(&[("key", "issuer.privateKey", Pem)]),
+        .rest(cluster::issuer).fields(&[("key", "issuer.privateKey", Pem)]),
     section("etcd-encryption", &["cluster.secretboxEncryptionSecret", "cluster.aescbcEncryptionSecret"], &["KubeEtcdEncryptionConfig"])
         .control_plane().secret().sharing().rest(cluster::etcd_encryption),
     section("admission", &["cluster.apiServer.admissionControl"], &["KubeAdmissionControlConfig"])

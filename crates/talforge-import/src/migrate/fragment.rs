@@ -8,7 +8,7 @@ use talforge_config::layout::{self, Audience, Context, Rewritten, tree};
 use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed};
 use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Source};
 use talforge_project::{Format, Fragment, Node, Project};
-use talforge_secrets::sops;
+use talforge_secrets::{files, sops};
 
 use super::change::{Draft, Drafts};
 use super::json_patch;
@@ -36,6 +36,8 @@ pub struct Content {
     comments: Comments,
     template: Option<Template>,
     encrypted: Option<sops::Decrypted>,
+    /// Whether it is as well kept as a bundle: encrypted, or private and out of git.
+    may_hold_secrets: bool,
 }
 
 impl Content {
@@ -65,15 +67,38 @@ impl Content {
             // JSON's quotes and brackets are no choice of the writer's.
             documents.iter_mut().for_each(|document| document.visit_mut(&mut |node| node.span = 0..0));
         }
-        Ok(Some(Self { on_disk, clear: clear.text().to_owned(), documents, comments, template, encrypted }))
+        let path = project.dir.join(fragment.path());
+        let may_hold_secrets = encrypted.is_some() || files::is_private(&path) && files::is_ignored(&path);
+        Ok(Some(Self {
+            may_hold_secrets,
+            on_disk,
+            clear: clear.text().to_owned(),
+            documents,
+            comments,
+            template,
+            encrypted,
+        }))
     }
 
     /// The text for a file at `path`: encrypted if this fragment is, and no less so.
     fn sealed(&self, project: &Project, path: &Path, text: String) -> Result<String, Diagnostic> {
         let Some(opened) = &self.encrypted else { return Ok(text) };
         let source = Source::secret(path.to_string_lossy(), text);
-        // A rule that picks values by their keys would miss those that have moved under other keys.
-        sops::encrypt(&source, &opened.rule.everything().at(&project.dir.join(path)))
+        let rule = opened.rule.clone().at(&project.dir.join(path));
+        let encrypted = sops::encrypt(&source, &rule)?;
+        // A rule that picks values by their keys misses those that have moved under other keys, or changed their form.
+        let still_hidden = sops::placeholders(&Source::new(source.name(), &encrypted))?.hidden;
+        let places: BTreeSet<_> = still_hidden.iter().filter_map(|value| value.path.last()).collect();
+        let is_kept = |value: &sops::Hidden| {
+            let first_line = value.text.trim().lines().next().unwrap_or_default();
+            value.path.last().is_some_and(|key| places.contains(key)) && !encrypted.contains(first_line)
+        };
+        let repeats_keys = source.text().contains("KubeEtcdEncryptionConfig");
+        if opened.hidden.iter().all(is_kept) && !repeats_keys {
+            Ok(encrypted)
+        } else {
+            sops::encrypt(&source, &rule.everything())
+        }
     }
 }
 
@@ -85,22 +110,25 @@ impl<'a> Input<'a> {
         content: Content,
         node: &Node,
         sides: [&Config; 2],
+        contract: Contract,
     ) -> Self {
         let [before, after] = sides.map(|config| {
             let mut legacy = config.legacy().to_node();
-            if content.encrypted.is_none() {
+            if !content.may_hold_secrets {
                 blank_secrets(&mut legacy, false);
             }
             legacy
         });
+        let clears_maps = !contract.has(Capability::MultidocKubernetes);
         let operations = content.documents.iter().find(|document| !document.is_null()).filter(|first| first.is_seq());
-        let patches = match operations.map(|operations| json_patch::convert(operations.items(), &before, &after)) {
-            Some(merges) => {
-                let clearing = merges.clearing.map(|clearing| (Some("clear"), vec![clearing], before));
-                clearing.into_iter().chain([(None, vec![merges.patch], merges.cleared)]).collect()
-            }
-            None => vec![(None, content.documents.clone(), before)],
-        };
+        let patches =
+            match operations.map(|operations| json_patch::convert(operations.items(), &before, &after, clears_maps)) {
+                Some(merges) => {
+                    let clearing = merges.clearing.map(|clearing| (Some("clear"), vec![clearing], before));
+                    clearing.into_iter().chain([(None, vec![merges.patch], merges.cleared)]).collect()
+                }
+                None => vec![(None, content.documents.clone(), before)],
+            };
         let (was_json6902, repeats_disk) = (operations.is_some(), node.settings.disk.value().is_none());
         Self {
             fragment,

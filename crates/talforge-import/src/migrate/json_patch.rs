@@ -17,9 +17,10 @@ pub struct Merges {
 }
 
 /// `before` and `after` are the legacy document on each side of the operations.
-pub fn convert(operations: &[Yaml], before: &Yaml, after: &Yaml) -> Merges {
+/// With `clears_maps`, a map that is replaced is first emptied whole, which works whatever keys a node has in it.
+pub fn convert(operations: &[Yaml], before: &Yaml, after: &Yaml, clears_maps: bool) -> Merges {
     let empty = || Yaml::map::<&str>([]);
-    let mut converter = Converter { before: before.clone(), after, clearing: empty(), patch: empty() };
+    let mut converter = Converter { before: before.clone(), after, clears_maps, clearing: empty(), patch: empty() };
     operations.iter().for_each(|operation| converter.operation(&tree::expanded(operation)));
     let Converter { before: cleared, clearing, patch, .. } = converter;
     Merges { clearing: Some(clearing).filter(|clearing| !tree::is_empty(clearing)), cleared, patch }
@@ -28,6 +29,7 @@ pub fn convert(operations: &[Yaml], before: &Yaml, after: &Yaml) -> Merges {
 struct Converter<'a> {
     before: Yaml,
     after: &'a Yaml,
+    clears_maps: bool,
     clearing: Yaml,
     patch: Yaml,
 }
@@ -39,6 +41,10 @@ fn keys_of(pointer: Option<&Yaml>) -> Vec<String> {
 
 fn at<'a>(document: &'a Yaml, keys: &[String]) -> Option<&'a Yaml> {
     keys.iter().try_fold(document, |node, key| node.get(key))
+}
+
+fn lacks(entries: &[tree::Entry], key: &Yaml) -> bool {
+    !entries.iter().any(|(other, _)| other.text() == key.text())
 }
 
 fn is_users(value: &Yaml) -> bool {
@@ -99,25 +105,30 @@ impl Converter<'_> {
         }
         match &mut value.kind {
             _ if REPLACED.contains(&keys.join("/").as_str()) => {}
+            Kind::Map(entries) if self.clears_maps && old.entries().iter().any(|(key, _)| lacks(entries, key)) => {
+                self.clear(keys)
+            }
             Kind::Map(entries) => {
                 for (key, inner) in entries.iter_mut() {
                     keys.push(key.text().unwrap_or_default().to_owned());
                     self.displace(keys, inner, here);
                     keys.pop();
                 }
-                let is_gone = |name: &&str| !entries.iter().any(|(key, _)| key.text() == Some(name));
-                let gone: Vec<_> = old.entries().iter().filter_map(|(key, _)| key.text()).filter(is_gone).collect();
+                let gone = old.entries().iter().filter(|(key, _)| lacks(entries, key));
+                let gone: Vec<_> = gone.filter_map(|(key, _)| key.text()).collect();
                 let place = Location { column: 0, ..here.clone() };
                 entries.extend(gone.into_iter().map(|name| (Yaml::string(name).at(&place), tree::deletion())));
             }
             // No base of several documents lists the endpoint's host.
             Kind::Seq(_) if keys.last().is_some_and(|key| key == "certSANs") && !old.items().iter().any(is_users) => {}
-            Kind::Seq(_) => {
-                put(&mut self.clearing, keys, tree::deletion(), &Location::generated());
-                put(&mut self.before, keys, Yaml::null(), &Location::generated());
-            }
+            Kind::Seq(_) => self.clear(keys),
             _ => {}
         }
+    }
+
+    fn clear(&mut self, keys: &[String]) {
+        put(&mut self.clearing, keys, tree::deletion(), &Location::generated());
+        put(&mut self.before, keys, Yaml::null(), &Location::generated());
     }
 
     fn append(&mut self, list: &[String], item: Yaml, here: &Location) {

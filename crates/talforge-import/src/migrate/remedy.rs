@@ -95,13 +95,14 @@ impl Remedy {
     fn keep(subject: &Subject, Difference { place, expected, actual }: &Difference) -> Option<Self> {
         let section = place.sections().find(|section| subject.kept.contains_key(section.name))?;
         let remedy = |place, value, comment| Some(Self { section: Some(section.name), place, value, comment });
+        let is_lacking = actual.as_ref().is_none_or(|actual| actual.value == "");
         match (expected, actual) {
             (None, Some(actual)) if !place.is_legacy() && !is_in_fragment(&actual.location) => {
                 let is_gone = !subject.expected.has_document(&place.kind, &place.name);
                 let place = Place { keys: Vec::new(), ..place.clone() };
                 remedy(place, DELETE.to_owned(), "It cannot stand beside the legacy form.").filter(|_| is_gone)
             }
-            (Some(old), None) if place.is_legacy() && !is_in_fragment(&old.location) && !section.secret => {
+            (Some(old), _) if is_lacking && place.is_legacy() && !is_in_fragment(&old.location) && !section.secret => {
                 remedy(place.clone(), restated(subject, place, &old.value)?, "")
             }
             _ => None,

@@ -5,7 +5,7 @@ use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Location};
 
 use super::compare::Difference;
 use super::fragment::guard;
-use super::subject::{Stage, Subject, is_in_fragment};
+use super::subject::{Reason, Stage, Subject, is_in_fragment};
 use super::{Request, refusal};
 
 /// Sections in which not even a project's own new form may differ.
@@ -20,24 +20,35 @@ pub fn location(subject: &Subject, difference: &Difference) -> Option<Location> 
 }
 
 pub fn stuck(subject: &Subject, difference: &Difference, contract: Contract) -> Diagnostic {
-    let section = difference.place.sections().next().map(|section| section.name);
-    let by_hand =
-        format!("write the new form yourself, under `{}`, and put `unless` on the old", guard("when", contract).trim());
-    let (what, choice) = match section {
-        Some("etcd-encryption") => (
-            "the etcd encryption keys".to_owned(),
-            "encrypt the fragment that sets a key, so that the bundle's key may be repeated in it".to_owned(),
+    let section = difference.place.sections().next();
+    let guard = guard("when", contract);
+    let by_hand = format!("write the new form yourself, under `{}`, with `unless` on the old", guard.trim());
+    let (message, choice) = match section.map(|section| (section.name, section.secret, section.roots)) {
+        Some(("etcd-encryption", ..)) => (
+            "the etcd encryption keys would change, since the new layout needs all of them in one document".to_owned(),
+            "encrypt the fragment that sets a key, so that the bundle's key may be repeated in it",
         ),
-        Some("hostname") => ("the hostname".to_owned(), "give the name in `hostname` in talforge.yaml".to_owned()),
-        _ => (difference.place.label(), by_hand),
+        Some(("hostname", ..)) => ("the hostname would change".to_owned(), "give it as `hostname` in talforge.yaml"),
+        Some((_, true, roots)) => (
+            format!(
+                "`{}` would have to stay legacy, and no fragment may repeat the bundle's values",
+                roots.join("` and `")
+            ),
+            "mend what holds it back",
+        ),
+        _ => (format!("{} would change under contract {contract}", difference.place.label()), by_hand.as_str()),
     };
-    let mut error = refusal(format!("no fragment for contract {contract} was found that keeps {what} the same"))
+    let mut error = refusal(message)
         .node(&subject.node.name)
-        .help(format!(
-            "{choice}; or remove the setting; or leave this node on its contract, by picking others with `-n`"
-        ));
-    let reason = section.and_then(|name| subject.kept.get(name)?.as_ref()?.location.clone());
-    error.location = location(subject, difference).or(reason);
+        .help(format!("{choice}; or remove the setting; or leave this node behind, by picking others with `-n`"));
+    error.location = location(subject, difference).filter(|_| section.is_none_or(|section| !section.secret));
+    // A bundle's value is held back by some other section, and any of them may be the one.
+    let is_cause = |name: &str| section.is_some_and(|section| section.name == name || section.secret);
+    let causes = subject.kept.iter().filter(|(name, _)| is_cause(name)).filter_map(|(_, reason)| reason.as_ref());
+    for Reason { text, location } in causes {
+        let location = location.as_ref().filter(|location| is_in_fragment(location)).unwrap_or(&subject.node.location);
+        error.related.push((location.clone(), text.clone()));
+    }
     error
 }
 

@@ -160,7 +160,7 @@ impl<'a> Solver<'a> {
             let (content, position) =
                 (Content::read(self.project, fragment, keys)?, Position::of(self.project, fragment.path()));
             let (Some((_, before, after)), Some(content), Some(position)) = (step, content, position) else { continue };
-            let mut input = Input::new(fragment, position, content, node, [before, after]);
+            let mut input = Input::new(fragment, position, content, node, [before, after], self.contract);
             input.audience = self.audience(&input.position, &nodes);
             input.is_still_needed =
                 input.position.is_shared || nodes.iter().any(|&node| self.subjects[node].stage == Stage::Waiting);
