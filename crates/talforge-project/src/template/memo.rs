@@ -15,7 +15,10 @@ use crate::Node;
 const MAX_PATTERNS: usize = 16;
 const MAX_RESULTS: usize = 256;
 
-pub(crate) struct Memo<T>(RwLock<Vec<(Reads, HashMap<Likeness, Arc<T>>)>>);
+pub(crate) struct Memo<T>(RwLock<Vec<Pattern<T>>>);
+
+/// The results of the runs that read the same things.
+type Pattern<T> = (Reads, HashMap<Likeness, Arc<T>>);
 
 #[derive(PartialEq, Eq, Hash)]
 struct Likeness {
