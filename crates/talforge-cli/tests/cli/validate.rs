@@ -130,6 +130,15 @@ fn a_lint_for_a_broken_node_fails_a_project_but_neither_render_nor_a_file() {
 }
 
 #[test]
+fn a_lint_for_a_broken_node_stops_a_live_command() {
+    let sandbox = Sandbox::project(&FLEET.replace("10.0.0.11", "'127.0.0.1:1'").replace("10.0.0.21", "'127.0.0.1:1'"));
+    sandbox.edit("talforge.yaml", "10.0.0.10:6443", "127.0.0.1:1");
+    for command in ["plan", "apply --yes", "up --yes"] {
+        sandbox.run(command).failed().says("error[duplicate-address]");
+    }
+}
+
+#[test]
 fn two_nodes_may_not_share_an_identity() {
     const UUID: &str = "uuid: 00000000-0000-0000-0000-00000000000a";
     let worker = |fields: &str| fleet_with(&format!("name: w-2, role: worker, {fields}"));
