@@ -112,8 +112,8 @@ async fn make_volume(
     content: Option<&Path>,
     capacity: u64,
 ) -> Result<Option<(String, String)>, Error> {
-    let capacity = capacity.max(content.map(fs_err::metadata).transpose()?.map_or(0, |file| file.len()));
-    let bytes = format!("{capacity}b");
+    let length = content.map(fs_err::metadata).transpose()?.map_or(0, |file| file.len());
+    let bytes = format!("{}b", capacity.max(length));
     let options = [("--pool", pool), ("--name", &name), ("--capacity", &bytes)];
     virsh.run("vol-create-as --format raw --allocation 0", &options).await?;
 
@@ -122,8 +122,8 @@ async fn make_volume(
     let is_file = !path.starts_with("/dev/") && path.starts_with('/');
     if let Some(content) = content {
         virsh.run_with("vol-upload --sparse", &volume, Some(content.as_os_str())).await?;
-        // A sparse upload cuts a file off where its last hole ends.
-        if is_file {
+        // A sparse upload cuts the file to the length of the content.
+        if is_file && capacity > length {
             virsh.run("vol-resize", &[volume[0], volume[1], ("--capacity", &bytes)]).await?;
         }
     }

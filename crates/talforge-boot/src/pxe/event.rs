@@ -67,7 +67,9 @@ impl fmt::Display for Event {
         match self {
             Self::Offered { node, firmware } => write!(f, "{node}: offered iPXE for {firmware}"),
             Self::Booting { node } => write!(f, "{node}: booting from the network"),
-            Self::SentToDisk { node } => write!(f, "{node}: already installed, booting from disk"),
+            Self::SentToDisk { node } => {
+                write!(f, "{node}: already installed, booting from disk (if that is empty, restart it in two minutes)")
+            }
             Self::ConfigServed { node, peer } => write!(f, "{node}: config sent to {peer}"),
             Self::Unknown(machine) => {
                 let entry = machine.node_entry();

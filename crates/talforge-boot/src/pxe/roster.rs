@@ -89,6 +89,12 @@ impl Entry {
         }
     }
 
+    /// Hearsay, which must not undo a boot that is under way.
+    pub fn presume_installed(&self) {
+        let mut state = self.state();
+        state.installed |= state.config_token.is_none();
+    }
+
     pub fn choose_device(&self, now: Instant) -> BootDevice {
         let mut state = self.state();
         state.installed |= state.installing_since.take().is_some_and(|start| now - start > SHORTEST_INSTALL);

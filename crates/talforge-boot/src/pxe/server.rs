@@ -21,6 +21,7 @@ const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 
 pub struct Server {
     events: mpsc::Receiver<Event>,
+    site: Arc<Site>,
     _tasks: JoinSet<()>,
 }
 
@@ -33,7 +34,14 @@ impl Server {
     ) -> Result<Self, Error> {
         let (log, events) = Log::new();
         let site = Arc::new(Site { roster: Roster::new(machines), loaders, probe, log });
-        Ok(Self { events, _tasks: spawn(sockets, site).map_err(Error::Start)? })
+        Ok(Self { events, _tasks: spawn(sockets, site.clone()).map_err(Error::Start)?, site })
+    }
+
+    /// For a node that does not answer, but that the cluster knows.
+    pub fn presume_installed(&self, node: &str) {
+        if let Some(entry) = self.site.roster.named(node) {
+            entry.presume_installed();
+        }
     }
 
     pub async fn next_event(&mut self) -> Option<Event> {

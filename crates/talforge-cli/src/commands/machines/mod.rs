@@ -1,11 +1,12 @@
 //! The commands that start machines from nothing.
 
+mod network_boot;
 mod serve;
 mod vm;
 
 use clap::Subcommand;
 
-pub use self::serve::{Listening, NetworkBoot};
+pub use self::network_boot::{Listening, NetworkBoot};
 pub use self::vm::start_first;
 use crate::context::{Context, Outcome};
 

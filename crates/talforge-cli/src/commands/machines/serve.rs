@@ -1,21 +1,18 @@
-//! `talforge serve`, and the same server behind `up --pxe`.
+//! `talforge serve`.
 
-use std::collections::BTreeSet;
-use std::io::Write;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr, ToSocketAddrs};
-use std::path::PathBuf;
+use std::collections::BTreeMap;
 
 use clap::Args;
 use serde_json::json;
-use talforge_boot::Store;
-use talforge_boot::pxe::{self, DEFAULT_PORT, Listen, Loaders, Offer, Sockets};
-use talforge_config::{Diagnostic, Platform};
+use talforge_boot::pxe::{Offer, Server};
+use talforge_config::{Config, Platform};
 use talforge_project::{Node, Project};
-use tokio::task::JoinSet;
+use talforge_rollout::{Cluster, Timing};
 
+use super::network_boot::{Listening, NetworkBoot, warn_of};
 use crate::commands::image::StoreArgs;
 use crate::context::{Context, Exit, Outcome};
-use crate::report::{count, usage};
+use crate::report::usage;
 use crate::selection::Nodes;
 use crate::signal::stop_signal;
 
@@ -39,108 +36,6 @@ pub struct Serve {
     store: StoreArgs,
 }
 
-#[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Network boot")]
-pub struct NetworkBoot {
-    /// The one interface to boot machines on [default: the one that has the address of --listen]
-    #[arg(long, value_name = "NAME")]
-    interface: Option<String>,
-    /// Where HTTP listens: HOST:PORT, HOST or :PORT [default: port 8080 of the interface, or of all with --http-only]
-    #[arg(long, value_name = "ADDRESS", value_parser = listen_address)]
-    listen: Option<SocketAddr>,
-    /// Run no DHCP or TFTP, and so need no root. Have your own DHCP server send iPXE to /boot.ipxe
-    #[arg(long)]
-    http_only: bool,
-    /// The folder with undionly.kpxe and iPXE's UEFI programs [default: that of the system's iPXE package]
-    #[arg(long, value_name = "DIR")]
-    ipxe: Option<PathBuf>,
-}
-
-/// A server that has its ports and does not answer yet.
-pub struct Listening {
-    sockets: Sockets,
-    loaders: Loaders,
-}
-
-fn listen_address(text: &str) -> Result<SocketAddr, String> {
-    let anywhere = text.trim_start_matches(':').parse().ok().filter(|_| !text.starts_with("::"));
-    let anywhere = anywhere.map(|port: u16| (Ipv4Addr::UNSPECIFIED, port).into());
-    let bare = || Some((text.parse::<IpAddr>().ok()?, DEFAULT_PORT).into());
-    let named = || {
-        let found = if text.contains(':') { text.to_socket_addrs() } else { (text, DEFAULT_PORT).to_socket_addrs() };
-        found.ok()?.min_by_key(SocketAddr::is_ipv6)
-    };
-    let mistyped = text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.');
-    let address = anywhere.or_else(bare).or_else(|| (!mistyped).then(named)?);
-    address.ok_or_else(|| "expected an address such as 10.0.0.2:8080, 10.0.0.2 or :8080".to_owned())
-}
-
-impl NetworkBoot {
-    pub fn bind(&self) -> anyhow::Result<Listening> {
-        let loaders = Loaders::find(self.ipxe.as_deref())?;
-        match Sockets::bind(&Listen {
-            interface: self.interface.clone(),
-            address: self.listen,
-            http_only: self.http_only,
-        }) {
-            Ok(sockets) => Ok(Listening { sockets, loaders }),
-            Err(error @ pxe::Error::NoInterface { .. }) => Err(usage(error.to_string())),
-            Err(error) => Err(error.into()),
-        }
-    }
-}
-
-impl Listening {
-    fn origin(&self) -> String {
-        format!("http://{}", self.sockets.http_address())
-    }
-
-    /// Says what is served, and what cannot be.
-    fn announce(&self, context: &Context, nodes: &[&Node]) {
-        let (known, unknown): (Vec<&Node>, Vec<&Node>) = nodes.iter().partition(|node| Offer::recognises(node));
-        let unknown = unknown.iter().filter(|node| !node.pool && node.settings.libvirt.is_none());
-        warn_of(context, unknown.map(|node| (*node, "a node with no `mac` or `uuid` cannot boot from the network")));
-
-        let (machines, origin) = (count(known.len(), "machine"), self.origin());
-        let Some(interface) = self.sockets.pxe_interface() else {
-            return context.say(format_args!("Serving {machines} at {origin}/boot.ipxe"));
-        };
-        let arches: BTreeSet<_> = known.iter().map(|node| node.settings.arch).collect();
-        for firmware in arches.into_iter().flat_map(|arch| self.loaders.missing(arch)) {
-            let message =
-                format!("there is no iPXE program for {firmware}, so only cards with iPXE built in will boot");
-            context.report(&[Diagnostic::warning("", message).help("install the ipxe package, or give --ipxe DIR")]);
-        }
-        context.say(format_args!("Serving {machines} on {interface}: proxyDHCP, TFTP and {origin}"));
-    }
-
-    /// Serves `nodes`, which are about to be installed, until what it returns is dropped.
-    pub async fn serve_behind(
-        self,
-        context: &Context,
-        project: &Project,
-        nodes: &[&Node],
-        store: &Store,
-    ) -> anyhow::Result<JoinSet<()>> {
-        let mut offer = Offer::prepare(project, nodes, store).await?;
-        offer.await_installs();
-        self.announce(context, nodes);
-        let (mut server, mut task) = (offer.serve(self.sockets, self.loaders)?, JoinSet::new());
-        task.spawn(async move {
-            while let Some(event) = server.next_event().await {
-                // With standard error closed there is nobody left to tell.
-                let _ = writeln!(anstream::stderr(), "{event}");
-            }
-        });
-        Ok(task)
-    }
-}
-
-fn warn_of<'a>(context: &Context, problems: impl Iterator<Item = (&'a Node, impl Into<String>)>) {
-    let warnings = problems.map(|(node, problem)| Diagnostic::warning("", problem).node(&node.name));
-    context.report(&warnings.collect::<talforge_config::Diagnostics>().grouped());
-}
-
 impl Serve {
     pub async fn run(self, context: &Context) -> Outcome {
         let mut project = context.project()?;
@@ -150,45 +45,37 @@ impl Serve {
             project = context.project()?;
         }
         let nodes = self.nodes.select(&project)?;
+        let configs = if self.configs { render(context, &project, &nodes, &listening)? } else { Vec::new() };
         let mut offer = Offer::prepare(&project, &nodes, &store).await?;
-        let serials =
-            if self.configs { add_configs(context, &project, &nodes, &mut offer, &listening)? } else { vec![] };
+        let mut serials = BTreeMap::new();
+        for (node, config) in configs {
+            let serial = offer.add_config(node, &config, project.secrets()?, &listening.origin())?;
+            serials.extend(serial.map(|serial| (node.name.as_str(), serial)));
+        }
 
         let stop = stop_signal()?;
         listening.announce(context, &nodes);
         if context.json() {
-            let serials: serde_json::Map<_, _> =
-                serials.into_iter().map(|(node, serial)| (node, serial.into())).collect();
             let (url, interface) = (listening.origin(), listening.sockets.pxe_interface());
-            context.write(format!(
-                "{}\n",
-                json!({"event": "listening", "url": url, "interface": interface, "serials": serials})
-            ))?;
+            let event = json!({"event": "listening", "url": url, "interface": interface, "serials": serials});
+            context.write(format!("{event}\n"))?;
         } else {
             serials.iter().try_for_each(|(node, serial)| context.write(format!("{node} {serial}\n")))?;
         }
-        let mut server = offer.serve(listening.sockets, listening.loaders)?;
-        let report = async {
-            while let Some(event) = server.next_event().await {
-                if context.json() { context.write(format!("{}\n", event.to_json()))? } else { context.say(event) }
-            }
-            Ok(Exit::Done)
-        };
         tokio::select! {
-            outcome = report => outcome,
+            outcome = attend(context, &project, &nodes, offer.serve(listening.sockets, listening.loaders)?) => outcome,
             () = stop => Ok(Exit::Done),
         }
     }
 }
 
-/// Gives each nocloud node with the SMBIOS serial that sends it here.
-fn add_configs(
+/// The configs of the nodes that can fetch one.
+fn render<'a>(
     context: &Context,
     project: &Project,
-    nodes: &[&Node],
-    offer: &mut Offer,
+    nodes: &[&'a Node],
     listening: &Listening,
-) -> anyhow::Result<Vec<(String, String)>> {
+) -> anyhow::Result<Vec<(&'a Node, Config)>> {
     let obstacle =
         |node| Some((node, format!("no config is served to this node: {}", Offer::obstacle_to_config(node)?)));
     warn_of(context, nodes.iter().copied().filter(|node| !node.pool).filter_map(obstacle));
@@ -200,32 +87,34 @@ fn add_configs(
     let fleet = project.render_linted(&served)?;
     context.report(&fleet.warnings);
     context.say("warning: configs are served in clear text, to whoever asks with a listed MAC or UUID");
-    let mut serials = Vec::new();
-    for (node, rendered) in served.iter().zip(&fleet.items) {
-        let serial = offer.add_config(node, &rendered.config, project.secrets()?, &listening.origin())?;
-        serials.extend(serial.map(|serial| (node.name.clone(), serial)));
-    }
-    Ok(serials)
+    Ok(served.into_iter().zip(fleet.items.into_iter().map(|rendered| rendered.config)).collect())
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_listen_address_may_leave_out_either_half() {
-        for (text, address) in [
-            ("10.0.0.2:81", "10.0.0.2:81"),
-            ("10.0.0.2", "10.0.0.2:8080"),
-            (":81", "0.0.0.0:81"),
-            ("81", "0.0.0.0:81"),
-            ("::1", "[::1]:8080"),
-            ("[::1]:81", "[::1]:81"),
-        ] {
-            assert_eq!(listen_address(text).unwrap().to_string(), address);
-        }
-        for text in ["", "70000", "10.0.0", "10.0.0.2:70000"] {
-            assert!(listen_address(text).is_err(), "{text}");
+async fn attend(context: &Context, project: &Project, nodes: &[&Node], mut server: Server) -> Outcome {
+    let (mut members, mut has_asked) = (std::pin::pin!(silent_members(project, nodes)), false);
+    loop {
+        tokio::select! {
+            names = &mut members, if !has_asked => {
+                has_asked = true;
+                for name in names {
+                    server.presume_installed(&name);
+                    context.say(format_args!("{name}: does not answer, but Kubernetes knows it, so it counts as installed"));
+                }
+            }
+            event = server.next_event() => match event {
+                Some(event) if context.json() => context.write(format!("{}\n", event.to_json()))?,
+                Some(event) => context.say(event),
+                None => return Ok(Exit::Done),
+            },
         }
     }
+}
+
+/// The nodes that are off but have joined the cluster. Serving goes on without a cluster or the key to its secrets.
+async fn silent_members(project: &Project, nodes: &[&Node]) -> Vec<String> {
+    let mut nodes = nodes.to_vec();
+    nodes.retain(|node| node.address.is_some() && Offer::recognises(node));
+    let Ok(cluster) = Cluster::new(project, &nodes, Timing::default()) else { return Vec::new() };
+    let seen = cluster.observe().await.status().nodes;
+    seen.into_iter().filter(|node| !node.answers && node.kubelet.is_some()).map(|node| node.name).collect()
 }

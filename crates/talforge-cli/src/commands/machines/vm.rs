@@ -82,16 +82,16 @@ impl Command {
                 if !seeded.is_empty() {
                     context.report(&project.render_linted(&seeded)?.warnings);
                 }
-                confirm(context, &steps, &consent, &[])?;
+                confirm(context, &project, &steps, &consent, &[])?;
                 start(context, &project, &steps, &store).await?;
                 print_machines(context, &steps, &find_addresses(context, &steps, timeout).await?)?;
             }
             Self::Destroy { dry_run, .. } => {
                 let steps = Step::all_to_destroy(specs).await?;
                 if dry_run {
-                    steps.iter().for_each(|step| context.say(step));
+                    show(context, &project, steps.iter());
                 } else {
-                    confirm(context, &steps, &consent, &[Word::Wipe])?;
+                    confirm(context, &project, &steps, &consent, &[Word::Wipe])?;
                     destroy(context, &steps).await?;
                 }
                 if context.json() {
@@ -115,7 +115,7 @@ pub async fn start_first(context: &Context, change: &mut Change) -> anyhow::Resu
             ));
         }
         project.render_linted(&nodes)?;
-        confirm(context, &steps, &change.consent, &[])?;
+        confirm(context, project, &steps, &change.consent, &[])?;
         start(context, project, &steps, &change.store).await?;
         // Machines that were made just now hold nothing that a second question could save.
         change.consent.yes |= steps.iter().filter(|step| step.creates()).count() == nodes.len();
@@ -134,12 +134,23 @@ fn nodes_of<'a>(project: &'a Project, steps: &[Step], wanted: fn(&Step) -> bool)
     steps.iter().filter(|step| wanted(step)).filter_map(|step| project.node(&step.spec.node)).collect()
 }
 
-fn confirm(context: &Context, steps: &[Step], consent: &Consent, words: &[Word]) -> anyhow::Result<()> {
+fn show<'a>(context: &Context, project: &Project, steps: impl Iterator<Item = &'a Step>) {
+    let redactor = project.redactor();
+    steps.for_each(|step| context.say(redactor.text(&step.to_string())));
+}
+
+fn confirm(
+    context: &Context,
+    project: &Project,
+    steps: &[Step],
+    consent: &Consent,
+    words: &[Word],
+) -> anyhow::Result<()> {
     if !steps.iter().any(Step::changes_something) {
         context.say("Nothing to do.");
         return Ok(());
     }
-    steps.iter().filter(|step| step.changes_something()).for_each(|step| context.say(step));
+    show(context, project, steps.iter().filter(|step| step.changes_something()));
     consent.obtain(&words.iter().copied().collect())
 }
 
