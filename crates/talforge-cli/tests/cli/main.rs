@@ -1,6 +1,7 @@
 //! Tests of the `talforge` binary, a module for each area. They are one crate because each costs a link.
 
 mod image;
+mod machines;
 mod sim;
 mod migrate;
 mod secrets;
