@@ -60,7 +60,7 @@ fn start(count: u8, with_configs: bool) -> Running {
     let probe: Probe = Arc::new(move |_| std::future::ready(*seen.lock().unwrap()).boxed());
     let loaders = Loaders(vec![(Firmware::Bios, loader().into())]);
     let server = Server::start(sockets, machines.collect(), loaders, probe).unwrap();
-    Running { server, http, dhcp, tftp, sighting, cache: cache }
+    Running { server, http, dhcp, tftp, sighting, cache }
 }
 
 impl Running {
