@@ -2,6 +2,7 @@
 
 mod image;
 mod machines;
+mod offline;
 mod sim;
 mod migrate;
 mod secrets;

@@ -194,7 +194,7 @@ impl Removal<'_> {
         let has_text_form = match field.shape.target() {
             Shape::Text => matches!(field.shape, Shape::Text),
             Shape::Codec(Codec::Base64 | Codec::ByteSize | Codec::Size | Codec::DiskSize) => false,
-            Shape::Enum(_) | Shape::Codec(_) => self.is_deep,
+            Shape::Enum(_) | Shape::Codec(_) => self.is_deep && !wanted.is_empty(),
             _ => false,
         };
         let matches = |item: &Value| {

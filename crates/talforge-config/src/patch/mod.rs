@@ -3,6 +3,8 @@
 mod apply;
 mod delete;
 mod json6902;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::sync::Arc;
