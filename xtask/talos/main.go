@@ -9,6 +9,7 @@ import (
 	"io"
 	"log"
 	"os"
+	"strings"
 
 	"github.com/siderolabs/talos/pkg/machinery/config"
 	"github.com/siderolabs/talos/pkg/machinery/config/configloader"
@@ -115,6 +116,10 @@ func (q question) render(bundle *secrets.Bundle) ([]byte, error) {
 		patched, err := configpatcher.Apply(configpatcher.WithConfig(result), []configpatcher.Patch{patch})
 		if err == nil {
 			result, err = patched.Config()
+		}
+
+		if err != nil && strings.HasPrefix(err.Error(), "failure decoding talos machine config") {
+			panic("a JSON patch was handed a printed config that cannot be read")
 		}
 
 		if err != nil {

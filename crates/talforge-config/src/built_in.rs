@@ -156,9 +156,10 @@ impl Plan<'_> {
         let image = image.map(|image| text(image.value, image.location));
         let disk = self.unless(self.settings.disk, legacy_disk.or(selector), "install disk");
 
-        // A fragment that sets either thing decides the layout of both, and so does any key that only one layout has.
+        // A fragment that sets either thing decides the layout of both. So does any legacy key, where there is
+        // no install document: beside one it is a conflict, as in Talos.
         let in_contract = self.settings.contract.has(Capability::UnattendedInstall);
-        let legacy_key = written(legacy, LEGACY_INSTALL).filter(|_| in_contract);
+        let legacy_key = written(legacy, LEGACY_INSTALL).filter(|_| in_contract && own.is_none());
         match (legacy_disk.or(legacy_image).or(legacy_key), selector.or(own_image)) {
             (Some(value), None) => {
                 if own.is_some_and(|own| !any_written(own)) {

@@ -222,7 +222,7 @@ fn find_unprinted(shaped: Shaped<'_>, path: &Path<'_>, warnings: &mut Vec<Diagno
         match child.value.filter(|_| is_hidden && !child.is_zero()) {
             Some(hidden) => {
                 let message =
-                    format!("Talos drops `{path}`, because `{}` is not set", definition.zero_without.join("` or `"));
+                    format!("Talos drops `{path}` unless `{}` is set", definition.zero_without.join("` or `"));
                 warnings.push(Diagnostic::warning("merge-ignored", message).at(hidden.location()));
             }
             None => find_unprinted(child, path, warnings),

@@ -113,6 +113,11 @@ impl Differ<'_> {
             // Releases differ in which empty values they print.
             (Some(only), None) | (None, Some(only)) if only.is_null() || (only.is_seq() && only.items().is_empty()) => {
             }
+            // On one line, `env: A: b` would be hard to read.
+            (Some(only), None) | (None, Some(only)) if only.entries().len() + only.items().len() == 1 => {
+                let empty = if only.is_map() { Node::map::<&str>([]) } else { Node::seq([]) };
+                self.compare(old.or(Some(&empty)), new.or(Some(&empty)), path);
+            }
             _ => self.record(old, new, path, false),
         }
     }

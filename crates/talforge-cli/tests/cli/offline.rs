@@ -58,7 +58,8 @@ fn real_talosctl_prints_the_same_for_the_same_arguments() {
         assert_eq!(sandbox.run(&format!("{arguments} --release v1.12.6")).ok().stdout, theirs, "{arguments}");
         theirs
     };
-    sandbox.write("all.yaml", "machine: {certSANs: [all], files: [{path: /var/a, permissions: 0644, content: \"a\\n\"}]}");
+    sandbox
+        .write("all.yaml", "machine: {certSANs: [all], files: [{path: /var/a, permissions: 0644, content: \"a\\n\"}]}");
     sandbox.write("own.yaml", "machine: {certSANs: [own], install: {disk: {$patch: delete}}}");
     let flags = "--with-kubespan --with-cluster-discovery=false --persist=false --dns-domain example.com \
                  --additional-sans a,b --registry-mirror b.io=https://b,a.io=https://a --registry-mirror a.io=https://c \

@@ -6,7 +6,7 @@ use crate::config::Deletion;
 use crate::decode::Decoder;
 use crate::pack::Shape;
 use crate::value::{Data, Fields, Value};
-use crate::yaml::{Kind, Node, Style, Typed};
+use crate::yaml::{Kind, Node, Style, Typed, after_printing};
 use crate::{Config, Diagnostic, Location, go, limits};
 
 #[derive(Clone)]
@@ -53,6 +53,16 @@ fn operation(item: &Node) -> Result<Operation, Diagnostic> {
     Ok(Operation { action, path: text("path")?, location: item.location.clone() })
 }
 
+/// Talos hands a JSON patch the printed config.
+fn as_printed(mut tree: Node, config: &Config) -> Node {
+    tree.visit_mut(&mut |node| {
+        if let Kind::Scalar(scalar) = &mut node.kind {
+            scalar.text = after_printing(&scalar.text, config.pack.dialect()).to_owned();
+        }
+    });
+    tree
+}
+
 /// The value as it comes back from JSON: no aliases, and numbers and dates respelled.
 fn through_json(mut value: Node) -> Result<Node, Diagnostic> {
     let mut error = None;
@@ -94,7 +104,7 @@ pub(super) fn apply(
     // Talos joins JSON patches that follow each other, so the second sees what the first wrote, empty lists included.
     let mut tree = match &config.json_tree {
         Some(tree) => Node::clone(tree),
-        None => through_json(before.to_node())?,
+        None => through_json(as_printed(before.to_node(), config))?,
     };
     let (mut next, mut copied) = (config.without_documents(), 0);
     for operation in operations {

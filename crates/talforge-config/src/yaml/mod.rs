@@ -19,7 +19,7 @@ pub use node::{Kind, Node, Scalar, Style};
 pub use parse::{parse, parse_as};
 pub use print::{print, quote};
 pub use resolve::{Typed, resolve, yaml11_bool};
-pub(crate) use scalar_style::Quoting;
+pub(crate) use scalar_style::{Quoting, after_printing};
 
 use crate::{Capability, Contract};
 

@@ -34,6 +34,12 @@ pub(super) fn choose(text: &str, quoting: Quoting, dialect: Dialect) -> Style {
     }
 }
 
+/// What is left of a string once it is printed and read back. The v3 fork loses a block's leading newline.
+pub(crate) fn after_printing(text: &str, dialect: Dialect) -> &str {
+    let is_lossy = dialect == Dialect::V3 && text.starts_with('\n') && fits_a_block(text);
+    if is_lossy { &text[1..] } else { text }
+}
+
 pub(super) fn is_break(character: char) -> bool {
     matches!(character, '\n' | '\r' | '\u{85}' | '\u{2028}' | '\u{2029}')
 }
