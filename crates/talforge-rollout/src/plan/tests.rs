@@ -299,8 +299,8 @@ fn settings_that_are_only_on_the_node_come_first_and_free_text_among_them_is_hid
     Config
       cp-1  change the config
               - machine.certSANs[0]: old.example
-              - machine.kubelet.extraArgs: <redacted>
-              + machine.install.extraKernelArgs: - quiet
+              - machine.kubelet.extraArgs.token: <redacted>
+              + machine.install.extraKernelArgs[0]: quiet
               ! settings marked - exist only on the node, and are removed
               ! machine.install.extraKernelArgs waits for the next upgrade
     ");
