@@ -182,7 +182,9 @@ fn real_sops_handles_the_keys_that_are_not_age_keys() {
     );
     sandbox.edit("talforge.yaml", "contract: v1.14", "contract: v1.13\ndisk: /dev/sda");
     let expected = sandbox.run("render -n w-1").ok().stdout;
-    sandbox.run("secrets encrypt secrets.yaml fragments/all/a.yaml").ok();
+    // sops encrypts this guard too.
+    sandbox.write("fragments/all/b.yaml", "# talforge: unless multidoc\nmachine: {certSANs: [never.example]}\n");
+    sandbox.run("secrets encrypt secrets.yaml fragments/all/a.yaml fragments/all/b.yaml").ok();
     assert!(!sandbox.read("fragments/all/a.yaml").contains("hidden.example"));
     assert_eq!(sandbox.run("render -n w-1").ok().stdout, expected);
 

@@ -71,6 +71,14 @@ impl Comments {
         Ok(())
     }
 
+    /// Every comment, by line.
+    pub fn in_order(&self) -> Vec<&Comment> {
+        let placed = self.places.values().flat_map(|own| own.above.iter().chain(&own.beside).chain(&own.below));
+        let mut all: Vec<_> = self.head.iter().chain(placed).filter(|comment| !comment.text.is_empty()).collect();
+        all.sort_by_key(|comment| comment.line);
+        all
+    }
+
     pub fn at(&mut self, place: &Location) -> &mut Remarks {
         self.places.entry(place.clone()).or_default()
     }

@@ -42,8 +42,9 @@ pub fn stuck(subject: &Subject, difference: &Difference, contract: Contract) -> 
         .node(&subject.node.name)
         .help(format!("{choice}; or remove the setting; or leave this node behind, by picking others with `-n`"));
     error.location = location(subject, difference).filter(|_| section.is_none_or(|section| !section.secret));
-    // A bundle's value is held back by some other section, and any of them may be the one.
-    let is_cause = |name: &str| section.is_some_and(|section| section.name == name || section.secret);
+    // Legacy discovery is what needs the legacy identity.
+    let is_cause =
+        |name: &str| section.is_some_and(|own| own.name == name || (own.name, name) == ("identity", "discovery"));
     let causes = subject.kept.iter().filter(|(name, _)| is_cause(name)).filter_map(|(_, reason)| reason.as_ref());
     for Reason { text, location } in causes {
         let location = location.as_ref().filter(|location| is_in_fragment(location)).unwrap_or(&subject.node.location);

@@ -1,5 +1,6 @@
 //! Opening an encrypted file, with every value at the line that it has on disk.
 
+use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
 
@@ -79,8 +80,8 @@ pub fn decrypt(source: &Arc<Source>, keys: &Keys) -> Result<Decrypted, Error> {
     if entries.iter().any(|entry| own.iter().any(|own| own == entry.recipient)) {
         Err(damaged("the data key in the `sops` block is damaged", &file.metadata.location).into())
     } else if needs_sops && keys.may_run_sops {
-        let values = file.ask_sops(keys)?;
-        Ok(file.open(Opener::Program(values.into_iter()))?)
+        let opener = file.ask_sops(keys)?;
+        Ok(file.open(opener)?)
     } else if entries.is_empty() && !needs_sops {
         Err(damaged("the `sops` block names no key", &file.metadata.location).into())
     } else {
@@ -139,8 +140,8 @@ impl File {
         Error::NoKey(Diagnostic::error("sops-no-key", message).at(&Location::whole(&self.source)).help(help))
     }
 
-    /// Every value that is not null, in order, as `sops` decrypts it.
-    fn ask_sops(&self, keys: &Keys) -> Result<Vec<Clear>, Error> {
+    /// Has `sops` decrypt the file. Its output has other lines, so values and comments are matched by their order.
+    fn ask_sops(&self, keys: &Keys) -> Result<Opener, Error> {
         let format = if self.format == Format::Yaml { Format::Yaml } else { Format::Json };
         let output = program::run(&["--decrypt".as_ref()], format, self.source.text());
         let output = output.map_err(|failure| match failure {
@@ -149,8 +150,21 @@ impl File {
         })?;
         let clear = Source::secret(self.source.name(), String::from_utf8_lossy(&output));
         let mut values = Vec::new();
-        yaml::parse(&clear)?.iter().for_each(|document| collect_values(document, &mut values));
-        Ok(values)
+        let documents = yaml::parse(&clear)?;
+        documents.iter().for_each(|document| collect_values(document, &mut values));
+        let comments = Comments::of(&clear, &documents);
+        let texts = comments.in_order().into_iter().map(|comment| comment.text.clone());
+        Ok(Opener::Program(values.into_iter(), self.comment_texts().into_iter().zip(texts).collect()))
+    }
+
+    /// The comments on disk, with those that are stored as list items.
+    fn comment_texts(&self) -> Vec<String> {
+        let mut all: Vec<_> = self.comments.in_order().into_iter().cloned().collect();
+        for mut document in self.documents.iter().cloned() {
+            document.visit_mut(&mut |node| all.extend(comment_item(node)));
+        }
+        all.sort_by_key(|comment| comment.line);
+        all.into_iter().map(|comment| comment.text).collect()
     }
 
     fn open(self, opener: Opener) -> Result<Decrypted, Diagnostic> {
@@ -183,6 +197,12 @@ impl File {
     }
 }
 
+/// SOPS stores a comment in a list as an item.
+fn comment_item(item: &Node) -> Option<Comment> {
+    let text = item.text().filter(|text| text.ends_with("type:comment]") && Sealed::parse(text).is_some())?;
+    Some(Comment { line: item.location.line, text: format!("#{text}") })
+}
+
 fn collect_values(node: &Node, values: &mut Vec<Clear>) {
     values.extend(Clear::of(node));
     let children = node.entries().iter().map(|(_, value)| value).chain(node.items());
@@ -207,8 +227,8 @@ fn guards(comments: &mut Comments, documents: &[Node]) -> Vec<String> {
 
 enum Opener {
     Key(DataKey, Box<Cipher>),
-    /// The values still to come, from `sops`, which has checked the MAC.
-    Program(std::vec::IntoIter<Clear>),
+    /// From `sops`, which has checked the MAC: the values still to come, and the comments by their text on disk.
+    Program(std::vec::IntoIter<Clear>, HashMap<String, String>),
     Placeholders,
 }
 
@@ -258,12 +278,9 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// SOPS stores a comment in a list as an item.
     fn list(&mut self, items: &mut Vec<Node>, is_matched: bool) -> Result<(), Diagnostic> {
         for mut item in std::mem::take(items) {
-            let sealed = item.text().filter(|text| text.ends_with("type:comment]") && Sealed::parse(text).is_some());
-            if let Some(text) = sealed {
-                let comment = Comment { line: item.location.line, text: format!("#{text}") };
+            if let Some(comment) = comment_item(&item) {
                 self.comments.at(&item.location).above.push(comment);
                 self.remarks(&item.location);
             } else {
@@ -278,7 +295,7 @@ impl Walk<'_> {
     fn scalar(&mut self, node: &mut Node, is_matched: bool) -> Result<(), Diagnostic> {
         self.recent_path.clone_from(&self.path);
         let Some(written) = Clear::of(node) else { return Ok(()) };
-        let from_sops = if let Opener::Program(values) = &mut self.opener { values.next() } else { None };
+        let from_sops = if let Opener::Program(values, _) = &mut self.opener { values.next() } else { None };
         let sealed = node.text().and_then(Sealed::parse).filter(|sealed| sealed.kind != Type::Comment);
         // Comments can be moved without a trace, so under a comment rule a value's look decides.
         let is_encrypted = if self.scope.reads_comments() { sealed.is_some() } else { self.scope.encrypts(is_matched) };
@@ -291,7 +308,7 @@ impl Walk<'_> {
         let sealed = sealed.ok_or_else(|| damaged("this value should be encrypted, and is not", &location))?;
         let clear = match &self.opener {
             Opener::Key(_, cipher) => cipher.open(&sealed, &cipher::context(&self.path)),
-            Opener::Program(_) => from_sops,
+            Opener::Program(..) => from_sops,
             Opener::Placeholders => Some(placeholder(sealed.kind)),
         };
         let opened = clear.and_then(|clear| Some((clear.to_node()?, clear)));
@@ -317,6 +334,9 @@ impl Walk<'_> {
 
     /// Which map a comment belongs to is the YAML library's guess, so every map around it is tried.
     fn comment(&self, comment: &mut Comment) {
+        if let Opener::Program(_, comments) = &self.opener {
+            comments.get(&comment.text).into_iter().for_each(|clear| comment.text.clone_from(clear));
+        }
         let Opener::Key(_, cipher) = &self.opener else { return };
         let Some(sealed) = comment.text.strip_prefix('#').and_then(Sealed::parse) else { return };
         let mut paths =

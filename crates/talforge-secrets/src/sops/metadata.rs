@@ -1,7 +1,7 @@
 //! The `sops` block of an encrypted file.
 
 use talforge_config::yaml::Node;
-use talforge_config::{Diagnostic, Location};
+use talforge_config::{Diagnostic, Location, go};
 
 use super::scope::Scope;
 
@@ -38,7 +38,8 @@ impl Metadata {
         Ok(Self {
             location: block.location.clone(),
             key_entries: KEY_FIELDS.iter().filter_map(entry).collect(),
-            last_modified: text("lastmodified")?,
+            // The MAC is bound to the time as Go writes it, however the file spells it.
+            last_modified: text("lastmodified").map(|time| go::time::timestamp(&time).unwrap_or(time))?,
             mac: text("mac")?,
             mac_only_encrypted: block.get("mac_only_encrypted").and_then(Node::as_bool).unwrap_or(false),
             scope: Scope::read(block)?,
