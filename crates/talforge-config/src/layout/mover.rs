@@ -307,7 +307,7 @@ impl Mover<'_> {
         let parents = || parents.split('.').filter(|name| !name.is_empty());
         let written = self.written.iter().find(|document| target.is(document));
         let written = written.and_then(|document| parents().try_fold(document, Node::get)?.get(key.text()?));
-        if written.is_some_and(|written| !tree::is_empty(written) && !(written.is_map() && value.is_map())) {
+        if written.is_some_and(|written| !(tree::is_empty(written) || written.is_map() && value.is_map())) {
             return;
         }
         let has_own = written.is_some();

@@ -11,8 +11,11 @@ use super::{Access, folder_of, stage, through_links, write_error};
 /// Files to write and remove. Nothing is touched before [`Batch::commit`].
 #[derive(Default)]
 pub struct Batch {
-    changes: Vec<(PathBuf, Option<(Vec<u8>, Access)>)>,
+    changes: Vec<Change>,
 }
+
+/// A path with its new content, or with none if it is to be removed.
+type Change = (PathBuf, Option<(Vec<u8>, Access)>);
 
 /// A change whose new content is on disk, beside its target.
 struct Staged {
@@ -53,7 +56,7 @@ impl Batch {
     }
 
     fn stage_all(self) -> Result<Vec<Staged>, Diagnostic> {
-        let stage_one = |(path, content): (PathBuf, Option<(Vec<u8>, Access)>)| {
+        let stage_one = |(path, content): Change| {
             let Some((bytes, access)) = content else { return Ok(Staged { target: path, content: None }) };
             let target = through_links(&path);
             let file = stage(&target, &bytes, access).map_err(|error| write_error(&path, &error))?;
