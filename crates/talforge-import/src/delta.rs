@@ -4,7 +4,7 @@
 //! tried on the config, the plainest first.
 
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Capability, Config, Document, Patch, Version};
+use talforge_config::{Capability, Config, Document, Patch, Redactor, Version};
 
 use crate::footprint::ORDERED_KINDS;
 use crate::replay::deletion;
@@ -23,7 +23,7 @@ pub struct Edit {
 }
 
 impl Edit {
-    fn whole(document: &Document) -> Self {
+    pub fn whole(document: &Document) -> Self {
         let is_header = |(key, _): &&(Node, Node)| matches!(key.text(), Some("apiVersion" | "kind" | "name"));
         let header = document.to_node().entries().iter().filter(is_header).cloned().collect();
         Self { header, kind: document.kind().into(), name: document.name().into(), path: Vec::new(), value: None }
@@ -33,16 +33,24 @@ impl Edit {
         self.header.is_empty()
     }
 
-    pub(crate) fn child(&self, key: &str) -> Self {
+    pub fn child(&self, key: &str) -> Self {
         Self { path: [self.path.as_slice(), &[key.to_owned()]].concat(), value: None, ..self.clone() }
     }
 
-    pub(crate) fn setting(&self, value: &Node) -> Self {
+    pub fn setting(&self, value: &Node) -> Self {
         Self { value: Some(value.clone()), ..self.clone() }
     }
 
+    /// Whether the value that `config` has at this edit's path holds a secret.
+    pub fn is_secret_in(&self, config: &Config) -> bool {
+        config.find(&self.kind, &self.name).filter(|_| self.value.is_some()).is_some_and(|document| {
+            let [clear, masked] = [document.to_node(), Redactor::default().view(document.view())];
+            self.within(&clear).map(Node::to_json) != self.within(&masked).map(Node::to_json)
+        })
+    }
+
     /// What stands at this edit's path of a document's tree.
-    pub fn within<'a>(&self, document: &'a Node) -> Option<&'a Node> {
+    fn within<'a>(&self, document: &'a Node) -> Option<&'a Node> {
         self.path.iter().try_fold(document, |node, key| node.get(key))
     }
 }

@@ -14,6 +14,8 @@ pub struct Draft {
     pub settings: Vec<Setting>,
     pub vars: Vars,
     pub machines: Vec<Machine>,
+    /// Where the source lists them, for its comments.
+    pub nodes_place: Location,
     /// Patches for a role that no node has yet.
     pub unused: Vec<(Role, Step)>,
     pub bundle: Bundle,

@@ -114,13 +114,15 @@ fn is_comment(line: &&str) -> bool {
 }
 
 impl Shared {
-    /// None for a template that gave this node nothing.
+    /// None for an empty file, and for a template that gave this node nothing.
     fn new(step: &Step, liberties: &Liberties) -> Option<Self> {
         let content = liberties.choose(&step.content);
         let is_own = step.is_expanded && content.template.is_none();
         let documents =
             yaml::parse(&Source::secret("patch", &content.text)).ok().filter(|_| content.template.is_none());
-        if is_own && documents.as_ref().is_some_and(|documents| documents.iter().all(yaml::Node::is_null)) {
+        if content.text.trim().is_empty()
+            || is_own && documents.as_ref().is_some_and(|documents| documents.iter().all(yaml::Node::is_null))
+        {
             return None;
         }
         let values = documents.map(|documents| yaml::print(&documents, 2));
@@ -205,10 +207,10 @@ impl<'a> Placer<'a> {
 }
 
 /// What the names of these nodes, and of no others, start with: `pi` for `pi-1` and `pi-2`.
-fn family_name<'a>(machines: &'a [Machine], nodes: &[usize]) -> Option<&'a str> {
+pub fn family_name<'a>(machines: &'a [Machine], nodes: &[usize]) -> Option<&'a str> {
     let first = machines.get(*nodes.first()?)?.name.as_str();
     let mut prefixes = first.char_indices().filter(|(_, c)| !c.is_alphabetic()).filter_map(|(end, _)| first.get(..end));
-    prefixes.find(|prefix| {
+    prefixes.rfind(|prefix| {
         let family = machines.iter().enumerate().filter(|(_, machine)| machine.name.starts_with(prefix));
         family.map(|(node, _)| node).eq(nodes.iter().copied())
     })

@@ -6,7 +6,7 @@ pub mod migrate;
 mod bundle;
 mod check;
 mod cluster;
-pub mod delta;
+mod delta;
 mod documents;
 mod draft;
 mod footprint;

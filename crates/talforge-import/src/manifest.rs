@@ -1,11 +1,11 @@
 //! Writes `talforge.yaml`, with each setting at the widest level at which it holds.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 
-use talforge_config::yaml::{Kind, Node};
+use talforge_config::yaml::{Comment, Comments, Kind, Node};
 
-use crate::draft::{Draft, Setting};
-use crate::layers::Group;
+use crate::draft::{Draft, Machine, Setting, free_name, safe_name};
+use crate::layers::{Group, family_name};
 
 /// Every node needs these, so the commonest value stands at the top.
 const VERSIONS: [&str; 3] = ["talos", "contract", "kubernetes"];
@@ -13,55 +13,114 @@ const SHAREABLE: [&str; 9] =
     ["platform", "arch", "secureboot", "factory", "schematic", "image", "disk", "hostname", "ignore"];
 const ORDER: [&str; 6] = ["format", "name", "role", "address", "groups", "endpoint"];
 
+/// SOPS encrypts the value under this comment. A rule by key could not tell the cluster's `name` from a node's.
+pub const MARKER: &str = "sops:encrypted";
+
 pub struct Manifest {
     pub text: String,
-    /// The keys whose values were encrypted in the source.
-    pub encrypted_keys: Vec<&'static str>,
+    /// Whether it has a value that was encrypted in the source.
+    pub has_encrypted: bool,
 }
 
-pub fn write(draft: &Draft, mut top: Vec<Setting>, mut nodes: Vec<Vec<Setting>>, groups: &[Group]) -> Manifest {
-    let mut shared: Vec<Vec<Setting>> = groups.iter().map(|_| Vec::new()).collect();
-    for key in VERSIONS {
-        top.extend(commonest(key, &nodes).inspect(|setting| remove(&mut nodes, setting, |_| true)));
-    }
-    let everyone: Vec<usize> = (0..nodes.len()).collect();
-    for key in VERSIONS.into_iter().chain(SHAREABLE) {
+/// The settings at each level.
+struct Levels {
+    top: Vec<Setting>,
+    groups: Vec<(Group, Vec<Setting>)>,
+    nodes: Vec<Vec<Setting>>,
+}
+
+impl Levels {
+    fn lift_to_top(&mut self) {
+        for key in VERSIONS {
+            self.top.extend(commonest(key, &self.nodes).inspect(|setting| remove(&mut self.nodes, setting, |_| true)));
+        }
+        let everyone: Vec<usize> = (0..self.nodes.len()).collect();
         // One machine's disk and name say nothing about the next one's.
-        if nodes.len() > 1 || !["disk", "hostname"].contains(&key) {
-            top.extend(hoist(key, &mut nodes, &everyone));
-        }
-        for (group, settings) in groups.iter().zip(&mut shared) {
-            settings.extend(hoist(key, &mut nodes, &group.members));
+        for key in SHAREABLE.into_iter().filter(|key| everyone.len() > 1 || !["disk", "hostname"].contains(key)) {
+            self.top.extend(hoist(key, &mut self.nodes, &everyone));
         }
     }
-    for (node, settings) in nodes.iter_mut().enumerate() {
-        let own = groups.iter().filter(|group| group.members.contains(&node)).map(|group| Node::string(&group.name));
-        settings
-            .extend(Some(Node::seq(own)).filter(|own| !own.items().is_empty()).map(|own| Setting::new("groups", own)));
-    }
-    let all = top.iter().chain(shared.iter().flatten()).chain(nodes.iter().flatten());
-    let mut encrypted_keys: Vec<_> = all.filter(|setting| setting.is_encrypted).map(|setting| setting.key).collect();
-    encrypted_keys.sort_unstable();
-    encrypted_keys.dedup();
 
-    let mut root = entries(top);
-    if !groups.is_empty() {
-        let groups =
-            groups.iter().zip(shared).map(|(group, settings)| (&group.name, Node::new(Kind::Map(entries(settings)))));
-        root.push((Node::string("groups"), Node::map(groups)));
+    fn add_group(&mut self, group: Group) {
+        let settings = VERSIONS
+            .into_iter()
+            .chain(SHAREABLE)
+            .filter_map(|key| hoist(key, &mut self.nodes, &group.members))
+            .collect();
+        self.groups.push((group, settings));
     }
-    let entry = |(settings, machine): (_, &crate::draft::Machine)| Node {
-        location: machine.place.clone(),
-        ..Node::new(Kind::Map(entries(settings)))
-    };
-    root.push((Node::string("nodes"), Node::seq(nodes.into_iter().zip(&draft.machines).map(entry))));
-    Manifest { text: draft.comments.clone().print(&[Node::new(Kind::Map(root))]), encrypted_keys }
+
+    /// Nodes that boot the same image become a group, even if they share no fragment.
+    fn group_by_image(&mut self, machines: &[Machine]) {
+        for key in ["schematic", "image"] {
+            let mut sharing: BTreeMap<String, Vec<usize>> = BTreeMap::new();
+            for (node, value) in
+                self.nodes.iter().enumerate().filter_map(|(node, own)| Some((node, find(key, own)?.value.text()?)))
+            {
+                sharing.entry(value.to_owned()).or_default().push(node);
+            }
+            for members in sharing.into_values().filter(|members| members.len() > 1) {
+                let name = family_name(machines, &members).map_or(key.to_owned(), safe_name);
+                let name = free_name(&name, |name| self.groups.iter().any(|(group, _)| group.name == name));
+                self.add_group(Group { name, members });
+            }
+        }
+    }
 }
 
-fn entries(mut settings: Vec<Setting>) -> Vec<(Node, Node)> {
-    let order = || ORDER.into_iter().chain(VERSIONS).chain(["secrets"]).chain(SHAREABLE);
-    settings.sort_by_key(|setting| order().position(|key| key == setting.key).unwrap_or(usize::MAX));
-    settings.into_iter().map(|setting| (Node::string(setting.key).at(&setting.place), setting.value)).collect()
+pub fn write(draft: &Draft, top: Vec<Setting>, nodes: Vec<Vec<Setting>>, groups: Vec<Group>) -> Manifest {
+    let mut levels = Levels { top, groups: Vec::new(), nodes };
+    levels.lift_to_top();
+    groups.into_iter().for_each(|group| levels.add_group(group));
+    levels.group_by_image(&draft.machines);
+    let Levels { top, groups, mut nodes } = levels;
+    for (node, settings) in nodes.iter_mut().enumerate() {
+        let own: Vec<_> = groups
+            .iter()
+            .filter(|(group, _)| group.members.contains(&node))
+            .map(|(group, _)| Node::string(&group.name))
+            .collect();
+        settings.extend((!own.is_empty()).then(|| Setting::new("groups", Node::seq(own))));
+    }
+
+    let mut printer = Printer { comments: draft.comments.clone(), has_encrypted: false };
+    let mut root = printer.map(top).entries().to_vec();
+    if !groups.is_empty() {
+        root.push((
+            Node::string("groups"),
+            Node::map(groups.into_iter().map(|(group, settings)| (group.name, printer.map(settings)))),
+        ));
+    }
+    let entry = |(settings, machine): (_, &Machine)| Node { location: machine.place.clone(), ..printer.map(settings) };
+    root.push((
+        Node::string("nodes").at(&draft.nodes_place),
+        Node::seq(nodes.into_iter().zip(&draft.machines).map(entry)),
+    ));
+    Manifest { text: printer.comments.print(&[Node::new(Kind::Map(root))]), has_encrypted: printer.has_encrypted }
+}
+
+struct Printer {
+    comments: Comments,
+    has_encrypted: bool,
+}
+
+impl Printer {
+    fn map(&mut self, mut settings: Vec<Setting>) -> Node {
+        let order = || ORDER.into_iter().chain(VERSIONS).chain(["secrets"]).chain(SHAREABLE);
+        settings.sort_by_key(|setting| order().position(|key| key == setting.key).unwrap_or(usize::MAX));
+        for setting in settings.iter_mut().filter(|setting| setting.is_encrypted) {
+            let mut remarks = self.comments.take(&setting.place);
+            remarks
+                .above
+                .extend(remarks.beside.take().into_iter().chain([Comment { line: 0, text: format!("# {MARKER}") }]));
+            setting.place = self.comments.new_place();
+            *self.comments.at(&setting.place) = remarks;
+            self.has_encrypted = true;
+        }
+        Node::new(Kind::Map(
+            settings.into_iter().map(|setting| (Node::string(setting.key).at(&setting.place), setting.value)).collect(),
+        ))
+    }
 }
 
 fn find<'a>(key: &str, settings: &'a [Setting]) -> Option<&'a Setting> {

@@ -21,7 +21,7 @@ pub struct Plan<'a> {
     rule: Option<&'a Rule>,
     files: BTreeMap<String, Content>,
     bundle: String,
-    encrypted_keys: Vec<&'static str>,
+    is_manifest_encrypted: bool,
 }
 
 /// How a file was written.
@@ -37,7 +37,7 @@ pub enum Protection {
 impl<'a> Plan<'a> {
     pub fn new(draft: &'a Draft, liberties: &Liberties, rule: Option<&'a Rule>) -> Self {
         let mut plan =
-            Self { draft, rule, files: draft.files.clone(), bundle: String::new(), encrypted_keys: Vec::new() };
+            Self { draft, rule, files: draft.files.clone(), bundle: String::new(), is_manifest_encrypted: false };
         let mut layers = layers::arrange(&draft.machines, liberties);
         for (role, step) in &draft.unused {
             let content = Liberties { templates: step.content.template.iter().cloned().collect(), reorder: false }
@@ -62,8 +62,8 @@ impl<'a> Plan<'a> {
             }
             nodes.push(settings);
         }
-        let manifest = manifest::write(draft, top, nodes, &layers.groups);
-        plan.encrypted_keys = manifest.encrypted_keys;
+        let manifest = manifest::write(draft, top, nodes, layers.groups);
+        plan.is_manifest_encrypted = manifest.has_encrypted;
         plan.files.insert(MANIFEST.into(), Content::clear(manifest.text));
         plan.keep_remarks();
         plan
@@ -137,7 +137,7 @@ impl<'a> Plan<'a> {
     /// Keeps findings about the project in memory from quoting a file that is secret on disk.
     pub fn veiled(&self, mut findings: Diagnostics) -> Diagnostics {
         let is_secret = |name: &str| match name {
-            MANIFEST => !self.encrypted_keys.is_empty(),
+            MANIFEST => self.is_manifest_encrypted,
             _ => self.files.get(name).is_some_and(|file| file.secret.is_some()),
         };
         for finding in findings.iter_mut().map(|finding| &mut **finding) {
@@ -212,8 +212,8 @@ impl<'a> Plan<'a> {
                 return Ok((ciphertext.clone(), Protection::Encrypted));
             }
             Some(secret) => secret.rule.as_ref().or(self.rule).map(Rule::everything),
-            None if path == MANIFEST && !self.encrypted_keys.is_empty() => {
-                self.draft.vars.secret.rule.as_ref().or(self.rule).map(|rule| rule.only(&self.encrypted_keys))
+            None if path == MANIFEST && self.is_manifest_encrypted => {
+                self.draft.vars.secret.rule.as_ref().or(self.rule).map(|rule| rule.marked(manifest::MARKER))
             }
             None => None,
         };

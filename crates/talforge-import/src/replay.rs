@@ -1,12 +1,13 @@
 //! Applies a node's patches in the source's own order, which gives the config that the project must render.
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Base, Config, Diagnostic, Diagnostics, Patch, Source, Version};
+use talforge_config::{Base, Config, Diagnostic, Diagnostics, Patch, Redactor, Source, Version, diff};
 
 use crate::draft::{Content, Scope, Setting, Step, set};
 use crate::footprint::{DOCUMENTS, Footprint};
 use crate::gotemplate::Value;
-use crate::{documents, installer};
+use crate::vault::Secret;
+use crate::{delta, documents, installer, versions};
 
 const INSTALL_DOCUMENT: &[&str] = &[DOCUMENTS, "UnattendedInstallConfig"];
 
@@ -64,16 +65,54 @@ pub fn document<'a>(kind: &str, body: impl IntoIterator<Item = (&'a str, Node)>)
     Node::map([("apiVersion", Node::plain("v1alpha1")), ("kind", Node::plain(kind))].into_iter().chain(body))
 }
 
+fn is_equal(left: &Config, right: &Config) -> bool {
+    diff::between(left, right, &Redactor::default()).is_empty()
+}
+
+fn parsed(step: &Step, release: &Version) -> Result<Patch, Diagnostics> {
+    let source = Source::new(step.origin.locate(1).source.name(), &step.content.text);
+    Patch::parse(&if step.content.secret.is_some() { source.to_secret() } else { source }, release)
+}
+
+/// Also gives what the merge warns of.
+fn patched(config: &Config, step: &Step) -> Result<(Config, Patch, Vec<Diagnostic>), Diagnostics> {
+    let (mut config, patch) = (config.clone(), parsed(step, config.release())?);
+    let warnings = config.apply(&patch)?;
+    Ok((config, patch, warnings))
+}
+
+/// The config after a step, by the rules of the release that the source tools are built on.
+fn by_the_tools(config: &Config, step: &Step) -> Option<Config> {
+    let release = versions::of_tools(config.release());
+    let (patch, mut documents) = (parsed(step, &release).ok()?, config.to_nodes());
+    // Earlier talhelpers applied JSON6902 to the legacy document before they added the others.
+    let untouched = if patch.is_json6902() { documents.split_off(documents.len().min(1)) } else { Vec::new() };
+    let (mut theirs, _) = Config::from_nodes(&documents, &release).ok()?;
+    theirs.apply(&patch).ok()?;
+    Config::from_nodes(&[theirs.to_nodes(), untouched].concat(), config.release()).ok().map(|(config, _)| config)
+}
+
 impl Replay {
     pub fn start(node: &str, base: &Base, talos: &Version) -> Result<Self, Diagnostics> {
-        let base = Config::generate(base, talos)?;
-        Ok(Self {
+        let own = Config::generate(base, talos)?;
+        let mut replay = Self {
             node: node.into(),
-            config: base.clone(),
-            base,
+            config: own.clone(),
+            base: own,
             applied: Vec::new(),
             findings: Diagnostics::default(),
-        })
+        };
+        let theirs = Config::generate(base, &versions::of_tools(talos))?;
+        let header = format!("# The source tool started from another base than talosctl {} does.\n", talos.contract());
+        let step = Step::new(0, "base", Scope::Role, Content::clear(header));
+        if !Config::from_nodes(&theirs.to_nodes(), talos).is_ok_and(|(theirs, _)| replay.reach(&theirs, &step)) {
+            let message = format!(
+                "Talos {talos} cannot read the layout of contract {}, which the source gives it",
+                base.contract
+            );
+            replay.findings.push(Diagnostic::error("not-imported", message).node(node));
+        }
+        Ok(replay)
     }
 
     /// The legacy document so far, as talhelper's templates see it.
@@ -96,23 +135,71 @@ impl Replay {
     }
 
     fn apply(&mut self, step: Step, built_in: Option<BuiltIn>) {
-        let name = step.origin.locate(1).source.name().to_owned();
-        let text = &step.content.text;
-        let source = if step.content.secret.is_some() { Source::secret(name, text) } else { Source::new(name, text) };
-        let mut config = self.config.clone();
-        let patch = Patch::parse(&source, config.release());
-        match patch.and_then(|patch| Ok(config.apply(&patch).map(|_| patch)?)) {
-            Ok(patch) => {
-                self.config = config;
-                self.applied.push((step, patch, built_in));
-            }
-            Err(errors) => {
-                for error in errors.into_iter().filter(Diagnostic::is_error) {
-                    let line = error.location.as_ref().map_or(1, |location| location.line);
-                    self.lose(Diagnostic::error("not-imported", &error.message).at(&step.origin.locate(line)));
+        let own = patched(&self.config, &step);
+        if own.as_ref().is_ok_and(|(.., warnings)| warnings.is_empty())
+            || !self.rewrite(&step, own.as_ref().ok().map(|(config, ..)| config))
+        {
+            match own {
+                Ok((config, patch, _)) => {
+                    self.config = config;
+                    self.applied.push((step, patch, built_in));
+                }
+                Err(errors) => {
+                    for error in errors.into_iter().filter(Diagnostic::is_error) {
+                        let line = error.location.as_ref().map_or(1, |location| location.line);
+                        self.lose(Diagnostic::error("not-imported", &error.message).at(&step.origin.locate(line)));
+                    }
                 }
             }
         }
+    }
+
+    /// Replaces a patch that the node's release refuses or merges differently with ones that give the tool's result.
+    fn rewrite(&mut self, step: &Step, own: Option<&Config>) -> bool {
+        let Some(theirs) =
+            by_the_tools(&self.config, step).filter(|theirs| !own.is_some_and(|own| is_equal(own, theirs)))
+        else {
+            return false;
+        };
+        let comments =
+            step.content.text.lines().take_while(|line| line.starts_with('#')).map(|line| format!("{line}\n"));
+        let content = Content {
+            text: comments.collect(),
+            template: None,
+            secret: step.content.secret.clone().map(Secret::changed),
+        };
+        let is_reached = self.reach(&theirs, &Step { content, ..step.clone() });
+        if is_reached {
+            let message = format!(
+                "talosctl {} does not take this patch as it was meant, so it is rewritten",
+                theirs.release().contract()
+            );
+            self.findings
+                .push(Diagnostic::warning("import-rewritten", message).at(&step.origin.locate(1)).node(&self.node));
+        }
+        is_reached
+    }
+
+    /// Adds the steps that lead to `target`, or none. They start with the text of `like`.
+    fn reach(&mut self, target: &Config, like: &Step) -> bool {
+        let edits = delta::between(&self.config, target);
+        let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.value.is_none());
+        let (mut config, mut applied) = (self.config.clone(), Vec::new());
+        for edits in [removals, rest].into_iter().filter(|edits| !edits.is_empty()) {
+            let mut step = like.clone();
+            step.content.text += &yaml::print(&delta::patch(&edits, target.release()), 2);
+            step.content.secret =
+                step.content.secret.or(edits.iter().any(|edit| edit.is_secret_in(target)).then(Secret::default));
+            let Ok((next, patch, _)) = patched(&config, &step) else { return false };
+            config = next;
+            applied.push((step, patch, None));
+        }
+        let is_reached = is_equal(&config, target);
+        if is_reached {
+            self.config = config;
+            self.applied.extend(applied);
+        }
+        is_reached
     }
 
     /// Reports a patch that the project goes without.

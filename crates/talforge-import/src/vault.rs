@@ -1,7 +1,7 @@
 //! Opens the source's encrypted files, and remembers what was in them and whom they were for.
 
-use std::collections::HashSet;
-use std::path::Path;
+use std::collections::{HashMap, HashSet};
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talforge_config::yaml::{self, Node};
@@ -34,6 +34,10 @@ pub struct Opened {
 }
 
 impl Opened {
+    pub fn was_encrypted(&self) -> bool {
+        self.decrypted.is_some()
+    }
+
     /// The file's one document, with the lines of the file on disk. What was encrypted is located in a secret source.
     pub fn document(&self) -> Result<Node, Diagnostic> {
         let documents = self.decrypted.clone().map_or_else(|| yaml::parse(&self.source), Ok)?;
@@ -47,25 +51,38 @@ impl Opened {
 pub struct Vault<'a> {
     pub keys: &'a Keys,
     values: HashSet<String>,
+    /// The first that was opened.
+    main_file: Option<PathBuf>,
+    ignored: HashMap<PathBuf, bool>,
     /// Those of the first file that was opened.
     pub rule: Option<Rule>,
 }
 
 impl<'a> Vault<'a> {
     pub fn new(keys: &'a Keys) -> Self {
-        Self { keys, values: HashSet::new(), rule: None }
+        Self { keys, values: HashSet::new(), main_file: None, ignored: HashMap::new(), rule: None }
     }
 
     pub fn open(&mut self, path: &Path) -> Result<Opened, sops::Error> {
         let on_disk = files::read(path)?;
+        self.main_file.get_or_insert_with(|| path.to_owned());
         if !sops::is_encrypted(&on_disk) {
-            return Ok(Opened { source: Arc::clone(&on_disk), on_disk, secret: None, decrypted: None });
+            let secret = self.is_kept_out_of_git(path).then(Secret::default);
+            return Ok(Opened { source: Arc::clone(&on_disk), on_disk, secret, decrypted: None });
         }
         let decrypted = sops::decrypt(&on_disk, self.keys)?;
         decrypted.hidden.iter().for_each(|hidden| self.remember(&hidden.text));
         self.rule.get_or_insert_with(|| decrypted.rule.clone());
         let secret = Secret { rule: Some(decrypted.rule.clone()), ciphertext: Some(on_disk.text().to_owned()) };
         Ok(Opened { source: decrypted.source(), on_disk, secret: Some(secret), decrypted: Some(decrypted.documents) })
+    }
+
+    /// What git ignores beside a main file that it tracks is most likely a secret.
+    fn is_kept_out_of_git(&mut self, path: &Path) -> bool {
+        let Some(main) = self.main_file.as_deref().filter(|main| *main != path) else { return false };
+        let mut is_ignored =
+            |path: &Path| *self.ignored.entry(path.to_owned()).or_insert_with(|| files::is_ignored(path));
+        is_ignored(path) && !is_ignored(main)
     }
 
     pub fn remember(&mut self, value: &str) {

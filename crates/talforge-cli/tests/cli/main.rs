@@ -1,12 +1,13 @@
 //! Tests of the `talforge` binary, a module for each area. They are one crate because each costs a link.
 
 mod image;
+mod import;
 mod machines;
-mod offline;
-mod sim;
 mod migrate;
+mod offline;
+mod review;
 mod secrets;
+mod sim;
 mod support;
 mod userdata;
-mod review;
 mod validate;

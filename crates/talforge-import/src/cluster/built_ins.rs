@@ -1,9 +1,10 @@
 //! Takes the hostname, the install disk and the installer out of a finished config, and makes settings of them.
 
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, LEGACY, disk_selector};
+use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Document, LEGACY, disk_selector};
 
 use super::Member;
+use crate::delta::Edit;
 use crate::draft::{Setting, set};
 use crate::installer::{self, Build};
 use crate::replay::document;
@@ -47,12 +48,10 @@ pub fn take(
     let (disk, image) = if with_settings { install(config, contract, &mut documents) } else { (None, None) };
 
     let (build, mut settings) = image_settings(member, name, findings);
-    if image.is_none()
-        && (installer::of(config).is_some()
-            || config.legacy().get("machine.install").is_set()
-            || !contract.has(Capability::UnattendedInstall)
-            || config.find(INSTALL, "").is_some())
-    {
+    let is_uninstalled = contract.has(Capability::UnattendedInstall)
+        && config.find(INSTALL, "").is_none()
+        && !config.legacy().get("machine.install").is_set();
+    if image.is_none() && !is_uninstalled {
         set(&mut settings, Setting::new("image", Node::bool(false)));
     }
     settings.extend(disk.map(|disk| Setting::text("disk", disk)));
@@ -135,4 +134,15 @@ fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (B
         settings.push(Setting::new("ignore", Node::seq([Node::plain(installer::TAG_RULE)])));
     }
     (build, settings)
+}
+
+/// Beside a fragment's hostname, talforge turns the base's `auto` off, unless a fragment repeats it.
+pub fn kept_auto(config: &Config) -> Vec<Edit> {
+    let has_both = |own: &&Document| !own.view().get("hostname").is_zero() && own.view().get("auto").str() == "stable";
+    config
+        .find(HOSTNAME, "")
+        .filter(has_both)
+        .map(|own| Edit::whole(own).child("auto").setting(&Node::plain("stable")))
+        .into_iter()
+        .collect()
 }

@@ -3,7 +3,6 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
-use talforge_config::Redactor;
 use talforge_config::yaml::{self, Node, Typed};
 
 use crate::delta::{self, Edit};
@@ -52,13 +51,20 @@ pub fn into_steps(machines: &mut [Machine], edits: &[Vec<Edit>], vault: &mut Vau
     }
     for ((sets, _, _, subject, is_secret, nodes), mut edits) in patches {
         edits.sort_by_key(|edit| edit.path.first().filter(|_| edit.is_legacy()));
+        let scope = if edits.iter().all(|edit| is_about_the_cluster(edit)) { Scope::Role } else { Scope::Node };
         for &node in nodes {
             let text = yaml::print(&delta::patch(&edits, &machines[node].talos), 2);
             let content = Content { text, template: None, secret: is_secret.then(Secret::default) };
             let name = if sets { subject.clone() } else { format!("without-{subject}") };
-            machines[node].steps.push(Step::new(u8::from(sets), name, Scope::Node, content));
+            machines[node].steps.push(Step::new(u8::from(sets), name, scope, content));
         }
     }
+}
+
+/// What the only control plane says of the cluster is meant for the next one too.
+fn is_about_the_cluster(edit: &Edit) -> bool {
+    let is_own = ["KubeNodeConfig", "KubeletConfig", "KubeStaticPodConfig"].contains(&edit.kind.as_str());
+    if edit.is_legacy() { edit.path.first().is_some_and(|key| key == "cluster") } else { edit.kind.starts_with("Kube") && !is_own }
 }
 
 /// A new section as its keys, so that nodes can share some of them.
@@ -88,12 +94,8 @@ fn belong_together(left: &Edit, right: &Edit) -> bool {
 
 /// Whether an edit writes a secret: by Talos's schema, or by the look of it.
 fn remember_secrets(edit: &Edit, machine: &Machine, vault: &mut Vault) -> bool {
-    let (Some(value), Some(document)) = (&edit.value, machine.expected.find(&edit.kind, &edit.name)) else {
-        return false;
-    };
-    let (clear, masked) = (document.to_node(), Redactor::default().view(document.view()));
-    let is_masked = edit.within(&clear).map(Node::to_json) != edit.within(&masked).map(Node::to_json);
-    suspects(edit.path.last().map_or("", String::as_str), value, vault) || is_masked
+    let key = edit.path.last().map_or("", String::as_str);
+    edit.value.as_ref().is_some_and(|value| suspects(key, value, vault)) || edit.is_secret_in(&machine.expected)
 }
 
 fn suspects(key: &str, node: &Node, vault: &mut Vault) -> bool {

@@ -3,19 +3,21 @@
 mod built_ins;
 mod factor;
 mod folder;
+mod reading;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use serde_json::Value;
-use talforge_config::yaml::{self, Comments, Node};
+use talforge_config::validate::Claims;
+use talforge_config::yaml::{Comments, Node};
 use talforge_config::{
-    Arch, Base, Config, Contract, Diagnostic, Diagnostics, Location, Pack, Platform, Role, SchematicId, Secrets,
-    Source, Version,
+    Arch, Base, Config, Contract, Diagnostic, Diagnostics, Location, Platform, Role, SchematicId, Secrets, Source,
+    Version,
 };
 use talforge_secrets::bundle;
 
 pub use self::folder::read_folder;
+use self::reading::{leaves, load};
 use crate::bundle::Bundle;
 use crate::draft::{Draft, Machine, Setting, Vars, free_name, safe_name};
 use crate::vault::Vault;
@@ -79,8 +81,8 @@ pub(crate) fn draft(
         let name = free_name(&member.name(&cluster), |name| names.contains(name));
         names.insert(name.clone());
         let (mut settings, rest) = built_ins::take(member, &name, contract, with_settings, &mut findings)?;
-        settings.extend(member.settings(contract));
-        edits.push(delta::between(&cluster.base(member, contract)?, &rest));
+        settings.extend(member.settings(&name, contract, &mut findings));
+        edits.push([delta::between(&cluster.base(member, contract)?, &rest), built_ins::kept_auto(&rest)].concat());
         machines.push(Machine {
             name,
             role: member.role,
@@ -107,6 +109,7 @@ pub(crate) fn draft(
         settings,
         vars: Vars::default(),
         machines,
+        nodes_place: Location::generated(),
         unused: Vec::new(),
         bundle,
         files,
@@ -183,14 +186,24 @@ impl<'a> Member<'a> {
         safe_name(self.hostname().filter(is_own).unwrap_or(name))
     }
 
-    fn settings(&self, contract: Contract) -> Vec<Setting> {
+    fn settings(&self, name: &str, contract: Contract, findings: &mut Diagnostics) -> Vec<Setting> {
         let mut settings = vec![
             Setting::text("talos", self.config.release()),
             Setting::text("contract", contract),
             Setting::text("kubernetes", &self.kubernetes),
         ];
         if let Some(running) = &self.finished.running {
-            settings.push(Setting::text("address", &running.address));
+            let host =
+                running.address.parse::<talforge_project::Address>().map(|address| address.host).unwrap_or_default();
+            if Claims::of(&self.config).virtual_ips.iter().any(|shared| shared.value.to_string() == host) {
+                let warning = Diagnostic::warning(
+                    "import-address",
+                    "this node was reached at an address that moves between nodes",
+                );
+                findings.push(warning.help("give it its own `address` before a live command").node(name));
+            } else {
+                settings.push(Setting::text("address", &running.address));
+            }
             settings.extend(running.arch.filter(|arch| *arch != Arch::Amd64).map(|arch| Setting::text("arch", arch)));
             settings.extend(
                 (!running.via.is_empty()).then(|| Setting::new("via", Node::seq(running.via.iter().map(Node::string)))),
@@ -198,36 +211,6 @@ impl<'a> Member<'a> {
         }
         settings
     }
-}
-
-/// Reads a config as the release that the node runs, or that was given, or else that its installer names.
-fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostics> {
-    let (source, secret) = (&finished.config, finished.config.to_secret());
-    let documents: Vec<Node> = yaml::parse(&secret)?;
-    let paths = [&["installer", "image"][..], &["machine", "install", "image"]];
-    let images = documents
-        .iter()
-        .flat_map(|document| paths.map(|path| path.iter().try_fold(document, |node, key| node.get(key))));
-    let named = images.flatten().find_map(|image| installer::release(image.text()?));
-    let stated = finished.running.as_ref().map(|running| &running.talos).or(options.talos.as_ref());
-    let talos = stated.cloned().or(named).ok_or_else(|| {
-        let error =
-            Diagnostic::error("import-version", format!("{} names no Talos version in its installer", source.name()));
-        error.help("say which release the nodes run, such as `--talos v1.12.6`")
-    })?;
-    // An installer's tag is often older than the node, which is upgraded without a change to its config.
-    let later = Pack::all()
-        .map(|pack| pack.release().clone())
-        .filter(|release| stated.is_none() && release.contract() > talos.contract());
-    let read = |source: &Arc<Source>, release: &Version| {
-        let documents: Vec<Node> = yaml::parse(source)?.into_iter().filter(|document| !document.is_null()).collect();
-        Config::from_nodes(&documents, release).map(|(config, _)| config)
-    };
-    // An error may quote its line, so it comes from the twin that is never quoted.
-    std::iter::once(talos.clone())
-        .chain(later)
-        .find_map(|release| read(source, &release).ok())
-        .map_or_else(|| read(&secret, &talos), Ok)
 }
 
 impl Cluster {
@@ -259,12 +242,12 @@ impl Cluster {
     fn contracts(&self, members: &[Member]) -> Result<Vec<Contract>, Diagnostics> {
         let mut distances: Vec<BTreeMap<Contract, usize>> = Vec::new();
         for member in members {
-            let own = leaves(&member.config);
+            let own = leaves(&member.config.to_nodes());
             let possible = Contract::all().filter(|contract| *contract <= member.config.release().contract());
             let distance = |contract| {
                 Ok::<_, Diagnostics>((
                     contract,
-                    leaves(&self.base(member, contract)?).symmetric_difference(&own).count(),
+                    leaves(&self.base(member, contract)?.to_nodes()).symmetric_difference(&own).count(),
                 ))
             };
             distances.push(possible.map(distance).collect::<Result<_, _>>()?);
@@ -280,15 +263,4 @@ impl Cluster {
         };
         Ok(distances.iter().map(|own| nearest(own).unwrap_or(Contract::OLDEST)).collect())
     }
-}
-
-/// The path of every value that a config prints.
-fn leaves(config: &Config) -> BTreeSet<String> {
-    fn add(value: &Value, path: String, paths: &mut BTreeSet<String>) {
-        value.as_object().into_iter().flatten().for_each(|(key, value)| add(value, format!("{path}/{key}"), paths));
-        paths.insert(path);
-    }
-    let mut paths = BTreeSet::new();
-    config.documents().iter().for_each(|document| add(&document.to_node().to_json(), document.label(), &mut paths));
-    paths
 }

@@ -77,7 +77,8 @@ pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft,
     let vars = importer
         .vars(machines.iter().flat_map(|machine| &machine.steps).chain(unused.iter().map(|(_, step)| step)), &machines);
     let Importer { source: Talconfig { comments, remarks, .. }, bundle, files, findings, .. } = importer;
-    Ok(Draft { settings, vars, machines, unused, bundle, files, comments, remarks, findings })
+    let nodes_place = remarks::place(&root, "nodes").unwrap_or(&root.location).clone();
+    Ok(Draft { settings, vars, machines, nodes_place, unused, bundle, files, comments, remarks, findings })
 }
 
 impl<'a, 'k> Importer<'a, 'k> {
@@ -253,7 +254,14 @@ impl<'a, 'k> Importer<'a, 'k> {
             return Vec::new();
         };
         let known = self.findings.len();
-        let steps = self.machine(&entry, "nobody").map(|machine| machine.steps).unwrap_or_default();
+        let (steps, schematic) =
+            self.machine(&entry, "nobody").map(|machine| (machine.steps, machine.schematic)).unwrap_or_default();
+        if let Some((name, content)) = schematic {
+            let path = format!("schematics/{name}.yaml");
+            let message = format!("no node has the role {}, so its schematic is kept, unused, in {path}", entry.role);
+            self.findings.push(Diagnostic::warning("import-boot", message));
+            self.files.insert(path, Content { template: None, ..content });
+        }
         for finding in self.findings.iter_mut().skip(known) {
             finding.nodes.clear();
             finding.severity = talforge_config::Severity::Warning;

@@ -33,6 +33,12 @@ impl Writer<'_> {
     /// The anchor before a node, with a space after it. One on the line of a map's first key is that key's.
     fn anchor(&self, node: &Node) -> String {
         let before = self.text.get(..node.span.start).unwrap_or_default();
+        // The span of a list that is not indented starts after its first dash.
+        let dashless = before
+            .trim_end_matches(' ')
+            .strip_suffix('-')
+            .filter(|rest| node.is_seq() && self.is_block(node) && rest.trim_end_matches(' ').ends_with('\n'));
+        let before = dashless.unwrap_or(before);
         let is_block_scalar =
             node.scalar().is_some_and(|scalar| matches!(scalar.style, Style::Literal | Style::Folded));
         let is_on_own_line = before.trim_end_matches(' ').ends_with('\n');
@@ -145,8 +151,9 @@ mod tests {
 
     #[test]
     fn comments_and_indentation_go_and_styles_stay() {
-        let text = "---\n# gone\na: &x\n    b: [ 1,\n      'two' ] # gone\nc:\n- *x\n- d: |\n       text\n  e: >-\n     one\n     line\n---\nf:\n";
-        let expected = "a: &x\n  b: [1, 'two']\nc:\n  - *x\n  - d: |\n      text\n    e: >-\n      one line\n---\nf:\n";
+        let text = "---\n# gone\na: &x\n    b: [ 1,\n      'two' ] # gone\nc: &y\n- *x\n- d: |\n       text\n  e: >-\n     one\n     line\n---\nf:\n";
+        let expected =
+            "a: &x\n  b: [1, 'two']\nc: &y\n  - *x\n  - d: |\n      text\n    e: >-\n      one line\n---\nf:\n";
         assert_eq!(reencode(&Source::new("manifest.yaml", text)).unwrap(), expected);
     }
 }

@@ -166,9 +166,10 @@ impl Talconfig {
         let document = opened.document().unwrap_or_else(|_| Node::null());
         for assignment in assignments {
             let entry = remarks::entry(&document, &assignment.name);
-            let is_encrypted = entry.map_or(opened.secret.is_some(), |(_, value)| value.location.source.is_secret());
+            let is_encrypted = entry.map_or(opened.was_encrypted(), |(_, value)| value.location.source.is_secret());
             let secrecy = match &assignment {
                 _ if is_encrypted => Secrecy::Encrypted,
+                _ if opened.secret.is_some() && !opened.was_encrypted() => Secrecy::Private,
                 dotenv::Assignment { name, value, .. } if sounds_secret(name) || vault.holds_secret(value) => {
                     Secrecy::Private
                 }
@@ -188,7 +189,7 @@ impl Talconfig {
                 .0
                 .insert(assignment.name.clone(), Variable::named(&assignment.name, assignment.value, secrecy, place));
         }
-        self.secret = opened.secret.map_or(self.secret.clone(), Secret::changed);
+        self.secret = opened.secret.filter(|secret| secret.rule.is_some()).map_or(self.secret.clone(), Secret::changed);
         Ok(())
     }
 

@@ -1,21 +1,22 @@
 //! Imports a `topf.yaml` and its folders of patches.
 
 mod data;
+mod image;
 mod patches;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::Node;
-use talforge_config::{Base, Diagnostic, Diagnostics, Location, Role, Schematic, Source, Version};
+use talforge_config::{Base, Diagnostic, Diagnostics, Role, Version};
 
 use self::data::Data;
+use self::image::Image;
 use self::patches::Reader;
 pub use self::patches::children;
 use crate::bundle::Bundle;
-use crate::draft::{Content, Draft, Machine, Scope, Setting, Step, free_name, safe_name, stem};
+use crate::draft::{Draft, Machine, Scope, Setting, Step, free_name, safe_name};
 use crate::gotemplate::Value;
-use crate::installer::Build;
 use crate::keys::Shape::{Flag, Map, Records, Text};
 use crate::keys::{self, Checker, Keys};
 use crate::replay::Replay;
@@ -107,7 +108,19 @@ pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft,
         .flatten()
         .collect();
     let Importer { bundle, findings, .. } = importer;
-    Ok(Draft { settings, vars, machines, unused, bundle, files: BTreeMap::new(), comments, remarks, findings })
+    let nodes_place = remarks::place(&root, "nodes").unwrap_or(&root.location).clone();
+    Ok(Draft {
+        settings,
+        vars,
+        machines,
+        nodes_place,
+        unused,
+        bundle,
+        files: BTreeMap::new(),
+        comments,
+        remarks,
+        findings,
+    })
 }
 
 impl<'a, 'k> Importer<'a, 'k> {
@@ -225,12 +238,12 @@ impl<'a, 'k> Importer<'a, 'k> {
             talos,
         )?;
         let mut context = candidate.context.clone();
-        let (installer, build, schematic) = self.image(candidate, &mut context)?;
+        let Image { installer, build, schematic } = self.image(candidate, &mut context)?;
         let mut settings = vec![
             Setting::text("name", name).at(remarks::place(entry, "host")),
             Setting::text("role", role).at(remarks::place(entry, "role")),
             Setting::text("talos", talos).at(remarks::place(self.owner(candidate, "talosVersion"), "talosVersion")),
-            Setting::text("contract", contract),
+            Setting::text("contract", contract.min(talos.contract())),
             Setting::text("kubernetes", &self.kubernetes).at(remarks::place(self.root, "kubernetesVersion")),
             // topf leaves the hostname to Talos and the patches.
             Setting::new("hostname", Node::bool(false)),
@@ -279,53 +292,6 @@ impl<'a, 'k> Importer<'a, 'k> {
         })
     }
 
-    /// The installer, what it is built from, and the schematic's file if there is one.
-    fn image(
-        &mut self,
-        candidate: &Candidate<'a>,
-        context: &mut BTreeMap<String, Value>,
-    ) -> Result<(String, Build, Option<(String, Content)>), Diagnostics> {
-        let secureboot =
-            [candidate.entry, self.root].iter().any(|map| map.get("secureboot").and_then(Node::as_bool) == Some(true));
-        let mut build = Build { secureboot, ..Build::default() };
-        let [factory, platform, id] =
-            ["factory", "platform", "schematicId"].map(|key| stated(self.owner(candidate, key), key));
-        let mut file = None;
-        context.insert("SchematicID".into(), id.map_or(build.schematic.as_str(), |(id, _)| id).into());
-        if let Some((id, place)) = id {
-            build.schematic = match id.strip_prefix('@') {
-                None => id.parse().map_err(|error| Diagnostic::error("import-source", format!("{error}")).at(place))?,
-                Some(name) => {
-                    let path = self.dir.join(name);
-                    let content = self
-                        .reader
-                        .file(&path, &Value::Map(context.clone()), &self.data)
-                        .map_err(|error| located(error, place))?;
-                    let source = Source::new(path.display().to_string(), &content.text);
-                    let schematic =
-                        Schematic::parse(&if content.secret.is_some() { source.to_secret() } else { source })?;
-                    file = Some((stem(&path), content));
-                    schematic.id().clone()
-                }
-            };
-        }
-        context.insert("SchematicID".into(), build.schematic.as_str().into());
-        let (factory, platform) =
-            (factory.map_or(build.factory.registry(), |(text, _)| text), platform.map_or("metal", |(text, _)| text));
-        let installer = format!(
-            "{factory}/{platform}-installer{}/{}:{}",
-            if secureboot { "-secureboot" } else { "" },
-            build.schematic,
-            candidate.talos
-        );
-        let build = Build {
-            factory: factory.parse().unwrap_or_default(),
-            platform: platform.parse().unwrap_or_default(),
-            ..build.clone()
-        };
-        Ok((installer, build, file))
-    }
-
     /// The patches of a role that no node has. Those of a node that is gone are only reported.
     fn unused(&mut self, candidates: &[Candidate], patches: &Path) -> Vec<(Role, Step)> {
         let hosts: HashSet<_> = candidates.iter().filter_map(|candidate| text(candidate.entry, "host")).collect();
@@ -353,8 +319,4 @@ impl<'a, 'k> Importer<'a, 'k> {
         }
         unused
     }
-}
-
-fn located(error: Diagnostic, place: &Location) -> Diagnostic {
-    if error.location.is_some() { error } else { error.at(place) }
 }

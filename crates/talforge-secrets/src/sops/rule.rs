@@ -105,9 +105,9 @@ impl Rule {
         Self::new(self.recipients.clone())
     }
 
-    /// The same recipients, for the values of these keys alone. The rest can be edited without `sops`.
-    pub fn only(&self, keys: &[&str]) -> Self {
-        Self { recipients: self.recipients.clone(), scope: Scope::keys(keys), mac_only_encrypted: true }
+    /// The same recipients, for the values under a comment that holds `marker`. The rest can be edited without `sops`.
+    pub fn marked(&self, marker: &str) -> Self {
+        Self { recipients: self.recipients.clone(), scope: Scope::marked(marker), mac_only_encrypted: true }
     }
 
     /// Says where the file lies, in case `sops` has to look up its keys in `.sops.yaml`.

@@ -26,9 +26,8 @@ impl Default for Scope {
 }
 
 impl Scope {
-    pub fn keys(keys: &[&str]) -> Self {
-        let keys: Vec<_> = keys.iter().map(|key| regex::escape(key)).collect();
-        let test = Regex::new(&format!("^({})$", keys.join("|"))).map(Test::Key);
+    pub fn marked(marker: &str) -> Self {
+        let test = Regex::new(&regex::escape(marker)).map(Test::Comment);
         test.map_or_else(|_| Self::default(), |test| Self { encrypts_matches: true, test })
     }
 
