@@ -64,7 +64,11 @@ pub fn into_steps(machines: &mut [Machine], edits: &[Vec<Edit>], vault: &mut Vau
 /// What the only control plane says of the cluster is meant for the next one too.
 fn is_about_the_cluster(edit: &Edit) -> bool {
     let is_own = ["KubeNodeConfig", "KubeletConfig", "KubeStaticPodConfig"].contains(&edit.kind.as_str());
-    if edit.is_legacy() { edit.path.first().is_some_and(|key| key == "cluster") } else { edit.kind.starts_with("Kube") && !is_own }
+    if edit.is_legacy() {
+        edit.path.first().is_some_and(|key| key == "cluster")
+    } else {
+        edit.kind.starts_with("Kube") && !is_own
+    }
 }
 
 /// A new section as its keys, so that nodes can share some of them.

@@ -22,8 +22,9 @@ pub fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostic
         Diagnostic::error("import-version", message).help("say which release the nodes run, such as `--talos v1.12.6`")
     })?;
     // An installer's tag is often older than the node, which is upgraded without a change to its config.
-    let later =
-        Pack::all().map(|pack| pack.release().clone()).filter(|release| stated.is_none() && release.contract() > talos.contract());
+    let later = Pack::all()
+        .map(|pack| pack.release().clone())
+        .filter(|release| stated.is_none() && release.contract() > talos.contract());
     let mut readings = std::iter::once(talos.clone())
         .chain(later)
         .filter_map(|release| Config::from_nodes(&documents, &release).ok())

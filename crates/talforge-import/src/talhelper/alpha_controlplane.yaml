@@ -6,6 +6,12 @@ cluster:
   scheduler: {$$patch: delete}
   proxy: {$$patch: delete}
 ---
+# Under a contract whose base has this document, a merge would list kube-system twice.
+apiVersion: v1alpha1
+kind: KubeAdmissionControlConfig
+name: PodSecurity
+$$patch: delete
+---
 apiVersion: v1alpha1
 kind: KubeAdmissionControlConfig
 name: PodSecurity

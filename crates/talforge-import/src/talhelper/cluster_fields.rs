@@ -74,9 +74,9 @@ impl Importer<'_, '_> {
         self.findings.push(Diagnostic::warning("import-ignored", message).at(&key.location));
     }
 
-    fn take_key(&mut self, replay: &mut Replay, name: &str, scope: Scope, patch: Node) {
+    fn take_key(&mut self, replay: &mut Replay, name: &str, scope: Scope, patch: &[Node]) {
         let content =
-            Content { secret: Some(Secret::default()), ..Content::clear(talforge_config::yaml::print(&[patch], 2)) };
+            Content { secret: Some(Secret::default()), ..Content::clear(talforge_config::yaml::print(patch, 2)) };
         replay.take(Step::new(Stage::Layout as u8, name, scope, content));
     }
 
@@ -84,7 +84,7 @@ impl Importer<'_, '_> {
     fn aescbc_key(&mut self, replay: &mut Replay) {
         if !self.bundle.secrets.aescbc_secret.is_empty() {
             let patch = nested("cluster.aescbcEncryptionSecret", Node::string(&self.bundle.secrets.aescbc_secret));
-            self.take_key(replay, "aescbc-key", Scope::Cluster, patch);
+            self.take_key(replay, "aescbc-key", Scope::Cluster, &[patch]);
         }
     }
 
@@ -110,8 +110,10 @@ impl Importer<'_, '_> {
             // The release calls this key `key2`. Under another name, etcd's data could no longer be read.
             let keys = serde_json::json!([{"name": "key1", "secret": self.bundle.secrets.secretbox_secret}]);
             let config = serde_json::json!({"resources": [{"resources": ["secrets"], "providers": [{"secretbox": {"keys": keys}}]}]});
-            let patch = document("KubeEtcdEncryptionConfig", [("config", Node::from_json(&config))]);
-            self.take_key(replay, "etcd-key", Scope::Role, patch);
+            // The delete keeps this the only key under a contract whose base has one.
+            let bodies = [("$patch", Node::plain("delete")), ("config", Node::from_json(&config))];
+            let patch = bodies.map(|body| document("KubeEtcdEncryptionConfig", [body]));
+            self.take_key(replay, "etcd-key", Scope::Role, &patch);
         }
     }
 

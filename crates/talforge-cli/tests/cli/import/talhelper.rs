@@ -81,6 +81,15 @@ nodes:
 }
 
 #[test]
+fn text_that_looks_like_a_template_stays_text() {
+    let files = "worker:\n  machineFiles: [{path: /var/a, op: create, content: '$${#list} {% x %} {{ y }} ${NET}'}]\n";
+    let sandbox = talhelper("v1.11.6", &format!("{NODES}{files}"));
+    sandbox.write("old/talenv.yaml", "NET: 10.0.0\n").run(IMPORT_TALHELPER).ok();
+    assert_eq!(fragments(&sandbox), ["worker/10-files.yaml.j2"]);
+    assert_eq!(rendered(&sandbox, "w-1")["machine"]["files"][0]["content"], "${#list} {% x %} {{ y }} 10.0.0");
+}
+
+#[test]
 fn interfaces_take_the_form_of_the_contract() {
     let interfaces =
         "worker:\n  networkInterfaces: [{deviceSelector: {driver: igb}, addresses: [10.0.0.21/24], typo: 1}]\n";
@@ -123,6 +132,9 @@ fn v1_14_keeps_the_layout_and_the_key_name_that_it_had() {
     assert_eq!(config["machine"]["install"]["disk"], "/dev/sda");
     assert_eq!(config["KubeAPIServerConfig"]["image"], "registry.k8s.io/kube-apiserver:v1.33.0");
     assert_eq!(config.get("KubeletConfig"), None);
+
+    sandbox.run("-C new migrate --contract v1.14 --yes").ok();
+    assert_eq!(rendered(&sandbox, "cp-1")["KubeEtcdEncryptionConfig"], config["KubeEtcdEncryptionConfig"]);
 }
 
 #[test]
