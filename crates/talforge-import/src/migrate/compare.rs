@@ -95,6 +95,7 @@ impl Meaning {
             flatten(place, &document.to_node(), &mut settings);
         }
         let has_kube_prism = config.legacy().get("machine.features.kubePrism.enabled").bool();
+        let has_hostname = !config.view("HostnameConfig", "").get("hostname").is_zero();
         settings.retain(|place, setting| {
             let path = place.path();
             let is_default = |&(kind, known, value): &(&str, &str, bool)| {
@@ -102,6 +103,7 @@ impl Meaning {
             };
             let is_for_control_planes = || place.sections().any(|section| section.control_plane);
             !(DEFAULTS.iter().any(is_default)
+                || has_hostname && place.is("HostnameConfig", "auto")
                 || matches!(path.as_str(), "apiVersion" | "kind")
                 || place.is_legacy() && role == Role::Worker && is_for_control_planes()
                 || place.is_legacy() && !has_kube_prism && path.starts_with("machine.features.kubePrism"))

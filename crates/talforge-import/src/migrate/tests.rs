@@ -571,6 +571,14 @@ fn automatic_hostnames_stay_as_they_were() {
 }
 
 #[test]
+fn a_hostname_document_written_ahead_of_its_contract_stays() {
+    let early = [("worker/a.yaml", "apiVersion: v1alpha1\nkind: HostnameConfig\nhostname: early\n")];
+    let lab = Lab::new("v1.11", "disk: /dev/sda", &early);
+    lab.to_newest();
+    assert!(lab.render("w").contains("hostname: early"));
+}
+
+#[test]
 fn a_second_etcd_key_stops_the_run_rather_than_copy_the_first() {
     let key = "cluster: {aescbcEncryptionSecret: AAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAAA=}\n";
     let errors = Lab::with(&[("controlplane/key.yaml", key)]).try_plan("v1.14", &[], false).err().unwrap();
@@ -585,9 +593,7 @@ fn a_second_etcd_key_stops_the_run_rather_than_copy_the_first() {
 fn the_projects_own_new_form_is_left_alone_but_may_not_rename_a_node() {
     let own = |body: &str| format!("# talforge: when multidoc-kubernetes\napiVersion: v1alpha1\n{body}");
     let lab = Lab::with(&[("all/trim.yaml", &own("kind: FilesystemTrimConfig\ninterval: 24h\n"))]);
-    insta::assert_snapshot!(lab.to_newest(), @r"
-    fragments/all/trim.yaml:4: `interval` of FilesystemTrimConfig changes, because the project has a form of its own for this contract (node cp and 1 more)
-    ");
+    insta::assert_snapshot!(lab.to_newest(), @"fragments/all/trim.yaml:4: `interval` of FilesystemTrimConfig changes, because the project has a form of its own for this contract (node cp and 1 more)");
     assert!(lab.render("w").contains("interval: 24h"));
     let lab = Lab::with(&[("worker/name.yaml", &own("kind: HostnameConfig\nauto: 'off'\nhostname: other\n"))]);
     assert!(lab.try_plan("v1.14", &[], false).err().unwrap().to_string().contains("the hostname would change"));
