@@ -1,7 +1,8 @@
 //! A project's machines, and how each is reached.
 
 use std::collections::HashSet;
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use talforge_api::{Address, Client, Credentials, Error as Call, Fingerprint};
 use talforge_config::{Diagnostic, Diagnostics, Role, Version};
@@ -29,8 +30,9 @@ pub(crate) struct Machine {
     pub mac: Option<String>,
     pub uuid: Option<String>,
     pub max_unavailable: usize,
-    /// Authenticated, and through the control planes of `via`.
-    pub client: Client,
+    home: Client,
+    /// For a machine that has yet to move to `address`: where it is, and whether it was last found there.
+    former: OnceLock<(Client, AtomicBool)>,
     via: Vec<Address>,
     first_contact: Mutex<FirstContact>,
 }
@@ -82,6 +84,14 @@ impl Cluster {
         Ok(())
     }
 
+    /// Says where a configured machine answers until its new config gives it the project's address.
+    pub fn set_former_address(&self, name: &str, address: &Address) -> Result<(), Error> {
+        let machine = self.named(name)?;
+        let client = Client::via(&machine.via, address, &self.credentials).with_timeout(self.timing.call);
+        machine.former.get_or_init(|| (client, AtomicBool::new(false)));
+        Ok(())
+    }
+
     /// Trusts only this key while the machine is in maintenance mode.
     pub fn set_fingerprint(&self, name: &str, fingerprint: Fingerprint) -> Result<(), Error> {
         self.named(name)?.first_contact().fingerprint = Some(fingerprint);
@@ -102,13 +112,14 @@ impl Cluster {
         self.machines.iter().filter(|machine| machine.is_control_plane())
     }
 
-    /// A client that has no connection yet, and so proves that new connections get through.
+    /// A client for the project's address that has no connection yet, and so proves that new ones get through.
     pub(crate) fn redial(&self, machine: &Machine) -> Client {
         Client::via(&machine.via, &machine.address, &self.credentials).with_timeout(self.timing.call)
     }
 
     pub(crate) async fn contact(&self, machine: &Machine) -> Contact {
-        let error = match machine.client.version().await {
+        machine.locate().await;
+        let error = match machine.client().version().await {
             Ok(running) => return Contact::Ours(running.release),
             Err(error) => error,
         };
@@ -164,11 +175,28 @@ impl Machine {
             mac: node.mac.clone(),
             uuid: node.uuid.clone(),
             max_unavailable: node.settings.max_unavailable,
-            client: Client::via(&via, &address, credentials).with_timeout(timing.call),
+            former: OnceLock::new(),
+            home: Client::via(&via, &address, credentials).with_timeout(timing.call),
             first_contact: Mutex::new(FirstContact { address: first_address, fingerprint: None }),
             address,
             via,
         })
+    }
+
+    /// Authenticated, and through the control planes of `via`.
+    pub(crate) fn client(&self) -> &Client {
+        match self.former.get() {
+            Some((client, is_there)) if is_there.load(Ordering::Relaxed) => client,
+            _ => &self.home,
+        }
+    }
+
+    /// Finds out whether a machine that has to move has done so.
+    pub(crate) async fn locate(&self) {
+        let Some((client, is_there)) = self.former.get() else { return };
+        let left_behind =
+            self.home.version().await.is_err_and(|error| error.is_silent()) && client.version().await.is_ok();
+        is_there.store(left_behind, Ordering::Relaxed);
     }
 
     fn first_contact(&self) -> MutexGuard<'_, FirstContact> {

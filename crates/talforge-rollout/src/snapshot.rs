@@ -143,7 +143,7 @@ impl Cluster {
     pub async fn snapshot(&self, copy: bool) -> Result<(String, Snapshot), Error> {
         let mut reasons = Vec::new();
         for machine in self.control_planes().filter(|machine| machine.selected) {
-            let client = &machine.client;
+            let client = machine.client();
             let taken = async {
                 if copy {
                     return Ok(Snapshot::unverified(client.read_bytes(DATABASE).await?));

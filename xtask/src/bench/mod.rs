@@ -1,5 +1,6 @@
 //! Benchmarks. Each measures talforge beside a peer in one run, and prints a table.
 
+mod plan;
 mod render;
 mod unpack;
 
@@ -23,15 +24,19 @@ pub struct Options {
 enum Name {
     /// One node and whole fleets, beside talosctl
     Render,
+    /// A plan for 200 simulated nodes, beside talosctl's dry runs
+    Plan,
     /// A disk image, beside xz and zstd
     Unpack,
 }
 
 pub fn run(options: &Options) -> Result<()> {
+    let binary = || -> Result<PathBuf> {
+        Ok(fs_err::canonicalize(options.binary.clone().map_or_else(|| workspace::build("release"), Ok)?)?)
+    };
     match options.name {
-        Name::Render => {
-            render::run(&fs_err::canonicalize(options.binary.clone().map_or_else(|| workspace::build("release"), Ok)?)?)
-        }
+        Name::Render => render::run(&binary()?),
+        Name::Plan => plan::run(&binary()?),
         Name::Unpack => unpack::run(),
     }
 }

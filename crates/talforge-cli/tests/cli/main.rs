@@ -2,6 +2,7 @@
 
 mod image;
 mod import;
+mod live;
 mod machines;
 mod migrate;
 mod offline;

@@ -12,7 +12,7 @@ use crate::Cause;
 use crate::cluster::Machine;
 use crate::component::{Component, Image};
 use crate::kubernetes::{KubeNode, Pending};
-use crate::observe::Running;
+use crate::observe::Glance;
 use crate::plan::Method;
 
 impl Run<'_> {
@@ -48,10 +48,11 @@ impl Run<'_> {
     }
 
     async fn change_live(&self, machine: &Machine, config: &Config, on_trial: bool) -> Result<()> {
-        self.gate(machine, Purpose::LiveChange).await?;
         let before = self.steady(machine).await?;
         let node = self.kube_node(machine, &before).await?;
-        let was_tried = node.as_ref().and_then(|node| node.note.as_ref()).is_some_and(|note| note.step == Pending::Try);
+        let earlier = node.as_ref().and_then(|node| node.note.as_ref());
+        let was_tried = earlier.is_some_and(|note| note.step == Pending::Try);
+        self.gate(machine, if earlier.is_some() { Purpose::Repair } else { Purpose::LiveChange }).await?;
         self.confirm_lease(machine).await?;
         if on_trial {
             self.try_out(machine, config, &before, node.as_ref()).await?;
@@ -62,7 +63,7 @@ impl Run<'_> {
         }
 
         sleep(self.cluster.timing.settle).await;
-        let until = readiness_of(&before, node.as_ref());
+        let until = readiness_of(&before.status, node.as_ref());
         self.wait(machine, async || {
             let behind = if node.is_some() { self.component_behind(machine, config).await? } else { None };
             Ok(Look::unless(if behind.is_some() { behind } else { self.shortfall(machine, until).await? }))
@@ -73,7 +74,7 @@ impl Run<'_> {
     pub(super) async fn send(&self, machine: &Machine, config: &Config, mode: ApplyMode) -> Result<()> {
         self.say(machine, if mode == ApplyMode::Staged { "staging its config" } else { "sending its config" });
         let text = config.to_yaml();
-        let applied = self.insist(machine, async || machine.client.apply(&text, mode).await).await?;
+        let applied = self.insist(machine, async || machine.client().apply(&text, mode).await).await?;
         applied.warnings.iter().for_each(|warning| self.warn(machine, warning));
         Ok(())
     }
@@ -84,7 +85,7 @@ impl Run<'_> {
         &self,
         machine: &Machine,
         config: &Config,
-        before: &Running,
+        before: &Glance,
         node: Option<&KubeNode>,
     ) -> Result<()> {
         let (timing, text) = (&self.cluster.timing, config.to_yaml());
@@ -96,7 +97,7 @@ impl Run<'_> {
         self.say(machine, "trying its config");
         // Sent once only: a second try would make the first one the config to go back to.
         let mode = ApplyMode::Try(timing.try_window);
-        if let Err(cause) = self.trigger(machine, async || machine.client.apply(&text, mode).await.map(drop)).await {
+        if let Err(cause) = self.trigger(machine, async || machine.client().apply(&text, mode).await.map(drop)).await {
             return Err(self.back_out(machine, name, cause).await);
         }
         sleep(timing.settle).await;
@@ -110,14 +111,18 @@ impl Run<'_> {
                 self.steady(machine).await?;
                 Err(self.back_out(machine, name, Cause::TryFailed).await)
             }
-            answered => answered,
+            Ok(()) => {
+                machine.locate().await;
+                Ok(())
+            }
+            Err(cause) => Err(cause),
         }
     }
 
     /// The first component that does not yet run what the config says.
     async fn component_behind(&self, machine: &Machine, config: &Config) -> Result<Option<String>> {
         let kubernetes = &self.cluster.kubernetes;
-        let name = machine.client.nodename().await?.unwrap_or_else(|| machine.hostname.clone());
+        let name = machine.client().nodename().await?.unwrap_or_else(|| machine.hostname.clone());
         if let Some(Image { version, .. }) = Component::Kubelet.image(config) {
             let reported = kubernetes.node(&name).await?.and_then(|node| node.kubelet.parse::<Version>().ok());
             if reported.as_ref() != Some(&version) {
@@ -131,31 +136,31 @@ impl Run<'_> {
         for (component, resource) in
             Component::ALL.into_iter().filter_map(|component| Some((component, component.static_pod()?)))
         {
-            let Some(wanted) = machine.client.component_config(resource).await? else { continue };
+            let Some(wanted) = machine.client().component_config(resource).await? else { continue };
             let image = component.image(config).map_or(wanted.image, |image| image.reference);
             let pod = pods.iter().find(|pod| pod.node == name && pod.app == component.name());
             if !pod.is_some_and(|pod| pod.ready && pod.image == image && pod.config_version == wanted.version) {
-                return Ok(Some(format!("waiting for {component} to be ready with its new settings")));
+                return Ok(Some(format!("waiting for {component}: its pod is not ready with the new settings")));
             }
         }
         Ok(None)
     }
 
     pub(super) async fn pull_images(&self, machine: &Machine, images: &[(Component, String)]) -> Result<String> {
-        if !self.steady(machine).await?.release.has(Capability::ImagePull) {
+        if !self.release(machine).await?.has(Capability::ImagePull) {
             return Ok("its Talos pulls images only when it needs them".to_owned());
         }
         for (component, image) in images {
             self.say(machine, &format!("pulling {image}"));
             let store = if *component == Component::Kubelet { ImageStore::System } else { ImageStore::Cri };
-            self.insist(machine, async || machine.client.pull_image(store, image).await).await?;
+            self.insist(machine, async || machine.client().pull_image(store, image).await).await?;
         }
         Ok("images pulled".to_owned())
     }
 
     /// Nothing else would tell a later run that the manifests have changed.
     async fn mark_manifests_due(&self, machine: &Machine) -> Result<()> {
-        let name = self.steady(machine).await?.nodename.unwrap_or_else(|| machine.hostname.clone());
+        let name = self.steady(machine).await?.name;
         self.kube(machine, async |kubernetes| kubernetes.set_manifests_due(&name, true).await).await
     }
 
@@ -164,7 +169,7 @@ impl Run<'_> {
             self.warn(machine, "Kubernetes does not answer, so the bootstrap manifests are not synced");
             return Ok("manifests left as they are".to_owned());
         }
-        let objects = self.insist(machine, async || machine.client.manifests().await).await?;
+        let objects = self.insist(machine, async || machine.client().manifests().await).await?;
         self.confirm_lease(machine).await?;
         self.say(machine, "syncing the bootstrap manifests");
         self.kube(machine, async |kubernetes| {

@@ -4,11 +4,13 @@ use jiff::Timestamp;
 use talforge_api::{ApplyMode, ImageStore, RebootMode};
 use talforge_config::{Capability, Config, Schematic, Version};
 
+use super::Event;
 use super::etcd::Purpose;
+use super::health::readiness_of;
 use super::run::{Look, Result, Run};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeNode, Note, Pending};
-use crate::observe::{Running, same_config};
+use crate::observe::{Glance, load_config, same_config};
 use crate::{Cause, Readiness};
 
 /// What a reboot is for.
@@ -29,22 +31,26 @@ impl Goal<'_> {
     }
 
     /// How a machine that has rebooted falls short of it.
-    fn missed_by(self, running: &Running) -> Option<String> {
-        match self {
+    async fn missed_by(self, machine: &Machine) -> talforge_api::Result<Option<String>> {
+        const WHY: &str = "the upgrade failed, or Talos rolled it back";
+        let client = machine.client();
+        Ok(match self {
             Self::Reboot(_) => None,
             Self::Config(config) => {
-                let active = running.config.as_ref().is_ok_and(|active| same_config(active, config));
-                (!active).then(|| "its config is not the one that was staged".to_owned())
+                let active = client.active_config().await?.unwrap_or_default();
+                let is_same = load_config(&machine.name, &active, config.release())
+                    .is_ok_and(|active| same_config(&active, config));
+                (!is_same).then(|| "its config is not the one that was staged".to_owned())
             }
-            Self::Upgrade { to, .. } if running.release != *to => {
-                Some(format!("it runs Talos {}: the upgrade failed, or Talos rolled it back", running.release))
+            Self::Upgrade { to, schematic, .. } => {
+                let (running, booted) = tokio::try_join!(client.version(), client.schematic())?;
+                let booted = booted.unwrap_or_else(|| Schematic::default().id().to_string());
+                match schematic.filter(|wanted| *wanted != booted) {
+                    _ if running.release != *to => Some(format!("it runs Talos {}: {WHY}", running.release)),
+                    wanted => wanted.map(|wanted| format!("it runs schematic {booted}, not {wanted}: {WHY}")),
+                }
             }
-            Self::Upgrade { schematic, .. } => {
-                let booted = running.schematic.clone().unwrap_or_else(|| Schematic::default().id().to_string());
-                let wanted = schematic.filter(|wanted| *wanted != booted)?;
-                Some(format!("it runs schematic {booted}, not {wanted}: the upgrade failed, or Talos rolled it back"))
-            }
-        }
+        })
     }
 }
 
@@ -63,57 +69,64 @@ impl Run<'_> {
         schematic: Option<&str>,
     ) -> Result<String> {
         // A missing image should show before the node is drained.
-        if self.steady(machine).await?.release.has(Capability::ImagePull) {
+        if self.release(machine).await?.has(Capability::ImagePull) {
             self.say(machine, "pulling the installer");
-            self.insist(machine, async || machine.client.pull_image(ImageStore::System, image).await).await?;
+            self.insist(machine, async || machine.client().pull_image(ImageStore::System, image).await).await?;
         }
         self.cycle(machine, Goal::Upgrade { to, image, schematic }).await?;
         Ok(format!("Talos {to}"))
     }
 
     pub(super) async fn finish(&self, machine: &Machine) -> Result<String> {
-        let running = self.steady(machine).await?;
-        if let Some(KubeNode { name, note: Some(note), .. }) = self.kube_node(machine, &running).await? {
-            self.come_back(machine, Some(&name), &note).await?;
+        let glance = self.steady(machine).await?;
+        if let Some(KubeNode { name, note: Some(note), .. }) = self.kube_node(machine, &glance).await? {
+            self.come_back(machine, Some(&name), owed(&note)).await?;
         }
         Ok("back in service".to_owned())
     }
 
     pub(super) async fn cycle(&self, machine: &Machine, goal: Goal<'_>) -> Result<()> {
+        let missed = async || self.insist(machine, async || goal.missed_by(machine).await).await;
         let before = self.steady(machine).await?;
         let node = self.kube_node(machine, &before).await?;
-        let name = node.as_ref().map(|node| node.name.as_str());
-        let earlier = node.as_ref().and_then(|node| node.note.as_ref());
+        let note = note_for(goal.pending(), &before, node.as_ref());
         // The reboot of a killed run may have been under way when the plan was made.
-        if let Some(note) = earlier.filter(|note| note.boot_id != before.boot_id && goal.missed_by(&before).is_none()) {
-            return verdict(goal, &self.come_back(machine, name, note).await?);
+        let has_rebooted = node.iter().flat_map(|node| &node.note).any(|earlier| earlier.boot_id != before.boot_id);
+        if !has_rebooted || missed().await?.is_some() {
+            self.take_down(machine, goal, node.as_ref(), &note).await?;
+            self.wait_for_reboot(machine, &before.boot_id).await?;
         }
+        let until = if node.is_some() { owed(&note) } else { readiness_of(&before.status, None) };
+        self.come_back(machine, node.as_ref().map(|node| node.name.as_str()), until).await?;
+        // Talos can roll back until the machine is well, so only now does it count.
+        missed().await?.map_or(Ok(()), |how| Err(Cause::RolledBack(how)))
+    }
 
+    async fn take_down(&self, machine: &Machine, goal: Goal<'_>, node: Option<&KubeNode>, note: &Note) -> Result<()> {
+        let earlier = node.and_then(|node| node.note.as_ref());
         let purpose = match (goal, earlier) {
             (_, Some(_)) => Purpose::ResumedReboot,
             (Goal::Reboot(_), None) => Purpose::PlainReboot,
             _ => Purpose::Reboot,
         };
         self.gate(machine, purpose).await?;
-        let note = note_for(goal.pending(), &before, node.as_ref());
         let armed = async {
-            self.vacate(machine, node.as_ref(), &note).await?;
+            self.vacate(machine, node, note).await?;
             // A drain can take minutes.
             self.gate(machine, purpose).await?;
             self.confirm_lease(machine).await?;
             self.step_down(machine).await;
-            self.arm(machine, goal, &before.release).await
+            self.arm(machine, goal).await
         };
+        let fresh = node.filter(|_| earlier.is_none()).map(|node| node.name.as_str());
         match armed.await {
             Ok(Some(mode)) => {
                 self.say(machine, "rebooting");
-                self.trigger(machine, async || machine.client.reboot(mode).await).await?;
+                self.trigger(machine, async || machine.client().reboot(mode).await).await
             }
-            Ok(None) => {}
-            Err(cause) => return Err(self.back_out(machine, name.filter(|_| earlier.is_none()), cause).await),
+            Ok(None) => Ok(()),
+            Err(cause) => Err(self.back_out(machine, fresh, cause).await),
         }
-        self.wait_for_reboot(machine, &before.boot_id).await?;
-        verdict(goal, &self.come_back(machine, name, &note).await?)
     }
 
     /// Notes the step on the Node, cordons it and drains it.
@@ -127,8 +140,8 @@ impl Run<'_> {
         self.confirm_lease(machine).await?;
         self.say(machine, "draining");
         self.kube(machine, async |kubernetes| kubernetes.begin_step(&node.name, note).await).await?;
-        let report = |doing: String| self.say(machine, &doing);
-        Ok(self.cluster.kubernetes.drain(&node.name, &self.cluster.timing, &report).await?)
+        let report = |why: String| (self.report)(Event::Waiting { node: &machine.name, doing: "draining", why: &why });
+        Ok(self.cluster.kubernetes.drain(node, &self.cluster.timing, &report).await?)
     }
 
     /// Puts a node back in service after a step that surely did nothing to it.
@@ -144,14 +157,14 @@ impl Run<'_> {
     }
 
     /// Makes the next boot the wanted one. Gives the way to reboot, unless Talos now does that by itself.
-    async fn arm(&self, machine: &Machine, goal: Goal<'_>, release: &Version) -> Result<Option<RebootMode>> {
-        let client = &machine.client;
+    async fn arm(&self, machine: &Machine, goal: Goal<'_>) -> Result<Option<RebootMode>> {
+        let client = machine.client();
         match goal {
             Goal::Reboot(mode) => return Ok(Some(mode)),
             Goal::Config(config) => self.send(machine, config, ApplyMode::Staged).await?,
             Goal::Upgrade { image, to, .. } => {
                 self.say(machine, &format!("installing Talos {to}"));
-                if !release.has(Capability::LifecycleService) {
+                if !self.release(machine).await?.has(Capability::LifecycleService) {
                     return self.trigger(machine, async || client.upgrade_legacy(image).await).await.map(|()| None);
                 }
                 self.insist(machine, async || client.upgrade_lifecycle(image).await).await?;
@@ -160,52 +173,40 @@ impl Run<'_> {
         Ok(Some(RebootMode::Default))
     }
 
-    /// Waits for health and lifts the cordon. Talos can still roll back until then, so only now is it looked at.
-    async fn come_back(&self, machine: &Machine, name: Option<&str>, note: &Note) -> Result<Running> {
-        let until = match (note.ready, name) {
-            (true, _) => Readiness::Ready,
-            (false, Some(_)) => Readiness::Registered,
-            (false, None) => Readiness::Configured,
-        };
-        self.wait(machine, async || {
-            let shortfall = self.shortfall(machine, until).await?;
-            Ok(Look::unless(if shortfall.is_none() && name.is_some() {
-                self.stale_node(machine).await?
-            } else {
-                shortfall
-            }))
+    /// Waits for health and lifts the cordon.
+    async fn come_back(&self, machine: &Machine, name: Option<&str>, until: Readiness) -> Result<()> {
+        let Some(name) = name else { return self.wait_until(machine, until).await };
+        self.wait(machine, async || match self.shortfall(machine, until).await? {
+            None => self.stale_node(machine).await.map(Look::unless),
+            shortfall => Ok(Look::unless(shortfall)),
         })
         .await?;
-        let after = self.steady(machine).await?;
-        if let Some(name) = name {
-            self.confirm_lease(machine).await?;
-            self.kube(machine, async |kubernetes| kubernetes.end_step(name).await).await?;
-        }
-        Ok(after)
+        self.confirm_lease(machine).await?;
+        self.kube(machine, async |kubernetes| kubernetes.end_step(name).await).await
     }
 
     /// A Node stays Ready for a while after its machine has gone down.
     async fn stale_node(&self, machine: &Machine) -> Result<Option<String>> {
-        let (boot, name) = tokio::try_join!(machine.client.boot_id(), machine.client.nodename())?;
+        let (boot, name) = tokio::try_join!(machine.client().boot_id(), machine.client().nodename())?;
         let node = self.cluster.kubernetes.node(name.as_ref().unwrap_or(&machine.hostname)).await?;
         let current = node.is_some_and(|node| node.boot_id.is_empty() || node.boot_id == boot);
-        Ok((!current).then(|| "waiting for its kubelet to report".to_owned()))
+        Ok((!current).then(|| "waiting for its Node: the kubelet has not reported since the reboot".to_owned()))
     }
 }
 
-fn verdict(goal: Goal<'_>, after: &Running) -> Result<()> {
-    goal.missed_by(after).map_or(Ok(()), |how| Err(Cause::RolledBack(how)))
+fn owed(note: &Note) -> Readiness {
+    if note.ready { Readiness::Ready } else { Readiness::Registered }
 }
 
 /// What an earlier note says of the cordon and of readiness still holds.
-pub(super) fn note_for(step: Pending, running: &Running, node: Option<&KubeNode>) -> Note {
+pub(super) fn note_for(step: Pending, glance: &Glance, node: Option<&KubeNode>) -> Note {
     let earlier = node.and_then(|node| node.note.as_ref());
     let takes_cordon = step != Pending::Try && node.is_some_and(|node| !node.cordoned);
     Note {
         step,
-        boot_id: running.boot_id.clone(),
+        boot_id: glance.boot_id.clone(),
         cordoned: takes_cordon || earlier.is_some_and(|note| note.cordoned),
-        ready: node.map_or(running.status.is_ready(), |node| node.ready) || earlier.is_some_and(|note| note.ready),
+        ready: node.is_some_and(|node| node.ready) || earlier.is_some_and(|note| note.ready),
         since: Timestamp::now().as_second(),
     }
 }

@@ -2,11 +2,12 @@
 
 use talforge_api::proto::specs::InstallPhase;
 use talforge_api::{MachineStatus, Stage};
+use talforge_config::Version;
 
 use super::run::{Look, Result, Run};
 use crate::cluster::Machine;
 use crate::kubernetes::KubeNode;
-use crate::observe::Running;
+use crate::observe::{Glance, is_steady};
 use crate::{Cause, Readiness};
 
 impl Run<'_> {
@@ -16,11 +17,12 @@ impl Run<'_> {
 
     /// What the machine still lacks. It is asked over the Talos API alone, which also works through `via`.
     pub(super) async fn shortfall(&self, machine: &Machine, until: Readiness) -> Result<Option<String>> {
-        let client = &machine.client;
+        let client = machine.client();
         let status = client.machine_status().await?;
         let reached = match until {
             Readiness::Configured => true,
             _ if status.is_ready() => true,
+            Readiness::Running => status.is_ready_but_for_node(),
             Readiness::Registered => status.is_ready_but_for_node() && client.node_status().await?.is_some(),
             Readiness::Ready => false,
         };
@@ -39,59 +41,72 @@ impl Run<'_> {
             let etcd = client.services().await?.into_iter().find(|service| service.id == "etcd");
             match etcd {
                 Some(etcd) if etcd.state == "Failed" => return Ok(Some(format!("etcd failed: {}", etcd.message))),
-                Some(etcd) if etcd.state == "Preparing" => return Ok(Some("waiting to join etcd".to_owned())),
+                Some(etcd) if etcd.state == "Preparing" => {
+                    return Ok(Some(format!("waiting to join etcd: {}", etcd.message)));
+                }
                 _ => {}
             }
         }
         Ok(Some(describe(&status)))
     }
 
-    /// Everything about the machine, once it is not on its way down.
-    pub(super) async fn steady(&self, machine: &Machine) -> Result<Running> {
-        let running = self
-            .wait(machine, async || {
-                let running = Running::read(machine, machine.client.version().await?.release).await?;
-                Ok(if running.is_steady() {
-                    Look::Done(running)
-                } else {
-                    Look::Waiting(running.status.stage.to_string())
-                })
+    /// Waits until the machine is not on its way down, and makes sure that it is the right one.
+    pub(super) async fn steady(&self, machine: &Machine) -> Result<Glance> {
+        let look = async || {
+            let glance = Glance::read(machine).await?;
+            Ok(if is_steady(&glance.status) {
+                Look::Done(glance)
+            } else {
+                Look::Waiting(glance.status.stage.to_string())
             })
-            .await?;
-        running.impostor.clone().map_or(Ok(running), |reason| Err(Cause::Unsafe(reason)))
+        };
+        let glance = self.wait(machine, look).await?;
+        glance.impostor.clone().map_or(Ok(glance), |reason| Err(Cause::Unsafe(reason)))
     }
 
-    pub(super) async fn kube_node(&self, machine: &Machine, running: &Running) -> Result<Option<KubeNode>> {
-        let name = running.nodename.as_ref().unwrap_or(&machine.hostname);
-        self.kube(machine, async |kubernetes| kubernetes.node(name).await).await
+    pub(super) async fn release(&self, machine: &Machine) -> Result<Version> {
+        Ok(self.insist(machine, async || machine.client().version().await).await?.release)
+    }
+
+    pub(super) async fn kube_node(&self, machine: &Machine, glance: &Glance) -> Result<Option<KubeNode>> {
+        self.kube(machine, async |kubernetes| kubernetes.node(&glance.name).await).await
     }
 
     pub(super) async fn wait_for_reboot(&self, machine: &Machine, old_boot: &str) -> Result<()> {
         self.wait(machine, async || {
-            let same = match machine.client.boot_id().await {
+            machine.locate().await;
+            let same = match machine.client().boot_id().await {
                 Err(error) if error.is_silent() => {
-                    return Ok(Look::Waiting("rebooting, and not answering yet".to_owned()));
+                    return Ok(Look::Waiting(format!("rebooting: {error}")));
                 }
                 boot => boot? == old_boot,
             };
-            Ok(Look::unless(same.then(|| "waiting for it to reboot".to_owned())))
+            Ok(Look::unless(same.then(|| "rebooting: it has not gone down yet".to_owned())))
         })
         .await
     }
 }
 
 /// The health that a machine has, and so has to get back after a change.
-pub(super) fn readiness_of(running: &Running, node: Option<&KubeNode>) -> Readiness {
-    match &running.status {
-        status if status.is_ready() => Readiness::Ready,
-        status if status.is_ready_but_for_node() && node.is_some() => Readiness::Registered,
+pub(super) fn readiness_of(status: &MachineStatus, node: Option<&KubeNode>) -> Readiness {
+    match node {
+        Some(_) if status.is_ready() => Readiness::Ready,
+        Some(_) if status.is_ready_but_for_node() => Readiness::Registered,
+        None if status.is_ready_but_for_node() => Readiness::Running,
         _ => Readiness::Configured,
     }
 }
 
 fn describe(status: &MachineStatus) -> String {
-    match status.unmet.first() {
-        Some(unmet) if status.stage == Stage::Running => format!("running; {}", unmet.reason),
-        _ => status.to_string(),
-    }
+    let Some(unmet) = status.unmet.first().filter(|_| status.stage == Stage::Running) else {
+        return status.to_string();
+    };
+    let awaited = match unmet.name.as_str() {
+        "staticPods" => "its static pods",
+        "nodeReady" => "its Node",
+        "time" => "its clock",
+        "network" => "its network",
+        _ => "its services",
+    };
+    format!("waiting for {awaited}: {}", unmet.reason)
 }

@@ -5,7 +5,7 @@ use talforge_api::{ApplyMode, Error as Call};
 use super::etcd::Purpose;
 use super::run::{Look, Result, Run};
 use crate::cluster::{Contact, Machine};
-use crate::observe::{Running, Unconfigured};
+use crate::observe::{Glance, Unconfigured};
 use crate::plan::admit;
 use crate::target::Target;
 use crate::{Cause, Readiness};
@@ -27,19 +27,18 @@ impl Run<'_> {
             }
             Contact::Maintenance(_) if has_left_maintenance => Err(Cause::InstallFailed),
             Contact::Maintenance(_) => {
-                Ok(Look::Waiting("it has its config, and is still in maintenance mode".to_owned()))
+                Ok(Look::Waiting("installing: it has its config, and is still in maintenance mode".to_owned()))
             }
-            Contact::Silent(_) => {
-                Ok(Look::Waiting(format!("installing or rebooting, and not answering at {}", machine.address)))
-            }
-            Contact::Untrusted(reason) => Ok(Look::Waiting(reason)),
+            Contact::Silent(reason) if has_left_maintenance => Ok(Look::Waiting(format!("rebooting: {reason}"))),
+            Contact::Silent(reason) => Ok(Look::Waiting(format!("installing: {reason}"))),
+            Contact::Untrusted(reason) => Ok(Look::Waiting(format!("not trusted yet: {reason}"))),
         })
         .await?;
 
         // The Node of an earlier life may still carry a cordon of ours.
         if self.lease.is_some() {
-            let running = self.steady(machine).await?;
-            if let Some(node) = self.kube_node(machine, &running).await? {
+            let glance = self.steady(machine).await?;
+            if let Some(node) = self.kube_node(machine, &glance).await? {
                 self.kube(machine, async |kubernetes| kubernetes.end_step(&node.name).await).await?;
             }
         }
@@ -52,8 +51,8 @@ impl Run<'_> {
             Contact::Maintenance(client) => client,
             Contact::Silent(reason) => return Ok(Look::Waiting(format!("waiting for the machine: {reason}"))),
             Contact::Untrusted(reason) => return Err(Cause::Unsafe(reason)),
-            Contact::Ours(release) => {
-                let impostor = Running::read(machine, release).await?.impostor;
+            Contact::Ours(_) => {
+                let impostor = Glance::read(machine).await?.impostor;
                 return impostor.map_or(Ok(Look::Done(())), |reason| Err(Cause::Unsafe(reason)));
             }
         };

@@ -14,7 +14,7 @@ use talforge_api::Stage;
 
 use self::run::Run;
 use crate::kubernetes::{KubeError, Lease};
-use crate::observe::{Observed, State};
+use crate::observe::{Observed, State, is_steady};
 use crate::snapshot::Recipient;
 use crate::{Cluster, Error, Observation, Plan, Request, plan};
 
@@ -27,6 +27,11 @@ pub enum Event<'a> {
     Working {
         node: &'a str,
         doing: &'a str,
+    },
+    Waiting {
+        node: &'a str,
+        doing: &'a str,
+        why: &'a str,
     },
     Done {
         node: &'a str,
@@ -125,15 +130,8 @@ impl<'a> Rollout<'a> {
     /// A killed run may have left the API server restarting.
     async fn wait_for_kubernetes(&mut self) {
         let timing = &self.cluster.timing;
-        let mut patience = timing.patience(timing.lease * 2);
-        let is_new = |seen: &Observation| {
-            !seen.exists() && seen.control_planes().all(|node| !matches!(node.state, State::Silent(_)))
-        };
-        while self.options.holder.is_some()
-            && self.seen.kubernetes.is_err()
-            && !is_new(&self.seen)
-            && patience.pause().await
-        {
+        let mut patience = timing.patience((timing.lease * 2).min(timing.node));
+        while self.options.holder.is_some() && may_be_restarting(&self.seen) && patience.pause().await {
             (self.report)(Event::Preparing("waiting for Kubernetes to answer"));
             self.refresh().await;
         }
@@ -146,7 +144,7 @@ impl<'a> Rollout<'a> {
             return if self.plan.refusals.is_empty() { Err(Error::NoLease(reason.clone())) } else { Ok(()) };
         }
         let timing = &self.cluster.timing;
-        let mut patience = timing.patience(timing.lease * 2);
+        let mut patience = timing.patience((timing.lease * 2).min(timing.node));
         let report = |message: String| (self.report)(Event::Preparing(&message));
         self.lease = loop {
             match Lease::acquire(&self.cluster.kubernetes, holder, timing, &report).await {
@@ -177,6 +175,10 @@ impl<'a> Rollout<'a> {
         if self.lease.is_some() && self.seen.kubernetes.is_err() {
             return Some("waiting for Kubernetes to answer".to_owned());
         }
+        let mut members = self.seen.etcd.iter().flat_map(|etcd| &etcd.members);
+        if let Some(learner) = members.find(|member| member.learner && member.healthy) {
+            return Some(format!("waiting for {} to join etcd", learner.label()));
+        }
         let recently_noted = |node: &Observed| node.note().is_some_and(|note| note.age() < self.cluster.timing.node);
         let removing = matches!(self.request, Request::Reset { .. });
         let moving = |node: &&Observed| match &node.state {
@@ -187,7 +189,7 @@ impl<'a> Rollout<'a> {
                         .as_ref()
                         .is_some_and(|etcd| etcd.member(&node.name).is_some_and(|member| member.healthy))
                 };
-                !running.is_steady() && running.status.stage != Stage::Unknown
+                !is_steady(&running.status) && running.status.stage != Stage::Unknown
                     || !removing
                         && recently_noted(node)
                         && node.unfinished().is_none()
@@ -200,4 +202,10 @@ impl<'a> Rollout<'a> {
         let node = self.seen.nodes.iter().find(moving)?;
         Some(format!("waiting for {} to come back", node.name))
     }
+}
+
+/// A rollout takes down one control plane at most, so with more of them silent there is an outage.
+fn may_be_restarting(seen: &Observation) -> bool {
+    let silent = seen.control_planes().filter(|node| matches!(node.state, State::Silent(_))).count();
+    seen.kubernetes.is_err() && (silent == 1 || silent == 0 && seen.exists())
 }

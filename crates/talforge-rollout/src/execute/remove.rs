@@ -44,10 +44,10 @@ impl Run<'_> {
     }
 
     async fn drain_for_good(&self, machine: &Machine) -> Result<()> {
-        let running = self.steady(machine).await?;
-        let node = self.kube_node(machine, &running).await?;
+        let glance = self.steady(machine).await?;
+        let node = self.kube_node(machine, &glance).await?;
         let fresh = node.as_ref().filter(|node| node.note.is_none()).map(|node| node.name.as_str());
-        match self.vacate(machine, node.as_ref(), &note_for(Pending::Reset, &running, node.as_ref())).await {
+        match self.vacate(machine, node.as_ref(), &note_for(Pending::Reset, &glance, node.as_ref())).await {
             Err(cause) => Err(self.back_out(machine, fresh, cause).await),
             drained => drained,
         }
@@ -71,8 +71,8 @@ impl Run<'_> {
             let stays =
                 |peer: &&Machine| peer.name != machine.name && etcd.member(&peer.name).is_some_and(|peer| peer.healthy);
             let left = match self.cluster.control_planes().find(stays) {
-                Some(peer) if !member.healthy => peer.client.etcd_remove_member(member.id).await,
-                _ => machine.client.etcd_leave().await,
+                Some(peer) if !member.healthy => peer.client().etcd_remove_member(member.id).await,
+                _ => machine.client().etcd_leave().await,
             };
             match left {
                 Err(error) if error.code() != Some(Code::NotFound) => Err(error.into()),
@@ -91,8 +91,8 @@ impl Run<'_> {
             Wipe::ConfigAndData => Reset { graceful: false, reboot: true, wipe: talforge_api::Wipe::StateAndEphemeral },
             Wipe::SystemDisk => Reset { graceful: false, reboot: false, wipe: talforge_api::Wipe::SystemDisk },
         };
-        self.trigger(machine, async || machine.client.reset(reset).await).await?;
-        self.wait(machine, async || match machine.client.boot_id().await {
+        self.trigger(machine, async || machine.client().reset(reset).await).await?;
+        self.wait(machine, async || match machine.client().boot_id().await {
             Ok(now) if now == boot => Ok(Look::Waiting("wiping".to_owned())),
             Ok(_) => Err(still_configured()),
             Err(_) => Ok(Look::Done(())),
@@ -105,7 +105,7 @@ impl Run<'_> {
         let found = self.wait_at_most(self.cluster.timing.node / 5, &machine.name, async || {
             match self.cluster.contact(machine).await {
                 Contact::Maintenance(_) => Ok(Look::Done(())),
-                Contact::Ours(_) if machine.client.machine_status().await?.stage == talforge_api::Stage::Running => {
+                Contact::Ours(_) if machine.client().machine_status().await?.stage == talforge_api::Stage::Running => {
                     Err(still_configured())
                 }
                 _ => Ok(Look::Waiting("rebooting into maintenance mode".to_owned())),

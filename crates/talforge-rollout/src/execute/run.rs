@@ -30,6 +30,7 @@ pub(super) struct Run<'a> {
 /// One look at something that is awaited.
 pub(super) enum Look<T> {
     Done(T),
+    /// A few words for the progress line, and after a colon whatever a timeout should add.
     Waiting(String),
 }
 
@@ -151,21 +152,13 @@ impl Run<'_> {
         loop {
             let reason = match look().await {
                 Ok(Look::Done(result)) => return Ok(result),
-                Ok(Look::Waiting(reason)) => {
-                    (self.report)(Event::Working { node, doing: &reason });
-                    reason
-                }
-                Err(cause) if cause.is_transient() => {
-                    let silent = matches!(&cause, Cause::Talos(error) if error.is_silent());
-                    let reason = cause.to_string();
-                    (self.report)(Event::Working {
-                        node,
-                        doing: if silent { "waiting for an answer" } else { &reason },
-                    });
-                    reason
-                }
+                Ok(Look::Waiting(reason)) => reason,
+                Err(Cause::Talos(error)) if error.is_silent() => format!("waiting for an answer: {error}"),
+                Err(cause) if cause.is_transient() => format!("trying again: {cause}"),
                 Err(cause) => return Err(cause),
             };
+            let (doing, why) = reason.split_once(": ").unwrap_or((&reason, ""));
+            (self.report)(Event::Waiting { node, doing, why });
             if !patience.pause().await {
                 return Err(Cause::Stuck { waited: limit, on: reason });
             }

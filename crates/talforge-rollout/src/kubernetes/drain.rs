@@ -9,13 +9,13 @@ use kube::core::subresource::EvictParams;
 use serde_json::Value;
 
 use super::nodes::annotation;
-use super::{KubeError, Kubernetes, Result, items, text};
+use super::{KubeError, KubeNode, Kubernetes, Result, items, text};
 use crate::Timing;
 
 impl Kubernetes {
     /// Evicts the pods of a cordoned node and waits until they are gone. Unlike Talos's own drain, it never gives up
     /// on a budget: it fails, naming the pod.
-    pub(crate) async fn drain(&self, node: &str, timing: &Timing, report: &(dyn Fn(String) + Sync)) -> Result<()> {
+    pub(crate) async fn drain(&self, node: &KubeNode, timing: &Timing, report: &(dyn Fn(String) + Sync)) -> Result<()> {
         let mut patience = timing.patience(timing.drain);
         let mut leaving = None;
         loop {
@@ -24,10 +24,7 @@ impl Kubernetes {
                 Err(error) if error.is_transient() || matches!(error, KubeError::DrainBlocked { .. }) => error,
                 Err(error) => return Err(error),
             };
-            report(match &obstacle {
-                KubeError::DrainBlocked { pod, reason } => format!("draining, waiting for pod {pod}: {reason}"),
-                other => format!("draining: {other}"),
-            });
+            report(obstacle.to_string());
             if !patience.pause().await {
                 return Err(obstacle);
             }
@@ -35,8 +32,8 @@ impl Kubernetes {
     }
 
     /// One round of evictions. Only the pods of the first round count: one that tolerates the cordon may come back.
-    async fn evict_all(&self, node: &str, leaving: &mut Option<HashSet<String>>) -> Result<()> {
-        let filter = ListParams::default().fields(&format!("spec.nodeName={node}"));
+    async fn evict_all(&self, node: &KubeNode, leaving: &mut Option<HashSet<String>>) -> Result<()> {
+        let filter = ListParams::default().fields(&format!("spec.nodeName={}", node.name));
         let mut pods = self.list("/api/v1/pods", &filter).await?;
         pods.retain(has_to_leave);
         let leaving = leaving.get_or_insert_with(|| pods.iter().map(identity).collect());
@@ -50,7 +47,10 @@ impl Kubernetes {
                 other => other?,
             }
         }
-        pods.first().map_or(Ok(()), |pod| Err(blocked(pod, "it is still terminating".to_owned())))
+        // A kubelet that is down confirms nothing, and may need this very reboot.
+        pods.first()
+            .filter(|_| node.ready)
+            .map_or(Ok(()), |pod| Err(blocked(pod, "it is still terminating".to_owned())))
     }
 
     async fn evict(&self, pod: &Value) -> Result<()> {

@@ -71,7 +71,7 @@ impl Cluster {
 }
 
 async fn report(machine: &Machine) -> Option<Report<'_>> {
-    let client = &machine.client;
+    let client = machine.client();
     let (services, stage) = tokio::try_join!(client.services(), client.machine_status()).ok()?;
     // Until the service runs, calls about etcd hang.
     let service = services.into_iter().find(|service| service.id == "etcd" && service.state == "Running")?;

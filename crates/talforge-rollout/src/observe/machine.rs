@@ -22,6 +22,7 @@ pub(crate) enum State {
 pub(crate) struct Unconfigured {
     /// Old releases do not tell.
     pub release: Option<Version>,
+    pub schematic: Option<String>,
     pub installed: bool,
     /// Why this is not the machine that the project means.
     pub impostor: Option<String>,
@@ -45,6 +46,29 @@ pub(crate) struct Running {
     pub etcd_data: Option<EtcdData>,
 }
 
+/// The little that a step needs to know of a configured machine before it acts.
+pub(crate) struct Glance {
+    pub boot_id: String,
+    pub status: MachineStatus,
+    /// The name of its Node.
+    pub name: String,
+    pub impostor: Option<String>,
+}
+
+impl Glance {
+    pub(crate) async fn read(machine: &Machine) -> talforge_api::Result<Self> {
+        let client = machine.client();
+        let (boot_id, status, nodename, impostor) =
+            tokio::try_join!(client.boot_id(), client.machine_status(), client.nodename(), impostor(machine, client))?;
+        Ok(Self { boot_id, status, name: nodename.unwrap_or_else(|| machine.hostname.clone()), impostor })
+    }
+}
+
+/// Not on its way down, nor being installed.
+pub(crate) fn is_steady(status: &MachineStatus) -> bool {
+    matches!(status.stage, Stage::Booting | Stage::Running)
+}
+
 impl Cluster {
     pub(crate) async fn look_at(&self, machine: &Machine) -> State {
         let state = match self.contact(machine).await {
@@ -62,15 +86,15 @@ impl Cluster {
 
 impl Unconfigured {
     pub(crate) async fn read(machine: &Machine, client: &Client) -> talforge_api::Result<Self> {
-        let (release, disk, impostor) =
-            tokio::try_join!(client.release(), client.system_disk(), impostor(machine, client))?;
-        Ok(Self { release, installed: disk.is_some(), impostor })
+        let (release, schematic, disk, impostor) =
+            tokio::try_join!(client.release(), client.schematic(), client.system_disk(), impostor(machine, client))?;
+        Ok(Self { release, schematic, installed: disk.is_some(), impostor })
     }
 }
 
 impl Running {
     pub(crate) async fn read(machine: &Machine, release: Version) -> talforge_api::Result<Self> {
-        let client = &machine.client;
+        let client = machine.client();
         let etcd_data = async {
             if machine.role == Role::Worker {
                 return Ok(None);
@@ -101,11 +125,6 @@ impl Running {
     pub(crate) fn has_etcd_data(&self) -> bool {
         self.etcd_data == Some(EtcdData::Present)
     }
-
-    /// Not on its way down, nor being installed.
-    pub(crate) fn is_steady(&self) -> bool {
-        matches!(self.status.stage, Stage::Booting | Stage::Running)
-    }
 }
 
 /// Compares values, not text: other tools print a config anew when they patch it.
@@ -113,7 +132,7 @@ pub(crate) fn same_config(one: &Config, other: &Config) -> bool {
     diff::between(one, other, &Redactor::default()).is_empty()
 }
 
-fn load_config(node: &str, text: &str, release: &Version) -> Result<Config, String> {
+pub(crate) fn load_config(node: &str, text: &str, release: &Version) -> Result<Config, String> {
     Config::load(&Source::new(format!("the config on {node}"), text), release).map_err(|problems| {
         // Only where, since the messages may quote values.
         let first = problems.0.iter().find(|problem| problem.is_error());

@@ -5,13 +5,14 @@ mod machine;
 
 use std::collections::HashSet;
 
+use futures::future::join_all;
 use futures::{StreamExt, stream};
 use talforge_config::Role;
 
 pub(crate) use self::etcd::Etcd;
 #[cfg(test)]
 pub(crate) use self::etcd::Member;
-pub(crate) use self::machine::{Running, State, Unconfigured, same_config};
+pub(crate) use self::machine::{Glance, Running, State, Unconfigured, is_steady, load_config, same_config};
 use crate::Cluster;
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};
@@ -54,6 +55,7 @@ pub(crate) struct KubeView {
 impl Cluster {
     /// Asks every selected machine, every control plane and Kubernetes, all at once. It changes nothing.
     pub async fn observe(&self) -> Observation {
+        join_all(self.machines.iter().map(Machine::locate)).await;
         let look = async |machine: &Machine| {
             if machine.selected || machine.role == Role::ControlPlane {
                 self.look_at(machine).await

@@ -9,7 +9,7 @@ use talforge_config::{Config, Role, Version};
 use super::{Action, Pace, Plan, Step, install};
 use crate::component::{Component, Image};
 use crate::kubernetes::Pending;
-use crate::observe::{Observed, Running, State};
+use crate::observe::{Observed, Running, State, Unconfigured};
 use crate::target::Target;
 use crate::{Observation, Targets};
 
@@ -28,7 +28,6 @@ pub(super) struct Planner<'a> {
 /// A node as the steps so far leave it.
 pub(super) struct Model<'a> {
     pub node: &'a Observed,
-    pub running: &'a Running,
     pub target: &'a Target,
     pub talos: Version,
     pub schematic: Option<String>,
@@ -40,13 +39,18 @@ pub(super) struct Model<'a> {
     pub unsaved: bool,
 }
 
-pub(super) fn apply(plan: &mut Plan, targets: &Targets, seen: &Observation) {
+pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Observation) {
     let answers = |node: &Observed| matches!(node.state, State::Maintenance(_) | State::Configured(_));
     if !seen.exists() && seen.control_planes().next().is_some() && seen.control_planes().all(answers) {
         let mut reachable = seen.clone();
         for node in reachable.nodes.iter_mut().filter(|node| node.selected && !answers(node)) {
             skip_unreachable(plan, node);
             node.selected = false;
+        }
+        for (node, target) in targets.pair(reachable.selected()) {
+            if let Some(model) = Model::preinstalled(node, target).filter(|model| model.talos != target.talos) {
+                plan.skip(&node.name, format_args!("it keeps Talos {} until the next `talforge apply`", model.talos));
+            }
         }
         return install::up(plan, targets, None, &reachable);
     }
@@ -68,9 +72,10 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, seen: &Observation) {
     for node in planner.add_nodes(late) {
         planner.plan.refuse(&node.name, "it cannot join: its Kubernetes is too far from that of the control planes");
     }
+    while planner.upgrade_talos() {}
     planner.explain_talos_left_behind();
     planner.explain_kubernetes_left_behind();
-    check_etcd(plan, seen);
+    check_etcd(plan, outage, seen);
 }
 
 pub(super) fn skip_unreachable(plan: &mut Plan, node: &Observed) {
@@ -87,6 +92,9 @@ impl<'a> Planner<'a> {
         for (node, target) in targets.pair(seen.selected()) {
             skip_unreachable(plan, node);
             let Some(running) = node.running() else { continue };
+            if !running.status.is_ready_but_for_node() {
+                plan.notice(&node.name, format_args!("it is {}", running.status));
+            }
             match &running.config {
                 Err(reason) => plan.skip(&node.name, reason),
                 Ok(config) if role_in(config) != node.role => plan.refuse(
@@ -102,9 +110,6 @@ impl<'a> Planner<'a> {
                 }
                 Ok(config) => models.push(Model::new(node, running, target, config, seen)),
             }
-        }
-        for model in models.iter().filter(|model| !model.running.status.is_ready_but_for_node()) {
-            plan.notice(&model.node.name, format_args!("it is {}", model.running.status));
         }
         if let Err(reason) = &seen.kubernetes {
             plan.notice(None, format_args!("{reason}; its components are taken to be what the configs say"));
@@ -135,6 +140,14 @@ impl<'a> Planner<'a> {
     /// A node with a note may be down or about to reboot, so nothing else is disturbed before it is back.
     fn finish_earlier_steps(&mut self) {
         let rebooted = |model: &&Model| model.node.note().is_some() && model.node.unfinished().is_none();
+        // If the step broke the node and the project has been mended since, waiting first would be for ever.
+        let is_unwell = |model: &Model| model.node.running().is_some_and(|running| !running.status.is_ready());
+        let broken: Vec<usize> = (0..)
+            .zip(&self.models)
+            .filter(|(_, model)| rebooted(model) && is_unwell(model))
+            .map(|(index, _)| index)
+            .collect();
+        self.repair(&broken);
         let steps = self.models.iter().filter(rebooted).map(|model| Step::new(&model.node.name, Action::Finish));
         self.plan.add("Finish earlier steps", Pace::Together, steps.collect());
 
@@ -163,7 +176,12 @@ impl<'a> Planner<'a> {
                 late.push(node);
                 continue;
             }
-            self.fixed.extend(versions.into_iter().map(|(component, version)| (node.name.clone(), component, version)));
+            match Model::preinstalled(node, target) {
+                Some(model) => self.models.push(model),
+                None => self
+                    .fixed
+                    .extend(versions.into_iter().map(|(component, version)| (node.name.clone(), component, version))),
+            }
             let step =
                 install::install_step(self.plan, node, target, self.targets.readiness(), node.is_control_plane());
             if node.is_control_plane() { control_planes.push(step) } else { workers.push(step) }
@@ -175,10 +193,9 @@ impl<'a> Planner<'a> {
 }
 
 impl<'a> Model<'a> {
-    fn new(node: &'a Observed, running: &'a Running, target: &'a Target, config: &Config, seen: &Observation) -> Self {
+    fn new(node: &'a Observed, running: &Running, target: &'a Target, config: &Config, seen: &Observation) -> Self {
         Self {
             node,
-            running,
             target,
             talos: running.release.clone(),
             schematic: running.schematic.clone(),
@@ -187,6 +204,21 @@ impl<'a> Model<'a> {
             configured: false,
             unsaved: running.unsaved || node.unfinished() == Some(Pending::Try),
         }
+    }
+
+    /// A new machine with Talos on its disk installs nothing, and so runs what it booted until it is upgraded.
+    fn preinstalled(node: &'a Observed, target: &'a Target) -> Option<Self> {
+        let State::Maintenance(machine @ Unconfigured { installed: true, .. }) = &node.state else { return None };
+        Some(Self {
+            node,
+            target,
+            talos: machine.release.clone()?,
+            schematic: machine.schematic.clone(),
+            config: target.config.clone(),
+            versions: claimed_versions(node.role, &target.config),
+            configured: true,
+            unsaved: false,
+        })
     }
 }
 
@@ -214,7 +246,7 @@ fn running_versions(node: &Observed, seen: &Observation) -> BTreeMap<Component, 
 }
 
 /// Refuses now what the executor would refuse at the step, so that no rollout starts that cannot end.
-pub(super) fn check_etcd(plan: &mut Plan, seen: &Observation) {
+pub(super) fn check_etcd(plan: &mut Plan, outage: bool, seen: &Observation) {
     let on_control_plane = |step: &&Step| seen.control_planes().any(|node| node.name == step.node);
     let joins = |step: &&Step| matches!(step.action, Action::Install { .. });
     let joining: Vec<String> =
@@ -231,8 +263,8 @@ pub(super) fn check_etcd(plan: &mut Plan, seen: &Observation) {
     let flaw = seen.etcd.as_ref().map_or_else(|| Some("etcd has no quorum".to_owned()), |etcd| etcd.flaw(&excused));
     match flaw {
         Some(flaw) if !rebooting.is_empty() || !joining.is_empty() => plan.refuse(None, flaw),
-        Some(flaw) if changes_live => {
-            plan.notice(None, format_args!("{flaw}; control planes are changed only with --no-lock"))
+        Some(flaw) if changes_live && !outage => {
+            plan.refuse(None, format_args!("{flaw}; if this change is the cure, pass --no-lock"));
         }
         _ => {}
     }

@@ -11,7 +11,12 @@ use crate::component::Component;
 impl Planner<'_> {
     /// Gives the project's config to every node whose Talos is ready for it. False if there is no such node.
     pub(super) fn configure(&mut self) -> bool {
-        let due: Vec<usize> = (0..self.models.len()).filter(|&index| self.models[index].takes_config()).collect();
+        let everyone: Vec<usize> = (0..self.models.len()).collect();
+        self.configure_among(&everyone)
+    }
+
+    pub(super) fn configure_among(&mut self, indexes: &[usize]) -> bool {
+        let due: Vec<usize> = indexes.iter().copied().filter(|&index| self.models[index].takes_config()).collect();
         let steps =
             due.iter().filter_map(|&index| Some((self.models[index].node, self.send_target(index, false)?))).collect();
         self.plan.roll("Config", steps, self.seen);
@@ -101,8 +106,9 @@ impl Model<'_> {
         remark(self.unsaved, "it has a staged or tried config, which this one replaces".to_owned());
         remark(!needs_reboot.is_empty(), format!("needs a reboot: {}", needs_reboot.join(", ")));
         step.remarks.extend(deferred);
-        let renamed = effects::rename(&self.config, &config, self.running.hostname.as_deref())
-            .map(|remark| (Word::Rename, remark));
+        let renamed =
+            effects::rename(&self.config, &config, self.node.running().and_then(|running| running.hostname.as_deref()))
+                .map(|remark| (Word::Rename, remark));
         let dropped = keys::dropped(&self.config, &config).into_iter().map(|remark| (Word::DropKey, remark));
         for (word, remark) in renamed.into_iter().chain(dropped) {
             step.allow.insert(word);

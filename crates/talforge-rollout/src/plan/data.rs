@@ -63,6 +63,8 @@ pub enum Action {
     Install {
         config: Payload,
         talos: Version,
+        /// What Talos erases and installs itself on. `None` if it is installed already.
+        disk: Option<String>,
         until: Readiness,
         joins_etcd: bool,
     },
@@ -133,6 +135,8 @@ pub enum Wipe {
 pub enum Readiness {
     /// It answers with the cluster's credentials.
     Configured,
+    /// Its services run, whatever Kubernetes says of it.
+    Running,
     /// It runs and has a Node, which is as far as it gets without a CNI.
     Registered,
     Ready,

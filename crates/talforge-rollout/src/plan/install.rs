@@ -43,10 +43,7 @@ pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, se
 fn bootstrap_step(targets: &Targets, seen: &Observation) -> Option<Step> {
     let founds_itself = |(_, target): (_, &Target)| target.config.legacy().get("machine.type").str() == "init";
     let first = seen.control_planes().next().filter(|_| !targets.pair(seen.control_planes()).any(founds_itself))?;
-    Some(
-        Step::new(&first.name, Action::Bootstrap)
-            .remark("only once every control plane reports that it has no etcd data"),
-    )
+    Some(Step::new(&first.name, Action::Bootstrap))
 }
 
 pub(super) fn install_step(
@@ -56,17 +53,17 @@ pub(super) fn install_step(
     until: Readiness,
     joins_etcd: bool,
 ) -> Step {
-    let config = Payload(target.config.clone());
-    let step = Step::new(&node.name, Action::Install { config, talos: target.talos.clone(), until, joins_etcd });
-    let State::Maintenance(machine) = &node.state else {
-        return step.remark("it does not answer yet; it gets its config only if it turns up in maintenance mode");
-    };
-    if let Err(reason) = admit(target, machine) {
+    let found = if let State::Maintenance(machine) = &node.state { Some(machine) } else { None };
+    if let Some(Err(reason)) = found.map(|machine| admit(target, machine)) {
         plan.refuse(&node.name, reason);
     }
-    match install_disk(&target.config) {
-        Some(disk) if !machine.installed => step.remark(format!("erases {disk}")),
-        _ => step.remark("Talos is on its disk already, so it only gets its config"),
+    let disk = install_disk(&target.config).filter(|_| found.is_none_or(|machine| !machine.installed));
+    let (config, talos) = (Payload(target.config.clone()), target.talos.clone());
+    let step = Step::new(&node.name, Action::Install { config, talos, disk, until, joins_etcd });
+    if found.is_some() {
+        step
+    } else {
+        step.remark("it does not answer yet, and gets its config only if it turns up in maintenance mode")
     }
 }
 
@@ -99,6 +96,7 @@ fn install_disk(config: &Config) -> Option<String> {
 pub(super) fn has_reached(running: &Running, node: &Observed, until: Readiness) -> bool {
     match until {
         Readiness::Configured => true,
+        Readiness::Running => running.status.is_ready_but_for_node(),
         Readiness::Registered => {
             running.status.is_ready() || running.status.is_ready_but_for_node() && node.kube.is_some()
         }

@@ -30,6 +30,8 @@ pub enum Request {
     /// Brings the cluster to the project.
     Apply {
         targets: Targets,
+        /// Live changes may go to control planes whatever etcd's health, since they may be its cure.
+        outage: bool,
     },
     Reboot {
         power_cycle: bool,
@@ -51,7 +53,7 @@ pub enum Request {
 impl Request {
     pub(crate) fn targets(&self) -> Option<&Targets> {
         match self {
-            Self::Up { targets, .. } | Self::Apply { targets } | Self::Recover { targets, .. } => Some(targets),
+            Self::Up { targets, .. } | Self::Apply { targets, .. } | Self::Recover { targets, .. } => Some(targets),
             Self::Reboot { .. } | Self::Reset { .. } => None,
         }
     }
@@ -61,7 +63,7 @@ pub fn plan(request: &Request, seen: &Observation) -> Plan {
     let mut plan = Plan::default();
     match request {
         Request::Up { targets, wait } => install::up(&mut plan, targets, *wait, seen),
-        Request::Apply { targets } => apply::apply(&mut plan, targets, seen),
+        Request::Apply { targets, outage } => apply::apply(&mut plan, targets, *outage, seen),
         Request::Reboot { power_cycle } => reboot::reboot(&mut plan, *power_cycle, seen),
         Request::Reset { whole_disk, everything: true } => reset::everything(&mut plan, *whole_disk, seen),
         Request::Reset { whole_disk, everything: false } => reset::reset(&mut plan, *whole_disk, seen),

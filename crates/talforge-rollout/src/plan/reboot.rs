@@ -37,7 +37,7 @@ pub(super) fn reboot(plan: &mut Plan, power_cycle: bool, seen: &Observation) {
     plan.roll("Reboot", rest, seen);
     // A member that is down already takes nothing from the quorum, and a reboot is often its cure.
     if disturbs_sound_members {
-        check_etcd(plan, seen);
+        check_etcd(plan, false, seen);
     }
 }
 

@@ -9,8 +9,21 @@ use crate::component::Image;
 impl Planner<'_> {
     /// Takes every node that can go one release further. False if none can.
     pub(super) fn upgrade_talos(&mut self) -> bool {
+        let everyone: Vec<usize> = (0..self.models.len()).collect();
+        self.upgrade_among(&everyone)
+    }
+
+    /// Gives nodes that a step has left unwell whatever the project now says of their config, or of a way back.
+    pub(super) fn repair(&mut self, indexes: &[usize]) {
+        self.configure_among(indexes);
+        let going_back: Vec<usize> =
+            indexes.iter().copied().filter(|&index| self.models[index].is_going_back()).collect();
+        self.upgrade_among(&going_back);
+    }
+
+    fn upgrade_among(&mut self, indexes: &[usize]) -> bool {
         let hops: Vec<_> =
-            (0..).zip(&self.models).filter_map(|(index, model)| Some((index, model.next_installer().ok()??))).collect();
+            indexes.iter().filter_map(|&index| Some((index, self.models[index].next_installer().ok()??))).collect();
         if hops.is_empty() {
             return false;
         }

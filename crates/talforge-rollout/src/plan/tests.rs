@@ -67,7 +67,7 @@ fn running(draft: &Draft) -> Observation {
 }
 
 fn apply(draft: &Draft, seen: &Observation) -> Plan {
-    plan(&Request::Apply { targets: draft.targets() }, seen)
+    plan(&Request::Apply { targets: draft.targets(), outage: false }, seen)
 }
 
 fn after_edit(mut draft: Draft, edit: impl FnOnce(&mut Draft) -> &mut Draft) -> String {
@@ -331,6 +331,18 @@ fn a_step_that_an_earlier_run_began_comes_first() {
     assert!(outline(&apply(draft.set("talos", "v1.14.1"), &seen)).starts_with("cp-1: upgrade Talos"));
     seen.nodes[0].selected = false;
     assert_says(&transcript(&apply(&draft, &seen)), "refused: cp-1: an earlier run left a step unfinished here");
+}
+
+#[test]
+fn a_node_that_a_step_broke_gets_the_mended_config_before_it_is_waited_for() {
+    let mut draft = pair("v1.13.9", "v1.34.1");
+    let mut seen = running(draft.fragment("worker/env", "machine: {env: {BAD: value}}"));
+    let note = Note { step: Pending::Config, boot_id: "earlier".to_owned(), cordoned: true, ready: true, since: 0 };
+    seen.nodes[1].kube.as_mut().unwrap().note = Some(note);
+    let State::Configured(machine) = &mut seen.nodes[1].state else { unreachable!() };
+    machine.status.stage = Stage::Booting;
+    let plan = outline(&apply(draft.fragment("worker/env", ""), &seen));
+    assert_eq!(plan, "w-1: change the config\nw-1: finish the step that an earlier run began\n");
 }
 
 #[test]

@@ -54,8 +54,9 @@ impl Stage {
 impl Display for Action {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Install { talos, .. } => write!(f, "install Talos {talos}"),
-            Self::Bootstrap => f.write_str("bootstrap etcd"),
+            Self::Install { talos, disk: Some(disk), .. } => write!(f, "install Talos {talos} on {disk}"),
+            Self::Install { disk: None, .. } => f.write_str("send its first config"),
+            Self::Bootstrap => f.write_str("bootstrap etcd, once no control plane has data"),
             Self::Wait { until } => write!(f, "wait until it is {until}"),
             Self::Finish => f.write_str("finish the step that an earlier run began"),
             Self::Snapshot => f.write_str("save a snapshot of etcd"),
@@ -106,6 +107,7 @@ impl Display for Readiness {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         f.write_str(match self {
             Self::Configured => "configured",
+            Self::Running => "running",
             Self::Registered => "registered",
             Self::Ready => "Ready",
         })

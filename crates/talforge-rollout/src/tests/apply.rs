@@ -157,6 +157,45 @@ async fn new_nodes_are_added_to_a_running_cluster() {
 }
 
 #[tokio::test]
+async fn a_new_machine_with_an_older_talos_on_its_disk_is_upgraded_once_it_has_joined() {
+    let mut draft = small("v1.13.9");
+    draft.set("contract", "v1.12");
+    let lab = Lab::with(draft, Default::default(), |machine| {
+        if machine.name == "w-2" {
+            (machine.installed, machine.release) = (true, "v1.12.6".parse().unwrap());
+        }
+    })
+    .await;
+    lab.provision(|name| name != "w-2").await;
+    lab.run(Apply).await;
+    lab.assert_converged("after adding").await;
+}
+
+#[tokio::test]
+async fn a_node_that_should_move_is_confirmed_only_at_its_new_address() {
+    let mut lab = Lab::running(small("v1.13.9")).await;
+    let (node, relay) = (lab.sim.node("w-1"), tokio::net::TcpSocket::new_v4().unwrap());
+    relay.bind(([127, 0, 0, 1], 0).into()).unwrap();
+    lab.operator.at = Some(("w-1", node.address()));
+    lab.edit().set_on("w-1", "address", relay.local_addr().unwrap()).fragment("node/w-1/mtu", ROUTE);
+    // The new address opens when the config is in force.
+    let new_address = async {
+        lab.sim.until(|| node.config().unwrap().contains("1400")).await;
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        assert_eq!(lab.changes(), ["w-1 ApplyConfiguration Try"]);
+        let listener = relay.listen(8).unwrap();
+        while let Ok((mut outer, _)) = listener.accept().await {
+            let mut inner = tokio::net::TcpStream::connect(node.machine().address).await.unwrap();
+            tokio::spawn(async move { tokio::io::copy_bidirectional(&mut outer, &mut inner).await });
+        }
+    };
+    tokio::select! {
+        () = new_address => unreachable!(),
+        _ = lab.run(Apply) => assert_eq!(lab.changes().len(), 2),
+    }
+}
+
+#[tokio::test]
 async fn somebody_elses_cordon_stays() {
     let lab = Lab::running(small("v1.14.1")).await;
     lab.sim.request("PATCH", "/api/v1/nodes/w-1", json!({"spec": {"unschedulable": true}})).await;
@@ -170,7 +209,7 @@ async fn a_config_that_somebody_staged_is_shown_and_does_not_ride_in_on_an_upgra
     let mut lab = Lab::running(small("v1.12.6")).await;
     let mut other = lab.operator.draft.clone();
     let staged = other.fragment("all/sysctl", SYSCTL).targets().get("w-1").unwrap().config.to_yaml();
-    lab.operator.open(Apply).0.machine("w-1").unwrap().client.apply(&staged, ApplyMode::Staged).await.unwrap();
+    lab.operator.open(Apply).0.machine("w-1").unwrap().client().apply(&staged, ApplyMode::Staged).await.unwrap();
     assert_says(&transcript(&lab.operator.plan(Apply).await), "it has a staged or tried config");
 
     lab.edit().set_on("w-1", "talos", "v1.13.9");
@@ -206,8 +245,8 @@ async fn in_an_outage_only_a_run_without_the_lock_goes_ahead() {
     ["cp-2", "cp-3"].iter().for_each(|name| lab.sim.node(name).inject(Fault::PowerOff));
     lab.edit().fragment("all/sysctl", "{apiVersion: v1alpha1, kind: SysctlConfig, params: {vm.swappiness: '10'}}");
     let mut operator = lab.operator.picking("cp-1");
-    operator.timing.lease = Duration::from_millis(50);
-    assert_says(&operator.fail(Apply).await, "cannot take the rollout's Lease");
+    assert_says(&operator.fail(Apply).await, "etcd has no quorum; if this change is the cure, pass --no-lock");
+    assert_says(&lab.operator.picking("w-1").fail(Apply).await, "cannot take the rollout's Lease");
     operator.lock = false;
     operator.succeed(Apply).await;
     assert_eq!(nodes_called(&lab, "ApplyConfiguration"), ["cp-1"]);

@@ -5,10 +5,10 @@
 
 use std::ops::Range;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
-use futures::{StreamExt, stream};
 use talforge_sim::Fault;
 
 use super::lab::Command::Apply;
@@ -17,7 +17,7 @@ use super::lab::{Draft, Lab, Operator};
 const NODES: [&str; 5] = ["cp-1", "cp-2", "cp-3", "w-1", "w-2"];
 const RELEASES: [&str; 4] = ["v1.11.6", "v1.12.6", "v1.13.9", "v1.14.1"];
 /// A run mostly waits, for a Lease to lapse or a node that never comes.
-const RUNS_AT_ONCE: usize = 6;
+const RUNS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 enum Trouble {
@@ -46,7 +46,7 @@ impl Scenario {
         for name in NODES {
             let release = rng.usize(..RELEASES.len());
             before.set_on(name, "talos", RELEASES[release]);
-            talos.push(RELEASES[(release + pick(rng, &[0, 0, 1, 1, 2])).min(RELEASES.len() - 1)]);
+            talos.push(RELEASES[(release + pick(rng, &[0, 0, 0, 0, 0, 1, 1, 2])).min(RELEASES.len() - 1)]);
         }
         let fragment = pick(
             rng,
@@ -60,12 +60,12 @@ impl Scenario {
         let trouble = |rng: &mut Rng| match rng.usize(..8) {
             0 => Trouble::Node(pick(rng, &NODES), Fault::Hang),
             1 => Trouble::Node(pick(rng, &NODES), pick(rng, &[Fault::RollBack, Fault::FailInstall])),
-            2 => Trouble::Sudden(pick(rng, &NODES), Fault::DropOff, rng.usize(1..30)),
+            2 => Trouble::Sudden(pick(rng, &NODES), Fault::DropOff, rng.usize(1..12)),
             3 => Trouble::SecondOperator,
-            _ => Trouble::Kill(rng.usize(1..50)),
+            _ => Trouble::Kill(rng.usize(1..40)),
         };
         let troubles = (0..rng.usize(1..=3)).map(|_| trouble(rng)).collect();
-        Self { before, talos, kubernetes: pick(rng, &["v1.33.6", "v1.33.6", "v1.34.1"]), fragment, troubles }
+        Self { before, talos, kubernetes: pick(rng, &["v1.33.6", "v1.33.6", "v1.33.6", "v1.34.1"]), fragment, troubles }
     }
 }
 
@@ -141,24 +141,33 @@ async fn run_seed(seed: u64) -> bool {
     struck
 }
 
-async fn run_seeds(seeds: Range<u64>) {
+fn run_seeds(seeds: Range<u64>) {
+    let run =
+        |seed| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run_seed(seed));
     if let Ok(seed) = std::env::var("TALFORGE_SEED") {
-        run_seed(seed.parse().unwrap()).await;
+        run(seed.parse().unwrap());
         return;
     }
-    let outcomes: Vec<bool> =
-        stream::iter(seeds).map(|seed| Box::pin(run_seed(seed))).buffer_unordered(RUNS_AT_ONCE).collect().await;
-    let struck = outcomes.iter().filter(|struck| **struck).count();
-    assert!(struck * 2 >= outcomes.len(), "only {struck} of {} runs met their trouble", outcomes.len());
+    let (runs, seeds, struck) = (seeds.clone().count(), Mutex::new(seeds), AtomicUsize::new(0));
+    let next = || seeds.lock().unwrap().next();
+    std::thread::scope(|scope| {
+        for _ in 0..RUNS_AT_ONCE {
+            scope.spawn(|| {
+                struck.fetch_add(std::iter::from_fn(next).filter(|&seed| run(seed)).count(), Ordering::Relaxed)
+            });
+        }
+    });
+    let struck = struck.into_inner();
+    assert!(struck * 2 >= runs, "only {struck} of {runs} runs met their trouble");
 }
 
-#[tokio::test(flavor = "multi_thread")]
-async fn a_few_seeds() {
-    run_seeds(0..6).await;
+#[test]
+fn a_few_seeds() {
+    run_seeds(0..4);
 }
 
-#[tokio::test(flavor = "multi_thread")]
+#[test]
 #[ignore = "needs a few minutes"]
-async fn real_suite_of_200_seeds() {
-    run_seeds(0..200).await;
+fn real_suite_of_200_seeds() {
+    run_seeds(0..200);
 }

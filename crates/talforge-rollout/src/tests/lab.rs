@@ -23,7 +23,7 @@ pub(crate) const TIMING: Timing = Timing {
     call: Duration::from_secs(30),
     node: Duration::from_secs(120),
     drain: Duration::from_secs(120),
-    poll: Duration::from_millis(200),
+    poll: Duration::from_millis(400),
     settle: Duration::from_millis(10),
     try_window: Duration::from_secs(60),
     lease: Duration::from_secs(60),
@@ -113,6 +113,8 @@ pub(crate) struct Operator {
     pub timing: Timing,
     pub lock: bool,
     picked: Vec<String>,
+    /// As with `--at`.
+    pub at: Option<(&'static str, talforge_api::Address)>,
     pub folder: PathBuf,
 }
 
@@ -143,8 +145,14 @@ impl Lab {
             );
         }
         let folder = tempfile::tempdir().unwrap();
-        let operator =
-            Operator { draft, timing: TIMING, lock: true, picked: Vec::new(), folder: folder.path().join("snapshots") };
+        let operator = Operator {
+            draft,
+            timing: TIMING,
+            lock: true,
+            picked: Vec::new(),
+            at: None,
+            folder: folder.path().join("snapshots"),
+        };
         Self { sim, operator, _folder: folder }
     }
 
@@ -229,13 +237,15 @@ impl Operator {
         let targets = || Targets::render(&project, &selected).unwrap().0;
         let request = match command {
             Command::Up => Request::Up { targets: targets(), wait: None },
-            Command::Apply => Request::Apply { targets: targets() },
+            Command::Apply => Request::Apply { targets: targets(), outage: !self.lock },
             Command::Reboot => Request::Reboot { power_cycle: false },
             Command::Reset => Request::Reset { whole_disk: false, everything: false },
             Command::ResetAll => Request::Reset { whole_disk: false, everything: true },
             Command::Recover(snapshot) => Request::Recover { targets: targets(), snapshot },
         };
-        (Cluster::new(&project, &selected, self.timing).unwrap(), request)
+        let cluster = Cluster::new(&project, &selected, self.timing).unwrap();
+        self.at.iter().for_each(|(name, address)| cluster.set_former_address(name, address).unwrap());
+        (cluster, request)
     }
 
     pub(crate) async fn plan(&self, command: Command) -> Plan {

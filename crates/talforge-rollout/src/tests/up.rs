@@ -77,7 +77,10 @@ async fn a_silent_control_plane_holds_up_the_bootstrap() {
     let lab = Lab::bare(Draft::new("cp-1 cp-2 cp-3", "v1.14.1", "v1.35.2")).await;
     lab.sim.node("cp-3").inject(Fault::PowerOff);
     let message = lab.operator.impatient().fail(Up).await;
-    assert_says(&message, "cp-3: cannot install Talos v1.14.1: still stuck after 1.5 s: waiting for the machine");
+    assert_says(
+        &message,
+        "cp-3: cannot install Talos v1.14.1 on /dev/sda: still stuck after 1.5 s: waiting for the machine",
+    );
     assert_says(&message, "cp-3 that there is no etcd data");
     assert_eq!(lab.sim.etcd().bootstraps, 0);
 
@@ -134,7 +137,7 @@ async fn a_wrong_machine_that_turns_up_after_the_plan_gets_no_config() {
         late.heal();
     };
     let (message, ()) = tokio::join!(lab.operator.fail(Up), switch_on);
-    assert_says(&message, "w-1: cannot install Talos v1.14.1: the machine at");
+    assert_says(&message, "w-1: cannot install Talos v1.14.1 on /dev/sda: the machine at");
     assert!(!late.state().configured && lab.changes().iter().all(|call| call.starts_with("cp-1")));
 }
 

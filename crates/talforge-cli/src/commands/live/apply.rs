@@ -64,9 +64,9 @@ pub struct Apply {
 impl Plan {
     pub fn run(self, context: &Context) -> Outcome {
         context.block_on(async {
-            let session =
-                Session::open(context, context.directory(), &self.nodes, &self.reach, self.reach.timing()).await?;
-            let request = Request::Apply { targets: session.targets()? };
+            let timing = self.reach.timing();
+            let session = Session::open(context, context.directory(), &self.nodes, &self.reach, timing).await?;
+            let request = request(&session, &self.reach, false)?;
             let plan = talforge_rollout::plan(&request, &session.cluster.observe().await);
             let complete = plan.refusals.is_empty() && plan.skipped.is_empty();
             if context.json() {
@@ -101,7 +101,15 @@ impl Apply {
             snapshot_recipients: recipients,
             store,
         };
-        let request = |session: &Session| Ok(Request::Apply { targets: session.targets()? });
+        let request = |session: &Session| request(session, &change.reach, change.no_lock);
         context.block_on(change.run(context, context.directory(), request, at_once))
     }
+}
+
+/// Here `--at` also says where a configured machine is until its new config moves it to its `address`.
+fn request(session: &Session, reach: &Reach, outage: bool) -> anyhow::Result<Request> {
+    for (name, address) in &reach.at {
+        session.cluster.set_former_address(name, address)?;
+    }
+    Ok(Request::Apply { targets: session.targets()?, outage })
 }

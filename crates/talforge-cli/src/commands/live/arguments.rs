@@ -15,7 +15,7 @@ const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Reaching machines")]
 pub struct Reach {
-    /// Where a machine answers before it has its config, for this run
+    /// Where a machine answers before it has its config, or before `apply` moves it to its `address`
     #[arg(long, value_name = "NAME=ADDRESS", value_parser = for_node::<Address>)]
     pub at: Vec<(String, Address)>,
     /// Trust only the key that a machine in maintenance mode prints on its console

@@ -18,6 +18,8 @@ pub const GOOD: Style = AnsiColor::Green.on_default();
 pub const CAUTION: Style = AnsiColor::Yellow.on_default();
 pub const BAD: Style = AnsiColor::Red.on_default();
 
+/// A wait shows its reasons only once it is this long: until then they are noise.
+const LONG_WAIT: Duration = Duration::from_secs(20);
 /// More live lines than this would not fit a terminal.
 const MOST_LIVE_LINES: usize = 40;
 
@@ -36,6 +38,8 @@ struct Line {
     /// What has been logged for this node in its present step.
     said: Vec<String>,
     bar: Option<ProgressBar>,
+    /// What it waits for, and since when.
+    wait: Option<(String, Instant)>,
 }
 
 impl<'a> Progress<'a> {
@@ -63,6 +67,10 @@ impl<'a> Progress<'a> {
                 self.context.say(format_args!("{BOLD}{title}{BOLD:#}"));
             }
             Event::Working { node, doing } => self.working(node, doing),
+            Event::Waiting { node, doing, why } if !why.is_empty() && self.has_lasted(node, doing) => {
+                self.working(node, &format!("{doing}: {why}"));
+            }
+            Event::Waiting { node, doing, .. } => self.working(node, doing),
             Event::Done { node, outcome } => {
                 if let Some(bar) = self.lines().remove(node).and_then(|line| line.bar) {
                     bar.finish_and_clear();
@@ -76,6 +84,13 @@ impl<'a> Progress<'a> {
     /// Takes the live lines away, so that something else can be printed.
     pub fn clear(&self) {
         self.lines().drain().filter_map(|(_, line)| line.bar).for_each(|bar| bar.finish_and_clear());
+    }
+
+    fn has_lasted(&self, node: &str, doing: &str) -> bool {
+        let mut lines = self.lines();
+        let wait = &mut lines.entry(node.to_owned()).or_default().wait;
+        wait.take_if(|(earlier, _)| earlier != doing);
+        wait.get_or_insert_with(|| (doing.to_owned(), Instant::now())).1.elapsed() > LONG_WAIT
     }
 
     fn working(&self, node: &str, doing: &str) {
