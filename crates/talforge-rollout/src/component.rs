@@ -100,16 +100,18 @@ pub(crate) struct Image {
     pub reference: String,
     pub version: Version,
     repository: String,
-    /// The kubelet comes as `-fat` and `-slim` too.
-    flavour: &'static str,
+    /// What follows the release in the tag, such as the kubelet's `-fat`.
+    flavour: String,
 }
 
 impl Image {
     pub(crate) fn parse(reference: &str) -> Option<Self> {
         let (repository, tag) = reference.split('@').next()?.rsplit_once(':')?;
-        let flavour = ["-fat", "-slim"].into_iter().find(|flavour| tag.ends_with(flavour)).unwrap_or_default();
-        let version = tag.strip_suffix(flavour)?.parse().ok()?;
-        Some(Self { reference: reference.to_owned(), version, repository: repository.to_owned(), flavour })
+        let is_pre_release = |rest: &str| ["alpha", "beta", "rc"].iter().any(|word| rest.starts_with(word));
+        let end = tag.match_indices('-').map(|(at, _)| at).find(|at| !is_pre_release(&tag[at + 1..]));
+        let (release, flavour) = tag.split_at(end.unwrap_or(tag.len()));
+        let (reference, repository) = (reference.to_owned(), repository.to_owned());
+        Some(Self { reference, version: release.parse().ok()?, repository, flavour: flavour.to_owned() })
     }
 
     /// The same image at another release. A digest belongs to one release only.
@@ -117,7 +119,9 @@ impl Image {
         if *version == self.version {
             return self.clone();
         }
-        let reference = format!("{}:{version}{}", self.repository, self.flavour);
+        // A build of one's own has its suffix in the release that the node reports, too.
+        let release = version.to_string();
+        let reference = format!("{}:{}{}", self.repository, release.trim_end_matches(&self.flavour), self.flavour);
         Self { reference, version: version.clone(), ..self.clone() }
     }
 
@@ -138,6 +142,13 @@ mod tests {
         assert_eq!(image.version, Version::new(1, 35, 4));
         assert_eq!(image.at(&image.version).reference, image.reference);
         assert_eq!(image.at(&Version::new(1, 34, 1)).reference, "mirror.example:5000/kubelet:v1.34.1-fat");
+    }
+
+    #[test]
+    fn only_a_pre_release_belongs_to_the_version() {
+        for (tag, version) in [("v1.35.4-custom.2", "v1.35.4"), ("v1.36.0-rc.1-slim", "v1.36.0-rc.1")] {
+            assert_eq!(Image::parse(&format!("kubelet:{tag}")).unwrap().version.to_string(), version);
+        }
     }
 
     #[test]

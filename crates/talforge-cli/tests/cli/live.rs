@@ -80,7 +80,20 @@ fn the_demo_needs_nothing_and_leaves_nothing() {
 #[test]
 fn up_asks_first_writes_credentials_and_then_has_nothing_to_do() {
     let lab = Lab::bare();
-    insta::assert_snapshot!(tidy(&lab.run("up")), @"");
+    insta::assert_snapshot!(tidy(&lab.run("up")), @r"
+    exit: 1
+    -- stdout
+    Bring up
+      cp-1  install Talos v1.13.9 on /dev/sda
+      w-1   install Talos v1.13.9 on /dev/sda
+      cp-1  bootstrap etcd, once no control plane has data
+
+    Plan DIGEST: 3 steps; needs install,bootstrap
+    -- stderr
+    error[not-confirmed]: there is no terminal to ask on, so nothing was changed
+     |
+     = help: add `--yes`
+    ");
     assert!(lab.talos_changes() == 0 && !lab.sandbox.path("talosconfig").exists());
 
     lab.run("up --yes").ok().says("bootstrapped on cp-1").says("w-1   Ready");
@@ -137,14 +150,29 @@ fn up_registers_a_custom_schematic_and_finds_a_machine_at_another_address() {
 
 #[test]
 fn status_shows_what_runs_where() {
-    insta::assert_snapshot!(tidy(&Lab::ready().run("status")), @"");
+    insta::assert_snapshot!(tidy(&Lab::ready().run("status")), @r"
+    exit: 0
+    -- stdout
+    NODE  ROLE          ADDRESS          STATE  TALOS    SCHEMATIC  KUBELET  ETCD
+    cp-1  controlplane  127.0.0.1:PORT  Ready  v1.13.9  37656798   v1.35.2  leader
+    w-1   worker        127.0.0.1:PORT  Ready  v1.13.9  37656798   v1.35.2  -
+    ");
 }
 
 #[test]
 fn a_plan_runs_only_with_its_words_and_its_digest() {
     let lab = Lab::ready();
     lab.sandbox.write("fragments/worker/env.yaml", "machine: {env: {LEVEL: debug}}\n");
-    insta::assert_snapshot!(tidy(&lab.run("plan --exit-code")), @"");
+    insta::assert_snapshot!(tidy(&lab.run("plan --exit-code")), @r"
+    exit: 3
+    -- stdout
+    Config
+      w-1  change the config (reboots)
+             + machine.env: LEVEL: debug
+             ! needs a reboot: machine.env
+
+    Plan DIGEST: 1 step; needs reboot
+    ");
     let digest = lab.run("plan --json").ok().json()["digest"].as_str().unwrap().to_owned();
 
     lab.run("apply --yes").failed().says("add `--allow reboot`");
@@ -197,7 +225,16 @@ fn a_reset_needs_its_nodes_named_and_ends_in_maintenance_mode() {
     lab.run(&format!("discover {address}")).failed().says("it already has a config");
     lab.run("reboot -n w-1 --yes --allow reboot").ok();
     lab.run("reset -n w-1 --yes --allow remove,wipe").ok().says("in maintenance mode");
-    insta::assert_snapshot!(tidy(&Sandbox::new().run(&format!("discover {address}"))), @"");
+    insta::assert_snapshot!(tidy(&Sandbox::new().run(&format!("discover {address}"))), @r"
+    exit: 0
+    -- stdout
+    127.0.0.1:PORT  Talos v1.13.9  uuid 00ca6605-dd4c-2603-cc79-8ea0fd10388c
+      DISK      SIZE      TYPE  MODEL           SERIAL          NOTE
+      /dev/sda  68.72 GB  ssd   Simulated disk  52540065abd0-0  Talos is installed here
+
+      LINK  MAC                STATE  MTU   DRIVER
+      eth0  52:54:00:65:ab:d0  up     1500  virtio_net
+    ");
 }
 
 #[test]

@@ -7,7 +7,7 @@ use talforge_config::{Capability, Config, Schematic, Version};
 use super::Event;
 use super::etcd::Purpose;
 use super::health::readiness_of;
-use super::run::{Look, Result, Run};
+use super::run::{Look, Result, Run, made_if_sent};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeNode, Note, Pending};
 use crate::observe::{Glance, load_config, same_config};
@@ -110,23 +110,51 @@ impl Run<'_> {
             _ => Purpose::Reboot,
         };
         self.gate(machine, purpose).await?;
-        let armed = async {
+        let client = machine.client();
+        let fresh = node.filter(|_| earlier.is_none()).map(|node| node.name.as_str());
+        let awaits_reboot = async {
             self.vacate(machine, node, note).await?;
-            // A drain can take minutes.
+            self.confirm_lease(machine).await?;
+            match goal {
+                Goal::Reboot(mode) => {
+                    self.go_down(machine, purpose, async || client.reboot(mode).await).await.map(|()| false)
+                }
+                Goal::Config(config) => self.send(machine, config, ApplyMode::Staged).await.map(|()| true),
+                Goal::Upgrade { to, image, .. } => {
+                    self.say(machine, &format!("installing Talos {to}"));
+                    if self.release(machine).await?.has(Capability::LifecycleService) {
+                        return self
+                            .insist(machine, async || client.upgrade_lifecycle(image).await)
+                            .await
+                            .map(|()| true);
+                    }
+                    self.go_down(machine, purpose, async || client.upgrade_legacy(image).await).await.map(|()| false)
+                }
+            }
+        };
+        match awaits_reboot.await {
+            // From here the next boot is another one, so the note stays whatever happens.
+            Ok(true) => self.go_down(machine, purpose, async || client.reboot(RebootMode::Default).await).await,
+            Ok(false) => Ok(()),
+            Err(cause) => Err(self.back_out(machine, fresh, cause).await),
+        }
+    }
+
+    /// Makes the call that reboots. A drain, an install or a failed attempt can take minutes, so etcd is looked at
+    /// right before each attempt.
+    async fn go_down(
+        &self,
+        machine: &Machine,
+        purpose: Purpose,
+        call: impl AsyncFn() -> talforge_api::Result<()>,
+    ) -> Result<()> {
+        self.wait(machine, async || {
             self.gate(machine, purpose).await?;
             self.confirm_lease(machine).await?;
             self.step_down(machine).await;
-            self.arm(machine, goal).await
-        };
-        let fresh = node.filter(|_| earlier.is_none()).map(|node| node.name.as_str());
-        match armed.await {
-            Ok(Some(mode)) => {
-                self.say(machine, "rebooting");
-                self.trigger(machine, async || machine.client().reboot(mode).await).await
-            }
-            Ok(None) => Ok(()),
-            Err(cause) => Err(self.back_out(machine, fresh, cause).await),
-        }
+            Ok(Look::Done(made_if_sent(call().await)?))
+        })
+        .await
     }
 
     /// Notes the step on the Node, cordons it and drains it.
@@ -154,23 +182,6 @@ impl Run<'_> {
             self.warn(machine, "it stays cordoned until the next run");
         }
         cause
-    }
-
-    /// Makes the next boot the wanted one. Gives the way to reboot, unless Talos now does that by itself.
-    async fn arm(&self, machine: &Machine, goal: Goal<'_>) -> Result<Option<RebootMode>> {
-        let client = machine.client();
-        match goal {
-            Goal::Reboot(mode) => return Ok(Some(mode)),
-            Goal::Config(config) => self.send(machine, config, ApplyMode::Staged).await?,
-            Goal::Upgrade { image, to, .. } => {
-                self.say(machine, &format!("installing Talos {to}"));
-                if !self.release(machine).await?.has(Capability::LifecycleService) {
-                    return self.trigger(machine, async || client.upgrade_legacy(image).await).await.map(|()| None);
-                }
-                self.insist(machine, async || client.upgrade_lifecycle(image).await).await?;
-            }
-        }
-        Ok(Some(RebootMode::Default))
     }
 
     /// Waits for health and lifts the cordon.

@@ -33,6 +33,7 @@ impl Run<'_> {
             match client.install_status().await?.map(|install| install.phase()) {
                 Some(InstallPhase::Failed) => return Err(Cause::InstallFailed),
                 Some(InstallPhase::Pending | InstallPhase::Installing) => return Ok(Some("installing".to_owned())),
+                Some(InstallPhase::WaitingForReboot) => return Ok(Some("installed: it waits for a reboot".to_owned())),
                 _ => {}
             }
         }

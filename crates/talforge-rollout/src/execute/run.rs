@@ -180,11 +180,7 @@ impl Run<'_> {
         machine: &Machine,
         call: impl AsyncFn() -> talforge_api::Result<()>,
     ) -> Result<()> {
-        self.insist(machine, async || match call().await {
-            Err(talforge_api::Error::Silent { sent: true, .. }) => Ok(()),
-            other => other,
-        })
-        .await
+        self.insist(machine, async || made_if_sent(call().await)).await
     }
 
     /// Calls Kubernetes, if this run has it.
@@ -203,5 +199,13 @@ impl Run<'_> {
     pub(super) async fn confirm_lease(&self, machine: &Machine) -> Result<()> {
         let Some(lease) = self.lease else { return Ok(()) };
         self.insist(machine, async || lease.confirm().await).await
+    }
+}
+
+/// A call that was sent and not answered counts as made. Whether it was shows in what the machine does next.
+pub(super) fn made_if_sent(answer: talforge_api::Result<()>) -> talforge_api::Result<()> {
+    match answer {
+        Err(talforge_api::Error::Silent { sent: true, .. }) => Ok(()),
+        other => other,
     }
 }

@@ -62,9 +62,10 @@ impl Cluster {
             )
         };
         let mut alarms: Vec<String> = alarms.iter().map(alarm).collect();
-        let outsiders = reports.iter().filter(|report| {
-            report.cluster.is_some() && !members.iter().any(|member| member.id == report.status.member_id)
-        });
+        let is_ours = |theirs: &EtcdMember| members.iter().any(|member| member.id == theirs.id);
+        let outsiders = reports
+            .iter()
+            .filter(|report| report.cluster.as_ref().is_some_and(|(theirs, _)| !theirs.iter().any(is_ours)));
         alarms.extend(outsiders.map(|report| format!("{} runs a cluster of its own", report.machine.name)));
         Some(Etcd { members, alarms })
     }

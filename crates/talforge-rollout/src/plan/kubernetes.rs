@@ -47,11 +47,11 @@ impl Planner<'_> {
 
     pub(super) fn sync_manifests(&mut self) {
         let Some(source) = self.models.iter().find(|model| model.node.is_control_plane()) else { return };
-        let deployed = self.seen.kubernetes.as_ref().ok().and_then(|view| view.proxy_image.as_ref());
+        let deployed = self.seen.kubernetes.as_ref().ok().and_then(|view| Image::parse(view.proxy_image.as_ref()?));
         let claimed = Component::Proxy.image(&source.config).filter(|_| Component::Proxy.is_enabled(&source.config));
         let already_synced = self.plan.steps().any(|step| matches!(step.action, Action::SyncManifests));
-        let proxy_differs =
-            !already_synced && deployed.zip(claimed).is_some_and(|(deployed, claimed)| *deployed != claimed.reference);
+        let proxy_differs = !already_synced
+            && deployed.zip(claimed).is_some_and(|(deployed, claimed)| deployed.version != claimed.version);
         if std::mem::take(&mut self.manifests_due) || proxy_differs {
             self.plan.add("Manifests", Pace::Together, vec![Step::new(&source.node.name, Action::SyncManifests)]);
         }

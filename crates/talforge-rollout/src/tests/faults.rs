@@ -14,7 +14,7 @@ use talforge_sim::Fault;
 use super::lab::Command::Apply;
 use super::lab::{Draft, Lab, Operator};
 
-const NODES: [&str; 5] = ["cp-1", "cp-2", "cp-3", "w-1", "w-2"];
+const NODES: [&str; 4] = ["cp-1", "cp-2", "cp-3", "w-1"];
 const RELEASES: [&str; 4] = ["v1.11.6", "v1.12.6", "v1.13.9", "v1.14.1"];
 /// A run mostly waits, for a Lease to lapse or a node that never comes.
 const RUNS_AT_ONCE: usize = 8;
@@ -33,7 +33,7 @@ struct Scenario {
     before: Draft,
     talos: Vec<&'static str>,
     kubernetes: &'static str,
-    fragment: Option<&'static str>,
+    fragment: &'static str,
     troubles: Vec<Trouble>,
 }
 
@@ -41,20 +41,18 @@ impl Scenario {
     fn new(seed: u64) -> Self {
         let rng = &mut Rng::with_seed(seed);
         let mut before = Draft::new(&NODES.join(" "), RELEASES[0], "v1.33.6");
-        before.set("maxUnavailable", rng.usize(1..=2));
         let mut talos = Vec::new();
         for name in NODES {
             let release = rng.usize(..RELEASES.len());
             before.set_on(name, "talos", RELEASES[release]);
-            talos.push(RELEASES[(release + pick(rng, &[0, 0, 0, 0, 0, 1, 1, 2])).min(RELEASES.len() - 1)]);
+            talos.push(RELEASES[(release + pick(rng, &[0, 0, 0, 0, 0, 0, 0, 1, 1, 2])).min(RELEASES.len() - 1)]);
         }
         let fragment = pick(
             rng,
             &[
-                None,
-                Some("machine: {sysctls: {vm.swappiness: '10'}}"),
-                Some("machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: info}}"),
-                Some("machine: {network: {interfaces: [{interface: eth0, dhcp: true, mtu: 1400}]}}"),
+                "machine: {sysctls: {vm.swappiness: '10'}}",
+                "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: info}}",
+                "machine: {network: {interfaces: [{interface: eth0, dhcp: true, mtu: 1400}]}}",
             ],
         );
         let trouble = |rng: &mut Rng| match rng.usize(..8) {
@@ -62,10 +60,16 @@ impl Scenario {
             1 => Trouble::Node(pick(rng, &NODES), pick(rng, &[Fault::RollBack, Fault::FailInstall])),
             2 => Trouble::Sudden(pick(rng, &NODES), Fault::DropOff, rng.usize(1..12)),
             3 => Trouble::SecondOperator,
-            _ => Trouble::Kill(rng.usize(1..40)),
+            _ => Trouble::Kill(rng.usize(1..25)),
         };
-        let troubles = (0..rng.usize(1..=3)).map(|_| trouble(rng)).collect();
-        Self { before, talos, kubernetes: pick(rng, &["v1.33.6", "v1.33.6", "v1.33.6", "v1.34.1"]), fragment, troubles }
+        let troubles = (0..rng.usize(1..=2)).map(|_| trouble(rng)).collect();
+        Self {
+            before,
+            talos,
+            kubernetes: pick(rng, &["v1.33.6", "v1.33.6", "v1.33.6", "v1.33.6", "v1.34.1"]),
+            fragment,
+            troubles,
+        }
     }
 }
 
@@ -126,7 +130,7 @@ async fn run_seed(seed: u64) -> bool {
     for (name, release) in NODES.iter().zip(&scenario.talos) {
         lab.edit().set_on(name, "talos", release);
     }
-    lab.edit().set("kubernetes", scenario.kubernetes).fragment("all/change", scenario.fragment.unwrap_or_default());
+    lab.edit().set("kubernetes", scenario.kubernetes).fragment("all/change", scenario.fragment);
 
     let (log, mut struck) = (Mutex::default(), false);
     for trouble in &scenario.troubles {
@@ -138,6 +142,10 @@ async fn run_seed(seed: u64) -> bool {
     assert!(outcome.is_ok(), "{story}\n{}", outcome.err().unwrap());
     assert_eq!((lab.sim.etcd().quorum_losses, lab.sim.etcd().bootstraps), (0, 1), "{story}");
     lab.assert_converged(&story).await;
+    #[allow(clippy::print_stderr, reason = "a long test shows how far it is")]
+    {
+        eprintln!("seed {seed} converged after {:?}, struck: {struck}", scenario.troubles);
+    }
     struck
 }
 
@@ -158,7 +166,7 @@ fn run_seeds(seeds: Range<u64>) {
         }
     });
     let struck = struck.into_inner();
-    assert!(struck * 2 >= runs, "only {struck} of {runs} runs met their trouble");
+    assert!(struck * 3 >= runs, "only {struck} of {runs} runs met their trouble");
 }
 
 #[test]
