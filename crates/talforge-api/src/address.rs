@@ -1,10 +1,11 @@
 //! Where a machine's Talos API answers.
 
 use std::fmt;
-use std::net::{Ipv6Addr, SocketAddr};
+use std::net::SocketAddr;
 use std::str::FromStr;
 
 use rustls::pki_types::ServerName;
+use talforge_config::identity;
 
 use crate::InvalidInput;
 
@@ -49,18 +50,8 @@ impl FromStr for Address {
 
     fn from_str(text: &str) -> Result<Self, InvalidInput> {
         let invalid = || InvalidInput(format!("{text:?} is not an address: write HOST, HOST:PORT or [IPV6]:PORT"));
-        let bare = text.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')).unwrap_or(text);
-        if let Ok(ip) = bare.parse::<Ipv6Addr>() {
-            return Ok(SocketAddr::from((ip, TALOS_PORT)).into());
-        }
-        let address = text.parse::<SocketAddr>().map(Self::from).or_else(|_| {
-            let (host, port) = match text.split_once(':') {
-                Some((host, port)) => (host, port.parse().map_err(|_| invalid())?),
-                None => (text, TALOS_PORT),
-            };
-            Ok(Self { host: host.to_owned().try_into().map_err(|_| invalid())?, port })
-        })?;
-        if address.port == 0 { Err(invalid()) } else { Ok(address) }
+        let identity::Address { host, port } = text.parse().map_err(|_| invalid())?;
+        Ok(Self { host: host.try_into().map_err(|_| invalid())?, port: port.unwrap_or(TALOS_PORT) })
     }
 }
 

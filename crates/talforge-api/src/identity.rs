@@ -1,5 +1,7 @@
 //! What tells one machine from another before it has a config.
 
+use talforge_config::identity::{normal_mac, normal_uuid};
+
 /// A machine's SMBIOS UUID and hardware addresses, in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
@@ -18,15 +20,20 @@ pub struct WrongMachine {
 impl Identity {
     /// Each value that is given must match. A machine that reports none does not.
     pub fn check(&self, mac: Option<&str>, uuid: Option<&str>) -> Result<(), WrongMachine> {
-        compare("MAC address", mac, &self.macs)?;
-        compare("UUID", uuid, self.uuid.as_slice())
+        compare("MAC address", mac, &self.macs, normal_mac)?;
+        compare("UUID", uuid, self.uuid.as_slice(), normal_uuid)
     }
 }
 
-fn compare(what: &'static str, expected: Option<&str>, found: &[String]) -> Result<(), WrongMachine> {
-    let digits = |text: &str| text.replace([':', '-', '.'], "").to_lowercase();
+fn compare(
+    what: &'static str,
+    expected: Option<&str>,
+    found: &[String],
+    normal: fn(&str) -> Option<String>,
+) -> Result<(), WrongMachine> {
+    let spelling = |text: &str| normal(text).unwrap_or_else(|| text.to_lowercase());
     match expected {
-        Some(expected) if !found.iter().any(|found| digits(found) == digits(expected)) => {
+        Some(expected) if !found.iter().any(|found| spelling(found) == spelling(expected)) => {
             let found = if found.is_empty() { "unknown".to_owned() } else { found.join(" or ") };
             Err(WrongMachine { what, expected: expected.to_owned(), found })
         }

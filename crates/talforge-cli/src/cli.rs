@@ -9,7 +9,10 @@ use crate::context::{Context, Outcome};
 
 /// Takes Talos Linux machines from a folder of config fragments to a running Kubernetes cluster.
 #[derive(Parser)]
-#[command(name = "talforge", version)]
+#[command(name = "talforge", bin_name = "talforge", version)]
+#[command(
+    after_help = "Examples:\n  talforge demo           see it work, on simulated machines\n  talforge init homelab   start a project"
+)]
 pub struct Cli {
     #[command(flatten)]
     pub global: Global,
@@ -31,8 +34,6 @@ pub struct Global {
 #[derive(Subcommand)]
 pub enum Command {
     #[command(flatten)]
-    Offline(commands::offline::Command),
-    #[command(flatten)]
     Secrets(commands::secrets::Command),
     Validate(commands::validate::Command),
     #[command(flatten)]
@@ -47,6 +48,8 @@ pub enum Command {
     #[command(flatten)]
     Live(commands::live::Command),
     Sim(commands::sim::Command),
+    #[command(flatten)]
+    Offline(commands::offline::Command),
 }
 
 impl Command {

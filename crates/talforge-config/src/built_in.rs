@@ -64,7 +64,7 @@ impl BuiltIns<'_> {
     }
 
     fn upgrades_to<'a>(&'a self, config: &'a Config) -> Option<(&'a str, &'a Location)> {
-        let rendered = installer(config).map(|image| (image.str(), image.location()));
+        let rendered = config.installer().map(|image| (image.str(), image.location()));
         rendered.or(self.installer.map(|setting| (setting.value, setting.location)))
     }
 }
@@ -82,11 +82,6 @@ pub fn tagged_image(reference: &str, talos: &Version) -> String {
 pub fn image_tag(reference: &str) -> Option<&str> {
     let name = reference.split('@').next()?;
     name.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag)
-}
-
-fn installer(config: &Config) -> Option<View<'_>> {
-    let images = [document(config, INSTALL).map(|install| install.get(IMAGE)), Some(config.legacy().get(LEGACY_IMAGE))];
-    images.into_iter().flatten().find(|image| !image.is_zero())
 }
 
 /// The patch that the settings come to.

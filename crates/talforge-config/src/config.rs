@@ -124,6 +124,21 @@ impl Config {
         names.chain([self.legacy().get("machine.network.hostname")]).find(|name| !name.is_zero())
     }
 
+    /// Whether a machine with no hostname derives one from its identity, and not from its address.
+    pub fn has_stable_hostname(&self) -> bool {
+        self.view("HostnameConfig", "").get("auto").str() == "stable"
+            || self.legacy().get("machine.features.stableHostname").bool()
+    }
+
+    /// The installer image, from either layout.
+    pub fn installer(&self) -> Option<View<'_>> {
+        let images = [
+            self.view("UnattendedInstallConfig", "").get("installer.image"),
+            self.legacy().get("machine.install.image"),
+        ];
+        images.into_iter().find(|image| !image.is_zero())
+    }
+
     /// Warns of settings that are merged and then never printed. Ask the finished config: a later patch may mend them.
     pub fn unprinted(&self) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
@@ -169,7 +184,8 @@ pub struct Deletion {
 impl Deletion {
     /// None if nothing was there.
     pub(crate) fn new(before: Document, keys: Vec<String>, item: Option<usize>, at: &Location) -> Option<Self> {
-        Some(Self { before, keys, item, is_erasure: false, location: at.clone() }).filter(|deletion| deletion.view().is_set())
+        Some(Self { before, keys, item, is_erasure: false, location: at.clone() })
+            .filter(|deletion| deletion.view().is_set())
     }
 
     pub(crate) fn erasure(before: &Document, path: &str, at: &Location) -> Option<Self> {

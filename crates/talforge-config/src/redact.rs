@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::collections::BTreeSet;
 use std::fmt;
 use std::ops::Range;
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
@@ -16,7 +16,8 @@ use crate::{Config, Secrets, View, go};
 #[derive(Clone, Default)]
 pub struct Redactor {
     known: BTreeSet<String>,
-    finder: OnceLock<Option<AhoCorasick>>,
+    /// Shared by clones until one learns something, since it is slow to build.
+    finder: Arc<OnceLock<Option<AhoCorasick>>>,
 }
 
 impl Redactor {
@@ -37,7 +38,7 @@ impl Redactor {
             .map(str::trim)
             .filter(|line| line.len() >= Self::SHORTEST_LINE && !line.starts_with("-----"));
         self.known.extend(lines.chain([secret]).map(str::to_owned));
-        self.finder = OnceLock::new();
+        self.finder = Arc::default();
     }
 
     pub fn add_bundle(&mut self, secrets: &Secrets) {
@@ -119,7 +120,7 @@ impl Redactor {
                     is_header(key) && value.text().is_some_and(|text| text == "v1alpha1" || text.ends_with("Config"));
                 any | in_key | (!is_kept && self.mask(value))
             }),
-            Kind::Alias(target) => self.mask(std::sync::Arc::make_mut(target)),
+            Kind::Alias(target) => self.mask(Arc::make_mut(target)),
         }
     }
 }

@@ -2,7 +2,6 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
-pub mod migrate;
 mod bundle;
 mod check;
 mod cluster;
@@ -16,6 +15,7 @@ mod installer;
 mod keys;
 mod layers;
 mod manifest;
+pub mod migrate;
 mod numbers;
 mod plan;
 mod remarks;

@@ -4,8 +4,8 @@ use std::fmt;
 
 use talforge_config::{Location, Role};
 
-use crate::identity::Address;
 use crate::settings::{BuiltIn, Settings};
+use talforge_config::identity::Address;
 
 #[derive(Clone)]
 pub struct Node {

@@ -4,8 +4,8 @@ use std::sync::Arc;
 
 use talforge_config::{Arch, Contract, Factory, Platform, Schematic, Version, tagged_image};
 
-use crate::identity::Address;
 use crate::template::Vars;
+use talforge_config::identity::Address;
 
 #[derive(Clone)]
 pub struct Settings {

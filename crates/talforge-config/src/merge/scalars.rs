@@ -31,7 +31,9 @@ impl Merger<'_> {
             {
                 self.ignore(pair, "a percentage cannot replace a size in bytes")
             }
-            (shape, ..) if is_zero && (!zero_overwrites || matches!(shape, Shape::Codec(Codec::Endpoint))) => self.ignore(pair, "an empty or zero value replaces nothing"),
+            (shape, ..) if is_zero && (!zero_overwrites || matches!(shape, Shape::Codec(Codec::Endpoint))) => {
+                self.ignore(pair, "an empty or zero value replaces nothing")
+            }
             _ => pair.overwrite(),
         }
     }

@@ -96,7 +96,10 @@ impl<'a> Mended<'a> {
 fn unindent_after_separators(text: &str, indent: usize) -> String {
     let mut lines = text.split_inclusive(SEPARATORS);
     let first = lines.next();
-    first.into_iter().chain(lines.map(|line| &line[(line.len() - line.trim_start_matches(' ').len()).min(indent)..])).collect()
+    first
+        .into_iter()
+        .chain(lines.map(|line| &line[(line.len() - line.trim_start_matches(' ').len()).min(indent)..]))
+        .collect()
 }
 
 /// The offset of the first `\'` in the double-quoted scalar that `text` starts with.

@@ -176,7 +176,7 @@ impl<'a> Member<'a> {
     }
 
     fn hostname(&self) -> Option<&str> {
-        either(&self.config, "HostnameConfig", "hostname", "machine.network.hostname")
+        self.config.hostname().map(|name| name.str())
     }
 
     /// talhelper puts the cluster's name before a node's in the name of its file.

@@ -63,15 +63,10 @@ impl Side<'_> {
     /// Each with what to call it, its value, and whether that is secret.
     fn facts(&self) -> [(Subject, &'static str, String, bool); 8] {
         let (settings, config) = (&self.node.settings, &self.rendered.config);
-        let (own, legacy) = (config.view("HostnameConfig", ""), config.legacy());
-        let name = [own.get("hostname"), legacy.get("machine.network.hostname")].into_iter().find(|name| name.is_set());
-        let is_stable = own.get("auto").str() == "stable" || legacy.get("machine.features.stableHostname").bool();
-        let hostname =
-            name.map_or(if is_stable { "(Talos's own, stable)" } else { "(Talos's own)" }, |name| name.str());
-        let images =
-            [config.view("UnattendedInstallConfig", "").get("installer.image"), legacy.get("machine.install.image")];
-        let image =
-            images.into_iter().find(|image| image.is_set()).map(|image| image.location()).or(self.node.origin("image"));
+        let (name, unnamed) =
+            (config.hostname(), if config.has_stable_hostname() { "(Talos's own, stable)" } else { "(Talos's own)" });
+        let hostname = name.map_or(unnamed, |name| name.str());
+        let image = config.installer().map(|image| image.location()).or(self.node.origin("image"));
         let installer = self.rendered.installer.clone().unwrap_or_else(|| "(none)".into());
         // The factory's installer already names the schematic.
         let is_own_installer = !installer.contains(settings.schematic.id().as_str());

@@ -9,11 +9,11 @@ use super::fields::Fields;
 use super::keys;
 use super::scope::{SchematicSource, Scope};
 use super::variables::Variables;
-use crate::identity::{is_name, normal_mac, normal_uuid};
 use crate::settings::{Libvirt, Settings};
 use crate::suggestion::suggest;
 use crate::template::Vars;
 use crate::{Address, Node};
+use talforge_config::identity::{is_name, normal_mac, normal_uuid};
 
 /// Leaves room for `.yaml` in a file name.
 const LONGEST_NAME: usize = 240;

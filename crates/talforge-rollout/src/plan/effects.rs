@@ -174,17 +174,10 @@ enum Naming {
 
 impl Naming {
     fn of(config: &Config) -> Self {
-        let legacy = config.legacy();
-        let (name, stable) = match config.of_kind("HostnameConfig").next().map(Document::view) {
-            Some(view) => (view.get("hostname").str(), view.get("auto").str() == "stable"),
-            None => {
-                (legacy.get("machine.network.hostname").str(), legacy.get("machine.features.stableHostname").bool())
-            }
-        };
-        match (name.is_empty(), stable) {
-            (false, _) => Self::Static(name.to_owned()),
-            (true, true) => Self::Stable,
-            (true, false) => Self::FromAddress,
+        match config.hostname() {
+            Some(name) => Self::Static(name.str().to_owned()),
+            None if config.has_stable_hostname() => Self::Stable,
+            None => Self::FromAddress,
         }
     }
 }

@@ -44,7 +44,7 @@ fn is_host(text: &str) -> bool {
 }
 
 /// Whether `text` is safe as a file name, in a URL and on a command line.
-pub(crate) fn is_name(text: &str) -> bool {
+pub fn is_name(text: &str) -> bool {
     text.starts_with(|first: char| first.is_ascii_alphanumeric())
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
