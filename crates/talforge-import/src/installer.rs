@@ -9,20 +9,14 @@ use crate::draft::Setting;
 pub const TAG_RULE: &str = "installer-tag";
 
 pub fn of(config: &Config) -> Option<&str> {
-    let images = [
-        config.view("UnattendedInstallConfig", "").get("installer.image"),
-        config.legacy().get("machine.install.image"),
-    ];
-    images.into_iter().map(|image| image.str()).find(|image| !image.is_empty())
+    config.installer().map(|image| image.str())
 }
 
 /// The reference without its tag, and the tag.
 pub fn split_tag(reference: &str) -> (&str, Option<&str>) {
     let named = reference.split_once('@').map_or(reference, |(named, _)| named);
-    match named.rsplit_once(':') {
-        Some((name, tag)) if !tag.contains('/') => (name, Some(tag)),
-        _ => (named, None),
-    }
+    let tag = talforge_config::image_tag(reference);
+    (&named[..named.len() - tag.map_or(0, |tag| tag.len() + 1)], tag)
 }
 
 pub fn release(reference: &str) -> Option<Version> {

@@ -160,7 +160,7 @@ impl<'a> Builder<'a> {
     fn begin(&mut self, is_map: bool, style: StructureStyle, anchor: usize, start: Span) -> Result<(), Diagnostic> {
         let before = self.total;
         self.count(Size { values: 1, bytes: 0, depth: 1 }, start)?;
-        let is_flow = matches!(style, StructureStyle::Flow { .. });
+        let is_flow = matches!(style, StructureStyle::Flow);
         self.open.push(Open { children: vec![], start, is_map, is_flow, anchor, before, depth: 0 });
         Ok(())
     }

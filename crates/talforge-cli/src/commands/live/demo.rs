@@ -65,7 +65,7 @@ async fn demonstrate(context: &Context, folder: &Path, kept: bool) -> Outcome {
     let chapter = |title: &str| context.say(format_args!("\n{GOOD}{BOLD}{title}{BOLD:#}\n"));
     let machines = NODES.map(|(name, _, release)| Machine::new(name, release)).into();
     let simulator = Simulator::start(Options { machines, speed: SPEED, ..Options::default() }).await?;
-    context.say("Five simulated machines have booted Talos on this computer, and wait in maintenance mode.");
+    context.say("Five simulated Talos machines wait in maintenance mode, inside this process.");
 
     chapter("1. A project says what they should become");
     let project_file = project_file(&simulator);

@@ -7,7 +7,8 @@ mount -t sysfs sysfs /sys
 mount -t devtmpfs devtmpfs /dev
 echo "guest-arguments: $(cat /proc/cmdline)"
 
-for module in $(cat /modules/order); do insmod "/modules/$module"; done
+while read -r module; do insmod "/modules/$module"; done < /modules/order
+# shellcheck disable=SC2016 # The script that this writes expands them.
 printf '#!/bin/sh\n[ "$1" != bound ] || ifconfig "$interface" "$ip" netmask "$subnet"\n' > /bin/on-lease
 chmod +x /bin/on-lease
 ifconfig eth0 up

@@ -1,3 +1,4 @@
+# shellcheck shell=sh
 # Starts a libvirtd with a pool and an isolated network, both named default. Run it only in new network, mount and
 # PID namespaces: it hides the machine's own /run and libvirt folders.
 # Arguments: an empty folder, and the first three numbers of the subnet.
