@@ -168,7 +168,7 @@ fn a_plan_runs_only_with_its_words_and_its_digest() {
     -- stdout
     Config
       w-1  change the config (reboots)
-             + machine.env: LEVEL: debug
+             + machine.env.LEVEL: debug
              ! needs a reboot: machine.env
 
     Plan DIGEST: 1 step; needs reboot
