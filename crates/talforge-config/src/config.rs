@@ -9,7 +9,7 @@ use crate::document::label;
 use crate::encode::Shaped;
 use crate::pack::{LEGACY, Pack, Shape};
 use crate::path::Path;
-use crate::yaml::{self, Emitter, Node, Slot};
+use crate::yaml::{self, Node};
 use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Source, Version, View, patch};
 
 /// The documents of one machine, decoded by one Talos release. Clones share their values.
@@ -105,12 +105,8 @@ impl Config {
 
     /// The bytes that this release's talosctl prints, without comments.
     pub fn to_yaml(&self) -> String {
-        let mut emitter = Emitter::new(4, self.pack.dialect());
-        for document in &self.documents {
-            emitter.begin_document();
-            document.shaped().emit(&mut emitter, Slot::ROOT);
-        }
-        emitter.finish()
+        let texts: Vec<_> = self.documents.iter().map(|document| document.printed(self.pack.dialect())).collect();
+        texts.join("---\n")
     }
 
     pub fn to_nodes(&self) -> Vec<Node> {

@@ -1,24 +1,30 @@
 //! One document of a config.
 
 use std::fmt;
-use std::sync::LazyLock;
+use std::sync::{Arc, LazyLock, OnceLock};
 
 use crate::encode::Shaped;
 use crate::pack::{Field, Kind, LEGACY, Shape, Struct};
 use crate::value::{Data, Value};
-use crate::yaml::Node;
+use crate::yaml::{Dialect, Emitter, Node, Slot};
 use crate::{Location, View};
 
 #[derive(Clone)]
 pub struct Document {
     pub(crate) kind: &'static Kind,
-    pub(crate) value: Value,
+    value: Value,
+    /// Printed once for all the configs that share this document.
+    printed: Arc<OnceLock<String>>,
 }
 
 /// What tells documents apart: a kind, and a name if the kind has names.
 pub(crate) type Identity<'a> = (&'a str, Option<&'a str>);
 
 impl Document {
+    pub(crate) fn new(kind: &'static Kind, value: Value) -> Self {
+        Self { kind, value, printed: Arc::default() }
+    }
+
     /// [`LEGACY`] for the legacy document.
     pub fn kind(&self) -> &str {
         if self.is_known() { self.kind.name } else { self.header("kind") }
@@ -62,6 +68,19 @@ impl Document {
         self.view().to_node()
     }
 
+    pub(crate) fn value(&self) -> &Value {
+        &self.value
+    }
+
+    /// `dialect` is that of the pack that decoded it, so it is the same in every call.
+    pub(crate) fn printed(&self, dialect: Dialect) -> &str {
+        self.printed.get_or_init(|| {
+            let mut emitter = Emitter::new(4, dialect);
+            self.shaped().emit(&mut emitter, Slot::ROOT);
+            emitter.finish()
+        })
+    }
+
     pub(crate) fn shaped(&self) -> Shaped<'_> {
         Shaped::new(self.kind.shape, Some(&self.value))
     }
@@ -74,7 +93,7 @@ impl Document {
     /// Stands in for a document that a config lacks.
     pub(crate) fn blank() -> &'static Self {
         static BLANK: LazyLock<Document> =
-            LazyLock::new(|| Document { kind: unknown_kind(), value: Value::new(Data::Null, &Location::generated()) });
+            LazyLock::new(|| Document::new(unknown_kind(), Value::new(Data::Null, &Location::generated())));
         &BLANK
     }
 

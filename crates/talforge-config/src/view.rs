@@ -22,7 +22,7 @@ pub struct View<'a> {
 
 impl<'a> View<'a> {
     pub(crate) fn of(document: &'a Document) -> Self {
-        Self { document, shaped: document.shaped(), nearest: &document.value, below: [None; 4] }
+        Self { document, shaped: document.shaped(), nearest: document.value(), below: [None; 4] }
     }
 
     fn step(self, shaped: Shaped<'a>, written: Option<&'a Value>, name: Option<&'static &'static str>) -> Self {
@@ -142,7 +142,8 @@ impl<'a> View<'a> {
 
     /// Such as `machine.network.interfaces[0].mtu`, from the top of the document. Searches, so keep it for messages.
     pub fn path(self) -> String {
-        let found = find(self.document.kind.shape, &self.document.value, self.nearest, &Path::Root).unwrap_or_default();
+        let found =
+            find(self.document.kind.shape, self.document.value(), self.nearest, &Path::Root).unwrap_or_default();
         let names = self.below.into_iter().flatten().copied();
         std::iter::once(found.as_str()).chain(names).filter(|part| !part.is_empty()).collect::<Vec<_>>().join(".")
     }

@@ -13,7 +13,8 @@ use crate::{Fleet, Node, PROJECT_FILE, Project, Rendered};
 impl Project {
     /// Renders each node to `folder/<name>.yaml`, for its owner only and out of git. Gives the paths.
     ///
-    /// The texts wait in a hidden folder until every node has rendered, so that they take no memory.
+    /// The texts wait in a hidden folder until every node has rendered, so that they take no memory. A file that is
+    /// already right is left alone: replacing one costs far more than rendering it.
     pub fn render_into(
         &self,
         nodes: &[&Node],
@@ -24,18 +25,22 @@ impl Project {
         let names: Vec<String> = nodes.iter().map(|node| file_name(node)).collect();
         self.check_targets(folder, &names)?;
         let stage = stage(folder).map_err(cannot_write)?;
+        let is_rerun = folder.exists();
         let fleet = self.render_each(nodes, |node, rendered| {
-            write_private(&stage.path().join(file_name(node)), &print(&rendered))
+            let (name, text) = (file_name(node), print(&rendered));
+            let is_new = !(is_rerun && holds(&folder.join(&name), &text));
+            if is_new { write_private(&stage.path().join(name), &text).map(|()| true) } else { Ok(false) }
         })?;
-        fleet.items.into_iter().collect::<io::Result<()>>().map_err(cannot_write)?;
+        let staged = fleet.items.into_iter().collect::<io::Result<Vec<bool>>>().map_err(cannot_write)?;
 
         fs::create_dir_all(folder).map_err(cannot_write)?;
         keep_out_of_git(folder, &names, stage.path())?;
-        let publish = |name: &String| {
+        let publish = |(name, is_staged): (&String, bool)| {
             let target = folder.join(name);
-            fs::rename(stage.path().join(name), &target).map_err(|error| unwritable(&target, &error)).map(|()| target)
+            let moved = if is_staged { fs::rename(stage.path().join(name), &target) } else { Ok(()) };
+            moved.map_err(|error| unwritable(&target, &error)).map(|()| target)
         };
-        let items = names.iter().map(publish).collect::<Result<_, _>>()?;
+        let items = names.iter().zip(staged).map(publish).collect::<Result<_, _>>()?;
         Ok(Fleet { items, warnings: fleet.warnings, partial: fleet.partial })
     }
 
@@ -86,6 +91,18 @@ fn stage(folder: &Path) -> io::Result<TempDir> {
     let stage = tempfile::Builder::new().prefix(".talforge-").tempdir_in(nearest_existing(folder))?;
     fs::write(stage.path().join(".gitignore"), "*\n")?;
     Ok(stage)
+}
+
+/// Whether a private file, and no link to one, has this text.
+fn holds(path: &Path, text: &str) -> bool {
+    let is_alike = |file: fs::Metadata| {
+        #[cfg(unix)]
+        if std::os::unix::fs::MetadataExt::mode(&file) & 0o777 != 0o600 {
+            return false;
+        }
+        file.is_file() && file.len() == text.len() as u64
+    };
+    path.symlink_metadata().is_ok_and(is_alike) && fs::read(path).is_ok_and(|bytes| bytes == text.as_bytes())
 }
 
 fn write_private(path: &Path, text: &str) -> io::Result<()> {

@@ -5,6 +5,7 @@ mod render;
 mod unpack;
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use anyhow::Result;
 use clap::{Args, ValueEnum};
@@ -39,4 +40,10 @@ pub fn run(options: &Options) -> Result<()> {
         Name::Plan => plan::run(&binary()?),
         Name::Unpack => unpack::run(),
     }
+}
+
+fn median(runs: usize, time: impl FnMut(usize) -> Result<Duration>) -> Result<Duration> {
+    let mut times = (0..runs).map(time).collect::<Result<Vec<_>>>()?;
+    times.sort();
+    Ok(times[runs / 2])
 }

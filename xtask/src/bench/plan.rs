@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use super::median;
 use crate::workspace;
 
 const NODES: usize = 200;
@@ -37,10 +38,10 @@ pub fn run(binary: &Path) -> Result<()> {
     workspace::output(&mut talforge("gen secrets -o secrets.yaml"))?;
     let _simulator = start(talforge(&format!("sim --json --ready --latency {LATENCY_MS}")))?;
 
-    let unchanged = median(|| timed(&mut talforge("plan --exit-code"), 0))?;
+    let unchanged = median(RUNS, |_| timed(&mut talforge("plan --exit-code"), 0))?;
     fs_err::create_dir_all(folder.join("fragments/all"))?;
     fs_err::write(folder.join("fragments/all/sysctl.yaml"), "machine: {sysctls: {vm.swappiness: '10'}}\n")?;
-    let changed = median(|| timed(&mut talforge("plan --exit-code"), 3))?;
+    let changed = median(RUNS, |_| timed(&mut talforge("plan --exit-code"), 3))?;
 
     workspace::output(&mut talforge("render --out configs"))?;
     workspace::output(&mut talforge("talosconfig --out talosconfig"))?;
@@ -93,10 +94,4 @@ fn timed(command: &mut Command, status: i32) -> Result<Duration> {
     let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
     ensure!(output.status.code() == Some(status), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
     Ok(started.elapsed())
-}
-
-fn median(mut measure: impl FnMut() -> Result<Duration>) -> Result<Duration> {
-    let mut times = (0..RUNS).map(|_| measure()).collect::<Result<Vec<_>>>()?;
-    times.sort();
-    Ok(times[RUNS / 2])
 }

@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
 
+use super::median;
 use crate::workspace::output;
 
 const ENDPOINT: &str = "https://10.0.0.10:6443";
@@ -48,8 +49,9 @@ pub fn run(talforge: &Path) -> Result<()> {
     write_fleet(&few, 10, &release)?;
     let one = measure(&mut ours(&few, &["render", "-n", &name(3)]), 21)?;
     let one_of_many = measure(&mut ours(&small, &["render", "-n", &name(3)]), 21)?;
-    let thousand = measure(&mut ours(&small, &["render", "--out", "out"]), 7)?;
-    let ten_thousand = measure(&mut ours(&large, &["render", "--out", "out"]), 3)?;
+    let validated = measure(&mut ours(&small, &["validate"]), 7)?;
+    let thousand = measure_writing(&mut |out| ours(&small, &["render", "--out", out]), 7)?;
+    let ten_thousand = measure_writing(&mut |out| ours(&large, &["render", "--out", out]), 3)?;
     let linted = measure(&mut ours(&large, &["validate"]), 3)?;
 
     let ratio = |a: Duration, b: Duration| a.as_secs_f64() / b.as_secs_f64();
@@ -67,11 +69,13 @@ pub fn run(talforge: &Path) -> Result<()> {
     row(&format!("talosctl {release}, one node"), &theirs, "", "");
     row("one node of 10", &one, &beside(&one), "10 times, 25%");
     row("one node of 1,000", &one_of_many, &beside(&one_of_many), "");
-    let speedup = format!("{:.0} times faster than a talosctl call per node", ratio(per_node * 1_000, thousand.time));
-    row("render, validate and write 1,000 nodes", &thousand, &speedup, "300 times");
-    let growth = format!("{:.1} times the time of 1,000", ratio(ten_thousand.time, thousand.time));
-    row("the same for 10,000", &ten_thousand, &growth, "12 times, 300 MiB");
-    row("`validate` with lints, 10,000", &linted, "", "");
+    let speedup =
+        |cost: &Cost| format!("{:.0} times faster than a talosctl call per node", ratio(per_node * 1_000, cost.time));
+    let growth = |large: &Cost, small: &Cost| format!("{:.1} times the time of 1,000", ratio(large.time, small.time));
+    row("`validate`: render, validate and lint 1,000 nodes", &validated, &speedup(&validated), "300 times");
+    row("the same for 10,000", &linted, &growth(&linted, &validated), "12 times, 300 MiB");
+    row("`render --out`: render, validate and write 1,000 new files", &thousand, &speedup(&thousand), "300 times");
+    row("the same for 10,000", &ten_thousand, &growth(&ten_thousand, &thousand), "12 times, 300 MiB");
     Ok(())
 }
 
@@ -190,24 +194,31 @@ struct Cost {
     mib: f64,
 }
 
+/// Each run writes a new folder, since a file that is already right would be left alone.
+fn measure_writing(into: &mut dyn FnMut(&str) -> Command, runs: usize) -> Result<Cost> {
+    let mib = peak_memory(&into("out"))?;
+    let time = median(runs, |run| wall_time(&mut into(&format!("out-{run}"))))?;
+    Ok(Cost { time, mib })
+}
+
 /// The median wall time of the whole process, and its peak resident memory in one more run.
 fn measure(command: &mut Command, runs: usize) -> Result<Cost> {
+    Ok(Cost { mib: peak_memory(command)?, time: median(runs, |_| wall_time(command))? })
+}
+
+fn peak_memory(command: &Command) -> Result<f64> {
     let mut timed = Command::new("time");
     timed.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args());
-    let done = timed
-        .current_dir(command.get_current_dir().unwrap_or(Path::new(".")))
-        .output()
-        .context("cannot run GNU time")?;
+    timed.current_dir(command.get_current_dir().unwrap_or(Path::new(".")));
+    let done = timed.output().context("cannot run GNU time")?;
     let messages = String::from_utf8_lossy(&done.stderr);
     ensure!(done.status.success(), "{command:?} failed: {messages}");
     let kib: f64 = messages.lines().last().unwrap_or_default().parse().context("GNU time gave no size")?;
+    Ok(kib / 1024.0)
+}
 
-    let mut times = Vec::new();
-    for _ in 0..runs {
-        let start = Instant::now();
-        ensure!(command.stderr(std::process::Stdio::null()).output()?.status.success(), "{command:?} failed");
-        times.push(start.elapsed());
-    }
-    times.sort();
-    Ok(Cost { time: times[runs / 2], mib: kib / 1024.0 })
+fn wall_time(command: &mut Command) -> Result<Duration> {
+    let start = Instant::now();
+    ensure!(command.stderr(std::process::Stdio::null()).output()?.status.success(), "{command:?} failed");
+    Ok(start.elapsed())
 }

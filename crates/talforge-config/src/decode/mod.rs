@@ -57,7 +57,7 @@ impl<'a> Decoder<'a> {
         let kind = self.kind_of(node).map_err(|error| self.report(error)).ok()?;
         self.kind = kind.name;
         let value = self.value(kind.shape, node, &node.location, &Path::Root)?;
-        Some(Document { kind, value })
+        Some(Document::new(kind, value))
     }
 
     fn kind_of(&mut self, node: &Node) -> Result<&'static Kind, Diagnostic> {

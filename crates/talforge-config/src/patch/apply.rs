@@ -35,9 +35,9 @@ impl Config {
                     let position = *positions.entry(right.identity()).or_insert(documents.len());
                     if let Some(Some(left)) = documents.get_mut(position) {
                         let mut merger = Merger { pack: self.pack, warnings, erased: Vec::new() };
-                        let merged = merger.document(left.kind.shape, &left.value, &right.value)?;
+                        let merged = merger.document(left.kind.shape, left.value(), right.value())?;
                         merger.erased.iter().for_each(|(path, at)| next.record(Deletion::erasure(left, path, at)));
-                        left.value = merged;
+                        *left = Document::new(left.kind, merged);
                         continue;
                     }
                     uncopyable

@@ -121,8 +121,8 @@ impl Delete {
         let Some(before) = slot.clone() else { return Ok(None) };
         let mut removal =
             Removal { item: self.target.item.as_ref(), is_deep: pack.has(Capability::DeepDelete), position: None };
-        *slot = match removal.remove(before.kind.shape, Some(&before.value), &self.target.keys) {
-            Some(value) => value.map(|value| Document { value, ..before.clone() }),
+        *slot = match removal.remove(before.kind.shape, Some(before.value()), &self.target.keys) {
+            Some(value) => value.map(|value| Document::new(before.kind, value)),
             None => return Err(self.not_found()),
         };
         Ok(Deletion::new(before, self.target.keys.clone(), removal.position, &self.location))

@@ -7,7 +7,7 @@ use crate::decode::Decoder;
 use crate::pack::Shape;
 use crate::value::{Data, Fields, Value};
 use crate::yaml::{Kind, Node, Style, Typed, after_printing};
-use crate::{Config, Diagnostic, Location, go, limits};
+use crate::{Config, Diagnostic, Document, Location, go, limits};
 
 #[derive(Clone)]
 pub(super) struct Operation {
@@ -127,10 +127,8 @@ pub(super) fn apply(
     warnings.extend(decoder.finish().map_err(|found| {
         found.into_iter().find(Diagnostic::is_error).unwrap_or_else(|| fault("this patch breaks the config", at))
     })?);
-    let with_history = after.map(|mut after| {
-        after.value = graft(after.kind.shape, &before.value, &after.value);
-        after
-    });
+    let with_history =
+        after.map(|after| Document::new(after.kind, graft(after.kind.shape, before.value(), after.value())));
     next.set_documents(with_history.into_iter().collect())?;
     next.json_tree = Some(Arc::new(tree));
     Ok(next)

@@ -1,5 +1,5 @@
 use std::fs;
-use std::os::unix::fs::{PermissionsExt, symlink};
+use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use super::{NODES, lab};
 use crate::support::{Output, Sandbox};
@@ -24,6 +24,20 @@ fn configs_go_into_a_folder_that_is_private_and_out_of_git() {
     lab.write("mixed/notes.md", "mine");
     lab.run("render --role worker --out mixed").ok();
     assert_eq!(lab.git("status --porcelain -uall").stdout, "?? mixed/.gitignore\n?? mixed/notes.md\n");
+}
+
+#[test]
+fn only_files_that_differ_or_are_not_private_are_replaced() {
+    let lab = lab("");
+    let inodes = || {
+        lab.run("render --out out").ok();
+        ["cp-1", "w-1", "w-2"].map(|node| fs::metadata(lab.path(format!("out/{node}.yaml"))).unwrap().ino())
+    };
+    let before = inodes();
+    lab.edit("out/w-1.yaml", "worker", "WORKER");
+    fs::set_permissions(lab.path("out/w-2.yaml"), fs::Permissions::from_mode(0o644)).unwrap();
+    let kept: Vec<_> = before.iter().zip(inodes()).map(|(before, after)| *before == after).collect();
+    assert_eq!(kept, [true, false, false]);
 }
 
 #[test]
