@@ -8,3 +8,5 @@ pub const YAML_DEPTH: usize = 100;
 pub const YAML_VALUES: usize = 1_000_000;
 /// Bytes of text in one YAML file, with each alias counted as what it stands for.
 pub const YAML_EXPANDED_BYTES: usize = 64 << 20;
+/// Deletes in, and repeats of, one document in one patch. Each copies the list or map that it changes.
+pub const STEPS_PER_DOCUMENT: usize = 1_000;

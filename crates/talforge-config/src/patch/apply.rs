@@ -28,9 +28,11 @@ impl Config {
         let mut next = self.without_documents();
         let mut documents: Vec<Option<Document>> = self.documents.iter().cloned().map(Some).collect();
         let mut positions: HashMap<_, _> = self.documents.iter().map(Document::identity).zip(0..).collect();
+        let mut unedited = HashMap::new();
         for step in steps {
             match step {
                 Step::Merge(right, uncopyable) => {
+                    unedited.remove(&right.identity());
                     next.uncopyable = next.uncopyable.or(uncopyable.clone());
                     let position = *positions.entry(right.identity()).or_insert(documents.len());
                     if let Some(Some(left)) = documents.get_mut(position) {
@@ -59,7 +61,8 @@ impl Config {
                         }
                         continue;
                     };
-                    next.record(delete.apply(slot, self.pack)?);
+                    let unedited = unedited.entry(delete.identity()).or_insert_with(|| slot.clone());
+                    next.record(delete.apply(slot, unedited.as_ref(), self.pack)?);
                     if slot.is_none() {
                         positions.remove(&delete.identity());
                     }

@@ -116,8 +116,14 @@ impl Delete {
         matches!(self.api_version.as_str(), "" | "v1alpha1")
     }
 
-    /// Gives what went, unless it was unset.
-    pub fn apply(&self, slot: &mut Option<Document>, pack: &Pack) -> Result<Option<Deletion>, Diagnostic> {
+    /// Gives what went, unless it was unset. That points into `unedited`, the document before this run of deletes,
+    /// where it can, so that the records do not keep a copy of a large map each.
+    pub fn apply(
+        &self,
+        slot: &mut Option<Document>,
+        unedited: Option<&Document>,
+        pack: &Pack,
+    ) -> Result<Option<Deletion>, Diagnostic> {
         let Some(before) = slot.clone() else { return Ok(None) };
         let mut removal =
             Removal { item: self.target.item.as_ref(), is_deep: pack.has(Capability::DeepDelete), position: None };
@@ -125,6 +131,7 @@ impl Delete {
             Some(value) => value.map(|value| Document::new(before.kind, value)),
             None => return Err(self.not_found()),
         };
+        let before = unedited.filter(|_| removal.position.is_none()).cloned().unwrap_or(before);
         Ok(Deletion::new(before, self.target.keys.clone(), removal.position, &self.location))
     }
 

@@ -11,6 +11,7 @@ use std::sync::Arc;
 
 use crate::config::refuse_shared_names;
 use crate::decode::Decoder;
+use crate::limits::STEPS_PER_DOCUMENT;
 use crate::pack::{LEGACY, Pack};
 use crate::yaml::{self, Node};
 use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Source, Version};
@@ -124,6 +125,7 @@ fn steps(documents: Vec<Node>, decoder: &mut Decoder<'_>) -> Vec<Step> {
         }
     }
     drop_or_refuse_repeats(&mut steps, decoder);
+    limit_steps(&steps).unwrap_or_else(|error| decoder.report(error));
     steps.sort_by_key(|step| !matches!(step, Step::Delete(delete) if delete.identity().0 == LEGACY));
     steps
 }
@@ -139,6 +141,21 @@ fn is_bare_header(node: &Node) -> bool {
         matches!(key.text(), Some("version" | "kind" | "name")) && matches!(value.kind, yaml::Kind::Scalar(_))
     };
     node.is_map() && node.entries().iter().all(is_header)
+}
+
+fn limit_steps(steps: &[Step]) -> Result<(), Diagnostic> {
+    let mut counts = HashMap::<_, usize>::new();
+    for step in steps {
+        let (identity, at) = match step {
+            Step::Delete(delete) => (delete.identity(), &delete.location),
+            Step::Merge(document, _) => (document.identity(), document.location()),
+        };
+        if *counts.entry(identity).and_modify(|count| *count += 1).or_insert(1) > STEPS_PER_DOCUMENT {
+            let message = format!("a patch may repeat or delete from one document at most {STEPS_PER_DOCUMENT} times");
+            return Err(Diagnostic::error("limit", message).at(at).help("delete the whole list or map instead"));
+        }
+    }
+    Ok(())
 }
 
 fn drop_or_refuse_repeats(steps: &mut Vec<Step>, decoder: &mut Decoder<'_>) {

@@ -70,6 +70,16 @@ fn what_the_merge_ignores_or_erases_is_a_warning() {
 }
 
 #[test]
+fn deletes_past_the_limit_are_refused() {
+    let env = |count, value| {
+        (0..count).fold("machine:\n  env:\n".to_owned(), |text, key| text + &format!("    k{key}: {value}\n"))
+    };
+    let (config, said) = patch("v1.14.1", &[&env(1001, "v"), &env(1000, "{$patch: delete}")]);
+    assert_eq!((config.deletions().count(), said.as_str()), (1000, ""));
+    assert!(patch("v1.14.1", &[&env(1001, "{$patch: delete}")]).1.starts_with("error[limit] 1:1003:"));
+}
+
+#[test]
 fn a_failed_patch_changes_nothing() {
     let (config, said) = patch("v1.12.6", &["machine: {type: {$patch: delete}, env: {a: {$patch: delete}}}"]);
     assert_snapshot!(said, @r"
