@@ -10,8 +10,8 @@ use fs_err::File;
 use talforge_boot::{Asset, package};
 
 const MIB: u64 = 1 << 20;
-/// A cloud image of Talos: two boot loaders, each with about 100 MiB of compressed files, and then nothing.
-const DISK_MIB: u64 = 11_193;
+/// Like a cloud image of Talos: two boot loaders, each with about 100 MiB of compressed files, and zeros between.
+const DISK_MIB: u64 = 2_600;
 const FILES_AT_MIB: [u64; 2] = [4, 2200];
 const FILES_MIB: u64 = 100;
 const ROUNDS: usize = 3;
