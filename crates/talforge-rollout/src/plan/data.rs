@@ -169,12 +169,13 @@ pub enum Word {
     Downgrade,
     Rename,
     DropKey,
+    Disrupt,
     Remove,
     Wipe,
 }
 
 impl Word {
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self::Install,
         Self::Bootstrap,
         Self::Reboot,
@@ -182,6 +183,7 @@ impl Word {
         Self::Downgrade,
         Self::Rename,
         Self::DropKey,
+        Self::Disrupt,
         Self::Remove,
         Self::Wipe,
     ];
@@ -195,6 +197,7 @@ impl Word {
             Self::Downgrade => "downgrade",
             Self::Rename => "rename",
             Self::DropKey => "drop-key",
+            Self::Disrupt => "disrupt",
             Self::Remove => "remove",
             Self::Wipe => "wipe",
         }
