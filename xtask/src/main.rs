@@ -8,6 +8,7 @@ mod compare;
 mod dist;
 mod docs;
 mod pack;
+mod recording;
 mod workspace;
 
 use clap::Parser;

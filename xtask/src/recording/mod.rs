@@ -1,0 +1,1 @@
+//! What real nodes answer along a timeline.
