@@ -23,6 +23,9 @@ pub struct KubeNode {
     pub boot_id: String,
     pub addresses: Vec<String>,
     pub note: Option<Note>,
+    /// It has a note that this release cannot read, so some step may be half done. `note` is then `None`.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub unreadable_note: bool,
     /// A run changed what the bootstrap manifests are made from, and has not synced them yet.
     pub manifests_due: bool,
 }
@@ -59,7 +62,7 @@ impl Note {
 }
 
 /// A control plane component, as its mirror pod shows it.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct StaticPod {
     pub node: String,
     pub app: String,
@@ -117,6 +120,7 @@ impl Kubernetes {
 }
 
 fn read_node(node: &Value) -> KubeNode {
+    let note = annotation(node, NOTE).map(serde_json::from_str::<Note>);
     KubeNode {
         name: text(node, "/metadata/name").to_owned(),
         ready: is_ready(node),
@@ -124,7 +128,8 @@ fn read_node(node: &Value) -> KubeNode {
         kubelet: text(node, "/status/nodeInfo/kubeletVersion").to_owned(),
         boot_id: text(node, "/status/nodeInfo/bootID").to_owned(),
         addresses: items(node, "/status/addresses").iter().map(|entry| text(entry, "/address").to_owned()).collect(),
-        note: annotation(node, NOTE).and_then(|note| serde_json::from_str(note).ok()),
+        unreadable_note: matches!(note, Some(Err(_))),
+        note: note.and_then(std::result::Result::ok),
         manifests_due: annotation(node, MANIFESTS_DUE).is_some(),
     }
 }
