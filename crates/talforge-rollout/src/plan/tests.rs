@@ -1,70 +1,16 @@
 //! The planner alone: a cluster that runs one project, and the plan that takes it to another.
 
 use insta::assert_snapshot;
-use talforge_api::{EtcdData, MachineStatus, Stage};
+use talforge_api::Stage;
 
 use super::{Plan, Request, plan};
 use crate::Observation;
-use crate::component::{Component, Image};
-use crate::kubernetes::{KubeNode, Note, Pending, StaticPod};
-use crate::observe::{Etcd, KubeView, Member, Observed, Running, State};
+use crate::kubernetes::{Note, Pending};
+use crate::observe::State;
+use crate::tests::fixture::running;
 use crate::tests::lab::{Draft, assert_says, transcript};
 
 const CUSTOM: &str = "c9078f9419961640c712a8bf2bb9174933dfcf1da383fd8ea2b7dc21493f8bac";
-
-/// What a healthy cluster reports when it runs exactly this project. The first node leads.
-fn running(draft: &Draft) -> Observation {
-    let (project, targets) = (draft.project(), draft.targets());
-    let (mut etcd, mut view, mut nodes) = (Etcd::default(), KubeView::default(), Vec::new());
-    for (id, node) in (1..).zip(&project.nodes) {
-        let (name, target) = (node.name.clone(), targets.get(&node.name).unwrap());
-        let machine = Running {
-            release: target.talos.clone(),
-            schematic: Image::parse(target.installer.as_ref().unwrap()).unwrap().schematic().map(str::to_owned),
-            boot_id: "boot".to_owned(),
-            status: MachineStatus { stage: Stage::Running, ready: true, unmet: Vec::new() },
-            hostname: Some(name.clone()),
-            nodename: Some(name.clone()),
-            config: Ok(target.config.clone()),
-            unsaved: false,
-            impostor: None,
-            etcd_data: name.starts_with("cp").then_some(EtcdData::Present),
-        };
-        if name.starts_with("cp") {
-            etcd.members.push(Member {
-                id,
-                name: name.clone(),
-                machine: Some(name.clone()),
-                learner: false,
-                leader: id == 1,
-                healthy: true,
-            });
-            view.pods.extend(Component::ALL[..3].iter().map(|component| StaticPod {
-                node: name.clone(),
-                app: component.to_string(),
-                image: component.image(&target.config).unwrap().reference,
-                ready: true,
-                config_version: "1".to_owned(),
-            }));
-        }
-        nodes.push(Observed {
-            kube: Some(KubeNode {
-                name: name.clone(),
-                ready: true,
-                kubelet: node.settings.kubernetes.to_string(),
-                ..KubeNode::default()
-            }),
-            name,
-            role: node.role,
-            address: String::new(),
-            selected: true,
-            max_unavailable: node.settings.max_unavailable,
-            is_endpoint: false,
-            state: State::Configured(Box::new(machine)),
-        });
-    }
-    Observation { nodes, etcd: Some(etcd), kubernetes: Ok(view) }
-}
 
 fn apply(draft: &Draft, seen: &Observation) -> Plan {
     plan(&Request::Apply { targets: draft.targets(), outage: false }, seen)

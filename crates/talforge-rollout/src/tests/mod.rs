@@ -2,6 +2,7 @@
 
 mod apply;
 mod faults;
+pub(crate) mod fixture;
 pub(crate) mod lab;
 mod removal;
 mod up;

@@ -1,0 +1,63 @@
+//! Observations that are made up, for testing the planner alone.
+
+use talforge_api::{EtcdData, MachineStatus, Stage};
+
+use super::lab::Draft;
+use crate::Observation;
+use crate::component::{Component, Image};
+use crate::kubernetes::{KubeNode, StaticPod};
+use crate::observe::{Etcd, KubeView, Member, Observed, Running, State};
+
+/// What a healthy cluster reports when it runs exactly this project. The first node leads.
+pub(crate) fn running(draft: &Draft) -> Observation {
+    let (project, targets) = (draft.project(), draft.targets());
+    let (mut etcd, mut view, mut nodes) = (Etcd::default(), KubeView::default(), Vec::new());
+    for (id, node) in (1..).zip(&project.nodes) {
+        let (name, target) = (node.name.clone(), targets.get(&node.name).unwrap());
+        let machine = Running {
+            release: target.talos.clone(),
+            schematic: Image::parse(target.installer.as_ref().unwrap()).unwrap().schematic().map(str::to_owned),
+            boot_id: "boot".to_owned(),
+            status: MachineStatus { stage: Stage::Running, ready: true, unmet: Vec::new() },
+            hostname: Some(name.clone()),
+            nodename: Some(name.clone()),
+            config: Ok(target.config.clone()),
+            unsaved: false,
+            impostor: None,
+            etcd_data: name.starts_with("cp").then_some(EtcdData::Present),
+        };
+        if name.starts_with("cp") {
+            etcd.members.push(Member {
+                id,
+                name: name.clone(),
+                machine: Some(name.clone()),
+                learner: false,
+                leader: id == 1,
+                healthy: true,
+            });
+            view.pods.extend(Component::ALL[..3].iter().map(|component| StaticPod {
+                node: name.clone(),
+                app: component.to_string(),
+                image: component.image(&target.config).unwrap().reference,
+                ready: true,
+                config_version: "1".to_owned(),
+            }));
+        }
+        nodes.push(Observed {
+            kube: Some(KubeNode {
+                name: name.clone(),
+                ready: true,
+                kubelet: node.settings.kubernetes.to_string(),
+                ..KubeNode::default()
+            }),
+            name,
+            role: node.role,
+            address: String::new(),
+            selected: true,
+            max_unavailable: node.settings.max_unavailable,
+            is_endpoint: false,
+            state: State::Configured(Box::new(machine)),
+        });
+    }
+    Observation { nodes, etcd: Some(etcd), kubernetes: Ok(view) }
+}
