@@ -52,6 +52,18 @@ capabilities! {
         MergeOverNull = 6;
         /// The maintenance certificate has a common name.
         MaintenanceName = 5;
+        /// The API reports an etcd member's status and etcd's alarms.
+        EtcdStatus = 4;
+        /// The default etcd is 3.6, and no longer 3.5.
+        Etcd36 = 11;
+        /// The default etcd is 3.7. It gets flags that 3.5 lacks, in place of those that 3.7 has dropped.
+        Etcd37 = 14;
+        /// The Talos CA changes without a reboot.
+        LiveMachineCa = 7;
+        /// The CRI is restarted when its settings change, registry logins among them.
+        LiveCriConfig = 14;
+        /// Flannel takes its MTU from KubeSpan.
+        FlannelFollowsKubeSpan = 14;
         /// The API pulls images on request.
         ImagePull = 5;
         /// An upgrade keeps the machine's data without being asked to.
