@@ -1,1 +1,92 @@
 //! What real nodes answer along a timeline.
+//!
+//! The end-to-end suite writes the files in `xtask/recordings`. The tests here hold the client and the simulator to
+//! them.
+
+mod leaks;
+mod message;
+mod probe;
+mod questions;
+#[cfg(test)]
+mod tests;
+mod timeline;
+
+use std::path::PathBuf;
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, anyhow, ensure};
+use talforge_config::Secrets;
+use tokio::sync::oneshot;
+
+use self::probe::Probe;
+use self::questions::Pace;
+use self::timeline::{Mode, Timeline};
+use crate::workspace;
+
+const PAUSE: Duration = Duration::from_secs(3);
+
+/// Watches one node from a thread of its own, through maintenance mode, reboots and silence. It only reads.
+pub struct Recorder {
+    /// Dropping it ends the thread.
+    running: oneshot::Sender<()>,
+    thread: JoinHandle<Result<Timeline>>,
+    secrets: Secrets,
+}
+
+impl Recorder {
+    /// Returns after a first look, so that the recording opens with the state before whatever is done next. The node
+    /// need not be up.
+    pub fn start(address: &str, secrets: &Secrets) -> Result<Self> {
+        let probe = Probe::new(&address.parse()?, secrets)?;
+        let (running, stop) = oneshot::channel();
+        let (looking, first_look) = oneshot::channel();
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let thread = std::thread::spawn(move || runtime.block_on(watch(probe, looking, stop)));
+        // The thread drops its end, after that look or with an error that `finish` reports.
+        let _ = first_look.blocking_recv();
+        Ok(Self { running, thread, secrets: secrets.clone() })
+    }
+
+    /// Takes a last look, and writes `xtask/recordings/RELEASE/TIMELINE.txt`.
+    pub fn finish(self, release: &str, timeline: &str) -> Result<()> {
+        let (recorded, path) = (self.stop()?, path(release, timeline));
+        fs_err::create_dir_all(path.with_file_name(""))?;
+        let title = format!("# Talos {release}, {timeline}. Written by `cargo xtask e2e --record`: do not edit.");
+        Ok(fs_err::write(path, format!("{title}\n{recorded}"))?)
+    }
+
+    fn stop(self) -> Result<Timeline> {
+        drop(self.running);
+        let timeline = self.thread.join().map_err(|_| anyhow!("the recorder panicked"))??;
+        ensure!(timeline.0.iter().any(|(_, moment)| moment.mode != Mode::Silent), "the node never answered");
+        leaks::check(&timeline, &self.secrets)?;
+        Ok(timeline)
+    }
+}
+
+fn path(release: &str, timeline: &str) -> PathBuf {
+    workspace::path(&format!("xtask/recordings/{release}/{timeline}.txt"))
+}
+
+async fn watch(mut probe: Probe, looking: oneshot::Sender<()>, mut stop: oneshot::Receiver<()>) -> Result<Timeline> {
+    let (started, mut timeline) = (Instant::now(), Timeline::default());
+    let mut look = async |pace| -> Result<()> {
+        timeline.push(started.elapsed().as_secs(), probe.look(pace).await?);
+        Ok(())
+    };
+    look(Pace::Seldom).await?;
+    drop(looking);
+    let mut round = 0;
+    while tokio::time::timeout(PAUSE, &mut stop).await.is_err() {
+        round += 1;
+        let pace = match (round % 20, round % 5) {
+            (0, _) => Pace::Seldom,
+            (_, 0) => Pace::Often,
+            _ => Pace::Always,
+        };
+        look(pace).await?;
+    }
+    look(Pace::Seldom).await?;
+    Ok(timeline)
+}
