@@ -1,5 +1,8 @@
 //! Snapshots of etcd: taking, checking, saving and reading them.
 
+mod bolt;
+mod origin;
+
 use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
@@ -8,10 +11,12 @@ use std::sync::Arc;
 use bytes::Bytes;
 use jiff::Timestamp;
 use sha2::{Digest, Sha256};
+use talforge_api::Code;
 use talforge_config::Diagnostic;
 use talforge_secrets::files;
 use talforge_secrets::sops::Keys;
 
+pub use self::origin::Origin;
 use crate::Cluster;
 
 const HASH_LENGTH: usize = 32;
@@ -148,8 +153,12 @@ impl Cluster {
                 if copy {
                     return Ok(Snapshot::unverified(client.read_bytes(DATABASE).await?));
                 }
-                // Without a running member the long call below would hang.
-                client.etcd_status().await?;
+                // Without a running member the long call below would hang. Talos v1.3 cannot be asked.
+                if let Err(error) = client.etcd_status().await
+                    && error.code() != Some(Code::Unimplemented)
+                {
+                    return Err(error);
+                }
                 Ok::<_, talforge_api::Error>(Snapshot::verified(client.etcd_snapshot().await?))
             };
             match taken.await {
