@@ -1,0 +1,187 @@
+//! Bringing the bootstrap manifests up to date: Talos itself only creates the objects that are missing.
+
+mod inventory;
+mod ownership;
+mod refusal;
+mod restart;
+
+use std::collections::HashMap;
+
+use base64::Engine as _;
+use base64::engine::general_purpose::STANDARD;
+use kube::core::Request;
+use kube::core::params::{Patch, PatchParams, PostParams};
+use serde_json::{Map, Value};
+
+use self::inventory::Inventory;
+use self::restart::Restarts;
+use super::{KubeError, Kubernetes, Result, items, text};
+
+/// The name under which Talos and talosctl own these objects' fields. Under it, a field that a manifest no longer
+/// has is removed.
+const FIELD_MANAGER: &str = "talos";
+
+/// One pass over the manifests.
+struct Pass<'a> {
+    kubernetes: &'a Kubernetes,
+    /// What each API version serves, by its path.
+    groups: HashMap<String, Value>,
+    inventory: Inventory,
+    restarts: Restarts,
+}
+
+/// Where an object belongs.
+struct Place {
+    collection: Request,
+    /// Empty for a kind that has none.
+    namespace: String,
+    name: String,
+}
+
+impl Kubernetes {
+    /// Applies every object on the server's side. One that is refused does not hold up the others. Nothing is ever
+    /// deleted: neither an object that has left the manifests, nor one whose change touches an immutable field.
+    pub(crate) async fn sync_manifests(&self, objects: &[Value]) -> Result<()> {
+        let mut sorted: Vec<&Value> = objects.iter().collect();
+        sorted.sort_by_key(|object| match text(object, "/kind") {
+            "Namespace" | "CustomResourceDefinition" => 0,
+            "ConfigMap" => 1,
+            _ => 2,
+        });
+        let inventory = Inventory::read(self).await?;
+        let mut pass = Pass { kubernetes: self, groups: HashMap::new(), inventory, restarts: Restarts::new(objects) };
+        let mut refusals = Vec::new();
+        for object in sorted {
+            match pass.sync(object).await {
+                Ok(()) => {}
+                Err(error @ KubeError::Silent { .. }) => return Err(error),
+                Err(error) => refusals.push(refusal::explain(object, error)),
+            }
+        }
+        pass.inventory.write(self).await?;
+        refusal::summary(refusals).map_or(Ok(()), Err)
+    }
+}
+
+impl Pass<'_> {
+    async fn sync(&mut self, object: &Value) -> Result<()> {
+        let place = self.place(object).await?;
+        let live = self.kubernetes.get(&place.collection.url_path, &place.name).await?;
+        if let Some(patch) = live.as_ref().and_then(ownership::handover) {
+            let request = place.collection.patch(&place.name, &PatchParams::default(), &Patch::Merge(patch));
+            self.kubernetes.send(request).await?;
+        }
+
+        let mut wanted = object.clone();
+        encode_string_data(&mut wanted);
+        self.inventory.claim(&mut wanted, live.as_ref());
+        if self.restarts.watches(&wanted) {
+            let outcome = self.write(&place, &wanted, true).await?;
+            self.restarts.mark_config(&mut wanted, live.as_ref(), &outcome);
+        }
+        self.restarts.mark_reader(&mut wanted, live.as_ref());
+        self.write(&place, &wanted, false).await?;
+        self.inventory.add(&wanted, &place.namespace);
+        Ok(())
+    }
+
+    async fn write(&self, place: &Place, wanted: &Value, dry_run: bool) -> Result<Value> {
+        let options = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
+        match self.kubernetes.send(place.collection.patch(&place.name, &options, &Patch::Apply(wanted))).await {
+            Err(error) if breaks_schema(&error) => self.replace(place, wanted, dry_run).await,
+            answer => answer,
+        }
+    }
+
+    /// Writes the object whole, as Talos and talosctl do up to v1.12. That puts up with an unknown field or a repeated
+    /// name in a list, which server-side apply does not.
+    async fn replace(&self, place: &Place, wanted: &Value, dry_run: bool) -> Result<Value> {
+        let options = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
+        let Some(live) = self.kubernetes.get(&place.collection.url_path, &place.name).await? else {
+            return self.kubernetes.send(place.collection.create(&options, wanted.to_string().into())).await;
+        };
+        let mut whole = wanted.clone();
+        for path in SERVER_FIELDS.iter().chain(if text(wanted, "/kind") == "Job" { JOB_FIELDS } else { &[] }) {
+            if let Some(kept) = path.iter().try_fold(&live, |value, key| value.get(key)) {
+                fill(&mut whole, path, kept);
+            }
+        }
+        self.kubernetes.send(place.collection.replace(&place.name, &options, whole.to_string().into())).await
+    }
+
+    async fn place(&mut self, object: &Value) -> Result<Place> {
+        let version = text(object, "/apiVersion");
+        let root = if version.contains('/') { "/apis" } else { "/api" };
+        let group = format!("{root}/{version}");
+        if !self.groups.contains_key(&group) {
+            let request = http::Request::get(&group).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
+            self.groups.insert(group.clone(), self.kubernetes.send_if_present(request).await?.unwrap_or_default());
+        }
+        let mut resources = self.groups.get(&group).into_iter().flat_map(|group| items(group, "/resources"));
+        let resource = resources
+            .find(|resource| resource.get("kind") == object.get("kind") && !text(resource, "/name").contains('/'))
+            // A definition that was applied a moment ago takes a moment to be served, so this counts as transient.
+            .ok_or_else(|| KubeError::Refused { code: 503, message: format!("{version} has no such kind") })?;
+
+        let namespace = match (resource.get("namespaced"), text(object, "/metadata/namespace")) {
+            (Some(Value::Bool(true)), "") => "default",
+            (Some(Value::Bool(true)), namespace) => namespace,
+            _ => "",
+        };
+        let scope = if namespace.is_empty() { group } else { format!("{group}/namespaces/{namespace}") };
+        Ok(Place {
+            collection: Request::new(format!("{scope}/{}", text(resource, "/name"))),
+            namespace: namespace.to_owned(),
+            name: text(object, "/metadata/name").to_owned(),
+        })
+    }
+}
+
+/// What a replaced object keeps of the one before.
+const SERVER_FIELDS: &[&[&str]] =
+    &[&["metadata", "resourceVersion"], &["metadata", "finalizers"], &["metadata", "ownerReferences"]];
+/// The server makes these up when it creates a Job, and then lets nobody change them.
+const JOB_FIELDS: &[&[&str]] = &[&["spec", "selector"], &["spec", "template", "metadata", "labels"]];
+
+fn breaks_schema(error: &KubeError) -> bool {
+    matches!(error, KubeError::Refused { message, .. } if message.contains("failed to create typed"))
+}
+
+/// A Secret's `stringData` is stored as `data`, and a key that is dropped would stay unless it was applied as such.
+fn encode_string_data(object: &mut Value) {
+    if text(object, "/apiVersion") != "v1" || text(object, "/kind") != "Secret" {
+        return;
+    }
+    let Some(Value::Object(plain)) = object.get("stringData") else { return };
+    let encode = |(key, value): (&String, &Value)| Some((key.clone(), STANDARD.encode(value.as_str()?).into()));
+    let Some(encoded) = plain.iter().map(encode).collect::<Option<Map<_, _>>>() else { return };
+    let Some(data) = map_at(object, &["data"]) else { return };
+    data.extend(encoded);
+    if let Some(secret) = object.as_object_mut() {
+        secret.shift_remove("stringData");
+    }
+}
+
+/// The map at a path, made if it is missing. `None` if something else is in the way, which the server will refuse.
+fn map_at<'a>(mut value: &'a mut Value, path: &[&str]) -> Option<&'a mut Map<String, Value>> {
+    for key in path {
+        value = value.as_object_mut()?.entry(*key).or_insert(Value::Null);
+        if value.is_null() {
+            *value = Map::new().into();
+        }
+    }
+    value.as_object_mut()
+}
+
+/// Adds what the object lacks of `value` at a path. What it has there stays.
+fn fill(object: &mut Value, path: &[&str], value: &Value) {
+    if let Value::Object(fields) = value {
+        for (key, field) in fields {
+            fill(object, &[path, &[key.as_str()]].concat(), field);
+        }
+    } else if let Some((key, parent)) = path.split_last()
+        && let Some(parent) = map_at(object, parent)
+    {
+        parent.entry(*key).or_insert_with(|| value.clone());
+    }
+}
