@@ -44,6 +44,10 @@ impl Kubernetes {
             match answer {
                 // 429 is an exhausted budget, and 500 a pod under two budgets.
                 Err(KubeError::Refused { code: 429 | 500, message }) => return Err(blocked(pod, message)),
+                // Nothing can be created in such a namespace, not even an eviction. Its controller deletes the pod.
+                Err(KubeError::Refused { code: 403, message }) if message.contains("is being terminated") => {
+                    return Err(blocked(pod, "its namespace is being deleted".to_owned()));
+                }
                 other => other?,
             }
         }
