@@ -1,5 +1,7 @@
 //! Nodes, the notes that a rollout leaves on them, and the control plane's pods.
 
+use std::collections::BTreeMap;
+
 use jiff::Timestamp;
 use kube::core::Request;
 use kube::core::params::{DeleteParams, ListParams, Patch, PatchParams};
@@ -31,7 +33,7 @@ pub struct KubeNode {
 }
 
 /// A step that has begun. It is kept on the Node, so that any later run can finish it.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Note {
     pub step: Pending,
@@ -45,11 +47,12 @@ pub struct Note {
     pub since: i64,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pending {
     Try,
     Config,
+    #[default]
     Reboot,
     Upgrade,
     Reset,
@@ -69,6 +72,11 @@ pub struct StaticPod {
     pub image: String,
     pub ready: bool,
     pub config_version: String,
+    /// Every `talos.dev/*-version` annotation, by its whole name. A change to any of them restarts the pod.
+    pub versions: BTreeMap<String, String>,
+    /// The id of its container, with the runtime's prefix. Empty until there is one.
+    pub container: String,
+    pub restarts: u32,
 }
 
 impl Kubernetes {
@@ -135,12 +143,18 @@ fn read_node(node: &Value) -> KubeNode {
 }
 
 fn read_static_pod(pod: &Value) -> StaticPod {
+    let annotations = pod.pointer("/metadata/annotations").and_then(Value::as_object).into_iter().flatten();
+    let versions = annotations.filter(|(name, _)| name.starts_with("talos.dev/") && name.ends_with("-version"));
+    let restarts = pod.pointer("/status/containerStatuses/0/restartCount").and_then(Value::as_u64).unwrap_or(0);
     StaticPod {
         node: text(pod, "/spec/nodeName").to_owned(),
         app: text(pod, "/metadata/labels/k8s-app").to_owned(),
         image: text(pod, "/spec/containers/0/image").to_owned(),
         ready: is_ready(pod),
         config_version: annotation(pod, "talos.dev/config-version").unwrap_or_default().to_owned(),
+        versions: versions.filter_map(|(name, version)| Some((name.clone(), version.as_str()?.to_owned()))).collect(),
+        container: text(pod, "/status/containerStatuses/0/containerID").to_owned(),
+        restarts: restarts.try_into().unwrap_or(u32::MAX),
     }
 }
 

@@ -40,7 +40,7 @@ pub(crate) fn running(draft: &Draft) -> Observation {
                 app: component.to_string(),
                 image: component.image(&target.config).unwrap().reference,
                 ready: true,
-                config_version: "1".to_owned(),
+                ..StaticPod::default()
             }));
         }
         nodes.push(Observed {
