@@ -2,12 +2,14 @@
 
 use std::time::Duration;
 
+use futures::StreamExt;
+use futures::stream::FuturesUnordered;
 use jiff::{SignedDuration, Timestamp};
 use kube::core::Request;
 use kube::core::params::PostParams;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
-use tokio::time::{Instant, sleep};
+use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{KubeError, Kubernetes, Result, text};
 use crate::Timing;
@@ -39,15 +41,19 @@ impl Lease {
         report: &(dyn Fn(String) + Sync),
     ) -> Result<Self> {
         let claim = Claim { kubernetes: kubernetes.clone(), holder: holder.to_owned(), duration: timing.lease };
-        let mut watched: Option<(Value, Instant)> = None;
+        let mut watched: Option<(Value, Duration)> = None;
         loop {
             let current = kubernetes.get(LEASES, NAME).await?;
-            if let Some(held) = current.as_ref().filter(|lease| !holder_of(lease).is_empty()) {
-                let (first, since) = watched.get_or_insert_with(|| (held.clone(), Instant::now()));
+            // It is ours already if the answer to an earlier attempt was lost.
+            if let Some(held) = current.as_ref().filter(|lease| !["", holder].contains(&holder_of(lease))) {
+                let (first, waited) = watched.get_or_insert_with(|| (held.clone(), Duration::ZERO));
                 let watch = time_to_watch(held).filter(|_| first.get("spec") == held.get("spec"));
-                if since.elapsed() < watch.ok_or_else(|| KubeError::Busy { holder: holder_of(held).to_owned() })? {
+                if *waited < watch.ok_or_else(|| KubeError::Busy { holder: holder_of(held).to_owned() })? {
                     report(format!("checking whether the rollout of {} is still running", holder_of(held)));
-                    sleep(timing.poll.min(timing.lease / 10)).await;
+                    // Only the pauses count: while the server keeps us waiting, the holder cannot renew either.
+                    let pause = timing.poll.min(timing.lease / 10);
+                    sleep(pause).await;
+                    *waited += pause;
                     continue;
                 }
             }
@@ -60,7 +66,11 @@ impl Lease {
 
     /// Proves that the Lease is still ours, for a whole duration from now.
     pub(crate) async fn confirm(&self) -> Result<()> {
-        self.claim.hand_to(&self.claim.holder).await
+        match self.claim.hand_to(&self.claim.holder).await {
+            // Somebody wrote it since we looked. If it is still ours, that was our own renewal, which does as well.
+            Err(error) if error.has_code(409) => self.claim.held().await.map(drop),
+            outcome => outcome,
+        }
     }
 
     /// Frees the Lease. If that fails it lapses by itself.
@@ -80,20 +90,33 @@ impl Drop for Lease {
 }
 
 impl Claim {
+    /// Renews through any outage, until somebody else has the Lease. Each renewal starts on time, since the one before
+    /// may hang on a server that has gone, and would use up the time in which a rival looks for a sign of life.
     async fn keep(self) {
+        let mut renewals = FuturesUnordered::new();
+        let mut due = Instant::now() + self.duration / 5;
         loop {
-            sleep(self.duration / 5).await;
-            if matches!(self.hand_to(&self.holder).await, Err(KubeError::LeaseLost)) {
-                return;
+            tokio::select! {
+                () = sleep_until(due) => {
+                    renewals.push(self.hand_to(&self.holder));
+                    due = Instant::now() + self.duration / 5;
+                }
+                Some(outcome) = renewals.next() => {
+                    if matches!(outcome, Err(KubeError::LeaseLost)) {
+                        return;
+                    }
+                }
             }
         }
     }
 
+    async fn held(&self) -> Result<Value> {
+        let lease = self.kubernetes.get(LEASES, NAME).await?;
+        lease.filter(|lease| holder_of(lease) == self.holder).ok_or(KubeError::LeaseLost)
+    }
+
     async fn hand_to(&self, holder: &str) -> Result<()> {
-        match self.kubernetes.get(LEASES, NAME).await? {
-            Some(lease) if holder_of(&lease) == self.holder => self.write(Some(lease), holder).await,
-            _ => Err(KubeError::LeaseLost),
-        }
+        self.write(Some(self.held().await?), holder).await
     }
 
     /// Fails with a conflict unless the Lease is still `current`.

@@ -3,25 +3,24 @@
 //! Objects stay JSON: the fields read here have been stable since Kubernetes 1.0, and no API version has to be chosen.
 
 mod drain;
+mod failover;
 mod lease;
 mod manifests;
 mod nodes;
+mod server;
 
+use std::sync::Arc;
 use std::time::Duration;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
 use kube::core::Request;
 use kube::core::params::{GetParams, ListParams};
 use serde_json::Value;
 use talforge_config::Secrets;
-use talforge_secrets::pki::{self, Authority, Leaf};
 
-pub use lease::Lease;
-pub use nodes::{KubeNode, Note, Pending, StaticPod};
-
-/// Long enough for any rollout, and never written anywhere.
-const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
+use self::failover::Failover;
+pub use self::lease::Lease;
+pub use self::nodes::{KubeNode, Note, Pending, StaticPod};
+use self::server::Access;
 
 #[derive(Debug, thiserror::Error)]
 pub enum KubeError {
@@ -55,47 +54,48 @@ impl KubeError {
 type Result<T> = std::result::Result<T, KubeError>;
 type Built = std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
-/// An administrator's client for one API server. It connects on first use.
+/// An administrator's client for a cluster's API servers. It connects on first use, and trusts only the cluster's CA.
 #[derive(Clone)]
 pub struct Kubernetes {
-    client: kube::Client,
-    endpoint: String,
-    timeout: Duration,
+    servers: Arc<Failover>,
+    host: String,
 }
 
 impl Kubernetes {
+    /// A client that knows one endpoint, and waits `timeout` for an answer.
     pub fn new(endpoint: &str, secrets: &Secrets, timeout: Duration) -> Result<Self> {
-        let ca = &secrets.kubernetes;
-        let leaf = Leaf::client("talforge", &["system:masters"]).lifetime(CERTIFICATE_LIFETIME);
-        let admin = Authority::new(&ca.crt, &ca.key).and_then(|ca| ca.issue(&leaf)).map_err(unusable)?;
-        let mut config = kube::Config::new(endpoint.parse().map_err(unusable)?);
-        config.root_cert = Some(pki::certificates_der(&ca.crt).map_err(unusable)?);
-        config.auth_info.client_certificate_data = Some(STANDARD.encode(&admin.certificate));
-        config.auth_info.client_key_data = Some(STANDARD.encode(&admin.key).into());
-        // A refused eviction is a 429, and has to reach the drain at once.
-        config.default_retry = false;
-        Ok(Self { client: config.try_into().map_err(unusable)?, endpoint: endpoint.to_owned(), timeout })
+        let url = endpoint.parse::<http::Uri>().map_err(unusable)?;
+        let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
+        Ok(Self { servers: Arc::new(Failover::new(Access::new(secrets, timeout)?, endpoint)), host })
     }
 
-    /// The endpoint's host, without the brackets of an IPv6 address.
+    /// Replaces the endpoints, in order of preference, for every clone. Calls go to the first that answers, and stay
+    /// with it for as long as it does and is listed. An empty list changes nothing.
+    pub(crate) fn set_endpoints(&self, endpoints: Vec<String>) {
+        self.servers.set_endpoints(endpoints);
+    }
+
+    /// The endpoint in use.
+    pub(crate) fn endpoint(&self) -> String {
+        self.servers.endpoint()
+    }
+
+    /// Whether the server at exactly this endpoint passes its own checks, asked over a new connection.
+    pub(crate) async fn is_ready_at(&self, endpoint: &str) -> Result<bool> {
+        let answer = self.servers.access.server(endpoint).is_ready().await;
+        answer.map_err(|reason| KubeError::Silent { endpoint: endpoint.to_owned(), reason })
+    }
+
+    /// The host of the endpoint that it was made with, without the brackets of an IPv6 address.
     pub(crate) fn host(&self) -> String {
-        let uri = self.endpoint.parse::<http::Uri>().unwrap_or_default();
-        uri.host().unwrap_or_default().trim_matches(['[', ']']).to_owned()
+        self.host.clone()
     }
 
     async fn send(&self, request: Built) -> Result<Value> {
-        let silent = |reason| KubeError::Silent { endpoint: self.endpoint.clone(), reason };
-        match tokio::time::timeout(self.timeout, self.client.request(request.map_err(unusable)?)).await {
-            Ok(Ok(answer)) => Ok(answer),
-            Ok(Err(kube::Error::Api(status))) => {
-                let causes = status.details.iter().flat_map(|details| &details.causes).map(|cause| &cause.message);
-                let causes = causes.filter(|cause| !status.message.contains(*cause));
-                let message = causes.fold(status.message.clone(), |message, cause| format!("{message} {cause}"));
-                Err(KubeError::Refused { code: status.code, message })
-            }
-            Ok(Err(error)) => Err(silent(root_cause(&error))),
-            Err(_) => Err(silent("timed out".to_owned())),
-        }
+        let body = self.servers.send(&request.map_err(unusable)?).await?;
+        let garbled =
+            |error: serde_json::Error| KubeError::Silent { endpoint: self.endpoint(), reason: error.to_string() };
+        serde_json::from_str(&body).map_err(garbled)
     }
 
     /// As `send`, with `None` for an object that does not exist.
@@ -120,13 +120,6 @@ impl Kubernetes {
 
 fn unusable(error: impl ToString) -> KubeError {
     KubeError::Client(error.to_string())
-}
-
-fn root_cause(mut error: &dyn std::error::Error) -> String {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error.to_string()
 }
 
 /// The string at a JSON pointer; empty if there is none.
