@@ -70,6 +70,10 @@ capabilities! {
         UpgradeKeepsData = 8;
         /// Disks and the system disk are resources.
         BlockResources = 8;
+        /// The install's diskSelector becomes an expression, in which an NVMe disk is an ssd too.
+        DiskExpression = 9;
+        /// Wiping the system disk also wipes every disk that holds a system volume.
+        WipesVolumeDisks = 10;
         /// The image cache and the order of node addresses change without a reboot.
         LiveImageCache = 9;
         /// The saved config and the booted version are resources, and a configured machine insists on v1alpha1.

@@ -135,6 +135,22 @@ impl Config {
         images.into_iter().find(|image| !image.is_zero())
     }
 
+    /// The URL of the Kubernetes API, from either layout.
+    pub fn endpoint(&self) -> Option<View<'_>> {
+        let urls =
+            [self.view("KubeClusterConfig", "").get("endpoint"), self.legacy().get("cluster.controlPlane.endpoint")];
+        urls.into_iter().find(|url| !url.str().is_empty())
+    }
+
+    /// The port on which a control plane's own API server listens, from either layout.
+    pub fn api_port(&self) -> u16 {
+        let ports = [
+            self.view("KubeAPIServerConfig", "").get("apiPort"),
+            self.legacy().get("cluster.controlPlane.localAPIServerPort"),
+        ];
+        ports.into_iter().filter_map(|port| u16::try_from(port.int()).ok()).find(|&port| port != 0).unwrap_or(6443)
+    }
+
     /// Warns of settings that are merged and then never printed. Ask the finished config: a later patch may mend them.
     pub fn unprinted(&self) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();

@@ -13,6 +13,7 @@ pub mod diff;
 mod document;
 mod encode;
 pub mod go;
+pub mod hazard;
 pub mod identity;
 pub mod layout;
 pub mod limits;

@@ -1,10 +1,14 @@
 //! What differs between two configs, value by value and with secrets masked.
 
+mod pair;
+
 use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
 
+pub use self::pair::{Pair, differ};
+use crate::pack::{ListRule, Shape};
 use crate::path::Path;
 use crate::yaml::{self, Kind, Node};
 use crate::{Config, Document, Redactor};
@@ -84,6 +88,7 @@ pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Chan
     let mut with_own = None;
     let mut changes = Vec::new();
     for (old, new) in pairs.into_iter().filter(|(old, new)| !old.zip(*new).is_some_and(|(old, new)| old.is(new))) {
+        let shapes = [old, new].map(|side| side.map_or(&Shape::Unknown, |side| side.view().shape()));
         let (Some(document), [old, new]) = (new.or(old), trees((old, new))) else { continue };
         if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| is_equal(old, new)) {
             continue;
@@ -93,13 +98,15 @@ pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Chan
             [before, after].iter().for_each(|config| redactor.add_config(config));
             redactor
         });
-        Differ { document, redactor, changes: &mut changes }.compare(old.as_ref(), new.as_ref(), &Path::Root);
+        Differ { document, shapes, redactor, changes: &mut changes }.compare(old.as_ref(), new.as_ref(), &Path::Root);
     }
     changes
 }
 
 struct Differ<'a> {
     document: &'a Document,
+    /// Of the old and the new document, which different releases may have decoded.
+    shapes: [&'static Shape; 2],
     redactor: &'a Redactor,
     changes: &'a mut Vec<Change>,
 }
@@ -110,9 +117,8 @@ impl Differ<'_> {
             (Some(old), Some(new)) if old.is_map() && new.is_map() => self.maps(old, new, path),
             (Some(old), Some(new)) if old.is_seq() && new.is_seq() => self.lists(old.items(), new.items(), path),
             (Some(old), Some(new)) if is_equal(old, new) => {}
-            // Releases differ in which empty values they print.
-            (Some(only), None) | (None, Some(only)) if only.is_null() || (only.is_seq() && only.items().is_empty()) => {
-            }
+            (Some(old), None) if is_filler(old, shape_at(self.shapes[0], path)) => {}
+            (None, Some(new)) if is_filler(new, shape_at(self.shapes[1], path)) => {}
             // On one line, `env: A: b` would be hard to read.
             (Some(only), None) | (None, Some(only)) if only.entries().len() + only.items().len() == 1 => {
                 let empty = if only.is_map() { Node::map::<&str>([]) } else { Node::seq([]) };
@@ -190,6 +196,27 @@ impl Differ<'_> {
             before,
             after,
         });
+    }
+}
+
+/// Whether a printed value means what leaving it out means. Releases differ in which of these they print.
+///
+/// An empty list does not where Talos takes care to print it, or hands it on to another program.
+fn is_filler(node: &Node, shape: &Shape) -> bool {
+    let is_plain_list = matches!(shape, Shape::List(_, rule) if *rule != ListRule::PrintEmpty);
+    node.is_null() || is_plain_list && node.items().is_empty()
+}
+
+/// The shape of a field, of a map's value or of a list's item.
+fn child_shape(shape: &Shape, key: &str) -> &'static Shape {
+    shape.field(key).map(|(_, field)| field.shape).or(shape.element()).unwrap_or(&Shape::Unknown)
+}
+
+fn shape_at(root: &'static Shape, path: &Path<'_>) -> &'static Shape {
+    match path {
+        Path::Root => root,
+        Path::Key(parent, key) => child_shape(shape_at(root, parent), key),
+        Path::Index(parent, _) => child_shape(shape_at(root, parent), ""),
     }
 }
 

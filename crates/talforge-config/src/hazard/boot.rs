@@ -1,0 +1,112 @@
+//! Settings that act only at a boot, and those that a release will not take without one.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{Hazard, Machine, Topic, Verdict};
+use crate::diff::Pair;
+use crate::{Capability, Config, Version, View};
+
+/// Keys of `machine` that every release takes live, if it has them.
+const LIVE_KEYS: &[&str] = &[
+    "acceptedCAs",
+    "certSANs",
+    "controlPlane",
+    "install",
+    "kernel",
+    "kubelet",
+    "logging",
+    "network",
+    "nodeAnnotations",
+    "nodeLabels",
+    "nodeTaints",
+    "pods",
+    "registries",
+    "seccompProfiles",
+    "sysctls",
+    "sysfs",
+    "time",
+];
+const LIVE_FEATURES: &[&str] = &["hostDNS", "kubePrism", "kubernetesTalosAPIAccess"];
+
+pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Vec<Hazard> {
+    // The install ends in a reboot, and one before it would lose the config.
+    if machine.awaits_install && machine.release.has(Capability::ApplyNeverReboots) {
+        return Vec::new();
+    }
+    let mut settings = legacy_keys(configs, machine.release);
+    // Talos takes all that follows live, and nothing reads it again.
+    if machine.is_control_plane() {
+        settings.extend(configs.changed_keys("cluster.etcd", &[]));
+    }
+    if configs.disagree(environment) && !settings.iter().any(|setting| setting == "machine.env") {
+        settings.push(if configs.differ_at("machine.env") { "machine.env" } else { "EnvironmentConfig" }.to_owned());
+    }
+    if configs.disagree(|config| config.view("SecurityProfileConfig", "").get("workloadIsolation").bool()) {
+        settings.push("SecurityProfileConfig".to_owned());
+    }
+    if !machine.release.has(Capability::LiveCriConfig) && configs.disagree(registry_logins) {
+        settings.push("registry logins".to_owned());
+    }
+    let (old, new) = (module_parameters(configs.old), module_parameters(configs.new));
+    for module in old.keys().chain(new.keys()).collect::<BTreeSet<_>>() {
+        if old.get(module) != new.get(module) {
+            settings.push(format!("the parameters of the kernel module {module}"));
+        }
+    }
+    settings.into_iter().map(|setting| Hazard::new(Verdict::Reboot, Topic::Other, setting)).collect()
+}
+
+/// The changed keys of the legacy document that are not known to act on a running machine.
+fn legacy_keys(configs: Pair<'_>, release: &Version) -> Vec<String> {
+    let mut top = vec!["machine", "cluster", "debug"];
+    let (mut keys, mut features) = (LIVE_KEYS.to_vec(), LIVE_FEATURES.to_vec());
+    if release.has(Capability::LiveMachineCa) {
+        keys.push("ca");
+    }
+    if release.has(Capability::LiveImageCache) {
+        features.extend(["imageCache", "nodeAddressSortAlgorithm"]);
+    }
+    if release.has(Capability::ApplyNeverReboots) {
+        // These are live, or no longer read, or judged by their value in either layout.
+        top.push("persist");
+        keys.extend(["baseRuntimeSpecOverrides", "env", "features", "systemDiskEncryption", "udev"]);
+        features.extend(["apidCheckExtKeyUsage", "rbac", "stableHostname"]);
+    } else if !configs.disagree(|config| config.legacy().get("machine.features").is_set()) {
+        // Talos excuses the live features only if both configs have the section.
+        keys.push("features");
+    }
+    let mut changed = configs.changed_keys("machine", &keys);
+    if keys.contains(&"features") {
+        changed.extend(configs.changed_keys("machine.features", &features));
+    }
+    changed.extend(configs.changed_keys("", &top));
+    changed
+}
+
+fn environment(config: &Config) -> BTreeMap<&str, &str> {
+    let maps = [config.legacy().get("machine.env"), config.view("EnvironmentConfig", "").get("variables")];
+    maps.into_iter().flat_map(View::entries).map(|(name, value)| (name, value.str())).collect()
+}
+
+fn registry_logins(config: &Config) -> BTreeMap<&str, [&str; 4]> {
+    let legacy = config.legacy().get("machine.registries.config").entries();
+    let legacy = legacy.map(|(host, registry)| (host, registry.get("auth")));
+    let documents = config.of_kind("RegistryAuthConfig").map(|document| (document.name(), document.view()));
+    let mut logins = BTreeMap::new();
+    for (host, login) in legacy.chain(documents) {
+        logins.insert(host, ["username", "password", "auth", "identityToken"].map(|key| login.get(key).str()));
+    }
+    logins.retain(|_, login| *login != [""; 4]);
+    logins
+}
+
+/// A module is never unloaded, and one that is new to the config may have been loaded for its hardware.
+fn module_parameters(config: &Config) -> BTreeMap<&str, Vec<&str>> {
+    let documents = config.of_kind("KernelModuleConfig").map(|document| document.view());
+    let mut modules = BTreeMap::new();
+    for module in config.legacy().get("machine.kernel.modules").items().chain(documents) {
+        modules.insert(module.get("name").str(), module.get("parameters").strings().collect::<Vec<_>>());
+    }
+    modules.retain(|_, parameters| !parameters.is_empty());
+    modules
+}

@@ -1,0 +1,168 @@
+//! Settings that running workloads rely on.
+
+use super::{Hazard, Machine, Place, Topic, Verdict};
+use crate::diff::Pair;
+use crate::go::netip::Prefix;
+use crate::{Config, Version, View, image_tag};
+
+const API_ARGUMENTS: Place = Place("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
+const PODS: Place = Place("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
+const SERVICES: Place = Place("cluster.network.serviceSubnets", "KubeNetworkConfig", "serviceSubnets");
+const DNS_DOMAIN: Place = Place("cluster.network.dnsDomain", "KubeNetworkConfig", "dnsDomain");
+const PROXY_MODE: Place = Place("cluster.proxy.mode", "KubeProxyConfig", "mode");
+const PROXY_IMAGE: Place = Place("cluster.proxy.image", "KubeProxyConfig", "image");
+
+struct Row {
+    applies: fn(Pair<'_>) -> bool,
+    verdict: Verdict,
+    message: &'static str,
+}
+
+const fn disrupts(applies: fn(Pair<'_>) -> bool, message: &'static str) -> Row {
+    Row { applies, verdict: Verdict::Disrupt, message }
+}
+
+const ON_EVERY_NODE: &[Row] = &[
+    disrupts(
+        |configs| configs.disagree(endpoint),
+        "the cluster's endpoint changes: kubeconfigs and all else that holds the old one need the new",
+    ),
+    disrupts(
+        |configs| configs.disagree(|config| subnets(PODS.read(config), "10.244.0.0/16")),
+        "the pod subnets change: Nodes keep their old ranges until they are registered anew, and pods their addresses",
+    ),
+    disrupts(
+        |configs| configs.disagree(|config| subnets(SERVICES.read(config), "10.96.0.0/12")),
+        "the service subnets change: Services keep their old addresses until they are made anew, \
+         those of DNS and the API server among them",
+    ),
+    disrupts(
+        |configs| configs.disagree(|config| text_or(DNS_DOMAIN.read(config), "cluster.local")),
+        "the DNS domain changes: running pods go on searching the old one, in which no name resolves",
+    ),
+    Row {
+        applies: |configs| kube_prism_port(configs.old).is_some() && configs.disagree(kube_prism_port),
+        verdict: Verdict::Remark,
+        message: "KubePrism leaves its port: a CNI of your own that dials it needs the new address",
+    },
+];
+
+/// What the API server and the bootstrap manifests are made from, which workers ignore.
+const ON_CONTROL_PLANES: &[Row] = &[
+    disrupts(
+        rejects_old_tokens,
+        "the issuer or audience of service account tokens changes: \
+         the API server rejects running pods until they restart or their tokens are renewed",
+    ),
+    disrupts(
+        |configs| configs.disagree(Config::api_port),
+        "the API server's port changes: load balancers and clients that dial the old one are cut off",
+    ),
+    disrupts(
+        |configs| configs.disagree(flannel),
+        "the CNI or its backend changes: running pods keep the old network, and may not reach new ones",
+    ),
+    disrupts(
+        |configs| has_proxy(configs.old) && !has_proxy(configs.new),
+        "kube-proxy is switched off: Services need something else to route them",
+    ),
+    disrupts(
+        changes_proxy_mode,
+        "kube-proxy's mode changes: connections to Services may drop, and old rules may stay until a reboot",
+    ),
+    disrupts(
+        |configs| has_core_dns(configs.old) && !has_core_dns(configs.new),
+        "CoreDNS is switched off: pods need something else to resolve names",
+    ),
+];
+
+pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Vec<Hazard> {
+    let own = if machine.is_control_plane() { ON_CONTROL_PLANES } else { &[] };
+    let rows = ON_EVERY_NODE.iter().chain(own).filter(|row| (row.applies)(configs));
+    rows.map(|row| Hazard::new(row.verdict, Topic::Other, row.message)).collect()
+}
+
+fn text_or<'a>(value: View<'a>, default: &'a str) -> &'a str {
+    if value.str().is_empty() { default } else { value.str() }
+}
+
+fn endpoint(config: &Config) -> &str {
+    config.endpoint().map_or("", View::str)
+}
+
+/// In order, since the first decides a dual-stack cluster's primary family.
+fn subnets(list: View<'_>, default: &str) -> Vec<Option<Prefix>> {
+    let texts = if list.items().len() == 0 { vec![default] } else { list.strings().collect() };
+    texts.into_iter().map(|text| Some(Prefix::parse(text)?.masked())).collect()
+}
+
+fn kube_prism_port(config: &Config) -> Option<i64> {
+    if let Some(document) = config.find("KubePrismConfig", "") {
+        return Some(document.view().get("port").int());
+    }
+    let legacy = config.legacy().get("machine.features.kubePrism");
+    let port = legacy.get("port").int();
+    legacy.get("enabled").bool().then_some(if port == 0 { 7445 } else { port })
+}
+
+/// Its backend and port, if Talos deploys it.
+fn flannel(config: &Config) -> Option<(&str, i64)> {
+    if let Some(document) = config.find("KubeFlannelCNIConfig", "") {
+        return Some((document.view().get("backendType").str(), document.view().get("backendPort").int()));
+    }
+    let network = config.legacy().get("cluster.network");
+    (network.is_set() && text_or(network.get("cni.name"), "flannel") == "flannel").then_some(("vxlan", 4789))
+}
+
+fn has_proxy(config: &Config) -> bool {
+    is_enabled(config, "cluster.proxy", "KubeProxyConfig")
+}
+
+fn has_core_dns(config: &Config) -> bool {
+    is_enabled(config, "cluster.coreDNS", "KubeCoreDNSConfig")
+}
+
+fn is_enabled(config: &Config, section: &str, kind: &str) -> bool {
+    let enabled = config.view(kind, "").get("enabled");
+    if enabled.is_set() { enabled.bool() } else { !config.legacy().get(section).get("disabled").bool() }
+}
+
+/// A default that moves with Kubernetes belongs to its upgrade, so both sides get the same one.
+fn changes_proxy_mode(configs: Pair<'_>) -> bool {
+    let version = image_tag(PROXY_IMAGE.read(configs.old).str()).and_then(|tag| tag.parse::<Version>().ok());
+    let default = if version.is_some_and(|version| version.minor < 31) { "iptables" } else { "nftables" };
+    has_proxy(configs.old)
+        && has_proxy(configs.new)
+        && configs.disagree(|config| text_or(PROXY_MODE.read(config), default))
+}
+
+/// A token names the first issuer and all audiences. It passes if that issuer and any of those are still accepted.
+fn rejects_old_tokens(configs: Pair<'_>) -> bool {
+    let keeps_issuer = issuers(configs.old).first().is_none_or(|first| issuers(configs.new).contains(first));
+    let accepted = audiences(configs.new);
+    !keeps_issuer || !audiences(configs.old).iter().any(|audience| accepted.contains(audience))
+}
+
+fn issuer(config: &Config) -> &str {
+    text_or(config.view("KubeServiceAccountConfig", "").get("issuer.issuerURL"), endpoint(config))
+}
+
+fn issuers(config: &Config) -> Vec<&str> {
+    let accepted = config.view("KubeServiceAccountConfig", "").get("accepted.issuers").strings();
+    argument(config, "service-account-issuer")
+        .unwrap_or_else(|| std::iter::once(issuer(config)).chain(accepted).collect())
+}
+
+fn audiences(config: &Config) -> Vec<&str> {
+    if let Some(lists) = argument(config, "api-audiences") {
+        return lists.into_iter().flat_map(|list| list.split(',')).collect();
+    }
+    let listed = config.view("KubeServiceAccountConfig", "").get("accepted.audiences").strings();
+    if listed.len() == 0 { vec![issuer(config)] } else { listed.collect() }
+}
+
+/// The values of an extra argument of the API server, which replace Talos's own.
+fn argument<'a>(config: &'a Config, name: &str) -> Option<Vec<&'a str>> {
+    let value = API_ARGUMENTS.read(config).key(name);
+    value.is_set().then(|| if value.items().len() == 0 { vec![value.str()] } else { value.strings().collect() })
+}

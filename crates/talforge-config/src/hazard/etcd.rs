@@ -1,0 +1,61 @@
+//! Which etcd can start on a control plane.
+
+use super::{Hazard, Machine, Topic, Verdict};
+use crate::{Capability, Config, Version, image_tag};
+
+/// Judges going from `config` on the machine's release to the config and release of `next`.
+pub(super) fn judge(config: &Config, next: (&Config, &Version), machine: &Machine<'_>) -> Option<Hazard> {
+    if !machine.is_control_plane() {
+        return None;
+    }
+    let (next_config, release) = next;
+    let (own, wanted) = (minor(config, machine.release), minor(next_config, release)?);
+    if own == Some(wanted) && starts(machine.release, wanted) == starts(release, wanted) {
+        return None;
+    }
+    // etcd moves its data on only when every member has moved, so until then there is a way back.
+    let peers = machine.peers.iter().filter_map(|(config, release)| minor(config, release));
+    let reason = match peers.chain(own).min() {
+        Some(data) if wanted < data => too_old(wanted, data, pinned(next_config).is_some(), release),
+        Some(data) if wanted > data + 1 => {
+            format!("etcd 3.{wanted} cannot follow 3.{data}; take every control plane to etcd 3.{} first", data + 1)
+        }
+        _ if !starts(release, wanted) => format!(
+            "Talos {release} starts etcd with flags that the pinned 3.{wanted} does not have; \
+             use etcd 3.6 in `cluster.etcd.image` first"
+        ),
+        _ => return None,
+    };
+    Some(Hazard::new(Verdict::Refuse, Topic::Image, reason))
+}
+
+fn too_old(wanted: u32, data: u32, is_pinned: bool, release: &Version) -> String {
+    let by_hand = "downgrade etcd with `talosctl etcd downgrade` and then make this change with talosctl";
+    let way = if !starts(release, data) {
+        format!("Talos {release} cannot run 3.{data}, so {by_hand}")
+    } else if is_pinned {
+        format!("pin `cluster.etcd.image` to a release of 3.{data}, or {by_hand}")
+    } else {
+        format!("to keep 3.{data}, pin `cluster.etcd.image` to a release of it")
+    };
+    format!("etcd 3.{wanted} does not start on the data of 3.{data}; {way}")
+}
+
+fn pinned(config: &Config) -> Option<&str> {
+    Some(config.legacy().get("cluster.etcd.image").str()).filter(|image| !image.is_empty())
+}
+
+/// The minor of etcd 3 that a control plane runs. None if a pinned image's tag does not tell.
+fn minor(config: &Config, release: &Version) -> Option<u32> {
+    match pinned(config) {
+        Some(image) => image_tag(image)?.parse::<Version>().ok().filter(|tag| tag.major == 3).map(|tag| tag.minor),
+        None if release.has(Capability::Etcd37) => Some(7),
+        None if release.has(Capability::Etcd36) => Some(6),
+        None => Some(5),
+    }
+}
+
+/// Whether this minor of etcd 3 knows the flags that the release passes. Only 3.6 knows both the old and the new.
+fn starts(release: &Version, minor: u32) -> bool {
+    if release.has(Capability::Etcd37) { minor >= 6 } else { minor <= 6 }
+}

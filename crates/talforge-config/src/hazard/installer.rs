@@ -1,0 +1,53 @@
+//! Installers that a machine cannot boot from.
+
+use super::{Hazard, Machine, Topic, Verdict};
+use crate::Config;
+use crate::diff::Pair;
+
+/// Whether an installer is signed for SecureBoot. None for an image of one's own, which may be either.
+pub fn is_for_secure_boot(installer: &str) -> Option<bool> {
+    let mut path = installer.rsplit('/').map(|part| part.split([':', '@']).next().unwrap_or(part));
+    let (last, parent) = (path.next()?, path.next()?);
+    let is_schematic = last.len() == 64 && last.bytes().all(|byte| byte.is_ascii_hexdigit());
+    if is_schematic && parent.ends_with("installer-secureboot") {
+        Some(true)
+    } else if is_schematic && parent.ends_with("installer") || (parent, last) == ("siderolabs", "installer") {
+        Some(false)
+    } else {
+        None
+    }
+}
+
+/// A config's installer does nothing at once, but the next upgrade would take it for what the machine has.
+pub(super) fn judge_config(configs: Pair<'_>, machine: &Machine<'_>) -> Option<Hazard> {
+    if !configs.disagree(kind_in) {
+        return None;
+    }
+    judge(configs.old, configs.new.installer()?.str(), machine)
+}
+
+/// Judges `installer` for a machine that has `config`.
+pub(super) fn judge(config: &Config, installer: &str, machine: &Machine<'_>) -> Option<Hazard> {
+    let is_signed = is_for_secure_boot(installer)?;
+    let fits = match machine.secure_boot {
+        Some(enforced) if enforced == is_signed => true,
+        Some(true) => false,
+        // A signed system also boots where the firmware does not ask for it, so only a switch is refused.
+        _ => machine.awaits_install || kind_in(config) != Some(!is_signed),
+    };
+    if fits {
+        return None;
+    }
+    let reason = if is_signed {
+        "a SecureBoot installer cannot take over from a plain one; \
+         keep the plain one, or reset the node with --wipe-system-disk and boot it from a SecureBoot image"
+    } else {
+        "a plain installer cannot take over from a SecureBoot one; \
+         keep `secureboot: true`, or reset the node with --wipe-system-disk and boot it with SecureBoot off"
+    };
+    Some(Hazard::new(Verdict::Refuse, Topic::Image, reason))
+}
+
+fn kind_in(config: &Config) -> Option<bool> {
+    is_for_secure_boot(config.installer()?.str())
+}
