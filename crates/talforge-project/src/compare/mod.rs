@@ -9,8 +9,8 @@ use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use serde::Serialize;
-use talforge_config::Diagnostics;
 use talforge_config::diff::{self, Change};
+use talforge_config::{Diagnostics, Role};
 
 pub use notices::{Notice, Subject};
 
@@ -75,6 +75,7 @@ impl Project {
         let (bundle, past_bundle) = self.bundles(&past)?;
         let earlier = past.render_what_renders(&then, &past_bundle);
         let past_nodes: HashMap<&String, &Node> = then.iter().map(|&node| (&node.name, node)).collect();
+        let has_peers = past.nodes.iter().filter(|node| node.role == Role::ControlPlane).count() > 1;
         let redactor = OnceLock::new();
         let fleet = self.render_with(&now, Ok(bundle.clone()), Rules::Apply, |node, rendered| {
             let past_node = past_nodes.get(&node.name)?;
@@ -87,8 +88,8 @@ impl Project {
                 redactor
             }));
             let changes = diff::between(&past_rendered.config, &rendered.config, &redactor);
-            let before = Side { node: past_node, rendered: past_rendered, secrets: &past_bundle.secrets };
-            let after = Side { node, rendered: &rendered, secrets: &bundle.secrets };
+            let before = Side { node: past_node, rendered: past_rendered, secrets: &past_bundle.secrets, has_peers };
+            let after = Side { node, rendered: &rendered, secrets: &bundle.secrets, has_peers };
             let notices = notices::between(&before, &after, &changes, &redactor).into_iter().map(Difference::Notice);
             Some(notices.chain(changes.into_iter().map(Difference::Change)).collect())
         })?;

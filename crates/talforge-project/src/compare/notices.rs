@@ -1,11 +1,11 @@
 //! The changes that a reviewer must not miss, which may be one line among hundreds or no line of the config at all.
 
-use std::collections::HashSet;
 use std::fmt;
 
 use serde::Serialize;
 use talforge_config::diff::Change;
-use talforge_config::{Config, Redactor, Secrets, go};
+use talforge_config::hazard::{self, Hazard, Machine, Topic, Verdict};
+use talforge_config::{Redactor, Secrets};
 
 use crate::{Node, Rendered};
 
@@ -13,6 +13,9 @@ use crate::{Node, Rendered};
 pub struct Notice {
     pub subject: Subject,
     pub message: String,
+    /// What the hazards table makes of it.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub hazard: Option<Verdict>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
@@ -37,10 +40,13 @@ pub(super) struct Side<'a> {
     pub node: &'a Node,
     pub rendered: &'a Rendered,
     pub secrets: &'a Secrets,
+    /// The project has more than one control plane.
+    pub has_peers: bool,
 }
 
 pub(super) fn mended() -> Notice {
-    Notice { subject: Subject::Config, message: "did not render before, so there is nothing to compare with".into() }
+    let message = "did not render before, so there is nothing to compare with".into();
+    Notice { subject: Subject::Config, message, hazard: None }
 }
 
 pub(super) fn between(before: &Side, after: &Side, changes: &[Change], redactor: &Redactor) -> Vec<Notice> {
@@ -51,15 +57,28 @@ pub(super) fn between(before: &Side, after: &Side, changes: &[Change], redactor:
             true => format!("{noun}changes from or to a secret value"),
             false => format!("{noun}{} -> {}", redactor.text(&old), redactor.text(&new)),
         };
-        notices.push(Notice { subject, message });
+        notices.push(Notice { subject, message, hazard: None });
     }
-    if !changes.is_empty() {
-        notices.extend(keys(before, after, changes).map(|message| Notice { subject: Subject::Key, message }));
+    // Another role takes a reset, after which nothing of the old config is left to break.
+    if before.node.role != after.node.role {
+        return notices;
+    }
+    for hazard in hazards(before, after, !changes.is_empty()) {
+        let renaming = notices.iter_mut().find(|notice| notice.subject == Subject::Hostname);
+        match renaming {
+            Some(notice) if hazard.topic == Topic::Name => notice.hazard = Some(hazard.verdict),
+            _ => notices.push(describe(&hazard, before, after, redactor)),
+        }
     }
     notices
 }
 
 impl Side<'_> {
+    /// The bundle's value at a path.
+    fn part(&self, path: &str) -> Option<&String> {
+        self.secrets.parts().into_iter().find(|part| part.path == path).map(|part| part.text)
+    }
+
     /// Each with what to call it, its value, and whether that is secret.
     fn facts(&self) -> [(Subject, &'static str, String, bool); 8] {
         let (settings, config) = (&self.node.settings, &self.rendered.config);
@@ -85,31 +104,49 @@ impl Side<'_> {
     }
 }
 
-/// Keys are followed by their value, so one that only moves to another layout is no change.
-fn keys(before: &Side, after: &Side, changes: &[Change]) -> impl Iterator<Item = String> {
-    let [old, new] = [before, after].map(|side| texts(&side.rendered.config));
-    let holds =
-        |texts: &HashSet<String>, key: &str| texts.contains(key.trim()) || texts.contains(&go::base64::encode(key));
-    let parts = before.secrets.parts().into_iter().zip(after.secrets.parts());
-    let mut messages: Vec<String> = parts
-        .filter(|(part, _)| !part.text.is_empty() && holds(&old, part.text) && !holds(&new, part.text))
-        .map(|(part, successor)| match !successor.text.is_empty() && holds(&new, successor.text) {
-            true => format!("{} of the bundle changes", part.path),
-            false => format!("{} of the bundle is replaced or dropped", part.path),
-        })
-        .collect();
-    let is_about_keys = |change: &&Change| {
-        let subject = change.subject().to_lowercase();
-        subject.contains("encryption") && !change.path.is_empty() && !subject.ends_with("secret")
+/// What `plan` would find on a node that runs `before`, as do all the others.
+fn hazards(before: &Side, after: &Side, config_changes: bool) -> Vec<Hazard> {
+    let (old, new) = (&before.rendered.config, &after.rendered.config);
+    let (from, to) = (&before.node.settings.talos, &after.node.settings.talos);
+    let machine = |release| Machine {
+        secure_boot: before.rendered.installer.as_deref().and_then(hazard::is_for_secure_boot),
+        peers: if before.has_peers { vec![(old, release)] } else { Vec::new() },
+        ..Machine::new(before.node.role, release)
     };
-    messages.extend(changes.iter().filter(is_about_keys).map(|change| format!("{} changes", change.subject())));
-    messages.into_iter()
+    let mut hazards = Vec::new();
+    // An upgrade comes before the new config, and a downgrade after it.
+    if from != to || before.rendered.installer != after.rendered.installer {
+        let installer = after.rendered.installer.as_deref().unwrap_or_default();
+        hazards = hazard::of_upgrade(if to < from { new } else { old }, installer, to, &machine(from));
+    }
+    if config_changes {
+        let mut more = hazard::of_config(old, new, &machine(from.max(to)));
+        more.retain(|hazard| !hazards.contains(hazard));
+        hazards.extend(more);
+    }
+    hazards
 }
 
-fn texts(config: &Config) -> HashSet<String> {
-    let mut texts = HashSet::new();
-    for mut document in config.to_nodes() {
-        document.visit_mut(&mut |node| texts.extend(node.text().map(|text| text.trim().to_owned())));
+fn describe(hazard: &Hazard, before: &Side, after: &Side, redactor: &Redactor) -> Notice {
+    let demand = match hazard.verdict {
+        Verdict::Refuse => "refused: ",
+        Verdict::Disrupt => "needs disrupt: ",
+        Verdict::DropKey => "needs drop-key: ",
+        Verdict::Rename => "needs rename: ",
+        Verdict::Reboot => "needs a reboot: ",
+        Verdict::Remark => "",
+    };
+    let mut message = format!("{demand}{}", redactor.text(&hazard.message));
+    if let Topic::Key(Some(path)) = hazard.topic
+        && before.part(path) != after.part(path)
+    {
+        message = format!("{path} of the bundle changes; {message}");
     }
-    texts
+    let subject = match hazard.topic {
+        Topic::Key(_) => Subject::Key,
+        Topic::Image => Subject::Image,
+        Topic::Name => Subject::Hostname,
+        Topic::Other => Subject::Config,
+    };
+    Notice { subject, message, hazard: Some(hazard.verdict) }
 }
