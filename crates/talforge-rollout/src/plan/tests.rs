@@ -267,7 +267,7 @@ fn a_step_that_an_earlier_run_began_comes_first() {
         boot_id: boot_id.to_owned(),
         cordoned: true,
         ready: true,
-        since: 0,
+        ..Note::default()
     };
     seen.nodes[0].kube.as_mut().unwrap().note = Some(note("an earlier boot"));
     assert_eq!(outline(&apply(&draft, &seen)), "cp-1: finish the step that an earlier run began\n");
@@ -283,7 +283,8 @@ fn a_step_that_an_earlier_run_began_comes_first() {
 fn a_node_that_a_step_broke_gets_the_mended_config_before_it_is_waited_for() {
     let mut draft = pair("v1.13.9", "v1.34.1");
     let mut seen = running(draft.fragment("worker/env", "machine: {env: {BAD: value}}"));
-    let note = Note { step: Pending::Config, boot_id: "earlier".to_owned(), cordoned: true, ready: true, since: 0 };
+    let note =
+        Note { step: Pending::Config, boot_id: "earlier".to_owned(), cordoned: true, ready: true, ..Note::default() };
     seen.nodes[1].kube.as_mut().unwrap().note = Some(note);
     let State::Configured(machine) = &mut seen.nodes[1].state else { unreachable!() };
     machine.status.stage = Stage::Booting;
