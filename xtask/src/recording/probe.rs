@@ -44,7 +44,7 @@ impl Probe {
     /// last answers.
     pub async fn look(&mut self, mut pace: Pace) -> Result<Moment> {
         let first = &QUESTIONS[0];
-        let Ok((mode, status)) = self.ask(first).await else {
+        let Ok((mode, status)) = self.ask(first, &self.last).await else {
             // A node that reboots closes nothing, so the connection may be dead.
             (self.http, self.last) = (connection(&self.identity)?, Moment::default());
             return Ok(Moment::default());
@@ -57,9 +57,9 @@ impl Probe {
         if outline(&moment) != outline(&self.last) {
             pace = Pace::Seldom;
         } else if moment != self.last {
-            pace = pace.max(Pace::Often);
+            pace = pace.max(Pace::OnChange);
         }
-        for slower in [Pace::Often, Pace::Seldom] {
+        for slower in [Pace::OnChange, Pace::Often, Pace::Seldom] {
             if slower <= pace {
                 self.ask_each(slower, &mut moment).await;
             }
@@ -69,24 +69,19 @@ impl Probe {
     }
 
     async fn ask_each(&self, pace: Pace, moment: &mut Moment) {
-        let (mode, etcd_would_block) = (moment.mode, moment.etcd_runs() == Some(false));
-        let answer = async |question: &Question| {
-            if question.needs_etcd() && etcd_would_block {
-                return (question.name, Answer::None);
-            }
-            match self.ask(question).await {
-                Ok((same, answer)) if same == mode => (question.name, answer),
-                _ => (question.name, Answer::None),
-            }
+        let answer = async |question: &Question| match self.ask(question, moment).await {
+            Ok((mode, answer)) if mode == moment.mode => (question.name, answer),
+            _ => (question.name, Answer::None),
         };
         let due = QUESTIONS[1..].iter().filter(|question| question.pace == pace);
-        moment.answers.extend(futures::future::join_all(due.map(answer)).await);
+        let answers = futures::future::join_all(due.map(answer)).await;
+        moment.answers.extend(answers);
     }
 
-    async fn ask(&self, question: &Question) -> Result<(Mode, Answer)> {
-        let request = self.http.post(format!("{}{}", self.origin, question.method));
-        let request = request.header("content-type", "application/grpc").header("te", "trailers");
-        let response = request.body(frame(&message::write(&question.request)?)).send().await?;
+    async fn ask(&self, question: &Question, moment: &Moment) -> Result<(Mode, Answer)> {
+        let body = frame(&message::write(&question.request(moment).context("there is nothing to ask")?)?);
+        let request = self.http.post(format!("{}{}", self.origin, question.method)).body(body);
+        let response = request.header("content-type", "application/grpc").header("te", "trailers").send().await?;
 
         let certificate = response.extensions().get().and_then(TlsInfo::peer_certificate).context("no certificate")?;
         let in_maintenance = String::from_utf8_lossy(certificate).contains(MAINTENANCE_NAME);

@@ -2,36 +2,44 @@
 //!
 //! Paths and field numbers are Talos's own, and are not taken from the client that the recordings are to check.
 
+use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use anyhow::Result;
 use serde_json::{Value, json};
 
 use super::message::{self, each};
+use super::timeline::Moment;
 
 pub const GET: &str = "/cosi.resource.State/Get";
 pub const LIST: &str = "/cosi.resource.State/List";
 
-/// A log is cut down to the last line with each of these.
+/// Talos's log is cut down to the last few lines with each of these, and the last few of other programs.
 const PHRASES: &[&str] = &[
+    "apply config request",
+    "Bootstrap requested",
     "retrying error",
     "failed to pull",
     "pulling \"",
+    ": downloading ",
+    ": extracting",
     "installing Talos",
+    "running Talos installer",
     "install successful",
     "failed to run installer",
-    "UnattendedInstallController",
+    " failed, rebooting in ",
     "time query error",
     "failed looking up",
     "etcd is waiting to join",
-    "promot",
     "recovering",
 ];
+const LAST_FEW: usize = 3;
 
 /// How soon a question is asked again. A node under emulation cannot answer them all every few seconds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
     Always,
+    OnChange,
     Often,
     Seldom,
 }
@@ -40,8 +48,11 @@ pub enum Pace {
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parts {
     Messages,
+    /// A part without an id is one more event of the service before it.
     Services,
-    Lines,
+    TalosLog,
+    /// That of the API server's last container, if one has exited.
+    PodLog,
 }
 
 pub struct Question {
@@ -49,8 +60,8 @@ pub struct Question {
     pub name: &'static str,
     pub pace: Pace,
     pub method: String,
-    pub request: Value,
     pub parts: Parts,
+    request: Value,
     keep: Vec<String>,
 }
 
@@ -62,33 +73,38 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
     let container = ["name", "ready", "started", "containerID", "restartCount", "image", "state", "lastState"];
     let pod_status = container.map(|key| format!("1.struct.containerStatuses.{key} ")).concat()
         + "1.struct.phase 1.struct.startTime 1.struct.conditions.type 1.struct.conditions.status";
+    let pod_log = json!({"1": "k8s.io", "3": 1, "5": 20});
     vec![
         get("machine-status", Always, "runtime", "MachineStatuses.runtime", "machine", ""),
-        Question { parts: Parts::Services, ..call("services", Always, "ServiceList", json!({}), "1.2") },
+        Question { parts: Parts::Services, ..call("services", Always, "ServiceList", json!({}), "1.2.1 1.2.2 1.2.3.1.1 1.2.3.1.2 1.2.3.1.3 1.2.4") },
         folder("etcd-folder", Always, "/var/lib/etcd"),
         get("install-status", Always, "runtime", "UnattendedInstallStatuses.runtime", "unattended-install", "").dated(),
         list("static-pods", Always, "k8s", "StaticPods.kubernetes", pod),
         list("pod-statuses", Always, "k8s", "StaticPodStatuses.kubernetes", &pod_status),
 
-        list("node-status", Often, "k8s", "NodeStatuses.kubernetes", "1 2 3"),
-        list("volumes", Often, "runtime", "VolumeStatuses.block", "1 2 3 7 11 12 16"),
-        list("time", Often, "runtime", "TimeStatuses.v1alpha1", "1 3"),
-        list("config-status", Often, "controlplane", "ConfigStatuses.kubernetes", ""),
-        list("secrets-status", Often, "controlplane", "SecretStatuses.kubernetes", ""),
-        list("api-server", Often, "controlplane", "APIServerConfigs.kubernetes", "1").dated(),
-        list("controller-manager", Often, "controlplane", "ControllerManagerConfigs.kubernetes", "1 2").dated(),
-        list("scheduler", Often, "controlplane", "SchedulerConfigs.kubernetes", "1 2").dated(),
-        get("system-disk", Often, "runtime", "SystemDisks.block", "system-disk", ""),
-        call("etcd-status", Often, "EtcdStatus", json!({}), "1.2.1 1.2.4 1.2.8 1.2.9 1.2.10"),
-        call("etcd-members", Often, "EtcdMemberList", json!({"1": 1}), ""),
-        log("machined-log", "machined"),
-        log("controller-log", "controller-runtime"),
+        list("node-status", OnChange, "k8s", "NodeStatuses.kubernetes", "1 2 3"),
+        list("volumes", OnChange, "runtime", "VolumeStatuses.block", "1 2 3 7 10 12 16"),
+        list("time", OnChange, "runtime", "TimeStatuses.v1alpha1", "1 3"),
+        list("config-status", OnChange, "controlplane", "ConfigStatuses.kubernetes", ""),
+        list("secrets-status", OnChange, "controlplane", "SecretStatuses.kubernetes", ""),
+        list("api-server", OnChange, "controlplane", "APIServerConfigs.kubernetes", "1").dated(),
+        list("controller-manager", OnChange, "controlplane", "ControllerManagerConfigs.kubernetes", "1 2").dated(),
+        list("scheduler", OnChange, "controlplane", "SchedulerConfigs.kubernetes", "1 2").dated(),
+        get("system-disk", OnChange, "runtime", "SystemDisks.block", "system-disk", ""),
+        call("etcd-status", OnChange, "EtcdStatus", json!({}), "1.2.1 1.2.4 1.2.8 1.2.9 1.2.10"),
+        call("etcd-members", OnChange, "EtcdMemberList", json!({"1": 1}), ""),
+        list("etcd-spec", OnChange, "etcd", "EtcdSpecs.etcd", "3"),
+        list("kubelet", OnChange, "k8s", "KubeletSpecs.kubernetes", "1").dated(),
+        Question { parts: Parts::PodLog, ..call("api-server-log", OnChange, "Logs", pod_log, "2") },
+
+        Question { parts: Parts::TalosLog, ..call("talos-log", Often, "Dmesg", json!({}), "2") },
+        folder("kubelet-folder", Often, "/var/lib/kubelet/pki"),
+        folder("pod-logs-folder", Often, "/var/log/pods"),
 
         call("version", Seldom, "Version", json!({}), "1.2.1 1.2.5 1.2.6 1.3 1.4"),
         call("etcd-alarms", Seldom, "EtcdAlarmList", json!({}), ""),
         call("boot-id", Seldom, "Read", json!({"1": "/proc/sys/kernel/random/boot_id"}), "2"),
         call("missing-file", Seldom, "Read", json!({"1": "/no-such-file"}), "2"),
-        folder("kubelet-folder", Seldom, "/var/lib/kubelet/pki"),
         Question { method: "/storage.StorageService/Disks".to_owned(), ..call("disks", Seldom, "", json!({}), "") },
         list("block-disks", Seldom, "runtime", "Disks.block", ""),
         list("machine-type", Seldom, "config", "MachineTypes.config", ""),
@@ -96,7 +112,8 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
         list("extensions", Seldom, "runtime", "ExtensionStatuses.runtime", "2.1 2.2"),
         list("links", Seldom, "network", "LinkStatuses.net", "2 5 11 22 30"),
         list("system", Seldom, "hardware", "SystemInformations.hardware", "5"),
-        list("kubelet", Seldom, "k8s", "KubeletSpecs.kubernetes", "1"),
+        list("platform", Seldom, "runtime", "PlatformMetadatas", "1"),
+        list("diagnostics", Seldom, "runtime", "Diagnostics.runtime", "1"),
         list("extra-manifests", Seldom, "controlplane", "ExtraManifestsConfigs.kubernetes", "1.1 1.2 1.3"),
         get("hostname", Seldom, "network", "HostnameStatuses.net", "hostname", ""),
         get("nodename", Seldom, "k8s", "Nodenames.kubernetes", "nodename", "1 3"),
@@ -112,10 +129,6 @@ fn call(name: &'static str, pace: Pace, method: &str, request: Value, keep: &str
 
 fn folder(name: &'static str, pace: Pace, path: &str) -> Question {
     call(name, pace, "List", json!({"1": path}), "2 6 7 9")
-}
-
-fn log(name: &'static str, id: &str) -> Question {
-    Question { parts: Parts::Lines, ..call(name, Pace::Often, "Logs", json!({"1": "system", "2": id, "5": 200}), "2") }
 }
 
 /// Keeps each resource's id, and these fields of its spec.
@@ -138,9 +151,17 @@ impl Question {
         self
     }
 
-    /// Talos passes these on to etcd, and holds them for as long as that does not run.
-    pub fn needs_etcd(&self) -> bool {
-        self.method.contains("/Etcd")
+    /// Nothing if there is no point in asking at this moment.
+    pub fn request(&self, moment: &Moment) -> Option<Value> {
+        // Talos passes these on to etcd, and holds them for as long as that does not run.
+        if self.method.contains("/Etcd") && moment.etcd_runs() == Some(false) {
+            return None;
+        }
+        let mut request = self.request.clone();
+        if self.parts == Parts::PodLog {
+            request["2"] = moment.parts("pod-statuses").iter().find_map(exited_api_server)?.into();
+        }
+        Some(request)
     }
 
     /// What is kept of an answer.
@@ -149,31 +170,59 @@ impl Question {
         let messages = messages.iter().map(|bytes| message::read(bytes, &keep)).collect::<Result<Vec<_>>>()?;
         match self.parts {
             Parts::Messages => Ok(messages),
-            Parts::Services => messages.iter().flat_map(|reply| each(&reply["1"]["2"])).map(service).collect(),
-            Parts::Lines => telling_lines(&messages),
+            Parts::Services => services(&messages),
+            Parts::TalosLog => Ok(lines(&text(&messages)?, telling)),
+            Parts::PodLog => Ok(lines(&text(&messages)?, |lines| last_few(lines, |_| true).collect())),
         }
     }
 }
 
-/// etcd's history tells of a bootstrap or a failed join. Of any other service the last event is enough.
-fn service(whole: &Value) -> Result<Value> {
-    let is_etcd = whole["1"] == "etcd";
-    let events: &[&str] = if is_etcd { &["3"] } else { &["3.1.1", "3.1.2"] };
-    let mut service = message::read(&message::write(whole)?, &[&["1", "2", "4.1", "4.2", "4.3"], events].concat())?;
-    if !is_etcd && let Some(last) = each(&service["3"]["1"]).last().cloned() {
-        service["3"]["1"] = last;
-    }
-    Ok(service)
+/// The name by which Talos gives out that container's log.
+fn exited_api_server(status: &Value) -> Option<String> {
+    let pod = status["1"]["1"]["3"].as_str().filter(|pod| pod.starts_with("kube-system/kube-apiserver-"))?;
+    let container = &status["1"]["2"]["1"]["1"]["struct"]["containerStatuses"][0];
+    let exit = container["state"].get("terminated").or(container["lastState"].get("terminated"))?;
+    let id = exit["containerID"].as_str()?.rsplit('/').next()?;
+    Some(format!("{pod}:kube-apiserver:{id:.12}"))
 }
 
-fn telling_lines(chunks: &[Value]) -> Result<Vec<Value>> {
+/// The histories of etcd and the kubelet tell of restarts and crashes. Those of the other services are left out.
+fn services(replies: &[Value]) -> Result<Vec<Value>> {
+    let mut parts = Vec::new();
+    for service in replies.iter().flat_map(|reply| each(&reply["1"]["2"])) {
+        parts.push(message::read(&message::write(service)?, &["1", "2", "4.1", "4.2", "4.3"])?);
+        if service["1"] == "etcd" || service["1"] == "kubelet" {
+            parts.extend(each(&service["3"]["1"]).iter().map(|event| json!({"3": {"1": event}})));
+        }
+    }
+    Ok(parts)
+}
+
+fn text(chunks: &[Value]) -> Result<String> {
     let mut bytes = Vec::new();
     for chunk in chunks.iter().flat_map(|chunk| each(&chunk["2"])) {
         bytes.extend(message::write(chunk)?);
     }
-    let text = String::from_utf8_lossy(&bytes);
+    Ok(String::from_utf8_lossy(&bytes).into_owned())
+}
+
+/// A message for each line whose index is chosen.
+fn lines(text: &str, choose: fn(&[&str]) -> BTreeSet<usize>) -> Vec<Value> {
     let lines: Vec<_> = text.split_inclusive('\n').collect();
-    let last_with = |phrase: &&str| lines.iter().rposition(|line| line.contains(phrase));
-    let kept: std::collections::BTreeSet<_> = PHRASES.iter().filter_map(last_with).collect();
-    Ok(kept.into_iter().map(|index| json!({"2": lines[index]})).collect())
+    choose(&lines).into_iter().map(|index| json!({"2": lines[index]})).collect()
+}
+
+fn telling(lines: &[&str]) -> BTreeSet<usize> {
+    let mut chosen: BTreeSet<_> =
+        last_few(lines, |line| line.starts_with("user:") && !line.contains("[talos]")).collect();
+    // The client takes a log without any line of Talos's for that of a container's host.
+    chosen.extend(lines.iter().position(|line| line.starts_with("user:") && line.contains("]: [talos] ")));
+    for phrase in PHRASES {
+        chosen.extend(last_few(lines, |line| line.contains(phrase)));
+    }
+    chosen
+}
+
+fn last_few(lines: &[&str], matches: impl Fn(&str) -> bool) -> impl Iterator<Item = usize> {
+    (0..lines.len()).rev().filter(move |index| matches(lines[*index])).take(LAST_FEW)
 }
