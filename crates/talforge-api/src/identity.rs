@@ -1,5 +1,6 @@
 //! What tells one machine from another before it has a config.
 
+use talforge_config::Role;
 use talforge_config::identity::{normal_mac, normal_uuid};
 
 /// A machine's SMBIOS UUID and hardware addresses, in lower case.
@@ -15,6 +16,12 @@ pub struct WrongMachine {
     what: &'static str,
     expected: String,
     found: String,
+}
+
+impl WrongMachine {
+    pub(crate) fn role(expected: Role, found: Role) -> Self {
+        Self { what: "role", expected: expected.to_string(), found: found.to_string() }
+    }
 }
 
 impl Identity {

@@ -4,20 +4,24 @@
 //! changes from one to the other. Its [`Error`] says which state the machine is in.
 
 mod address;
+pub mod bootstrap;
 mod client;
 mod connection;
 mod error;
 mod identity;
+pub mod install;
 pub mod json;
+mod log;
 pub mod machine;
 pub mod proto;
 mod status;
 mod tls;
+mod watch;
 
 pub use address::Address;
 pub use client::{
-    Applied, ApplyMode, Client, Component, ComponentConfig, EtcdData, ImageStore, Link, Reset, Resource, Running,
-    Service, Wipe,
+    Applied, ApplyMode, BlockDevice, Client, Component, ComponentConfig, EtcdData, ImageStore, KubeletState, Link,
+    PodState, Reset, Resource, Running, Service, Volume, WantedPod, Wipe,
 };
 pub use error::{Error, InvalidInput, Result};
 pub use identity::{Identity, WrongMachine};
@@ -28,3 +32,4 @@ pub use proto::storage::{Disk, DiskType};
 pub use status::MachineStatus;
 pub use tls::{Credentials, Fingerprint, MAINTENANCE_NAME};
 pub use tonic::Code;
+pub use watch::{Outlook, Readiness, Watch};

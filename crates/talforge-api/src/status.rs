@@ -6,7 +6,7 @@ use crate::error::printable;
 use crate::proto::specs;
 use crate::{Condition, Stage};
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct MachineStatus {
     pub stage: Stage,
     /// Also true in maintenance mode and during a reboot, when Talos checks nothing: see [`Self::is_ready`].

@@ -18,6 +18,7 @@ use sha2::{Digest, Sha256};
 use talforge_config::Secrets;
 use talforge_secrets::pki::{Authority, Leaf};
 
+use crate::error::{CLOCK_ADVICE, NOT_NAMED, REFUSED_OURS, WRONG_FINGERPRINT};
 use crate::{Address, Error, InvalidInput};
 
 /// The common name of the certificate that a machine shows in maintenance mode.
@@ -138,9 +139,9 @@ impl Handshake {
         let address = self.address.clone();
         match (self.verdict.get(), error.get_ref().and_then(|inner| inner.downcast_ref())) {
             (Some(verdict), _) => verdict.clone(),
-            (None, Some(rustls::Error::AlertReceived(alert))) if self.asked() => self.distrust(format!(
-                "it refused our client certificate ({alert:?}); check the secrets, and the clocks on both sides"
-            )),
+            (None, Some(rustls::Error::AlertReceived(alert))) if self.asked() => {
+                self.distrust(format!("{REFUSED_OURS} ({alert:?}); check the secrets, and the clocks on both sides"))
+            }
             (None, Some(rustls::Error::InvalidCertificate(problem))) => self.distrust(describe(problem)),
             // A machine that is starting has no certificate yet, and says so with an alert.
             _ => Error::Silent { address, reason: format!("the TLS handshake broke off ({error})"), sent: false },
@@ -164,7 +165,7 @@ impl Handshake {
         let shown = shown.ok_or_else(|| self.distrust("its certificate is not that of Talos's maintenance mode"))?;
         match *pin.get_or_init(|| shown) {
             expected if expected == shown => Ok(()),
-            expected => Err(self.distrust(format!("its fingerprint is {shown}, not {expected}"))),
+            expected => Err(self.distrust(format!("{WRONG_FINGERPRINT} {shown}, not {expected}"))),
         }
     }
 
@@ -190,15 +191,14 @@ fn is_maintenance_certificate(der: &[u8]) -> bool {
 fn describe(problem: &CertificateError) -> String {
     use CertificateError::*;
     match problem {
-        UnknownIssuer | BadSignature => "it is not signed by this cluster's CA, so it may belong to another cluster",
-        NotValidYet | NotValidYetContext { .. } => "its certificate is not valid yet; check the clocks on both sides",
-        Expired | ExpiredContext { .. } => "its certificate has expired; check the clocks on both sides",
-        NotValidForName | NotValidForNameContext { .. } => {
-            "its certificate does not name this address; add the address to machine.certSANs"
+        UnknownIssuer | BadSignature => {
+            "it is not signed by this cluster's CA, so it may belong to another cluster".to_owned()
         }
-        other => return other.to_string(),
+        NotValidYet | NotValidYetContext { .. } => format!("its certificate is not valid yet; {CLOCK_ADVICE}"),
+        Expired | ExpiredContext { .. } => format!("its certificate has expired; {CLOCK_ADVICE}"),
+        NotValidForName | NotValidForNameContext { .. } => format!("{NOT_NAMED}; add the address to machine.certSANs"),
+        other => other.to_string(),
     }
-    .to_owned()
 }
 
 impl ServerCertVerifier for Handshake {

@@ -1,8 +1,10 @@
 //! One machine on the network, and the steps that take it from maintenance mode to Ready.
 
+use std::fmt;
 use std::time::Duration;
 
 use talforge_api::{Address, Client, Credentials, InvalidInput, machine};
+use talforge_config::Redactor;
 
 use crate::{BlockingTarget, Error, MachineConfig, Secrets};
 
@@ -10,8 +12,9 @@ use crate::{BlockingTarget, Error, MachineConfig, Secrets};
 /// [made blocking](Self::blocking).
 ///
 /// Each step waits for the machine, and can be run again after a failure or a crash. The
-/// [code](crate::Finding::code) of an error is `timeout`, `silent`, `certificate`, `wrong-machine`, `refused` or
-/// `invalid-input`. A failed certificate check is never followed by an unauthenticated call.
+/// [code](crate::Finding::code) of an error is `timeout`, `stuck` (waiting cannot cure it, for the reason that Talos
+/// gives), `silent`, `certificate`, `wrong-machine`, `refused` or `invalid-input`. A failed certificate check is never
+/// followed by an unauthenticated call.
 ///
 /// ```no_run
 /// # async fn run(config: talforge::MachineConfig, secrets: talforge::Secrets) -> Result<(), talforge::Error> {
@@ -21,41 +24,53 @@ use crate::{BlockingTarget, Error, MachineConfig, Secrets};
 /// target.wait_ready().await
 /// # }
 /// ```
-#[derive(Clone, Debug)]
-pub struct Target(machine::Machine);
+#[derive(Clone)]
+pub struct Target {
+    machine: machine::Machine,
+    /// Talos and its logs may quote the value that they object to.
+    redactor: Redactor,
+}
 
 impl Target {
     /// `address` is a host, or a host and a port.
     pub fn new(address: &str, secrets: &Secrets) -> Result<Self, Error> {
-        Ok(Self(machine::Machine::new(parse(address)?, Credentials::admin(&secrets.0).map_err(invalid)?)))
+        let machine = machine::Machine::new(parse(address)?, Credentials::admin(&secrets.0).map_err(invalid)?);
+        let mut redactor = Redactor::default();
+        redactor.add_bundle(&secrets.0);
+        Ok(Self { machine, redactor })
     }
 
     /// Where the machine answers until it has its config, if that gives it another address.
-    pub fn maintenance_address(self, address: &str) -> Result<Self, Error> {
-        Ok(Self(machine::Machine { maintenance_address: Some(parse(address)?), ..self.0 }))
+    pub fn maintenance_address(mut self, address: &str) -> Result<Self, Error> {
+        self.machine.maintenance_address = Some(parse(address)?);
+        Ok(self)
     }
 
     /// The fingerprint on the machine's console. Without it, nothing authenticates a machine in maintenance mode.
-    pub fn fingerprint(self, fingerprint: &str) -> Result<Self, Error> {
-        Ok(Self(machine::Machine { fingerprint: Some(fingerprint.parse().map_err(invalid)?), ..self.0 }))
+    pub fn fingerprint(mut self, fingerprint: &str) -> Result<Self, Error> {
+        self.machine.fingerprint = Some(fingerprint.parse().map_err(invalid)?);
+        Ok(self)
     }
 
     /// Sends the config only to a machine with this hardware address.
     #[must_use]
-    pub fn mac(self, mac: impl Into<String>) -> Self {
-        Self(machine::Machine { mac: Some(mac.into()), ..self.0 })
+    pub fn mac(mut self, mac: impl Into<String>) -> Self {
+        self.machine.mac = Some(mac.into());
+        self
     }
 
     /// Sends the config only to a machine with this SMBIOS UUID.
     #[must_use]
-    pub fn uuid(self, uuid: impl Into<String>) -> Self {
-        Self(machine::Machine { uuid: Some(uuid.into()), ..self.0 })
+    pub fn uuid(mut self, uuid: impl Into<String>) -> Self {
+        self.machine.uuid = Some(uuid.into());
+        self
     }
 
     /// How long each step waits. The default is 15 minutes.
     #[must_use]
-    pub fn timeout(self, timeout: Duration) -> Self {
-        Self(machine::Machine { timeout, ..self.0 })
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.machine.timeout = timeout;
+        self
     }
 
     /// The same steps, for a program that is not async.
@@ -63,15 +78,18 @@ impl Target {
         BlockingTarget(self)
     }
 
-    /// Gives the machine its config, unless it has it already, and returns Talos's warnings.
+    /// Gives the machine its config, unless it has it already, and returns Talos's warnings once it is in force: Talos is
+    /// installed, and on a machine that was running, all that the change restarts runs again.
+    ///
+    /// Nothing is sent to a machine that refuses a dry run, that is configured for the other role, or that needs an
+    /// install and lacks the config's disk.
     ///
     /// A machine in maintenance mode installs Talos, which **overwrites the config's disk**. A worker then stays
     /// silent until a control plane is up, so apply to one of those first or at the same time. A configured machine
     /// takes the change as from `talosctl apply-config`: up to v1.13 it may reboot, without a drain.
     pub async fn apply(&self, config: &MachineConfig) -> Result<Vec<String>, Error> {
-        // Talos may quote the value that it objects to.
         let clean = |text: &str| config.redactor.text(text).to_string();
-        let warnings = self.0.apply(&config.yaml()).await;
+        let warnings = self.machine.apply(&config.yaml()).await;
         let warnings = warnings.map_err(|error| Error::new(code(&error), clean(&error.to_string())))?;
         Ok(warnings.iter().map(|warning| clean(warning)).collect())
     }
@@ -79,26 +97,37 @@ impl Target {
     /// Founds the cluster on this control plane, and returns false if there is one already.
     ///
     /// `others` are the addresses of all the other control planes. Talos would let each found a cluster of its own, so
-    /// this waits until every one has its config and reports that it has no etcd data.
+    /// this waits until every one has its config and reports that it has no etcd data. It refuses if one of them
+    /// shows that it was part of a running cluster, whose loss an empty one would hide.
     pub async fn bootstrap(&self, others: &[&str]) -> Result<bool, Error> {
         let others = others.iter().map(|other| parse(other)).collect::<Result<Vec<_>, _>>()?;
-        self.0.bootstrap(&others).await.map_err(failed)
+        self.machine.bootstrap(&others).await.map_err(|error| self.failed(&error))
     }
 
     /// Waits until the machine is running and its Kubernetes Node is Ready.
     pub async fn wait_ready(&self) -> Result<(), Error> {
-        self.0.wait_ready().await.map_err(failed)
+        self.machine.wait_ready().await.map_err(|error| self.failed(&error))
     }
 
     /// Waits until the machine is running and has a Node. It gets no further until the cluster has a CNI.
     pub async fn wait_registered(&self) -> Result<(), Error> {
-        self.0.wait_registered().await.map_err(failed)
+        self.machine.wait_registered().await.map_err(|error| self.failed(&error))
     }
 
     /// An admin's kubeconfig, from a control plane. This does not wait.
     pub async fn kubeconfig(&self) -> Result<String, Error> {
-        let client = Client::authenticated(&self.0.address, &self.0.credentials);
-        client.kubeconfig().await.map_err(|error| failed(error.into()))
+        let client = Client::authenticated(&self.machine.address, &self.machine.credentials);
+        client.kubeconfig().await.map_err(|error| self.failed(&error.into()))
+    }
+
+    fn failed(&self, error: &machine::Error) -> Error {
+        Error::new(code(error), self.redactor.text(&error.to_string()))
+    }
+}
+
+impl fmt::Debug for Target {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Target").field(&self.machine).finish()
     }
 }
 
@@ -110,17 +139,17 @@ fn invalid(error: InvalidInput) -> Error {
     Error::new("invalid-input", error)
 }
 
-fn failed(error: machine::Error) -> Error {
-    Error::new(code(&error), error)
-}
-
 fn code(error: &machine::Error) -> &'static str {
     match error {
         machine::Error::Timeout { .. } => "timeout",
+        machine::Error::Stuck { .. } => "stuck",
         machine::Error::WrongMachine { .. } => "wrong-machine",
         machine::Error::Call(talforge_api::Error::Silent { .. }) => "silent",
         machine::Error::Call(talforge_api::Error::Certificate { .. }) => "certificate",
-        machine::Error::Call(_) | machine::Error::NotControlPlane { .. } => "refused",
+        machine::Error::Call(_)
+        | machine::Error::NotControlPlane { .. }
+        | machine::Error::Unfit { .. }
+        | machine::Error::RanBefore { .. } => "refused",
     }
 }
 

@@ -42,6 +42,17 @@ impl Client {
         self.send_config(config, mode, true).await
     }
 
+    /// Asks whether a configured machine would take a config, with a reboot if need be. Unlike a dry run in any other
+    /// mode, this leaves the clock of a config that is being tried running. Gives whether Talos insists on a reboot.
+    pub async fn check_config(&self, config: &str) -> Result<bool> {
+        match self.dry_run(config, ApplyMode::Try(Duration::from_secs(60))).await {
+            Ok(_) => Ok(false),
+            // Talos validates first, so the config is sound.
+            Err(error) if error.needs_reboot() => Ok(true),
+            Err(error) => Err(error),
+        }
+    }
+
     async fn send_config(&self, config: &str, mode: ApplyMode, dry_run: bool) -> Result<Applied> {
         let (mode, try_mode_timeout) = match mode {
             ApplyMode::Auto => (machine::ApplyMode::Auto, None),

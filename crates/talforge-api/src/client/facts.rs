@@ -1,11 +1,13 @@
 //! What a machine is and what it runs.
 
-use talforge_config::Version;
+use talforge_config::{Role, Version};
 
 use super::{Client, Effect, LONG_TIMEOUT};
 use crate::error::printable;
 use crate::proto::{machine, methods, specs};
-use crate::{Code, Disk, Identity, MachineStatus, Result};
+use crate::{Code, Disk, Error, Identity, MachineStatus, Result};
+
+const CONTAINER: &str = "container";
 
 /// The Talos that a machine has booted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,7 +17,14 @@ pub struct Running {
     pub platform: String,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+impl Running {
+    /// Talos in a container has no disks, and cannot reboot or be upgraded.
+    pub fn is_container(&self) -> bool {
+        self.platform == CONTAINER
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Service {
     pub id: String,
     /// In Talos's words: `Preparing`, `Running`, `Failed` and others.
@@ -23,6 +32,38 @@ pub struct Service {
     pub healthy: bool,
     /// What last happened to it.
     pub message: String,
+    /// When its process was last started, in a form that is only good for comparing.
+    pub started: Option<String>,
+    /// How often its process has failed since it was last healthy, as far back as Talos remembers.
+    pub crashes: usize,
+}
+
+impl Service {
+    /// Whether its process has failed, and Talos is about to start it again.
+    pub(crate) fn has_just_crashed(&self) -> bool {
+        self.state == "Waiting" && is_crash(&self.message)
+    }
+}
+
+impl From<machine::ServiceInfo> for Service {
+    fn from(info: machine::ServiceInfo) -> Self {
+        let events = info.events.unwrap_or_default().events;
+        let newest_first = || events.iter().rev();
+        let start = newest_first().find(|event| event.state == "Running" && !event.msg.starts_with("Health check"));
+        let since_healthy = newest_first().take_while(|event| event.msg != "Health check successful");
+        Self {
+            id: printable(&info.id),
+            state: printable(&info.state),
+            healthy: info.health.is_some_and(|health| health.healthy && !health.unknown),
+            message: events.last().map(|event| printable(&event.msg)).unwrap_or_default(),
+            started: start.map(|event| format!("{} {}", event.ts.unwrap_or_default(), printable(&event.msg))),
+            crashes: since_healthy.filter(|event| is_crash(&event.msg)).count(),
+        }
+    }
+}
+
+fn is_crash(event: &str) -> bool {
+    event.starts_with("Error running") && event.contains("going to restart")
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -91,6 +132,47 @@ impl Client {
         self.download_bytes(methods::READ, request, Effect::Takes(LONG_TIMEOUT)).await
     }
 
+    /// The names in a folder, or nothing if there is no such folder.
+    pub(super) async fn folder(&self, path: &str) -> Result<Option<Vec<String>>> {
+        let request = machine::ListRequest { root: path.to_owned() };
+        let entries = match self.download(methods::LIST, request, Effect::Reads).await {
+            Err(Error::Refused { message, .. }) if message.contains("no such file or directory") => return Ok(None),
+            entries => entries?,
+        };
+        let (own, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.relative_name == ".");
+        // The folder lists itself, so an answer without it was cut short.
+        if own.is_empty() || own.iter().any(|entry| !entry.error.is_empty()) {
+            return Err(self.malformed(format_args!("the listing of {path} is incomplete")));
+        }
+        Ok(Some(others.into_iter().map(|entry| entry.relative_name).collect()))
+    }
+
+    /// The role that its config gives it. Nothing in maintenance mode.
+    pub async fn role(&self) -> Result<Option<Role>> {
+        let resource = self.get::<specs::MachineType>("machine-type").await?;
+        Ok(match resource.map(|resource| resource.spec.machine_type()) {
+            Some(specs::ConfigType::Init | specs::ConfigType::ControlPlane) => Some(Role::ControlPlane),
+            Some(specs::ConfigType::Worker) => Some(Role::Worker),
+            Some(specs::ConfigType::Unknown) | None => None,
+        })
+    }
+
+    /// Like [`Running::is_container`], but also in maintenance mode before v1.13.
+    pub async fn is_container(&self) -> Result<bool> {
+        match self.version().await {
+            Err(error) if error.code() == Some(Code::Unimplemented) => {
+                let metadata = self.get::<specs::PlatformMetadata>("platformmetadata").await?;
+                Ok(metadata.is_some_and(|metadata| metadata.spec.platform == CONTAINER))
+            }
+            running => Ok(running?.is_container()),
+        }
+    }
+
+    /// Whether it was booted with SecureBoot. Nothing if it does not say, as before v1.5.
+    pub async fn secure_boot(&self) -> Result<Option<bool>> {
+        Ok(self.get::<specs::SecurityState>("securitystate").await?.map(|state| state.spec.secure_boot))
+    }
+
     pub async fn hostname(&self) -> Result<Option<String>> {
         Ok(self.get::<specs::HostnameStatus>("hostname").await?.map(|status| printable(&status.spec.hostname)))
     }
@@ -104,13 +186,11 @@ impl Client {
 
     pub async fn services(&self) -> Result<Vec<Service>> {
         let services = self.ask(methods::SERVICE_LIST, (), Effect::Reads).await?.services;
-        let service = |info: machine::ServiceInfo| Service {
-            id: printable(&info.id),
-            state: printable(&info.state),
-            healthy: info.health.is_some_and(|health| health.healthy && !health.unknown),
-            message: printable(&info.events.unwrap_or_default().events.pop().unwrap_or_default().msg),
-        };
-        Ok(services.into_iter().map(service).collect())
+        Ok(services.into_iter().map(Service::from).collect())
+    }
+
+    pub(super) async fn service(&self, id: &str) -> Result<Option<Service>> {
+        Ok(self.services().await?.into_iter().find(|service| service.id == id))
     }
 
     pub async fn disks(&self) -> Result<Vec<Disk>> {
@@ -160,4 +240,29 @@ impl Client {
 fn mac(bytes: &[u8]) -> Option<String> {
     let parts: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
     bytes.iter().any(|byte| *byte != 0).then(|| parts.join(":"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_service_counts_its_crashes_since_it_was_last_healthy() {
+        let crash = ("Waiting", "Error running Containerd(etcd), going to restart forever: exit code 1");
+        let events = [
+            crash,
+            ("Running", "Started task etcd (PID 63) for container etcd"),
+            ("Running", "Health check successful"),
+            crash,
+            ("Running", "Started task etcd (PID 71) for container etcd"),
+            ("Running", "Health check failed: context deadline exceeded"),
+            crash,
+        ];
+        let events =
+            events.map(|(state, msg)| machine::ServiceEvent { state: state.into(), msg: msg.into(), ts: None });
+        let events = Some(machine::ServiceEvents { events: events.into() });
+        let service = Service::from(machine::ServiceInfo { state: "Waiting".into(), events, ..Default::default() });
+        assert_eq!((service.crashes, service.has_just_crashed()), (2, true));
+        assert!(service.started.unwrap().contains("PID 71"));
+    }
 }

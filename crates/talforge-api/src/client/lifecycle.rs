@@ -1,12 +1,12 @@
 //! Rebooting, resetting and upgrading. Talos answers these before it acts: only a new boot id proves a reboot.
 
-use talforge_config::Capability;
+use talforge_config::{Capability, Version};
 
-use super::{Client, Effect, LONG_TIMEOUT};
+use super::block::EPHEMERAL_PARTS;
+use super::{Client, Effect, ImageStore, LONG_TIMEOUT};
 use crate::error::printable;
-use crate::proto::common::{ContainerDriver, ContainerdInstance, ContainerdNamespace};
 use crate::proto::{machine, methods};
-use crate::{Code, Error, RebootMode, Result};
+use crate::{Code, Error, RebootMode, Result, Volume};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reset {
@@ -19,27 +19,12 @@ pub struct Reset {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wipe {
-    /// etcd's data, images and logs. The config stays.
+    /// etcd's data, images and logs, also where they have partitions of their own. The config stays.
     Ephemeral,
     /// The config too: the machine comes back in maintenance mode.
     StateAndEphemeral,
     /// Talos itself too: the machine needs boot media.
     SystemDisk,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum ImageStore {
-    /// For the installer and the kubelet.
-    System,
-    /// For pods, the control plane's among them.
-    Cri,
-}
-
-impl ImageStore {
-    fn instance(self) -> ContainerdInstance {
-        let namespace = if self == Self::System { ContainerdNamespace::System } else { ContainerdNamespace::Cri };
-        ContainerdInstance { driver: ContainerDriver::Cri.into(), namespace: namespace.into() }
-    }
 }
 
 impl Client {
@@ -49,11 +34,7 @@ impl Client {
     }
 
     pub async fn reset(&self, reset: Reset) -> Result<()> {
-        let labels: &[&str] = match reset.wipe {
-            Wipe::Ephemeral => &["EPHEMERAL"],
-            Wipe::StateAndEphemeral => &["STATE", "EPHEMERAL"],
-            Wipe::SystemDisk => &[],
-        };
+        let labels = labels_to_wipe(reset.wipe, &self.volumes().await.map_err(Error::before_sending)?);
         let partition = |label: &&str| machine::ResetPartitionSpec { label: (*label).to_owned(), wipe: true };
         let request = machine::ResetRequest {
             graceful: reset.graceful,
@@ -64,12 +45,19 @@ impl Client {
         self.ask(methods::RESET, request, Effect::Changes).await.map(drop)
     }
 
-    /// The upgrade of releases before v1.13: Talos checks etcd, pulls, drains, installs and reboots.
+    /// [`Self::upgrade_legacy_to`] a release that is not older than the one that runs.
     pub async fn upgrade_legacy(&self, image: &str) -> Result<()> {
-        // Without `preserve` old releases wipe the machine's data; with it some new ones skip their etcd check.
-        let preserve = !self.version().await?.release.has(Capability::UpgradeKeepsData);
+        let running = self.version().await.map_err(Error::before_sending)?.release;
+        self.upgrade_legacy_to(image, &running).await
+    }
+
+    /// The upgrade of releases before v1.13: Talos pulls, checks etcd, drains, installs and reboots. `target` is the
+    /// release that `image` installs.
+    pub async fn upgrade_legacy_to(&self, image: &str, target: &Version) -> Result<()> {
+        let preserve = must_preserve(&self.version().await.map_err(Error::before_sending)?.release, target);
         let request = machine::UpgradeRequest { image: image.to_owned(), preserve, stage: false, force: false };
-        self.ask(methods::UPGRADE, request, Effect::Takes(LONG_TIMEOUT)).await.map(drop)
+        let upgrade = self.ask(methods::UPGRADE, request, Effect::Takes(LONG_TIMEOUT));
+        self.while_pulling("Upgrade", image, None, upgrade).await.map(drop)
     }
 
     /// Pulls an installer and writes it to disk, from v1.13. The etcd check, the drain and the reboot are the caller's.
@@ -91,20 +79,43 @@ impl Client {
             }
         }
     }
+}
 
-    /// `Unimplemented` before v1.5, which cannot pull on request.
-    pub async fn pull_image(&self, store: ImageStore, image: &str) -> Result<()> {
-        if self.version().await?.release.has(Capability::LifecycleService) {
-            return self.pull_by_image_service(store, image).await.map(drop);
-        }
-        let request = machine::ImagePullRequest { namespace: store.instance().namespace, reference: image.to_owned() };
-        self.ask(methods::IMAGE_PULL, request, Effect::Takes(LONG_TIMEOUT)).await.map(drop)
+/// With no labels, Talos wipes whole disks.
+fn labels_to_wipe(wipe: Wipe, volumes: &[Volume]) -> Vec<&'static str> {
+    let mut labels = match wipe {
+        Wipe::Ephemeral => vec!["EPHEMERAL"],
+        Wipe::StateAndEphemeral => vec!["STATE", "EPHEMERAL"],
+        Wipe::SystemDisk => return Vec::new(),
+    };
+    labels.extend(EPHEMERAL_PARTS.into_iter().filter(|id| volumes.iter().any(|volume| volume.id == *id)));
+    labels
+}
+
+/// Without `preserve` an old installer wipes the machine's data, whichever release starts it. With it, some new
+/// releases skip their etcd check.
+fn must_preserve(running: &Version, target: &Version) -> bool {
+    !(running.has(Capability::UpgradeKeepsData) && target.has(Capability::UpgradeKeepsData))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_reset_takes_the_dedicated_system_volumes_and_no_others() {
+        let volumes = ["META", "STATE", "EPHEMERAL", "ETCD", "LOG", "u-data"];
+        let volumes = volumes.map(|id| Volume { id: id.to_owned(), ..Volume::default() });
+        assert_eq!(labels_to_wipe(Wipe::Ephemeral, &volumes), ["EPHEMERAL", "ETCD", "LOG"]);
+        assert_eq!(labels_to_wipe(Wipe::StateAndEphemeral, &volumes), ["STATE", "EPHEMERAL", "ETCD", "LOG"]);
+        assert_eq!(labels_to_wipe(Wipe::StateAndEphemeral, &[]), ["STATE", "EPHEMERAL"]);
+        assert!(labels_to_wipe(Wipe::SystemDisk, &volumes).is_empty());
     }
 
-    async fn pull_by_image_service(&self, store: ImageStore, image: &str) -> Result<String> {
-        let request =
-            machine::ImageServicePullRequest { containerd: Some(store.instance()), image_ref: image.to_owned() };
-        let replies = self.download(methods::IMAGE_SERVICE_PULL, request, Effect::Takes(LONG_TIMEOUT)).await?;
-        replies.into_iter().find_map(|reply| reply.name).ok_or_else(|| self.malformed("the pulled image has no name"))
+    #[test]
+    fn data_is_preserved_if_either_release_would_wipe_it() {
+        let preserve = |from: &str, to: &str| must_preserve(&from.parse().unwrap(), &to.parse().unwrap());
+        assert!(preserve("v1.7.7", "v1.8.4") && preserve("v1.8.4", "v1.7.7"));
+        assert!(!preserve("v1.8.4", "v1.9.6"));
     }
 }

@@ -1,15 +1,20 @@
 //! The client: how a call reaches a machine, and how its failure is read.
 
+mod block;
 mod config;
 mod etcd;
 mod facts;
 #[cfg(test)]
 mod interop;
 mod lifecycle;
+mod logs;
+mod pods;
+mod pull;
 mod resources;
 
 use std::error::Error as _;
 use std::fmt::{self, Debug};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -20,11 +25,16 @@ use tonic::body::Body;
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
+pub use self::block::{BlockDevice, Volume};
 pub use self::config::{Applied, ApplyMode};
 pub use self::etcd::EtcdData;
+pub(crate) use self::etcd::restore_failed;
 pub use self::facts::{Link, Running, Service};
-pub use self::lifecycle::{ImageStore, Reset, Wipe};
-pub use self::resources::{Component, ComponentConfig, Resource};
+pub use self::lifecycle::{Reset, Wipe};
+pub(crate) use self::pods::{Exit, StaticPodStatus};
+pub use self::pods::{PodState, WantedPod};
+pub use self::pull::ImageStore;
+pub use self::resources::{Component, ComponentConfig, KubeletState, Resource};
 use crate::connection::{Channel, Connection};
 use crate::error::printable;
 use crate::proto::common::Data;
@@ -118,9 +128,24 @@ impl Client {
         Q: Message + Clone + 'static,
         R: Message + Default + 'static,
     {
+        self.download_counting(method, request, effect, Arc::default()).await
+    }
+
+    /// Counts the messages in `received` as they arrive.
+    async fn download_counting<Q, R>(
+        &self,
+        method: Download<Q, R>,
+        request: Q,
+        effect: Effect,
+        received: Arc<AtomicUsize>,
+    ) -> Result<Vec<R>>
+    where
+        Q: Message + Clone + 'static,
+        R: Message + Default + 'static,
+    {
         let path = method.0;
         self.call(path, effect, move |mut grpc| {
-            let request = Request::new(request.clone());
+            let (request, received) = (Request::new(request.clone()), received.clone());
             Box::pin(async move {
                 let response =
                     grpc.server_streaming(request, PathAndQuery::from_static(path), ProstCodec::<Q, R>::default());
@@ -132,6 +157,7 @@ impl Client {
                         return Err(Status::out_of_range("the answer is larger than 16 GiB"));
                     }
                     messages.push(message);
+                    received.fetch_add(1, Ordering::Relaxed);
                 }
                 Ok(messages)
             })

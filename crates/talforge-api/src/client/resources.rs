@@ -43,6 +43,15 @@ pub struct ComponentConfig {
     pub version: String,
 }
 
+/// What changes when Talos restarts the kubelet with new settings.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KubeletState {
+    /// Of its settings, not of Kubernetes. It counts from 1 in each boot.
+    pub version: String,
+    /// Differs for each start of its process.
+    pub started: Option<String>,
+}
+
 impl Client {
     /// Gives nothing if the resource is absent, or if the machine's release has no such type.
     pub async fn get<S: Spec>(&self, id: &str) -> Result<Option<Resource<S>>> {
@@ -89,6 +98,13 @@ impl Client {
         Ok(self.get::<specs::KubeletSpec>("kubelet").await?.map(|kubelet| kubelet.spec.image))
     }
 
+    /// Nothing until Talos has worked out the kubelet's settings.
+    pub async fn kubelet(&self) -> Result<Option<KubeletState>> {
+        let Some(spec) = self.get::<specs::KubeletSpec>("kubelet").await? else { return Ok(None) };
+        let started = self.service("kubelet").await?.and_then(|service| service.started);
+        Ok(Some(KubeletState { version: spec.version, started }))
+    }
+
     /// Gives nothing on a worker, and for a component that is switched off.
     pub async fn component_config(&self, component: Component) -> Result<Option<ComponentConfig>> {
         match component {
@@ -121,6 +137,29 @@ impl Client {
         let items = manifests.into_iter().flat_map(|manifest| manifest.spec.items);
         Ok(items.filter_map(|item| item.object).map(json::from_struct).collect())
     }
+
+    /// The URLs of the manifests that Talos has not fetched yet, without the parts that may hold a secret.
+    pub async fn awaited_manifests(&self) -> Result<Vec<String>> {
+        let config = self.get::<specs::ExtraManifestsConfig>("extra-manifests").await?;
+        let mut wanted = config.map(|config| config.spec.extra_manifests).unwrap_or_default();
+        wanted.retain(|manifest| !manifest.url.is_empty());
+        if wanted.is_empty() {
+            return Ok(Vec::new());
+        }
+        let fetched = self.list::<specs::Manifest>().await?;
+        wanted.retain(|manifest| {
+            let id = printable(&format!("{}-{}", manifest.priority, manifest.name));
+            fetched.iter().all(|fetched| fetched.id != id)
+        });
+        Ok(wanted.iter().map(|manifest| without_credentials(&manifest.url)).collect())
+    }
+}
+
+fn without_credentials(url: &str) -> String {
+    let url = url.split(['?', '#']).next().unwrap_or_default();
+    let Some((scheme, rest)) = url.split_once("://") else { return printable(url) };
+    let (authority, path) = rest.split_at(rest.find('/').unwrap_or(rest.len()));
+    printable(&format!("{scheme}://{}{path}", authority.rsplit('@').next().unwrap_or_default()))
 }
 
 /// Talos answers `PermissionDenied` for a type that it does not know.
@@ -128,5 +167,15 @@ fn is_absent(error: &Error) -> bool {
     match error {
         Error::Refused { code: Code::PermissionDenied, message, .. } => message.ends_with("is not supported"),
         error => error.code() == Some(Code::NotFound),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::without_credentials;
+
+    #[test]
+    fn a_url_loses_its_password_and_its_query() {
+        assert_eq!(without_credentials("https://me:pw@host:8443/a@v1/b.yaml?token=x"), "https://host:8443/a@v1/b.yaml");
     }
 }

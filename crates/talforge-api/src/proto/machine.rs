@@ -54,6 +54,15 @@ package! {
         9 relative_name: String [string],
     }
 
+    message DmesgRequest { 1 follow: bool [bool], 2 tail: bool [bool] }
+    message LogsRequest {
+        1 namespace: String [string],
+        2 id: String [string],
+        3 driver: i32 [enumeration = "common::ContainerDriver"],
+        4 follow: bool [bool],
+        5 tail_lines: i32 [int32],
+    }
+
     message ServiceList { 2 services: Vec<ServiceInfo> [message, repeated] }
     message ServiceInfo {
         1 id: String [string],

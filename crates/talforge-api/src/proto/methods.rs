@@ -22,6 +22,8 @@ methods! {
     KUBECONFIG = "/machine.MachineService/Kubeconfig", Download(() => common::Data);
     READ = "/machine.MachineService/Read", Download(machine::ReadRequest => common::Data);
     LIST = "/machine.MachineService/List", Download(machine::ListRequest => machine::FileInfo);
+    DMESG = "/machine.MachineService/Dmesg", Download(machine::DmesgRequest => common::Data);
+    LOGS = "/machine.MachineService/Logs", Download(machine::LogsRequest => common::Data);
     SERVICE_LIST = "/machine.MachineService/ServiceList", Unary(() => Replies<machine::ServiceList>);
     EVENTS = "/machine.MachineService/Events", Download(machine::EventsRequest => machine::Event);
     REBOOT = "/machine.MachineService/Reboot", Unary(machine::RebootRequest => Replies<machine::Reboot>);

@@ -28,8 +28,11 @@ resources! {
     ClusterInfo: "cluster", "Infos.cluster.talos.dev";
     ClusterMember: "cluster", "Members.cluster.talos.dev";
     ControllerManagerConfig: "controlplane", "ControllerManagerConfigs.kubernetes.talos.dev";
+    Diagnostic: "runtime", "Diagnostics.runtime.talos.dev";
     Disk: "runtime", "Disks.block.talos.dev";
+    EtcdSpec: "etcd", "EtcdSpecs.etcd.talos.dev";
     ExtensionStatus: "runtime", "ExtensionStatuses.runtime.talos.dev";
+    ExtraManifestsConfig: "controlplane", "ExtraManifestsConfigs.kubernetes.talos.dev";
     HostnameStatus: "network", "HostnameStatuses.net.talos.dev";
     KubeletSpec: "k8s", "KubeletSpecs.kubernetes.talos.dev";
     LinkStatus: "network", "LinkStatuses.net.talos.dev";
@@ -43,10 +46,14 @@ resources! {
     PlatformMetadata: "runtime", "PlatformMetadatas.talos.dev";
     ResourceDefinition: "meta", "ResourceDefinitions.meta.cosi.dev";
     SchedulerConfig: "controlplane", "SchedulerConfigs.kubernetes.talos.dev";
+    SecurityState: "runtime", "SecurityStates.talos.dev";
+    StaticPod: "k8s", "StaticPods.kubernetes.talos.dev";
+    StaticPodStatus: "k8s", "StaticPodStatuses.kubernetes.talos.dev";
     SystemDisk: "runtime", "SystemDisks.block.talos.dev";
     SystemInformation: "hardware", "SystemInformations.hardware.talos.dev";
     UnattendedInstallStatus: "runtime", "UnattendedInstallStatuses.runtime.talos.dev";
     Version: "runtime", "Versions.runtime.talos.dev";
+    VolumeStatus: "runtime", "VolumeStatuses.block.talos.dev";
 }
 
 package! {
@@ -58,6 +65,16 @@ package! {
     enum InstallPhase = "enums.RuntimeUnattendedInstallPhase" {
         Pending = 0, Installing = 1, Installed = 2, WaitingForReboot = 3, Failed = 4
     }
+    enum VolumePhase = "enums.BlockVolumePhase" {
+        Waiting = 0, Failed = 1, Missing = 2, Located = 3, Provisioned = 4, Prepared = 5, Ready = 6, Closed = 7
+    }
+    enum VolumeType = "enums.BlockVolumeType" {
+        Partition = 0, Disk = 1, Tmpfs = 2, Directory = 3, Symlink = 4, Overlay = 5, External = 6
+    }
+    enum Filesystem = "enums.BlockFilesystemType" {
+        None = 0, Xfs = 1, Vfat = 2, Ext4 = 3, Iso9660 = 4, Swap = 5, Virtiofs = 6, Btrfs = 7
+    }
+    enum EncryptionProvider = "enums.BlockEncryptionProviderType" { None = 0, Luks2 = 1 }
     enum LinkType = "enums.NethelpersLinkType" { Netrom = 0, Ether = 1, Loopbck = 772 }
     enum MemberType = "enums.MachineType" { Unknown = 0, Init = 1, ControlPlane = 2, Worker = 3 }
     enum ConfigType = ".resource.config.MachineType" { Unknown = 0, Init = 1, ControlPlane = 2, Worker = 3 }
@@ -84,6 +101,8 @@ package! {
     message Version = "runtime.VersionSpec" { 1 version: String [string] }
     message BootId = "runtime.BootIDSpec" { 1 boot_id: String [string] }
     message PlatformMetadata = "runtime.PlatformMetadataSpec" { 1 platform: String [string] }
+    message SecurityState = "runtime.SecurityStateSpec" { 1 secure_boot: bool [bool] }
+    message Diagnostic = "runtime.DiagnosticSpec" { 1 message: String [string] }
     message UnattendedInstallStatus = "runtime.UnattendedInstallStatusSpec" {
         1 image: String [string],
         2 phase: i32 [enumeration = "InstallPhase"],
@@ -97,16 +116,33 @@ package! {
 
     message Disk = "block.DiskSpec" {
         1 size: u64 [uint64],
+        2 io_size: u64 [uint64],
+        3 sector_size: u64 [uint64],
         4 readonly: bool [bool],
         5 model: String [string],
         6 serial: String [string],
+        7 modalias: String [string],
         8 wwid: String [string],
         9 bus_path: String [string],
+        10 sub_system: String [string],
         11 transport: String [string],
         12 rotational: bool [bool],
         13 cdrom: bool [bool],
         14 dev_path: String [string],
+        15 pretty_size: String [string],
+        16 secondary_disks: Vec<String> [string, repeated],
+        17 uuid: String [string],
         18 symlinks: Vec<String> [string, repeated],
+        19 firmware_version: String [string],
+    }
+    message VolumeStatus = "block.VolumeStatusSpec" {
+        1 phase: i32 [enumeration = "VolumePhase"],
+        2 location: String [string],
+        3 error_message: String [string],
+        7 parent_location: String [string],
+        10 filesystem: i32 [enumeration = "Filesystem"],
+        12 encryption_provider: i32 [enumeration = "EncryptionProvider"],
+        16 r#type: i32 [enumeration = "VolumeType"],
     }
     message SystemDisk = "block.SystemDiskSpec" { 1 disk_id: String [string], 2 dev_path: String [string] }
     message LinkStatus = "network.LinkStatusSpec" {
@@ -141,6 +177,17 @@ package! {
         2 image: String [string],
     }
     message SchedulerConfig = "k8s.SchedulerConfigSpec" { 1 enabled: bool [bool], 2 image: String [string] }
+    message StaticPod = "k8s.StaticPodSpec" { 1 pod: Option<Struct> [message, optional] }
+    message StaticPodStatus = "k8s.StaticPodStatusSpec" { 1 pod_status: Option<Struct> [message, optional] }
+    message EtcdSpec = "etcd.SpecSpec" { 3 image: String [string] }
+    message ExtraManifestsConfig = "k8s.ExtraManifestsConfigSpec" {
+        1 extra_manifests: Vec<ExtraManifest> [message, repeated],
+    }
+    message ExtraManifest = "k8s.ExtraManifest" {
+        1 name: String [string],
+        2 url: String [string],
+        3 priority: String [string],
+    }
     message Manifest = "k8s.ManifestSpec" { 1 items: Vec<ManifestItem> [message, repeated] }
     message ManifestItem = "k8s.SingleManifest" { 1 object: Option<Struct> [message, optional] }
 

@@ -1,0 +1,261 @@
+//! Giving a machine a config, and seeing it come into force.
+
+use std::time::Duration;
+
+use talforge_config::{Config, Contract, Role, Source, Version};
+use tokio::time::{Instant, sleep};
+
+use super::wait::{Progress, Wait};
+use super::{Error, Machine};
+use crate::install::{self, Choice};
+use crate::proto::specs::InstallPhase;
+use crate::{ApplyMode, Client, KubeletState, Outlook, PodState, Readiness, Stage, WantedPod, Watch, WrongMachine};
+
+/// How long Talos may take to work out what a new config means for the kubelet and the pods.
+const SETTLING: Duration = Duration::from_secs(3);
+
+/// A machine as it was when it took a config.
+#[derive(Default)]
+struct Before {
+    /// The boot that the config ends.
+    leaving_boot: Option<String>,
+    was_running: bool,
+    wanted: Vec<WantedPod>,
+    pods: Vec<PodState>,
+    kubelet: Option<KubeletState>,
+}
+
+#[derive(Default)]
+struct Delivery {
+    warnings: Vec<String>,
+    /// Nothing if the machine had no config, or had this one.
+    before: Option<Before>,
+}
+
+impl Machine {
+    /// Waits for the machine and gives it the config, unless it has it already. Returns Talos's warnings once Talos is
+    /// installed, has made the reboot that the change needs, and runs again all that the change restarts.
+    pub async fn apply(&self, config: &str) -> Result<Vec<String>, Error> {
+        let client = self.client();
+        let mut wait = Wait::new(self);
+        // An answer may get lost, and the next attempt then finds the config in place.
+        let mut delivery = Delivery::default();
+        while wait.after(self.deliver(&client, config, &mut delivery).await).await?.is_none() {}
+
+        self.wait_for_install(&client).await?;
+        if let Some(before) = &delivery.before {
+            if before.leaving_boot.is_none() && (before.was_running || !before.wanted.is_empty()) {
+                sleep(SETTLING.min(self.grace)).await;
+            }
+            let (mut wait, mut watch) = (Wait::new(self), Watch::new(Readiness::Running, self.grace));
+            while wait.after(in_force(&client, before, &mut watch).await).await?.is_none() {}
+        }
+        Ok(delivery.warnings)
+    }
+
+    async fn deliver(&self, client: &Client, config: &str, delivery: &mut Delivery) -> Result<Progress<()>, Error> {
+        let active = match (client.active_config().await, &self.maintenance_address) {
+            (Err(crate::Error::Maintenance { .. }), _) => {
+                return self
+                    .deliver_first(&Client::maintenance(&self.address, self.fingerprint), config, delivery)
+                    .await;
+            }
+            (Err(crate::Error::Silent { .. }), Some(address)) => {
+                return self.deliver_first(&Client::maintenance(address, self.fingerprint), config, delivery).await;
+            }
+            (active, _) => active?,
+        };
+        self.check_identity(client).await?;
+        // A config that is only being tried is active, but not saved.
+        if active.as_deref() == Some(config) && client.persistent_config().await?.is_none_or(|saved| saved == config) {
+            return Ok(Progress::Done(()));
+        }
+
+        let reboots = client.check_config(config).await?;
+        let parsed = read(client, config).await?;
+        if let (Some(expected), Some(found)) = (role(&parsed), client.role().await?)
+            && expected != found
+        {
+            let mismatch = WrongMachine::role(expected, found);
+            return Err(Error::WrongMachine { address: self.address.clone(), mismatch });
+        }
+        check_disk(client, &parsed).await?;
+
+        let (boot, status, wanted, pods, kubelet) = futures::try_join!(
+            client.boot_id(),
+            client.machine_status(),
+            client.wanted_pods(),
+            client.pod_states(),
+            client.kubelet()
+        )?;
+        let was_running = status.is_ready_but_for_node();
+        delivery.before = Some(Before { leaving_boot: reboots.then_some(boot), was_running, wanted, pods, kubelet });
+        delivery.warnings = client.apply(config, ApplyMode::Auto).await?.warnings;
+        Ok(Progress::Done(()))
+    }
+
+    /// The checks and the config go through one client, which is tied to one key.
+    async fn deliver_first(
+        &self,
+        client: &Client,
+        config: &str,
+        delivery: &mut Delivery,
+    ) -> Result<Progress<()>, Error> {
+        self.check_identity(client).await?;
+        client.dry_run(config, ApplyMode::Auto).await?;
+        check_disk(client, &read(client, config).await?).await?;
+        *delivery = Delivery { warnings: client.apply(config, ApplyMode::Auto).await?.warnings, before: None };
+        Ok(Progress::Done(()))
+    }
+
+    async fn wait_for_install(&self, client: &Client) -> Result<(), Error> {
+        let (mut wait, mut watch) = (Wait::new(self), Watch::new(Readiness::Running, self.grace));
+        let mut unconfigured_since = None;
+        loop {
+            let mut progress = installed(client, &mut watch).await;
+            // An install that fails at once reboots before the machine has ever answered with its config.
+            if matches!(progress, Err(Error::Call(crate::Error::Maintenance { .. }))) {
+                if unconfigured_since.get_or_insert_with(Instant::now).elapsed() >= self.grace {
+                    let reason = "it took its config, but is in maintenance mode again; its console says why";
+                    progress = Ok(Progress::Hopeless(reason.to_owned()));
+                }
+            } else {
+                unconfigured_since = None;
+            }
+            if wait.after(progress).await?.is_some() {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Reads a config by the rules of the machine's release, or else of the newest release that takes it.
+async fn read(client: &Client, config: &str) -> Result<Config, Error> {
+    let source = Source::secret("the config", config);
+    let known = Contract::all().rev().filter_map(|contract| format!("{contract}.0").parse::<Version>().ok());
+    let parsed =
+        client.release().await?.into_iter().chain(known).find_map(|release| Config::load(&source, &release).ok());
+    parsed.ok_or_else(|| unfit(client, "no release that is known here can read it".to_owned()))
+}
+
+fn role(config: &Config) -> Option<Role> {
+    match config.legacy().get("machine.type").str() {
+        "init" | "controlplane" => Some(Role::ControlPlane),
+        "worker" | "join" => Some(Role::Worker),
+        _ => None,
+    }
+}
+
+async fn needs_install(client: &Client) -> crate::Result<bool> {
+    Ok(!client.is_container().await? && client.system_disk().await?.is_none())
+}
+
+async fn check_disk(client: &Client, config: &Config) -> Result<(), Error> {
+    if !needs_install(client).await? {
+        return Ok(());
+    }
+    match install::disk(config, &client.block_devices().await?) {
+        Choice::Disk(_) => Ok(()),
+        Choice::Missing(reason) => Err(unfit(client, reason)),
+        Choice::InstallsNothing => {
+            Err(unfit(client, "Talos is not installed on it, and the config names no disk".to_owned()))
+        }
+    }
+}
+
+fn unfit(client: &Client, reason: String) -> Error {
+    Error::Unfit { address: client.address().clone(), reason }
+}
+
+async fn installed(client: &Client, watch: &mut Watch) -> Result<Progress<()>, Error> {
+    let outlook = watch.look(client).await?;
+    if watch.saw_install() {
+        return Ok(outlook.into());
+    }
+    let is_finished = !needs_install(client).await?
+        && client.install_status().await?.is_none_or(|install| install.phase() == InstallPhase::Installed)
+        && matches!(client.machine_status().await?.stage, Stage::Booting | Stage::Running);
+    Ok(match outlook {
+        _ if is_finished => Progress::Done(()),
+        Outlook::Reached => Progress::Waiting("Talos is not installed on it".to_owned()),
+        outlook => outlook.into(),
+    })
+}
+
+/// A machine that was not running before need not be now: it may wait for a bootstrap.
+async fn in_force(client: &Client, before: &Before, watch: &mut Watch) -> Result<Progress<()>, Error> {
+    let behind = match &before.leaving_boot {
+        Some(boot) if client.boot_id().await? == *boot => return Ok(Progress::Waiting("it has not rebooted".into())),
+        Some(_) => None,
+        None => {
+            let (wanted, pods, kubelet) =
+                futures::try_join!(client.wanted_pods(), client.pod_states(), client.kubelet())?;
+            before.not_restarted(&wanted, &pods, kubelet.as_ref())
+        }
+    };
+    if behind.is_none() && !before.was_running {
+        return Ok(Progress::Done(()));
+    }
+    Ok(match (watch.look(client).await?, behind) {
+        (Outlook::Reached, Some(name)) => Progress::Waiting(format!("waiting for {name}: it has not restarted yet")),
+        (outlook, _) => outlook.into(),
+    })
+}
+
+impl Before {
+    /// A program that Talos now wants otherwise, and that has not been replaced by a ready one.
+    fn not_restarted(
+        &self,
+        wanted: &[WantedPod],
+        pods: &[PodState],
+        kubelet: Option<&KubeletState>,
+    ) -> Option<&'static str> {
+        if let (Some(old), Some(new)) = (&self.kubelet, kubelet)
+            && self.was_running
+            && new.version != old.version
+            && new.started == old.started
+        {
+            return Some("kubelet");
+        }
+        let is_new = |pod: &PodState| self.pods.iter().all(|old| old.container != pod.container);
+        let has_restarted =
+            |wanted: &WantedPod| pods.iter().any(|pod| pod.component == wanted.component && pod.ready && is_new(pod));
+        let mut changed = wanted.iter().filter(|wanted| !self.wanted.contains(wanted));
+        changed.find(|wanted| !has_restarted(wanted)).map(|wanted| wanted.component.name())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Component;
+
+    #[test]
+    fn whatever_talos_wants_otherwise_must_be_seen_to_restart() {
+        let component = Component::ApiServer;
+        let wanted = |version: &str| {
+            let versions = [("talos.dev/secrets-version".to_owned(), version.to_owned())].into();
+            vec![WantedPod { component, image: "api".to_owned(), versions }]
+        };
+        let pods = |id: &str, ready| vec![PodState { component, ready, container: id.to_owned(), restarts: 0 }];
+        let kubelet =
+            |version: &str, started: &str| KubeletState { version: version.into(), started: Some(started.into()) };
+        let before = Before {
+            was_running: true,
+            wanted: wanted("1"),
+            pods: pods("old", true),
+            kubelet: Some(kubelet("1", "noon")),
+            ..Before::default()
+        };
+        for (wanted, pods, kubelet, expected) in [
+            (wanted("1"), pods("old", true), kubelet("1", "noon"), None),
+            (wanted("2"), pods("old", true), kubelet("1", "noon"), Some("kube-apiserver")),
+            (wanted("2"), pods("new", false), kubelet("1", "noon"), Some("kube-apiserver")),
+            (wanted("2"), pods("new", true), kubelet("1", "noon"), None),
+            (wanted("1"), pods("old", true), kubelet("2", "noon"), Some("kubelet")),
+            (wanted("1"), pods("old", true), kubelet("2", "later"), None),
+        ] {
+            assert_eq!(before.not_restarted(&wanted, &pods, Some(&kubelet)), expected);
+        }
+    }
+}
