@@ -7,6 +7,7 @@ mod bench;
 mod compare;
 mod dist;
 mod docs;
+mod e2e;
 mod pack;
 mod recording;
 mod workspace;
@@ -24,6 +25,8 @@ enum Task {
     Compare(compare::Options),
     /// Generates the command reference, and checks the links between pages
     Docs(docs::Options),
+    /// Drives real Talos, in QEMU, with the talforge binary
+    E2e(Box<e2e::Options>),
     /// Builds a release archive, and runs the demo from it
     Dist,
 }
@@ -34,6 +37,7 @@ fn main() -> anyhow::Result<()> {
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
         Task::Docs(options) => docs::run(&options),
+        Task::E2e(options) => e2e::run(&options),
         Task::Dist => dist::run(),
     }
 }

@@ -1,0 +1,189 @@
+//! The scenarios. Each checks talforge's exit status and words, and then asks a node, Kubernetes or a disk.
+
+mod config;
+mod control_planes;
+mod install;
+mod removal;
+mod upgrade;
+
+use anyhow::{Context, Result};
+
+use super::lab::Lab;
+use super::machine::{CP_1, CP_2, CP_3, Machine, WORKER};
+
+pub struct Scenario {
+    pub name: &'static str,
+    pub summary: &'static str,
+    /// The scenario whose end it starts from. With none, its machines are blank and in maintenance mode.
+    pub after: Option<&'static str>,
+    /// Those that run when it starts, and that the project lists.
+    pub machines: &'static [Machine],
+    pub run: fn(&mut Lab) -> Result<()>,
+}
+
+const READY: Option<&str> = Some("bring-up");
+const INSTALLED: Option<&str> = Some("missing-installer");
+const THREE_READY: Option<&str> = Some("join");
+
+/// Each comes after the one that it starts from.
+pub const ALL: &[Scenario] = &[
+    Scenario {
+        name: "bring-up",
+        summary: "a control plane and a worker go from blank disks to Ready",
+        after: None,
+        machines: &[CP_1, WORKER],
+        run: install::bring_up,
+    },
+    Scenario {
+        name: "wrong-disk",
+        summary: "a disk that the machine lacks is refused, and the mended project installs",
+        after: None,
+        machines: &[CP_1],
+        run: install::wrong_disk,
+    },
+    Scenario {
+        name: "missing-installer",
+        summary: "an installer that the registry lacks ends the wait, and the mended project installs",
+        after: None,
+        machines: &[CP_1],
+        run: install::missing_installer,
+    },
+    Scenario {
+        name: "blocked-time",
+        summary: "a silent time server ends the wait, and the mended project bootstraps",
+        after: INSTALLED,
+        machines: &[CP_1],
+        run: install::blocked_time,
+    },
+    Scenario {
+        name: "killed-up",
+        summary: "`up` is killed before and after the bootstrap, which happens once",
+        after: INSTALLED,
+        machines: &[CP_1],
+        run: install::killed_up,
+    },
+    Scenario {
+        name: "live-change",
+        summary: "a sysctl changes without a reboot",
+        after: READY,
+        machines: &[CP_1],
+        run: config::live,
+    },
+    Scenario {
+        name: "tried-change",
+        summary: "a network change is tried, and kept",
+        after: READY,
+        machines: &[CP_1],
+        run: config::tried,
+    },
+    Scenario {
+        name: "taken-back-change",
+        summary: "a network change cuts the node off, and is taken back",
+        after: READY,
+        machines: &[CP_1],
+        run: config::taken_back,
+    },
+    Scenario {
+        name: "rebooting-change",
+        summary: "a change needs `reboot`, and is done when the control plane is back",
+        after: READY,
+        machines: &[CP_1],
+        run: config::rebooting,
+    },
+    Scenario {
+        name: "broken-api-server",
+        summary: "a bad audit policy fails the rollout, and the mended project heals it",
+        after: READY,
+        machines: &[CP_1],
+        run: config::broken_api_server,
+    },
+    Scenario {
+        name: "new-endpoint",
+        summary: "the endpoint moves to a new VIP, which needs `disrupt`",
+        after: READY,
+        machines: &[CP_1],
+        run: config::new_endpoint,
+    },
+    Scenario {
+        name: "disk-key",
+        summary: "a worker's volume gets a new key and loses the old one, each with `reboot`",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: config::disk_key,
+    },
+    Scenario {
+        name: "talos-upgrade",
+        summary: "Talos is upgraded, and the cluster keeps its data",
+        after: READY,
+        machines: &[CP_1],
+        run: upgrade::talos,
+    },
+    Scenario {
+        name: "kubernetes-upgrade",
+        summary: "every component, the kubelet and the manifests are upgraded",
+        after: READY,
+        machines: &[CP_1],
+        run: upgrade::kubernetes,
+    },
+    Scenario {
+        name: "reset",
+        summary: "swapped addresses are refused; a worker and then the cluster are wiped",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: removal::reset,
+    },
+    Scenario {
+        name: "etcd-recover",
+        summary: "etcd is lost, `up` refuses, and a snapshot brings the cluster back to Ready",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: removal::etcd_recover,
+    },
+    Scenario {
+        name: "join",
+        summary: "two more control planes join",
+        after: READY,
+        machines: &[CP_1],
+        run: control_planes::join,
+    },
+    Scenario {
+        name: "rolling-reboot",
+        summary: "three control planes reboot, and never two at once",
+        after: THREE_READY,
+        machines: &[CP_1, CP_2, CP_3],
+        run: control_planes::rolling_reboot,
+    },
+    Scenario {
+        name: "replacement",
+        summary: "a dead control plane fails the drift check, is removed by name and is replaced",
+        after: THREE_READY,
+        machines: &[CP_1, CP_2, CP_3],
+        run: control_planes::replacement,
+    },
+];
+
+pub fn find(name: &str) -> Option<&'static Scenario> {
+    ALL.iter().find(|scenario| scenario.name == name)
+}
+
+/// The scenarios of these names, or all if there are none.
+pub fn choose(names: &[String]) -> Result<Vec<&'static Scenario>> {
+    if names.is_empty() {
+        return Ok(ALL.iter().collect());
+    }
+    names.iter().map(|name| find(name).with_context(|| format!("there is no scenario {name}; see --list"))).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_scenario_starts_from_an_earlier_one() {
+        for (index, scenario) in ALL.iter().enumerate() {
+            let is_earlier = |name| ALL[..index].iter().any(|earlier| earlier.name == name);
+            assert!(!is_earlier(scenario.name), "{} is listed twice", scenario.name);
+            assert!(scenario.after.is_none_or(is_earlier), "{} has no start", scenario.name);
+        }
+    }
+}
