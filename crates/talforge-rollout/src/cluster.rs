@@ -1,15 +1,19 @@
 //! A project's machines, and how each is reached.
 
-use std::collections::HashSet;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::collections::{HashMap, HashSet};
+use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use talforge_api::{Address, Client, Credentials, Error as Call, Fingerprint};
-use talforge_config::{Diagnostic, Diagnostics, Role, Version};
+use talforge_config::{Diagnostic, Diagnostics, Role};
 use talforge_project::{Node, Project};
 
 use crate::kubernetes::Kubernetes;
 use crate::{Error, Timing};
+
+/// At any other port, an address is a forwarder's and says nothing about the machine behind it.
+pub(crate) const TALOS_PORT: u16 = 50000;
+const KUBERNETES_PORT: u16 = 6443;
 
 /// The live side of a project. Making one dials nothing.
 pub struct Cluster {
@@ -17,6 +21,10 @@ pub struct Cluster {
     pub(crate) machines: Vec<Machine>,
     pub(crate) kubernetes: Kubernetes,
     pub(crate) timing: Timing,
+    /// The project's, which the cluster may not have yet.
+    pub(crate) endpoint: String,
+    /// The one place to reach Kubernetes at, if the user has named one.
+    pub(crate) only_endpoint: Option<String>,
     credentials: Credentials,
 }
 
@@ -27,9 +35,15 @@ pub(crate) struct Machine {
     pub address: Address,
     /// The name that the project gives it, which finds its Node and etcd member when it does not answer.
     pub hostname: String,
+    /// Whether the project sets that name. Otherwise Talos or the provider picks one.
+    pub has_static_name: bool,
     pub mac: Option<String>,
     pub uuid: Option<String>,
     pub max_unavailable: usize,
+    /// Whether its pods are evicted before it goes down.
+    pub drains: bool,
+    /// Of its own API server, as far as its config has been seen.
+    api_port: AtomicU16,
     home: Client,
     /// For a machine that has yet to move to `address`: where it is, and whether it was last found there.
     former: OnceLock<(Client, AtomicBool)>,
@@ -46,7 +60,7 @@ struct FirstContact {
 
 /// What answers for a machine.
 pub(crate) enum Contact {
-    Ours(Version),
+    Ours(talforge_api::Running),
     /// With an unauthenticated client that is tied to the key that it first sees.
     Maintenance(Client),
     Silent(String),
@@ -60,9 +74,11 @@ impl Cluster {
         let credentials = Credentials::admin(secrets).map_err(|error| Error::Input(error.to_string()))?;
         let selected: HashSet<&str> = selected.iter().map(|node| node.name.as_str()).collect();
         let (mut machines, mut problems) = (Vec::new(), Vec::new());
-        for node in project.nodes.iter().filter(|node| !node.pool) {
+        let nodes: Vec<&Node> = project.nodes.iter().filter(|node| !node.pool).collect();
+        let hostnames = hostnames(project, &nodes);
+        for node in nodes {
             let is_selected = selected.contains(node.name.as_str());
-            match Machine::new(node, is_selected, &credentials, &timing) {
+            match Machine::new(node, hostnames.get(&node.name), is_selected, &credentials, &timing) {
                 Ok(machine) => machines.push(machine),
                 Err(problem) if is_selected || node.role == Role::ControlPlane => problems.push(problem),
                 Err(_) => {}
@@ -71,11 +87,25 @@ impl Cluster {
         if !problems.is_empty() {
             return Err(Diagnostics::from(problems).into());
         }
-        if !machines.iter().any(|machine| machine.selected) {
+        // Nothing is selected when only members that the project no longer lists are to go.
+        if machines.is_empty() || !selected.is_empty() && !machines.iter().any(|machine| machine.selected) {
             return Err(Error::Input("there is no machine to work on: a pool has no address to dial".to_owned()));
         }
         let kubernetes = Kubernetes::new(&project.endpoint, secrets, timing.call)?;
-        Ok(Self { machines, kubernetes, timing, credentials })
+        let endpoint = project.endpoint.clone();
+        Ok(Self { machines, kubernetes, timing, endpoint, only_endpoint: None, credentials })
+    }
+
+    /// Reaches Kubernetes at this URL and nowhere else.
+    pub fn set_kubernetes_endpoint(&mut self, endpoint: &str) {
+        self.only_endpoint = Some(endpoint.to_owned());
+    }
+
+    /// Takes machines down without evicting their pods first.
+    pub fn skip_drains(&mut self) {
+        for machine in &mut self.machines {
+            machine.drains = false;
+        }
     }
 
     /// Says where a machine answers before it has its config, for this run.
@@ -120,13 +150,13 @@ impl Cluster {
     pub(crate) async fn contact(&self, machine: &Machine) -> Contact {
         machine.locate().await;
         let error = match machine.client().version().await {
-            Ok(running) => return Contact::Ours(running.release),
+            Ok(running) => return Contact::Ours(running),
             Err(error) => error,
         };
         // Through a proxy the error may be the proxy's own, and a machine in maintenance mode fails its check.
         let direct = machine.via.is_empty();
         if direct && matches!(error, Call::Certificate { .. }) {
-            return Contact::Untrusted(error.to_string());
+            return Contact::Untrusted(distrust(&error));
         }
         let mut reason = error.to_string();
         let first_address = machine.first_contact().address.clone();
@@ -143,7 +173,7 @@ impl Cluster {
         let expected_here = *first_address == machine.address || machine.mac.is_some() || machine.uuid.is_some();
         match error {
             Call::Maintenance { .. } if direct && expected_here => self.in_maintenance(machine, &machine.address),
-            Call::Certificate { .. } => Contact::Untrusted(reason),
+            Call::Certificate { .. } => Contact::Untrusted(distrust(&error)),
             _ => Contact::Silent(reason),
         }
     }
@@ -155,8 +185,40 @@ impl Cluster {
     }
 }
 
+/// The hostname of each node that is given one. A fragment may set it, so the configs have the last word; but `reset`
+/// and `status` have to work on a project that does not render, and then the settings do.
+fn hostnames(project: &Project, nodes: &[&Node]) -> HashMap<String, String> {
+    let Ok(fleet) = project.render_unvalidated(nodes) else {
+        return nodes.iter().filter_map(|node| Some((node.name.clone(), node.hostname()?.to_owned()))).collect();
+    };
+    fleet.items.iter().filter_map(|item| Some((item.node.clone(), item.config.hostname()?.str().to_owned()))).collect()
+}
+
+/// A failed certificate check, with its likely causes.
+pub(crate) fn distrust(error: &Call) -> String {
+    if error.is_wrong_fingerprint() {
+        return format!("{error}; it is another machine, or has rebooted and printed a new fingerprint");
+    }
+    format!("{error}; it belongs to another cluster, a clock is wrong, or its address is missing from machine.certSANs")
+}
+
+/// Whether two names of a machine, Node or etcd member agree. Each of them may or may not carry the domain.
+pub(crate) fn is_same_host(one: &str, other: &str) -> bool {
+    match (one.split_once('.'), other.split_once('.')) {
+        (Some((label, _)), None) => label.eq_ignore_ascii_case(other),
+        (None, Some((label, _))) => label.eq_ignore_ascii_case(one),
+        _ => one.eq_ignore_ascii_case(other),
+    }
+}
+
 impl Machine {
-    fn new(node: &Node, selected: bool, credentials: &Credentials, timing: &Timing) -> Result<Self, Diagnostic> {
+    fn new(
+        node: &Node,
+        hostname: Option<&String>,
+        selected: bool,
+        credentials: &Credentials,
+        timing: &Timing,
+    ) -> Result<Self, Diagnostic> {
         let problem = |message: String| Diagnostic::error("address", message).at(&node.location).node(&node.name);
         let dialable = |address: &talforge_project::Address| {
             address.to_string().parse::<Address>().map_err(|error| problem(error.to_string()))
@@ -171,10 +233,13 @@ impl Machine {
             name: node.name.clone(),
             role: node.role,
             selected,
-            hostname: node.hostname().unwrap_or(&node.name).to_lowercase(),
+            hostname: hostname.unwrap_or(&node.name).to_lowercase(),
+            has_static_name: hostname.is_some(),
             mac: node.mac.clone(),
             uuid: node.uuid.clone(),
             max_unavailable: node.settings.max_unavailable,
+            drains: true,
+            api_port: AtomicU16::new(KUBERNETES_PORT),
             former: OnceLock::new(),
             home: Client::via(&via, &address, credentials).with_timeout(timing.call),
             first_contact: Mutex::new(FirstContact { address: first_address, fingerprint: None }),
@@ -207,9 +272,25 @@ impl Machine {
         self.role == Role::ControlPlane
     }
 
-    /// Whether a Node or an etcd member of this name is the machine. Both drop the domain unless told otherwise.
+    /// Whether a hostname, a Node or an etcd member of this name is the machine's.
     pub(crate) fn answers_to(&self, name: &str) -> bool {
-        let name = name.to_lowercase();
-        name == self.hostname || self.hostname.split('.').next() == Some(&name)
+        is_same_host(&self.hostname, name)
+    }
+
+    pub(crate) fn set_api_port(&self, port: u16) {
+        self.api_port.store(port, Ordering::Relaxed);
+    }
+
+    /// The URL of its own API server, for a control plane that is dialled directly.
+    pub(crate) fn api_server(&self) -> Option<String> {
+        let is_direct = self.is_control_plane() && self.via.is_empty() && self.address.port() == TALOS_PORT;
+        is_direct.then(|| self.url_with_port(self.api_port.load(Ordering::Relaxed)))
+    }
+
+    pub(crate) fn url_with_port(&self, port: u16) -> String {
+        match self.address.host() {
+            host if host.contains(':') => format!("https://[{host}]:{port}"),
+            host => format!("https://{host}:{port}"),
+        }
     }
 }

@@ -4,7 +4,10 @@ use std::fmt;
 
 use serde::Serialize;
 use serde_json::json;
+use talforge_api::WantedPod;
 use talforge_config::{Config, Patch, Role, Source, Version, View};
+
+use crate::kubernetes::StaticPod;
 
 /// In the order of an upgrade.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
@@ -92,6 +95,12 @@ impl fmt::Display for Component {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(self.name())
     }
+}
+
+/// The mirror pod that shows a node to run what Talos asks of it, and to be ready.
+pub(crate) fn mirror_of<'a>(wanted: &WantedPod, node: &str, pods: &'a [StaticPod]) -> Option<&'a StaticPod> {
+    let pod = pods.iter().find(|pod| pod.node == node && pod.app == wanted.component.name())?;
+    (pod.ready && pod.image == wanted.image && pod.versions == wanted.versions).then_some(pod)
 }
 
 /// An image whose tag is a release.

@@ -3,10 +3,9 @@
 use std::fmt;
 use std::time::Duration;
 
-use talforge_api::Code;
 use talforge_config::Diagnostics;
 
-use crate::{KubeError, snapshot};
+use crate::{KubeError, Step, snapshot};
 
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
@@ -44,6 +43,9 @@ pub enum Cause {
     Snapshot(#[from] snapshot::Error),
     #[error("still stuck after {}: {on}", humane(*.waited))]
     Stuck { waited: Duration, on: String },
+    /// Talos's own reason why waiting longer would not help.
+    #[error("{0}")]
+    Hopeless(String),
     /// Going on would not be safe.
     #[error("{0}")]
     Unsafe(String),
@@ -51,19 +53,18 @@ pub enum Cause {
     RolledBack(String),
     #[error("it did not answer with the new network settings, so they were not confirmed and it takes them back")]
     TryFailed,
-    #[error("it took its config, but came back in maintenance mode: the install failed")]
+    /// Up to v1.13 Talos does not answer while it installs, and forgets all about it when it gives up.
+    #[error("it took its config, but came back in maintenance mode: it could not pull its installer, or that failed")]
     InstallFailed,
+    #[error("it does not pass the dry run of its config: {0}")]
+    DryRun(talforge_api::Error),
 }
 
 impl Cause {
     /// Whether this is how a machine or an API server looks on its way to health.
     pub(crate) fn is_transient(&self) -> bool {
         match self {
-            Self::Talos(talforge_api::Error::Refused { code, .. }) => {
-                matches!(code, Code::FailedPrecondition | Code::Unavailable | Code::DeadlineExceeded)
-            }
-            // A certificate is not yet valid until the machine's clock is set. Every retry is authenticated.
-            Self::Talos(_) => true,
+            Self::Talos(error) => error.may_pass(),
             Self::Kubernetes(error) => error.is_transient(),
             _ => false,
         }
@@ -81,6 +82,9 @@ impl Cause {
             Self::RolledBack(_) | Self::InstallFailed => {
                 "the machine's console says why; put that right and run the command again"
             }
+            Self::Hopeless(_) => {
+                "if the cause is in the project, mend it and run `talforge apply`, with --no-lock if Kubernetes is down"
+            }
             Self::TryFailed => "correct the node's network settings and run the command again",
             _ => "put that right and run the command again: it goes on from what the cluster reports",
         }
@@ -97,6 +101,12 @@ impl Error {
             Self::Stale => Some("run the command again to see the new plan"),
             _ => None,
         }
+    }
+}
+
+impl Failure {
+    pub(crate) fn of(step: &Step, cause: Cause) -> Self {
+        Self { node: step.node.clone(), step: step.to_string(), cause }
     }
 }
 

@@ -21,7 +21,8 @@ pub use error::{Cause, Error, Failure};
 pub use execute::{Event, Options, Rollout};
 pub use kubernetes::KubeError;
 pub use observe::Observation;
-pub use plan::{Action, Notice, Plan, Readiness, Request, Stage, Step, Word, plan};
+pub use plan::{Action, Notice, Plan, Request, Stage, Step, Word, plan};
+pub use talforge_api::Readiness;
 pub use target::Targets;
 pub use timing::Timing;
 

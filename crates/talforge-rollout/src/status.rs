@@ -73,7 +73,7 @@ impl Observation {
             State::Configured(running) => {
                 let unmet = running.status.unmet.iter().map(|condition| condition.reason.clone());
                 let unsaved = running.unsaved.then(|| "it has a staged or tried config".to_owned());
-                let remarks = running.impostor.iter().cloned().chain(unmet).chain(unsaved).collect();
+                let remarks = running.identity.impostor().cloned().into_iter().chain(unmet).chain(unsaved).collect();
                 (running.status.stage.to_string(), Some(running.release.clone()), remarks)
             }
         };
@@ -94,7 +94,11 @@ impl Observation {
             answers: matches!(node.state, State::Maintenance(_) | State::Configured(_)),
             ready: node.running().is_some_and(|running| running.status.is_ready()),
             talos,
-            schematic: node.running().and_then(|running| running.schematic.clone()),
+            schematic: match &node.state {
+                State::Maintenance(machine) => machine.schematic.clone(),
+                State::Configured(running) => running.schematic.clone(),
+                _ => None,
+            },
             kubelet: node.kube.as_ref().map(|kube| kube.kubelet.clone()),
             etcd: self.membership(node),
             cordoned: node.kube.as_ref().is_some_and(|kube| kube.cordoned),

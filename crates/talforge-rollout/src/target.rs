@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use talforge_config::{Config, Diagnostics, Mode, Redactor, Role, Source, Version, validate};
+use talforge_config::{Config, Diagnostics, Mode, Redactor, Role, Secrets, Source, Version, validate};
 use talforge_project::{Node, Project, Rendered};
 
 use crate::Readiness;
@@ -11,6 +11,7 @@ use crate::observe::Observed;
 pub struct Targets {
     by_name: HashMap<String, Target>,
     pub(crate) redactor: Redactor,
+    pub(crate) secrets: Secrets,
     has_cni: bool,
 }
 
@@ -37,7 +38,8 @@ impl Targets {
         let has_cni = control_planes.map(|(_, rendered)| has_cni(&rendered.config)).next().unwrap_or(true);
         let by_name =
             nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), Target::new(node, rendered)));
-        Ok((Self { by_name: by_name.collect(), redactor: project.redactor(), has_cni }, fleet.warnings))
+        let secrets = project.secrets()?.clone();
+        Ok((Self { by_name: by_name.collect(), redactor: project.redactor(), secrets, has_cni }, fleet.warnings))
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&Target> {

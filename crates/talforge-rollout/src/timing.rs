@@ -38,6 +38,17 @@ impl Default for Timing {
 }
 
 impl Timing {
+    /// How long a restarted component has to stay well. One without a probe counts as ready from its start until it
+    /// has read its settings and exits.
+    pub(crate) fn hold(&self) -> Duration {
+        (self.settle * 3).min(self.node / 10)
+    }
+
+    /// How long a fault that might pass, such as a crash loop, has to last before it ends a wait.
+    pub(crate) fn grace(&self) -> Duration {
+        self.node / 8
+    }
+
     pub(crate) fn patience(&self, limit: Duration) -> Patience {
         Patience { started: Instant::now(), limit, pause: self.poll / 16, longest_pause: self.poll }
     }

@@ -1,16 +1,17 @@
 //! Changing the config of a running machine, and with it Kubernetes's components.
 
-use talforge_api::{ApplyMode, ImageStore};
+use talforge_api::{ApplyMode, ImageStore, Readiness};
 use talforge_config::{Capability, Config, Version};
 use tokio::time::sleep;
 
 use super::cycle::{Goal, note_for};
 use super::etcd::Purpose;
 use super::health::readiness_of;
+use super::in_force::Programs;
 use super::run::{Look, Result, Run};
 use crate::Cause;
 use crate::cluster::Machine;
-use crate::component::{Component, Image};
+use crate::component::Component;
 use crate::kubernetes::{KubeNode, Pending};
 use crate::observe::Glance;
 use crate::plan::Method;
@@ -23,6 +24,7 @@ impl Run<'_> {
         method: Method,
         changes_manifests: bool,
     ) -> Result<String> {
+        self.dry_run(machine, config, method).await?;
         if changes_manifests {
             self.mark_manifests_due(machine).await?;
         }
@@ -40,6 +42,7 @@ impl Run<'_> {
         to: &Version,
         config: &Config,
     ) -> Result<String> {
+        self.dry_run(machine, config, Method::Live).await?;
         if component != Component::Kubelet {
             self.mark_manifests_due(machine).await?;
         }
@@ -53,6 +56,7 @@ impl Run<'_> {
         let earlier = node.as_ref().and_then(|node| node.note.as_ref());
         let was_tried = earlier.is_some_and(|note| note.step == Pending::Try);
         self.gate(machine, if earlier.is_some() { Purpose::Repair } else { Purpose::LiveChange }).await?;
+        let programs = self.programs(machine).await?;
         self.confirm_lease(machine).await?;
         if on_trial {
             self.try_out(machine, config, &before, node.as_ref()).await?;
@@ -62,13 +66,17 @@ impl Run<'_> {
             self.kube(machine, async |kubernetes| kubernetes.end_step(&node.name).await).await?;
         }
 
+        machine.set_api_port(config.api_port());
         sleep(self.cluster.timing.settle).await;
-        let until = readiness_of(&before.status, node.as_ref());
-        self.wait(machine, async || {
-            let behind = if node.is_some() { self.component_behind(machine, config).await? } else { None };
-            Ok(Look::unless(if behind.is_some() { behind } else { self.shortfall(machine, until).await? }))
-        })
-        .await
+        // It has to be as well as it was. One that was unwell is owed nothing, but for what this change restarts.
+        let mut until = readiness_of(&before.status, node.as_ref());
+        if self.has_quorum && until == Readiness::Configured {
+            let now = self.insist(machine, async || Programs::of_talos(machine).await).await?;
+            if now.restarts_since(&programs) {
+                until = Readiness::Running;
+            }
+        }
+        self.see_in_force(machine, &programs, Some(config), until).await
     }
 
     pub(super) async fn send(&self, machine: &Machine, config: &Config, mode: ApplyMode) -> Result<()> {
@@ -119,33 +127,6 @@ impl Run<'_> {
         }
     }
 
-    /// The first component that does not yet run what the config says.
-    async fn component_behind(&self, machine: &Machine, config: &Config) -> Result<Option<String>> {
-        let kubernetes = &self.cluster.kubernetes;
-        let name = machine.client().nodename().await?.unwrap_or_else(|| machine.hostname.clone());
-        if let Some(Image { version, .. }) = Component::Kubelet.image(config) {
-            let reported = kubernetes.node(&name).await?.and_then(|node| node.kubelet.parse::<Version>().ok());
-            if reported.as_ref() != Some(&version) {
-                return Ok(Some(format!("waiting for kubelet {version}")));
-            }
-        }
-        if !machine.is_control_plane() {
-            return Ok(None);
-        }
-        let pods = kubernetes.static_pods().await?;
-        for (component, resource) in
-            Component::ALL.into_iter().filter_map(|component| Some((component, component.static_pod()?)))
-        {
-            let Some(wanted) = machine.client().component_config(resource).await? else { continue };
-            let image = component.image(config).map_or(wanted.image, |image| image.reference);
-            let pod = pods.iter().find(|pod| pod.node == name && pod.app == component.name());
-            if !pod.is_some_and(|pod| pod.ready && pod.image == image && pod.config_version == wanted.version) {
-                return Ok(Some(format!("waiting for {component}: its pod is not ready with the new settings")));
-            }
-        }
-        Ok(None)
-    }
-
     pub(super) async fn pull_images(&self, machine: &Machine, images: &[(Component, String)]) -> Result<String> {
         if !self.release(machine).await?.has(Capability::ImagePull) {
             return Ok("its Talos pulls images only when it needs them".to_owned());
@@ -169,6 +150,15 @@ impl Run<'_> {
             self.warn(machine, "Kubernetes does not answer, so the bootstrap manifests are not synced");
             return Ok("manifests left as they are".to_owned());
         }
+        // Talos fetches manifests by URL in the background, and the mark would be cleared without a late one.
+        self.wait(machine, async || {
+            let awaited = machine.client().awaited_manifests().await?;
+            Ok(Look::unless(
+                (!awaited.is_empty())
+                    .then(|| format!("waiting for manifests: Talos has not fetched {}", awaited.join(", "))),
+            ))
+        })
+        .await?;
         let objects = self.insist(machine, async || machine.client().manifests().await).await?;
         self.confirm_lease(machine).await?;
         self.say(machine, "syncing the bootstrap manifests");

@@ -1,12 +1,13 @@
 //! Taking a node through a reboot: note, cordon, drain, act, wait, uncordon.
 
 use jiff::Timestamp;
-use talforge_api::{ApplyMode, ImageStore, RebootMode};
+use talforge_api::{ApplyMode, ImageStore, RebootMode, Watch};
 use talforge_config::{Capability, Config, Schematic, Version};
 
 use super::Event;
 use super::etcd::Purpose;
-use super::health::readiness_of;
+use super::health::{awaited, readiness_of};
+use super::in_force::{Programs, nodename};
 use super::run::{Look, Result, Run, made_if_sent};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeNode, Note, Pending};
@@ -68,6 +69,7 @@ impl Run<'_> {
         image: &str,
         schematic: Option<&str>,
     ) -> Result<String> {
+        self.steady(machine).await?;
         // A missing image should show before the node is drained.
         if self.release(machine).await?.has(Capability::ImagePull) {
             self.say(machine, "pulling the installer");
@@ -80,7 +82,7 @@ impl Run<'_> {
     pub(super) async fn finish(&self, machine: &Machine) -> Result<String> {
         let glance = self.steady(machine).await?;
         if let Some(KubeNode { name, note: Some(note), .. }) = self.kube_node(machine, &glance).await? {
-            self.come_back(machine, Some(&name), owed(&note)).await?;
+            self.come_back(machine, Some(&name), &Programs::default(), owed(&note)).await?;
         }
         Ok("back in service".to_owned())
     }
@@ -90,14 +92,18 @@ impl Run<'_> {
         let before = self.steady(machine).await?;
         let node = self.kube_node(machine, &before).await?;
         let note = note_for(goal.pending(), &before, node.as_ref());
+        let programs = self.programs(machine).await?;
         // The reboot of a killed run may have been under way when the plan was made.
         let has_rebooted = node.iter().flat_map(|node| &node.note).any(|earlier| earlier.boot_id != before.boot_id);
         if !has_rebooted || missed().await?.is_some() {
             self.take_down(machine, goal, node.as_ref(), &note).await?;
             self.wait_for_reboot(machine, &before.boot_id).await?;
         }
+        if let Goal::Config(config) = goal {
+            machine.set_api_port(config.api_port());
+        }
         let until = if node.is_some() { owed(&note) } else { readiness_of(&before.status, None) };
-        self.come_back(machine, node.as_ref().map(|node| node.name.as_str()), until).await?;
+        self.come_back(machine, node.as_ref().map(|node| node.name.as_str()), &programs, until).await?;
         // Talos can roll back until the machine is well, so only now does it count.
         missed().await?.map_or(Ok(()), |how| Err(Cause::RolledBack(how)))
     }
@@ -123,12 +129,11 @@ impl Run<'_> {
                 Goal::Upgrade { to, image, .. } => {
                     self.say(machine, &format!("installing Talos {to}"));
                     if self.release(machine).await?.has(Capability::LifecycleService) {
-                        return self
-                            .insist(machine, async || client.upgrade_lifecycle(image).await)
-                            .await
-                            .map(|()| true);
+                        return self.write_to_disk(machine, image, node, note).await.map(|()| true);
                     }
-                    self.go_down(machine, purpose, async || client.upgrade_legacy(image).await).await.map(|()| false)
+                    self.go_down(machine, purpose, async || client.upgrade_legacy_to(image, to).await)
+                        .await
+                        .map(|()| false)
                 }
             }
         };
@@ -138,6 +143,18 @@ impl Run<'_> {
             Ok(false) => Ok(()),
             Err(cause) => Err(self.back_out(machine, fresh, cause).await),
         }
+    }
+
+    /// Each install takes the other boot slot, so a second one in the same boot would overwrite the release to fall
+    /// back on. The note remembers the first.
+    async fn write_to_disk(&self, machine: &Machine, image: &str, node: Option<&KubeNode>, note: &Note) -> Result<()> {
+        if note.installed.as_deref() == Some(image) {
+            return Ok(());
+        }
+        self.insist(machine, async || machine.client().upgrade_lifecycle(image).await).await?;
+        let Some(node) = node else { return Ok(()) };
+        let note = Note { installed: Some(image.to_owned()), ..note.clone() };
+        self.kube(machine, async |kubernetes| kubernetes.begin_step(&node.name, &note).await).await
     }
 
     /// Makes the call that reboots. A drain, an install or a failed attempt can take minutes, so etcd is looked at
@@ -160,14 +177,17 @@ impl Run<'_> {
     /// Notes the step on the Node, cordons it and drains it.
     pub(super) async fn vacate(&self, machine: &Machine, node: Option<&KubeNode>, note: &Note) -> Result<()> {
         let Some(node) = node else {
-            if !self.has_kubernetes {
+            if self.has_cluster && !self.has_kubernetes {
                 self.warn(machine, "Kubernetes does not answer, so it is not drained");
             }
             return Ok(());
         };
         self.confirm_lease(machine).await?;
-        self.say(machine, "draining");
+        self.say(machine, if machine.drains { "draining" } else { "cordoning" });
         self.kube(machine, async |kubernetes| kubernetes.begin_step(&node.name, note).await).await?;
+        if !machine.drains {
+            return Ok(());
+        }
         let report = |why: String| (self.report)(Event::Waiting { node: &machine.name, doing: "draining", why: &why });
         Ok(self.cluster.kubernetes.drain(node, &self.cluster.timing, &report).await?)
     }
@@ -184,22 +204,32 @@ impl Run<'_> {
         cause
     }
 
-    /// Waits for health and lifts the cordon.
-    async fn come_back(&self, machine: &Machine, name: Option<&str>, until: Readiness) -> Result<()> {
-        let Some(name) = name else { return self.wait_until(machine, until).await };
-        self.wait(machine, async || match self.shortfall(machine, until).await? {
-            None => self.stale_node(machine).await.map(Look::unless),
-            shortfall => Ok(Look::unless(shortfall)),
-        })
-        .await?;
+    /// Waits until the machine is well in its new boot, and lifts the cordon.
+    async fn come_back(
+        &self,
+        machine: &Machine,
+        name: Option<&str>,
+        before: &Programs,
+        until: Readiness,
+    ) -> Result<()> {
+        if name.is_some() {
+            let mut watch = Watch::new(Readiness::Running, self.cluster.timing.grace());
+            self.wait(machine, async || match awaited(watch.look(machine.client()).await?)? {
+                None => self.stale_node(machine).await.map(Look::unless),
+                lack => Ok(Look::unless(lack)),
+            })
+            .await?;
+        }
+        self.see_in_force(machine, &before.rebooted(), None, until).await?;
+        let Some(name) = name else { return Ok(()) };
         self.confirm_lease(machine).await?;
         self.kube(machine, async |kubernetes| kubernetes.end_step(name).await).await
     }
 
     /// A Node stays Ready for a while after its machine has gone down.
     async fn stale_node(&self, machine: &Machine) -> Result<Option<String>> {
-        let (boot, name) = tokio::try_join!(machine.client().boot_id(), machine.client().nodename())?;
-        let node = self.cluster.kubernetes.node(name.as_ref().unwrap_or(&machine.hostname)).await?;
+        let (boot, name) = tokio::try_join!(machine.client().boot_id(), nodename(machine))?;
+        let node = self.cluster.kubernetes.node(&name).await?;
         let current = node.is_some_and(|node| node.boot_id.is_empty() || node.boot_id == boot);
         Ok((!current).then(|| "waiting for its Node: the kubelet has not reported since the reboot".to_owned()))
     }
@@ -219,5 +249,6 @@ pub(super) fn note_for(step: Pending, glance: &Glance, node: Option<&KubeNode>) 
         cordoned: takes_cordon || earlier.is_some_and(|note| note.cordoned),
         ready: node.is_some_and(|node| node.ready) || earlier.is_some_and(|note| note.ready),
         since: Timestamp::now().as_second(),
+        installed: earlier.filter(|note| note.boot_id == glance.boot_id).and_then(|note| note.installed.clone()),
     }
 }

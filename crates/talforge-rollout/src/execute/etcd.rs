@@ -1,14 +1,20 @@
 //! The steps and checks that concern etcd.
 
-use futures::future::join_all;
-use talforge_api::{Code, EtcdData, Reset, Wipe};
-use talforge_secrets::files;
+use std::sync::atomic::Ordering;
 
-use super::run::{ETCD, Look, Result, Run};
+use talforge_api::{Readiness, Watch};
+use talforge_secrets::files;
+use tokio::time::sleep;
+
+use super::health::awaited;
+use super::in_force::Programs;
+use super::run::{Look, Result, Run};
+use crate::Cause;
 use crate::cluster::Machine;
 use crate::observe::Etcd;
 use crate::snapshot::{self, Snapshot};
-use crate::{Cause, Request};
+
+type Peer<'a> = (&'a Machine, Watch);
 
 /// Why a control plane is about to be touched.
 #[derive(Clone, Copy, PartialEq)]
@@ -29,10 +35,26 @@ impl Run<'_> {
     /// Waits until the cluster can bear it. Workers pass.
     pub(super) async fn gate(&self, machine: &Machine, purpose: Purpose) -> Result<()> {
         if !machine.is_control_plane()
+            || !self.has_cluster
             || matches!(purpose, Purpose::LiveChange | Purpose::Repair) && self.options.holder.is_none()
         {
             return Ok(());
         }
+        let peers = self.cluster.control_planes().filter(|peer| peer.name != machine.name);
+        let watch = |peer| (peer, Watch::new(Readiness::Running, self.cluster.timing.grace()));
+        let mut peers: Vec<Peer> = peers.map(watch).collect();
+        self.pass_gate(machine, purpose, &mut peers).await?;
+        // A component that an earlier run has just broken looks well until it has read its settings.
+        let minds_peers = !peers.is_empty() && !matches!(purpose, Purpose::Join | Purpose::Leave);
+        if minds_peers && !self.has_watched_peers.swap(true, Ordering::Relaxed) {
+            self.say(machine, "watching the other control planes");
+            sleep(self.cluster.timing.hold()).await;
+            self.pass_gate(machine, purpose, &mut peers).await?;
+        }
+        Ok(())
+    }
+
+    async fn pass_gate(&self, machine: &Machine, purpose: Purpose, peers: &mut [Peer<'_>]) -> Result<()> {
         self.wait(machine, async || {
             let etcd = self.cluster.observe_etcd().await;
             if purpose == Purpose::PlainReboot && self.is_of_no_use_to_etcd(machine, etcd.as_ref()).await? {
@@ -51,7 +73,7 @@ impl Run<'_> {
             };
             match obstacle {
                 Some(alarm) if !etcd.alarms.is_empty() => Err(Cause::Unsafe(alarm)),
-                None if purpose != Purpose::Join => Ok(Look::unless(self.ailing_peer(machine, &etcd).await?)),
+                None if purpose != Purpose::Join => Ok(Look::unless(self.ailing_peer(machine, &etcd, peers).await?)),
                 obstacle => Ok(Look::unless(obstacle)),
             }
         })
@@ -69,19 +91,36 @@ impl Run<'_> {
     }
 
     /// A change that broke one control plane must not go on to a sound one, not even in a later run.
-    async fn ailing_peer(&self, machine: &Machine, etcd: &Etcd) -> Result<Option<String>> {
-        if !machine.client().machine_status().await?.is_ready_but_for_node() {
-            return Ok(None);
-        }
-        for peer in
-            self.cluster.control_planes().filter(|peer| peer.name != machine.name && etcd.member(&peer.name).is_some())
-        {
-            let status = peer.client().machine_status().await?;
-            if !status.is_ready_but_for_node() {
-                return Ok(Some(format!("waiting for {}, which is {status}", peer.name)));
+    async fn ailing_peer(&self, machine: &Machine, etcd: &Etcd, peers: &mut [Peer<'_>]) -> Result<Option<String>> {
+        let mut ailments = Vec::new();
+        for (peer, watch) in peers.iter_mut().filter(|(peer, _)| etcd.member(&peer.name).is_some()) {
+            match self.ailment(peer, watch).await {
+                Ok(ailment) => ailments.extend(ailment.map(|why| Ok(format!("waiting for {}: {why}", peer.name)))),
+                Err(Cause::Hopeless(why)) => {
+                    ailments.push(Err(Cause::Hopeless(format!("{} is not well: {why}", peer.name))))
+                }
+                Err(cause) => return Err(cause),
             }
         }
-        Ok(None)
+        // If it is unwell too there is nothing left to protect, and the step may be the cure for both.
+        if ailments.is_empty() || self.is_ailing(&machine.name).await {
+            return Ok(None);
+        }
+        ailments.swap_remove(0).map(Some)
+    }
+
+    /// What keeps a control plane from serving with the settings that it has.
+    async fn ailment(&self, machine: &Machine, watch: &mut Watch) -> Result<Option<String>> {
+        if let Some(lack) = awaited(watch.look(machine.client()).await?)? {
+            return Ok(Some(lack));
+        }
+        self.stale_component(machine, &Programs::of_talos(machine).await?).await
+    }
+
+    pub(super) async fn is_ailing(&self, name: &str) -> bool {
+        let Some(machine) = self.cluster.machine(name) else { return false };
+        let mut watch = Watch::new(Readiness::Running, self.cluster.timing.grace());
+        matches!(self.ailment(machine, &mut watch).await, Ok(Some(_)) | Err(Cause::Hopeless(_)))
     }
 
     pub(super) async fn is_sound_leader(&self, name: &str) -> bool {
@@ -101,37 +140,6 @@ impl Run<'_> {
         }
     }
 
-    pub(super) async fn bootstrap(&self, first: &Machine) -> Result<String> {
-        // Every attempt asks everybody again, and goes to the same machine.
-        self.wait_at_most(self.cluster.timing.node, ETCD, async || {
-            match self.etcd_data().await {
-                EtcdData::Present => return Ok(Look::Done("bootstrapped already".to_owned())),
-                EtcdData::Unknown(reason) => return Ok(Look::Waiting(reason)),
-                EtcdData::Empty => {}
-            }
-            match first.client().bootstrap().await {
-                Err(error) if error.code() != Some(Code::AlreadyExists) => Err(error.into()),
-                _ => Ok(Look::Done(format!("bootstrapped on {}", first.name))),
-            }
-        })
-        .await
-    }
-
-    /// Empty only if every control plane says so itself.
-    async fn etcd_data(&self) -> EtcdData {
-        let answers = join_all(self.cluster.control_planes().map(|machine| machine.client().etcd_data())).await;
-        if answers.contains(&Ok(EtcdData::Present)) {
-            return EtcdData::Present;
-        }
-        let unsure = self.cluster.control_planes().zip(&answers).filter(|(_, answer)| **answer != Ok(EtcdData::Empty));
-        match unsure.map(|(machine, _)| machine.name.as_str()).collect::<Vec<_>>().join(", ") {
-            names if names.is_empty() => EtcdData::Empty,
-            names => EtcdData::Unknown(format!(
-                "waiting for the control planes: no word from {names} that there is no etcd data"
-            )),
-        }
-    }
-
     pub(super) async fn snapshot(&self, machine: &Machine) -> Result<String> {
         self.say(machine, "taking a snapshot of etcd");
         let snapshot =
@@ -139,33 +147,5 @@ impl Run<'_> {
         files::keep_out_of_git(&self.options.snapshot_folder).map_err(snapshot::Error::Write)?;
         let path = snapshot.save_in(&self.options.snapshot_folder, &self.options.snapshot_recipients)?;
         Ok(format!("snapshot saved as {}", path.display()))
-    }
-
-    pub(super) async fn wipe_etcd(&self, machine: &Machine) -> Result<String> {
-        let before = self.steady(machine).await?;
-        self.say(machine, "wiping etcd's data");
-        let reset = Reset { graceful: false, reboot: true, wipe: Wipe::Ephemeral };
-        self.trigger(machine, async || machine.client().reset(reset).await).await?;
-        self.wait_for_reboot(machine, &before.boot_id).await?;
-        Ok("etcd's data wiped".to_owned())
-    }
-
-    pub(super) async fn restore(&self, first: &Machine) -> Result<String> {
-        let Request::Recover { snapshot, .. } = self.request else {
-            return Err(Cause::Unsafe("there is no snapshot".to_owned()));
-        };
-        let mut may_have_begun = false;
-        self.wait(first, async || {
-            match self.etcd_data().await {
-                EtcdData::Present if may_have_begun => return Ok(Look::Done(())),
-                EtcdData::Present => return Err(Cause::Unsafe("a control plane still has etcd data".to_owned())),
-                EtcdData::Unknown(reason) => return Ok(Look::Waiting(reason)),
-                EtcdData::Empty => may_have_begun = true,
-            }
-            self.say(first, "uploading the snapshot");
-            Ok(Look::Done(first.client().etcd_recover(snapshot.bytes(), !snapshot.has_hash()).await?))
-        })
-        .await?;
-        Ok("restore begun".to_owned())
     }
 }

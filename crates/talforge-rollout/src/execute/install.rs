@@ -1,39 +1,59 @@
 //! Giving a machine in maintenance mode its config, and riding out the install.
 
-use talforge_api::{ApplyMode, Error as Call};
+use talforge_api::{ApplyMode, BlockDevice, Client, Error as Call, Readiness, Watch};
 
+use super::dry_run::dry_run_first;
 use super::etcd::Purpose;
+use super::health::awaited;
+use super::in_force::Programs;
 use super::run::{Look, Result, Run};
-use crate::cluster::{Contact, Machine};
-use crate::observe::{Glance, Unconfigured};
+use crate::Cause;
+use crate::cluster::{Contact, Machine, distrust};
+use crate::observe::Unconfigured;
 use crate::plan::admit;
 use crate::target::Target;
-use crate::{Cause, Readiness};
+
+/// What the approved plan said that an install erases.
+#[derive(Clone, Copy)]
+pub(super) enum Erasure<'a> {
+    Nothing,
+    /// With its size and model.
+    Device(&'a str),
+    /// The machine had not answered, so whichever disk its config picks.
+    ByConfig,
+}
+
+impl<'a> Erasure<'a> {
+    pub(super) fn approved(disk: Option<&str>, device: Option<&'a str>) -> Self {
+        match (disk, device) {
+            (_, Some(device)) => Self::Device(device),
+            (Some(_), None) => Self::ByConfig,
+            (None, None) => Self::Nothing,
+        }
+    }
+
+    fn covers(self, disk: &BlockDevice) -> bool {
+        match self {
+            Self::Nothing => false,
+            Self::Device(device) => device == disk.to_string(),
+            Self::ByConfig => true,
+        }
+    }
+}
 
 impl Run<'_> {
-    pub(super) async fn install(&self, machine: &Machine, until: Readiness, joins_etcd: bool) -> Result<String> {
-        let target = self.request.targets().and_then(|targets| targets.get(&machine.name));
-        let target = target.ok_or_else(|| Cause::Unsafe("it has no config".to_owned()))?;
+    pub(super) async fn install(
+        &self,
+        machine: &Machine,
+        approved: Erasure<'_>,
+        until: Readiness,
+        joins_etcd: bool,
+    ) -> Result<String> {
         if joins_etcd {
             self.gate(machine, Purpose::Join).await?;
         }
-        self.wait(machine, async || self.deliver(machine, target).await).await?;
-
-        let mut has_left_maintenance = false;
-        self.wait(machine, async || match self.cluster.contact(machine).await {
-            Contact::Ours(_) => {
-                has_left_maintenance = true;
-                self.shortfall(machine, until).await.map(Look::unless)
-            }
-            Contact::Maintenance(_) if has_left_maintenance => Err(Cause::InstallFailed),
-            Contact::Maintenance(_) => {
-                Ok(Look::Waiting("installing: it has its config, and is still in maintenance mode".to_owned()))
-            }
-            Contact::Silent(reason) if has_left_maintenance => Ok(Look::Waiting(format!("rebooting: {reason}"))),
-            Contact::Silent(reason) => Ok(Look::Waiting(format!("installing: {reason}"))),
-            Contact::Untrusted(reason) => Ok(Look::Waiting(format!("not trusted yet: {reason}"))),
-        })
-        .await?;
+        let sent_through = self.wait(machine, async || self.deliver(machine, approved).await).await?;
+        self.see_up(machine, until, sent_through.as_ref()).await?;
 
         // The Node of an earlier life may still carry a cordon of ours.
         if self.lease.is_some() {
@@ -45,26 +65,99 @@ impl Run<'_> {
         Ok(until.to_string())
     }
 
-    /// Done once the machine has a config. The checks and the config go through one client, which is tied to one key.
-    async fn deliver(&self, machine: &Machine, target: &Target) -> Result<Look<()>> {
+    /// Waits for a machine that has its config, through whatever is left of its install. `sent_through` is the client
+    /// that gave it the config in this run.
+    pub(super) async fn see_up(
+        &self,
+        machine: &Machine,
+        until: Readiness,
+        sent_through: Option<&Client>,
+    ) -> Result<()> {
+        let new_watch = || Watch::new(until, self.cluster.timing.grace());
+        let (mut watch, mut has_answered, mut was_silent, mut has_rejoined) = (new_watch(), false, false, false);
+        self.wait(machine, async || match self.cluster.contact(machine).await {
+            Contact::Ours(_) => {
+                has_answered = true;
+                if until > Readiness::Configured && !has_rejoined && self.has_given_up(machine).await? {
+                    if self.rejoin(machine).await? {
+                        (watch, has_rejoined) = (new_watch(), true);
+                    }
+                    return Ok(Look::Waiting("waiting to join etcd".to_owned()));
+                }
+                awaited(watch.look(machine.client()).await?).map(Look::unless)
+            }
+            Contact::Maintenance(_) => match sent_through {
+                // Every boot has a new key, and the client is tied to the old one.
+                Some(client) if !has_answered && (!was_silent || !has_new_key(client).await) => {
+                    Ok(Look::Waiting("installing: it has its config, and is still in maintenance mode".to_owned()))
+                }
+                _ => Err(Cause::InstallFailed),
+            },
+            Contact::Silent(reason) => {
+                was_silent = true;
+                let doing = match (has_answered, sent_through) {
+                    (true, _) => "rebooting",
+                    (false, Some(_)) => "installing",
+                    (false, None) => "waiting for an answer",
+                };
+                Ok(Look::Waiting(format!("{doing}: {reason}")))
+            }
+            Contact::Untrusted(reason) => Ok(Look::Waiting(format!("not trusted yet: {reason}"))),
+        })
+        .await?;
+        if self.has_kubernetes && machine.is_control_plane() && until > Readiness::Configured {
+            self.see_in_force(machine, &Programs::default(), None, until).await?;
+        }
+        Ok(())
+    }
+
+    /// Done once the machine has a config, with the client that sent it. The checks and the config go through one
+    /// client, which is tied to one key.
+    async fn deliver(&self, machine: &Machine, approved: Erasure<'_>) -> Result<Look<Option<Client>>> {
         let client = match self.cluster.contact(machine).await {
             Contact::Maintenance(client) => client,
             Contact::Silent(reason) => return Ok(Look::Waiting(format!("waiting for the machine: {reason}"))),
             Contact::Untrusted(reason) => return Err(Cause::Unsafe(reason)),
             Contact::Ours(_) => {
-                let impostor = Glance::read(machine).await?.impostor;
-                return impostor.map_or(Ok(Look::Done(())), |reason| Err(Cause::Unsafe(reason)));
+                let impostor = self.cluster.glance_at(machine).await?.impostor;
+                return impostor.map_or(Ok(Look::Done(None)), |reason| Err(Cause::Unsafe(reason)));
             }
         };
-        let unless_untrusted = |error: Call| match error {
-            Call::Certificate { .. } => Cause::Unsafe(error.to_string()),
-            other => other.into(),
-        };
-        admit(target, &Unconfigured::read(machine, &client).await.map_err(unless_untrusted)?).map_err(Cause::Unsafe)?;
+        let (config, disk) = (&self.target(machine)?.config, self.admit(machine, &client).await?);
+        if let Some(disk) = disk.as_ref().filter(|disk| !approved.covers(disk)) {
+            return Err(Cause::Unsafe(format!("it would now erase {disk}, which is not what the plan said")));
+        }
+        dry_run_first(&client, config).await?;
         self.confirm_lease(machine).await?;
-        self.say(machine, "sending its config");
-        let applied = client.apply(&target.config.to_yaml(), ApplyMode::Auto).await.map_err(unless_untrusted)?;
+        match (disk, approved) {
+            (Some(disk), Erasure::ByConfig) => self.say(machine, &format!("sending its config, which erases {disk}")),
+            _ => self.say(machine, "sending its config"),
+        }
+        let applied = client.apply(&config.to_yaml(), ApplyMode::Auto).await.map_err(unless_untrusted)?;
         applied.warnings.iter().for_each(|warning| self.warn(machine, warning));
-        Ok(Look::Done(()))
+        Ok(Look::Done(Some(client)))
+    }
+
+    /// Makes the planner's checks again, on the machine that `client` is tied to. Gives the disk that would be erased.
+    pub(super) async fn admit(&self, machine: &Machine, client: &Client) -> Result<Option<BlockDevice>> {
+        let found = Unconfigured::read(machine, client).await.map_err(unless_untrusted)?;
+        admit(self.target(machine)?, &found).map_err(Cause::Unsafe)
+    }
+
+    fn target(&self, machine: &Machine) -> Result<&Target> {
+        let target = self.request.targets().and_then(|targets| targets.get(&machine.name));
+        target.ok_or_else(|| Cause::Unsafe("it has no config".to_owned()))
+    }
+}
+
+async fn has_new_key(client: &Client) -> bool {
+    matches!(client.release().await, Err(Call::Certificate { .. }))
+}
+
+/// In maintenance mode a key is pinned, so unlike a clock that is wrong, a failed check does not pass.
+fn unless_untrusted(error: Call) -> Cause {
+    match error {
+        Call::Certificate { .. } => Cause::Unsafe(distrust(&error)),
+        other => other.into(),
     }
 }

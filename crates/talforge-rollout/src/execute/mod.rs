@@ -1,22 +1,27 @@
 //! Carrying out a plan. Every step looks before it acts, so that it can be run again after a kill at any point.
 
+mod bootstrap;
 mod config;
 mod cycle;
+mod dry_run;
 mod etcd;
 mod health;
+mod in_force;
 mod install;
 mod remove;
 mod run;
 
 use std::path::PathBuf;
+use std::sync::atomic::AtomicBool;
 
 use talforge_api::Stage;
+use talforge_config::{Diagnostic, Diagnostics};
 
 use self::run::Run;
 use crate::kubernetes::{KubeError, Lease};
-use crate::observe::{Observed, State, is_steady};
+use crate::observe::{Observed, Running, State, is_steady};
 use crate::snapshot::Recipient;
-use crate::{Cluster, Error, Observation, Plan, Request, plan};
+use crate::{Action, Cluster, Error, Observation, Plan, Request, Word, plan};
 
 /// What a run has to say while it works.
 #[derive(Clone, Copy, Debug)]
@@ -72,6 +77,7 @@ impl<'a> Rollout<'a> {
         report: &'a (dyn Fn(Event) + Sync),
     ) -> Result<Self, Error> {
         let seen = cluster.observe().await;
+        check_unlisted(request, &seen)?;
         let plan = plan(request, &seen);
         let mut rollout = Self { cluster, request, options, report, lease: None, seen, plan };
         if !matches!(request, Request::Apply { .. } | Request::Reboot { .. } | Request::Reset { everything: false, .. })
@@ -106,11 +112,20 @@ impl<'a> Rollout<'a> {
             request: self.request,
             options: &self.options,
             lease: self.lease.as_ref(),
+            has_cluster: self.seen.exists(),
+            has_quorum: self.seen.etcd.is_some(),
             has_kubernetes: self.seen.kubernetes.is_ok(),
+            adds_members: [Word::Bootstrap, Word::Install].iter().any(|word| self.plan.allow.contains(word)),
+            has_watched_peers: AtomicBool::new(false),
             report: self.report,
         };
-        for stage in &self.plan.stages {
+        let mut has_new_talos = true;
+        for (index, stage) in self.plan.stages.iter().enumerate() {
+            if has_new_talos {
+                run.dry_runs(&self.plan.stages[index..]).await.map_err(Error::Stopped)?;
+            }
             run.stage(stage).await.map_err(Error::Stopped)?;
+            has_new_talos = stage.steps.iter().any(|step| matches!(step.action, Action::Upgrade { .. }));
         }
         Ok(())
     }
@@ -130,7 +145,7 @@ impl<'a> Rollout<'a> {
     /// A killed run may have left the API server restarting.
     async fn wait_for_kubernetes(&mut self) {
         let timing = &self.cluster.timing;
-        let mut patience = timing.patience((timing.lease * 2).min(timing.node));
+        let mut patience = timing.patience(timing.grace().max((timing.lease * 2).min(timing.node)));
         while self.options.holder.is_some() && may_be_restarting(&self.seen) && patience.pause().await {
             (self.report)(Event::Preparing("waiting for Kubernetes to answer"));
             self.refresh().await;
@@ -175,12 +190,16 @@ impl<'a> Rollout<'a> {
         if self.lease.is_some() && self.seen.kubernetes.is_err() {
             return Some("waiting for Kubernetes to answer".to_owned());
         }
-        let mut members = self.seen.etcd.iter().flat_map(|etcd| &etcd.members);
-        if let Some(learner) = members.find(|member| member.learner && member.healthy) {
-            return Some(format!("waiting for {} to join etcd", learner.label()));
+        let removing = matches!(self.request, Request::Reset { .. });
+        // A learner refuses nearly every call, so it is never healthy. That its machine runs it is all there is to see.
+        let is_joining = |node: &&Observed| {
+            let member = self.seen.etcd.as_ref().and_then(|etcd| etcd.member(&node.name));
+            member.is_some_and(|member| member.learner) && node.running().is_some_and(Running::has_etcd_data)
+        };
+        if !removing && let Some(learner) = self.seen.control_planes().find(is_joining) {
+            return Some(format!("waiting for {} to join etcd", learner.name));
         }
         let recently_noted = |node: &Observed| node.note().is_some_and(|note| note.age() < self.cluster.timing.node);
-        let removing = matches!(self.request, Request::Reset { .. });
         let moving = |node: &&Observed| match &node.state {
             State::Configured(running) => {
                 let is_member = || {
@@ -204,8 +223,20 @@ impl<'a> Rollout<'a> {
     }
 }
 
+/// Suggests no other name, since the command is one that wipes.
+fn check_unlisted(request: &Request, seen: &Observation) -> Result<(), Diagnostics> {
+    let Request::Reset { unlisted, .. } = request else { return Ok(()) };
+    let Some(name) = unlisted.iter().find(|name| matches!(seen.unlisted(name), (None, None))) else { return Ok(()) };
+    let cluster = match (&seen.etcd, &seen.kubernetes) {
+        (Some(_), Ok(_)) => "nor has the cluster an etcd member or Node of that name",
+        _ => "and the cluster cannot be asked whether it has",
+    };
+    let error = Diagnostic::error("unknown-node", format!("the project has no node `{name}`, {cluster}"));
+    Err(error.help("`talforge status` lists both").into())
+}
+
 /// A rollout takes down one control plane at most, so with more of them silent there is an outage.
 fn may_be_restarting(seen: &Observation) -> bool {
     let silent = seen.control_planes().filter(|node| matches!(node.state, State::Silent(_))).count();
-    seen.kubernetes.is_err() && (silent == 1 || silent == 0 && seen.exists())
+    seen.kubernetes.is_err() && (silent == 1 || silent == 0 && seen.is_founded())
 }

@@ -1,14 +1,15 @@
 //! Taking a machine out of its cluster.
 
-use talforge_api::{Code, Reset};
+use talforge_api::{Code, RebootMode, Reset};
 
 use super::cycle::note_for;
 use super::etcd::Purpose;
 use super::run::{Look, Result, Run};
-use crate::Cause;
 use crate::cluster::{Contact, Machine};
 use crate::kubernetes::Pending;
+use crate::observe::{Etcd, Member, hex_id, is_installed};
 use crate::plan::Wipe;
+use crate::{Cause, Request};
 
 impl Run<'_> {
     pub(super) async fn remove(
@@ -19,6 +20,8 @@ impl Run<'_> {
         wipe: Option<Wipe>,
         delete_node: Option<&str>,
     ) -> Result<String> {
+        // Its Node may have registered since the plan was made.
+        let own_node = if wipe.is_some() { Some(self.steady(machine).await?.name) } else { None };
         if leave_etcd {
             self.gate(machine, Purpose::Leave).await?;
         }
@@ -32,7 +35,8 @@ impl Run<'_> {
             self.wipe(machine, wipe).await?;
         }
         // Not before the wipe: a kubelet that starts again would register anew.
-        if let Some(name) = delete_node {
+        let ends_cluster = matches!(self.request, Request::Reset { everything: true, .. });
+        if !ends_cluster && let Some(name) = delete_node.or(own_node.as_deref()) {
             self.confirm_lease(machine).await?;
             self.kube(machine, async |kubernetes| kubernetes.delete_node(name).await).await?;
         }
@@ -41,6 +45,27 @@ impl Run<'_> {
             Some(Wipe::SystemDisk) => Ok("wiping its disk, and then powering off".to_owned()),
             None => Ok("removed from the cluster".to_owned()),
         }
+    }
+
+    pub(super) async fn remove_unlisted(&self, name: &str, member: Option<&str>, node: Option<&str>) -> Result<String> {
+        self.wait_at_most(self.cluster.timing.node, name, async || {
+            if let Some(lease) = self.lease {
+                lease.confirm().await?;
+            }
+            if let Some(id) = member {
+                let Some(etcd) = self.cluster.observe_etcd().await else { return Ok(no_quorum()) };
+                if let Some(member) = etcd.members.iter().find(|member| hex_id(member.id) == id)
+                    && let Look::Waiting(reason) = self.remove_member(&etcd, member).await?
+                {
+                    return Ok(Look::Waiting(reason));
+                }
+            }
+            if let Some(node) = node {
+                self.cluster.kubernetes.delete_node(node).await?;
+            }
+            Ok(Look::Done("removed from the cluster".to_owned()))
+        })
+        .await
     }
 
     async fn drain_for_good(&self, machine: &Machine) -> Result<()> {
@@ -53,7 +78,6 @@ impl Run<'_> {
         }
     }
 
-    /// A healthy member leaves by itself. Any other is removed by one that stays.
     async fn leave_etcd(&self, machine: &Machine) -> Result<()> {
         self.gate(machine, Purpose::Leave).await?;
         self.confirm_lease(machine).await?;
@@ -61,25 +85,31 @@ impl Run<'_> {
         self.step_down(machine).await;
         let nodes = self.cluster.observe().await.nodes;
         self.wait(machine, async || {
-            let Some(etcd) = self.cluster.observe_etcd().await.map(|etcd| etcd.named_after(&nodes)) else {
-                return Ok(Look::Waiting("etcd has no quorum".to_owned()));
-            };
-            let Some(member) = etcd.member(&machine.name) else { return Ok(Look::Done(())) };
-            if let Some(reason) = etcd.cannot_lose(&machine.name) {
-                return Ok(Look::Waiting(reason));
-            }
-            let stays =
-                |peer: &&Machine| peer.name != machine.name && etcd.member(&peer.name).is_some_and(|peer| peer.healthy);
-            let left = match self.cluster.control_planes().find(stays) {
-                Some(peer) if !member.healthy => peer.client().etcd_remove_member(member.id).await,
-                _ => machine.client().etcd_leave().await,
-            };
-            match left {
-                Err(error) if error.code() != Some(Code::NotFound) => Err(error.into()),
-                _ => Ok(Look::Done(())),
+            let Some(etcd) = self.cluster.observe_etcd().await else { return Ok(no_quorum()) };
+            let etcd = self.cluster.name_members(etcd, &nodes);
+            match etcd.member(&machine.name) {
+                Some(member) => self.remove_member(&etcd, member).await,
+                None => Ok(Look::Done(())),
             }
         })
         .await
+    }
+
+    /// A healthy member leaves by itself. Any other is removed by one that stays.
+    async fn remove_member(&self, etcd: &Etcd, leaver: &Member) -> Result<Look<()>> {
+        if let Some(reason) = etcd.cannot_lose_member(leaver) {
+            return Ok(Look::Waiting(reason));
+        }
+        let asked = if leaver.healthy { Some(leaver) } else { etcd.members.iter().find(|member| member.healthy) };
+        let Some(machine) = asked.and_then(|member| self.cluster.machine(member.machine.as_deref()?)) else {
+            return Ok(no_quorum());
+        };
+        let client = machine.client();
+        let left = if leaver.healthy { client.etcd_leave().await } else { client.etcd_remove_member(leaver.id).await };
+        match left {
+            Err(error) if error.code() != Some(Code::NotFound) => Err(error.into()),
+            _ => Ok(Look::Done(())),
+        }
     }
 
     async fn wipe(&self, machine: &Machine, wipe: Wipe) -> Result<()> {
@@ -91,7 +121,12 @@ impl Run<'_> {
             Wipe::ConfigAndData => Reset { graceful: false, reboot: true, wipe: talforge_api::Wipe::StateAndEphemeral },
             Wipe::SystemDisk => Reset { graceful: false, reboot: false, wipe: talforge_api::Wipe::SystemDisk },
         };
-        self.trigger(machine, async || machine.client().reset(reset).await).await?;
+        if self.insist(machine, async || is_installed(machine.client()).await).await? {
+            self.trigger(machine, async || machine.client().reset(reset).await).await?;
+        } else {
+            // Talos refuses a reset here, and the config is only in memory.
+            self.trigger(machine, async || machine.client().reboot(RebootMode::Default).await).await?;
+        }
         self.wait(machine, async || match machine.client().boot_id().await {
             Ok(now) if now == boot => Ok(Look::Waiting("wiping".to_owned())),
             Ok(_) => Err(still_configured()),
@@ -119,6 +154,10 @@ impl Run<'_> {
             Err(cause) => Err(cause),
         }
     }
+}
+
+fn no_quorum<T>() -> Look<T> {
+    Look::Waiting("etcd has no quorum".to_owned())
 }
 
 fn still_configured() -> Cause {

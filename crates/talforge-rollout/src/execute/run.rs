@@ -1,11 +1,13 @@
 //! Running stages at their pace, and what all steps share: waiting, asking again and reporting.
 
+use std::sync::atomic::AtomicBool;
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
 
+use super::install::Erasure;
 use super::{Event, Options};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeError, Kubernetes, Lease};
@@ -22,6 +24,14 @@ pub(super) struct Run<'a> {
     pub request: &'a Request,
     pub options: &'a Options,
     pub lease: Option<&'a Lease>,
+    /// False before the bootstrap. Then there is nothing that a step could cost the cluster.
+    pub has_cluster: bool,
+    /// Without one, no control plane can come back well from a change.
+    pub has_quorum: bool,
+    /// The plan founds etcd or adds to it, which is the consent to reboot a control plane that has given up joining.
+    pub adds_members: bool,
+    /// The other control planes have been seen to stay well, which an earlier run may not have lived to see.
+    pub has_watched_peers: AtomicBool,
     /// False before bootstrap and in an outage. Then there are no drains and no notes.
     pub has_kubernetes: bool,
     pub report: &'a (dyn Fn(Event) + Sync),
@@ -54,12 +64,15 @@ impl Run<'_> {
     async fn together(&self, steps: &[Step]) -> Vec<Failure> {
         let run = async |(index, step)| (index, self.step(step).await);
         let mut running: FuturesUnordered<_> = steps.iter().enumerate().map(run).collect();
-        let bootstraps = steps.iter().any(|step| matches!(step.action, Action::Bootstrap));
+        let brings_up = steps
+            .iter()
+            .all(|step| matches!(step.action, Action::Install { .. } | Action::Bootstrap | Action::Wait { .. }));
         let mut failures = Vec::new();
         while let Some((index, outcome)) = running.next().await {
             let Err(failure) = outcome else { continue };
-            // Without every control plane there is no bootstrap, and the others would wait for it in vain.
-            let hopeless = bootstraps
+            // The other machines need the control plane that failed, and would wait for it in vain.
+            let hopeless = brings_up
+                && !self.has_kubernetes
                 && !matches!(failure.cause, Cause::Stuck { .. })
                 && self.cluster.control_planes().any(|machine| machine.name == failure.node);
             failures.push((index, failure));
@@ -71,12 +84,20 @@ impl Run<'_> {
         failures.into_iter().map(|(_, failure)| failure).collect()
     }
 
-    /// The leader may have changed since the plan was made, so it is looked up before each step.
+    /// An ailing control plane goes first, since the others wait for it, and the leader last. Both may have changed
+    /// since the plan was made, so they are looked up before each step.
     async fn in_turn(&self, steps: &[Step]) -> std::result::Result<(), Failure> {
         let mut left: Vec<&Step> = steps.iter().collect();
-        while let Some(next) = left.first() {
-            let postponed = left.len() > 1 && self.is_sound_leader(&next.node).await;
-            self.step(left.remove(usize::from(postponed))).await?;
+        while let Some(first) = left.first() {
+            let mut next = 0;
+            if left.len() > 1 {
+                let ailing = join_all(left.iter().map(|step| self.is_ailing(&step.node))).await;
+                next = match ailing.iter().position(|ailing| *ailing) {
+                    Some(index) => index,
+                    None => usize::from(self.is_sound_leader(&first.node).await),
+                };
+            }
+            self.step(left.remove(next)).await?;
         }
         Ok(())
     }
@@ -93,20 +114,30 @@ impl Run<'_> {
     }
 
     async fn step(&self, step: &Step) -> std::result::Result<(), Failure> {
-        let failed = |cause| Failure { node: step.node.clone(), step: step.action.to_string(), cause };
-        let unknown = || failed(Cause::Unsafe("the project has no such machine".to_owned()));
-        let machine = self.cluster.machine(&step.node).ok_or_else(unknown)?;
-        let outcome = Box::pin(self.act(machine, &step.action)).await.map_err(failed)?;
+        let outcome = Box::pin(self.act(&step.node, &step.action)).await.map_err(|cause| Failure::of(step, cause))?;
         let node = if matches!(step.action, Action::Bootstrap) { ETCD } else { &step.node };
         (self.report)(Event::Done { node, outcome: &outcome });
         Ok(())
     }
 
-    async fn act(&self, machine: &Machine, action: &Action) -> Result<String> {
+    async fn act(&self, node: &str, action: &Action) -> Result<String> {
+        match (action, self.cluster.machine(node)) {
+            (Action::RemoveUnlisted { member, delete_node }, _) => {
+                self.remove_unlisted(node, member.as_deref(), delete_node.as_deref()).await
+            }
+            (_, Some(machine)) => self.act_on(machine, action).await,
+            (_, None) => Err(Cause::Unsafe("the project has no such machine".to_owned())),
+        }
+    }
+
+    async fn act_on(&self, machine: &Machine, action: &Action) -> Result<String> {
         match action {
-            Action::Install { until, joins_etcd, .. } => self.install(machine, *until, *joins_etcd).await,
+            Action::Install { disk, device, until, joins_etcd, .. } => {
+                let approved = Erasure::approved(disk.as_deref(), device.as_deref());
+                self.install(machine, approved, *until, *joins_etcd).await
+            }
             Action::Bootstrap => self.bootstrap(machine).await,
-            Action::Wait { until } => self.wait_until(machine, *until).await.map(|()| until.to_string()),
+            Action::Wait { until } => self.see_up(machine, *until, None).await.map(|()| until.to_string()),
             Action::Finish => self.finish(machine).await,
             Action::Snapshot => self.snapshot(machine).await,
             Action::Upgrade { to, image, schematic, .. } => {
@@ -121,9 +152,10 @@ impl Run<'_> {
             }
             Action::SyncManifests => self.sync_manifests(machine).await,
             Action::Reboot { power_cycle } => self.reboot(machine, *power_cycle).await,
-            Action::Remove { drain, leave_etcd, wipe, delete_node } => {
+            Action::Remove { drain, leave_etcd, wipe, delete_node, .. } => {
                 self.remove(machine, *drain, *leave_etcd, *wipe, delete_node.as_deref()).await
             }
+            Action::RemoveUnlisted { .. } => Err(Cause::Unsafe("the project lists it".to_owned())),
             Action::WipeEtcd => self.wipe_etcd(machine).await,
             Action::Restore { .. } => self.restore(machine).await,
         }

@@ -45,6 +45,9 @@ pub struct Note {
     pub ready: bool,
     /// Seconds since 1970.
     pub since: i64,
+    /// The installer that was written to disk in that boot.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub installed: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -1,11 +1,11 @@
 //! The state of etcd, put together from every control plane's view, and what it can bear.
 
 use futures::future::join_all;
-use talforge_api::{EtcdMember, EtcdMemberAlarm, EtcdMemberStatus, Stage};
+use talforge_api::{Code, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus, Stage};
 
-use super::Observed;
+use super::{Observed, State};
 use crate::Cluster;
-use crate::cluster::Machine;
+use crate::cluster::{Machine, TALOS_PORT, is_same_host};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Etcd {
@@ -16,8 +16,10 @@ pub(crate) struct Etcd {
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Member {
     pub id: u64,
-    /// Empty for a member that was added and never started.
+    /// Its machine's short hostname; its id for a member that was added and never started.
     pub name: String,
+    /// The addresses at which its peers reach it.
+    pub hosts: Vec<String>,
     /// The project's name for it.
     pub machine: Option<String>,
     pub learner: bool,
@@ -45,7 +47,8 @@ impl Cluster {
             let by_name = || self.control_planes().filter(unheard).find(|machine| machine.answers_to(&member.hostname));
             Member {
                 id: member.id,
-                name: member.hostname.clone(),
+                name: if member.hostname.is_empty() { hex_id(member.id) } else { member.hostname.clone() },
+                hosts: member.peer_urls.iter().filter_map(|url| host_of(url)).collect(),
                 machine: own.map(|report| report.machine).or_else(by_name).map(|machine| machine.name.clone()),
                 learner: member.is_learner,
                 leader: status.leader == member.id,
@@ -69,6 +72,58 @@ impl Cluster {
         alarms.extend(outsiders.map(|report| format!("{} runs a cluster of its own", report.machine.name)));
         Some(Etcd { members, alarms })
     }
+
+    /// Finds the machines of the members that neither answer nor have the project's name for them, as happens where
+    /// Talos or a provider names machines.
+    pub(crate) fn name_members(&self, mut etcd: Etcd, nodes: &[Observed]) -> Etcd {
+        for (machine, node) in self.machines.iter().zip(nodes) {
+            if !machine.is_control_plane() || etcd.member(&machine.name).is_some() {
+                continue;
+            }
+            let hostname = node.running().and_then(|running| running.hostname.as_ref());
+            let names: Vec<&String> = hostname.into_iter().chain(node.kube.as_ref().map(|kube| &kube.name)).collect();
+            // A cloud controller deletes the Node of an instance that is gone, and then only the address is left.
+            // A machine that answers there is a successor, which the member does not belong to.
+            let by_address = matches!(node.state, State::Silent(_))
+                && !machine.has_static_name
+                && machine.address.port() == TALOS_PORT;
+            let belongs = |member: &Member| {
+                names.iter().any(|name| is_same_host(name, &member.name))
+                    || by_address && member.hosts.contains(&machine.address.host())
+            };
+            if let Some(member) = etcd.members.iter_mut().find(|member| member.machine.is_none() && belongs(member)) {
+                member.machine = Some(machine.name.clone());
+            }
+        }
+        etcd
+    }
+
+    /// What speaks for a quorum although no member would list the others. A list can fail for many reasons, and to
+    /// take that for a lost quorum would have `etcd recover` wipe a cluster that works.
+    pub(crate) async fn sign_of_quorum(&self, kubernetes_answers: bool) -> Option<String> {
+        if kubernetes_answers {
+            return Some("Kubernetes answers".to_owned());
+        }
+        let ask = async |machine: &Machine| {
+            let services = machine.client().services().await.ok()?;
+            let etcd = services.into_iter().find(|service| service.id == "etcd" && service.state == "Running")?;
+            if etcd.healthy {
+                return Some(format!("{} calls its etcd healthy", machine.name));
+            }
+            let status = machine.client().etcd_status().await.ok()?;
+            (status.leader != 0).then(|| format!("the member on {} has a leader", machine.name))
+        };
+        join_all(self.control_planes().map(ask)).await.into_iter().flatten().next()
+    }
+}
+
+/// As etcdctl and talosctl print it.
+pub(crate) fn hex_id(id: u64) -> String {
+    format!("{id:016x}")
+}
+
+fn host_of(url: &str) -> Option<String> {
+    Some(url.parse::<http::Uri>().ok()?.host()?.trim_matches(['[', ']']).to_owned())
 }
 
 async fn report(machine: &Machine) -> Option<Report<'_>> {
@@ -76,10 +131,16 @@ async fn report(machine: &Machine) -> Option<Report<'_>> {
     let (services, stage) = tokio::try_join!(client.services(), client.machine_status()).ok()?;
     // Until the service runs, calls about etcd hang.
     let service = services.into_iter().find(|service| service.id == "etcd" && service.state == "Running")?;
-    let status = client.etcd_status().await.ok()?;
-    let cluster = match status.leader {
-        0 => None,
-        _ => tokio::try_join!(client.etcd_members(), client.etcd_alarms()).ok(),
+    let (status, cluster) = match client.etcd_status().await {
+        Ok(status) if status.leader == 0 => (status, None),
+        Ok(status) => (status, tokio::try_join!(client.etcd_members(), client.etcd_alarms()).ok()),
+        // Talos v1.3 tells neither status nor alarms. Its list takes a leader too, but does not say which.
+        Err(error) if error.code() == Some(Code::Unimplemented) => {
+            let (members, hostname) = tokio::try_join!(client.etcd_members(), client.hostname()).ok()?;
+            let member_id = members.iter().find(|member| Some(&member.hostname) == hostname.as_ref())?.id;
+            (EtcdMemberStatus { member_id, ..EtcdMemberStatus::default() }, Some((members, Vec::new())))
+        }
+        Err(_) => return None,
     };
     // The API stays up for most of a shutdown, and the service's health is some seconds old.
     let healthy = service.healthy && cluster.is_some() && matches!(stage.stage, Stage::Running | Stage::Booting);
@@ -88,7 +149,20 @@ async fn report(machine: &Machine) -> Option<Report<'_>> {
 
 impl Member {
     pub(crate) fn label(&self) -> &str {
-        self.machine.as_deref().unwrap_or(if self.name.is_empty() { "a member that never started" } else { &self.name })
+        self.machine.as_deref().unwrap_or(&self.name)
+    }
+
+    /// Whether a user means this member by a name or an id.
+    pub(crate) fn answers_to(&self, name: &str) -> bool {
+        is_same_host(&self.name, name) || u64::from_str_radix(name, 16) == Ok(self.id)
+    }
+
+    /// What to say of a member that the project does not list.
+    pub(crate) fn as_unlisted(&self) -> String {
+        format!(
+            "etcd has a member that the project does not list: {0}; list it again, or if its machine is gone, remove it with `talforge reset -n {0}`",
+            self.name
+        )
     }
 
     fn is(&self, machine: &str) -> bool {
@@ -97,19 +171,6 @@ impl Member {
 }
 
 impl Etcd {
-    /// Finds the machines of the remaining members by their Nodes, which serves where a provider names machines.
-    pub(crate) fn named_after(mut self, nodes: &[Observed]) -> Self {
-        for node in nodes.iter().filter(|node| node.is_control_plane()) {
-            let Some(kube) = node.kube.as_ref().filter(|_| self.member(&node.name).is_none()) else { continue };
-            if let Some(member) =
-                self.members.iter_mut().find(|member| member.machine.is_none() && member.name == kube.name)
-            {
-                member.machine = Some(node.name.clone());
-            }
-        }
-        self
-    }
-
     pub(crate) fn member(&self, machine: &str) -> Option<&Member> {
         self.members.iter().find(|member| member.is(machine))
     }
@@ -131,9 +192,7 @@ impl Etcd {
         members.find_map(|member| match member {
             Member { learner: true, .. } => Some(format!("etcd is not whole: {} is still joining", member.label())),
             Member { healthy: true, .. } => None,
-            Member { machine: None, .. } => {
-                Some(format!("etcd has a member that the project does not list: {}", member.label()))
-            }
+            Member { machine: None, .. } => Some(member.as_unlisted()),
             _ => Some(format!("etcd is not whole: {} is not healthy", member.label())),
         })
     }
@@ -147,8 +206,14 @@ impl Etcd {
 
     /// Why etcd cannot do without this machine's member.
     pub(crate) fn cannot_lose(&self, machine: &str) -> Option<String> {
-        self.member(machine).filter(|member| !member.learner)?;
-        let rest = || self.members.iter().filter(|member| !member.is(machine) && !member.learner);
+        self.cannot_lose_member(self.member(machine)?)
+    }
+
+    pub(crate) fn cannot_lose_member(&self, leaver: &Member) -> Option<String> {
+        if leaver.learner {
+            return None;
+        }
+        let rest = || self.members.iter().filter(|member| member.id != leaver.id && !member.learner);
         match (rest().filter(|member| member.healthy).count(), rest().count()) {
             (_, 0) => {
                 Some("it is the last member of etcd; `talforge reset --all` takes the whole cluster down".to_owned())

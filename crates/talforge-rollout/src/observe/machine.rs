@@ -1,10 +1,11 @@
 //! What one machine reports.
 
-use talforge_api::{Client, EtcdData, MachineStatus, Stage};
+use talforge_api::{BlockDevice, Client, EtcdData, MachineStatus, Stage, Volume, WantedPod};
 use talforge_config::{Config, Redactor, Role, Source, Version, diff};
 
+use super::identity::{Identity, wrong_hardware};
 use crate::Cluster;
-use crate::cluster::{Contact, Machine};
+use crate::cluster::{Contact, Machine, distrust};
 
 #[derive(Clone)]
 pub(crate) enum State {
@@ -24,6 +25,8 @@ pub(crate) struct Unconfigured {
     pub release: Option<Version>,
     pub schematic: Option<String>,
     pub installed: bool,
+    /// What an install could erase. None are listed once Talos is installed.
+    pub disks: Vec<BlockDevice>,
     /// Why this is not the machine that the project means.
     pub impostor: Option<String>,
 }
@@ -41,9 +44,21 @@ pub(crate) struct Running {
     pub config: Result<Config, String>,
     /// The next boot would have another config: one is staged, or the active one is being tried.
     pub unsaved: bool,
-    pub impostor: Option<String>,
+    pub identity: Identity,
+    /// It runs in a container, and so cannot reboot.
+    pub container: bool,
+    /// False while it has a config and has yet to install itself, which from v1.14 can last for ever.
+    pub installed: bool,
+    /// What an install could erase; once Talos is installed, what a wipe of the system disk erases.
+    pub disks: Vec<BlockDevice>,
+    pub volumes: Vec<Volume>,
+    pub secure_boot: Option<bool>,
     /// `None` on a worker.
     pub etcd_data: Option<EtcdData>,
+    /// Its etcd has stopped trying to join, and tries again only after a reboot.
+    pub etcd_gave_up: bool,
+    /// The control plane pods that Talos asks of its kubelet.
+    pub wanted_pods: Vec<WantedPod>,
 }
 
 /// The little that a step needs to know of a configured machine before it acts.
@@ -53,15 +68,6 @@ pub(crate) struct Glance {
     /// The name of its Node.
     pub name: String,
     pub impostor: Option<String>,
-}
-
-impl Glance {
-    pub(crate) async fn read(machine: &Machine) -> talforge_api::Result<Self> {
-        let client = machine.client();
-        let (boot_id, status, nodename, impostor) =
-            tokio::try_join!(client.boot_id(), client.machine_status(), client.nodename(), impostor(machine, client))?;
-        Ok(Self { boot_id, status, name: nodename.unwrap_or_else(|| machine.hostname.clone()), impostor })
-    }
 }
 
 /// Not on its way down, nor being installed.
@@ -75,53 +81,103 @@ impl Cluster {
             Contact::Silent(reason) => Ok(State::Silent(reason)),
             Contact::Untrusted(reason) => Ok(State::Untrusted(reason)),
             Contact::Maintenance(client) => Unconfigured::read(machine, &client).await.map(State::Maintenance),
-            Contact::Ours(release) => Running::read(machine, release).await.map(Box::new).map(State::Configured),
+            Contact::Ours(booted) => self.read_running(machine, booted).await.map(Box::new).map(State::Configured),
         };
         state.unwrap_or_else(|error| match error {
-            talforge_api::Error::Certificate { .. } => State::Untrusted(error.to_string()),
+            talforge_api::Error::Certificate { .. } => State::Untrusted(distrust(&error)),
             _ => State::Silent(error.to_string()),
         })
     }
-}
 
-impl Unconfigured {
-    pub(crate) async fn read(machine: &Machine, client: &Client) -> talforge_api::Result<Self> {
-        let (release, schematic, disk, impostor) =
-            tokio::try_join!(client.release(), client.schematic(), client.system_disk(), impostor(machine, client))?;
-        Ok(Self { release, schematic, installed: disk.is_some(), impostor })
-    }
-}
-
-impl Running {
-    pub(crate) async fn read(machine: &Machine, release: Version) -> talforge_api::Result<Self> {
+    pub(crate) async fn glance_at(&self, machine: &Machine) -> talforge_api::Result<Glance> {
         let client = machine.client();
-        let etcd_data = async {
+        let (boot_id, status, nodename, identity) =
+            tokio::try_join!(client.boot_id(), client.machine_status(), client.nodename(), self.identify(machine))?;
+        let name = nodename.unwrap_or_else(|| machine.hostname.clone());
+        Ok(Glance { boot_id, status, name, impostor: identity.impostor().cloned() })
+    }
+
+    async fn read_running(&self, machine: &Machine, booted: talforge_api::Running) -> talforge_api::Result<Running> {
+        let client = machine.client();
+        let control_plane = async {
             if machine.role == Role::Worker {
-                return Ok(None);
+                return Ok((None, false, Vec::new()));
             }
-            Ok(Some(client.etcd_data().await.unwrap_or_else(|error| EtcdData::Unknown(error.to_string()))))
+            let data = client.etcd_data().await.unwrap_or_else(|error| EtcdData::Unknown(error.to_string()));
+            let gave_up = data == EtcdData::Empty && client.etcd_gave_up().await?;
+            Ok((Some(data), gave_up, client.wanted_pods().await?))
         };
-        let (schematic, boot_id, status, hostname, nodename, active, saved, impostor, etcd_data) = tokio::try_join!(
-            client.schematic(),
-            client.boot_id(),
-            client.machine_status(),
-            client.hostname(),
-            client.nodename(),
-            client.active_config(),
-            client.persistent_config(),
-            impostor(machine, client),
-            etcd_data,
-        )?;
-        let load = |text: &str| load_config(&machine.name, text, &release);
+        let storage = async {
+            let installed = is_installed(client).await?;
+            let disks =
+                if installed { client.disks_wiped_with_system().await? } else { client.block_devices().await? };
+            Ok((installed, disks, client.volumes().await?))
+        };
+        // Boxed, since so many calls at once make a future that is too large for a stack.
+        let (schematic, boot_id, status, hostname, nodename, active, saved, secure_boot) = Box::pin(async {
+            tokio::try_join!(
+                client.schematic(),
+                client.boot_id(),
+                client.machine_status(),
+                client.hostname(),
+                client.nodename(),
+                client.active_config(),
+                client.persistent_config(),
+                client.secure_boot(),
+            )
+        })
+        .await?;
+        let (identity, (etcd_data, etcd_gave_up, wanted_pods), (installed, disks, volumes)) =
+            Box::pin(async { tokio::try_join!(self.identify(machine), control_plane, storage) }).await?;
+
+        let load = |text: &str| load_config(&machine.name, text, &booted.release);
         let config = active.as_deref().ok_or_else(|| "it reports no config".to_owned()).and_then(load);
         let unsaved =
             saved.filter(|saved| Some(saved) != active.as_ref()).is_some_and(|saved| match (&config, load(&saved)) {
                 (Ok(active), Ok(saved)) => !same_config(active, &saved),
                 _ => true,
             });
-        Ok(Self { release, schematic, boot_id, status, hostname, nodename, config, unsaved, impostor, etcd_data })
+        Ok(Running {
+            container: booted.is_container(),
+            release: booted.release,
+            schematic,
+            boot_id,
+            status,
+            hostname,
+            nodename,
+            config,
+            unsaved,
+            identity,
+            installed,
+            disks,
+            volumes,
+            secure_boot,
+            etcd_data,
+            etcd_gave_up,
+            wanted_pods,
+        })
     }
+}
 
+/// For a machine that has a config. Only one that installs itself in the background answers before it is installed.
+pub(crate) async fn is_installed(client: &Client) -> talforge_api::Result<bool> {
+    Ok(client.install_status().await?.is_none() || client.system_disk().await?.is_some())
+}
+
+impl Unconfigured {
+    pub(crate) async fn read(machine: &Machine, client: &Client) -> talforge_api::Result<Self> {
+        let (release, schematic, system_disk, impostor) = tokio::try_join!(
+            client.release(),
+            client.schematic(),
+            client.system_disk(),
+            wrong_hardware(machine, client)
+        )?;
+        let disks = if system_disk.is_some() { Vec::new() } else { client.block_devices().await? };
+        Ok(Self { release, schematic, installed: system_disk.is_some(), disks, impostor })
+    }
+}
+
+impl Running {
     pub(crate) fn has_etcd_data(&self) -> bool {
         self.etcd_data == Some(EtcdData::Present)
     }
@@ -139,12 +195,4 @@ pub(crate) fn load_config(node: &str, text: &str, release: &Version) -> Result<C
         let line = first.and_then(|problem| problem.location.as_ref()).map_or(0, |location| location.line);
         format!("line {line} of its config is nothing that talforge knows of Talos {release}")
     })
-}
-
-async fn impostor(machine: &Machine, client: &Client) -> talforge_api::Result<Option<String>> {
-    if machine.mac.is_none() && machine.uuid.is_none() {
-        return Ok(None);
-    }
-    let verdict = client.identity().await?.check(machine.mac.as_deref(), machine.uuid.as_deref());
-    Ok(verdict.err().map(|mismatch| format!("the machine at {} is another one: {mismatch}", client.address())))
 }

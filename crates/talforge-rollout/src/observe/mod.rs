@@ -1,6 +1,8 @@
 //! What a cluster reports, as plain data.
 
+mod endpoint;
 mod etcd;
+mod identity;
 mod machine;
 
 use std::collections::HashSet;
@@ -9,17 +11,17 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use talforge_config::Role;
 
-pub(crate) use self::etcd::Etcd;
-#[cfg(test)]
-pub(crate) use self::etcd::Member;
-pub(crate) use self::machine::{Glance, Running, State, Unconfigured, is_steady, load_config, same_config};
+pub(crate) use self::etcd::{Etcd, Member, hex_id};
+pub(crate) use self::identity::Identity;
+pub(crate) use self::machine::{
+    Glance, Running, State, Unconfigured, is_installed, is_steady, load_config, same_config,
+};
 use crate::Cluster;
-use crate::cluster::Machine;
+use crate::cluster::{Machine, TALOS_PORT, is_same_host};
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};
 
 /// Each machine takes a connection, and a process often has only 1024 file descriptors.
 pub(crate) const MACHINES_AT_ONCE: usize = 256;
-const TALOS_PORT: u16 = 50000;
 
 #[derive(Clone)]
 pub struct Observation {
@@ -29,6 +31,10 @@ pub struct Observation {
     pub(crate) etcd: Option<Etcd>,
     /// Or why it gave no answer.
     pub(crate) kubernetes: Result<KubeView, String>,
+    /// Without `etcd`: what speaks for a quorum all the same.
+    pub(crate) sign_of_quorum: Option<String>,
+    /// Where no control plane shows any data: what shows that the cluster has run before.
+    pub(crate) earlier_life: Option<String>,
 }
 
 #[derive(Clone)]
@@ -38,6 +44,9 @@ pub(crate) struct Observed {
     pub address: String,
     pub selected: bool,
     pub max_unavailable: usize,
+    pub drains: bool,
+    /// The one that the project gives it, if it gives one.
+    pub hostname: Option<String>,
     /// The cluster's endpoint is this machine's own address.
     pub is_endpoint: bool,
     pub state: State,
@@ -64,26 +73,51 @@ impl Cluster {
             }
         };
         let states = stream::iter(&self.machines).map(look).buffered(MACHINES_AT_ONCE).collect::<Vec<_>>();
-        let (states, etcd, kubernetes) = tokio::join!(states, self.observe_etcd(), self.observe_kubernetes());
+        let (states, etcd) = tokio::join!(states, self.observe_etcd());
+        // The configs say where Kubernetes is.
+        let endpoint = self.find_kubernetes(&states);
+        let kubernetes = self.observe_kubernetes().await;
 
         let mut kubernetes = kubernetes.map_err(|error| error.to_string());
         let mut nodes: Vec<_> =
-            self.machines.iter().zip(states).map(|(machine, state)| self.observed(machine, state)).collect();
+            self.machines.iter().zip(states).map(|(machine, state)| self.observed(machine, state, &endpoint)).collect();
         if let Ok(view) = &mut kubernetes {
             self.hand_out_nodes(&mut nodes, &mut view.strangers);
         }
-        let etcd = etcd.map(|etcd| etcd.named_after(&nodes));
-        Observation { nodes, etcd, kubernetes }
+        let etcd = etcd.map(|etcd| self.name_members(etcd, &nodes));
+        let mut seen = Observation { nodes, etcd, kubernetes, sign_of_quorum: None, earlier_life: None };
+        if !seen.is_founded() {
+            seen.earlier_life = self.earlier_life(&seen).await;
+        } else if seen.etcd.is_none() {
+            seen.sign_of_quorum = self.sign_of_quorum(seen.kubernetes.is_ok()).await;
+        }
+        seen
     }
 
-    fn observed(&self, machine: &Machine, state: State) -> Observed {
-        let at_endpoint = |machine: &&Machine| machine.address.host() == self.kubernetes.host();
+    /// Workers that are not selected are asked too: they are what is left when the control planes have been wiped.
+    async fn earlier_life(&self, seen: &Observation) -> Option<String> {
+        let ask = async |(machine, node): (&Machine, &Observed)| {
+            if !matches!(node.state, State::Configured(_) | State::NotAsked) {
+                return None;
+            }
+            let evidence = machine.client().earlier_life().await.ok()??;
+            Some(format!("{}: {evidence}", machine.name))
+        };
+        let answers = stream::iter(self.machines.iter().zip(&seen.nodes)).map(ask).buffered(MACHINES_AT_ONCE);
+        answers.collect::<Vec<_>>().await.into_iter().flatten().next()
+    }
+
+    fn observed(&self, machine: &Machine, state: State, endpoint: &http::Uri) -> Observed {
+        let host = endpoint.host().unwrap_or_default().trim_matches(['[', ']']);
+        let at_endpoint = |machine: &&Machine| machine.address.host() == host;
         Observed {
             name: machine.name.clone(),
             role: machine.role,
             address: machine.address.to_string(),
             selected: machine.selected,
             max_unavailable: machine.max_unavailable,
+            drains: machine.drains,
+            hostname: machine.has_static_name.then(|| machine.hostname.clone()),
             is_endpoint: at_endpoint(&machine)
                 && machine.address.port() == TALOS_PORT
                 && self.control_planes().filter(at_endpoint).count() == 1,
@@ -113,7 +147,6 @@ impl Cluster {
         };
         claim(&|_, node, kube| node.nodename() == Some(&kube.name));
         claim(&|machine, node, kube| node.nodename().is_none() && machine.answers_to(&kube.name));
-        // With another port, the address is a forwarder's and says nothing about the machine.
         claim(&|machine, node, kube| {
             node.nodename().is_none()
                 && machine.address.port() == TALOS_PORT
@@ -131,8 +164,13 @@ impl Observation {
         self.nodes.iter().filter(|node| node.is_control_plane())
     }
 
-    /// Whether there is any sign that the cluster has been founded.
+    /// Whether there is a cluster, or was one whose etcd is gone. Only otherwise may one be founded.
     pub(crate) fn exists(&self) -> bool {
+        self.is_founded() || self.earlier_life.is_some()
+    }
+
+    /// Whether there is any sign of etcd's data.
+    pub(crate) fn is_founded(&self) -> bool {
         let has_data = |node: &Observed| node.running().is_some_and(Running::has_etcd_data);
         self.kubernetes.is_ok() || self.etcd.is_some() || self.control_planes().any(has_data)
     }
@@ -142,10 +180,21 @@ impl Observation {
         // Without asking a machine, its Node cannot be told from a stranger's.
         let all_known = self.nodes.iter().all(|node| node.kube.is_some() || !matches!(node.state, State::NotAsked));
         let nodes = self.kubernetes.iter().filter(|_| all_known).flat_map(|view| &view.strangers);
-        let members = self.etcd.iter().flat_map(|etcd| &etcd.members).filter(|member| member.machine.is_none());
-        let mut seen = HashSet::from([""]);
-        let names = nodes.map(|node| node.name.as_str()).chain(members.map(|member| member.name.as_str()));
-        names.filter(|name| seen.insert(name)).collect()
+        let mut seen = HashSet::new();
+        let names = nodes.map(|node| node.name.as_str()).chain(self.unlisted_members().map(Member::label));
+        names.filter(|name| seen.insert(*name)).collect()
+    }
+
+    pub(crate) fn unlisted_members(&self) -> impl Iterator<Item = &Member> {
+        self.etcd.iter().flat_map(|etcd| &etcd.members).filter(|member| member.machine.is_none())
+    }
+
+    /// The etcd member of this name or id, and the Node that goes with it, among those that the project does not list.
+    pub(crate) fn unlisted(&self, name: &str) -> (Option<&Member>, Option<&KubeNode>) {
+        let member = self.unlisted_members().find(|member| member.answers_to(name));
+        let name = member.map_or(name, Member::label);
+        let mut nodes = self.kubernetes.iter().flat_map(|view| &view.strangers);
+        (member, nodes.find(|node| is_same_host(&node.name, name)))
     }
 }
 
@@ -171,8 +220,9 @@ impl Observed {
 
     /// The step that an earlier run began, if the machine has not rebooted since.
     pub(crate) fn unfinished(&self) -> Option<Pending> {
-        self.note()
-            .filter(|note| self.running().is_some_and(|running| running.boot_id == note.boot_id))
-            .map(|note| note.step)
+        let (note, running) = (self.note()?, self.running()?);
+        // A container never reboots, so all that can be done for a step that needs one is to lift its cordon.
+        let can_finish = !running.container || note.step == Pending::Try;
+        (can_finish && running.boot_id == note.boot_id).then_some(note.step)
     }
 }

@@ -4,10 +4,11 @@
 
 use std::collections::BTreeMap;
 
+use talforge_api::Readiness;
 use talforge_config::{Config, Role, Version};
 
-use super::{Action, Pace, Plan, Step, install};
-use crate::component::{Component, Image};
+use super::{Action, Pace, Plan, Step, Word, install};
+use crate::component::{Component, Image, mirror_of};
 use crate::kubernetes::Pending;
 use crate::observe::{Observed, Running, State, Unconfigured};
 use crate::target::Target;
@@ -40,23 +41,10 @@ pub(super) struct Model<'a> {
 }
 
 pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Observation) {
-    let answers = |node: &Observed| matches!(node.state, State::Maintenance(_) | State::Configured(_));
     if !seen.exists() && seen.control_planes().next().is_some() && seen.control_planes().all(answers) {
-        let mut reachable = seen.clone();
-        for node in reachable.nodes.iter_mut().filter(|node| node.selected && !answers(node)) {
-            skip_unreachable(plan, node);
-            node.selected = false;
-        }
-        for (node, target) in targets.pair(reachable.selected()) {
-            if let Some(model) = Model::preinstalled(node, target).filter(|model| model.talos != target.talos) {
-                plan.skip(&node.name, format_args!("it keeps Talos {} until the next `talforge apply`", model.talos));
-            }
-        }
-        return install::up(plan, targets, None, &reachable);
+        return before_the_bootstrap(plan, targets, seen);
     }
-    for name in seen.strangers() {
-        plan.notice(None, format_args!("{name} is in the cluster but not in the project; it is left alone"));
-    }
+    report_leftovers(plan, seen);
     let mut planner = Planner::new(plan, targets, seen);
     planner.finish_earlier_steps();
     let late = planner.add_nodes(seen.selected().filter(|node| matches!(node.state, State::Maintenance(_))).collect());
@@ -75,13 +63,90 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
     while planner.upgrade_talos() {}
     planner.explain_talos_left_behind();
     planner.explain_kubernetes_left_behind();
+    install::mark_reinstalls(plan, seen);
     check_etcd(plan, outage, seen);
+    await_unsettled(plan, targets, seen);
+}
+
+fn answers(node: &Observed) -> bool {
+    matches!(node.state, State::Maintenance(_) | State::Configured(_))
+}
+
+/// As `up`, but machines that have a config get the project's first: what holds up a bootstrap, such as a blocked time
+/// server or a wrong installer, is mended by a change.
+fn before_the_bootstrap(plan: &mut Plan, targets: &Targets, seen: &Observation) {
+    let mut reachable = seen.clone();
+    for node in reachable.nodes.iter_mut().filter(|node| node.selected && !answers(node)) {
+        skip_unreachable(plan, node);
+        node.selected = false;
+    }
+    let mut models = Vec::new();
+    for (node, target) in targets.pair(reachable.selected()) {
+        let release = match &node.state {
+            State::Maintenance(machine) if machine.installed => machine.release.as_ref(),
+            State::Configured(running) if running.installed => Some(&running.release),
+            _ => None,
+        };
+        if let Some(release) = release.filter(|release| **release != target.talos) {
+            plan.skip(&node.name, format_args!("it keeps Talos {release} until the next `talforge apply`"));
+        }
+        let Some(running) = node.running() else { continue };
+        match &running.config {
+            Ok(config) => models.push(Model::new(node, running, target, config, seen).at_its_versions()),
+            Err(reason) => plan.skip(&node.name, reason),
+        }
+    }
+    let fixed = Vec::new();
+    Planner { plan, seen: &reachable, targets, models, fixed, snapshot_taken: false, manifests_due: false }.configure();
+    install::mark_reinstalls(plan, &reachable);
+    install::up(plan, targets, None, &reachable);
+}
+
+/// What the cluster has and the project does not, or the other way round, and `apply` cannot mend.
+fn report_leftovers(plan: &mut Plan, seen: &Observation) {
+    if let Some(evidence) = &seen.earlier_life
+        && seen.control_planes().all(answers)
+    {
+        plan.skip(None, install::lost_etcd(evidence));
+    }
+    // It counts towards the quorum, and nobody can tell whether it is alive.
+    let concerns_etcd = seen.control_planes().any(|node| node.selected);
+    for name in seen.strangers() {
+        match seen.unlisted(name) {
+            (Some(member), _) if concerns_etcd => plan.skip(None, member.as_unlisted()),
+            _ => plan.notice(None, format_args!("{name} is in the cluster but not in the project; it is left alone")),
+        }
+    }
+}
+
+/// Having the right config is not the end of a change. An install has yet to follow it; or the run that sent it was
+/// killed or failed, and the control plane does not run it well.
+fn await_unsettled(plan: &mut Plan, targets: &Targets, seen: &Observation) {
+    let mut steps = Vec::new();
+    for node in seen.selected() {
+        let Some(running) = node.running() else { continue };
+        let own_steps = || plan.steps().filter(|step| step.node == node.name);
+        if !running.installed && own_steps().any(|step| step.allow.contains(&Word::Install)) {
+            let until = if seen.etcd.is_some() { targets.readiness() } else { Readiness::Configured };
+            steps.push(install::wait_step(node, until));
+        } else if seen.etcd.is_some() && has_unsettled_pods(node, running, seen) && own_steps().next().is_none() {
+            steps.push(install::wait_step(node, Readiness::Running));
+        }
+    }
+    plan.add("Wait", Pace::Together, steps);
+}
+
+fn has_unsettled_pods(node: &Observed, running: &Running, seen: &Observation) -> bool {
+    if running.status.unmet.iter().any(|condition| condition.name == "staticPods") && node.is_control_plane() {
+        return true;
+    }
+    let (Ok(view), Some(kube)) = (&seen.kubernetes, &node.kube) else { return false };
+    running.wanted_pods.iter().any(|wanted| mirror_of(wanted, &kube.name, &view.pods).is_none())
 }
 
 pub(super) fn skip_unreachable(plan: &mut Plan, node: &Observed) {
     match &node.state {
-        State::Silent(reason) => plan.skip(&node.name, reason),
-        State::Untrusted(reason) => plan.skip(&node.name, install::untrusted(reason)),
+        State::Silent(reason) | State::Untrusted(reason) => plan.skip(&node.name, reason),
         _ => {}
     }
 }
@@ -97,18 +162,11 @@ impl<'a> Planner<'a> {
             }
             match &running.config {
                 Err(reason) => plan.skip(&node.name, reason),
-                Ok(config) if role_in(config) != node.role => plan.refuse(
-                    &node.name,
-                    format_args!(
-                        "it is a {}, and cannot become a {} without `talforge reset`",
-                        role_in(config),
-                        node.role
-                    ),
-                ),
                 Ok(_) if node.note().is_some_and(|note| note.step == Pending::Reset) => {
                     plan.skip(&node.name, "its reset was interrupted; run `talforge reset` for it again");
                 }
-                Ok(config) => models.push(Model::new(node, running, target, config, seen)),
+                Ok(config) if running.installed => models.push(Model::new(node, running, target, config, seen)),
+                Ok(config) => models.push(Model::new(node, running, target, config, seen).at_its_versions()),
             }
         }
         if let Err(reason) = &seen.kubernetes {
@@ -206,6 +264,17 @@ impl<'a> Model<'a> {
         }
     }
 
+    /// For a machine that is in no cluster yet, and so has nothing to upgrade in steps: its config goes as it is.
+    fn at_its_versions(self) -> Self {
+        let installer = self.target.installer.as_deref().and_then(Image::parse);
+        Self {
+            talos: self.target.talos.clone(),
+            schematic: installer.as_ref().and_then(Image::schematic).map(str::to_owned),
+            versions: claimed_versions(self.node.role, &self.target.config),
+            ..self
+        }
+    }
+
     /// A new machine with Talos on its disk installs nothing, and so runs what it booted until it is upgraded.
     fn preinstalled(node: &'a Observed, target: &'a Target) -> Option<Self> {
         let State::Maintenance(machine @ Unconfigured { installed: true, .. }) = &node.state else { return None };
@@ -220,11 +289,6 @@ impl<'a> Model<'a> {
             unsaved: false,
         })
     }
-}
-
-fn role_in(config: &Config) -> Role {
-    let kind = config.legacy().get("machine.type").str();
-    if kind == "controlplane" || kind == "init" { Role::ControlPlane } else { Role::Worker }
 }
 
 fn claimed_versions(role: Role, config: &Config) -> BTreeMap<Component, Version> {
@@ -248,7 +312,7 @@ fn running_versions(node: &Observed, seen: &Observation) -> BTreeMap<Component, 
 /// Refuses now what the executor would refuse at the step, so that no rollout starts that cannot end.
 pub(super) fn check_etcd(plan: &mut Plan, outage: bool, seen: &Observation) {
     let on_control_plane = |step: &&Step| seen.control_planes().any(|node| node.name == step.node);
-    let joins = |step: &&Step| matches!(step.action, Action::Install { .. });
+    let joins = |step: &&Step| step.allow.contains(&Word::Install);
     let joining: Vec<String> =
         plan.steps().filter(on_control_plane).filter(joins).map(|step| step.node.clone()).collect();
     let rebooting: Vec<String> =

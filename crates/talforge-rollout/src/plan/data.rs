@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
+use talforge_api::Readiness;
 use talforge_config::diff::Change;
 use talforge_config::{Config, Version};
 
@@ -51,6 +52,9 @@ pub struct Step {
     #[serde(flatten)]
     pub action: Action,
     pub reboots: bool,
+    /// The node goes down with its pods on it.
+    #[serde(rename = "noDrain", skip_serializing_if = "std::ops::Not::not")]
+    pub no_drain: bool,
     pub allow: BTreeSet<Word>,
     /// What else the reader should know before saying yes.
     pub remarks: Vec<String>,
@@ -65,6 +69,8 @@ pub enum Action {
         talos: Version,
         /// What Talos erases and installs itself on. `None` if it is installed already.
         disk: Option<String>,
+        /// That disk with its size and model, if the machine has answered.
+        device: Option<String>,
         until: Readiness,
         joins_etcd: bool,
     },
@@ -106,6 +112,15 @@ pub enum Action {
         leave_etcd: bool,
         wipe: Option<Wipe>,
         delete_node: Option<String>,
+        /// The disks that a wipe of the system disk erases, whole.
+        #[serde(skip_serializing_if = "Vec::is_empty")]
+        disks: Vec<String>,
+    },
+    /// Removes what is left in the cluster of a machine that the project does not list.
+    RemoveUnlisted {
+        /// The etcd member's id.
+        member: Option<String>,
+        delete_node: Option<String>,
     },
     WipeEtcd,
     Restore {
@@ -128,18 +143,6 @@ pub enum Method {
 pub enum Wipe {
     ConfigAndData,
     SystemDisk,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(rename_all = "kebab-case")]
-pub enum Readiness {
-    /// It answers with the cluster's credentials.
-    Configured,
-    /// Its services run, whatever Kubernetes says of it.
-    Running,
-    /// It runs and has a Node, which is as far as it gets without a CNI.
-    Registered,
-    Ready,
 }
 
 /// A config on its way to a node. Only its hash is ever shown.
@@ -238,9 +241,11 @@ impl Step {
                 let words = [(*leave_etcd || delete_node.is_some()).then_some(Word::Remove), wipe.map(|_| Word::Wipe)];
                 (*wipe == Some(Wipe::ConfigAndData), words.into_iter().flatten().collect())
             }
+            Action::RemoveUnlisted { .. } => (false, vec![Word::Remove]),
             _ => (false, Vec::new()),
         };
-        Self { node: node.to_owned(), action, reboots, allow: allow.into_iter().collect(), remarks: Vec::new() }
+        let allow = allow.into_iter().collect();
+        Self { node: node.to_owned(), action, reboots, no_drain: false, allow, remarks: Vec::new() }
     }
 
     pub(super) fn remark(mut self, remark: impl Into<String>) -> Self {
@@ -254,14 +259,19 @@ impl Plan {
         self.stages.iter().flat_map(|stage| &stage.steps)
     }
 
+    pub(super) fn steps_mut(&mut self) -> impl Iterator<Item = &mut Step> {
+        self.stages.iter_mut().flat_map(|stage| &mut stage.steps)
+    }
+
     /// Whether any step does more than wait.
     pub fn changes_anything(&self) -> bool {
-        self.steps().any(|step| !matches!(step.action, Action::Wait { .. }))
+        self.steps().any(|step| step.reboots || !matches!(step.action, Action::Wait { .. }))
     }
 
     /// The nodes that are going to pull an installer.
     pub fn installing(&self) -> BTreeSet<&str> {
-        let installs = |step: &&Step| matches!(step.action, Action::Install { .. } | Action::Upgrade { .. });
+        let installs =
+            |step: &&Step| step.allow.contains(&Word::Install) || matches!(step.action, Action::Upgrade { .. });
         self.steps().filter(installs).map(|step| step.node.as_str()).collect()
     }
 
@@ -289,6 +299,9 @@ impl Plan {
         for stage in &self.stages {
             let steps =
                 stage.steps.iter().map(|step| serde_json::json!([step.node, step.action, step.allow]).to_string());
+            let undrained: BTreeSet<_> =
+                stage.steps.iter().filter(|step| step.no_drain).map(|step| &step.node).collect();
+            undrained.iter().for_each(|node| hash.update(node));
             hash.update(serde_json::json!([stage.pace, steps.collect::<BTreeSet<_>>()]).to_string());
         }
         self.digest = hex::encode(hash.finalize()).chars().take(16).collect();

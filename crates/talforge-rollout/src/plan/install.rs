@@ -1,18 +1,25 @@
 //! Planning the way from maintenance mode to Ready.
 
+use talforge_api::install::{self, Choice};
+use talforge_api::{BlockDevice, Readiness};
 use talforge_config::Config;
 
-use super::{Action, Pace, Payload, Plan, Readiness, Step};
-use crate::observe::{Observed, Running, State, Unconfigured};
+use super::{Action, Method, Pace, Payload, Plan, Step, Word};
+use crate::observe::{Observed, Running, State, Unconfigured, same_config};
 use crate::target::Target;
 use crate::{Observation, Targets};
 
 /// One stage in which every step runs at once: workers cannot come up before a control plane has, and the bootstrap
 /// waits for the control planes, so nothing is gained by an order.
 pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, seen: &Observation) {
+    if let Some(evidence) = &seen.earlier_life
+        && !seen.control_planes().any(|node| matches!(node.state, State::Silent(_)))
+    {
+        return plan.refuse(None, lost_etcd(evidence));
+    }
     let mut until = wait.unwrap_or_else(|| targets.readiness());
     let mut bootstrap = None;
-    if !seen.exists() {
+    if !seen.is_founded() {
         let left_out =
             |node: &&Observed| !node.selected && matches!(node.state, State::Maintenance(_) | State::Untrusted(_));
         let left_out: Vec<_> = seen.control_planes().filter(left_out).map(|node| node.name.as_str()).collect();
@@ -31,13 +38,37 @@ pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, se
     for (node, target) in targets.pair(seen.selected()) {
         match &node.state {
             State::Configured(running) if has_reached(running, node, until) => {}
-            State::Configured(_) => steps.push(Step::new(&node.name, Action::Wait { until })),
-            State::Untrusted(reason) => plan.refuse(&node.name, untrusted(reason)),
+            State::Configured(running) => {
+                let is_sent = plan.steps().any(|step| step.node == node.name);
+                if !is_sent && running.config.as_ref().is_ok_and(|config| !same_config(config, &target.config)) {
+                    plan.notice(&node.name, "its config is not the project's; `talforge apply` sends that");
+                }
+                steps.push(wait_step(node, until));
+            }
+            State::Untrusted(reason) => plan.refuse(&node.name, reason),
             _ => steps.push(install_step(plan, node, target, until, false)),
         }
     }
     steps.extend(bootstrap);
     plan.add("Bring up", Pace::Together, steps);
+}
+
+/// Why no cluster is founded although no control plane has etcd data. An empty one would come up Ready, and the
+/// workers would then stop every pod that it does not know.
+pub(crate) fn lost_etcd(evidence: &str) -> String {
+    format!(
+        "no control plane has etcd data, but the cluster has run before ({evidence}); restore it with `talforge etcd recover`, or start anew after `talforge reset --all`"
+    )
+}
+
+pub(super) fn wait_step(node: &Observed, until: Readiness) -> Step {
+    let mut step = Step::new(&node.name, Action::Wait { until });
+    if node.running().is_some_and(|running| running.etcd_gave_up) {
+        step.reboots = true;
+        step.allow.insert(Word::Bootstrap);
+        step = step.remark("its etcd has given up joining, and tries again after a reboot");
+    }
+    step
 }
 
 fn bootstrap_step(targets: &Targets, seen: &Observation) -> Option<Step> {
@@ -54,12 +85,16 @@ pub(super) fn install_step(
     joins_etcd: bool,
 ) -> Step {
     let found = if let State::Maintenance(machine) = &node.state { Some(machine) } else { None };
-    if let Some(Err(reason)) = found.map(|machine| admit(target, machine)) {
-        plan.refuse(&node.name, reason);
-    }
-    let disk = install_disk(&target.config).filter(|_| found.is_none_or(|machine| !machine.installed));
+    let (disk, device) = match found.map(|machine| admit(target, machine)) {
+        Some(Ok(device)) => (device.as_ref().map(|disk| disk.path.clone()), device.map(|disk| disk.to_string())),
+        Some(Err(reason)) => {
+            plan.refuse(&node.name, reason);
+            (install::wanted(&target.config), None)
+        }
+        None => (install::wanted(&target.config), None),
+    };
     let (config, talos) = (Payload(target.config.clone()), target.talos.clone());
-    let step = Step::new(&node.name, Action::Install { config, talos, disk, until, joins_etcd });
+    let step = Step::new(&node.name, Action::Install { config, talos, disk, device, until, joins_etcd });
     if found.is_some() {
         step
     } else {
@@ -67,30 +102,52 @@ pub(super) fn install_step(
     }
 }
 
-/// Whether a machine in maintenance mode may be sent this config.
-pub(crate) fn admit(target: &Target, machine: &Unconfigured) -> Result<(), String> {
+/// Whether a machine in maintenance mode may be sent this config, and which disk that erases.
+pub(crate) fn admit(target: &Target, machine: &Unconfigured) -> Result<Option<BlockDevice>, String> {
     if let Some(reason) = &machine.impostor {
         return Err(reason.clone());
     }
-    if !machine.installed && target.needs_disk() && install_disk(&target.config).is_none() {
-        return Err("Talos is not installed on it and its config installs nothing; set `disk`".to_owned());
+    if let Some(release) = &machine.release {
+        target.check_on(&target.config, release)?;
     }
-    machine.release.iter().try_for_each(|release| target.check_on(&target.config, release))
+    if machine.installed || !target.needs_disk() {
+        return Ok(None);
+    }
+    erased_by(&target.config, &machine.disks).map(Some)
 }
 
-/// The disk that a config installs to, in words.
-fn install_disk(config: &Config) -> Option<String> {
-    if let Some(document) = config.of_kind("UnattendedInstallConfig").next() {
-        let selector = document.view().get("provisioning.diskSelector.match").str();
-        let path = selector.strip_prefix("disk.dev_path == \"").and_then(|rest| rest.strip_suffix('"'));
-        let path = path.filter(|path| !path.contains('"')).map(str::to_owned);
-        return Some(path.unwrap_or_else(|| format!("the first disk for which {selector}")));
+fn erased_by(config: &Config, disks: &[BlockDevice]) -> Result<BlockDevice, String> {
+    match install::disk(config, disks) {
+        Choice::Disk(disk) => Ok(disk),
+        Choice::Missing(reason) => Err(reason),
+        Choice::InstallsNothing => {
+            Err("Talos is not installed on it and its config installs nothing; set `disk`".to_owned())
+        }
     }
-    let install = config.legacy().get("machine.install");
-    if install.get("diskSelector").is_set() {
-        return Some("the first disk that matches its diskSelector".to_owned());
+}
+
+/// A machine whose install has not succeeded tries again with every config that it gets, so any change to it is an
+/// install. It has nowhere to stage a config, and reboots by itself afterwards.
+pub(super) fn mark_reinstalls(plan: &mut Plan, seen: &Observation) {
+    for node in seen.selected() {
+        let Some(running) = node.running().filter(|running| !running.installed) else { continue };
+        let mut refusal = None;
+        for step in plan.steps_mut().filter(|step| step.node == node.name) {
+            let Action::Configure { config, method, .. } = &mut step.action else { continue };
+            (*method, step.reboots) = (Method::Live, false);
+            step.allow.remove(&Word::Reboot);
+            step.allow.insert(Word::Install);
+            match erased_by(&config.0, &running.disks) {
+                Ok(disk) => {
+                    step.remarks.push(format!("Talos is not installed yet: this erases {disk} and installs it"))
+                }
+                Err(reason) => refusal = Some(reason),
+            }
+        }
+        if let Some(reason) = refusal {
+            plan.refuse(&node.name, reason);
+        }
     }
-    Some(install.get("disk").str().to_owned()).filter(|disk| !disk.is_empty())
 }
 
 pub(super) fn has_reached(running: &Running, node: &Observed, until: Readiness) -> bool {
@@ -102,10 +159,4 @@ pub(super) fn has_reached(running: &Running, node: &Observed, until: Readiness) 
         }
         Readiness::Ready => running.status.is_ready(),
     }
-}
-
-pub(super) fn untrusted(reason: &str) -> String {
-    format!(
-        "{reason}; it belongs to another cluster, a clock is wrong, or its address is missing from machine.certSANs"
-    )
 }

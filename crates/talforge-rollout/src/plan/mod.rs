@@ -4,6 +4,7 @@ mod apply;
 mod config;
 mod data;
 mod effects;
+mod guards;
 mod install;
 mod keys;
 mod kubernetes;
@@ -13,9 +14,11 @@ mod reset;
 mod talos;
 mod text;
 
-pub use self::data::{Action, Method, Notice, Pace, Payload, Plan, Readiness, Stage, Step, Wipe, Word};
-pub(crate) use self::install::admit;
-use crate::observe::{Observed, State};
+use talforge_api::Readiness;
+
+pub use self::data::{Action, Method, Notice, Pace, Payload, Plan, Stage, Step, Wipe, Word};
+pub(crate) use self::install::{admit, lost_etcd};
+use crate::observe::Observed;
 use crate::snapshot::Snapshot;
 use crate::{Observation, Targets};
 
@@ -42,6 +45,8 @@ pub enum Request {
         whole_disk: bool,
         /// Every machine is selected and the cluster ends, so there is no quorum to keep.
         everything: bool,
+        /// Names or ids of etcd members, and names of Nodes, that the project does not list.
+        unlisted: Vec<String>,
     },
     /// From a lost quorum back to Ready.
     Recover {
@@ -65,20 +70,11 @@ pub fn plan(request: &Request, seen: &Observation) -> Plan {
         Request::Up { targets, wait } => install::up(&mut plan, targets, *wait, seen),
         Request::Apply { targets, outage } => apply::apply(&mut plan, targets, *outage, seen),
         Request::Reboot { power_cycle } => reboot::reboot(&mut plan, *power_cycle, seen),
-        Request::Reset { whole_disk, everything: true } => reset::everything(&mut plan, *whole_disk, seen),
-        Request::Reset { whole_disk, everything: false } => reset::reset(&mut plan, *whole_disk, seen),
+        Request::Reset { whole_disk, everything: true, .. } => reset::everything(&mut plan, *whole_disk, seen),
+        Request::Reset { whole_disk, unlisted, .. } => reset::reset(&mut plan, *whole_disk, unlisted, seen),
         Request::Recover { targets, snapshot } => recover::recover(&mut plan, targets, snapshot, seen),
     }
-    for node in seen.selected() {
-        let impostor = match &node.state {
-            State::Maintenance(machine) => machine.impostor.as_ref(),
-            State::Configured(machine) => machine.impostor.as_ref(),
-            _ => None,
-        };
-        if let Some(reason) = impostor {
-            plan.refuse(&node.name, reason);
-        }
-    }
+    guards::check(&mut plan, request, seen);
     plan.seal();
     plan
 }

@@ -14,6 +14,13 @@ pub(super) fn reboot(plan: &mut Plan, power_cycle: bool, seen: &Observation) {
             plan.skip(&node.name, "it is in maintenance mode, where Talos takes no reboot");
         }
         let Some(running) = node.running() else { continue };
+        if !running.installed {
+            plan.skip(
+                &node.name,
+                "Talos is not installed on it, so a reboot would drop its config; `talforge reset` does that",
+            );
+            continue;
+        }
         let mut step = Step::new(&node.name, Action::Reboot { power_cycle });
         if running.unsaved {
             step = step.remark("it has a staged or tried config, so it comes back with another config");

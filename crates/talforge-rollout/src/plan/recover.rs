@@ -1,11 +1,11 @@
 //! Planning the way back from a lost quorum.
 
-use talforge_api::EtcdData;
+use talforge_api::{EtcdData, Readiness};
 
 use super::apply::skip_unreachable;
-use super::{Action, Pace, Plan, Readiness, Step, install};
+use super::{Action, Pace, Plan, Step, install};
 use crate::observe::State;
-use crate::snapshot::Snapshot;
+use crate::snapshot::{Origin, Snapshot};
 use crate::{Observation, Targets};
 
 pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, seen: &Observation) {
@@ -14,6 +14,19 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
     };
     if seen.etcd.is_some() {
         return plan.refuse(None, "etcd has a quorum, so there is nothing to recover; `talforge reset` removes a broken member, and `talforge up` waits for the nodes");
+    }
+    let origin = snapshot.origin(&targets.secrets);
+    if origin == Origin::Foreign {
+        plan.refuse(None, "the snapshot is another cluster's, or from before a change of CA: its Kubernetes CA is not the one in this project's secrets");
+    }
+    if let Some(sign) = &seen.sign_of_quorum {
+        plan.refuse(
+            None,
+            format_args!("etcd may still have a quorum: {sign}; if it was lost a moment ago, try again in a minute"),
+        );
+    }
+    if !plan.refusals.is_empty() {
+        return;
     }
     let mut clearing = Vec::new();
     for (node, target) in targets.pair(seen.control_planes()) {
@@ -24,7 +37,7 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
             State::Configured(running) if running.etcd_data == Some(EtcdData::Empty) => {}
             State::Configured(_) => clearing.push(Step::new(&node.name, Action::WipeEtcd)),
             State::Maintenance(_) => clearing.push(install::install_step(plan, node, target, Readiness::Configured, false)),
-            State::Untrusted(reason) => plan.refuse(&node.name, install::untrusted(reason)),
+            State::Untrusted(reason) => plan.refuse(&node.name, reason),
             State::Silent(_) | State::NotAsked => plan.refuse(
                 &node.name,
                 "it does not answer, and could come back with the old cluster's data; start it, or take it out of the project if it is gone for good",
@@ -32,7 +45,10 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
         }
     }
     plan.add("Clear the control planes", Pace::Together, clearing);
-    let restore = Step::new(&first.name, Action::Restore { snapshot: snapshot.sha256() });
+    let mut restore = Step::new(&first.name, Action::Restore { snapshot: snapshot.sha256() });
+    if origin == Origin::Unknown {
+        restore = restore.remark("the snapshot names no Kubernetes CA, so nothing shows that it is this cluster's");
+    }
     plan.add(
         "Restore",
         Pace::Together,
@@ -42,6 +58,5 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
     let workers = seen.selected().filter(|node| !node.is_control_plane());
     workers.clone().for_each(|node| skip_unreachable(plan, node));
     let awaited = seen.control_planes().chain(workers.filter(|node| node.running().is_some()));
-    let wait = Action::Wait { until: targets.readiness() };
-    plan.add("Wait", Pace::Together, awaited.map(|node| Step::new(&node.name, wait.clone())).collect());
+    plan.add("Wait", Pace::Together, awaited.map(|node| install::wait_step(node, targets.readiness())).collect());
 }

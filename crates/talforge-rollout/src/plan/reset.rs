@@ -2,18 +2,21 @@
 
 use super::apply::skip_unreachable;
 use super::data::Wipe;
-use super::{Action, Pace, Plan, Step, install};
+use super::{Action, Pace, Plan, Step};
 use crate::Observation;
-use crate::observe::{Observed, State};
+use crate::observe::{Etcd, Observed, State, hex_id};
 
-pub(super) fn reset(plan: &mut Plan, whole_disk: bool, seen: &Observation) {
+pub(super) fn reset(plan: &mut Plan, whole_disk: bool, unlisted: &[String], seen: &Observation) {
+    let mut etcd = seen.etcd.clone();
+    let steps = unlisted.iter().filter_map(|name| remove_unlisted(plan, name, etcd.as_mut(), seen)).collect();
+    plan.add("Remove what the project does not list", Pace::ControlPlanes, steps);
+
     let (mut control_planes, workers): (Vec<_>, Vec<_>) = seen.selected().partition(|node| node.is_control_plane());
     // Workers first, since they may be reached through the control planes.
     let steps =
         workers.into_iter().filter_map(|node| Some((node, removal(plan, node, whole_disk, false, seen)?))).collect();
     plan.roll("Reset", steps, seen);
 
-    let mut etcd = seen.etcd.clone();
     // Removing a dead member makes the quorum safer, so those go first.
     control_planes.sort_by_key(|node| {
         etcd.as_ref().and_then(|etcd| etcd.member(&node.name)).map(|member| (member.healthy, member.leader))
@@ -37,19 +40,51 @@ pub(super) fn reset(plan: &mut Plan, whole_disk: bool, seen: &Observation) {
         steps.extend(removal(plan, node, whole_disk, is_member, seen));
         etcd = etcd.map(|etcd| etcd.without(&node.name));
     }
-    if !steps.is_empty() && etcd.is_some_and(|etcd| etcd.voters() == 2) {
+    if etcd.is_some_and(|etcd| etcd.voters() == 2) && seen.etcd.as_ref().is_some_and(|etcd| etcd.voters() > 2) {
         plan.notice(None, "etcd is left with two members, and loses its quorum when either is down");
     }
     plan.add("Reset", Pace::ControlPlanes, steps);
+}
+
+/// Takes the member out of `etcd` too, which is the cluster as the steps so far leave it.
+fn remove_unlisted(plan: &mut Plan, name: &String, etcd: Option<&mut Etcd>, seen: &Observation) -> Option<Step> {
+    let (member, node) = seen.unlisted(name);
+    let is_ready = node.is_some_and(|node| node.ready);
+    if let (Some(member), Some(etcd)) = (member, etcd) {
+        if let Some(reason) = etcd.cannot_lose_member(member) {
+            plan.refuse(name, reason);
+        }
+        etcd.members.retain(|other| other.id != member.id);
+    } else if is_ready {
+        plan.refuse(name, "its Node is Ready; list it in the project again, so that it can be drained and wiped");
+        return None;
+    } else if node.is_none() {
+        return None;
+    }
+    let (member, delete_node) = (member.map(|member| hex_id(member.id)), node.map(|node| node.name.clone()));
+    let step = Step::new(name, Action::RemoveUnlisted { member, delete_node })
+        .remark("the project does not list it, so it is not wiped and keeps the cluster's secrets");
+    Some(if is_ready { step.remark("its Node is still Ready: make sure that the machine is gone") } else { step })
+}
+
+/// The disks that go with the system disk. Talos erases every disk that holds one of its own volumes, and so whatever
+/// else is on it.
+fn erased_disks(plan: &mut Plan, node: &Observed, whole_disk: bool) -> Vec<String> {
+    let (true, Some(running)) = (whole_disk, node.running()) else { return Vec::new() };
+    if !running.installed {
+        plan.refuse(&node.name, "Talos is not installed on it, so it has no system disk to wipe");
+        return Vec::new();
+    }
+    running.disks.iter().map(ToString::to_string).collect()
 }
 
 fn removal(plan: &mut Plan, node: &Observed, whole_disk: bool, leave_etcd: bool, seen: &Observation) -> Option<Step> {
     let delete_node = node.kube.as_ref().map(|kube| kube.name.clone());
     let wipe = node.running().map(|_| wipe(whole_disk));
     if let State::Untrusted(reason) = &node.state {
-        plan.refuse(&node.name, install::untrusted(reason));
+        plan.refuse(&node.name, reason);
     }
-    if seen.kubernetes.is_err() && seen.exists() {
+    if seen.kubernetes.is_err() && seen.is_founded() {
         plan.notice(&node.name, "Kubernetes does not answer, so its Node stays; run this again when it does");
     }
     if wipe.is_none() && !leave_etcd && delete_node.is_none() {
@@ -58,7 +93,8 @@ fn removal(plan: &mut Plan, node: &Observed, whole_disk: bool, leave_etcd: bool,
     }
     // Pods cannot leave a node whose kubelet is gone.
     let drain = wipe.is_some() && node.kube.as_ref().is_some_and(|kube| kube.ready);
-    let step = Step::new(&node.name, Action::Remove { drain, leave_etcd, wipe, delete_node });
+    let disks = erased_disks(plan, node, whole_disk);
+    let step = Step::new(&node.name, Action::Remove { drain, leave_etcd, wipe, delete_node, disks });
     Some(match &node.state {
         State::Silent(_) => step.remark("it does not answer, so it is not wiped and keeps the cluster's secrets"),
         _ => step,
@@ -70,9 +106,12 @@ pub(super) fn everything(plan: &mut Plan, whole_disk: bool, seen: &Observation) 
     for (title, control_planes) in [("Reset the workers", false), ("Reset the control planes", true)] {
         let nodes =
             seen.selected().filter(|node| node.is_control_plane() == control_planes && node.running().is_some());
-        let action =
-            Action::Remove { drain: false, leave_etcd: false, wipe: Some(wipe(whole_disk)), delete_node: None };
-        plan.add(title, Pace::Together, nodes.map(|node| Step::new(&node.name, action.clone())).collect());
+        let step = |node: &Observed| {
+            let (wipe, disks) = (Some(wipe(whole_disk)), erased_disks(plan, node, whole_disk));
+            Step::new(&node.name, Action::Remove { drain: false, leave_etcd: false, wipe, delete_node: None, disks })
+        };
+        let steps = nodes.map(step).collect();
+        plan.add(title, Pace::Together, steps);
     }
     if plan.changes_anything() {
         plan.notice(None, "this ends the cluster: etcd and everything in it is lost");

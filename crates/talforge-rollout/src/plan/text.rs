@@ -2,7 +2,7 @@
 
 use std::fmt::{self, Display, Formatter};
 
-use super::{Action, Method, Notice, Pace, Plan, Readiness, Stage, Step, Wipe};
+use super::{Action, Method, Notice, Pace, Plan, Stage, Step, Wipe};
 
 /// The steps. Notices and refusals are messages, which the caller prints as such.
 impl Display for Plan {
@@ -16,7 +16,7 @@ fn write_stage(f: &mut Formatter<'_>, stage: &Stage, width: usize) -> fmt::Resul
     writeln!(f, "{}", stage.heading())?;
     let mut shown: Option<(&str, String)> = None;
     for step in &stage.steps {
-        writeln!(f, "  {:width$}  {}{}", step.node, step.action, if step.reboots { " (reboots)" } else { "" })?;
+        writeln!(f, "  {:width$}  {}{}", step.node, step, if step.reboots { " (reboots)" } else { "" })?;
         let details = details(step);
         match &shown {
             Some((node, same)) if *same == details && details.lines().count() > 1 => {
@@ -33,8 +33,10 @@ fn write_stage(f: &mut Formatter<'_>, stage: &Stage, width: usize) -> fmt::Resul
 
 fn details(step: &Step) -> String {
     let changes = if let Action::Configure { changes, .. } = &step.action { changes.as_slice() } else { &[] };
+    let disks = if let Action::Remove { disks, .. } = &step.action { disks.as_slice() } else { &[] };
+    let disks = disks.iter().map(|disk| format!("! erases all of {disk}\n"));
     let remarks = step.remarks.iter().map(|remark| format!("! {remark}\n"));
-    changes.iter().map(|change| format!("{change}\n")).chain(remarks).collect()
+    changes.iter().map(|change| format!("{change}\n")).chain(disks).chain(remarks).collect()
 }
 
 impl Stage {
@@ -50,10 +52,22 @@ impl Stage {
     }
 }
 
+/// What the step does, without its node.
+impl Display for Step {
+    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
+        match self.action {
+            Action::Reboot { power_cycle: true } if self.no_drain => f.write_str("power-cycle"),
+            Action::Reboot { power_cycle: false } if self.no_drain => f.write_str("reboot"),
+            _ => self.action.fmt(f),
+        }
+    }
+}
+
 /// Reads on from "cannot".
 impl Display for Action {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         match self {
+            Self::Install { talos, device: Some(disk), .. } => write!(f, "erase {disk} and install Talos {talos}"),
             Self::Install { talos, disk: Some(disk), .. } => write!(f, "install Talos {talos} on {disk}"),
             Self::Install { disk: None, .. } => f.write_str("send its first config"),
             Self::Bootstrap => f.write_str("bootstrap etcd, once no control plane has data"),
@@ -79,11 +93,18 @@ impl Display for Action {
             Self::SyncManifests => f.write_str("sync the bootstrap manifests"),
             Self::Reboot { power_cycle: true } => f.write_str("drain and power-cycle"),
             Self::Reboot { power_cycle: false } => f.write_str("drain and reboot"),
-            Self::Remove { drain, leave_etcd, wipe, delete_node } => {
+            Self::Remove { drain, leave_etcd, wipe, delete_node, .. } => {
                 let parts = [
                     drain.then(|| "drain".to_owned()),
                     leave_etcd.then(|| "remove from etcd".to_owned()),
                     wipe.map(|wipe| wipe.to_string()),
+                    delete_node.as_ref().map(|name| format!("delete Node {name}")),
+                ];
+                f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+            }
+            Self::RemoveUnlisted { member, delete_node } => {
+                let parts = [
+                    member.as_ref().map(|id| format!("remove member {id} from etcd")),
                     delete_node.as_ref().map(|name| format!("delete Node {name}")),
                 ];
                 f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
@@ -99,17 +120,6 @@ impl Display for Wipe {
         f.write_str(match self {
             Self::ConfigAndData => "wipe back to maintenance mode",
             Self::SystemDisk => "wipe the system disk and power off",
-        })
-    }
-}
-
-impl Display for Readiness {
-    fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Configured => "configured",
-            Self::Running => "running",
-            Self::Registered => "registered",
-            Self::Ready => "Ready",
         })
     }
 }

@@ -6,7 +6,7 @@ use super::lab::Draft;
 use crate::Observation;
 use crate::component::{Component, Image};
 use crate::kubernetes::{KubeNode, StaticPod};
-use crate::observe::{Etcd, KubeView, Member, Observed, Running, State};
+use crate::observe::{Etcd, Identity, KubeView, Member, Observed, Running, State};
 
 /// What a healthy cluster reports when it runs exactly this project. The first node leads.
 pub(crate) fn running(draft: &Draft) -> Observation {
@@ -23,7 +23,14 @@ pub(crate) fn running(draft: &Draft) -> Observation {
             nodename: Some(name.clone()),
             config: Ok(target.config.clone()),
             unsaved: false,
-            impostor: None,
+            identity: Identity::Matches,
+            container: false,
+            installed: true,
+            disks: Vec::new(),
+            volumes: Vec::new(),
+            secure_boot: Some(false),
+            etcd_gave_up: false,
+            wanted_pods: Vec::new(),
             etcd_data: name.starts_with("cp").then_some(EtcdData::Present),
         };
         if name.starts_with("cp") {
@@ -31,6 +38,7 @@ pub(crate) fn running(draft: &Draft) -> Observation {
                 id,
                 name: name.clone(),
                 machine: Some(name.clone()),
+                hosts: Vec::new(),
                 learner: false,
                 leader: id == 1,
                 healthy: true,
@@ -50,6 +58,8 @@ pub(crate) fn running(draft: &Draft) -> Observation {
                 kubelet: node.settings.kubernetes.to_string(),
                 ..KubeNode::default()
             }),
+            hostname: Some(name.clone()),
+            drains: true,
             name,
             role: node.role,
             address: String::new(),
@@ -59,5 +69,5 @@ pub(crate) fn running(draft: &Draft) -> Observation {
             state: State::Configured(Box::new(machine)),
         });
     }
-    Observation { nodes, etcd: Some(etcd), kubernetes: Ok(view) }
+    Observation { nodes, etcd: Some(etcd), kubernetes: Ok(view), sign_of_quorum: None, earlier_life: None }
 }

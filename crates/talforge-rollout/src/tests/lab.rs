@@ -102,6 +102,8 @@ pub(crate) enum Command {
     Apply,
     Reboot,
     Reset,
+    /// Of a name that the project does not list.
+    ResetUnlisted(&'static str),
     ResetAll,
     Recover(Snapshot),
 }
@@ -112,6 +114,7 @@ pub(crate) struct Operator {
     pub draft: Draft,
     pub timing: Timing,
     pub lock: bool,
+    pub drains: bool,
     picked: Vec<String>,
     /// As with `--at`.
     pub at: Option<(&'static str, talforge_api::Address)>,
@@ -149,6 +152,7 @@ impl Lab {
             draft,
             timing: TIMING,
             lock: true,
+            drains: true,
             picked: Vec::new(),
             at: None,
             folder: folder.path().join("snapshots"),
@@ -231,19 +235,33 @@ impl Operator {
         Self { timing: Timing { node: limit, drain: limit / 3, ..self.timing }, ..self.clone() }
     }
 
+    /// For runs that are meant to end early, on a fault that has lasted a second.
+    pub(crate) fn brisk(&self) -> Self {
+        Self { timing: Timing { node: Duration::from_secs(10), ..self.timing }, ..self.clone() }
+    }
+
     pub(crate) fn open(&self, command: Command) -> (Cluster, Request) {
         let project = self.draft.project();
-        let selected = project.select(&Selection { names: self.picked.clone(), ..Selection::default() }).unwrap();
+        let mut selected = project.select(&Selection { names: self.picked.clone(), ..Selection::default() }).unwrap();
+        if matches!(command, Command::ResetUnlisted(_)) {
+            selected.clear();
+        }
         let targets = || Targets::render(&project, &selected).unwrap().0;
         let request = match command {
             Command::Up => Request::Up { targets: targets(), wait: None },
             Command::Apply => Request::Apply { targets: targets(), outage: !self.lock },
             Command::Reboot => Request::Reboot { power_cycle: false },
-            Command::Reset => Request::Reset { whole_disk: false, everything: false },
-            Command::ResetAll => Request::Reset { whole_disk: false, everything: true },
+            Command::Reset => Request::Reset { whole_disk: false, everything: false, unlisted: Vec::new() },
+            Command::ResetUnlisted(name) => {
+                Request::Reset { whole_disk: false, everything: false, unlisted: vec![name.to_owned()] }
+            }
+            Command::ResetAll => Request::Reset { whole_disk: false, everything: true, unlisted: Vec::new() },
             Command::Recover(snapshot) => Request::Recover { targets: targets(), snapshot },
         };
-        let cluster = Cluster::new(&project, &selected, self.timing).unwrap();
+        let mut cluster = Cluster::new(&project, &selected, self.timing).unwrap();
+        if !self.drains {
+            cluster.skip_drains();
+        }
         self.at.iter().for_each(|(name, address)| cluster.set_former_address(name, address).unwrap());
         (cluster, request)
     }

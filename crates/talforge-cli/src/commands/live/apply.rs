@@ -23,6 +23,9 @@ pub struct Plan {
     /// Exit with status 3 if there is anything to do
     #[arg(long)]
     exit_code: bool,
+    /// Plan as `apply --no-drain` does
+    #[arg(long)]
+    no_drain: bool,
     #[command(flatten)]
     nodes: Nodes,
     #[command(flatten)]
@@ -65,7 +68,10 @@ impl Plan {
     pub fn run(self, context: &Context) -> Outcome {
         context.block_on(async {
             let timing = self.reach.timing();
-            let session = Session::open(context, context.directory(), &self.nodes, &self.reach, timing).await?;
+            let mut session = Session::open(context, context.directory(), &self.nodes, &self.reach, timing).await?;
+            if self.no_drain {
+                session.cluster.skip_drains();
+            }
             let request = request(&session, &self.reach, false)?;
             let plan = talforge_rollout::plan(&request, &session.cluster.observe().await);
             let complete = plan.refusals.is_empty() && plan.skipped.is_empty();
@@ -97,11 +103,12 @@ impl Apply {
             reach,
             timing,
             consent,
-            no_lock: disruption.no_lock,
+            disruption,
+            takes_unlisted: false,
             snapshot_recipients: recipients,
             store,
         };
-        let request = |session: &Session| request(session, &change.reach, change.no_lock);
+        let request = |session: &Session| request(session, &change.reach, change.disruption.no_lock);
         context.block_on(change.run(context, context.directory(), request, at_once))
     }
 }

@@ -21,6 +21,9 @@ pub struct Reach {
     /// Trust only the key that a machine in maintenance mode prints on its console
     #[arg(long, value_name = "NAME=FINGERPRINT", value_parser = for_node::<Fingerprint>)]
     pub fingerprint: Vec<(String, Fingerprint)>,
+    /// Reach Kubernetes at this URL [default: the cluster's endpoint, or else a control plane]
+    #[arg(long, value_name = "URL", value_parser = https_url)]
+    pub kubernetes_endpoint: Option<String>,
     /// How long to wait for one answer [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub call_timeout: Option<Duration>,
@@ -44,6 +47,9 @@ pub struct Disruption {
     /// For outages: take no Lease, and go without drains if Kubernetes does not answer
     #[arg(long, help_heading = "Consent")]
     pub no_lock: bool,
+    /// Take nodes down without evicting their pods, whatever their disruption budgets say
+    #[arg(long, help_heading = "Consent")]
+    pub no_drain: bool,
 }
 
 impl Reach {
@@ -76,6 +82,13 @@ pub fn duration(text: &str) -> Result<Duration, String> {
     let parsed = text.parse().map(Duration::from_secs).ok().or_else(|| nanoseconds().map(Duration::from_nanos));
     let usable = parsed.filter(|duration| !duration.is_zero() && *duration <= LONGEST_WAIT);
     usable.ok_or_else(|| "expected a time of at most a week, such as 90s or 20m".to_owned())
+}
+
+fn https_url(text: &str) -> Result<String, String> {
+    match url::Url::parse(text) {
+        Ok(url) if url.scheme() == "https" => Ok(text.to_owned()),
+        _ => Err("expected a URL such as https://10.0.0.11:6443".to_owned()),
+    }
 }
 
 fn for_node<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {

@@ -57,8 +57,8 @@ pub struct Snapshot {
 /// Rebuild etcd from a snapshot after its quorum is lost, and wait until the nodes are Ready
 ///
 /// Wipes the data partition of every control plane, installs those that are in maintenance mode, and restores on the
-/// first. Refuses while etcd has a quorum, and while a control plane does not answer. An encrypted snapshot is opened
-/// with the age keys that SOPS would use.
+/// first. Refuses another cluster's snapshot, and refuses while anything shows a quorum or a control plane does not
+/// answer. An encrypted snapshot is opened with the age keys that SOPS would use.
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  talforge etcd recover snapshots/etcd.db\n  talforge etcd recover etcd.db.age --yes --allow wipe,bootstrap"

@@ -34,7 +34,7 @@ impl Reboot {
     pub fn run(self, context: &Context) -> Outcome {
         let Self { power_cycle, nodes, consent, reach, patience, disruption } = self;
         let timing = disruption.over(patience.over(reach.timing()));
-        let change = Change { nodes, reach, timing, consent, no_lock: disruption.no_lock, ..Change::default() };
+        let change = Change { nodes, reach, timing, consent, disruption, ..Change::default() };
         context.block_on(change.run(context, context.directory(), |_| Ok(Request::Reboot { power_cycle }), at_once))
     }
 }

@@ -13,15 +13,15 @@ use crate::selection::Nodes;
 /// Take nodes out of the cluster and wipe them back to maintenance mode
 ///
 /// Drains the node, takes it out of etcd, wipes its config and data, and deletes its Node. Of a node that does not
-/// answer, only the etcd member and the Node are removed. Refuses whatever would cost etcd its quorum. Disks other
-/// than the system disk are never touched.
+/// answer, or that the project no longer lists, only the etcd member and the Node are removed; `-n` also takes a
+/// member's id. Refuses whatever would cost etcd its quorum.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge reset -n worker-1\n  talforge reset -n cp-3 --yes --allow remove,wipe")]
 pub struct Reset {
     /// Wipe every node, and so end the cluster
     #[arg(long, conflicts_with_all = ["names", "role", "groups"])]
     all: bool,
-    /// Wipe Talos itself too, and power off
+    /// Erase every disk that holds Talos or its data, whole, and power off. The plan names the disks
     #[arg(long)]
     wipe_system_disk: bool,
     #[command(flatten)]
@@ -45,11 +45,13 @@ impl Reset {
             ));
         }
         let timing = disruption.over(patience.over(reach.timing()));
-        let change = Change { nodes, reach, timing, consent, no_lock: disruption.no_lock, ..Change::default() };
+        let change = Change { nodes, reach, timing, consent, disruption, takes_unlisted: true, ..Change::default() };
         context.block_on(change.run(
             context,
             context.directory(),
-            |_| Ok(Request::Reset { whole_disk: wipe_system_disk, everything: all }),
+            |session| {
+                Ok(Request::Reset { whole_disk: wipe_system_disk, everything: all, unlisted: session.unlisted.clone() })
+            },
             at_once,
         ))
     }

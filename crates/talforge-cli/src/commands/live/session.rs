@@ -13,7 +13,7 @@ use talforge_project::{Node, Project};
 use talforge_rollout::snapshot::Recipient;
 use talforge_rollout::{Cluster, Error, Event, Notice, Options, Plan, Request, Rollout, Targets, Timing, Word};
 
-use super::arguments::Reach;
+use super::arguments::{Disruption, Reach};
 use super::consent::Consent;
 use super::progress::{BAD, BOLD, CAUTION, GOOD, Progress};
 use crate::commands::image::StoreArgs;
@@ -27,7 +27,10 @@ pub struct Session<'a> {
     pub context: &'a Context,
     pub project: Project,
     pub cluster: Cluster,
-    nodes: Nodes,
+    /// The names of `-n` that the project does not list.
+    pub unlisted: Vec<String>,
+    /// `None` if only such names are picked.
+    nodes: Option<Nodes>,
 }
 
 /// A command that changes machines.
@@ -37,7 +40,9 @@ pub struct Change {
     pub reach: Reach,
     pub timing: Timing,
     pub consent: Consent,
-    pub no_lock: bool,
+    pub disruption: Disruption,
+    /// `-n` may name etcd members and Nodes that the project does not list.
+    pub takes_unlisted: bool,
     pub snapshot_recipients: Vec<Recipient>,
     pub store: StoreArgs,
 }
@@ -56,23 +61,47 @@ impl<'a> Session<'a> {
         reach: &Reach,
         timing: Timing,
     ) -> anyhow::Result<Self> {
+        let change = Change { nodes: nodes.clone(), reach: reach.clone(), timing, ..Change::default() };
+        Self::open_for(context, folder, &change).await
+    }
+
+    async fn open_for(context: &'a Context, folder: &Path, change: &Change) -> anyhow::Result<Self> {
         let mut project = Project::load(folder, talforge_project::Options::default())?;
+        let (mut nodes, mut unlisted, reach) = (change.nodes.clone(), Vec::new(), &change.reach);
+        if change.takes_unlisted && nodes.role.is_none() && nodes.groups.is_empty() {
+            (nodes.names, unlisted) = nodes.names.into_iter().partition(|name| project.node(name).is_some());
+        }
+        // Without any name, the flags would pick every node.
+        let nodes = (unlisted.is_empty() || !nodes.names.is_empty()).then_some(nodes);
         // A lease is only for dialling: templates must see the same nodes as in `render`.
         let dialled = libvirt::with_leased_addresses(&project).await?;
         let listed = std::mem::replace(&mut project.nodes, dialled);
-        let cluster = Cluster::new(&project, &nodes.select(&project)?, timing).map_err(diagnostics)?;
+        let selected = select(nodes.as_ref(), &project).map_err(|mut problems| {
+            if change.takes_unlisted {
+                // A command that wipes suggests no other node.
+                problems.0.iter_mut().for_each(|problem| problem.help = None);
+            }
+            problems
+        })?;
+        let mut cluster = Cluster::new(&project, &selected, change.timing).map_err(diagnostics)?;
         project.nodes = listed;
+        if let Some(endpoint) = &reach.kubernetes_endpoint {
+            cluster.set_kubernetes_endpoint(endpoint);
+        }
+        if change.disruption.no_drain {
+            cluster.skip_drains();
+        }
         for (name, address) in &reach.at {
             cluster.set_maintenance_address(name, address.clone()).map_err(diagnostics)?;
         }
         for (name, fingerprint) in &reach.fingerprint {
             cluster.set_fingerprint(name, *fingerprint).map_err(diagnostics)?;
         }
-        Ok(Self { context, project, cluster, nodes: nodes.clone() })
+        Ok(Self { context, project, cluster, unlisted, nodes })
     }
 
     pub fn selected(&self) -> Result<Vec<&Node>, Diagnostics> {
-        Ok(self.nodes.select(&self.project)?.into_iter().filter(|node| !node.pool).collect())
+        Ok(select(self.nodes.as_ref(), &self.project)?.into_iter().filter(|node| !node.pool).collect())
     }
 
     pub fn targets(&self) -> anyhow::Result<Targets> {
@@ -125,7 +154,7 @@ impl Change {
         // A schematic is pinned once, so the second round is the last.
         for _ in 0..2 {
             if matches!(outcome, Ok(Ending::Repinned)) {
-                let session = Session::open(context, folder, &self.nodes, &self.reach, self.timing).await?;
+                let session = Session::open_for(context, folder, self).await?;
                 let request = request(&session)?;
                 let ending = self.attempt(&session, &request, &begin, &mut plan).await;
                 outcome = ending.map_err(|error| session.project.redact(report::diagnostics_of(&error)));
@@ -156,7 +185,7 @@ impl Change {
         let progress = Progress::new(session.context, session.project.redactor(), &names);
         let report = |event: Event| progress.show(event);
         let options = Options {
-            holder: (!self.no_lock).then(holder),
+            holder: (!self.disruption.no_lock).then(holder),
             snapshot_folder: session.project.dir.join(SNAPSHOT_FOLDER),
             snapshot_recipients: self.snapshot_recipients.clone(),
         };
@@ -221,6 +250,10 @@ impl Change {
         }
         Ok(self.store.open(session.context, &session.project.dir)?.register_installers(nodes).await?)
     }
+}
+
+fn select<'a>(nodes: Option<&Nodes>, project: &'a Project) -> Result<Vec<&'a Node>, Diagnostics> {
+    nodes.map_or(Ok(Vec::new()), |nodes| nodes.select(project))
 }
 
 /// For commands that have nothing to do before their first step.
