@@ -4,10 +4,15 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
+/// A client races against Talos's long timeouts, and does not get faster with the machines.
+const TOP_SPEED_OF_TIMEOUTS: f64 = 30.0;
+
 pub struct Clock {
     speed: f64,
-    /// Every wait is over at once.
+    /// Every wait that leads somewhere is over at once.
     pub rushing: bool,
+    /// Time passes only by [`Self::step_towards`].
+    pub stopped: bool,
     now: Instant,
     next_due: Option<Instant>,
 }
@@ -18,20 +23,44 @@ pub struct Hold(Option<Instant>);
 
 impl Clock {
     pub fn new(speed: f64) -> Self {
-        Self { speed, rushing: false, now: Instant::now(), next_due: None }
+        Self { speed, rushing: false, stopped: false, now: Instant::now(), next_due: None }
+    }
+
+    pub fn now(&self) -> Instant {
+        if self.stopped { self.now } else { Instant::now() }
+    }
+
+    /// Reads the time. It then stands until the world has settled, or what repeats would never let it.
+    pub fn tick(&mut self) {
+        self.now = self.now();
     }
 
     /// Starts a round, in which every wait that is not over asks to be woken again.
-    pub fn tick(&mut self) {
-        (self.now, self.next_due) = (Instant::now(), None);
+    pub fn begin_round(&mut self) {
+        self.next_due = None;
     }
 
+    /// When the next wait will be over by itself.
     pub fn next_due(&self) -> Option<Instant> {
-        self.next_due
+        if self.stopped { None } else { self.next_due }
+    }
+
+    /// Moves a stopped clock to the end of the next wait, or to `end` if that comes first.
+    pub fn step_towards(&mut self, end: Instant) {
+        self.now = self.next_due.map_or(end, |due| due.min(end));
     }
 
     pub fn scale(&self, seconds: u16) -> Duration {
-        Duration::from_secs(seconds.into()).div_f64(self.speed)
+        self.scale_duration(Duration::from_secs(seconds.into()))
+    }
+
+    pub fn scale_duration(&self, duration: Duration) -> Duration {
+        duration.div_f64(self.speed)
+    }
+
+    /// The end of a time that a client has named, and so is measured as the client does.
+    pub fn after(&self, duration: Duration) -> Instant {
+        self.now() + if self.stopped { self.scale_duration(duration) } else { duration }
     }
 
     pub fn passed(&mut self, moment: Instant) -> bool {
@@ -43,7 +72,26 @@ impl Clock {
 
     /// True once, when `condition` has held for `seconds`.
     pub fn held(&mut self, hold: &mut Hold, condition: bool, seconds: u16) -> bool {
-        let over = condition && (self.rushing || self.passed(*hold.0.get_or_insert(self.now + self.scale(seconds))));
+        if self.rushing {
+            hold.0 = None;
+            return condition;
+        }
+        self.measure(hold, condition, self.scale(seconds))
+    }
+
+    /// As [`Self::held`], for a wait in a loop that may never end, and so cannot be rushed.
+    pub fn recurs(&mut self, hold: &mut Hold, condition: bool, seconds: u16) -> bool {
+        self.measure(hold, condition, self.scale(seconds))
+    }
+
+    /// As [`Self::held`], for a timeout after which Talos gives up.
+    pub fn expired(&mut self, hold: &mut Hold, condition: bool, seconds: u16) -> bool {
+        let speed = if self.stopped { self.speed } else { self.speed.min(TOP_SPEED_OF_TIMEOUTS) };
+        self.measure(hold, condition, Duration::from_secs(seconds.into()).div_f64(speed))
+    }
+
+    fn measure(&mut self, hold: &mut Hold, condition: bool, duration: Duration) -> bool {
+        let over = condition && self.passed(*hold.0.get_or_insert(self.now + duration));
         if over || !condition {
             hold.0 = None;
         }

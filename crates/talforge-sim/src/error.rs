@@ -10,6 +10,8 @@ pub enum Error {
     Listen { owner: String, address: SocketAddr, source: std::io::Error },
     #[error("the speed must be a number from 0.01 to 1000000")]
     Speed,
+    #[error("`{0}` describes no disk: write a path, as in /dev/sdb or /dev/sdb,size:500GB,serial:S1")]
+    Disk(String),
     #[error("there is no simulated machine named `{0}`")]
     UnknownMachine(String),
     #[error("{machine} refuses its config: {reason}")]

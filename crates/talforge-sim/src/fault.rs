@@ -21,6 +21,17 @@ pub enum Fault {
     WrongCertificate,
     Alarm,
     BlockDrain,
+    MissingInstaller,
+    BlockRegistry,
+    BlockTime,
+    SlowPull,
+    JoinTimeout,
+    FailRestore,
+    StayLearner,
+    LeaderChange,
+    SlowPods,
+    CrashApiServer,
+    SlowManifests,
     /// Replaces the simulator's round trip time for this machine.
     Latency(Duration),
 }
@@ -42,6 +53,17 @@ impl Fault {
         (Self::WrongCertificate, "wrong-certificate", "it shows the certificate of another cluster"),
         (Self::Alarm, "alarm", "its etcd member raises NOSPACE"),
         (Self::BlockDrain, "block-drain", "it runs a pod whose disruption budget allows no eviction"),
+        (Self::MissingInstaller, "missing-installer", "the first installer that it asks for does not exist"),
+        (Self::BlockRegistry, "block-registry", "it reaches no registry for which its config has no mirror"),
+        (Self::BlockTime, "block-time", "its time servers do not answer, until its config names another"),
+        (Self::SlowPull, "slow-pull", "etcd's image does not arrive, so a bootstrap writes no data"),
+        (Self::JoinTimeout, "join-timeout", "its next wait to join etcd ends as it does after 30 minutes"),
+        (Self::FailRestore, "fail-restore", "its next restore of a snapshot fails, after the call was answered"),
+        (Self::StayLearner, "stay-learner", "it joins etcd and is not promoted"),
+        (Self::LeaderChange, "leader-change", "its next call that changes etcd meets an election, and fails"),
+        (Self::SlowPods, "slow-pods", "its kubelet takes no new static pods"),
+        (Self::CrashApiServer, "crash-api-server", "each API server that it starts runs briefly and crashes"),
+        (Self::SlowManifests, "slow-manifests", "manifests by URL do not arrive"),
     ];
 }
 

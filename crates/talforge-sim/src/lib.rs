@@ -6,6 +6,7 @@
 
 mod clock;
 mod config;
+mod drive;
 mod error;
 mod etcd;
 mod fault;
@@ -16,6 +17,7 @@ mod listener;
 mod node;
 mod options;
 mod rehearsal;
+mod release;
 mod simulator;
 mod state;
 mod talos;

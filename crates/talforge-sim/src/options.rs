@@ -7,6 +7,8 @@ use sha2::{Digest, Sha256};
 use talforge_config::Version;
 use talforge_secrets::pki::Identity;
 
+use crate::image::Image;
+
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
 #[derive(Clone, Debug)]
@@ -48,6 +50,8 @@ pub struct Machine {
     pub address: SocketAddr,
     /// Where it answers in maintenance mode, if that is elsewhere.
     pub maintenance_address: Option<SocketAddr>,
+    /// Where its own API server answers, beside the cluster's endpoint. Only a simulated Kubernetes has one.
+    pub api_server_address: Option<SocketAddr>,
     /// Host names by which it is dialled, for its certificate.
     pub aliases: Vec<String>,
     /// The release and schematic that it first boots.
@@ -55,11 +59,15 @@ pub struct Machine {
     pub schematic: Option<String>,
     /// Talos is on its disk already, as with a cloud image. Otherwise it has booted from an ISO or the network.
     pub installed: bool,
+    /// It boots with SecureBoot, whatever is installed on it.
+    pub secure_boot: bool,
+    /// `container` for Talos in a container, which has no disks and cannot reboot.
     pub platform: String,
     pub arch: String,
     pub mac: String,
     pub uuid: String,
-    /// Device paths. An install goes to the one that the config names, or else to the first.
+    /// Device paths. Each may go on with `,KEY:VALUE` for `size`, `model`, `serial`, `wwid`, `transport` and
+    /// `rotational`.
     pub disks: Vec<String>,
 }
 
@@ -72,10 +80,12 @@ impl Machine {
         Self {
             address: ANY_PORT,
             maintenance_address: None,
+            api_server_address: None,
             aliases: Vec::new(),
             release,
             schematic: None,
             installed: false,
+            secure_boot: false,
             platform: "metal".to_owned(),
             arch: "amd64".to_owned(),
             mac: format!("52:54:{a:02x}:{b:02x}:{c:02x}:{d:02x}"),
@@ -83,6 +93,15 @@ impl Machine {
             disks: vec!["/dev/sda".to_owned()],
             name,
         }
+    }
+
+    pub(crate) fn is_container(&self) -> bool {
+        self.platform == "container"
+    }
+
+    /// What it boots while nothing is installed.
+    pub(crate) fn media(&self) -> Image {
+        Image { release: self.release.clone(), schematic: self.schematic.clone(), secure_boot: self.secure_boot }
     }
 }
 

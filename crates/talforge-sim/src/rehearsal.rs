@@ -88,6 +88,7 @@ fn machine(node: &Node, start: Start) -> Result<Machine, Diagnostic> {
         aliases: hosts.map(|address| address.host.clone()).collect(),
         schematic: Some(settings.schematic.id().to_string()),
         installed: start != Start::Maintenance || settings.platform != Platform::Metal,
+        secure_boot: settings.secureboot,
         platform: settings.platform.to_string(),
         arch: settings.arch.to_string(),
         mac: node.mac.clone().unwrap_or(plain.mac),

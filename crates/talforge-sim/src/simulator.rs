@@ -14,7 +14,7 @@ use crate::config::{NodeConfig, Rejection};
 use crate::etcd::Etcd;
 use crate::image::Image;
 use crate::journal::Journal;
-use crate::kubernetes::{self, Link, Store};
+use crate::kubernetes::{self, Kubelets, Link, Store};
 use crate::node::Node;
 use crate::world::{Shared, World};
 use crate::{Call, Error, EtcdState, Fault, Kubernetes, Machine, NodeState, Note, Options, listener, talos, tls};
@@ -25,6 +25,7 @@ const LONGEST_PROVISION: Duration = Duration::from_secs(120);
 pub struct Simulator {
     shared: Shared,
     link: Link,
+    kubelets: Kubelets,
     kubernetes: SocketAddr,
     _tasks: JoinSet<()>,
 }
@@ -42,13 +43,16 @@ impl Simulator {
         if !Options::SPEEDS.contains(&options.speed) {
             return Err(Error::Speed);
         }
-        let mut doors = Vec::new();
+        let (mut doors, mut api_doors) = (Vec::new(), Vec::new());
         for (index, machine) in options.machines.iter_mut().enumerate() {
             let separate = machine.maintenance_address.take().filter(|a| *a != machine.address || a.port() == 0);
             doors.push((index, listener::bind(&machine.name, &mut machine.address).await?));
             if let Some(mut address) = separate {
                 doors.push((index, listener::bind(&machine.name, &mut address).await?));
                 machine.maintenance_address = Some(address);
+            }
+            if let (Some(address), Kubernetes::Simulated(_)) = (&mut machine.api_server_address, &options.kubernetes) {
+                api_doors.push((Some(index), listener::bind(&machine.name, address).await?));
             }
         }
         let (mut kubernetes, lone_api, external) = match options.kubernetes {
@@ -59,27 +63,31 @@ impl Simulator {
         let shared = Shared::new(World {
             clock: Clock::new(options.speed),
             latency: options.latency,
-            nodes: options.machines.into_iter().map(Node::new).collect(),
+            nodes: options.machines.into_iter().map(Node::new).collect::<Result<_, _>>()?,
             etcd: Etcd::default(),
             store: Store::new(),
             journal: Journal::default(),
             lone_api,
             api: watch::Sender::new(None),
+            api_outages: 0,
         });
         let link = Link::new(shared.clone(), external);
 
         let mut tasks = JoinSet::new();
         listener::require_loopback("the Kubernetes API", kubernetes)?;
         if external.is_none() {
-            tasks
-                .spawn(kubernetes::serve(shared.clone(), listener::bind("the Kubernetes API", &mut kubernetes).await?));
+            api_doors.push((None, listener::bind("the Kubernetes API", &mut kubernetes).await?));
+        }
+        for (machine, door) in api_doors {
+            tasks.spawn(kubernetes::serve(shared.clone(), machine, door));
         }
         for (index, door) in doors {
             tasks.spawn(talos::serve(shared.clone(), index, door));
         }
         tasks.spawn(shared.clone().keep_time());
-        tasks.spawn(kubernetes::run_kubelets(shared.clone(), link.clone()));
-        Ok(Self { shared, link, kubernetes, _tasks: tasks })
+        let kubelets = Kubelets::new(shared.clone(), link.clone());
+        tasks.spawn(kubelets.clone().run());
+        Ok(Self { shared, link, kubelets, kubernetes, _tasks: tasks })
     }
 
     /// The URL of the Kubernetes API.
@@ -115,6 +123,9 @@ impl Simulator {
                     reason,
                 },
             )?;
+            if let Some(flaw) = config.api_server_flaw() {
+                return Err(Error::Stuck(format!("the API server of {} would exit with: {flaw}", node.name())));
+            }
             chosen.push((node.index, config));
         }
         let is_control_plane = |(_, config): &(usize, Arc<NodeConfig>)| config.is_control_plane();
@@ -136,11 +147,31 @@ impl Simulator {
         let late = || {
             let world = self.shared.lock();
             let late = chosen.iter().map(|(index, _)| &world.nodes[*index]).find(|node| !has_come_up(&world, node));
-            late.map(|node| format!("{} is {}", node.name(), node.status()))
+            late.map(|node| format!("{} is {}", node.name(), node.boot.status))
         };
         let _ = tokio::time::timeout(LONGEST_PROVISION, self.until(|| late().is_none())).await;
         self.shared.change(|world| world.clock.rushing = false);
         late().map_or(Ok(()), |reason| Err(Error::Stuck(reason)))
+    }
+
+    /// Makes simulated time stand still, but for [`Self::advance`]. No answer is delayed from then on.
+    pub fn stop_clock(&self) {
+        self.shared.change(|world| world.clock.stopped = true);
+    }
+
+    /// Stops the clock and moves it on by a time on a real machine. Returns once all that follows has happened.
+    pub async fn advance(&self, by: Duration) {
+        let end = self.shared.change(|world| {
+            world.clock.stopped = true;
+            world.clock.after(by)
+        });
+        loop {
+            self.kubelets.catch_up().await;
+            if self.shared.lock().clock.now() >= end {
+                return;
+            }
+            self.shared.change(|world| world.clock.step_towards(end));
+        }
     }
 
     /// Returns once `condition` holds. It is asked again after each change in the simulator.
@@ -162,7 +193,12 @@ impl Simulator {
     }
 
     pub fn etcd(&self) -> EtcdState {
-        EtcdState::of(&self.shared.lock().etcd)
+        EtcdState::of(&self.shared.lock())
+    }
+
+    /// How often the last API server that answered has stopped.
+    pub fn api_outages(&self) -> usize {
+        self.shared.lock().api_outages
     }
 
     /// The calls of clients, oldest first.
@@ -188,15 +224,17 @@ impl Simulator {
 }
 
 fn install(node: &mut Node, config: &Arc<NodeConfig>) {
-    let (installer, device) = config.install().map(|install| (install.image, install.disk)).unwrap_or_default();
-    let image = installer.and_then(|image| Image::of_installer(&image)).unwrap_or_else(|| node.boot.image.clone());
+    let install = config.install().filter(|_| !node.machine.is_container());
+    let device = install.as_ref().and_then(|install| node.install_disk(install)).map(|drive| drive.path.clone());
+    let image =
+        install.and_then(|install| Image::of_installer(&install.image?)).unwrap_or_else(|| node.boot.image.clone());
     node.write_system(image, device);
     (node.disk.config, node.disk.fallback) = (Some(config.clone()), None);
     node.power_cycle();
 }
 
 fn has_come_up(world: &World, node: &Node) -> bool {
-    let status = node.status();
+    let status = &node.boot.status;
     let without_cni = world.api_servers().all(|node| node.boot.manifests.as_ref().is_none_or(|all| !all.has_cni));
     let registered = status.is_ready_but_for_node() && node.boot.registration.seen.is_some();
     status.is_ready() || (without_cni && registered)
@@ -245,7 +283,7 @@ impl NodeHandle {
         self.shared.change(|world| {
             let node = &mut world.nodes[self.index];
             world.journal.note(node.name(), "is healed");
-            node.faults.clear();
+            node.clear_faults();
             if node.is_shut_down() {
                 node.power_cycle();
             }

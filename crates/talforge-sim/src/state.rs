@@ -5,8 +5,9 @@ use talforge_config::Version;
 
 use crate::Fault;
 use crate::config::NodeConfig;
-use crate::etcd::Etcd;
 use crate::node::Node;
+use crate::release::Feature;
+use crate::world::World;
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeState {
@@ -19,7 +20,14 @@ pub struct NodeState {
     /// Counts the first one too.
     pub boots: u32,
     pub installed_on: Option<String>,
+    /// The release of the boot entry to fall back on, until an upgrade has booted.
+    pub fallback: Option<Version>,
+    /// The ids of the volumes on its disks, and the system volume that it cannot open and so waits for.
+    pub volumes: Vec<String>,
+    pub locked_volume: Option<String>,
     pub configured: bool,
+    /// Its own API server answers.
+    pub serves_kubernetes: bool,
     pub has_etcd_data: bool,
     /// A reboot would change something: a config is staged, tried or not yet in effect, or an upgrade is written.
     pub reboot_pending: bool,
@@ -40,17 +48,23 @@ impl NodeState {
         };
         let reboot_pending = disk.system.as_ref().is_some_and(|system| *system != boot.image)
             || differs(&disk.config, &|saved, active| !saved.same_as(active))
+            || node.has_keys_to_enrol()
             || differs(&boot.first_config, &|first, active| {
                 !first.boot_differences(active, &boot.image.release).is_empty()
+                    || (!node.has(Feature::LiveRegistryLogins) && first.registry_logins() != active.registry_logins())
             });
         Self {
             powered: boot.powered,
-            status: node.status(),
+            status: boot.status.clone(),
             release: boot.image.release.clone(),
             schematic: boot.image.schematic.clone(),
-            boot_id: boot.id.clone(),
+            boot_id: node.boot_id().to_owned(),
             boots: node.boots,
             installed_on: disk.device.clone(),
+            fallback: disk.fallback.as_ref().map(|image| image.release.clone()),
+            volumes: disk.volumes.iter().map(|volume| volume.id.clone()).collect(),
+            locked_volume: node.locked_volume().map(str::to_owned),
+            serves_kubernetes: node.serves_kubernetes(),
             configured: boot.config.is_some() || disk.config.is_some(),
             has_etcd_data: disk.etcd.is_some(),
             reboot_pending,
@@ -69,19 +83,22 @@ pub struct EtcdState {
     pub members: Vec<String>,
     /// There is one exactly while there is a quorum.
     pub leader: Option<String>,
-    /// How many clusters were founded, by a bootstrap or a recovery.
+    /// How many clusters were founded or are about to be, by a bootstrap or a recovery. A second call to a machine
+    /// that is still at it counts too.
     pub bootstraps: usize,
     /// How often a cluster went from having a quorum to having none.
     pub quorum_losses: usize,
 }
 
 impl EtcdState {
-    pub(crate) fn of(etcd: &Etcd) -> Self {
+    pub(crate) fn of(world: &World) -> Self {
+        let etcd = &world.etcd;
+        let under_way = world.nodes.iter().filter(|node| node.boot.etcd.is_founding()).count();
         let cluster = etcd.clusters.last();
         Self {
             members: cluster.iter().flat_map(|cluster| &cluster.members).map(|member| member.machine.clone()).collect(),
             leader: cluster.and_then(|cluster| cluster.member(cluster.leader?)).map(|member| member.machine.clone()),
-            bootstraps: etcd.clusters.len(),
+            bootstraps: etcd.clusters.len() + under_way + etcd.repeated_bootstraps,
             quorum_losses: etcd.quorum_losses,
         }
     }

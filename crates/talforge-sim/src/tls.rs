@@ -10,11 +10,11 @@ use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
 use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 use talforge_api::{Fingerprint, MAINTENANCE_NAME};
-use talforge_config::Capability;
 use talforge_secrets::pki::{self, Authority, Identity, KeyKind, Leaf};
 
 use crate::Error;
 use crate::node::{Mode, Node};
+use crate::release::Feature;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
@@ -45,7 +45,7 @@ pub fn talos(node: &Node) -> Result<Server, Failure> {
             (Authority::new(&ca.certificate, &ca.key)?, node.fqdn(), Some(config.accepted_cas()))
         }
         (Mode::Maintenance, ..) => {
-            let name = if node.has(Capability::MaintenanceName) { MAINTENANCE_NAME } else { "" };
+            let name = if node.has(Feature::MaintenanceName) { MAINTENANCE_NAME } else { "" };
             (Authority::generate(KeyKind::Ed25519, "maintenance")?, name.to_owned(), None)
         }
         _ => {

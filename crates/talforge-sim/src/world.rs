@@ -25,6 +25,7 @@ pub struct World {
     pub lone_api: Option<Identity>,
     /// The Kubernetes CA, while the API is up.
     pub api: watch::Sender<Option<Identity>>,
+    pub api_outages: usize,
 }
 
 impl World {
@@ -36,22 +37,21 @@ impl World {
 
     /// Control planes whose API server answers.
     pub fn api_servers(&self) -> impl Iterator<Item = &Node> {
-        let serves = |node: &&Node| node.boot.pods.first().is_some_and(|(_, pod)| pod.ready) && self.etcd.serves(node);
-        self.nodes.iter().filter(serves)
+        self.nodes.iter().filter(|node| node.serves_kubernetes())
     }
 
     fn settle(&mut self) {
+        self.clock.tick();
         let mut changed = true;
         while changed {
-            self.clock.tick();
-            changed = self.etcd.settle(&mut self.nodes, &mut self.clock, &mut self.journal);
+            self.clock.begin_round();
+            changed = self.etcd.settle(&mut self.nodes, &mut self.clock, &mut self.store, &mut self.journal);
             let has_cni = self.api_servers().any(|node| node.boot.manifests.as_ref().is_some_and(|all| all.has_cni));
             for node in &mut self.nodes {
                 changed |= node.advance(&mut self.clock, &mut self.etcd, &mut self.journal);
-                let serves = self.etcd.serves(node);
-                changed |= node.run(&mut self.clock, serves);
+                changed |= node.run(&mut self.clock);
                 changed |= node.boot.registration.follow_network(&mut self.clock, has_cni);
-                node.report(serves, &mut self.journal);
+                node.report(&mut self.journal);
                 node.show_face();
             }
             changed |= self.sign_for_workers();
@@ -60,13 +60,15 @@ impl World {
         if up != self.api.borrow().is_some() {
             let served = self.api_servers().find_map(|node| node.boot.config.as_ref());
             self.api.send_replace(self.lone_api.clone().or_else(|| served.map(|config| config.kubernetes_ca())));
+            self.api_outages += usize::from(!up);
             self.journal.note("kubernetes", if up { "is up" } else { "is down" });
         }
     }
 
     /// A worker has no CA key. Its API stays closed until the trustd of a control plane has signed for it.
     fn sign_for_workers(&mut self) -> bool {
-        let signs = |node: &&Node| node.is_control_plane() && node.face.borrow().mode != Mode::Closed;
+        let signs =
+            |node: &&Node| node.is_control_plane() && node.boot.services && node.face.borrow().mode != Mode::Closed;
         let signers: Vec<_> = self.nodes.iter().filter(signs).filter_map(|node| node.boot.config.clone()).collect();
         let mut signed = false;
         for node in self.nodes.iter_mut().filter(|node| node.is_reachable() && node.boot.first_config.is_some()) {

@@ -1,26 +1,17 @@
 //! etcd's membership, quorum and leadership. Its data is the Kubernetes store.
 
 mod bolt;
+mod service;
 pub mod snapshot;
 
 use serde_json::Value;
 use tonic::Status;
 
+pub use self::service::{Founding, Service};
 use crate::clock::Clock;
 use crate::journal::Journal;
+use crate::kubernetes::Store;
 use crate::node::Node;
-
-const STARTING: u16 = 3;
-
-/// The state of a control plane's etcd service.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Service {
-    Waiting,
-    Preparing,
-    Running,
-    Finished,
-    Failed(&'static str),
-}
 
 /// What a machine's data folder says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -38,6 +29,8 @@ pub struct Member {
     /// It has run at least once.
     pub started: bool,
     pub alive: bool,
+    /// Of the etcd that it last ran.
+    minor: Option<u64>,
 }
 
 pub struct Cluster {
@@ -46,6 +39,8 @@ pub struct Cluster {
     /// There is one exactly while there is a quorum.
     pub leader: Option<u64>,
     pub term: u64,
+    /// The version of its data. It rises once every member runs a later one, and never falls.
+    minor: Option<u64>,
 }
 
 #[derive(Default)]
@@ -53,6 +48,10 @@ pub struct Etcd {
     /// Every cluster that was ever founded. More than one with members is a split brain.
     pub clusters: Vec<Cluster>,
     pub quorum_losses: usize,
+    /// Calls of Bootstrap that came while an earlier one was under way.
+    pub repeated_bootstraps: usize,
+    /// Whether any machine has data.
+    has_data: bool,
 }
 
 fn is_majority(some: usize, all: usize) -> bool {
@@ -87,7 +86,7 @@ impl Cluster {
         // Talos first removes a member with the same name, taking it for its own earlier self.
         self.members.retain(|member| member.hostname != hostname);
         let (machine, ip) = (node.name().to_owned(), node.machine.address.ip());
-        self.members.push(Member { id, machine, hostname, ip, learner, started: false, alive: false });
+        self.members.push(Member { id, machine, hostname, ip, learner, started: false, alive: false, minor: None });
         node.disk.etcd = Some(Membership { cluster, id });
     }
 
@@ -104,26 +103,27 @@ impl Cluster {
 impl Etcd {
     pub fn found(&mut self, node: &mut Node) {
         let ca = node.boot.config.as_ref().map(|config| config.etcd_ca().clone()).unwrap_or_default();
-        let mut cluster = Cluster { ca, members: Vec::new(), leader: None, term: 1 };
+        let mut cluster = Cluster { ca, members: Vec::new(), leader: None, term: 1, minor: None };
         cluster.add(self.clusters.len(), node, false);
         self.clusters.push(cluster);
     }
 
     /// The machine's member, if that runs, and its cluster.
     pub fn local(&self, node: &Node) -> Option<(&Cluster, &Member)> {
-        let membership = node.disk.etcd.filter(|_| node.boot.etcd == Service::Running)?;
+        let membership = node.disk.etcd.filter(|_| node.boot.etcd.is_running())?;
         let cluster = self.clusters.get(membership.cluster)?;
         Some((cluster, cluster.member(membership.id)?))
     }
 
     /// Whether a quorum read through this machine works, which is what Talos calls healthy.
-    pub fn serves(&self, node: &Node) -> bool {
+    fn serves(&self, node: &Node) -> bool {
         self.local(node).is_some_and(|(cluster, member)| cluster.leader.is_some() && member.alive && !member.learner)
     }
 
     /// The cluster, for a request that needs a leader.
     pub fn reach(&mut self, node: &Node) -> Result<&mut Cluster, Status> {
         let refusal = match self.local(node) {
+            Some((_, member)) if member.learner => "etcdserver: rpc not supported for learner",
             Some(_) => "etcdserver: no leader",
             None => "error connecting to etcd: connection refused",
         };
@@ -133,24 +133,29 @@ impl Etcd {
 
     pub fn leave(&mut self, node: &mut Node) -> Result<(), Status> {
         self.reach(node)?.remove(node.disk.etcd.map_or(0, |membership| membership.id))?;
-        (node.disk.etcd, node.boot.etcd) = (None, Service::Finished);
+        node.disk.etcd = None;
+        node.boot.stop_etcd();
         Ok(())
     }
 
     /// Starts, joins and promotes members, and counts the votes. Returns whether anything changed.
-    pub fn settle(&mut self, nodes: &mut [Node], clock: &mut Clock, journal: &mut Journal) -> bool {
+    pub fn settle(&mut self, nodes: &mut [Node], clock: &mut Clock, store: &mut Store, journal: &mut Journal) -> bool {
         let mut changed = false;
+        self.has_data = nodes.iter().any(|node| node.disk.etcd.is_some());
         for node in nodes.iter_mut().filter(|node| node.is_control_plane()) {
-            changed |= self.tend(node, clock);
+            changed |= self.tend(node, clock, store);
         }
         for (index, cluster) in self.clusters.iter_mut().enumerate() {
             let before = cluster.leader;
             for member in &mut cluster.members {
                 let membership = Some(Membership { cluster: index, id: member.id });
                 let host = nodes.iter().find(|node| node.disk.etcd == membership);
-                member.alive = host.is_some_and(|node| node.boot.etcd == Service::Running && node.is_reachable());
+                let was_alive = member.alive;
+                member.alive = host.is_some_and(|node| node.boot.etcd.is_running() && node.is_reachable());
                 member.started |= member.alive;
+                changed |= member.alive != was_alive;
             }
+            cluster.minor = cluster.minor.max(cluster.members.iter().map(|member| member.minor).min().flatten());
             if cluster.elect() {
                 self.quorum_losses += 1;
                 journal.note("etcd", "has no quorum");
@@ -161,39 +166,9 @@ impl Etcd {
             }
             changed |= cluster.leader != before;
         }
-        changed
-    }
-
-    fn tend(&mut self, node: &mut Node, clock: &mut Clock) -> bool {
-        let Some(config) = node.boot.config.clone() else { return false };
-        let preparing = node.boot.etcd == Service::Preparing && node.is_reachable();
-        let Some(membership) = node.disk.etcd else {
-            let open = |cluster: &Cluster| cluster.leader.is_some() && cluster.ca == *config.etcd_ca();
-            let found = self.clusters.iter().rposition(open);
-            let founder = config.machine_type() == "init";
-            let due = clock.held(&mut node.boot.etcd_wait, preparing && (found.is_some() || founder), STARTING);
-            match found.and_then(|index| Some((index, self.clusters.get_mut(index)?))) {
-                Some((index, cluster)) if due => cluster.add(index, node, true),
-                None if due => self.found(node),
-                _ => {}
-            }
-            return due;
-        };
-        let Some(cluster) = self.clusters.get_mut(membership.cluster) else { return false };
-        let led = cluster.leader.is_some();
-        let Some(member) = cluster.members.iter_mut().find(|member| member.id == membership.id) else {
-            let running = matches!(node.boot.etcd, Service::Preparing | Service::Running);
-            if running {
-                node.boot.etcd = Service::Failed("the member has been permanently removed from the cluster");
-            }
-            return running;
-        };
-        let due = clock.held(&mut node.boot.etcd_wait, preparing || (member.learner && member.alive && led), STARTING);
-        match node.boot.etcd {
-            Service::Preparing if due => node.boot.etcd = Service::Running,
-            _ if due => member.learner = false,
-            _ => {}
+        for node in nodes {
+            node.boot.set_etcd_health(self.serves(node));
         }
-        due
+        changed
     }
 }

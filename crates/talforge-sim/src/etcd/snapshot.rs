@@ -1,4 +1,4 @@
-//! An etcd snapshot: the database, followed by its SHA-256. The Kubernetes objects in it are JSON.
+//! An etcd snapshot: the database, followed by its SHA-256. The simulated API's objects in it are JSON.
 
 use prost::Message;
 use serde_json::Value;
@@ -26,10 +26,24 @@ struct KeyValue {
     value: Vec<u8>,
 }
 
-/// Takes each object with its key. Gives nothing if there are more than one bucket holds.
-pub fn write<'a>(objects: impl Iterator<Item = (String, &'a Value)>) -> Option<Vec<u8>> {
-    let changes = objects.zip(2i64..).map(|((key, object), revision)| {
-        let (key, value) = (key.into_bytes(), object.to_string().into_bytes());
+/// The entry by which a snapshot shows whose it is: the ConfigMap that Kubernetes makes with its CA, in protobuf.
+pub fn root_ca(pem: &str) -> (String, Vec<u8>) {
+    let message = |fields: [&[u8]; 2], second_tag| {
+        let mut encoded = Vec::new();
+        for (tag, field) in [1, second_tag].into_iter().zip(fields) {
+            prost::encoding::bytes::encode(tag, &field.to_vec(), &mut encoded);
+        }
+        encoded
+    };
+    let (metadata, data) = (message([b"kube-root-ca.crt", b"kube-system"], 3), message([b"ca.crt", pem.as_bytes()], 2));
+    let envelope = message([&message([b"v1", b"ConfigMap"], 2), &message([&metadata, &data], 2)], 2);
+    ("/registry/configmaps/kube-system/kube-root-ca.crt".to_owned(), [b"k8s\0".as_slice(), &envelope].concat())
+}
+
+/// Takes each key with its value. Gives nothing if there are more than one bucket holds.
+pub fn write(entries: impl Iterator<Item = (String, Vec<u8>)>) -> Option<Vec<u8>> {
+    let changes = entries.zip(2i64..).map(|((key, value), revision)| {
+        let key = key.into_bytes();
         let change = KeyValue { key, create_revision: revision, mod_revision: revision, version: 1, value };
         ([&revision.to_be_bytes()[..], b"_", &[0; 8]].concat(), change.encode_to_vec())
     });
@@ -49,9 +63,9 @@ pub fn read(snapshot: &[u8], skip_hash_check: bool) -> Result<Vec<Value>, &'stat
     let has_hash = snapshot.len() % SECTOR == HASH;
     let (database, hash) = snapshot.split_at(snapshot.len() - if has_hash { HASH } else { 0 });
     if !skip_hash_check && Sha256::digest(database).as_slice() != hash {
-        return Err("cannot restore the snapshot: its hash is missing or wrong");
+        return Err("error recovering from the snapshot: its hash is missing or wrong");
     }
-    let broken = "cannot restore the snapshot: it is not an etcd database";
+    let broken = "error verifying snapshot: it is not an etcd database";
     let mut latest = std::collections::BTreeMap::new();
     for (revision, change) in bolt::read(database, "key").ok_or(broken)? {
         let change = KeyValue::decode(change).map_err(|_| broken)?;
@@ -67,7 +81,9 @@ mod tests {
     #[test]
     fn the_hash_is_checked_unless_that_is_waived() {
         let object = serde_json::json!({"kind": "Node"});
-        let snapshot = write([("/registry/nodes/a".to_owned(), &object)].into_iter()).unwrap();
+        let snapshot =
+            write([("/registry/nodes/a".to_owned(), object.to_string().into_bytes()), root_ca("PEM")].into_iter())
+                .unwrap();
         let copied = &snapshot[..snapshot.len() - HASH];
         assert_eq!(read(&snapshot, false), Ok(vec![object.clone()]));
         assert_eq!(read(copied, true), Ok(vec![object]));

@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 use talforge_api::Stage;
 
 use super::objects::{self, text};
-use super::{Link, pods};
+use super::{Link, pods, static_pods};
 use crate::Fault;
 use crate::clock::{Clock, Hold};
 use crate::node::Node;
@@ -83,7 +83,7 @@ impl Kubelet {
             ready,
             draining: registration.draining,
             booted: boot.stage == Stage::Running,
-            pods: objects::mirror_pods(node).into_iter().chain(guarded).collect(),
+            pods: static_pods::mirrors(node).chain(guarded).collect(),
         })
     }
 
@@ -127,6 +127,7 @@ impl Kubelet {
         let registration = &mut node.boot.registration;
         if seen.is_some() {
             registration.registered = Some(self.start.clone());
+            node.disk.kubelet_joined.get_or_insert_with(jiff::Timestamp::now);
         }
         std::mem::replace(&mut registration.seen, seen) != seen
     }

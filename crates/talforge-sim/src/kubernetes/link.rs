@@ -6,7 +6,7 @@ use std::sync::{Arc, OnceLock};
 use serde_json::Value;
 
 use super::patch::contains;
-use super::request::{MERGE_PATCH, Request};
+use super::request::{APPLY_PATCH, MERGE_PATCH, Request};
 use crate::tls;
 use crate::world::Shared;
 
@@ -26,9 +26,13 @@ impl Link {
         self.external.is_some()
     }
 
-    /// The status is 503 if there was no answer.
+    /// A patch that names a field manager is a server-side apply. The status is 503 if there was no answer.
     pub async fn request(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
-        let content_type = if method == "PATCH" { MERGE_PATCH } else { "application/json" };
+        let content_type = match method {
+            "PATCH" if path.contains("fieldManager=") => APPLY_PATCH,
+            "PATCH" => MERGE_PATCH,
+            _ => "application/json",
+        };
         let Some((address, client)) = &self.external else {
             let mut world = self.shared.lock();
             let before = world.store.revision;

@@ -11,6 +11,7 @@ mod pods;
 mod real;
 mod request;
 mod rounds;
+pub mod static_pods;
 mod store;
 
 use bytes::Bytes;
@@ -18,41 +19,52 @@ use http::{Response, StatusCode};
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
 use talforge_api::Code;
+use talforge_secrets::pki::Identity;
 use tokio::net::{TcpListener, TcpStream};
+use tokio::sync::watch;
 
 pub use self::kubelet::Registration;
 pub use self::link::Link;
 pub use self::manifests::Manifests;
 pub use self::real::RealKubernetes;
 use self::request::{Refusal, Request};
-pub use self::rounds::run_kubelets;
+pub use self::rounds::Kubelets;
 pub use self::store::Store;
 use crate::listener::{self, NoAnswer};
-use crate::world::Shared;
+use crate::world::{Shared, World};
 use crate::{Call, tls};
 
 /// As kube-apiserver's.
 const LARGEST_BODY: usize = 3 << 20;
 
-pub async fn serve(shared: Shared, door: TcpListener) {
-    listener::accept(door, |socket| connection(shared.clone(), socket)).await
+/// Serves for the API server of one machine, or else for any, as a load balancer does.
+pub async fn serve(shared: Shared, machine: Option<usize>, door: TcpListener) {
+    listener::accept(door, |socket| connection(shared.clone(), machine, socket)).await
 }
 
-async fn connection(shared: Shared, socket: TcpStream) {
+fn api_of(world: &World, machine: Option<usize>) -> &watch::Sender<Option<Identity>> {
+    machine.map_or(&world.api, |index| &world.nodes[index].api)
+}
+
+async fn connection(shared: Shared, machine: Option<usize>, socket: TcpStream) {
     let (mut api, latency) = {
         let world = shared.lock();
-        (world.api.subscribe(), world.latency)
+        (api_of(&world, machine).subscribe(), world.latency)
     };
     let ca = api.borrow_and_update().clone();
     let server = ca.zip(socket.local_addr().ok()).and_then(|(ca, local)| tls::kubernetes(&ca, local.ip()).ok());
     if let Some(server) = server {
         let ends = async move { drop(api.changed().await) };
-        listener::serve(socket, server, latency, ends, |groups, request| answer(shared.clone(), groups, request)).await;
+        listener::serve(socket, server, latency, ends, |groups, request| {
+            answer(shared.clone(), machine, groups, request)
+        })
+        .await;
     }
 }
 
 async fn answer(
     shared: Shared,
+    machine: Option<usize>,
     groups: Option<Vec<String>>,
     request: http::Request<Incoming>,
 ) -> Result<Response<Full<Bytes>>, NoAnswer> {
@@ -73,7 +85,7 @@ async fn answer(
 
     let (answered, (code, body)) = {
         let mut world = shared.lock();
-        if world.api.borrow().is_none() {
+        if api_of(&world, machine).borrow().is_none() {
             return Err(NoAnswer);
         }
         let changes = request.as_ref().is_ok_and(Request::changes);

@@ -6,7 +6,6 @@ use crate::image::name_and_tag;
 use crate::node::Node;
 
 pub const MIRROR: &str = "kubernetes.io/config.mirror";
-pub const CONFIG_VERSION: &str = "talos.dev/config-version";
 
 pub fn text(value: &Value) -> &str {
     value.as_str().unwrap_or_default()
@@ -31,7 +30,7 @@ pub fn node_status(node: &Node, kubelet_image: &str, ready: bool) -> Value {
         "conditions": ready_condition(if ready { "True" } else { "False" }),
         "nodeInfo": {
             "architecture": node.machine.arch,
-            "bootID": node.boot.id,
+            "bootID": node.boot_id(),
             "containerRuntimeVersion": "simulated",
             "kernelVersion": "simulated",
             "kubeProxyVersion": "",
@@ -50,24 +49,6 @@ pub fn ready_condition(status: &str) -> Value {
 
 pub fn pod_status(ready: bool) -> Value {
     json!({"phase": "Running", "conditions": ready_condition(if ready { "True" } else { "False" })})
-}
-
-/// The API's copies of a control plane's static pods, each with the status that it should have.
-pub fn mirror_pods(node: &Node) -> Vec<Value> {
-    let pods = node.boot.pods.iter().filter_map(|(component, pod)| {
-        let ((image, version), name) = (pod.running.as_ref()?, component.name());
-        Some(json!({
-            "metadata": {
-                "name": format!("{name}-{}", node.nodename()),
-                "namespace": "kube-system",
-                "labels": {"tier": "control-plane", "k8s-app": name, "component": name},
-                "annotations": {MIRROR: node.boot.id, CONFIG_VERSION: version.to_string()},
-            },
-            "spec": {"nodeName": node.nodename(), "containers": [{"name": name, "image": image}]},
-            "status": pod_status(pod.ready),
-        }))
-    });
-    pods.collect()
 }
 
 pub fn guarded_name(nodename: &str) -> String {

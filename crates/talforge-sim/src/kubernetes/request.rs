@@ -13,7 +13,7 @@ use crate::image::Image;
 use crate::world::World;
 
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
-const APPLY_PATCH: &str = "application/apply-patch+yaml";
+pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 
 pub struct Request {
     method: String,
@@ -169,8 +169,8 @@ fn groups(kinds: &[Kind]) -> Value {
 }
 
 fn version(world: &World) -> Value {
-    let image = world.api_servers().find_map(|node| node.boot.pods.first()?.1.running.as_ref());
-    let version = image.and_then(|(image, _)| Image::of_installer(image)).map(|image| image.release);
+    let pod = world.api_servers().find_map(|node| node.boot.pods.api_server());
+    let version = pod.and_then(|pod| Image::of_installer(&pod.spec.image)).map(|image| image.release);
     let version = version.unwrap_or(talforge_config::Version::new(1, 0, 0));
     json!({
         "major": version.major.to_string(), "minor": version.minor.to_string(), "gitVersion": version.to_string(),

@@ -5,13 +5,21 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde_json::{Value, json};
+use tokio::sync::Mutex;
 
 use super::kubelet::{Kubelet, node_path};
 use super::objects::{self, text};
+use super::patch::merge;
 use super::{Link, Manifests, pods};
+use crate::node::Node;
+use crate::release::Feature;
 use crate::world::Shared;
 
 const EXTERNAL_POLL: Duration = Duration::from_millis(100);
+const INVENTORY: &str = "talos-bootstrap-manifests-inventory";
+
+#[derive(Clone)]
+pub struct Kubelets(Arc<Mutex<Rounds>>);
 
 struct Rounds {
     shared: Shared,
@@ -21,35 +29,80 @@ struct Rounds {
     names: BTreeSet<String>,
 }
 
-pub async fn run_kubelets(shared: Shared, link: Link) {
-    let mut changes = shared.changes();
-    let mut rounds = Rounds { shared, link, created: Vec::new(), names: BTreeSet::new() };
-    loop {
-        changes.mark_unchanged();
-        let started = tokio::time::Instant::now();
-        if rounds.shared.lock().api.borrow().is_some() {
-            rounds.create_manifests().await;
-            rounds.visit_nodes().await;
+impl Kubelets {
+    pub fn new(shared: Shared, link: Link) -> Self {
+        Self(Arc::new(Mutex::new(Rounds { shared, link, created: Vec::new(), names: BTreeSet::new() })))
+    }
+
+    pub async fn run(self) {
+        let (mut changes, external) = {
+            let rounds = self.0.lock().await;
+            (rounds.shared.changes(), rounds.link.is_external())
+        };
+        loop {
+            changes.mark_unchanged();
+            let started = tokio::time::Instant::now();
+            self.0.lock().await.make_one().await;
+            // A round looks at every machine, so with many of them it must leave time for the rest.
+            tokio::time::sleep(started.elapsed().min(EXTERNAL_POLL)).await;
+            tokio::select! {
+                _ = changes.changed() => {}
+                () = tokio::time::sleep(EXTERNAL_POLL), if external => {}
+            }
         }
-        // A round looks at every machine, so with many of them it must leave time for the rest.
-        tokio::time::sleep(started.elapsed().min(EXTERNAL_POLL)).await;
-        tokio::select! {
-            _ = changes.changed() => {}
-            () = tokio::time::sleep(EXTERNAL_POLL), if rounds.link.is_external() => {}
+    }
+
+    /// Makes rounds until one changes nothing.
+    pub async fn catch_up(&self) {
+        let mut rounds = self.0.lock().await;
+        let mut changes = rounds.shared.changes();
+        loop {
+            changes.mark_unchanged();
+            rounds.make_one().await;
+            if !changes.has_changed().unwrap_or(false) {
+                return;
+            }
         }
     }
 }
 
 impl Rounds {
+    async fn make_one(&mut self) {
+        if self.shared.lock().api.borrow().is_some() {
+            self.create_manifests().await;
+            self.visit_nodes().await;
+        }
+    }
+
     /// As Talos does after each boot and each change of config: creates what is missing, and updates nothing.
     async fn create_manifests(&mut self) {
-        let current: Vec<_> = self.shared.lock().api_servers().filter_map(|node| node.boot.manifests.clone()).collect();
-        for manifests in current.iter().filter(|one| !self.created.iter().any(|done| Arc::ptr_eq(done, one))) {
+        let own = |node: &Node| Some((node.boot.manifests.clone()?, node.has(Feature::ManifestInventory)));
+        let current: Vec<_> = self.shared.lock().api_servers().filter_map(own).collect();
+        for (manifests, with_inventory) in &current {
+            if self.created.iter().any(|done| Arc::ptr_eq(done, manifests)) {
+                continue;
+            }
+            if *with_inventory {
+                let inventory = json!({"metadata": {"name": INVENTORY}});
+                self.link.send("POST", "/api/v1/namespaces/kube-system/configmaps", inventory).await;
+            }
             for (collection, object) in manifests.in_order() {
-                self.link.send("POST", &collection, object.clone()).await;
+                if *with_inventory {
+                    self.apply_if_missing(&collection, object.clone()).await;
+                } else {
+                    self.link.send("POST", &format!("{collection}?fieldManager=talos"), object.clone()).await;
+                }
             }
         }
-        self.created = current;
+        self.created = current.into_iter().map(|(manifests, _)| manifests).collect();
+    }
+
+    async fn apply_if_missing(&self, collection: &str, mut object: Value) {
+        let path = format!("{collection}/{}", text(&object["metadata"]["name"]));
+        if self.link.request("GET", &path, Value::Null).await.0 == 404 {
+            merge(&mut object, &json!({"metadata": {"annotations": {"config.k8s.io/owning-inventory": INVENTORY}}}));
+            self.link.send("PATCH", &format!("{path}?fieldManager=talos"), object).await;
+        }
     }
 
     /// Each with the index of its machine. Of two with one name, the first gets the Node.

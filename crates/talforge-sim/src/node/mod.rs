@@ -1,33 +1,54 @@
 //! One simulated machine: what is on its disk, what it has booted, and how it looks from the network.
 
+mod disk;
+mod install;
+mod log;
+mod outside;
+mod pods;
 mod process;
 mod status;
 mod timeline;
+mod volumes;
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use jiff::Timestamp;
 use talforge_api::proto::machine::Event;
-use talforge_api::proto::specs::InstallPhase;
-use talforge_api::{Component, Stage};
-use talforge_config::Capability;
+use talforge_api::{MachineStatus, Stage};
 use talforge_secrets::pki::Identity;
 use tokio::sync::{mpsc, watch};
 use tokio::time::Instant;
 
-pub use self::process::Process;
-pub use self::status::Health;
-pub use self::timeline::{Sequence, Step, Timeline};
+use self::disk::Disk;
+use self::install::InstallStatus;
+use self::log::Log;
+pub use self::log::{CONTROLLERS, MACHINED};
+pub use self::outside::PullFailure;
+pub use self::pods::{Pod, PodPhase, PodSpec};
+use self::pods::{StaticPods, Surroundings};
+use self::process::Process;
+use self::timeline::Timeline;
+pub use self::timeline::{Sequence, Step};
 use crate::clock::{Clock, Hold};
 use crate::config::NodeConfig;
-use crate::etcd::{Membership, Service};
+use crate::drive::Drive;
+use crate::etcd::Service;
 use crate::image::Image;
 use crate::kubernetes::{Manifests, Registration};
 use crate::options::random_uuid;
-use crate::{Fault, Machine};
+use crate::release::Feature;
+use crate::{Error, Fault, Machine};
+
+const DOWNLOADING_MANIFESTS: u16 = 10;
 
 pub struct Node {
     pub machine: Machine,
     pub faults: Vec<Fault>,
+    /// What the faults `missing-installer` and `block-time` met first, and so apply to.
+    missing_installer: Option<String>,
+    blocked_time_servers: Option<Vec<String>>,
+    pub drives: Vec<Drive>,
     pub disk: Disk,
     pub boot: Boot,
     pub boots: u32,
@@ -35,29 +56,20 @@ pub struct Node {
     /// Connections end when this changes.
     pub face: watch::Sender<Face>,
     pub tls: Option<crate::tls::Server>,
-}
-
-/// What outlives a reboot.
-#[derive(Default)]
-pub struct Disk {
-    pub device: Option<String>,
-    pub system: Option<Image>,
-    /// The image before an upgrade, until the new one has booted.
-    pub fallback: Option<Image>,
-    pub config: Option<Arc<NodeConfig>>,
-    pub etcd: Option<Membership>,
-    pub pulled: Vec<String>,
-    pub uploaded_snapshot: Option<Vec<u8>>,
+    /// The Kubernetes CA, while its own API server answers.
+    pub api: watch::Sender<Option<Identity>>,
 }
 
 /// What a reboot forgets.
 pub struct Boot {
     pub id: String,
+    pub time: Timestamp,
     pub image: Image,
     pub powered: bool,
     pub listening: bool,
     pub stage: Stage,
-    pub health: Option<Health>,
+    pub status: MachineStatus,
+    timeout: Hold,
     /// The config that it started with, the one in force, and the one saved since.
     pub first_config: Option<Arc<NodeConfig>>,
     pub config: Option<Arc<NodeConfig>>,
@@ -66,17 +78,25 @@ pub struct Boot {
     pub trial: Option<Trial>,
     /// The CA that signed its certificate. A worker has to get that from a control plane.
     pub issuer: Option<Identity>,
-    pub install: Option<InstallPhase>,
+    pub install: Option<InstallStatus>,
     pub installer_busy_until: Option<Instant>,
+    /// Whether the boot has come to its volumes, how opening each one went, and whether the system's are mounted.
+    opens_volumes: bool,
+    pub volumes: BTreeMap<String, Result<(), String>>,
+    pub mounted: bool,
     pub cri: bool,
     pub time_synced: bool,
+    time_failed: bool,
     pub services: bool,
     pub etcd: Service,
-    pub etcd_wait: Hold,
     pub kubelet: Process,
-    pub pods: [(Component, Process); 3],
+    pub pods: StaticPods,
     pub manifests: Option<Arc<Manifests>>,
+    /// The URLs of the manifests that have arrived.
+    downloaded: Vec<String>,
+    download: Hold,
     pub registration: Registration,
+    pub log: Log,
     pub events: Vec<Event>,
     pub watchers: Vec<mpsc::UnboundedSender<Event>>,
 }
@@ -108,11 +128,13 @@ impl Boot {
     fn new(image: Image) -> Self {
         Self {
             id: random_uuid(),
+            time: Timestamp::now(),
             image,
             powered: false,
             listening: false,
             stage: Stage::Unknown,
-            health: None,
+            status: MachineStatus { stage: Stage::Unknown, ready: false, unmet: Vec::new() },
+            timeout: Hold::default(),
             first_config: None,
             config: None,
             saved: None,
@@ -121,15 +143,21 @@ impl Boot {
             issuer: None,
             install: None,
             installer_busy_until: None,
+            opens_volumes: false,
+            volumes: BTreeMap::new(),
+            mounted: false,
             cri: false,
             time_synced: false,
+            time_failed: false,
             services: false,
-            etcd: Service::Waiting,
-            etcd_wait: Hold::default(),
+            etcd: Service::default(),
             kubelet: Process::default(),
-            pods: Component::ALL.map(|component| (component, Process::default())),
+            pods: StaticPods::default(),
             manifests: None,
+            downloaded: Vec::new(),
+            download: Hold::default(),
             registration: Registration::default(),
+            log: Log::default(),
             events: Vec::new(),
             watchers: Vec::new(),
         }
@@ -137,31 +165,48 @@ impl Boot {
 }
 
 impl Node {
-    pub fn new(machine: Machine) -> Self {
-        let media = Image { release: machine.release.clone(), schematic: machine.schematic.clone() };
+    pub fn new(machine: Machine) -> Result<Self, Error> {
+        let media = machine.media();
         let mut node = Self {
             faults: Vec::new(),
+            missing_installer: None,
+            blocked_time_servers: None,
+            drives: Drive::all_of(&machine).map_err(Error::Disk)?,
             disk: Disk::default(),
             boot: Boot::new(media.clone()),
             boots: 0,
             timeline: Timeline::default(),
             face: watch::Sender::new(Face { mode: Mode::Closed, firewalled: false, boot: 0 }),
             tls: None,
+            api: watch::Sender::new(None),
             machine,
         };
-        if node.machine.installed {
+        if node.machine.installed || node.machine.is_container() {
             node.write_system(media, None);
         }
         node.power_up();
-        node
+        Ok(node)
     }
 
     pub fn name(&self) -> &str {
         &self.machine.name
     }
 
-    pub fn has(&self, capability: Capability) -> bool {
-        self.boot.image.release.has(capability)
+    pub fn has(&self, feature: Feature) -> bool {
+        feature.is_in(&self.boot.image.release)
+    }
+
+    pub fn has_secure_boot(&self) -> bool {
+        self.machine.secure_boot || self.boot.image.secure_boot
+    }
+
+    /// A container shows its host's, which no restart changes.
+    pub fn boot_id(&self) -> &str {
+        if self.machine.is_container() { &self.machine.uuid } else { &self.boot.id }
+    }
+
+    pub fn clear_faults(&mut self) {
+        (self.faults, self.missing_installer, self.blocked_time_servers) = (Vec::new(), None, None);
     }
 
     pub fn suffers(&self, fault: Fault) -> bool {
@@ -213,42 +258,72 @@ impl Node {
         if let Some(config) = control_plane {
             boot.issuer = Some(config.talos_ca.clone());
         }
-        boot.manifests = control_plane.map(|config| Manifests::of(config).into());
-        boot.kubelet.want(config.as_ref().map(|config| config.kubelet()));
-        for (component, pod) in &mut boot.pods {
-            pod.want(config.as_ref().and_then(|config| config.component(*component)));
-        }
+        boot.manifests = control_plane.map(|config| Manifests::of(config, &boot.downloaded).into());
+        boot.kubelet.wanted.set(config.as_ref().map(|config| config.kubelet()));
+        boot.pods.configure(control_plane.map(Arc::as_ref));
         boot.config_version += 1;
-        boot.config = config;
+        (boot.config, boot.time_failed) = (config, false);
         self.tls = None;
+        if boot.opens_volumes {
+            self.open_volumes();
+        }
     }
 
     pub fn save(&mut self, config: &Arc<NodeConfig>) {
         self.boot.saved = Some(config.clone());
-        self.disk.config = Some(config.clone());
-    }
-
-    pub fn write_system(&mut self, image: Image, device: Option<String>) {
-        self.disk.device = self.disk.device.take().or(device).or_else(|| self.machine.disks.first().cloned());
-        self.disk.fallback = self.disk.system.replace(image).map(|_| self.boot.image.clone());
+        // A machine that runs from memory has nowhere to keep it.
+        if self.disk.system.is_some() {
+            self.disk.config = Some(config.clone());
+        }
     }
 
     /// Moves its processes and its try timer on. Returns whether anything changed.
-    pub fn run(&mut self, clock: &mut Clock, etcd_serves: bool) -> bool {
+    pub fn run(&mut self, clock: &mut Clock) -> bool {
         let expired = self.boot.trial.take_if(|trial| clock.passed(trial.ends));
         let mut changed = expired.map(|trial| self.activate(trial.previous)).is_some();
-        let boot = &mut self.boot;
-        changed |= boot.kubelet.follow(clock, boot.services, true);
-        let may_run = boot.services && boot.etcd == Service::Running;
-        for (_, pod) in &mut boot.pods {
-            changed |= pod.follow(clock, may_run, etcd_serves);
+        changed |= self.boot.kubelet.follow(clock, self.boot.services);
+        let kubelet_runs = self.boot.kubelet.running.is_some();
+        let around = Surroundings {
+            etcd_healthy: self.boot.etcd.healthy,
+            kubelet_runs,
+            kubelet_fetches: kubelet_runs && !self.suffers(Fault::SlowPods),
+            crashes_api_server: self.suffers(Fault::CrashApiServer),
+        };
+        if self.boot.pods.follow(clock, around) {
+            let nodename = self.nodename();
+            self.disk.pod_logs.extend(self.boot.pods.running().map(|pod| pod.name(&nodename)));
+            changed = true;
         }
-        changed
+        changed | self.download_manifests(clock)
     }
 
-    /// Makes the listener follow the state.
+    /// In the background: nothing else waits for them.
+    fn download_manifests(&mut self, clock: &mut Clock) -> bool {
+        let flows = !self.suffers(Fault::SlowManifests);
+        let boot = &mut self.boot;
+        let awaited = boot.manifests.as_ref().is_some_and(|manifests| manifests.incomplete);
+        let arrived = clock.held(&mut boot.download, awaited && flows, DOWNLOADING_MANIFESTS);
+        if arrived && let Some(config) = &boot.config {
+            boot.downloaded = config.remote_manifests().into_iter().map(|manifest| manifest.url).collect();
+            boot.manifests = Some(Manifests::of(config, &boot.downloaded).into());
+        }
+        arrived
+    }
+
+    pub fn serves_kubernetes(&self) -> bool {
+        self.boot.etcd.healthy && self.boot.pods.api_server().is_some()
+    }
+
+    /// Makes the listeners follow the state.
     pub fn show_face(&mut self) {
+        let serves = self.serves_kubernetes();
+        if serves != self.api.borrow().is_some() {
+            let config = if serves { self.boot.config.as_ref() } else { None };
+            self.api.send_replace(config.map(|config| config.kubernetes_ca()));
+        }
         let mode = match () {
+            // The config is on STATE, and the API needs it.
+            () if matches!(self.boot.volumes.get("STATE"), Some(Err(_))) => Mode::Closed,
             () if !self.is_reachable() || !self.boot.listening => Mode::Closed,
             () if self.suffers(Fault::Silent) => Mode::Mute,
             () if self.suffers(Fault::WrongCertificate) => Mode::Foreign,

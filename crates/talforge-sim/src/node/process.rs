@@ -1,4 +1,4 @@
-//! A kubelet or a static pod, which follows its config with a delay.
+//! The kubelet, which follows its config with a delay.
 
 use crate::clock::{Clock, Hold};
 use crate::config::Workload;
@@ -6,11 +6,30 @@ use crate::config::Workload;
 const NOTICING: u16 = 2;
 const STARTING: u16 = 5;
 
+/// A resource's content, and its version, which counts its changes in this boot.
+#[derive(Default)]
+pub struct Versioned<T> {
+    pub value: T,
+    pub version: u64,
+}
+
+impl<T: PartialEq> Versioned<T> {
+    pub fn set(&mut self, value: T) {
+        if self.version == 0 || self.value != value {
+            *self = Self { value, version: self.version + 1 };
+        }
+    }
+}
+
+impl Versioned<Option<Workload>> {
+    pub fn image(&self) -> Option<&str> {
+        self.value.as_ref().map(|workload| workload.image.as_str())
+    }
+}
+
 #[derive(Default)]
 pub struct Process {
-    wanted: Option<Workload>,
-    /// Counts the changes of its config in this boot, as the version of a resource does.
-    pub version: u64,
+    pub wanted: Versioned<Option<Workload>>,
     /// The image and the config version that it was started with.
     pub running: Option<(String, u64)>,
     pub ready: bool,
@@ -19,29 +38,17 @@ pub struct Process {
 }
 
 impl Process {
-    pub fn want(&mut self, workload: Option<Workload>) {
-        if self.wanted != workload {
-            self.wanted = workload;
-            self.version += 1;
-        }
-    }
-
-    pub fn wanted_image(&self) -> Option<&str> {
-        self.wanted.as_ref().map(|workload| workload.image.as_str())
-    }
-
     /// Returns whether anything changed.
-    pub fn follow(&mut self, clock: &mut Clock, may_run: bool, may_be_ready: bool) -> bool {
-        let wanted = self.wanted.as_ref().filter(|_| may_run);
-        let stale = wanted.is_some() && self.running.as_ref().is_none_or(|(_, version)| *version != self.version);
-        if clock.held(&mut self.noticing, stale, NOTICING) || (wanted.is_none() && self.running.is_some()) {
-            self.running = wanted.map(|workload| (workload.image.clone(), self.version));
+    pub fn follow(&mut self, clock: &mut Clock, may_run: bool) -> bool {
+        let (image, version) = (if may_run { self.wanted.image() } else { None }, self.wanted.version);
+        let stale = image.is_some() && self.running.as_ref().is_none_or(|(_, running)| *running != version);
+        if clock.held(&mut self.noticing, stale, NOTICING) || (image.is_none() && self.running.is_some()) {
+            self.running = image.map(|image| (image.to_owned(), version));
             (self.ready, self.starting) = (false, Hold::default());
             return true;
         }
-        let can_be_ready = self.running.is_some() && may_be_ready;
-        let ready =
-            clock.held(&mut self.starting, can_be_ready && !self.ready, STARTING) || (can_be_ready && self.ready);
-        std::mem::replace(&mut self.ready, ready) != ready
+        let started = clock.held(&mut self.starting, self.running.is_some() && !self.ready, STARTING);
+        self.ready |= started;
+        started
     }
 }

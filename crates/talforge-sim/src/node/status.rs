@@ -7,78 +7,80 @@ use talforge_api::{Condition, MachineStatus, Stage};
 use super::Node;
 use crate::journal::Journal;
 
-/// The status in a form that is cheap to compare.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub struct Health {
-    stage: Stage,
-    time: bool,
-    pub etcd: bool,
-    kubelet: bool,
-    pods: bool,
-    /// Nothing while the Node is not registered.
-    node: Option<bool>,
-}
-
-impl Health {
-    pub fn status(self) -> MachineStatus {
-        let checks = [
-            (self.time, "time", "time is not synced"),
-            (self.etcd, "services", "etcd not healthy"),
-            (self.kubelet, "services", "kubelet not healthy"),
-            (self.pods, "staticPods", "the control plane's pods are not ready"),
-            (self.node.is_some(), "nodeReady", "node is not registered"),
-            (self.node != Some(false), "nodeReady", "node is not ready"),
-        ];
-        // Talos checks nothing in the other stages, and so calls itself ready in them.
-        let checked = matches!(self.stage, Stage::Booting | Stage::Running);
-        let unmet = checks.into_iter().filter(|(met, ..)| checked && !met);
-        let unmet: Vec<_> = unmet.map(|(_, name, why)| Condition { name: name.into(), reason: why.into() }).collect();
-        MachineStatus { stage: self.stage, ready: unmet.is_empty(), unmet }
-    }
-}
-
 impl Node {
-    pub fn status(&self) -> MachineStatus {
-        self.boot
-            .health
-            .map_or(MachineStatus { stage: Stage::Unknown, ready: false, unmet: Vec::new() }, Health::status)
-    }
-
     /// Ends the boot stage when the services are up, and announces a status that has changed.
-    pub fn report(&mut self, etcd_serves: bool, journal: &mut Journal) {
-        let etcd = etcd_serves || !self.is_control_plane();
+    pub fn report(&mut self, journal: &mut Journal) {
+        // Bootstrap marks etcd as finished, and the boot waits for no more than that.
+        let services_up = self.boot.kubelet.ready && (self.boot.etcd.healthy || !self.is_control_plane());
         let boot = &mut self.boot;
-        if boot.stage == Stage::Booting && etcd && boot.kubelet.ready {
+        if boot.stage == Stage::Booting && boot.services && (services_up || boot.etcd.was_bootstrapped) {
             boot.stage = Stage::Running;
             self.disk.fallback.take_if(|_| self.disk.system.as_ref() == Some(&boot.image));
         }
-        let unregistered = boot.config.as_ref().is_some_and(|config| config.skips_registration);
-        let health = Health {
-            stage: boot.stage,
-            time: boot.time_synced,
-            etcd,
-            kubelet: boot.kubelet.ready,
-            pods: boot.pods.iter().all(|(_, pod)| pod.ready || pod.wanted_image().is_none()),
-            node: boot.registration.seen.map(|seen| seen.ready).or(unregistered.then_some(true)),
-        };
-        let before = boot.health.replace(health);
-        if before == Some(health) || !boot.powered {
+        // Talos checks nothing in the other stages, and so calls itself ready in them.
+        let checked = matches!(boot.stage, Stage::Booting | Stage::Running);
+        let unmet = if checked { self.unmet_conditions() } else { Vec::new() };
+        let status = MachineStatus { stage: self.boot.stage, ready: unmet.is_empty(), unmet };
+        if status == self.boot.status || !self.boot.powered {
             return;
         }
-        let status = health.status();
-        if before.is_none_or(|before| before.stage != health.stage) {
+        if status.stage != self.boot.status.stage {
             journal.note(self.name(), format!("{} ({})", status.stage, self.boot.image.release));
         }
         if status.is_ready() {
             journal.note(self.name(), "ready");
         }
+        self.boot.status = status.clone();
         let unmet = status.unmet.into_iter().map(|unmet| machine::Condition { name: unmet.name, reason: unmet.reason });
         let readiness = machine::Readiness { ready: status.ready, unmet_conditions: unmet.collect() };
-        self.publish(
-            "MachineStatusEvent",
-            &machine::MachineStatusEvent { stage: health.stage.into(), status: Some(readiness) },
-            "",
-        );
+        let event = machine::MachineStatusEvent { stage: status.stage.into(), status: Some(readiness) };
+        self.publish("MachineStatusEvent", &event, "");
+    }
+
+    fn unmet_conditions(&self) -> Vec<Condition> {
+        let time = if self.boot.time_synced { Vec::new() } else { vec!["time is not synced".to_owned()] };
+        let checks = [
+            ("time", time),
+            ("services", self.service_problems()),
+            ("staticPods", self.pod_problems()),
+            ("nodeReady", Vec::from_iter(self.node_problem())),
+        ];
+        let unmet = checks.into_iter().filter(|(_, problems)| !problems.is_empty());
+        unmet.map(|(name, problems)| Condition { name: name.to_owned(), reason: problems.join(", ") }).collect()
+    }
+
+    fn service_problems(&self) -> Vec<String> {
+        let (boot, control_plane) = (&self.boot, self.is_control_plane());
+        let kubelet_runs = boot.kubelet.running.is_some();
+        let problems = [
+            (boot.etcd.is_running() && !boot.etcd.healthy, "etcd not healthy"),
+            (kubelet_runs && !boot.kubelet.ready, "kubelet not healthy"),
+            (!kubelet_runs, "kubelet not running"),
+            (control_plane && !boot.etcd.is_running(), "etcd not running"),
+            (control_plane && !boot.services, "trustd not running"),
+        ];
+        problems.into_iter().filter(|(holds, _)| *holds).map(|(_, problem)| problem.to_owned()).collect()
+    }
+
+    /// Only the pods that Talos has heard of count, so a control plane without any passes.
+    fn pod_problems(&self) -> Vec<String> {
+        let unready = self.boot.pods.reported.iter().filter(|pod| !pod.is_ready());
+        let problems = unready.map(|pod| {
+            let state = if pod.is_pending() { "pending" } else { "not ready" };
+            format!("kube-system/{} {state}", pod.name(&self.nodename()))
+        });
+        problems.collect()
+    }
+
+    fn node_problem(&self) -> Option<String> {
+        if self.boot.config.as_ref()?.skips_registration {
+            return None;
+        }
+        match self.boot.registration.seen {
+            None => Some(format!("node {:?} status is not available yet", self.nodename())),
+            Some(seen) if !seen.ready => Some(format!("node {:?} is not ready", self.nodename())),
+            Some(_) => None,
+        }
     }
 
     pub fn publish(&mut self, name: &str, payload: &impl Message, actor: &str) {

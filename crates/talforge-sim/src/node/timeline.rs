@@ -8,17 +8,19 @@ use talforge_api::proto::common;
 use talforge_api::proto::machine::{SequenceAction, SequenceEvent, TaskAction, TaskEvent};
 use talforge_api::proto::specs::InstallPhase;
 
-use super::{Boot, Disk, Node};
+use super::{Boot, Node};
 use crate::Fault;
 use crate::clock::{Clock, Hold};
 use crate::config::NodeConfig;
-use crate::etcd::{Etcd, Service};
+use crate::etcd::Etcd;
 use crate::image::Image;
 use crate::journal::Journal;
 use crate::options::random_uuid;
+use crate::release::Feature;
 
 /// After this long Talos goes on with pods still there.
 const LONGEST_DRAIN: u16 = 300;
+const BOOT_TIMEOUT: u16 = 70 * 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Sequence {
@@ -31,25 +33,29 @@ pub enum Sequence {
 #[derive(Clone)]
 pub enum Step {
     Wait(u16),
+    /// A wait before something is tried again.
+    BackOff(u16),
     Enter(Stage),
     CloseApi,
     /// Puts the first config in force, and comes back with mutual TLS.
     Configure(Arc<NodeConfig>),
-    Report(InstallPhase),
+    AttemptInstall,
+    /// Lasts while Talos tries the pull again.
+    PullInstaller(String),
     /// The image, if the installer's reference names one, and the disk.
-    Install(Option<Image>, Option<String>),
+    Install(Option<Image>, String),
+    /// Only an unattended install has a phase to show.
+    Report(InstallPhase),
     SaveConfig,
     Upgrade(Option<Image>),
     Drain,
     LeaveEtcd,
     StopServices,
-    Wipe {
-        ephemeral: bool,
-        state: bool,
-        system: bool,
-    },
+    Wipe(Vec<String>),
+    WipeSystemDisks,
     PowerDown,
     PowerUp,
+    OpenVolumes,
     StartCri,
     SyncTime,
     StartServices,
@@ -57,8 +63,8 @@ pub enum Step {
 
 use Step::*;
 
-const BOOT: [Step; 6] = [Wait(4), StartCri, Wait(1), SyncTime, Wait(1), StartServices];
-const RESTART: [Step; 4] = [Wait(2), PowerDown, Wait(15), PowerUp];
+pub(super) const BOOT: [Step; 8] = [Wait(2), OpenVolumes, Wait(2), StartCri, Wait(1), SyncTime, Wait(1), StartServices];
+pub(super) const RESTART: [Step; 4] = [Wait(2), PowerDown, Wait(15), PowerUp];
 
 #[derive(Default)]
 pub struct Timeline {
@@ -67,6 +73,7 @@ pub struct Timeline {
     /// A boot is none of these, and gives way to any.
     pub sequence: Option<Sequence>,
     actor: String,
+    failure: Option<String>,
 }
 
 impl Node {
@@ -77,7 +84,7 @@ impl Node {
             None => {
                 let steps = std::iter::once(Wait(2)).chain(steps).collect();
                 self.timeline =
-                    Timeline { steps, wait: Hold::default(), sequence: Some(sequence), actor: actor.clone() };
+                    Timeline { steps, sequence: Some(sequence), actor: actor.clone(), ..Timeline::default() };
                 self.announce(sequence, &actor, None);
             }
             Some(_) => self.announce(sequence, &actor, Some((common::Code::Locked, "another sequence is running"))),
@@ -98,9 +105,21 @@ impl Node {
         self.begin(Sequence::Reboot, [Enter(Stage::Rebooting), Wait(3), StopServices].into_iter().chain(RESTART))
     }
 
-    pub fn begin_upgrade(&mut self, image: Option<Image>, drain: bool) -> String {
-        let start = [Some(Enter(Stage::Upgrading)), drain.then_some(Drain)].into_iter().flatten();
-        self.begin(Sequence::Upgrade, start.chain([Wait(3), StopServices, Wait(10), Upgrade(image)]).chain(RESTART))
+    /// Without `preserve`, a release before v1.8 leaves etcd first, and the installer of one erases EPHEMERAL.
+    pub fn begin_upgrade(&mut self, image: Option<Image>, drain: bool, preserve: bool) -> String {
+        let mut steps = vec![Enter(Stage::Upgrading)];
+        if drain {
+            steps.push(Drain);
+        }
+        if drain && !preserve && !self.has(Feature::UpgradeKeepsData) {
+            steps.push(LeaveEtcd);
+        }
+        let erases = !preserve && image.as_ref().is_some_and(|image| !Feature::UpgradeKeepsData.is_in(&image.release));
+        steps.extend([Wait(3), StopServices, Wait(10), Upgrade(image)]);
+        if erases {
+            steps.push(Wipe(vec!["EPHEMERAL".to_owned()]));
+        }
+        self.begin(Sequence::Upgrade, steps.into_iter().chain(RESTART))
     }
 
     pub fn begin_reset(&mut self, graceful: bool, wipe: Step, reboot: bool) -> String {
@@ -108,28 +127,6 @@ impl Node {
         let end = RESTART.into_iter().take(if reboot { RESTART.len() } else { 2 });
         let steps = [Enter(Stage::Resetting)].into_iter().chain(leave).chain([Wait(3), StopServices, Wait(3), wipe]);
         self.begin(Sequence::Reset, steps.chain(end))
-    }
-
-    /// Leaves maintenance mode.
-    pub fn begin_install(&mut self, config: Arc<NodeConfig>) {
-        let install = config.install().filter(|_| self.disk.system.is_none());
-        let mut steps = vec![CloseApi, Wait(2), Configure(config)];
-        match install {
-            None => steps.extend([SaveConfig].into_iter().chain(BOOT)),
-            Some(install) => {
-                let image = install.image.map_or(Some(self.boot.image.clone()), |image| Image::of_installer(&image));
-                let unattended = |phase| install.unattended.then_some(Report(phase));
-                steps.push(unattended(InstallPhase::Installing).unwrap_or(Enter(Stage::Installing)));
-                steps.extend([Wait(20), Install(image, install.disk), SaveConfig]);
-                if install.reboots {
-                    steps.extend(unattended(InstallPhase::WaitingForReboot));
-                    steps.extend([Wait(1), Enter(Stage::Rebooting)].into_iter().chain(RESTART));
-                } else {
-                    steps.extend([Report(InstallPhase::Installed)].into_iter().chain(BOOT));
-                }
-            }
-        }
-        self.begin(Sequence::Install, steps);
     }
 
     /// Cuts the power. It boots again as soon as no fault stops it.
@@ -151,10 +148,10 @@ impl Node {
         if self.disk.fallback.is_some() && self.strikes(Fault::RollBack) {
             self.disk.system = self.disk.fallback.take();
         }
-        let media = || Image { release: self.machine.release.clone(), schematic: self.machine.schematic.clone() };
-        self.boot = Boot::new(self.disk.system.clone().unwrap_or_else(media));
+        self.boot = Boot::new(self.disk.system.clone().unwrap_or_else(|| self.machine.media()));
         (self.boot.powered, self.boot.listening, self.boot.stage) = (true, true, Stage::Maintenance);
         self.boots += 1;
+        self.boot.log.machined("initialize sequence: done");
         self.timeline = Timeline::default();
         if let Some(config) = self.disk.config.clone() {
             self.configure(config);
@@ -170,11 +167,20 @@ impl Node {
 
     /// Takes the steps that are due. Returns whether there were any.
     pub fn advance(&mut self, clock: &mut Clock, etcd: &mut Etcd, journal: &mut Journal) -> bool {
-        let mut moved = false;
+        let booting = self.boot.stage == Stage::Booting && self.disk.system.is_some();
+        let mut moved = clock.expired(&mut self.boot.timeout, booting, BOOT_TIMEOUT);
+        if moved {
+            journal.note(self.name(), "gives up its boot");
+            self.disk.system = self.disk.fallback.take().or(self.disk.system.take());
+            self.abort("context deadline exceeded");
+        }
         while self.is_due(clock) {
             let Some(step) = self.timeline.steps.pop_front() else { break };
             if let Err(reason) = self.take(step, etcd) {
-                journal.note(self.name(), &reason);
+                // An install that starts over would say the same for ever.
+                if self.timeline.failure.replace(reason.clone()).as_ref() != Some(&reason) {
+                    journal.note(self.name(), &reason);
+                }
                 self.abort(&reason);
             }
             moved = true;
@@ -186,6 +192,13 @@ impl Node {
         match self.timeline.steps.front() {
             None => false,
             Some(Wait(seconds)) => clock.held(&mut self.timeline.wait, true, *seconds),
+            Some(BackOff(seconds)) => clock.recurs(&mut self.timeline.wait, true, *seconds),
+            Some(AttemptInstall) => self.may_attempt_install(),
+            Some(PullInstaller(image)) => {
+                let retried_for = self.pull_installer(&image.clone()).err().map(|failure| failure.retried_for);
+                clock.recurs(&mut self.timeline.wait, retried_for.is_some(), retried_for.unwrap_or(0))
+                    || retried_for.is_none()
+            }
             Some(Drain) => {
                 let registration = &mut self.boot.registration;
                 registration.draining = true;
@@ -193,61 +206,78 @@ impl Node {
                 clock.held(&mut self.timeline.wait, !done, LONGEST_DRAIN) || done
             }
             Some(PowerUp) => !self.suffers(Fault::Hang) && !self.suffers(Fault::PowerOff),
-            Some(StartCri) => !self.suffers(Fault::Stall),
+            Some(StartCri) => !self.suffers(Fault::Stall) && self.locked_volume().is_none(),
+            Some(SyncTime) => self.query_time(),
             Some(_) => true,
         }
     }
 
     fn take(&mut self, step: Step, etcd: &mut Etcd) -> Result<(), String> {
         match step {
-            Wait(_) | Drain => {}
+            Wait(_) | BackOff(_) | Drain => {}
             Enter(stage) => self.boot.stage = stage,
             CloseApi => self.boot.listening = false,
             Configure(config) => self.configure(config),
-            Report(phase) => self.boot.install = Some(phase),
-            Install(image, device) => self.run_installer(image, device)?,
+            AttemptInstall => self.timeline.steps = self.attempt_install()?.into(),
+            PullInstaller(image) => {
+                self.pull_installer(&image).map_err(|failure| failure.message)?;
+                self.boot.log.machined(format!("pulling image {image}: extracting..."));
+            }
+            Install(image, device) => self.run_installer(image, Some(device))?,
+            Report(phase) => {
+                if let Some(status) = &mut self.boot.install {
+                    status.phase = phase;
+                }
+            }
             Upgrade(image) => self.run_installer(image, None)?,
             SaveConfig => {
-                self.boot.saved = self.boot.config.clone();
-                // A machine that runs from memory has nowhere to keep it.
-                self.disk.config = self.boot.config.clone().filter(|_| self.disk.system.is_some());
+                if let Some(config) = self.boot.config.clone() {
+                    self.save(&config);
+                }
             }
             LeaveEtcd if self.is_control_plane() => etcd.leave(self).map_err(|status| status.message().to_owned())?,
             LeaveEtcd => {}
             StopServices => {
-                (self.boot.services, self.boot.cri, self.boot.etcd) = (false, false, Service::Finished);
+                (self.boot.services, self.boot.cri) = (false, false);
+                self.boot.stop_etcd();
+                self.boot.pods.stop();
                 let event = TaskEvent { task: "stopAllServices".to_owned(), action: TaskAction::Start.into() };
                 self.publish("TaskEvent", &event, &self.timeline.actor.clone());
             }
-            Wipe { system: true, .. } => self.disk = Disk::default(),
-            Wipe { ephemeral, state, .. } => {
-                self.disk.config.take_if(|_| state);
-                if ephemeral {
-                    (self.disk.etcd, self.disk.uploaded_snapshot, self.disk.pulled) = (None, None, Vec::new());
-                }
-            }
+            Wipe(volumes) => volumes.iter().for_each(|id| self.disk.wipe(id)),
+            WipeSystemDisks => self.disk.wipe_system(),
             PowerDown => self.power_down(),
             PowerUp => self.power_up(),
-            StartCri => (self.boot.cri, self.timeline.sequence) = (true, None),
+            OpenVolumes => {
+                (self.boot.opens_volumes, self.timeline.sequence) = (true, None);
+                self.open_volumes();
+            }
+            StartCri => {
+                (self.boot.mounted, self.boot.cri) = (true, true);
+                if self.is_control_plane() {
+                    self.boot.start_etcd();
+                }
+            }
             SyncTime => self.boot.time_synced = true,
-            StartServices => (self.boot.services, self.boot.etcd) = (true, Service::Preparing),
+            StartServices => self.boot.services = true,
         }
         Ok(())
     }
 
-    /// `image` is nothing if the installer cannot be had, or refuses this machine.
-    pub fn run_installer(&mut self, image: Option<Image>, device: Option<String>) -> Result<(), String> {
-        let fails = self.strikes(Fault::FailInstall) || self.suffers(Fault::FailPull);
-        self.write_system(image.filter(|_| !fails).ok_or("the installer failed")?, device);
-        Ok(())
-    }
-
-    /// A sequence that fails ends in a reboot. An unattended install shows its failure for a while first.
+    /// A sequence that fails ends in a reboot. An unattended install is none, and starts over.
     fn abort(&mut self, reason: &str) {
+        self.timeline.wait = Hold::default();
+        if let Some(steps) = self.retry_install(reason) {
+            self.timeline.steps = steps.into();
+            return;
+        }
+        self.boot.log.machined(format!("fatal sequencer error: {reason}"));
+        if self.timeline.sequence == Some(Sequence::Install) {
+            self.boot.listening = false;
+        }
         if let Some(sequence) = self.timeline.sequence {
             self.announce(sequence, &self.timeline.actor.clone(), Some((common::Code::Fatal, reason)));
         }
-        let shown = self.boot.install.iter().flat_map(|_| [Report(InstallPhase::Failed), Wait(60)]);
-        self.timeline.steps = shown.chain([Enter(Stage::Rebooting)]).chain(RESTART).collect();
+        self.timeline.steps = [Enter(Stage::Rebooting)].into_iter().chain(RESTART).collect();
     }
 }

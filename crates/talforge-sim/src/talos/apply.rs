@@ -4,14 +4,14 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talforge_api::proto::machine::{ApplyConfiguration, ApplyConfigurationRequest, ApplyMode};
-use talforge_config::Capability;
 use tokio::time::Instant;
 use tonic::Status;
 
 use super::dispatch::{Answer, Context};
 use crate::Fault;
-use crate::config::{NodeConfig, Rejection};
+use crate::config::{DEDICATED, NodeConfig, Rejection};
 use crate::node::{Node, Sequence, Trial};
+use crate::release::Feature;
 
 const DEFAULT_TRIAL: Duration = Duration::from_secs(60);
 const LONGEST_TRIAL: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -21,19 +21,21 @@ pub fn apply(context: &mut Context, request: ApplyConfigurationRequest) -> Answe
     context.detail = format!("{asked:?}{}", if request.dry_run { ", dry run" } else { "" });
     context.changes = !request.dry_run;
     let in_maintenance = context.in_maintenance();
+    let timeout = request.try_mode_timeout.map_or(DEFAULT_TRIAL, |timeout| timeout.try_into().unwrap_or_default());
+    let trial_ends = context.world.clock.after(timeout.min(LONGEST_TRIAL));
     let node = context.node();
-    if in_maintenance && !node.has(Capability::OrdinaryMaintenance) {
+    if in_maintenance && !node.has(Feature::OrdinaryMaintenance) {
         return apply_in_old_maintenance(node, asked, &request);
     }
     // Any other call stops the clock of a tried config, even one that changes nothing or fails.
     node.boot.trial.take_if(|_| asked != ApplyMode::Try);
     let leaving = node.timeline.sequence == Some(if in_maintenance { Sequence::Install } else { Sequence::Reboot });
-    if leaving && node.has(Capability::OrdinaryMaintenance) && !node.has(Capability::ApplyNeverReboots) {
+    if leaving && node.has(Feature::OrdinaryMaintenance) && !node.has(Feature::ApplyNeverReboots) {
         return Err(Status::failed_precondition("another apply is under way, or has asked for a reboot"));
     }
 
     let config = load(node, &request, Status::invalid_argument)?;
-    if !in_maintenance && !config.has_v1alpha1() && node.has(Capability::PersistentConfig) {
+    if !in_maintenance && !config.has_v1alpha1() && node.has(Feature::PersistentConfig) {
         return Err(Status::invalid_argument("the applied machine configuration doesn't contain v1alpha1 config"));
     }
     let mode = resolve(node, asked, &config)?;
@@ -44,9 +46,10 @@ pub fn apply(context: &mut Context, request: ApplyConfigurationRequest) -> Answe
         return Ok(ApplyConfiguration { warnings: Vec::new(), mode: mode.into(), mode_details });
     }
     let warnings = config.warnings.clone();
+    node.boot.log.machined(format!("apply config request: mode {}", mode_name(asked, mode)));
     match mode {
         ApplyMode::Staged => node.save(&config),
-        ApplyMode::Try => begin_trial(node, config, &request),
+        ApplyMode::Try => begin_trial(node, config, trial_ends),
         _ if in_maintenance => leave_maintenance(node, config),
         ApplyMode::Reboot => {
             node.save(&config);
@@ -85,14 +88,27 @@ fn leave_maintenance(node: &mut Node, config: Arc<NodeConfig>) {
 }
 
 fn load(node: &Node, request: &ApplyConfigurationRequest, unreadable: fn(String) -> Status) -> Answer<Arc<NodeConfig>> {
-    NodeConfig::load(&request.data, &node.boot.image.release, node.must_install()).map_err(|error| match error {
-        Rejection::Unreadable(reason) => unreadable(format!("failed to parse config: {reason}")),
-        Rejection::Invalid(reason) => Status::invalid_argument(format!("configuration validation failed: {reason}")),
-    })
+    let invalid = |reason| Status::invalid_argument(format!("configuration validation failed: {reason}"));
+    let config = match NodeConfig::load(&request.data, &node.boot.image.release, node.must_install()) {
+        Ok(config) => config,
+        Err(Rejection::Unreadable(reason)) => return Err(unreadable(format!("failed to parse config: {reason}"))),
+        Err(Rejection::Invalid(reason)) => return Err(invalid(reason)),
+    };
+    match node.install_disk_refusal(&config).or_else(|| moved_volume(node, &config)) {
+        Some(reason) => Err(invalid(reason)),
+        None => Ok(config),
+    }
+}
+
+/// A system volume stays a folder or a partition. Talos checks that only where a document names it.
+fn moved_volume(node: &Node, config: &NodeConfig) -> Option<String> {
+    let moves = |id: &&str| config.dedicates(id) == Some(node.disk.volume(id).is_none());
+    let id = DEDICATED.into_iter().find(moves)?;
+    node.boot.mounted.then(|| format!("the backing of the {id:?} system volume cannot be changed after creation"))
 }
 
 fn resolve(node: &Node, asked: ApplyMode, config: &NodeConfig) -> Answer<ApplyMode> {
-    let never_reboots = node.has(Capability::ApplyNeverReboots);
+    let never_reboots = node.has(Feature::ApplyNeverReboots);
     let active = node.boot.config.as_ref().filter(|_| node.boot.first_config.is_some());
     let blocking =
         active.filter(|_| !never_reboots).map(|active| active.boot_differences(config, &node.boot.image.release));
@@ -110,12 +126,16 @@ fn resolve(node: &Node, asked: ApplyMode, config: &NodeConfig) -> Answer<ApplyMo
 }
 
 /// What is undone is this config alone: after two tries in a row, the first one stays.
-fn begin_trial(node: &mut Node, config: Arc<NodeConfig>, request: &ApplyConfigurationRequest) {
-    let timeout = request.try_mode_timeout.map_or(DEFAULT_TRIAL, |timeout| timeout.try_into().unwrap_or_default());
+fn begin_trial(node: &mut Node, config: Arc<NodeConfig>, ends: Instant) {
     let cuts_network = node.strikes(Fault::LoseNetwork);
-    let ends = Instant::now() + timeout.min(LONGEST_TRIAL);
     node.boot.trial = Some(Trial { ends, previous: node.boot.config.clone(), cuts_network });
     node.activate(Some(config));
+}
+
+/// As Talos logs it: `auto` is followed by what it came to.
+fn mode_name(asked: ApplyMode, mode: ApplyMode) -> String {
+    let name = if mode == ApplyMode::NoReboot { "no_reboot".to_owned() } else { format!("{mode:?}").to_lowercase() };
+    if asked == ApplyMode::Auto { format!("auto({name})") } else { name }
 }
 
 fn verdict(mode: ApplyMode) -> &'static str {

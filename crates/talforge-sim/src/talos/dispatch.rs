@@ -6,13 +6,13 @@ use std::sync::Arc;
 use bytes::Bytes;
 use prost::Message;
 use talforge_api::proto::{Download, Replies, Unary, Upload, methods};
-use talforge_config::Capability;
 use tonic::Status;
 
 use super::wire::{self, Reply};
-use super::{apply, etcd, facts, lifecycle, resources};
+use super::{apply, etcd, facts, files, lifecycle, logs, messages, resources, services, storage};
 use crate::config::NodeConfig;
 use crate::node::Node;
+use crate::release::Feature;
 use crate::world::World;
 
 pub type Answer<T> = Result<T, Status>;
@@ -69,6 +69,13 @@ impl Context<'_> {
         Q: Message + Default,
         R: Message,
     {
+        self.download(handler)
+    }
+
+    fn download<Q: Message + Default, R: Message>(
+        &mut self,
+        handler: fn(&mut Self, Q) -> Answer<Vec<R>>,
+    ) -> Answer<Reply> {
         Ok(Reply::Messages(handler(self, self.request()?)?.iter().map(Message::encode_to_vec).collect()))
     }
 
@@ -85,7 +92,7 @@ impl Context<'_> {
         let open_in_maintenance = path == methods::APPLY.0 || path == methods::DISKS.0 || is_resource_call(path);
         match self.in_maintenance() {
             true if open_in_maintenance => Ok(()),
-            true if !self.node().has(Capability::OrdinaryMaintenance) => {
+            true if !self.node().has(Feature::OrdinaryMaintenance) => {
                 Err(Status::unimplemented("API is not implemented in maintenance mode"))
             }
             _ if self.role < needs => Err(Status::permission_denied("not authorized")),
@@ -97,7 +104,7 @@ impl Context<'_> {
         /// Each row: the method, the release that brought it, the role that it needs, and its handler.
         macro_rules! route {
             ($($method:ident $(if $since:ident)?, $role:ident, $shape:ident($handler:path);)*) => {
-                $(if path == methods::$method.0 $(&& self.node().has(Capability::$since))? {
+                $(if path == methods::$method.0 $(&& self.node().has(Feature::$since))? {
                     self.permit(path, Role::$role)?;
                     return self.$shape(methods::$method, $handler);
                 })*
@@ -107,10 +114,9 @@ impl Context<'_> {
             RESOURCE_GET, Reader, bare(resources::get);
             RESOURCE_LIST, Reader, stream(resources::list);
             VERSION, Reader, unary(facts::version);
-            DISKS, Reader, unary(facts::disks);
-            SERVICE_LIST, Reader, unary(facts::services);
-            LIST, Reader, stream(facts::list);
-            READ, Admin, stream(facts::read);
+            DISKS, Reader, unary(storage::list_disks);
+            SERVICE_LIST, Reader, unary(services::list);
+            READ, Admin, stream(files::read);
             KUBECONFIG, Admin, stream(facts::kubeconfig);
             EVENTS, Reader, follow(facts::events);
             APPLY, Admin, unary(apply::apply);
@@ -122,15 +128,23 @@ impl Context<'_> {
             LIFECYCLE_UPGRADE if LifecycleService, Admin, stream(lifecycle::write_upgrade);
             BOOTSTRAP, Admin, unary(etcd::bootstrap);
             ETCD_MEMBER_LIST, Reader, unary(etcd::members);
-            ETCD_STATUS, Reader, unary(etcd::status);
-            ETCD_ALARM_LIST, Reader, unary(etcd::alarms);
+            ETCD_STATUS if EtcdStatus, Reader, unary(etcd::status);
+            ETCD_ALARM_LIST if EtcdStatus, Reader, unary(etcd::alarms);
             ETCD_FORFEIT_LEADERSHIP, Admin, unary(etcd::forfeit);
             ETCD_LEAVE, Admin, unary(etcd::leave);
             ETCD_REMOVE_MEMBER, Admin, unary(etcd::remove);
             ETCD_SNAPSHOT, Operator, stream(etcd::snapshot);
             ETCD_RECOVER, Admin, upload(etcd::recover);
         }
-        Err(Status::unimplemented(format!("this simulated machine has no method {path}")))
+        // These take messages of the simulator's own.
+        let handler: fn(&mut Self) -> Answer<Reply> = match path {
+            messages::DMESG => |context| context.download(logs::dmesg),
+            messages::LOGS => |context| context.download(logs::logs),
+            messages::LIST => |context| context.download(files::list),
+            _ => return Err(Status::unimplemented(format!("this simulated machine has no method {path}"))),
+        };
+        self.permit(path, Role::Reader)?;
+        handler(self)
     }
 
     fn bare<Q: Message + Default, R: Message>(

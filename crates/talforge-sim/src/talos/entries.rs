@@ -3,14 +3,13 @@
 use std::net::IpAddr;
 
 use serde_json::{Value, json};
-use talforge_api::Component;
-use talforge_api::json::to_struct;
 use talforge_api::proto::common::{NetIp, NetIpPrefix};
 use talforge_api::proto::specs::{self, Spec};
-use talforge_config::Capability;
 
-use super::facts::disks_of;
+use super::messages;
+use crate::Fault;
 use crate::node::{Mode, Node};
+use crate::release::Feature;
 use crate::world::World;
 
 /// One resource in both of its encodings. talosctl prints the second.
@@ -26,7 +25,7 @@ pub fn entry(id: impl Into<String>, spec: &impl Spec, shown: Value) -> Entry {
 }
 
 pub fn machine_configs(_: &World, node: &Node) -> Vec<Entry> {
-    let saved = node.boot.saved.as_ref().filter(|_| node.has(Capability::PersistentConfig));
+    let saved = node.boot.saved.as_ref().filter(|_| node.has(Feature::PersistentConfig));
     let configs = [("persistent", saved), ("v1alpha1", node.boot.config.as_ref())];
     let configs = configs.into_iter().filter_map(|(id, config)| {
         let text = &config?.text;
@@ -48,7 +47,7 @@ pub fn machine_type(_: &World, node: &Node) -> Vec<Entry> {
 }
 
 pub fn machine_status(_: &World, node: &Node) -> Vec<Entry> {
-    let status = node.status();
+    let status = node.boot.status.clone();
     let unmet: Vec<_> = status.unmet.iter().map(|unmet| json!({"name": unmet.name, "reason": unmet.reason})).collect();
     let shown = json!({"stage": status.stage.to_string(), "status": {"ready": status.ready, "unmetConditions": unmet}});
     let readiness = specs::Readiness { ready: status.ready, unmet_conditions: status.unmet };
@@ -57,11 +56,11 @@ pub fn machine_status(_: &World, node: &Node) -> Vec<Entry> {
 
 pub fn version(_: &World, node: &Node) -> Vec<Entry> {
     let spec = specs::Version { version: node.boot.image.release.to_string() };
-    vec![entry("version", &spec, json!({"version": spec.version}))]
+    vec![entry("version", &spec, json!({"name": "Talos", "version": spec.version}))]
 }
 
 pub fn boot_id(_: &World, node: &Node) -> Vec<Entry> {
-    vec![entry("boot-id", &specs::BootId { boot_id: node.boot.id.clone() }, json!({"bootID": node.boot.id}))]
+    vec![entry("boot-id", &specs::BootId { boot_id: node.boot_id().to_owned() }, json!({"bootID": node.boot_id()}))]
 }
 
 pub fn extensions(_: &World, node: &Node) -> Vec<Entry> {
@@ -74,49 +73,31 @@ pub fn extensions(_: &World, node: &Node) -> Vec<Entry> {
 }
 
 pub fn install_status(_: &World, node: &Node) -> Vec<Entry> {
-    let Some(install) =
-        node.boot.config.as_ref().and_then(|config| config.install()).filter(|install| install.unattended)
-    else {
+    use specs::InstallPhase::{Installed, WaitingForReboot};
+    let install = node.boot.config.as_ref().and_then(|config| config.install());
+    let Some(install) = install.filter(|install| install.unattended && !node.machine.is_container()) else {
         return Vec::new();
     };
-    let phase = node.boot.install.unwrap_or(specs::InstallPhase::Installed);
-    let error = if phase == specs::InstallPhase::Failed { "the installer failed" } else { "" }.to_owned();
-    let spec = specs::UnattendedInstallStatus { image: install.image.unwrap_or_default(), phase: phase.into(), error };
-    let shown = json!({"image": spec.image, "phase": format!("{phase:?}").to_lowercase(), "error": spec.error});
-    vec![entry("unattended-install", &spec, shown)]
+    let (image, phase, error) = match &node.boot.install {
+        Some(status) => (status.image.clone(), status.phase, status.error.clone()),
+        None => (install.image.unwrap_or_default(), Installed, String::new()),
+    };
+    let name =
+        if phase == WaitingForReboot { "waiting-for-reboot".to_owned() } else { format!("{phase:?}").to_lowercase() };
+    let shown = json!({"image": image, "phase": name, "error": error});
+    vec![entry("unattended-install", &specs::UnattendedInstallStatus { image, phase: phase.into(), error }, shown)]
+}
+
+pub fn time_status(_: &World, node: &Node) -> Vec<Entry> {
+    let sync_disabled = node.boot.config.as_ref().is_some_and(|config| config.time_servers().is_empty());
+    let unhindered = node.boot.config.is_none() && !node.suffers(Fault::BlockTime);
+    let spec = messages::TimeStatus { synced: node.boot.time_synced || unhindered, sync_disabled };
+    vec![entry("node", &spec, json!({"synced": spec.synced, "syncDisabled": sync_disabled}))]
 }
 
 pub fn platform(_: &World, node: &Node) -> Vec<Entry> {
     let spec = specs::PlatformMetadata { platform: node.machine.platform.clone() };
     vec![entry("platformmetadata", &spec, json!({"platform": spec.platform}))]
-}
-
-fn device_name(path: &str) -> String {
-    path.rsplit('/').next().unwrap_or_default().to_owned()
-}
-
-pub fn disks(_: &World, node: &Node) -> Vec<Entry> {
-    let disks = disks_of(node).into_iter().map(|disk| {
-        let shown =
-            json!({"dev_path": disk.device_name, "size": disk.size, "model": disk.model, "serial": disk.serial});
-        let spec = specs::Disk {
-            size: disk.size,
-            model: disk.model,
-            serial: disk.serial,
-            bus_path: disk.bus_path,
-            transport: "sata".to_owned(),
-            dev_path: disk.device_name,
-            ..specs::Disk::default()
-        };
-        entry(device_name(&spec.dev_path), &spec, shown)
-    });
-    disks.collect()
-}
-
-pub fn system_disk(_: &World, node: &Node) -> Vec<Entry> {
-    let spec =
-        node.disk.device.iter().map(|path| specs::SystemDisk { disk_id: device_name(path), dev_path: path.clone() });
-    spec.map(|spec| entry("system-disk", &spec, json!({"diskID": spec.disk_id, "devPath": spec.dev_path}))).collect()
 }
 
 pub fn links(_: &World, node: &Node) -> Vec<Entry> {
@@ -158,7 +139,11 @@ pub fn addresses(_: &World, node: &Node) -> Vec<Entry> {
     ["current", "default", "routed"].map(|id| entry(id, &spec, shown.clone())).into()
 }
 
+/// Without a config, only a cloud provider names a machine.
 pub fn hostname(_: &World, node: &Node) -> Vec<Entry> {
+    if node.boot.config.is_none() && node.machine.platform == "metal" {
+        return Vec::new();
+    }
     let domainname = node.fqdn().split_once('.').map(|(_, domain)| domain.to_owned()).unwrap_or_default();
     let spec = specs::HostnameStatus { hostname: node.hostname(), domainname };
     vec![entry("hostname", &spec, json!({"hostname": spec.hostname, "domainname": spec.domainname}))]
@@ -196,38 +181,12 @@ pub fn node_status(_: &World, node: &Node) -> Vec<Entry> {
 }
 
 pub fn kubelet(_: &World, node: &Node) -> Vec<Entry> {
-    let kubelet = &node.boot.kubelet;
-    let specs = kubelet.wanted_image().into_iter().map(|image| {
+    let kubelet = &node.boot.kubelet.wanted;
+    let specs = kubelet.image().into_iter().map(|image| {
         let entry = entry("kubelet", &specs::KubeletSpec { image: image.to_owned() }, json!({"image": image}));
         Entry { version: kubelet.version, ..entry }
     });
     specs.collect()
-}
-
-pub fn component(node: &Node, wanted: Component) -> Vec<Entry> {
-    let pod = node.boot.pods.iter().find(|(component, _)| *component == wanted);
-    let Some((_, pod)) = pod.filter(|_| node.is_control_plane()) else { return Vec::new() };
-    let (enabled, image) = (pod.wanted_image().is_some(), pod.wanted_image().unwrap_or_default().to_owned());
-    let shown = json!({"enabled": enabled, "image": image});
-    let config = |id: String| {
-        let (image, shown) = (image.clone(), shown.clone());
-        let entry = match wanted {
-            Component::ApiServer => entry(id, &specs::ApiServerConfig { image }, shown),
-            Component::ControllerManager => entry(id, &specs::ControllerManagerConfig { enabled, image }, shown),
-            Component::Scheduler => entry(id, &specs::SchedulerConfig { enabled, image }, shown),
-        };
-        Entry { version: pod.version.max(1), ..entry }
-    };
-    let last = node.has(Capability::BootResources).then(|| format!("final-{}", wanted.name()));
-    last.into_iter().chain([wanted.name().to_owned()]).map(config).collect()
-}
-
-pub fn manifests(_: &World, node: &Node) -> Vec<Entry> {
-    let manifests = node.boot.manifests.iter().flat_map(|manifests| &manifests.groups).map(|(id, objects)| {
-        let items = objects.iter().map(|object| specs::ManifestItem { object: object.as_object().map(to_struct) });
-        entry(id, &specs::Manifest { items: items.collect() }, json!(objects))
-    });
-    manifests.collect()
 }
 
 pub fn cluster_info(_: &World, node: &Node) -> Vec<Entry> {

@@ -5,27 +5,30 @@ use std::net::SocketAddr;
 use talforge_api::proto::common::Data;
 use talforge_api::proto::etcd::{self, AlarmType};
 use talforge_api::proto::machine;
-use talforge_config::Capability;
 use tonic::Status;
 
 use super::dispatch::{Answer, Context};
 use crate::Fault;
-use crate::etcd::{Cluster, Service, snapshot};
-use crate::kubernetes::Store;
+use crate::etcd::{Cluster, Founding, snapshot};
+use crate::image::name_and_tag;
+use crate::release::Feature;
 
 const CHUNK: usize = 32 << 10;
+/// How long a request waits for a leader before it fails.
+const LEADERLESS: u16 = 7;
 
 /// Looks at this machine alone, as Talos does: nothing stops a second cluster.
 pub fn bootstrap(context: &mut Context, request: machine::BootstrapRequest) -> Answer<machine::Bootstrap> {
     (context.changes, context.detail) = (true, if request.recover_etcd { "recover" } else { "" }.to_owned());
     let world = &mut *context.world;
     let node = &mut world.nodes[context.index];
+    node.boot.log.machined("bootstrap request received");
     if !node.boot.cri {
         return Err(Status::failed_precondition("bootstrap is not available yet"));
     }
     if !node.is_control_plane() {
         let refusal =
-            if node.has(Capability::OrdinaryMaintenance) { Status::unimplemented } else { Status::failed_precondition };
+            if node.has(Feature::OrdinaryMaintenance) { Status::unimplemented } else { Status::failed_precondition };
         return Err(refusal("bootstrap is only available on control plane nodes"));
     }
     if !node.boot.time_synced {
@@ -34,31 +37,34 @@ pub fn bootstrap(context: &mut Context, request: machine::BootstrapRequest) -> A
     if node.disk.etcd.is_some() {
         return Err(Status::already_exists("etcd data directory is not empty"));
     }
-    if request.recover_etcd {
-        // The restore comes after the answer, so its failure shows only in the service.
-        let uploaded = node.disk.uploaded_snapshot.take().unwrap_or_default();
-        match snapshot::read(&uploaded, request.recover_skip_hash_check) {
-            Ok(objects) => world.store.restore(objects),
-            Err(reason) => {
-                node.boot.etcd = Service::Failed(reason);
-                return Ok(machine::Bootstrap {});
-            }
-        }
-    }
-    if node.boot.services {
-        node.boot.etcd = Service::Preparing;
-    }
-    let from_nothing = !request.recover_etcd && !world.etcd.clusters.is_empty();
-    if from_nothing && world.nodes.iter().all(|node| node.disk.etcd.is_none()) {
-        world.store = Store::new();
-    }
-    world.etcd.found(&mut world.nodes[context.index]);
+    // The restore comes after the answer, so its failure shows only in the service.
+    let founding = if !request.recover_etcd {
+        Founding::Empty
+    } else if node.strikes(Fault::FailRestore) {
+        Founding::Restore(Err("error recovering from the snapshot: no space left on device"))
+    } else {
+        let uploaded = node.disk.uploaded_snapshot.as_deref().unwrap_or_default();
+        Founding::Restore(snapshot::read(uploaded, request.recover_skip_hash_check))
+    };
+    world.etcd.bootstrap(node, founding, &mut world.store).map_err(Status::unknown)?;
     Ok(machine::Bootstrap {})
 }
 
+/// etcd's errors have no gRPC status of their own, so all of them arrive as Unknown.
 fn cluster<'a>(context: &'a mut Context, what: &str) -> Answer<&'a mut Cluster> {
     context.control_plane(what)?;
+    if context.changes && context.node().strikes(Fault::LeaderChange) {
+        return Err(Status::unknown("etcdserver: leader changed"));
+    }
+    if is_leaderless(context) {
+        context.takes = LEADERLESS;
+    }
     context.world.etcd.reach(&context.world.nodes[context.index])
+}
+
+fn is_leaderless(context: &Context) -> bool {
+    let local = context.world.etcd.local(&context.world.nodes[context.index]);
+    local.is_some_and(|(cluster, member)| !member.learner && cluster.leader.is_none())
 }
 
 pub fn members(context: &mut Context, _: etcd::EtcdMemberListRequest) -> Answer<etcd::EtcdMembers> {
@@ -82,7 +88,9 @@ pub fn status(context: &mut Context, (): ()) -> Answer<etcd::EtcdStatus> {
     let (cluster, member) =
         world.etcd.local(node).ok_or_else(|| Status::unknown("error connecting to etcd: connection refused"))?;
     let errors = [(cluster.leader.is_none(), "etcdserver: no leader"), (node.suffers(Fault::Alarm), "alarm:NOSPACE")];
+    let (_, version) = name_and_tag(&node.boot.etcd.image).unwrap_or_default();
     let status = etcd::EtcdMemberStatus {
+        protocol_version: version.trim_start_matches('v').to_owned(),
         member_id: member.id,
         is_learner: member.learner,
         leader: cluster.leader.unwrap_or_default(),
@@ -96,6 +104,11 @@ pub fn status(context: &mut Context, (): ()) -> Answer<etcd::EtcdStatus> {
 }
 
 pub fn alarms(context: &mut Context, (): ()) -> Answer<etcd::EtcdAlarm> {
+    // This call alone does not insist on a leader, and waits for one as long as its client does.
+    if is_leaderless(context) {
+        context.takes = LEADERLESS;
+        return Err(Status::deadline_exceeded("context deadline exceeded"));
+    }
     cluster(context, "etcd alarm list")?;
     let raised = context.world.nodes.iter().filter(|node| node.suffers(Fault::Alarm)).filter_map(|node| node.disk.etcd);
     let alarms = raised.map(|member| etcd::EtcdMemberAlarm { member_id: member.id, alarm: AlarmType::Nospace.into() });
@@ -117,7 +130,7 @@ pub fn forfeit(context: &mut Context, _: etcd::EtcdForfeitLeadershipRequest) -> 
 
 pub fn leave(context: &mut Context, _: etcd::EtcdLeaveClusterRequest) -> Answer<etcd::EtcdLeaveCluster> {
     context.changes = true;
-    context.control_plane("etcd leave")?;
+    cluster(context, "etcd leave")?;
     context.world.etcd.leave(&mut context.world.nodes[context.index]).map(|()| etcd::EtcdLeaveCluster {})
 }
 
@@ -127,8 +140,13 @@ pub fn remove(context: &mut Context, request: etcd::EtcdRemoveMemberRequest) -> 
 }
 
 pub fn snapshot(context: &mut Context, _: etcd::EtcdSnapshotRequest) -> Answer<Vec<Data>> {
-    cluster(context, "etcd snapshot")?;
-    let file = snapshot::write(context.world.store.entries());
+    let config = context.control_plane("etcd snapshot")?;
+    // A member gives what it has, quorum or not.
+    if !is_leaderless(context) {
+        cluster(context, "etcd snapshot")?;
+    }
+    let objects = context.world.store.entries().map(|(key, object)| (key, object.to_string().into_bytes()));
+    let file = snapshot::write(objects.chain([snapshot::root_ca(&config.kubernetes_ca().certificate)]));
     let file = file.ok_or_else(|| Status::resource_exhausted("a simulated snapshot holds 65,535 objects at most"))?;
     Ok(file.chunks(CHUNK).map(|chunk| Data { bytes: chunk.to_vec().into() }).collect())
 }

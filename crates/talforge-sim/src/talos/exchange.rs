@@ -119,6 +119,7 @@ impl Exchange<'_> {
         self.fate = match world.journal.record(call) {
             false => Fate::Withheld,
             true if changes && world.nodes[index].strikes(Fault::LoseReply) => Fate::Lost,
+            true if world.clock.stopped => Fate::Answered(Duration::ZERO),
             true => Fate::Answered(world.clock.scale(takes)),
         };
         reply

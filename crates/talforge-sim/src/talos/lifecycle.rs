@@ -1,21 +1,28 @@
 //! Reboot, reset, image pulls and both kinds of upgrade.
 
 use talforge_api::proto::machine::{self, WipeMode};
-use talforge_config::{Capability, compatibility};
-use tokio::time::Instant;
+use talforge_config::compatibility;
 use tonic::Status;
 
 use super::dispatch::{Answer, Context};
-use crate::Fault;
-use crate::config::NodeConfig;
+use crate::config::{DEDICATED, NodeConfig};
 use crate::image::Image;
-use crate::node::{Node, Step};
+use crate::node::{Node, PullFailure, Step};
+use crate::release::Feature;
 
 const PULLING: u16 = 5;
 const WRITING: u16 = 10;
 
+fn refuse_container(node: &Node) -> Answer<()> {
+    if node.machine.is_container() {
+        return Err(Status::failed_precondition("method is not supported in container mode"));
+    }
+    Ok(())
+}
+
 pub fn reboot(context: &mut Context, request: machine::RebootRequest) -> Answer<machine::Reboot> {
     (context.changes, context.detail) = (true, format!("{:?}", request.mode()));
+    refuse_container(context.node())?;
     Ok(machine::Reboot { actor_id: context.node().begin_reboot() })
 }
 
@@ -25,54 +32,96 @@ pub fn reset(context: &mut Context, request: machine::ResetRequest) -> Answer<ma
     let system = partitions.is_empty() && request.mode() != WipeMode::UserDisks;
     let what = if system { "system disk".to_owned() } else { wiped.join(" ") };
     (context.changes, context.detail) = (true, format!("{what}{}", if request.graceful { ", graceful" } else { "" }));
-    if let Some(label) = wiped.iter().find(|label| !["STATE", "EPHEMERAL", "META"].contains(label)) {
-        return Err(Status::unknown(format!("failed to get volume status with label {label:?}")));
+    let node = context.node();
+    for label in partitions.iter().map(|spec| spec.label.as_str()) {
+        check_wipe(node, label, &wiped).map_err(Status::unknown)?;
     }
-    let wipe = Step::Wipe { ephemeral: wiped.contains(&"EPHEMERAL"), state: wiped.contains(&"STATE"), system };
-    Ok(machine::Reset { actor_id: context.node().begin_reset(request.graceful, wipe, request.reboot) })
+    let actor_id = if node.machine.is_container() {
+        // It only stops.
+        node.begin_reset(false, Step::Wipe(Vec::new()), false)
+    } else if system {
+        node.begin_reset(request.graceful, Step::WipeSystemDisks, request.reboot)
+    } else {
+        node.begin_reset(request.graceful, Step::Wipe(wiped.into_iter().map(str::to_owned).collect()), request.reboot)
+    };
+    Ok(machine::Reset { actor_id })
+}
+
+/// Only what has a location can be wiped, and a folder with the volume that it is in.
+fn check_wipe(node: &Node, label: &str, wiped: &[&str]) -> Result<(), String> {
+    let is_folder = DEDICATED.contains(&label)
+        && node.has(Feature::DedicatedVolumes)
+        && (label != "ETCD" || node.is_control_plane());
+    match label {
+        _ if node.disk.volume(label).is_some() => Ok(()),
+        _ if is_folder && wiped.contains(&"EPHEMERAL") => Ok(()),
+        _ if is_folder => Err(format!("failed to reset: volume {label:?} resides on volume \"EPHEMERAL\"")),
+        "META" | "STATE" | "EPHEMERAL" => Err(format!("failed to reset: volume {label:?} is not located")),
+        _ => Err(format!("failed to get volume status with label {label:?}")),
+    }
 }
 
 pub fn pull(context: &mut Context, request: machine::ImagePullRequest) -> Answer<machine::ImagePull> {
-    store(context, &request.reference).map(|()| machine::ImagePull {})
+    pull_once(context, &request.reference).map(|()| machine::ImagePull {})
 }
 
 pub fn pull_by_service(
     context: &mut Context,
     request: machine::ImageServicePullRequest,
 ) -> Answer<Vec<machine::ImageServicePullResponse>> {
-    store(context, &request.image_ref)?;
+    pull_once(context, &request.image_ref)?;
     Ok(vec![machine::ImageServicePullResponse { name: Some(request.image_ref) }])
 }
 
-fn store(context: &mut Context, image: &str) -> Answer<()> {
+/// A pull for its own sake. Only v1.14 says at once why it fails.
+fn pull_once(context: &mut Context, image: &str) -> Answer<()> {
+    let retries = !context.node().has(Feature::SinglePull);
+    store(context, image, retries).map_err(|failure| {
+        let refusal = if failure.not_found { Status::not_found } else { Status::unknown };
+        refusal(format!("error pulling image: {}", failure.message))
+    })
+}
+
+fn store(context: &mut Context, image: &str, retries: bool) -> Result<(), PullFailure> {
     (context.changes, context.detail, context.takes) = (true, image.to_owned(), PULLING);
     let node = context.node();
-    if node.suffers(Fault::FailPull) || image.is_empty() {
-        return Err(Status::unknown(format!("failed to pull image {image:?}: not found")));
+    if let Err(failure) = node.pull_named(image) {
+        if retries {
+            node.boot.log.machined(failure.log_line());
+            context.takes = failure.retried_for;
+        }
+        return Err(failure);
     }
+    node.boot.log.machined(format!("pulling image {image}: extracting..."));
     node.disk.pulled.retain(|pulled| pulled != image);
     node.disk.pulled.push(image.to_owned());
     Ok(())
 }
 
 pub fn upgrade(context: &mut Context, request: machine::UpgradeRequest) -> Answer<machine::Upgrade> {
-    store(context, &request.image)?;
+    (context.changes, context.detail) = (true, request.image.clone());
+    refuse_container(context.node())?;
+    let invalid = |why: &str| Status::unknown(format!("error validating installer image {:?}: {why}", request.image));
+    store(context, &request.image, true).map_err(|failure| invalid(&failure.message))?;
     if Image::of_installer(&request.image).is_none() {
-        return Err(Status::unknown(format!("error validating installer image {:?}", request.image)));
+        return Err(invalid("its tag is no release"));
     }
-    let waived = request.force || (request.preserve && context.node().has(Capability::LifecycleService));
+    let waived = request.force || (request.preserve && context.node().has(Feature::LifecycleService));
     if context.node().is_control_plane() && !waived {
-        check_etcd(context).map_err(|why| Status::unknown(format!("error validating etcd for upgrade: {why}")))?;
+        let leaves = !request.preserve && !context.node().has(Feature::UpgradeKeepsData);
+        check_etcd(context, leaves)
+            .map_err(|why| Status::unknown(format!("error validating etcd for upgrade: {why}")))?;
     }
     let node = context.node();
-    let actor_id = node.begin_upgrade(preflight(node, &request.image).ok(), !request.stage);
+    let actor_id = node.begin_upgrade(preflight(node, &request.image).ok(), !request.stage, request.preserve);
     Ok(machine::Upgrade { ack: "Upgrade request received".to_owned(), actor_id })
 }
 
-fn check_etcd(context: &mut Context) -> Result<(), String> {
+fn check_etcd(context: &mut Context, leaves: bool) -> Result<(), String> {
     let world = &mut *context.world;
     let cluster = world.etcd.reach(&world.nodes[context.index]).map_err(|status| status.message().to_owned())?;
     match cluster.members.iter().find(|member| !member.alive) {
+        _ if cluster.members.len() == 1 && leaves => Err("only 1 etcd member found".to_owned()),
         _ if cluster.members.len() == 2 => Err("with 2 members, an upgrade would lose the quorum".to_owned()),
         Some(member) => Err(format!("member {} is not healthy", member.hostname)),
         None => Ok(()),
@@ -86,12 +135,14 @@ pub fn write_upgrade(
 ) -> Answer<Vec<machine::LifecycleServiceUpgradeResponse>> {
     let image = request.source.unwrap_or_default().image_name;
     (context.changes, context.detail) = (true, image.clone());
-    let done = Instant::now() + context.world.clock.scale(WRITING);
+    let now = context.world.clock.now();
+    let done = now + context.world.clock.scale(WRITING);
     let node = context.node();
+    refuse_container(node)?;
     if node.disk.system.is_none() {
         return Err(Status::failed_precondition("Talos is not installed"));
     }
-    if node.boot.installer_busy_until.is_some_and(|until| until > Instant::now()) {
+    if node.boot.installer_busy_until.is_some_and(|until| until > now) {
         return Err(Status::failed_precondition("another installation or upgrade is under way"));
     }
     if !node.disk.pulled.contains(&image) {
@@ -111,7 +162,7 @@ pub fn write_upgrade(
 fn preflight(node: &Node, reference: &str) -> Result<Image, String> {
     let image = Image::of_installer(reference).ok_or("the image is not a Talos installer")?;
     let (host, target) = (&node.boot.image.release, &image.release);
-    let kubelet = node.boot.kubelet.wanted_image().and_then(Image::of_installer).map(|kubelet| kubelet.release);
+    let kubelet = node.boot.kubelet.wanted.image().and_then(Image::of_installer).map(|kubelet| kubelet.release);
     match (compatibility::of(target), kubelet) {
         (Some(known), _) if !known.installs_from(host) => {
             Err(format!("Talos {target} cannot be installed from {host}"))

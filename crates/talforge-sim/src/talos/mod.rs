@@ -1,13 +1,19 @@
 //! A machine's Talos API.
 
 mod apply;
+mod control_plane;
 mod dispatch;
 mod entries;
 mod etcd;
 mod exchange;
 mod facts;
+mod files;
 mod lifecycle;
+mod logs;
+mod messages;
 mod resources;
+mod services;
+mod storage;
 mod wire;
 
 use std::time::Duration;

@@ -4,26 +4,28 @@ use serde_json::{Value, json};
 use talforge_api::Component;
 use talforge_api::proto::cosi;
 use talforge_api::proto::specs::{self, Spec};
-use talforge_config::{Capability, yaml};
+use talforge_config::yaml;
 use tonic::Status;
 
 use super::dispatch::{Answer, Context, Role};
 use super::entries::{self, Entry, entry};
 use super::facts::now;
+use super::{control_plane, messages, storage};
 use crate::node::Node;
+use crate::release::Feature;
 use crate::world::World;
 
 struct Type {
     namespace: &'static str,
     name: &'static str,
     aliases: &'static [&'static str],
-    since: Option<Capability>,
+    since: Option<Feature>,
     entries: fn(&World, &Node) -> Vec<Entry>,
 }
 
 const fn of<S: Spec>(
     aliases: &'static [&'static str],
-    since: Option<Capability>,
+    since: Option<Feature>,
     entries: fn(&World, &Node) -> Vec<Entry>,
 ) -> Type {
     Type { namespace: S::NAMESPACE, name: S::TYPE, aliases, since, entries }
@@ -36,13 +38,16 @@ const TYPES: &[Type] = &[
     of::<specs::MachineConfig>(&["mc"], None, entries::machine_configs),
     of::<specs::MachineType>(&[], None, entries::machine_type),
     of::<specs::MachineStatus>(&[], None, entries::machine_status),
-    of::<specs::Version>(&[], Some(Capability::PersistentConfig), entries::version),
-    of::<specs::BootId>(&[], Some(Capability::BootResources), entries::boot_id),
+    of::<specs::Version>(&[], Some(Feature::PersistentConfig), entries::version),
+    of::<specs::BootId>(&[], Some(Feature::BootResources), entries::boot_id),
     of::<specs::ExtensionStatus>(&["extensions"], None, entries::extensions),
-    of::<specs::UnattendedInstallStatus>(&[], Some(Capability::UnattendedInstall), entries::install_status),
+    of::<specs::UnattendedInstallStatus>(&[], Some(Feature::UnattendedInstall), entries::install_status),
     of::<specs::PlatformMetadata>(&[], None, entries::platform),
-    of::<specs::Disk>(&[], Some(Capability::BlockResources), entries::disks),
-    of::<specs::SystemDisk>(&[], Some(Capability::BlockResources), entries::system_disk),
+    of::<messages::Disk>(&[], Some(Feature::BlockResources), storage::disks),
+    of::<specs::SystemDisk>(&[], Some(Feature::BlockResources), storage::system_disk),
+    of::<messages::VolumeStatus>(&[], Some(Feature::BlockResources), storage::volumes),
+    of::<messages::SecurityState>(&[], Some(Feature::SecurityState), storage::security_state),
+    of::<messages::TimeStatus>(&[], None, entries::time_status),
     of::<specs::LinkStatus>(&["link", "links"], None, entries::links),
     of::<specs::NodeAddress>(&[], None, entries::addresses),
     of::<specs::HostnameStatus>(&["hostname"], None, entries::hostname),
@@ -50,10 +55,18 @@ const TYPES: &[Type] = &[
     of::<specs::Nodename>(&[], None, entries::nodename),
     of::<specs::NodeStatus>(&[], None, entries::node_status),
     of::<specs::KubeletSpec>(&[], None, entries::kubelet),
-    of::<specs::ApiServerConfig>(&[], None, |_, node| entries::component(node, Component::ApiServer)),
-    of::<specs::ControllerManagerConfig>(&[], None, |_, node| entries::component(node, Component::ControllerManager)),
-    of::<specs::SchedulerConfig>(&[], None, |_, node| entries::component(node, Component::Scheduler)),
-    of::<specs::Manifest>(&[], None, entries::manifests),
+    of::<specs::ApiServerConfig>(&[], None, |_, node| control_plane::component(node, Component::ApiServer)),
+    of::<specs::ControllerManagerConfig>(&[], None, |_, node| {
+        control_plane::component(node, Component::ControllerManager)
+    }),
+    of::<specs::SchedulerConfig>(&[], None, |_, node| control_plane::component(node, Component::Scheduler)),
+    of::<specs::Manifest>(&[], None, control_plane::manifests),
+    of::<messages::ExtraManifestsConfig>(&[], None, control_plane::extra_manifests),
+    of::<messages::ConfigStatus>(&[], None, control_plane::config_status),
+    of::<messages::SecretsStatus>(&[], None, control_plane::secrets_status),
+    of::<messages::StaticPod>(&[], None, control_plane::pods),
+    of::<messages::StaticPodStatus>(&["podstatus"], None, control_plane::pod_statuses),
+    of::<messages::EtcdSpec>(&[], None, control_plane::etcd_spec),
     of::<specs::ClusterInfo>(&[], None, entries::cluster_info),
     of::<specs::ClusterMember>(&[], None, entries::cluster_members),
 ];
@@ -61,7 +74,10 @@ const TYPES: &[Type] = &[
 pub fn get(context: &mut Context, request: cosi::GetRequest) -> Answer<cosi::GetResponse> {
     let found = find(context, &request.namespace, &request.r#type, Some(&request.id))?.pop();
     let missing = || {
-        Status::not_found(format!("resource {}({}/{}) doesn't exist", request.r#type, request.namespace, request.id))
+        Status::not_found(format!(
+            "resource {}({}/{}@undefined) doesn't exist",
+            request.r#type, request.namespace, request.id
+        ))
     };
     Ok(cosi::GetResponse { resource: Some(found.ok_or_else(missing)?) })
 }
@@ -86,13 +102,14 @@ fn find(context: &mut Context, namespace: &str, name: &str, id: Option<&str>) ->
     if !TYPES.iter().any(|kind| kind.namespace == namespace) {
         return Err(unsupported("namespace", namespace));
     }
-    let entries = if kind.namespace == namespace { (kind.entries)(context.world, node) } else { Vec::new() };
+    let mut entries = if kind.namespace == namespace { (kind.entries)(context.world, node) } else { Vec::new() };
+    entries.sort_by(|left, right| left.id.cmp(&right.id));
     let wanted = entries.into_iter().filter(|entry| id.is_none_or(|id| entry.id == id));
     Ok(wanted.map(|entry| resource(node, kind, entry)).collect())
 }
 
 fn resource(node: &Node, kind: &Type, entry: Entry) -> cosi::Resource {
-    let wrapped = entry.shown.is_string() && node.has(Capability::WrappedConfigResource);
+    let wrapped = entry.shown.is_string() && node.has(Feature::WrappedConfigResource);
     let metadata = cosi::Metadata {
         namespace: kind.namespace.to_owned(),
         r#type: kind.name.to_owned(),

@@ -13,6 +13,7 @@ use talforge_api::proto::{common, methods};
 use tonic::Status;
 
 use super::dispatch::Answer;
+use super::messages::{DMESG, LOGS};
 
 const LARGEST_MESSAGE: usize = 32 << 20;
 const LARGEST_UPLOAD: usize = 1 << 30;
@@ -67,8 +68,15 @@ pub fn fan_in(path: &str, replies: Vec<(&str, Answer<Reply>)>) -> Reply {
             }
         }
     }
-    let downloads =
-        [methods::KUBECONFIG.0, methods::READ.0, methods::LIST.0, methods::EVENTS.0, methods::ETCD_SNAPSHOT.0];
+    let downloads = [
+        methods::KUBECONFIG.0,
+        methods::READ.0,
+        methods::LIST.0,
+        methods::EVENTS.0,
+        methods::ETCD_SNAPSHOT.0,
+        DMESG,
+        LOGS,
+    ];
     match () {
         () if !streams.is_empty() => Reply::Endless(stream::iter(messages).chain(stream::select_all(streams)).boxed()),
         () if downloads.contains(&path) => Reply::Messages(messages),

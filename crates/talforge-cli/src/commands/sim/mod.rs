@@ -8,7 +8,7 @@ use std::time::Duration;
 use clap::Args;
 use talforge_config::{Pack, Version};
 use talforge_project::Node;
-use talforge_sim::{Fault, Options, Rehearsal, Simulator, Start};
+use talforge_sim::{Fault, Machine, Options, Rehearsal, Simulator, Start};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::report::usage;
@@ -24,6 +24,12 @@ pub struct Command {
     /// Start in maintenance mode with Talos already on every disk
     #[arg(long, conflicts_with = "ready")]
     installed: bool,
+    /// Run the machines as containers, which have no disks and cannot reboot
+    #[arg(long, conflicts_with_all = ["installed", "disk"])]
+    container: bool,
+    /// A disk of every machine, or of one, as in /dev/sdb,size:500GB,serial:S1 [default: each node's `disk`]
+    #[arg(long, value_name = "[NODE=]DISK")]
+    disk: Vec<ForNodes<String>>,
     /// The Talos release that the machines, or one of them, first boot [default: each node's `talos`]
     #[arg(long, value_name = "[NODE=]VERSION")]
     release: Vec<ForNodes<Version>>,
@@ -66,6 +72,12 @@ struct ForNodes<T> {
     value: T,
 }
 
+impl<T> ForNodes<T> {
+    fn is_for(&self, name: &str) -> bool {
+        self.node.as_ref().is_none_or(|node| node == name)
+    }
+}
+
 impl<T: FromStr> FromStr for ForNodes<T> {
     type Err = T::Err;
 
@@ -86,8 +98,9 @@ impl Command {
             (_, true) => Start::Installed,
             _ => Start::Maintenance,
         };
-        let Rehearsal { machines, kubernetes, configs } =
+        let Rehearsal { mut machines, kubernetes, configs } =
             Rehearsal::of(&project, &nodes, start, |node| self.release_of(node))?;
+        machines.iter_mut().for_each(|machine| self.equip(machine));
         let options =
             Options { machines, kubernetes, speed: self.speed, latency: Duration::from_millis(self.latency.into()) };
 
@@ -96,7 +109,7 @@ impl Command {
             sim.provision(&configs).await?;
             sim.take_notes();
             for node in sim.nodes() {
-                let own = self.fault.iter().filter(|fault| fault.node.as_ref().is_none_or(|name| *name == node.name()));
+                let own = self.fault.iter().filter(|fault| fault.is_for(&node.name()));
                 own.for_each(|fault| node.inject(fault.value));
             }
             console::attend(context, &sim, self.interactive).await?;
@@ -104,9 +117,20 @@ impl Command {
         })
     }
 
+    fn equip(&self, machine: &mut Machine) {
+        let disks = self.disk.iter().filter(|disk| disk.is_for(&machine.name));
+        let disks: Vec<_> = disks.map(|disk| disk.value.clone()).collect();
+        if !disks.is_empty() {
+            machine.disks = disks;
+        }
+        if self.container {
+            machine.platform = "container".to_owned();
+        }
+    }
+
     /// A release for one node wins over one for all.
     fn release_of(&self, node: &Node) -> Option<Version> {
-        let given = self.release.iter().filter(|release| release.node.as_ref().is_none_or(|name| *name == node.name));
+        let given = self.release.iter().filter(|release| release.is_for(&node.name));
         given.max_by_key(|release| release.node.is_some()).map(|release| release.value.clone())
     }
 
@@ -117,6 +141,7 @@ impl Command {
         let names: Vec<_> = nodes.iter().filter(|node| !node.pool).map(|node| node.name.as_str()).collect();
         anyhow::ensure!(!names.is_empty(), "there is no machine to simulate: a pool has no address");
         let named = self.release.iter().map(|flag| &flag.node).chain(self.fault.iter().map(|flag| &flag.node));
+        let named = named.chain(self.disk.iter().map(|flag| &flag.node));
         match named.flatten().find(|name| !names.contains(&name.as_str())) {
             Some(name) => {
                 let hint = talforge_config::nearest(name, names).map(|near| format!("; did you mean `{near}`?"));

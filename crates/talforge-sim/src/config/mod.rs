@@ -1,18 +1,17 @@
 //! What a machine makes of a config, in either layout.
 
+mod control_plane;
+mod storage;
+
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
-use serde_json::{Map, Value};
-use talforge_api::Component;
-use talforge_config::{Capability, Config, Diagnostic, Mode, Source, Version, compatibility};
+use serde_json::{Map, Value, json};
+use talforge_config::{Config, Diagnostic, Mode, Source, Version, compatibility};
 use talforge_secrets::pki::Identity;
 
-/// Under `machine`, what Talos changes without a reboot. So it does `debug` and all of `cluster`.
-const LIVE: &str = "ca acceptedCAs time certSANs install network sysfs sysctls logging controlPlane kubelet kernel \
-                    registries pods seccompProfiles nodeAnnotations nodeLabels nodeTaints";
-const LIVE_FEATURES: &[&str] = &["kubernetesTalosAPIAccess", "kubePrism", "hostDNS"];
-const LATER_LIVE_FEATURES: &[&str] = &["imageCache", "nodeAddressSortAlgorithm"];
+pub use self::storage::{DEDICATED, Install, VolumeConfig};
+use crate::release::{self, Feature};
 
 /// No `Debug`: it holds secrets.
 pub struct NodeConfig {
@@ -37,12 +36,11 @@ pub struct Workload {
     settings: Value,
 }
 
-pub struct Install {
-    pub image: Option<String>,
-    pub disk: Option<String>,
-    /// A controller does it, where earlier releases have a sequence.
-    pub unattended: bool,
-    pub reboots: bool,
+/// A manifest that Talos downloads.
+pub struct RemoteManifest {
+    pub priority: &'static str,
+    pub name: String,
+    pub url: String,
 }
 
 impl NodeConfig {
@@ -152,33 +150,36 @@ impl NodeConfig {
         documents.chain([self.at("/machine/nodeLabels")]).filter_map(Value::as_object).flatten().map(owned).collect()
     }
 
-    pub fn install(&self) -> Option<Install> {
-        if let Some(document) = self.of_kind("UnattendedInstallConfig").next() {
-            let image = text(&document["installer"]["image"]);
-            let selector = document["provisioning"]["diskSelector"]["match"].as_str().unwrap_or_default();
-            let disk = selector.split(['"', '\'']).find(|part| part.starts_with("/dev/")).map(str::to_owned);
-            let reboots = document["reboot"].as_bool().unwrap_or(image.is_some());
-            return Some(Install { image, disk, unattended: true, reboots });
+    pub fn etcd_image(&self) -> String {
+        text(self.at("/cluster/etcd/image")).unwrap_or_else(|| release::default_etcd(&self.release).to_owned())
+    }
+
+    /// None if the clock is not set from the network.
+    pub fn time_servers(&self) -> Vec<String> {
+        let time = self.section("TimeSyncConfig", "/machine/time");
+        if time["disabled"] == true || time["enabled"] == false || time["ptp"].is_object() {
+            return Vec::new();
         }
-        let install = self.at("/machine/install");
-        let (image, disk) = (text(&install["image"]), text(&install["disk"]));
-        install.is_object().then_some(Install { image, disk, unattended: false, reboots: true })
+        let named = items(&time["servers"]).iter().chain(items(&time["ntp"]["servers"]));
+        let named: Vec<_> = named.filter_map(text).collect();
+        if named.is_empty() { vec![release::default_time_server(&self.release).to_owned()] } else { named }
+    }
+
+    pub fn mirrors(&self, registry: &str) -> bool {
+        [registry, "*"].into_iter().any(|name| {
+            self.at("/machine/registries/mirrors")[name].is_object()
+                || self.of_kind("RegistryMirrorConfig").any(|mirror| mirror["name"] == name)
+        })
+    }
+
+    pub fn registry_logins(&self) -> Vec<Value> {
+        let legacy = self.at("/machine/registries/config").as_object().into_iter().flatten();
+        let legacy = legacy.filter_map(|(registry, settings)| Some(json!([registry, settings.get("auth")?])));
+        legacy.chain(self.of_kind("RegistryAuthConfig").cloned()).collect()
     }
 
     pub fn kubelet(&self) -> Workload {
         self.workload("ghcr.io/siderolabs/kubelet", self.section("KubeletConfig", "/machine/kubelet"))
-    }
-
-    pub fn component(&self, component: Component) -> Option<Workload> {
-        let (kind, name) = match component {
-            Component::ApiServer => ("KubeAPIServerConfig", "apiServer"),
-            Component::ControllerManager => ("KubeControllerManagerConfig", "controllerManager"),
-            Component::Scheduler => ("KubeSchedulerConfig", "scheduler"),
-        };
-        let settings = self.section(kind, &format!("/cluster/{name}"));
-        let off = settings["enabled"] == false || self.at("/machine/controlPlane")[name]["disabled"] == true;
-        let repository = format!("registry.k8s.io/{}", component.name());
-        (self.is_control_plane() && !off).then(|| self.workload(&repository, settings))
     }
 
     pub fn proxy_image(&self) -> Option<String> {
@@ -208,11 +209,20 @@ impl NodeConfig {
         by_default || name == "flannel" || self.of_kind("KubeFlannelCNIConfig").next().is_some()
     }
 
-    /// Manifests by URL, which the simulator does not fetch.
-    pub fn has_remote_manifests(&self) -> bool {
-        let lists = ["/cluster/network/cni/urls", "/cluster/extraManifests"];
-        lists.iter().any(|list| !items(self.at(list)).is_empty())
-            || self.of_kind("KubeExternalManifestConfig").next().is_some()
+    pub fn remote_manifests(&self) -> Vec<RemoteManifest> {
+        let mut manifests = Vec::new();
+        for (priority, list) in [
+            ("05", "/cluster/network/cni/urls"),
+            ("30", "/cluster/externalCloudProvider/manifests"),
+            ("99", "/cluster/extraManifests"),
+        ] {
+            let urls = items(self.at(list)).iter().filter_map(text);
+            manifests.extend(urls.map(|url| RemoteManifest { priority, name: url.clone(), url }));
+        }
+        manifests.extend(self.of_kind("KubeExternalManifestConfig").filter_map(|document| {
+            Some(RemoteManifest { priority: "99", name: text(&document["name"])?, url: text(&document["url"])? })
+        }));
+        manifests
     }
 
     /// Each one's name and text.
@@ -224,15 +234,15 @@ impl NodeConfig {
 
     /// The settings that differ and that `release` reads only at boot.
     pub fn boot_differences(&self, other: &Self, release: &Version) -> Vec<String> {
-        let live_feature = |name: &str| {
-            LIVE_FEATURES.contains(&name)
-                || (release.has(Capability::LiveImageCache) && LATER_LIVE_FEATURES.contains(&name))
-        };
-        let live = |name: &str| name == "features" || LIVE.split(' ').any(|live| live == name);
         let differing = |pointer: &str| differing_keys(self.at(pointer), other.at(pointer)).into_iter();
-        let features = differing("/machine/features").filter(|name| !live_feature(name));
-        let settings = differing("/machine").filter(|name| !live(name)).map(|name| format!("machine.{name}"));
-        settings.chain(features.map(|name| format!("machine.features.{name}"))).collect()
+        let mut settings: Vec<_> = differing("/machine").map(str::to_owned).collect();
+        // Talos looks into `features` only if both configs have it.
+        let both_have_features = [self, other].iter().all(|config| config.at("/machine/features").is_object());
+        if both_have_features || Feature::ApplyNeverReboots.is_in(release) {
+            settings.retain(|name| name != "features");
+            settings.extend(differing("/machine/features").map(|name| format!("features.{name}")));
+        }
+        settings.iter().filter(|name| !release::is_live(name, release)).map(|name| format!("machine.{name}")).collect()
     }
 
     pub fn same_as(&self, other: &Self) -> bool {

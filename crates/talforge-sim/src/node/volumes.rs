@@ -1,0 +1,89 @@
+//! Making and opening volumes. Only then does Talos look at their keys: a volume that is ready is left alone.
+
+use std::collections::BTreeMap;
+
+use serde_json::{Value, json};
+
+use super::Node;
+use super::disk::{Volume, is_system_volume};
+use crate::config::VolumeConfig;
+
+impl Node {
+    /// Opens each volume of the config that is not open yet, and makes those that do not exist.
+    pub(super) fn open_volumes(&mut self) {
+        let Some(config) = self.boot.config.clone() else { return };
+        if self.disk.device.is_none() {
+            return;
+        }
+        let wanted = config.volumes();
+        self.boot.volumes.retain(|id, _| is_system_volume(id) || wanted.iter().any(|volume| volume.id == *id));
+        for volume in wanted {
+            if self.boot.volumes.get(&volume.id) == Some(&Ok(())) {
+                continue;
+            }
+            let outcome = self.open(&volume);
+            if let Err(error) = &outcome {
+                let fields = json!({"volume": volume.id, "phase": "waiting -> failed", "error": error});
+                self.boot.log.controller("block.VolumeManagerController", "volume status", fields);
+            }
+            self.boot.volumes.insert(volume.id, outcome);
+        }
+    }
+
+    /// The system volume that the boot waits for.
+    pub fn locked_volume(&self) -> Option<&str> {
+        let mut failed = self.boot.volumes.iter().filter(|(_, outcome)| outcome.is_err()).map(|(id, _)| id.as_str());
+        failed.find(|id| is_system_volume(id))
+    }
+
+    /// Whether the config has other keys than a volume that is open.
+    pub fn has_keys_to_enrol(&self) -> bool {
+        let mut wanted = self.boot.config.iter().flat_map(|config| config.volumes());
+        wanted.any(|wanted| self.disk.volume(&wanted.id).is_some_and(|volume| volume.keys != self.keys_of(&wanted)))
+    }
+
+    fn open(&mut self, wanted: &VolumeConfig) -> Result<(), String> {
+        let keys = self.keys_of(wanted);
+        let Some(volume) = self.disk.volumes.iter_mut().find(|volume| volume.id == wanted.id) else {
+            return self.provision(wanted, keys);
+        };
+        match (volume.keys.is_empty(), keys.is_empty()) {
+            (true, true) => Ok(()),
+            (true, false) => Err(format!("block dev type mismatch: {} != luks", volume.filesystem)),
+            (false, true) => Err(format!("filesystem type mismatch: luks != {}", wanted.filesystem)),
+            (false, false) if keys.iter().any(|(slot, key)| volume.keys.get(slot) == Some(key)) => {
+                volume.keys = keys;
+                Ok(())
+            }
+            (false, false) => Err("error opening encrypted volume: encryption key rejected".to_owned()),
+        }
+    }
+
+    fn provision(&mut self, wanted: &VolumeConfig, keys: BTreeMap<u64, Value>) -> Result<(), String> {
+        let system = self.disk.device.as_ref();
+        let mut writable = self.drives.iter().filter(|drive| !drive.readonly);
+        let selected = wanted
+            .disk
+            .as_ref()
+            .and_then(|selector| writable.find(|drive| selector.matches(drive, Some(&drive.path) == system)));
+        // A project's selectors are meant for its real disks, and a rehearsal should boot without them.
+        let fallback = if is_system_volume(&wanted.id) { system } else { None };
+        let device = selected.map(|drive| &drive.path).or(fallback).ok_or("no disks matched selector for volume")?;
+
+        let beside = self.disk.volumes.iter().filter(|volume| volume.device == *device);
+        let last = beside.filter_map(|volume| volume.partition).max().unwrap_or(0);
+        self.disk.volumes.push(Volume {
+            id: wanted.id.clone(),
+            device: device.clone(),
+            partition: (!wanted.whole_disk).then_some(last + 1),
+            filesystem: wanted.filesystem.clone(),
+            keys,
+        });
+        Ok(())
+    }
+
+    fn keys_of(&self, volume: &VolumeConfig) -> BTreeMap<u64, Value> {
+        let salted = |key: &Value| json!([key, (key["lockToState"] == true).then_some(self.disk.salt)]);
+        volume.keys.iter().map(|(slot, key)| (*slot, salted(key))).collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! Where Talos's releases behave differently, as its source has it.
+//!
+//! The client has a table of its own. They are kept apart so that a mistake in one shows against the other.
+
+use talforge_config::Version;
+
+/// Something that Talos has from some minor release on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Feature {
+    /// The calls EtcdStatus and EtcdAlarmList.
+    EtcdStatus,
+    /// The maintenance certificate has a common name.
+    MaintenanceName,
+    ImagePull,
+    SecurityState,
+    /// The scheduler's config is a file, which counts in the API server's `config-file-version`.
+    SchedulerFile,
+    Syslogd,
+    /// Disks and volumes are resources.
+    BlockResources,
+    /// An upgrade keeps EPHEMERAL and the etcd member, whatever `preserve` says.
+    UpgradeKeepsData,
+    /// Reading a missing file is NotFound.
+    FileNotFound,
+    AuthorizationFile,
+    /// An apply checks the install disk only if a selector picks it. Before, it checks a path too.
+    UncheckedDiskPath,
+    /// The saved config and the booted version are resources, and a configured machine insists on v1alpha1.
+    PersistentConfig,
+    /// An image that a registry lacks is asked for five more times.
+    RetriesMissingImages,
+    /// The config resource's YAML form is a string that holds the config.
+    WrappedConfigResource,
+    /// The image and lifecycle services.
+    LifecycleService,
+    /// Maintenance mode is the ordinary API with a reader's rights.
+    OrdinaryMaintenance,
+    /// Bootstrap manifests are applied on the server's side, and marked as part of an inventory.
+    ManifestInventory,
+    /// An apply never reboots and never says that a reboot is needed.
+    ApplyNeverReboots,
+    /// The boot id is a resource, and static pods are made from `final-` configs.
+    BootResources,
+    UnattendedInstall,
+    /// ETCD, KUBELET, CRI and LOG may be partitions.
+    DedicatedVolumes,
+    /// A pull through the API is tried once.
+    SinglePull,
+    /// The CRI restarts for new registry logins.
+    LiveRegistryLogins,
+    /// The CRI is a service from the start, and `sandboxd` is one too.
+    Sandboxd,
+}
+
+impl Feature {
+    pub fn is_in(self, release: &Version) -> bool {
+        use Feature::*;
+        let minor = match self {
+            EtcdStatus => 4,
+            MaintenanceName | ImagePull | SecurityState => 5,
+            SchedulerFile => 6,
+            Syslogd => 7,
+            BlockResources | UpgradeKeepsData | FileNotFound => 8,
+            AuthorizationFile | UncheckedDiskPath => 9,
+            PersistentConfig | RetriesMissingImages => 10,
+            WrappedConfigResource => 12,
+            LifecycleService | OrdinaryMaintenance | ManifestInventory => 13,
+            ApplyNeverReboots | BootResources | UnattendedInstall | DedicatedVolumes | SinglePull
+            | LiveRegistryLogins | Sandboxd => 14,
+        };
+        release.minor >= minor
+    }
+}
+
+/// Whether this setting under `machine` changes without a reboot. So do `debug` and all of `cluster`.
+pub fn is_live(setting: &str, release: &Version) -> bool {
+    let minor = match setting {
+        "time" | "certSANs" | "install" | "network" | "sysfs" | "sysctls" | "logging" | "controlPlane" | "kubelet"
+        | "kernel" | "registries" | "pods" | "seccompProfiles" | "nodeLabels" => 3,
+        "features.kubernetesTalosAPIAccess" => 3,
+        "features.kubePrism" => 5,
+        "nodeTaints" => 6,
+        "ca" | "acceptedCAs" | "features.hostDNS" => 7,
+        "nodeAnnotations" => 8,
+        "features.imageCache" | "features.nodeAddressSortAlgorithm" => 9,
+        _ => return false,
+    };
+    release.minor >= minor
+}
+
+/// The etcd of a config that names none. Only its minor version is that of the release's.
+pub fn default_etcd(release: &Version) -> &'static str {
+    match release.minor {
+        ..=10 => "gcr.io/etcd-development/etcd:v3.5.21",
+        11..=13 => "registry.k8s.io/etcd:v3.6.12",
+        14.. => "registry.k8s.io/etcd:3.7.1",
+    }
+}
+
+pub fn default_time_server(release: &Version) -> &'static str {
+    if release.minor < 7 { "pool.ntp.org" } else { "time.cloudflare.com" }
+}

@@ -1,0 +1,63 @@
+//! The list of services. Only etcd's has a history.
+
+use talforge_api::proto::machine::{ServiceEvent, ServiceEvents, ServiceHealth, ServiceInfo, ServiceList};
+
+use super::dispatch::{Answer, Context};
+use super::facts::now;
+use crate::node::Node;
+use crate::release::Feature;
+
+/// Sorted, as Talos lists them.
+pub fn service_ids(node: &Node) -> Vec<&'static str> {
+    let (boot, on_hardware) = (&node.boot, !node.machine.is_container());
+    let services = [
+        ("apid", true),
+        ("containerd", true),
+        ("cri", boot.mounted || node.has(Feature::Sandboxd)),
+        ("etcd", !boot.etcd.events.is_empty()),
+        ("kubelet", boot.mounted),
+        ("machined", true),
+        ("sandboxd", boot.mounted && node.has(Feature::Sandboxd)),
+        ("syslogd", on_hardware && node.has(Feature::Syslogd)),
+        ("trustd", boot.mounted && node.is_control_plane()),
+        ("udevd", on_hardware),
+    ];
+    services.into_iter().filter(|(_, loaded)| *loaded).map(|(id, _)| id).collect()
+}
+
+pub fn list(context: &mut Context, (): ()) -> Answer<ServiceList> {
+    let node = context.node();
+    Ok(ServiceList { services: service_ids(node).into_iter().map(|id| service(node, id)).collect() })
+}
+
+fn service(node: &Node, id: &str) -> ServiceInfo {
+    let boot = &node.boot;
+    let (running, healthy) = match id {
+        "cri" => (boot.cri, boot.cri),
+        "etcd" => (boot.etcd.is_running(), boot.etcd.healthy),
+        "kubelet" => (boot.kubelet.running.is_some(), boot.kubelet.ready),
+        "trustd" => (boot.services, boot.services),
+        _ => (true, true),
+    };
+    let event =
+        |state: &str, message: &str, ts| ServiceEvent { msg: message.into(), state: state.into(), ts: Some(ts) };
+    let events: Vec<_> = match id {
+        "etcd" => boot.etcd.events.iter().map(|past| event(past.state, &past.message, past.time.into())).collect(),
+        _ if healthy => vec![event("Running", "Health check successful", now())],
+        _ if running => vec![event("Running", &format!("Started task {id}"), now())],
+        _ if boot.mounted && !boot.cri => vec![event("Finished", "Service finished successfully", now())],
+        "kubelet" | "trustd" if !boot.time_synced => vec![event("Waiting", "Waiting for time sync", now())],
+        _ => vec![event("Waiting", "Waiting for volumes to be mounted", now())],
+    };
+    ServiceInfo {
+        id: id.to_owned(),
+        state: events.last().map(|last| last.state.clone()).unwrap_or_default(),
+        events: Some(ServiceEvents { events }),
+        health: Some(ServiceHealth {
+            unknown: !running,
+            healthy,
+            last_message: String::new(),
+            last_change: Some(now()),
+        }),
+    }
+}
