@@ -75,7 +75,7 @@ async fn machines_wait_in_maintenance_mode_as_the_project_describes_them() {
     assert_eq!((&cp["talos"], &worker["talos"]), (&"v1.13.9".into(), &"v1.12.6".into()));
     let client = Client::maintenance(&address(cp), Some(cp["fingerprint"].as_str().unwrap().parse().unwrap()));
     assert_eq!(client.identity().await.unwrap().macs, ["52:54:00:00:00:11"]);
-    assert_eq!(client.disks().await.unwrap()[0].device_name, "/dev/vda");
+    assert_eq!(client.disks().await.unwrap().last().unwrap().device_name, "/dev/vda");
     sandbox.run("sim").failed().says("cannot listen on");
 }
 

@@ -16,6 +16,7 @@ const LONGEST_START: Duration = Duration::from_secs(150);
 /// Both programs come from `PATH`, and are killed when this is dropped. No controller or scheduler runs.
 pub struct RealKubernetes {
     address: SocketAddr,
+    etcd_address: SocketAddr,
     programs: [(&'static str, Child); 2],
     folder: TempDir,
 }
@@ -39,10 +40,15 @@ impl RealKubernetes {
         self.address
     }
 
+    /// Where etcd serves its clients, over plain HTTP.
+    pub fn etcd_address(&self) -> SocketAddr {
+        self.etcd_address
+    }
+
     fn spawn(ca: &Identity) -> Result<Self, Box<dyn std::error::Error>> {
         let folder = tempfile::tempdir()?;
         let server = Authority::new(&ca.certificate, &ca.key)?
-            .issue(&Leaf::server("kube-apiserver", &["127.0.0.1", "localhost"]))?;
+            .issue(&Leaf::server("kube-apiserver", &["127.0.0.1", "localhost", "kubernetes"]))?;
         for (name, pem) in
             [("ca.crt", &ca.certificate), ("server.crt", &server.certificate), ("server.key", &server.key)]
         {
@@ -65,7 +71,7 @@ impl RealKubernetes {
             address.port()
         );
         let programs = [run("etcd", &etcd, folder.path())?, run("kube-apiserver", &api, folder.path())?];
-        Ok(Self { address, programs, folder })
+        Ok(Self { address, etcd_address: clients, programs, folder })
     }
 
     fn check(&mut self, overdue: bool) -> Result<(), Error> {

@@ -9,13 +9,14 @@ use serde_json::{Value, json};
 const LINES: usize = 2000;
 
 pub const MACHINED: &str = "machined";
+pub const INSTALLER: &str = "installer";
 pub const CONTROLLERS: &str = "controller-runtime";
 
 #[derive(Default)]
 pub struct Log(VecDeque<Line>);
 
 pub struct Line {
-    /// A service. What `machined` and its controllers write also goes to the kernel's log.
+    /// A service. What `machined`, its controllers and the installer write also goes to the kernel's log.
     pub source: &'static str,
     pub time: Timestamp,
     pub text: String,

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use self::disk::Disk;
 use self::install::InstallStatus;
 use self::log::Log;
-pub use self::log::{CONTROLLERS, MACHINED};
+pub use self::log::{CONTROLLERS, INSTALLER, MACHINED};
 pub use self::outside::PullFailure;
 pub use self::pods::{Pod, PodPhase, PodSpec};
 use self::pods::{StaticPods, Surroundings};

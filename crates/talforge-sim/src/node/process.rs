@@ -1,5 +1,7 @@
 //! The kubelet, which follows its config with a delay.
 
+use std::time::SystemTime;
+
 use crate::clock::{Clock, Hold};
 use crate::config::Workload;
 
@@ -32,6 +34,7 @@ pub struct Process {
     pub wanted: Versioned<Option<Workload>>,
     /// The image and the config version that it was started with.
     pub running: Option<(String, u64)>,
+    pub started: Option<SystemTime>,
     pub ready: bool,
     noticing: Hold,
     starting: Hold,
@@ -44,6 +47,7 @@ impl Process {
         let stale = image.is_some() && self.running.as_ref().is_none_or(|(_, running)| *running != version);
         if clock.held(&mut self.noticing, stale, NOTICING) || (image.is_none() && self.running.is_some()) {
             self.running = image.map(|image| (image.to_owned(), version));
+            self.started = image.map(|_| SystemTime::now());
             (self.ready, self.starting) = (false, Hold::default());
             return true;
         }

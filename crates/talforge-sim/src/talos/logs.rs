@@ -6,12 +6,19 @@ use tonic::Status;
 use super::dispatch::{Answer, Context};
 use super::messages::LogsRequest;
 use super::services::service_ids;
-use crate::node::{CONTROLLERS, MACHINED, Node, Pod, PodPhase};
+use crate::node::{CONTROLLERS, INSTALLER, MACHINED, Node, Pod, PodPhase};
 
 /// One message for each line.
 pub fn dmesg(context: &mut Context, (): ()) -> Answer<Vec<Data>> {
-    let lines = context.node().boot.log.lines().filter(|line| [MACHINED, CONTROLLERS].contains(&line.source));
-    Ok(lines.map(|line| data(format!("user: warning: [{}]: [talos] {}\n", line.time, line.text))).collect())
+    let lines = context.node().boot.log.lines().filter_map(|line| {
+        let prefix = match line.source {
+            MACHINED | CONTROLLERS => "[talos] ",
+            INSTALLER => "",
+            _ => return None,
+        };
+        Some(data(format!("user: warning: [{}]: {prefix}{}\n", line.time, line.text)))
+    });
+    Ok(lines.collect())
 }
 
 pub fn logs(context: &mut Context, request: LogsRequest) -> Answer<Vec<Data>> {

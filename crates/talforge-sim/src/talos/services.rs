@@ -43,8 +43,11 @@ fn service(node: &Node, id: &str) -> ServiceInfo {
         |state: &str, message: &str, ts| ServiceEvent { msg: message.into(), state: state.into(), ts: Some(ts) };
     let events: Vec<_> = match id {
         "etcd" => boot.etcd.events.iter().map(|past| event(past.state, &past.message, past.time.into())).collect(),
-        _ if healthy => vec![event("Running", "Health check successful", now())],
-        _ if running => vec![event("Running", &format!("Started task {id}"), now())],
+        _ if running => {
+            let since = if id == "kubelet" { boot.kubelet.started } else { None }.unwrap_or(boot.time.into()).into();
+            let started = event("Running", &format!("Started task {id} (PID 63) for container {id}"), since);
+            [started].into_iter().chain(healthy.then(|| event("Running", "Health check successful", since))).collect()
+        }
         _ if boot.mounted && !boot.cri => vec![event("Finished", "Service finished successfully", now())],
         "kubelet" | "trustd" if !boot.time_synced => vec![event("Waiting", "Waiting for time sync", now())],
         _ => vec![event("Waiting", "Waiting for volumes to be mounted", now())],

@@ -77,9 +77,8 @@ async fn a_snapshot_brings_back_the_objects_of_its_time() {
     let mut damaged = snapshot.clone();
     damaged[5000] ^= 1;
     client.etcd_recover(damaged, false).await.unwrap();
-    assert!(
-        client.services().await.unwrap().iter().any(|etcd| etcd.state == "Failed" && etcd.message.contains("hash"))
-    );
+    let has_failed = |etcd: &talforge_api::Service| etcd.state == "Failed" && etcd.message.contains("hash");
+    eventually(async || client.services().await.unwrap().iter().any(has_failed)).await;
     client.etcd_recover(snapshot, false).await.unwrap();
     for name in THREE {
         cluster.until_ready(name, 3).await;

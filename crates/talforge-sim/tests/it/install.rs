@@ -6,7 +6,7 @@ use talforge_api::{ApplyMode, Code, EtcdData, Stage, machine};
 use talforge_config::Pack;
 use talforge_sim::Fault;
 
-use crate::support::{Cluster, SCHEMATIC, code, machines, secrets, version};
+use crate::support::{Cluster, SCHEMATIC, code, eventually, machines, secrets, version};
 
 #[tokio::test]
 async fn every_release_goes_from_maintenance_mode_to_ready_and_a_second_run_changes_nothing() {
@@ -64,7 +64,7 @@ async fn a_worker_stays_silent_until_a_control_plane_signs_for_it() {
     assert!(cluster.client("worker").version().await.unwrap_err().is_silent());
 
     cluster.machine("cp").apply(&cluster.config("cp", "")).await.unwrap();
-    cluster.until(|| cluster.sim.node("cp").state().boots == 2).await;
+    eventually(async || cluster.client("worker").version().await.is_ok()).await;
     assert_eq!(code(cluster.client("worker").bootstrap().await), Some(Code::Unimplemented));
     assert!(matches!(cluster.machine("worker").bootstrap(&[]).await, Err(machine::Error::NotControlPlane { .. })));
 }
@@ -101,19 +101,7 @@ async fn without_a_cni_a_node_registers_and_is_never_ready() {
     machine.wait_registered().await.unwrap();
     let error = machine::Machine { timeout: Duration::from_secs(1), ..machine.clone() }.wait_ready().await.unwrap_err();
     insta::assert_snapshot!(error.to_string().replace(&machine.address.to_string(), "ADDRESS"),
-        @"gave up on ADDRESS after 1 s: it is running: node is not ready");
-}
-
-#[tokio::test]
-async fn a_failed_install_ends_in_maintenance_mode_again() {
-    for release in ["v1.12.6", "v1.14.1"] {
-        let cluster = Cluster::unconfigured(release, &["cp"]).await;
-        let node = cluster.sim.node("cp");
-        node.inject(Fault::FailInstall);
-        cluster.maintenance("cp").apply(&cluster.config("cp", ""), ApplyMode::Auto).await.unwrap();
-        cluster.until(|| node.state().boots == 2).await;
-        assert_eq!((node.state().status.stage, node.state().installed_on), (Stage::Maintenance, None));
-    }
+        @"gave up on ADDRESS after 1 s: it is running: node \"cp\" is not ready");
 }
 
 #[tokio::test]

@@ -44,7 +44,7 @@ async fn what_maintenance_mode_answers_depends_on_the_release() {
         assert!(status.ready && !status.is_ready());
         let identity = client.identity().await.unwrap();
         assert_eq!((identity.macs, identity.uuid), (vec![machine.mac], Some(machine.uuid)));
-        assert_eq!(client.disks().await.unwrap()[0].device_name, "/dev/sda");
+        assert_eq!(client.disks().await.unwrap().last().unwrap().device_name, "/dev/sda");
         assert_eq!(client.system_disk().await.unwrap(), None);
     }
 }
