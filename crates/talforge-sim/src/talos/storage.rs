@@ -30,6 +30,7 @@ pub fn list_disks(context: &mut Context, (): ()) -> Answer<storage::Disks> {
         bus_path: drive.bus_path.clone(),
         system_disk: node.disk.device.as_ref() == Some(&drive.path),
         readonly: drive.readonly,
+        ..storage::Disk::default()
     });
     Ok(storage::Disks { disks: disks.collect() })
 }
