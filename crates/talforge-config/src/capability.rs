@@ -74,6 +74,8 @@ capabilities! {
         DiskExpression = 9;
         /// Wiping the system disk also wipes every disk that holds a system volume.
         WipesVolumeDisks = 10;
+        /// ETCD, KUBELET, CRI and LOG can be partitions of their own.
+        DedicatedVolumes = 14;
         /// The image cache and the order of node addresses change without a reboot.
         LiveImageCache = 9;
         /// The saved config and the booted version are resources, and a configured machine insists on v1alpha1.

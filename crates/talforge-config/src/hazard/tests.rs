@@ -179,6 +179,12 @@ fn a_disk_key_is_rotated_in_two_reboots_in_every_kind_of_volume() {
 }
 
 #[test]
+fn another_kms_endpoint_may_be_another_key() {
+    let [old, new] = ["a", "b"].map(|host| ephemeral(&[&format!("{{slot: 0, kms: {{endpoint: 'https://{host}'}}}}")]));
+    assert_finds(judged(&old, &new), &[(Verdict::Reboot, "EPHEMERAL"), (Verdict::DropKey, "the same KMS")]);
+}
+
+#[test]
 fn the_way_back_to_what_is_on_the_disk_is_open() {
     let (plain, first, second) = (config(13, &[]), ephemeral(&[NODE_KEY]), ephemeral(&[STATIC_KEY]));
     let reboot = (Verdict::Reboot, "EPHEMERAL");

@@ -30,6 +30,14 @@ struct Key<'a> {
     source: Option<&'static str>,
     passphrase: &'a str,
     locked_to_state: bool,
+    kms_endpoint: &'a str,
+}
+
+impl Key<'_> {
+    /// Nothing tells a KMS that has moved from another one.
+    fn may_be(&self, other: &Self) -> bool {
+        *self == Key { kms_endpoint: self.kms_endpoint, ..*other }
+    }
 }
 
 pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Vec<Hazard> {
@@ -108,6 +116,7 @@ impl<'a> Spec<'a> {
             source: ["static", "nodeID", "kms", "tpm"].into_iter().find(|source| key.get(source).is_set()),
             passphrase: key.get("static.passphrase").str(),
             locked_to_state: key.get("lockToState").bool(),
+            kms_endpoint: key.get("kms.endpoint").str(),
         };
         self.encryption.get("keys").items().map(read).collect()
     }
@@ -144,7 +153,7 @@ fn encryption(old: Spec<'_>, new: Spec<'_>, volume: &Volume) -> Vec<Hazard> {
     }
     let (enrolled, kept) = (old.keys(), new.keys());
     let is_known = volume.is_open && volume.encrypted && !enrolled.is_empty();
-    if is_known && !enrolled.iter().any(|key| kept.contains(key)) {
+    if is_known && !enrolled.iter().any(|key| kept.iter().any(|other| key.may_be(other))) {
         let message = format!(
             "no key that is left would open the volume {name}; \
              add the new key in another slot and apply, then drop the old one and apply again"
@@ -160,7 +169,12 @@ fn encryption(old: Spec<'_>, new: Spec<'_>, volume: &Volume) -> Vec<Hazard> {
 
 fn dropped_keys(old: Spec<'_>, kept: &[Key<'_>]) -> Vec<Hazard> {
     let hazard = |key: &Key<'_>| {
-        let message = format!("drops the key in slot {} of {}: it no longer opens the volume", key.slot, old.name);
+        let which = format!("the key in slot {} of {}", key.slot, old.name);
+        let message = if kept.iter().any(|other| key.may_be(other)) {
+            format!("{which} gets another KMS endpoint: it opens the volume only if that is the same KMS")
+        } else {
+            format!("drops {which}: it no longer opens the volume")
+        };
         Hazard::new(Verdict::DropKey, Topic::Key(None), message)
     };
     old.keys().iter().filter(|key| !kept.contains(key)).map(hazard).collect()
