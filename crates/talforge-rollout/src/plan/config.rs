@@ -1,11 +1,11 @@
 //! Planning config changes.
 
 use talforge_config::Config;
+use talforge_config::diff::Pair;
+use talforge_config::hazard::Verdict;
 
 use super::apply::{Model, Planner};
-use super::effects::{self, Effects};
-use super::{Action, Method, Payload, Step, Word, keys};
-use crate::Targets;
+use super::{Action, Method, Payload, Step, effects};
 use crate::component::Component;
 
 impl Planner<'_> {
@@ -27,17 +27,17 @@ impl Planner<'_> {
         if self.models[index].takes_config() {
             return self.send_target(index, reboot);
         }
-        let model = &mut self.models[index];
-        model.send(model.config.clone(), reboot, self.targets)
+        self.send(index, self.models[index].config.clone(), reboot)
     }
 
     /// Keeps the reboot of an upgrade from activating a config that somebody staged.
     pub(super) fn save_active_configs(&mut self, indexes: impl IntoIterator<Item = usize>) {
         let mut steps = Vec::new();
         for index in indexes {
-            let model = &mut self.models[index];
+            let model = &self.models[index];
             if model.unsaved {
-                steps.extend(model.send(model.config.clone(), false, self.targets).map(|step| (model.node, step)));
+                let (node, config) = (model.node, model.config.clone());
+                steps.extend(self.send(index, config, false).map(|step| (node, step)));
             }
         }
         self.plan.roll("Config", steps, self.seen);
@@ -49,15 +49,58 @@ impl Planner<'_> {
         let checked =
             model.held_back_config().and_then(|config| model.target.check_on(&config, &model.talos).map(|()| config));
         let config = checked.map_err(|reason| self.plan.refuse(&model.node.name, reason)).ok()?;
-        let step = model.send(config, reboot, self.targets)?;
-        self.manifests_due |= matches!(step.action, Action::Configure { changes_manifests: true, .. });
+        self.send(index, config, reboot)
+    }
+
+    /// The step that makes `config` the node's active and saved one, unless it is.
+    fn send(&mut self, index: usize, config: Config, reboot: bool) -> Option<Step> {
+        let hazards = self.hazards_of_config(index, &config);
+        let model = &mut self.models[index];
+        // Later steps build on the project's text, not on the node's spelling of it.
+        let old = std::mem::replace(&mut model.config, config.clone());
+        let unsaved = std::mem::take(&mut model.unsaved);
+        let node = model.node;
+        let changes = effects::changes(&old, &config, self.targets);
+        if changes.is_empty() && !unsaved && !reboot {
+            // What is left is wrong with the node as it is, and would show at its next boot.
+            for hazard in hazards {
+                self.plan.notice(&node.name, hazard.message);
+            }
+            return None;
+        }
+
+        let configs = Pair { old: &old, new: &config };
+        let method = if reboot || hazards.iter().any(|hazard| hazard.verdict == Verdict::Reboot) {
+            Method::Reboot
+        } else if effects::may_cut_off(configs) {
+            Method::Try
+        } else {
+            Method::Live
+        };
+        let installed = node.running().is_none_or(|running| running.installed);
+        let deferred = if installed { effects::deferred(configs) } else { Vec::new() };
+        let serves_manifests = node.is_control_plane() && installed && self.seen.exists();
+        let changes_manifests = serves_manifests && effects::touches_manifests(configs, &model.talos);
+        self.manifests_due |= changes_manifests;
+
+        let only_on_node = changes.iter().any(|change| change.after.is_none());
+        let mut step =
+            Step::new(&node.name, Action::Configure { config: Payload(config), method, changes, changes_manifests });
+        if only_on_node {
+            step.remarks.push("settings marked - exist only on the node, and are removed".to_owned());
+        }
+        if unsaved {
+            step.remarks.push("it has a staged or tried config, which this one replaces".to_owned());
+        }
+        self.heed(hazards, &mut step);
+        step.remarks.extend(deferred);
         Some(step)
     }
 }
 
 impl Model<'_> {
     fn takes_config(&self) -> bool {
-        !self.configured && (self.talos == self.target.talos || self.is_going_back())
+        !self.configured && (self.talos == self.target.talos || self.is_going_back() || self.is_container())
     }
 
     /// The project's config, with every component still at the release that it runs.
@@ -77,44 +120,5 @@ impl Model<'_> {
             });
             component.with_image(&config, &on_the_way.unwrap_or_else(|| wanted.at(running)))
         })
-    }
-
-    /// The step that makes `config` the node's active and saved one, unless it is.
-    fn send(&mut self, config: Config, reboot: bool, targets: &Targets) -> Option<Step> {
-        let changes = effects::changes(&self.config, &config, targets);
-        if changes.is_empty() && !self.unsaved && !reboot {
-            // Later steps build on the project's text, not on the node's spelling of it.
-            self.config = config;
-            return None;
-        }
-        let Effects { needs_reboot, touches_network, touches_manifests, deferred } =
-            Effects::of(&self.config, &config, self.node.role, &self.talos);
-        let method = match () {
-            () if reboot || !needs_reboot.is_empty() => Method::Reboot,
-            () if touches_network => Method::Try,
-            () => Method::Live,
-        };
-        let only_on_node = changes.iter().any(|change| change.after.is_none());
-        let payload = Payload(config.clone());
-        let mut step = Step::new(
-            &self.node.name,
-            Action::Configure { config: payload, method, changes, changes_manifests: touches_manifests },
-        );
-
-        let mut remark = |applies: bool, text: String| step.remarks.extend(applies.then_some(text));
-        remark(only_on_node, "settings marked - exist only on the node, and are removed".to_owned());
-        remark(self.unsaved, "it has a staged or tried config, which this one replaces".to_owned());
-        remark(!needs_reboot.is_empty(), format!("needs a reboot: {}", needs_reboot.join(", ")));
-        step.remarks.extend(deferred);
-        let renamed =
-            effects::rename(&self.config, &config, self.node.running().and_then(|running| running.hostname.as_deref()))
-                .map(|remark| (Word::Rename, remark));
-        let dropped = keys::dropped(&self.config, &config).into_iter().map(|remark| (Word::DropKey, remark));
-        for (word, remark) in renamed.into_iter().chain(dropped) {
-            step.allow.insert(word);
-            step.remarks.push(remark);
-        }
-        (self.config, self.unsaved) = (config, false);
-        Some(step)
     }
 }

@@ -23,7 +23,7 @@ impl Planner<'_> {
 
     fn upgrade_among(&mut self, indexes: &[usize]) -> bool {
         let hops: Vec<_> =
-            indexes.iter().filter_map(|&index| Some((index, self.models[index].next_installer().ok()??))).collect();
+            indexes.iter().filter_map(|&index| Some((index, self.next_installer(index).ok()??))).collect();
         if hops.is_empty() {
             return false;
         }
@@ -38,8 +38,11 @@ impl Planner<'_> {
     /// The disk may hold the new release already. Whatever the project now wants is written over it.
     pub(super) fn resume_upgrade(&mut self, index: usize) -> Option<Step> {
         let model = &self.models[index];
+        if model.is_container() {
+            return Some(Step::new(&model.node.name, Action::Finish));
+        }
         let current = || Image::parse(model.target.installer.as_deref()?).map(|image| image.at(&model.talos));
-        let Some(image) = model.next_installer().ok().flatten().or_else(current) else {
+        let Some(image) = self.next_installer(index).ok().flatten().or_else(current) else {
             return Some(Step::new(&model.node.name, Action::Reboot { power_cycle: false }));
         };
         self.save_active_configs([index]);
@@ -54,19 +57,38 @@ impl Planner<'_> {
     }
 
     pub(super) fn explain_talos_left_behind(&mut self) {
-        for model in &self.models {
-            match (model.next_installer(), model.unnamed_schematic()) {
+        for (index, model) in self.models.iter().enumerate() {
+            if model.is_container() && model.talos != model.target.talos {
+                let (has, wanted) = (&model.talos, &model.target.talos);
+                let reason =
+                    format!("it keeps Talos {has}, since it runs in a container; replace that with one of {wanted}");
+                self.plan.skip(&model.node.name, reason);
+            }
+            match (self.next_installer(index), model.unnamed_schematic()) {
                 (Err(reason), _) => self.plan.refuse(&model.node.name, reason),
                 (_, Some(id)) => self.plan.notice(&model.node.name, unnamed(id)),
                 _ => {}
             }
         }
     }
+
+    /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
+    fn next_installer(&self, index: usize) -> Result<Option<Image>, String> {
+        let model = &self.models[index];
+        let Some(image) = model.next_hop()? else { return Ok(None) };
+        match self.hazard_of_upgrade(index, &image) {
+            Some(reason) => Err(format!("it cannot install Talos {}: {reason}", image.version)),
+            None => Ok(Some(image)),
+        }
+    }
 }
 
 impl Model<'_> {
-    /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
-    fn next_installer(&self) -> Result<Option<Image>, String> {
+    /// As [`Planner::next_installer`], before the hazards table has its say.
+    fn next_hop(&self) -> Result<Option<Image>, String> {
+        if self.is_container() {
+            return Ok(None);
+        }
         let (target, arrived) = (&self.target.talos, self.talos == self.target.talos);
         let installer = self.target.installer.as_deref().and_then(Image::parse);
         if arrived
@@ -91,6 +113,11 @@ impl Model<'_> {
             return Err(blocked("it needs its new config first".to_owned()));
         }
         Ok(Some(installer.at(&next)))
+    }
+
+    /// It has no disk to install on, and runs the release of its container's image.
+    pub(super) fn is_container(&self) -> bool {
+        self.node.running().is_some_and(|running| running.container)
     }
 
     /// An older release may not read the present config, so here the config goes first.

@@ -1,5 +1,7 @@
 //! The planner alone: a cluster that runs one project, and the plan that takes it to another.
 
+mod hazards;
+
 use insta::assert_snapshot;
 use talforge_api::Stage;
 

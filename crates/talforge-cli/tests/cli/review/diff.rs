@@ -127,3 +127,30 @@ fn the_past_may_be_broken_or_empty() {
     lab.write("fragments/node/w-1/a.yaml", "");
     lab.run("diff HEAD --exit-code").exits(3).prints("did not render before");
 }
+
+#[test]
+fn hazards_are_named_as_a_plan_would_name_them() {
+    let lab = lab("");
+    lab.commit();
+    lab.write("fragments/node/w-1/net.yaml", "cluster: {network: {dnsDomain: lab}}");
+    let keys = "machine: {systemDiskEncryption: {state: {provider: luks2, keys: [{slot: 0, nodeID: {}}]}}}";
+    lab.write("fragments/node/w-2/keys.yaml", keys);
+    lab.run("diff HEAD")
+        .ok()
+        .prints("! config: needs disrupt: the DNS domain changes")
+        .prints("! key: refused: the volume STATE is not encrypted")
+        .prints("! config: needs a reboot: machine.systemDiskEncryption");
+    let report = lab.run("diff HEAD --json -n w-1").ok().json();
+    let notice = &report["groups"][0]["notices"][0];
+    assert_eq!((&notice["subject"], &notice["hazard"]), (&"config".into(), &"disrupt".into()));
+}
+
+#[test]
+fn a_release_that_etcd_cannot_follow_is_a_hazard_too() {
+    let lab = lab("");
+    lab.edit("talforge.yaml", "v1.12.6", "v1.14.1");
+    lab.commit();
+    lab.edit("talforge.yaml", "v1.14.1", "v1.13.9");
+    lab.run("diff HEAD -n cp-1").ok().prints("! image: refused: etcd 3.6 does not start on the data of 3.7");
+    lab.run("diff HEAD -n w-1").ok().lacks("refused");
+}
