@@ -70,13 +70,17 @@ impl Failover {
 
     /// Gives the body of the answer. A change that may have been made is never sent again: its caller looks first.
     pub(super) async fn send(&self, request: &HttpRequest) -> Result<String> {
+        let is_read = request.method() == Method::GET;
         let mut is_repeat = false;
         loop {
             let server = self.pick().await?;
             let answer = tokio::select! {
                 biased;
                 answer = server.call(request) => answer,
-                () = self.outrun(&server) => Err(Failure::Unanswered("it has stopped answering".to_owned())),
+                // What cannot be asked again gets its whole timeout, since the server may only be slow.
+                () = self.outrun(&server), if is_read && !is_repeat => {
+                    Err(Failure::Unanswered("it has stopped answering".to_owned()))
+                }
             };
             let failure = match answer {
                 Ok(body) => return Ok(body),
@@ -85,7 +89,7 @@ impl Failover {
             };
             // A server that has lost etcd still answers, with errors of its own.
             self.doubt(&server);
-            let may_repeat = request.method() == Method::GET || matches!(failure, Failure::Unsent(_));
+            let may_repeat = is_read || matches!(failure, Failure::Unsent(_));
             if is_repeat || !may_repeat || !self.has_choice() {
                 return Err(server.error(failure));
             }
