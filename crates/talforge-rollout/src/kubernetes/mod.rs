@@ -58,15 +58,12 @@ type Built = std::result::Result<http::Request<Vec<u8>>, kube::core::request::Er
 #[derive(Clone)]
 pub struct Kubernetes {
     servers: Arc<Failover>,
-    host: String,
 }
 
 impl Kubernetes {
     /// A client that knows one endpoint, and waits `timeout` for an answer.
     pub fn new(endpoint: &str, secrets: &Secrets, timeout: Duration) -> Result<Self> {
-        let url = endpoint.parse::<http::Uri>().map_err(unusable)?;
-        let host = url.host().unwrap_or_default().trim_matches(['[', ']']).to_owned();
-        Ok(Self { servers: Arc::new(Failover::new(Access::new(secrets, timeout)?, endpoint)), host })
+        Ok(Self { servers: Arc::new(Failover::new(Access::new(secrets, timeout)?, endpoint)) })
     }
 
     /// Replaces the endpoints, in order of preference, for every clone. Calls go to the first that answers, and stay
@@ -84,11 +81,6 @@ impl Kubernetes {
     pub(crate) async fn is_ready_at(&self, endpoint: &str) -> Result<bool> {
         let answer = self.servers.access.server(endpoint).is_ready().await;
         answer.map_err(|reason| KubeError::Silent { endpoint: endpoint.to_owned(), reason })
-    }
-
-    /// The host of the endpoint that it was made with, without the brackets of an IPv6 address.
-    pub(crate) fn host(&self) -> String {
-        self.host.clone()
     }
 
     async fn send(&self, request: Built) -> Result<Value> {
@@ -132,4 +124,4 @@ fn items<'a>(object: &'a Value, pointer: &str) -> &'a [Value] {
 }
 
 #[cfg(test)]
-mod tests;
+pub(crate) mod tests;

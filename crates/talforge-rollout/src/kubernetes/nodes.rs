@@ -74,7 +74,6 @@ pub struct StaticPod {
     pub app: String,
     pub image: String,
     pub ready: bool,
-    pub config_version: String,
     /// Every `talos.dev/*-version` annotation, by its whole name. A change to any of them restarts the pod.
     pub versions: BTreeMap<String, String>,
     /// The id of its container, with the runtime's prefix. Empty until there is one.
@@ -154,7 +153,6 @@ fn read_static_pod(pod: &Value) -> StaticPod {
         app: text(pod, "/metadata/labels/k8s-app").to_owned(),
         image: text(pod, "/spec/containers/0/image").to_owned(),
         ready: is_ready(pod),
-        config_version: annotation(pod, "talos.dev/config-version").unwrap_or_default().to_owned(),
         versions: versions.filter_map(|(name, version)| Some((name.clone(), version.as_str()?.to_owned()))).collect(),
         container: text(pod, "/status/containerStatuses/0/containerID").to_owned(),
         restarts: restarts.try_into().unwrap_or(u32::MAX),
@@ -168,4 +166,21 @@ pub(super) fn annotation<'a>(object: &'a Value, key: &str) -> Option<&'a str> {
 fn is_ready(object: &Value) -> bool {
     let mut conditions = items(object, "/status/conditions").iter();
     conditions.any(|condition| text(condition, "/type") == "Ready" && text(condition, "/status") == "True")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_static_pod_shows_what_restarts_it_and_whether_it_has_restarted() {
+        let annotations = json!({"kubernetes.io/config.hash": "11", "talos.dev/config-file-version": "12", "talos.dev/secrets-version": "3"});
+        let status = json!({"containerStatuses": [{"containerID": "containerd://ab", "restartCount": 2}]});
+        let pod = read_static_pod(&json!({"metadata": {"annotations": annotations}, "status": status}));
+        assert_eq!(
+            json!(pod.versions),
+            json!({"talos.dev/config-file-version": "12", "talos.dev/secrets-version": "3"})
+        );
+        assert_eq!((pod.container.as_str(), pod.restarts), ("containerd://ab", 2));
+    }
 }

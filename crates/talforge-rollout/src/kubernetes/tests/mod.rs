@@ -1,12 +1,19 @@
 //! The same checks against the simulated Kubernetes API and against a real kube-apiserver on a real etcd. Simulated
 //! machines are the kubelets of both.
 
+mod failover;
+mod manifests;
+
+use std::net::SocketAddr;
 use std::time::Duration;
 
+use kube::core::Request;
+use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 use talforge_sim::RealKubernetes;
+use tokio::sync::Notify;
 
-use super::{KubeError, Kubernetes, Lease};
+use super::{KubeError, KubeNode, Kubernetes, Lease};
 use crate::Timing;
 use crate::tests::lab::Command::{Apply, Reboot, Reset};
 use crate::tests::lab::{Draft, Lab, SECRETS, TIMING, assert_says, kubernetes_ca};
@@ -27,12 +34,45 @@ async fn real_kube_apiserver() {
     check_all(talforge_sim::Options { kubernetes, ..Default::default() }).await;
 }
 
+#[tokio::test]
+async fn failover_with_the_simulated_api() {
+    let lab = Lab::running(Draft::new("cp-1", "v1.13.9", "v1.34.1")).await;
+    failover::check_all(lab.sim.endpoint().trim_start_matches("https://").parse().unwrap()).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs etcd and kube-apiserver"]
+async fn real_kube_apiserver_without_kubelets() {
+    let server = RealKubernetes::start(&kubernetes_ca()).await.unwrap();
+    let kubernetes = client(server.address());
+    manifests::check_all(&kubernetes).await;
+    a_drain_waits_for_a_namespace_that_is_being_deleted(&kubernetes).await;
+    failover::check_all(server.address()).await;
+}
+
+pub(crate) fn client(server: SocketAddr) -> Kubernetes {
+    Kubernetes::new(&format!("https://{server}"), &SECRETS, TIMING.call).unwrap()
+}
+
+/// Creates an object as Talos does up to v1.12.
+async fn post(kubernetes: &Kubernetes, collection: &str, object: &Value) -> Result<Value, KubeError> {
+    let options = PostParams { dry_run: false, field_manager: Some("talos".to_owned()) };
+    kubernetes.send(Request::new(collection).create(&options, object.to_string().into())).await
+}
+
+/// Changes an object as somebody else would.
+async fn merge(kubernetes: &Kubernetes, collection: &str, name: &str, patch: Value) {
+    let options = PatchParams { field_manager: Some("somebody".to_owned()), ..PatchParams::default() };
+    kubernetes.send(Request::new(collection).patch(name, &options, &Patch::Merge(patch))).await.unwrap();
+}
+
 /// One cluster for all, since a real API server takes many seconds to start.
 async fn check_all(options: talforge_sim::Options) {
     let mut lab = Lab::with(Draft::new("cp-1 w-1 w-2", "v1.13.9", "v1.34.1"), options, |_| {}).await;
     lab.provision(|_| true).await;
     let kubernetes = Kubernetes::new(&lab.sim.endpoint(), &SECRETS, TIMING.call).unwrap();
     a_lease_has_one_holder(&kubernetes).await;
+    an_unreadable_note_is_reported_and_left_alone(&kubernetes).await;
     a_drain_evicts_what_can_move_and_stops_at_a_budget(&lab).await;
     manifests_follow_the_config(&mut lab).await;
     a_reset_deletes_the_node(&lab).await;
@@ -83,6 +123,41 @@ async fn a_lease_has_one_holder(kubernetes: &Kubernetes) {
     winner.release().await;
     heir.confirm().await.unwrap();
     heir.release().await;
+}
+
+async fn an_unreadable_note_is_reported_and_left_alone(kubernetes: &Kubernetes) {
+    let from_a_later_release = r#"{"step":"rotate","bootId":"1","cordoned":true,"ready":true,"since":0}"#;
+    for note in [Some(from_a_later_release), Some(""), None] {
+        merge(kubernetes, "/api/v1/nodes", "w-1", json!({"metadata": {"annotations": {"talforge.dev/step": note}}}))
+            .await;
+        kubernetes.end_step("w-1").await.unwrap();
+        let node = kubernetes.node("w-1").await.unwrap().unwrap();
+        assert_eq!((&node.note, node.unreadable_note), (&None, note.is_some()));
+        assert_eq!(json!(node).get("unreadableNote").is_some(), note.is_some());
+    }
+}
+
+async fn a_drain_waits_for_a_namespace_that_is_being_deleted(kubernetes: &Kubernetes) {
+    let (namespaces, pods) = ("/api/v1/namespaces", "/api/v1/namespaces/doomed/pods");
+    let spec = json!({"nodeName": "w-9", "containers": [{"name": "main", "image": "example.com/app:1"}]});
+    post(kubernetes, namespaces, &json!({"metadata": {"name": "doomed"}})).await.unwrap();
+    post(kubernetes, pods, &json!({"metadata": {"name": "web"}, "spec": spec})).await.unwrap();
+    kubernetes.send(Request::new(namespaces).delete("doomed", &DeleteParams::default())).await.unwrap();
+    // Admission learns of the deletion a moment later.
+    let config_maps = "/api/v1/namespaces/doomed/configmaps";
+    while post(kubernetes, config_maps, &json!({"metadata": {"generateName": "probe"}})).await.is_ok() {}
+
+    let (node, waiting) = (KubeNode { name: "w-9".to_owned(), ready: true, ..KubeNode::default() }, Notify::new());
+    let report = |reason: String| {
+        if reason == "pod doomed/web did not leave: its namespace is being deleted" {
+            waiting.notify_one();
+        }
+    };
+    let controller = async {
+        waiting.notified().await;
+        kubernetes.send(Request::new(pods).delete("web", &DeleteParams::default().grace_period(0))).await
+    };
+    tokio::try_join!(kubernetes.drain(&node, &TIMING, &report), controller).unwrap();
 }
 
 async fn a_drain_evicts_what_can_move_and_stops_at_a_budget(lab: &Lab) {
