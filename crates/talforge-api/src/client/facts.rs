@@ -211,6 +211,18 @@ impl Client {
         Ok(self.disks().await?.into_iter().find(|disk| disk.system_disk).map(|disk| disk.device_name))
     }
 
+    /// Whether Talos is not on a disk yet, so that a config which names one erases it.
+    pub async fn needs_install(&self) -> Result<bool> {
+        if self.system_disk().await?.is_some() || self.is_container().await? {
+            return Ok(false);
+        }
+        // v1.3 does not mark its system disk, but has a kubelet only once it runs from one.
+        match self.service("kubelet").await {
+            Err(error) if matches!(error.code(), Some(Code::Unimplemented | Code::PermissionDenied)) => Ok(true),
+            kubelet => Ok(kubelet?.is_none()),
+        }
+    }
+
     pub async fn links(&self) -> Result<Vec<Link>> {
         let links = self.list::<specs::LinkStatus>().await?.into_iter().map(|link| Link {
             name: link.id,

@@ -4,10 +4,14 @@ use std::io::{BufRead, BufReader};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use talforge_config::Role;
 use talforge_secrets::bundle;
 use talforge_secrets::pki::{Authority, Leaf};
 
-use crate::{Address, ApplyMode, Client, Code, Component, Credentials, Error};
+use crate::proto::specs::EtcdSpec;
+use crate::{
+    Address, ApplyMode, Client, Code, Component, Credentials, Error, Outlook, PodState, Readiness, Volume, Watch,
+};
 
 const MODULE: &str = "module peer\ngo 1.25\nrequire github.com/siderolabs/talos/pkg/machinery v1.13.9\n";
 
@@ -28,7 +32,11 @@ async fn real_go_server_is_understood() {
     let addresses: Vec<Address> = line.split(' ').map(|address| address.parse().unwrap()).collect();
 
     let credentials = Credentials::admin(&secrets).unwrap();
-    resources(&Client::authenticated(&addresses[0], &credentials)).await;
+    let client = Client::authenticated(&addresses[0], &credentials);
+    resources(&client).await;
+    disks(&client).await;
+    control_plane(&client).await;
+    failing_pull(&client).await;
     applies(&Client::via(&addresses[..1], &"fd00::1".parse().unwrap(), &credentials)).await;
 
     let ask = async |client: Client| client.release().await;
@@ -69,6 +77,34 @@ async fn resources(client: &Client) {
     let scheduler = client.component_config(Component::Scheduler).await.unwrap().unwrap();
     assert_eq!((scheduler.image.as_str(), scheduler.version.as_str()), ("scheduler:1", "1"));
     assert_eq!(client.manifests().await.unwrap(), [serde_json::json!({"ports": [53]})]);
+}
+
+async fn disks(client: &Client) {
+    let wiped = client.disks_wiped_with_system().await.unwrap();
+    assert_eq!(Vec::from_iter(wiped.iter().map(ToString::to_string)), ["/dev/vda (13 GB, QEMU)"]);
+    let (id, disk, filesystem) = ("ETCD".to_owned(), "/dev/vda".to_owned(), "xfs".to_owned());
+    assert_eq!(client.volumes().await.unwrap(), [Volume { id, disk, filesystem, encrypted: true, ready: true }]);
+    assert_eq!(client.failed_volumes().await.unwrap(), [("EPHEMERAL".to_owned(), "no space".to_owned())]);
+    assert_eq!(client.secure_boot().await, Ok(Some(true)));
+}
+
+async fn control_plane(client: &Client) {
+    assert_eq!(client.role().await, Ok(Some(Role::ControlPlane)));
+    assert_eq!(client.get::<EtcdSpec>("etcd").await.unwrap().unwrap().spec.image, "etcd:1");
+    let wanted = client.wanted_pods().await.unwrap().remove(0);
+    assert_eq!((wanted.image.as_str(), wanted.versions["talos.dev/secrets-version"].as_str()), ("scheduler:1", "2"));
+    let (component, container) = (Component::Scheduler, "containerd://ab".to_owned());
+    assert_eq!(client.pod_states().await.unwrap(), [PodState { component, container, ready: true, restarts: 3 }]);
+    assert_eq!(client.awaited_manifests().await.unwrap(), ["https://lab/slow"]);
+
+    let look = async |until| Watch::new(until, Duration::ZERO).look(client).await.unwrap();
+    assert_eq!(look(Readiness::Running).await, Outlook::Reached);
+    assert_eq!(look(Readiness::Ready).await, Outlook::Waiting("waiting for its Node: no CNI".to_owned()));
+}
+
+async fn failing_pull(client: &Client) {
+    let error = client.upgrade_legacy_to("lab/installer:v1", &"v1.13.9".parse().unwrap()).await.unwrap_err();
+    assert!(error.to_string().ends_with("pull 1: 403 Forbidden") && !error.may_pass(), "{error}");
 }
 
 async fn applies(client: &Client) {

@@ -13,7 +13,9 @@ impl Client {
     /// What Talos itself has logged in this boot. Empty if the machine does not give it out.
     pub(crate) async fn talos_log(&self) -> Result<TalosLog> {
         // The log of the service `machined` has the same lines, but among one for every call that is made.
-        let kernel = self.download_bytes(methods::DMESG, machine::DmesgRequest::default(), Effect::Reads).await;
+        let messages = self.download(methods::DMESG, machine::DmesgRequest::default(), Effect::Reads).await;
+        let kernel = messages
+            .map(|messages| messages.iter().flat_map(|data| [&data.bytes[..], b"\n"]).flatten().copied().collect());
         let log = TalosLog::from_kernel(&unless_refused(kernel)?);
         if !log.is_empty() {
             return Ok(log);

@@ -146,12 +146,8 @@ fn role(config: &Config) -> Option<Role> {
     }
 }
 
-async fn needs_install(client: &Client) -> crate::Result<bool> {
-    Ok(!client.is_container().await? && client.system_disk().await?.is_none())
-}
-
 async fn check_disk(client: &Client, config: &Config) -> Result<(), Error> {
-    if !needs_install(client).await? {
+    if !client.needs_install().await? {
         return Ok(());
     }
     match install::disk(config, &client.block_devices().await?) {
@@ -172,7 +168,7 @@ async fn installed(client: &Client, watch: &mut Watch) -> Result<Progress<()>, E
     if watch.saw_install() {
         return Ok(outlook.into());
     }
-    let is_finished = !needs_install(client).await?
+    let is_finished = !client.needs_install().await?
         && client.install_status().await?.is_none_or(|install| install.phase() == InstallPhase::Installed)
         && matches!(client.machine_status().await?.stage, Stage::Booting | Stage::Running);
     Ok(match outlook {
