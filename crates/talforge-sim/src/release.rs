@@ -29,6 +29,8 @@ pub enum Feature {
     PersistentConfig,
     /// An image that a registry lacks is asked for five more times.
     RetriesMissingImages,
+    /// A reset of the system disk takes every disk that holds a system volume.
+    WipesVolumeDisks,
     /// The config resource's YAML form is a string that holds the config.
     WrappedConfigResource,
     /// The image and lifecycle services.
@@ -62,7 +64,7 @@ impl Feature {
             Syslogd => 7,
             BlockResources | UpgradeKeepsData | FileNotFound => 8,
             AuthorizationFile | UncheckedDiskPath => 9,
-            PersistentConfig | RetriesMissingImages => 10,
+            PersistentConfig | RetriesMissingImages | WipesVolumeDisks => 10,
             WrappedConfigResource => 12,
             LifecycleService | OrdinaryMaintenance | ManifestInventory => 13,
             ApplyNeverReboots | BootResources | UnattendedInstall | DedicatedVolumes | SinglePull

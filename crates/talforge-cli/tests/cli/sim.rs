@@ -93,6 +93,20 @@ async fn a_ready_cluster_takes_faults_from_flags_and_from_input() {
     assert_eq!(worker.version().await.unwrap().release.to_string(), "v1.13.9");
 }
 
+#[tokio::test]
+async fn flags_give_machines_other_disks_or_none() {
+    let sandbox = project();
+    for (flags, expected) in [
+        ("--disk /dev/sda --disk cp=/dev/sdb,size:1TB", &["/dev/loop0", "/dev/loop1", "/dev/sda", "/dev/sdb"][..]),
+        ("--container", &[]),
+    ] {
+        let (_sim, state) = Sim::start(&sandbox, flags);
+        let disks = Client::maintenance(&address(&state["machines"][0]), None).block_devices().await.unwrap();
+        assert_eq!(Vec::from_iter(disks.iter().map(|disk| &disk.path)), expected);
+    }
+    sandbox.run("sim --disk /dev/sda,size:much").failed().says("describes no disk");
+}
+
 #[test]
 fn a_project_of_real_addresses_is_refused_with_every_place() {
     let nodes = "nodes:\n- {name: cp, role: controlplane, address: 10.0.0.11}\n- {name: worker, role: worker}\n";

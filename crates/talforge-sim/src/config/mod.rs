@@ -70,6 +70,11 @@ impl NodeConfig {
         Ok(Arc::new(Self { skips_registration: config.node_flag("skipNodeRegistration"), ..config }))
     }
 
+    /// As another release reads it, which has other defaults.
+    pub fn read_by(self: Arc<Self>, release: &Version) -> Arc<Self> {
+        if self.release == *release { self } else { Self::load(self.text.as_bytes(), release, false).unwrap_or(self) }
+    }
+
     fn at(&self, pointer: &str) -> &Value {
         self.legacy.pointer(pointer).unwrap_or(&Value::Null)
     }
@@ -148,6 +153,14 @@ impl NodeConfig {
     pub fn node_labels(&self) -> Map<String, Value> {
         let documents = self.of_kind("KubeNodeConfig").map(|document| &document["labels"]);
         documents.chain([self.at("/machine/nodeLabels")]).filter_map(Value::as_object).flatten().map(owned).collect()
+    }
+
+    /// A file that Talos will refuse to create when it boots. No apply checks this.
+    pub fn unwritable_file(&self) -> Option<String> {
+        const WRITABLE: [&str; 3] = ["/var/", "/etc/kubernetes/manifests/", "/etc/cri/conf.d/20-customization.part"];
+        let created = items(self.at("/machine/files")).iter().filter(|file| file["op"] == "create");
+        let mut paths = created.filter_map(|file| text(&file["path"]));
+        paths.find(|path| !WRITABLE.iter().any(|place| path.starts_with(place)))
     }
 
     pub fn etcd_image(&self) -> String {

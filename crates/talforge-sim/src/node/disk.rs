@@ -83,12 +83,60 @@ impl Disk {
         self.volumes.retain(|volume| volume.id != id);
     }
 
-    /// Erases each whole disk that holds a system volume, with the users' volumes beside it.
-    pub fn wipe_system(&mut self) {
-        let mut volumes = std::mem::take(&mut self.volumes);
-        let of_system = volumes.iter().filter(|volume| is_system_volume(&volume.id));
-        let erased: Vec<_> = of_system.map(|volume| volume.device.clone()).collect();
-        volumes.retain(|volume| !erased.contains(&volume.device));
-        *self = Self { volumes, salt: self.salt + 1, ..Self::default() };
+    /// Erases the whole system disk and, if `with_volume_disks`, each other that holds a system volume. The users'
+    /// volumes on them go too.
+    pub fn wipe_system(&mut self, with_volume_disks: bool) {
+        let mut erased = Vec::from_iter(self.device.take());
+        if with_volume_disks {
+            let of_system = self.volumes.iter().filter(|volume| is_system_volume(&volume.id));
+            erased.extend(of_system.map(|volume| volume.device.clone()));
+        }
+        let lost = self.volumes.iter().filter(|volume| erased.contains(&volume.device));
+        for id in lost.map(|volume| volume.id.clone()).collect::<Vec<_>>() {
+            self.wipe(&id);
+        }
+        self.volumes.retain(|volume| !erased.contains(&volume.device));
+        (self.system, self.fallback, self.config) = (None, None, None);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn disk(volumes: &[(&str, &str)]) -> Disk {
+        let volume = |(id, device): &(&str, &str)| Volume {
+            id: (*id).to_owned(),
+            device: (*device).to_owned(),
+            partition: Some(1),
+            filesystem: "xfs".to_owned(),
+            keys: BTreeMap::new(),
+        };
+        Disk {
+            device: Some("sda".to_owned()),
+            volumes: volumes.iter().map(volume).collect(),
+            etcd: Some(Membership { cluster: 0, id: 1 }),
+            kubelet_joined: Some(Timestamp::UNIX_EPOCH),
+            ..Disk::default()
+        }
+    }
+
+    #[test]
+    fn a_dedicated_volume_outlives_a_wipe_of_ephemeral() {
+        let mut disk = disk(&[("EPHEMERAL", "sda"), ("ETCD", "sda")]);
+        disk.wipe("EPHEMERAL");
+        assert!(disk.etcd.is_some() && disk.kubelet_joined.is_none());
+        disk.wipe("ETCD");
+        assert!(disk.etcd.is_none());
+    }
+
+    #[test]
+    fn a_system_wipe_takes_the_users_volumes_beside_ephemeral() {
+        for (with_volume_disks, left) in [(true, &["u-apart"][..]), (false, &["EPHEMERAL", "u-beside", "u-apart"])] {
+            let mut disk = disk(&[("META", "sda"), ("EPHEMERAL", "sdb"), ("u-beside", "sdb"), ("u-apart", "sdc")]);
+            disk.wipe_system(with_volume_disks);
+            assert_eq!(Vec::from_iter(disk.volumes.iter().map(|volume| &volume.id)), left);
+            assert_eq!(disk.etcd.is_none(), with_volume_disks);
+        }
     }
 }

@@ -8,7 +8,7 @@ use talforge_api::proto::specs::InstallPhase;
 
 use super::disk::Volume;
 use super::timeline::{BOOT, RESTART};
-use super::{INSTALLER, Node, Sequence, Step};
+use super::{CONSOLE, Node, Sequence, Step};
 use crate::Fault;
 use crate::config::{Install, NodeConfig};
 use crate::drive::{Drive, Selector};
@@ -119,9 +119,9 @@ impl Node {
     pub fn run_installer(&mut self, image: Option<Image>, device: Option<String>) -> Result<(), String> {
         let writable = self.drives.iter().all(|drive| !drive.readonly || Some(&drive.path) != device.as_ref());
         let fails = self.strikes(Fault::FailInstall) || !writable;
-        self.boot.log.write(INSTALLER, "running Talos installer");
+        self.boot.log.write(CONSOLE, "running Talos installer");
         let (Some(image), false) = (image, fails) else {
-            self.boot.log.write(INSTALLER, "the simulated installer cannot write the disk");
+            self.boot.log.write(CONSOLE, "the simulated installer cannot write the disk");
             return Err("task \"upgrade\" failed: exit code 1".to_owned());
         };
         self.write_system(image, device);

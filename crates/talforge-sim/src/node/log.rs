@@ -9,14 +9,15 @@ use serde_json::{Value, json};
 const LINES: usize = 2000;
 
 pub const MACHINED: &str = "machined";
-pub const INSTALLER: &str = "installer";
+/// The installer's lines, and those that go on with one of Talos's: neither has a prefix.
+pub const CONSOLE: &str = "console";
 pub const CONTROLLERS: &str = "controller-runtime";
 
 #[derive(Default)]
 pub struct Log(VecDeque<Line>);
 
 pub struct Line {
-    /// A service. What `machined`, its controllers and the installer write also goes to the kernel's log.
+    /// A service. The three sources above also write to the kernel's log.
     pub source: &'static str,
     pub time: Timestamp,
     pub text: String,

@@ -23,7 +23,7 @@ use tokio::time::Instant;
 use self::disk::Disk;
 use self::install::InstallStatus;
 use self::log::Log;
-pub use self::log::{CONTROLLERS, INSTALLER, MACHINED};
+pub use self::log::{CONSOLE, CONTROLLERS, MACHINED};
 pub use self::outside::PullFailure;
 pub use self::pods::{Pod, PodPhase, PodSpec};
 use self::pods::{StaticPods, Surroundings};
@@ -282,7 +282,7 @@ impl Node {
         let expired = self.boot.trial.take_if(|trial| clock.passed(trial.ends));
         let mut changed = expired.map(|trial| self.activate(trial.previous)).is_some();
         changed |= self.boot.kubelet.follow(clock, self.boot.services);
-        let kubelet_runs = self.boot.kubelet.running.is_some();
+        let kubelet_runs = self.boot.kubelet.ready;
         let around = Surroundings {
             etcd_healthy: self.boot.etcd.healthy,
             kubelet_runs,

@@ -130,6 +130,9 @@ impl StaticPods {
     /// Returns whether anything changed.
     pub fn follow(&mut self, clock: &mut Clock, around: Surroundings) -> bool {
         self.published = around.etcd_healthy;
+        if !around.kubelet_runs {
+            self.reported.clear();
+        }
         let unheard = around.kubelet_runs && !self.running().eq(&self.reported);
         let mut changed = clock.held(&mut self.poll, unheard, TALOS_POLL);
         if changed {

@@ -8,7 +8,7 @@ use talforge_api::proto::common;
 use talforge_api::proto::machine::{SequenceAction, SequenceEvent, TaskAction, TaskEvent};
 use talforge_api::proto::specs::InstallPhase;
 
-use super::{Boot, Node};
+use super::{Boot, CONSOLE, Node};
 use crate::Fault;
 use crate::clock::{Clock, Hold};
 use crate::config::NodeConfig;
@@ -20,6 +20,7 @@ use crate::release::Feature;
 
 /// After this long Talos goes on with pods still there.
 const LONGEST_DRAIN: u16 = 300;
+const FAILURE_PAUSE: u16 = 35 * 60;
 const BOOT_TIMEOUT: u16 = 70 * 60;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -56,6 +57,10 @@ pub enum Step {
     PowerDown,
     PowerUp,
     OpenVolumes,
+    /// Waits until the system's volumes are open.
+    WriteFiles,
+    /// Leaves time to mend the config, and then fails for this reason.
+    Pause(String),
     StartCri,
     SyncTime,
     StartServices,
@@ -63,7 +68,8 @@ pub enum Step {
 
 use Step::*;
 
-pub(super) const BOOT: [Step; 8] = [Wait(2), OpenVolumes, Wait(2), StartCri, Wait(1), SyncTime, Wait(1), StartServices];
+pub(super) const BOOT: [Step; 9] =
+    [Wait(2), OpenVolumes, Wait(2), WriteFiles, StartCri, Wait(1), SyncTime, Wait(1), StartServices];
 pub(super) const RESTART: [Step; 4] = [Wait(2), PowerDown, Wait(15), PowerUp];
 
 #[derive(Default)]
@@ -153,6 +159,7 @@ impl Node {
         self.boots += 1;
         self.boot.log.machined("initialize sequence: done");
         self.timeline = Timeline::default();
+        self.disk.config = self.disk.config.take().map(|config| config.read_by(&self.boot.image.release));
         if let Some(config) = self.disk.config.clone() {
             self.configure(config);
             self.timeline.steps = BOOT.into();
@@ -206,7 +213,8 @@ impl Node {
                 clock.held(&mut self.timeline.wait, !done, LONGEST_DRAIN) || done
             }
             Some(PowerUp) => !self.suffers(Fault::Hang) && !self.suffers(Fault::PowerOff),
-            Some(StartCri) => !self.suffers(Fault::Stall) && self.locked_volume().is_none(),
+            Some(Pause(_)) => clock.expired(&mut self.timeline.wait, true, FAILURE_PAUSE),
+            Some(WriteFiles) => !self.suffers(Fault::Stall) && self.locked_volume().is_none(),
             Some(SyncTime) => self.query_time(),
             Some(_) => true,
         }
@@ -245,13 +253,15 @@ impl Node {
                 self.publish("TaskEvent", &event, &self.timeline.actor.clone());
             }
             Wipe(volumes) => volumes.iter().for_each(|id| self.disk.wipe(id)),
-            WipeSystemDisks => self.disk.wipe_system(),
+            WipeSystemDisks => self.disk.wipe_system(self.has(Feature::WipesVolumeDisks)),
             PowerDown => self.power_down(),
             PowerUp => self.power_up(),
             OpenVolumes => {
                 (self.boot.opens_volumes, self.timeline.sequence) = (true, None);
                 self.open_volumes();
             }
+            WriteFiles => self.write_files(),
+            Pause(reason) => return Err(reason),
             StartCri => {
                 (self.boot.mounted, self.boot.cri) = (true, true);
                 if self.is_control_plane() {
@@ -262,6 +272,14 @@ impl Node {
             StartServices => self.boot.services = true,
         }
         Ok(())
+    }
+
+    fn write_files(&mut self) {
+        let Some(path) = self.boot.config.as_ref().and_then(|config| config.unwritable_file()) else { return };
+        let reason = format!("create operation not allowed outside of /var: {path:?}");
+        self.boot.log.machined("task writeUserFiles (1/1): writeUserFiles failed, rebooting in 35 minutes, error:");
+        self.boot.log.write(CONSOLE, &reason);
+        self.timeline.steps = [Pause(reason)].into();
     }
 
     /// A sequence that fails ends in a reboot. An unattended install is none, and starts over.

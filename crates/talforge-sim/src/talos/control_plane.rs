@@ -47,7 +47,7 @@ pub fn secrets_status(_: &World, node: &Node) -> Vec<Entry> {
 pub fn pods(_: &World, node: &Node) -> Vec<Entry> {
     let pods = node.boot.pods.wanted().iter().map(|spec| {
         let pod = static_pods::manifest(spec);
-        entry(spec.component.name(), &messages::StaticPod { pod: pod.as_object().map(to_struct) }, pod)
+        entry(spec.component.name(), &specs::StaticPod { pod: pod.as_object().map(to_struct) }, pod)
     });
     pods.collect()
 }
@@ -55,7 +55,7 @@ pub fn pods(_: &World, node: &Node) -> Vec<Entry> {
 pub fn pod_statuses(_: &World, node: &Node) -> Vec<Entry> {
     let statuses = node.boot.pods.reported.iter().map(|pod| {
         let (id, status) = (format!("kube-system/{}", pod.name(&node.nodename())), static_pods::status(pod));
-        entry(id, &messages::StaticPodStatus { pod_status: status.as_object().map(to_struct) }, status)
+        entry(id, &specs::StaticPodStatus { pod_status: status.as_object().map(to_struct) }, status)
     });
     statuses.collect()
 }

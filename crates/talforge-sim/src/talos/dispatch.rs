@@ -9,7 +9,7 @@ use talforge_api::proto::{Download, Replies, Unary, Upload, methods};
 use tonic::Status;
 
 use super::wire::{self, Reply};
-use super::{apply, etcd, facts, files, lifecycle, logs, messages, resources, services, storage};
+use super::{apply, etcd, facts, files, lifecycle, logs, resources, services, storage};
 use crate::config::NodeConfig;
 use crate::node::Node;
 use crate::release::Feature;
@@ -116,6 +116,8 @@ impl Context<'_> {
             VERSION, Reader, unary(facts::version);
             DISKS, Reader, unary(storage::list_disks);
             SERVICE_LIST, Reader, unary(services::list);
+            DMESG, Reader, stream(logs::dmesg);
+            LOGS, Reader, stream(logs::logs);
             READ, Admin, stream(files::read);
             KUBECONFIG, Admin, stream(facts::kubeconfig);
             EVENTS, Reader, follow(facts::events);
@@ -136,15 +138,12 @@ impl Context<'_> {
             ETCD_SNAPSHOT, Operator, stream(etcd::snapshot);
             ETCD_RECOVER, Admin, upload(etcd::recover);
         }
-        // These take messages of the simulator's own.
-        let handler: fn(&mut Self) -> Answer<Reply> = match path {
-            messages::DMESG => |context| context.download(logs::dmesg),
-            messages::LOGS => |context| context.download(logs::logs),
-            messages::LIST => |context| context.download(files::list),
-            _ => return Err(Status::unimplemented(format!("this simulated machine has no method {path}"))),
-        };
-        self.permit(path, Role::Reader)?;
-        handler(self)
+        // Its messages are the simulator's own.
+        if path == methods::LIST.0 {
+            self.permit(path, Role::Reader)?;
+            return self.download(files::list);
+        }
+        Err(Status::unimplemented(format!("this simulated machine has no method {path}")))
     }
 
     fn bare<Q: Message + Default, R: Message>(

@@ -1,19 +1,19 @@
 //! The logs of the kernel, of services and of static pods, as they are now: none can be followed.
 
 use talforge_api::proto::common::Data;
+use talforge_api::proto::machine::{DmesgRequest, LogsRequest};
 use tonic::Status;
 
 use super::dispatch::{Answer, Context};
-use super::messages::LogsRequest;
 use super::services::service_ids;
-use crate::node::{CONTROLLERS, INSTALLER, MACHINED, Node, Pod, PodPhase};
+use crate::node::{CONSOLE, CONTROLLERS, MACHINED, Node, Pod, PodPhase};
 
 /// One message for each line.
-pub fn dmesg(context: &mut Context, (): ()) -> Answer<Vec<Data>> {
+pub fn dmesg(context: &mut Context, _: DmesgRequest) -> Answer<Vec<Data>> {
     let lines = context.node().boot.log.lines().filter_map(|line| {
         let prefix = match line.source {
             MACHINED | CONTROLLERS => "[talos] ",
-            INSTALLER => "",
+            CONSOLE => "",
             _ => return None,
         };
         Some(data(format!("user: warning: [{}]: {prefix}{}\n", line.time, line.text)))
@@ -35,7 +35,7 @@ fn service_log(node: &Node, id: &str) -> Answer<Vec<String>> {
         return Err(Status::unknown(format!("log {id:?} was not registered")));
     }
     let lines = node.boot.log.lines().filter(|line| line.source == id).map(|line| match id {
-        MACHINED => format!("{} [talos] {}\n", line.time.strftime("%Y/%m/%d %H:%M:%S"), line.text),
+        MACHINED => format!("[talos] {}\n", line.text),
         CONTROLLERS => format!("{} {}\n", line.time, line.text),
         _ => format!("{}\n", line.text),
     });

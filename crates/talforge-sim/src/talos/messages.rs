@@ -1,12 +1,7 @@
-//! Messages of Talos's API that the simulator writes with more than the client reads, numbered as in its `.proto` files.
+//! Messages of which the simulator has more than the client reads, numbered as in Talos's `.proto` files.
 
 use prost::Message;
-use prost_types::Struct;
 use talforge_api::proto::specs::Spec;
-
-pub const DMESG: &str = "/machine.MachineService/Dmesg";
-pub const LIST: &str = "/machine.MachineService/List";
-pub const LOGS: &str = "/machine.MachineService/Logs";
 
 /// Declares messages. A field is `number name: RustType [prost attributes]`; a resource's spec has its place first.
 macro_rules! messages {
@@ -22,7 +17,6 @@ macro_rules! messages {
 }
 
 messages! {
-    LogsRequest { 1 namespace: String [string], 2 id: String [string], 5 tail_lines: i32 [int32] }
     ListRequest { 1 root: String [string], 2 recurse: bool [bool], 3 recursion_depth: i32 [int32] }
     FileInfo {
         2 name: String [string],
@@ -31,10 +25,6 @@ messages! {
         9 relative_name: String [string],
     }
 
-    StaticPod in "k8s" as "StaticPods.kubernetes.talos.dev" { 1 pod: Option<Struct> [message, optional] }
-    StaticPodStatus in "k8s" as "StaticPodStatuses.kubernetes.talos.dev" {
-        1 pod_status: Option<Struct> [message, optional],
-    }
     ConfigStatus in "controlplane" as "ConfigStatuses.kubernetes.talos.dev" {
         1 ready: bool [bool],
         2 version: String [string],
@@ -56,22 +46,6 @@ messages! {
     TimeStatus in "runtime" as "TimeStatuses.v1alpha1.talos.dev" { 1 synced: bool [bool], 3 sync_disabled: bool [bool] }
     SecurityState in "runtime" as "SecurityStates.talos.dev" { 1 secure_boot: bool [bool], 5 booted_with_uki: bool [bool] }
 
-    Disk in "runtime" as "Disks.block.talos.dev" {
-        1 size: u64 [uint64],
-        2 io_size: u64 [uint64],
-        3 sector_size: u64 [uint64],
-        4 readonly: bool [bool],
-        5 model: String [string],
-        6 serial: String [string],
-        8 wwid: String [string],
-        9 bus_path: String [string],
-        10 sub_system: String [string],
-        11 transport: String [string],
-        12 rotational: bool [bool],
-        14 dev_path: String [string],
-        15 pretty_size: String [string],
-        18 symlinks: Vec<String> [string, repeated],
-    }
     VolumeStatus in "runtime" as "VolumeStatuses.block.talos.dev" {
         1 phase: i32 [int32],
         2 location: String [string],

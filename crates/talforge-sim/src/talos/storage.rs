@@ -47,7 +47,7 @@ fn disk_type(drive: &Drive) -> DiskType {
 
 pub fn disks(_: &World, node: &Node) -> Vec<Entry> {
     let disks = node.drives.iter().map(|drive| {
-        let spec = messages::Disk {
+        let spec = specs::Disk {
             size: drive.size,
             io_size: 512,
             sector_size: 512,
@@ -62,6 +62,7 @@ pub fn disks(_: &World, node: &Node) -> Vec<Entry> {
             dev_path: drive.path.clone(),
             pretty_size: drive.pretty_size(),
             symlinks: drive.symlinks.clone(),
+            ..specs::Disk::default()
         };
         entry(drive.name(), &spec, drive.to_json())
     });

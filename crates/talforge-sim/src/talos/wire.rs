@@ -13,7 +13,6 @@ use talforge_api::proto::{common, methods};
 use tonic::Status;
 
 use super::dispatch::Answer;
-use super::messages::{DMESG, LOGS};
 
 const LARGEST_MESSAGE: usize = 32 << 20;
 const LARGEST_UPLOAD: usize = 1 << 30;
@@ -74,8 +73,8 @@ pub fn fan_in(path: &str, replies: Vec<(&str, Answer<Reply>)>) -> Reply {
         methods::LIST.0,
         methods::EVENTS.0,
         methods::ETCD_SNAPSHOT.0,
-        DMESG,
-        LOGS,
+        methods::DMESG.0,
+        methods::LOGS.0,
     ];
     match () {
         () if !streams.is_empty() => Reply::Endless(stream::iter(messages).chain(stream::select_all(streams)).boxed()),

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
+use base64::prelude::{BASE64_STANDARD, Engine};
 use talforge_api::{ApplyMode, Code, Component, RebootMode};
 use talforge_sim::Fault;
 
-use crate::support::{Cluster, code};
+use crate::support::{Cluster, code, machines, secrets};
 
 const LIVE: &str = "machine: {certSANs: [live.example]}";
 const AT_BOOT: &str = "machine: {files: [{path: /var/secret, content: hunter2, op: create}]}";
@@ -113,4 +114,58 @@ async fn a_new_image_reaches_the_static_pod_and_the_manifests_but_not_the_daemon
     assert!(client.manifests().await.unwrap().iter().any(|object| object.to_string().contains("proxy:v1.37.1")));
     let running = get("/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy").await;
     assert_eq!(running["spec"]["template"]["spec"]["containers"][0]["image"], "registry.k8s.io/kube-proxy:v1.37.0");
+}
+
+#[tokio::test]
+async fn what_changes_without_a_reboot_depends_on_the_release() {
+    let prism = "machine: {features: {kubePrism: {enabled: true, port: 7446}}}";
+    let new_ca = format!("machine: {{ca: {{crt: {}}}}}", BASE64_STANDARD.encode(secrets().os.crt + "\n"));
+    for (release, patch, reboots) in [
+        ("v1.6.8", new_ca.as_str(), true),
+        ("v1.7.7", new_ca.as_str(), false),
+        ("v1.13.9", prism, false),
+        ("v1.13.9", "machine: {features: {$patch: delete}}", true),
+    ] {
+        let cluster = Cluster::ready(release, &["cp"]).await;
+        let config = cluster.config("cp", patch);
+        assert_eq!(cluster.client("cp").check_config(&config).await, Ok(reboots), "{release}: {patch}");
+    }
+}
+
+#[tokio::test]
+async fn a_registry_login_waits_for_a_reboot_up_to_v1_13() {
+    for (release, pending) in [("v1.13.9", true), ("v1.14.1", false)] {
+        let cluster = Cluster::ready(release, &["cp"]).await;
+        let login = "{apiVersion: v1alpha1, kind: RegistryAuthConfig, name: r.invalid, username: a, password: b}";
+        cluster.change("cp", login).await;
+        assert_eq!(cluster.sim.node("cp").state().reboot_pending, pending, "{release}");
+    }
+}
+
+#[tokio::test]
+async fn a_file_outside_var_is_accepted_and_stops_the_next_boot() {
+    let cluster = Cluster::stopped(machines("v1.14.1", &["cp"])).await.provisioned().await;
+    cluster.change("cp", "machine: {files: [{path: /etc/motd, content: hello, op: create}]}").await;
+    cluster.reboot("cp").await;
+    assert!(cluster.verdict("cp").await.contains("create operation not allowed outside of /var"));
+    cluster.change("cp", "").await;
+    cluster.pass(36 * 60).await;
+    assert!(cluster.is_ready("cp"));
+}
+
+#[tokio::test]
+async fn a_manifest_by_url_arrives_after_the_apply_has_returned() {
+    const URL: &str = "https://manifests.invalid/a.yaml";
+    let cluster = Cluster::stopped(machines("v1.13.9", &["cp"])).await.provisioned().await;
+    let (client, node) = (cluster.client("cp"), cluster.sim.node("cp"));
+    node.inject(Fault::SlowManifests);
+    cluster.change("cp", &format!("cluster: {{extraManifests: ['{URL}']}}")).await;
+    cluster.pass(600).await;
+    assert_eq!(client.awaited_manifests().await.unwrap().len(), 1);
+    node.heal();
+    assert_eq!(cluster.pass_until(async || client.awaited_manifests().await.unwrap().is_empty()).await, 10);
+
+    let maps = cluster.sim.request("GET", "/api/v1/namespaces/kube-system/configmaps", ().into()).await.1;
+    let fetched = maps["items"].as_array().unwrap().iter().find(|map| map["data"]["url"] == URL).unwrap();
+    assert!(fetched["metadata"]["annotations"]["config.k8s.io/owning-inventory"].is_string());
 }

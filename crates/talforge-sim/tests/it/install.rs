@@ -101,7 +101,7 @@ async fn without_a_cni_a_node_registers_and_is_never_ready() {
     machine.wait_registered().await.unwrap();
     let error = machine::Machine { timeout: Duration::from_secs(1), ..machine.clone() }.wait_ready().await.unwrap_err();
     insta::assert_snapshot!(error.to_string().replace(&machine.address.to_string(), "ADDRESS"),
-        @"gave up on ADDRESS after 1 s: it is running: node \"cp\" is not ready");
+        @"gave up on ADDRESS after 1 s: waiting for its Node: node \"cp\" is not ready");
 }
 
 #[tokio::test]

@@ -1,7 +1,7 @@
 //! Upgrades, reboots and resets, and the faults that meet them.
 
 use talforge_api::proto::specs::ClusterMember;
-use talforge_api::{Code, ImageStore, RebootMode, Reset, Stage, Wipe};
+use talforge_api::{Code, EtcdData, ImageStore, RebootMode, Reset, Stage, Wipe};
 use talforge_sim::{Fault, Options};
 
 use crate::support::{Cluster, code, installer, machines, secrets, version};
@@ -89,4 +89,57 @@ async fn a_reset_keeps_what_it_does_not_wipe() {
     cluster.machine("cp-3").apply(&cluster.config("cp-3", "")).await.unwrap();
     cluster.until_ready("cp-3", 3).await;
     assert_eq!((cluster.sim.etcd().members.len(), cluster.sim.etcd().quorum_losses), (3, 0));
+}
+
+#[tokio::test]
+async fn the_installer_of_v1_7_erases_ephemeral_unless_it_is_told_to_preserve() {
+    const KUBELET: &str = "machine: {kubelet: {image: 'r.invalid/kubelet:v1.30.0'}, nodeLabels: {$patch: delete}}";
+    for (told, data) in [("v1.8.4", EtcdData::Empty), ("v1.7.7", EtcdData::Present)] {
+        let cluster = Cluster::stopped(machines("v1.8.4", &["cp"])).await.provisioned_with(KUBELET).await;
+        let client = cluster.client("cp");
+        client.upgrade_legacy_to(&installer("v1.7.7"), &version(told)).await.unwrap();
+        cluster.pass(180).await;
+        assert_eq!((cluster.sim.node("cp").state().release, client.etcd_data().await), (version("v1.7.7"), Ok(data)));
+    }
+}
+
+#[tokio::test]
+async fn a_repeated_install_overwrites_the_release_to_fall_back_on_unless_secure_boot_is_on() {
+    for (secure_boot, fallback) in [(false, "v1.14.1"), (true, "v1.13.9")] {
+        let mut options = machines("v1.13.9", &["cp"]);
+        options.machines[0].secure_boot = secure_boot;
+        let cluster = Cluster::stopped(options).await.provisioned().await;
+        let (client, node) = (cluster.client("cp"), cluster.sim.node("cp"));
+        assert_eq!(client.secure_boot().await, Ok(Some(secure_boot)));
+        for expected in ["v1.13.9", fallback] {
+            client.upgrade_lifecycle(&installer("v1.14.1")).await.unwrap();
+            cluster.pass(10).await;
+            assert_eq!(node.state().fallback, Some(version(expected)));
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_container_takes_a_config_and_refuses_all_that_needs_a_disk_or_a_reboot() {
+    let mut options = machines("v1.13.9", &["cp"]);
+    options.machines[0].platform = "container".to_owned();
+    let cluster = Cluster::stopped(options).await;
+    let (client, node) = (cluster.client("cp"), cluster.sim.node("cp"));
+    cluster.install("cp", "").await;
+    cluster.pass(30).await;
+    client.bootstrap().await.unwrap();
+    cluster.pass(120).await;
+    assert!(cluster.is_ready("cp") && node.state().boots == 1 && client.version().await.unwrap().is_container());
+
+    assert_eq!(code(client.reboot(RebootMode::Default).await), Some(Code::FailedPrecondition));
+    assert_eq!(code(client.upgrade_legacy(&installer("v1.14.1")).await), Some(Code::FailedPrecondition));
+    assert_eq!(code(client.upgrade_lifecycle(&installer("v1.14.1")).await), Some(Code::FailedPrecondition));
+    let reset = Reset { graceful: false, reboot: true, wipe: Wipe::StateAndEphemeral };
+    assert_eq!(code(client.reset(reset).await), Some(Code::Unknown));
+
+    let boot_id = client.boot_id().await;
+    node.inject(Fault::PowerOff);
+    node.heal();
+    cluster.pass(180).await;
+    assert_eq!((node.state().boots, client.boot_id().await), (2, boot_id));
 }

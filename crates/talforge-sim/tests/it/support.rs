@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use talforge_api::{Client, Code, Credentials, machine};
+use talforge_api::{ApplyMode, Client, Code, Credentials, Outlook, Readiness, RebootMode, Service, Watch, machine};
 use talforge_config::{Base, Config, Patch, Role, Secrets, Source, Version, compatibility};
 use talforge_secrets::pki::Identity;
 use talforge_sim::{Machine, Options, Simulator};
@@ -55,8 +55,71 @@ impl Cluster {
         Self::unconfigured(release, names).await.provisioned().await
     }
 
+    /// With a clock that moves only by [`Self::pass`].
+    pub async fn stopped(options: Options) -> Self {
+        let cluster = Self::start(options, secrets()).await;
+        cluster.sim.stop_clock();
+        cluster
+    }
+
+    pub async fn pass(&self, seconds: u64) {
+        self.sim.advance(Duration::from_secs(seconds)).await;
+    }
+
+    /// Lets time pass until `condition` holds, and gives the seconds that this took.
+    pub async fn pass_until(&self, mut condition: impl AsyncFnMut() -> bool) -> u64 {
+        for seconds in 0..600 {
+            if condition().await {
+                return seconds;
+            }
+            self.pass(1).await;
+        }
+        panic!("still waiting after {:#?}", self.sim.take_notes());
+    }
+
+    /// Sends a machine in maintenance mode its config.
+    pub async fn install(&self, name: &str, patch: &str) {
+        self.maintenance(name).apply(&self.config(name, patch), ApplyMode::Auto).await.unwrap();
+    }
+
+    pub async fn change(&self, name: &str, patch: &str) {
+        self.client(name).apply(&self.config(name, patch), ApplyMode::Auto).await.unwrap();
+    }
+
+    /// Reboots a machine, and lets the time pass that it takes to be Ready again.
+    pub async fn reboot(&self, name: &str) {
+        self.client(name).reboot(RebootMode::Default).await.unwrap();
+        self.pass(180).await;
+    }
+
+    pub fn is_ready(&self, name: &str) -> bool {
+        self.sim.node(name).state().status.is_ready()
+    }
+
+    pub async fn etcd_service(&self, name: &str) -> Service {
+        self.client(name).services().await.unwrap().into_iter().find(|service| service.id == "etcd").unwrap()
+    }
+
+    /// The reason for which the client gives up waiting for a machine, as time passes.
+    pub async fn verdict(&self, name: &str) -> String {
+        let (mut watch, client) = (Watch::new(Readiness::Ready, Duration::ZERO), self.client(name));
+        let mut outlook = Outlook::Reached;
+        for _ in 0..20 {
+            outlook = watch.look(&client).await.unwrap();
+            if let Outlook::Hopeless(reason) = outlook {
+                return reason;
+            }
+            self.pass(31).await;
+        }
+        panic!("the client still says {outlook:?}");
+    }
+
     pub async fn provisioned(self) -> Self {
-        let configs: Vec<_> = self.sim.nodes().map(|node| (node.name(), self.config(&node.name(), ""))).collect();
+        self.provisioned_with("").await
+    }
+
+    pub async fn provisioned_with(self, patch: &str) -> Self {
+        let configs: Vec<_> = self.sim.nodes().map(|node| (node.name(), self.config(&node.name(), patch))).collect();
         self.sim.provision(&configs).await.unwrap();
         self
     }

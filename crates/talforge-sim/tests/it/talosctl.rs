@@ -73,6 +73,12 @@ async fn real_talosctl_brings_up_a_cluster() {
             talosctl.attempt("worker", "etcd members").await.unwrap_err().contains("only available on control plane")
         );
         assert!(talosctl.run("cp", "service").await.lines().any(|line| line.contains("etcd") && line.contains("OK")));
+        assert!(talosctl.run("cp", "service etcd").await.contains("[Preparing]: Creating service runner"));
+        assert!(talosctl.run("cp", "dmesg").await.contains("[talos] bootstrap request received"));
+        assert!(talosctl.run("cp", "logs machined").await.contains("Bootstrap requested"));
+        assert!(talosctl.run("cp", "list /var/lib/kubelet/pki").await.contains("kubelet-client-current.pem"));
+        assert!(talosctl.run("cp", "get staticpods -o yaml").await.contains("talos.dev/secrets-version"));
+        assert!(talosctl.run("cp", "get volumestatus EPHEMERAL -o yaml").await.contains("location: /dev/sda6"));
         talosctl.run("cp", "kubeconfig kubeconfig").await;
         assert!(
             std::fs::read_to_string(talosctl.home.path().join("kubeconfig")).unwrap().contains(&cluster.sim.endpoint())
