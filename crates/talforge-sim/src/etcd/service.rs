@@ -16,6 +16,11 @@ const JOINING: u16 = 3;
 const JOIN_TIMEOUT: u16 = 30 * 60;
 const LAUNCHING: u16 = 7;
 const CATCHING_UP: u16 = 5;
+const RESTARTING: u16 = 5;
+/// Talos keeps no more of a service's events, so further restarts would show nothing new.
+const EVENTS_KEPT: usize = 64;
+const STARTED: &str = "Started task etcd (PID 63) for container etcd";
+const CRASHED: &str = "Error running Containerd(etcd), going to restart forever: task \"etcd\" failed: exit code 2";
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Phase {
@@ -169,7 +174,8 @@ impl Etcd {
             Phase::Joining => self.join(node, clock),
             Phase::Launching => self.launch(node, clock, store),
             Phase::Running => return self.run(node, clock),
-            Phase::Absent | Phase::Crashing | Phase::Finished | Phase::Failed => {}
+            Phase::Crashing => return crash_again(&mut node.boot, clock),
+            Phase::Absent | Phase::Finished | Phase::Failed => {}
         }
         node.boot.etcd.phase != before
     }
@@ -240,7 +246,7 @@ impl Etcd {
         {
             return node.boot.fail_etcd(reason);
         }
-        node.boot.enter(Phase::Running, "Running", "Started task etcd (PID 63) for container etcd");
+        node.boot.enter(Phase::Running, "Running", STARTED);
         let minor = node.boot.etcd.minor();
         let Some(membership) = node.disk.etcd else { return };
         let cluster = &mut self.clusters[membership.cluster];
@@ -286,6 +292,14 @@ fn prepare(node: &mut Node, clock: &mut Clock) {
 /// The service says only that the task failed. Why is in etcd's own log.
 fn crash(node: &mut Node, reason: &str) {
     node.boot.log.write("etcd", serde_json::json!({"level": "panic", "msg": reason}).to_string());
-    let message = "Error running Containerd(etcd), going to restart forever: task \"etcd\" failed: exit code 2";
-    node.boot.enter(Phase::Crashing, "Waiting", message);
+    node.boot.enter(Phase::Crashing, "Waiting", CRASHED);
+}
+
+fn crash_again(boot: &mut Boot, clock: &mut Clock) -> bool {
+    let due = clock.recurs(&mut boot.etcd.wait, boot.etcd.events.len() < EVENTS_KEPT, RESTARTING);
+    if due {
+        boot.etcd_event("Running", STARTED);
+        boot.etcd_event("Waiting", CRASHED);
+    }
+    due
 }
