@@ -29,6 +29,14 @@ pub(super) fn judge(config: &Config, next: (&Config, &Version), machine: &Machin
     Some(Hazard::new(Verdict::Refuse, Topic::Image, reason))
 }
 
+/// Judges a control plane that joins members with these configs and releases.
+pub fn of_join(config: &Config, release: &Version, members: &[(&Config, &Version)]) -> Option<Hazard> {
+    let wanted = minor(config, release)?;
+    let data = members.iter().filter_map(|(config, release)| minor(config, release)).min()?;
+    let reason = || format!("its etcd 3.{wanted} cannot join members that run 3.{data}; give it their Talos or etcd");
+    (wanted < data || wanted > data + 1).then(|| Hazard::new(Verdict::Refuse, Topic::Image, reason()))
+}
+
 fn too_old(wanted: u32, data: u32, is_pinned: bool, release: &Version) -> String {
     let by_hand = "downgrade etcd with `talosctl etcd downgrade` and then make this change with talosctl";
     let way = if !starts(release, data) {

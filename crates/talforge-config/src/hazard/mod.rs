@@ -13,6 +13,7 @@ mod volumes;
 
 use serde::Serialize;
 
+pub use self::etcd::of_join;
 pub use self::installer::is_for_secure_boot;
 use crate::diff::Pair;
 use crate::{Config, Role, Version, View};

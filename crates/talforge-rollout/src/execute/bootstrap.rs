@@ -60,7 +60,7 @@ impl Run<'_> {
         Ok(self.adds_members && machine.is_control_plane() && machine.client().etcd_gave_up().await?)
     }
 
-    /// Reboots a control plane that has given up joining, once there is a cluster to join. False until then.
+    /// Reboots a control plane that has given up joining, if it has no data and there is a cluster to join.
     pub(super) async fn rejoin(&self, machine: &Machine) -> Result<bool> {
         // In this order, so that the machine that has just been bootstrapped is not taken for one without data.
         if !matches!(self.survey(false).await, Survey::Founded)

@@ -1,5 +1,7 @@
 //! Giving a machine in maintenance mode its config, and riding out the install.
 
+use std::sync::atomic::Ordering;
+
 use talforge_api::{ApplyMode, BlockDevice, Client, Error as Call, Readiness, Watch};
 
 use super::dry_run::dry_run_first;
@@ -79,10 +81,12 @@ impl Run<'_> {
             Contact::Ours(_) => {
                 has_answered = true;
                 if until > Readiness::Configured && !has_rejoined && self.has_given_up(machine).await? {
+                    if self.awaits_bootstrap.load(Ordering::Relaxed) {
+                        return Ok(Look::Waiting("waiting for the bootstrap".to_owned()));
+                    }
                     if self.rejoin(machine).await? {
                         (watch, has_rejoined) = (new_watch(), true);
                     }
-                    return Ok(Look::Waiting("waiting to join etcd".to_owned()));
                 }
                 awaited(watch.look(machine.client()).await?).map(Look::unless)
             }

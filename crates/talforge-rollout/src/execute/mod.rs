@@ -11,6 +11,7 @@ mod install;
 mod remove;
 mod run;
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
@@ -85,7 +86,7 @@ impl<'a> Rollout<'a> {
             return Ok(rollout);
         }
         rollout.wait_for_kubernetes().await;
-        if rollout.plan.changes_anything() || rollout.in_motion().is_some() {
+        if rollout.plan.changes_anything() || rollout.in_motion(&mut HashSet::new()).is_some() {
             rollout.lock().await?;
             rollout.wait_for_calm().await;
         }
@@ -116,6 +117,7 @@ impl<'a> Rollout<'a> {
             has_quorum: self.seen.etcd.is_some(),
             has_kubernetes: self.seen.kubernetes.is_ok(),
             adds_members: [Word::Bootstrap, Word::Install].iter().any(|word| self.plan.allow.contains(word)),
+            awaits_bootstrap: AtomicBool::new(self.plan.steps().any(|step| matches!(step.action, Action::Bootstrap))),
             has_watched_peers: AtomicBool::new(false),
             report: self.report,
         };
@@ -177,7 +179,8 @@ impl<'a> Rollout<'a> {
     async fn wait_for_calm(&mut self) {
         let timing = &self.cluster.timing;
         let mut patience = timing.patience(timing.node);
-        while let Some(motion) = self.in_motion() {
+        let mut unsteady = HashSet::new();
+        while let Some(motion) = self.in_motion(&mut unsteady) {
             (self.report)(Event::Preparing(&motion));
             if !patience.pause().await {
                 return;
@@ -186,7 +189,14 @@ impl<'a> Rollout<'a> {
         }
     }
 
-    fn in_motion(&self) -> Option<String> {
+    /// `unsteady` collects the machines that were seen to install or go down. Their silence is a reboot.
+    fn in_motion(&self, unsteady: &mut HashSet<String>) -> Option<String> {
+        for node in &self.seen.nodes {
+            let Some(Running { status, .. }) = node.running() else { continue };
+            if matches!(status.stage, Stage::Installing | Stage::Rebooting | Stage::Upgrading) {
+                unsteady.insert(node.name.clone());
+            }
+        }
         if self.lease.is_some() && self.seen.kubernetes.is_err() {
             return Some("waiting for Kubernetes to answer".to_owned());
         }
@@ -215,7 +225,7 @@ impl<'a> Rollout<'a> {
                         && node.is_control_plane()
                         && !is_member()
             }
-            State::Silent(_) => recently_noted(node) && !removing,
+            State::Silent(_) => (recently_noted(node) || unsteady.contains(&node.name)) && !removing,
             _ => false,
         };
         let node = self.seen.nodes.iter().find(moving)?;

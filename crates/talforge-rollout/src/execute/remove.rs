@@ -7,7 +7,7 @@ use super::etcd::Purpose;
 use super::run::{Look, Result, Run};
 use crate::cluster::{Contact, Machine};
 use crate::kubernetes::Pending;
-use crate::observe::{Etcd, Member, hex_id, is_installed};
+use crate::observe::{Etcd, Member, hex_id};
 use crate::plan::Wipe;
 use crate::{Cause, Request};
 
@@ -121,7 +121,7 @@ impl Run<'_> {
             Wipe::ConfigAndData => Reset { graceful: false, reboot: true, wipe: talforge_api::Wipe::StateAndEphemeral },
             Wipe::SystemDisk => Reset { graceful: false, reboot: false, wipe: talforge_api::Wipe::SystemDisk },
         };
-        if self.insist(machine, async || is_installed(machine.client()).await).await? {
+        if !self.insist(machine, async || machine.client().needs_install().await).await? {
             self.trigger(machine, async || machine.client().reset(reset).await).await?;
         } else {
             // Talos refuses a reset here, and the config is only in memory.

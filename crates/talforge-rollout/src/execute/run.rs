@@ -1,6 +1,6 @@
 //! Running stages at their pace, and what all steps share: waiting, asking again and reporting.
 
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
@@ -30,6 +30,8 @@ pub(super) struct Run<'a> {
     pub has_quorum: bool,
     /// The plan founds etcd or adds to it, which is the consent to reboot a control plane that has given up joining.
     pub adds_members: bool,
+    /// The plan's bootstrap has yet to be made.
+    pub awaits_bootstrap: AtomicBool,
     /// The other control planes have been seen to stay well, which an earlier run may not have lived to see.
     pub has_watched_peers: AtomicBool,
     /// False before bootstrap and in an outage. Then there are no drains and no notes.
@@ -136,7 +138,11 @@ impl Run<'_> {
                 let approved = Erasure::approved(disk.as_deref(), device.as_deref());
                 self.install(machine, approved, *until, *joins_etcd).await
             }
-            Action::Bootstrap => self.bootstrap(machine).await,
+            Action::Bootstrap => {
+                let outcome = self.bootstrap(machine).await;
+                self.awaits_bootstrap.store(false, Ordering::Relaxed);
+                outcome
+            }
             Action::Wait { until } => self.see_up(machine, *until, None).await.map(|()| until.to_string()),
             Action::Finish => self.finish(machine).await,
             Action::Snapshot => self.snapshot(machine).await,

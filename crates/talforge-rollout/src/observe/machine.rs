@@ -108,7 +108,7 @@ impl Cluster {
             Ok((Some(data), gave_up, client.wanted_pods().await?))
         };
         let storage = async {
-            let installed = is_installed(client).await?;
+            let installed = !client.needs_install().await?;
             let disks =
                 if installed { client.disks_wiped_with_system().await? } else { client.block_devices().await? };
             Ok((installed, disks, client.volumes().await?))
@@ -159,21 +159,16 @@ impl Cluster {
     }
 }
 
-/// For a machine that has a config. Only one that installs itself in the background answers before it is installed.
-pub(crate) async fn is_installed(client: &Client) -> talforge_api::Result<bool> {
-    Ok(client.install_status().await?.is_none() || client.system_disk().await?.is_some())
-}
-
 impl Unconfigured {
     pub(crate) async fn read(machine: &Machine, client: &Client) -> talforge_api::Result<Self> {
-        let (release, schematic, system_disk, impostor) = tokio::try_join!(
+        let (release, schematic, needs_install, impostor) = tokio::try_join!(
             client.release(),
             client.schematic(),
-            client.system_disk(),
+            client.needs_install(),
             wrong_hardware(machine, client)
         )?;
-        let disks = if system_disk.is_some() { Vec::new() } else { client.block_devices().await? };
-        Ok(Self { release, schematic, installed: system_disk.is_some(), disks, impostor })
+        let disks = if needs_install { client.block_devices().await? } else { Vec::new() };
+        Ok(Self { release, schematic, installed: !needs_install, disks, impostor })
     }
 }
 

@@ -45,6 +45,7 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
         return before_the_bootstrap(plan, targets, seen);
     }
     report_leftovers(plan, seen);
+    install::check_joins(plan, targets, seen);
     let mut planner = Planner::new(plan, targets, seen);
     planner.finish_earlier_steps();
     let late = planner.add_nodes(seen.selected().filter(|node| matches!(node.state, State::Maintenance(_))).collect());

@@ -2,7 +2,7 @@
 
 use talforge_api::install::{self, Choice};
 use talforge_api::{BlockDevice, Readiness};
-use talforge_config::Config;
+use talforge_config::{Config, hazard};
 
 use super::{Action, Method, Pace, Payload, Plan, Step, Word};
 use crate::observe::{Observed, Running, State, Unconfigured, same_config};
@@ -34,6 +34,7 @@ pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, se
         }
     }
 
+    check_joins(plan, targets, seen);
     let mut steps = Vec::new();
     for (node, target) in targets.pair(seen.selected()) {
         match &node.state {
@@ -51,6 +52,23 @@ pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, se
     }
     steps.extend(bootstrap);
     plan.add("Bring up", Pace::Together, steps);
+}
+
+/// Refuses a new control plane whose etcd would crash as soon as it had joined, and so leave a learner behind.
+pub(super) fn check_joins(plan: &mut Plan, targets: &Targets, seen: &Observation) {
+    let with_data = seen.control_planes().filter_map(Observed::running).filter(|running| running.has_etcd_data());
+    let mut members: Vec<_> =
+        with_data.filter_map(|running| Some((running.config.as_ref().ok()?, &running.release))).collect();
+    if !seen.is_founded() {
+        members.extend(targets.pair(seen.control_planes().take(1)).map(|(_, first)| (&first.config, &first.talos)));
+    }
+    for (node, target) in targets.pair(seen.control_planes().filter(|node| node.selected)) {
+        let State::Maintenance(machine) = &node.state else { continue };
+        let release = if machine.installed { machine.release.as_ref() } else { None };
+        if let Some(hazard) = hazard::of_join(&target.config, release.unwrap_or(&target.talos), &members) {
+            plan.refuse(&node.name, hazard.message);
+        }
+    }
 }
 
 /// Why no cluster is founded although no control plane has etcd data. An empty one would come up Ready, and the

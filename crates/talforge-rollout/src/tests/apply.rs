@@ -22,7 +22,12 @@ fn small(talos: &str) -> Draft {
 }
 
 fn nodes_called(lab: &Lab, method: &str) -> Vec<String> {
-    lab.sim.calls().into_iter().filter(|call| call.method.ends_with(method)).map(|call| call.node).collect()
+    lab.sim
+        .calls()
+        .into_iter()
+        .filter(|call| call.changes && call.method.ends_with(method))
+        .map(|call| call.node)
+        .collect()
 }
 
 #[tokio::test]

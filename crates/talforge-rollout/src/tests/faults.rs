@@ -1,6 +1,6 @@
 //! Seeded rollouts that go wrong: a kill at any step, a node that misbehaves, a second operator.
 //!
-//! Whatever happens, etcd keeps its quorum, and running again converges and leaves no cordon, note or pending reboot.
+//! Whatever happens, etcd keeps its quorum, some API server stays up, and running again converges and leaves no cordon, note or pending reboot.
 //! `TALFORGE_SEED=17` runs one seed.
 
 use std::ops::Range;
@@ -11,7 +11,7 @@ use std::time::Duration;
 use fastrand::Rng;
 use talforge_sim::Fault;
 
-use super::lab::Command::Apply;
+use super::lab::Command::{Apply, Up};
 use super::lab::{Draft, Lab, Operator};
 
 const NODES: [&str; 4] = ["cp-1", "cp-2", "cp-3", "w-1"];
@@ -53,13 +53,18 @@ impl Scenario {
                 "machine: {sysctls: {vm.swappiness: '10'}}",
                 "machine: {env: {GRPC_GO_LOG_SEVERITY_LEVEL: info}}",
                 "machine: {network: {interfaces: [{interface: eth0, dhcp: true, mtu: 1400}]}}",
+                "cluster: {apiServer: {certSANs: [api.example.com]}}",
             ],
         );
-        let trouble = |rng: &mut Rng| match rng.usize(..8) {
+        let trouble = |rng: &mut Rng| match rng.usize(..10) {
             0 => Trouble::Node(pick(rng, &NODES), Fault::Hang),
             1 => Trouble::Node(pick(rng, &NODES), pick(rng, &[Fault::RollBack, Fault::FailInstall])),
             2 => Trouble::Sudden(pick(rng, &NODES), Fault::DropOff, rng.usize(1..12)),
             3 => Trouble::SecondOperator,
+            4 | 5 => Trouble::Node(
+                pick(rng, &NODES[..3]),
+                pick(rng, &[Fault::SlowPods, Fault::CrashApiServer, Fault::FailPull]),
+            ),
             _ => Trouble::Kill(rng.usize(1..25)),
         };
         let troubles = (0..rng.usize(1..=2)).map(|_| trouble(rng)).collect();
@@ -124,7 +129,7 @@ async fn suffer(lab: &Lab, trouble: Trouble, log: &Mutex<Vec<String>>) -> bool {
     }
 }
 
-async fn run_seed(seed: u64) -> bool {
+async fn rollout_seed(seed: u64) -> bool {
     let scenario = Scenario::new(seed);
     let mut lab = Lab::running(scenario.before).await;
     for (name, release) in NODES.iter().zip(&scenario.talos) {
@@ -141,6 +146,7 @@ async fn run_seed(seed: u64) -> bool {
     let story = format!("seed {seed}, {:?}\n{}", scenario.troubles, log.lock().unwrap().join("\n"));
     assert!(outcome.is_ok(), "{story}\n{}", outcome.err().unwrap());
     assert_eq!((lab.sim.etcd().quorum_losses, lab.sim.etcd().bootstraps), (0, 1), "{story}");
+    assert_eq!(lab.sim.api_outages(), 0, "{story}");
     lab.assert_converged(&story).await;
     #[allow(clippy::print_stderr, reason = "a long test shows how far it is")]
     {
@@ -149,7 +155,38 @@ async fn run_seed(seed: u64) -> bool {
     struck
 }
 
-fn run_seeds(seeds: Range<u64>) {
+/// A bring-up with a machine that misbehaves, and killed once. It has to found one cluster, and only one.
+async fn bring_up_seed(seed: u64) -> bool {
+    let rng = &mut Rng::with_seed(seed);
+    let mut draft = Draft::new(&NODES.join(" "), RELEASES[0], "v1.33.6");
+    draft.set("talos", pick(rng, &RELEASES)).set_on("w-1", "talos", pick(rng, &RELEASES));
+    let faults = [
+        Fault::SlowPull,
+        Fault::JoinTimeout,
+        Fault::BlockTime,
+        Fault::BlockRegistry,
+        Fault::MissingInstaller,
+        Fault::StayLearner,
+    ];
+    let (name, fault, kill) = (pick(rng, &NODES[..3]), pick(rng, &faults), rng.usize(1..7));
+    let (lab, log) = (Lab::bare(draft).await, Mutex::default());
+    lab.sim.node(name).inject(fault);
+    let operator = lab.operator.impatient();
+    tokio::select! {
+        () = lab.sim.interrupt_after(kill) => {}
+        _ = operator.run_logged(Up, &log) => {}
+    }
+    let struck = operator.run_logged(Up, &log).await.is_err();
+    lab.sim.node(name).heal();
+    let outcome = lab.operator.run_logged(Up, &log).await;
+    let story = format!("seed {seed}, {fault:?} on {name}, killed at {kill}\n{}", log.lock().unwrap().join("\n"));
+    assert!(outcome.is_ok(), "{story}\n{}", outcome.err().unwrap());
+    assert_eq!((lab.sim.etcd().bootstraps, lab.sim.etcd().members.len()), (1, 3), "{story}");
+    lab.assert_converged(&story).await;
+    struck
+}
+
+fn run_seeds(seeds: Range<u64>, run_seed: impl AsyncFn(u64) -> bool + Sync) {
     let run =
         |seed| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run_seed(seed));
     if let Ok(seed) = std::env::var("TALFORGE_SEED") {
@@ -171,11 +208,22 @@ fn run_seeds(seeds: Range<u64>) {
 
 #[test]
 fn a_few_seeds() {
-    run_seeds(0..4);
+    run_seeds(0..4, rollout_seed);
+}
+
+#[test]
+fn a_few_seeds_of_a_bring_up() {
+    run_seeds(0..4, bring_up_seed);
 }
 
 #[test]
 #[ignore = "needs a few minutes"]
 fn real_suite_of_200_seeds() {
-    run_seeds(0..200);
+    run_seeds(0..200, rollout_seed);
+}
+
+#[test]
+#[ignore = "needs a minute"]
+fn real_suite_of_40_bring_ups() {
+    run_seeds(0..40, bring_up_seed);
 }

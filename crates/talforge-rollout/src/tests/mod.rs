@@ -3,6 +3,9 @@
 mod apply;
 mod faults;
 pub(crate) mod fixture;
+mod identity;
+mod in_force;
 pub(crate) mod lab;
+mod mending;
 mod removal;
 mod up;

@@ -2,12 +2,15 @@
 
 use talforge_sim::Fault;
 
-use super::lab::Command::{Reset, Up};
+use super::lab::Command::{Apply, Reset, Up};
 use super::lab::{Draft, Lab, assert_says, transcript};
 
 fn mixed() -> Draft {
     let mut draft = Draft::new("cp-1 cp-2 cp-3 w-1 w-2", "v1.14.1", "v1.34.1");
     draft.set_on("w-1", "talos", "v1.12.6").set_on("w-1", "contract", "v1.12");
+    for name in ["cp-1", "cp-2"] {
+        draft.set_on(name, "talos", "v1.13.9").set_on(name, "contract", "v1.13");
+    }
     draft.set_on("cp-3", "talos", "v1.11.6").set_on("cp-3", "contract", "v1.11");
     draft
 }
@@ -204,4 +207,14 @@ async fn a_firewalled_worker_gets_its_config_directly_and_is_then_reached_throug
     assert_ready(&lab);
     let calls: Vec<_> = lab.sim.calls().into_iter().filter(|call| call.node == "w-1").collect();
     assert!(calls.iter().all(|call| call.authenticated == call.proxy.is_some()), "{calls:?}");
+}
+
+#[tokio::test]
+async fn a_control_plane_whose_etcd_is_too_old_to_join_is_not_installed() {
+    let mut draft = Draft::new("cp-1 cp-2", "v1.14.1", "v1.35.2");
+    draft.set("contract", "v1.13").set_on("cp-2", "talos", "v1.13.9");
+    let (lab, refusal) = (Lab::bare(draft).await, "cp-2: its etcd 3.6 cannot join members that run 3.7");
+    assert_says(&lab.operator.fail(Up).await, refusal);
+    lab.provision(|name| name == "cp-1").await;
+    assert_says(&lab.operator.fail(Apply).await, refusal);
 }
