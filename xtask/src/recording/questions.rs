@@ -6,6 +6,7 @@ use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
 use anyhow::Result;
+use regex::Regex;
 use serde_json::{Value, json};
 
 use super::message::{self, each};
@@ -34,6 +35,9 @@ const PHRASES: &[&str] = &[
     "recovering",
 ];
 const LAST_FEW: usize = 3;
+
+/// Talos works out a kernel line's time anew at each call, so no line would ever be the same twice.
+static KERNEL_TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^(\w+: +\w+: )\[[^\]]*\]").unwrap());
 
 /// How soon a question is asked again. A node under emulation cannot answer them all every few seconds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -78,7 +82,8 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
         get("machine-status", Always, "runtime", "MachineStatuses.runtime", "machine", ""),
         Question { parts: Parts::Services, ..call("services", Always, "ServiceList", json!({}), "1.2.1 1.2.2 1.2.3.1.1 1.2.3.1.2 1.2.3.1.3 1.2.4") },
         folder("etcd-folder", Always, "/var/lib/etcd"),
-        get("install-status", Always, "runtime", "UnattendedInstallStatuses.runtime", "unattended-install", "").dated(),
+        get("install-status", Always, "runtime", "UnattendedInstallStatuses.runtime", "unattended-install", "").versioned(),
+        list("machine-type", Always, "config", "MachineTypes.config", ""),
         list("static-pods", Always, "k8s", "StaticPods.kubernetes", pod),
         list("pod-statuses", Always, "k8s", "StaticPodStatuses.kubernetes", &pod_status),
 
@@ -87,14 +92,14 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
         list("time", OnChange, "runtime", "TimeStatuses.v1alpha1", "1 3"),
         list("config-status", OnChange, "controlplane", "ConfigStatuses.kubernetes", ""),
         list("secrets-status", OnChange, "controlplane", "SecretStatuses.kubernetes", ""),
-        list("api-server", OnChange, "controlplane", "APIServerConfigs.kubernetes", "1").dated(),
-        list("controller-manager", OnChange, "controlplane", "ControllerManagerConfigs.kubernetes", "1 2").dated(),
-        list("scheduler", OnChange, "controlplane", "SchedulerConfigs.kubernetes", "1 2").dated(),
+        list("api-server", OnChange, "controlplane", "APIServerConfigs.kubernetes", "1").versioned(),
+        list("controller-manager", OnChange, "controlplane", "ControllerManagerConfigs.kubernetes", "1 2").versioned(),
+        list("scheduler", OnChange, "controlplane", "SchedulerConfigs.kubernetes", "1 2").versioned(),
         get("system-disk", OnChange, "runtime", "SystemDisks.block", "system-disk", ""),
         call("etcd-status", OnChange, "EtcdStatus", json!({}), "1.2.1 1.2.4 1.2.8 1.2.9 1.2.10"),
         call("etcd-members", OnChange, "EtcdMemberList", json!({"1": 1}), ""),
         list("etcd-spec", OnChange, "etcd", "EtcdSpecs.etcd", "3"),
-        list("kubelet", OnChange, "k8s", "KubeletSpecs.kubernetes", "1").dated(),
+        list("kubelet", OnChange, "k8s", "KubeletSpecs.kubernetes", "1").versioned(),
         Question { parts: Parts::PodLog, ..call("api-server-log", OnChange, "Logs", pod_log, "2") },
 
         Question { parts: Parts::TalosLog, ..call("talos-log", Often, "Dmesg", json!({}), "2") },
@@ -107,7 +112,6 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
         call("missing-file", Seldom, "Read", json!({"1": "/no-such-file"}), "2"),
         Question { method: "/storage.StorageService/Disks".to_owned(), ..call("disks", Seldom, "", json!({}), "") },
         list("block-disks", Seldom, "runtime", "Disks.block", ""),
-        list("machine-type", Seldom, "config", "MachineTypes.config", ""),
         list("security", Seldom, "runtime", "SecurityStates", "1"),
         list("extensions", Seldom, "runtime", "ExtensionStatuses.runtime", "2.1 2.2"),
         list("links", Seldom, "network", "LinkStatuses.net", "2 5 11 22 30"),
@@ -145,16 +149,16 @@ fn get(name: &'static str, pace: Pace, namespace: &str, kind: &str, id: &str, sp
 }
 
 impl Question {
-    /// Also keeps a resource's version, and the time of its last change.
-    fn dated(mut self) -> Self {
-        self.keep.extend(["1.1.4", "1.1.8"].map(str::to_owned));
+    /// Also keeps a resource's version.
+    fn versioned(mut self) -> Self {
+        self.keep.push("1.1.4".to_owned());
         self
     }
 
     /// Nothing if there is no point in asking at this moment.
     pub fn request(&self, moment: &Moment) -> Option<Value> {
         // Talos passes these on to etcd, and holds them for as long as that does not run.
-        if self.method.contains("/Etcd") && moment.etcd_runs() == Some(false) {
+        if self.method.contains("/Etcd") && moment.is_control_plane() && !moment.etcd_runs() {
             return None;
         }
         let mut request = self.request.clone();
@@ -171,7 +175,7 @@ impl Question {
         match self.parts {
             Parts::Messages => Ok(messages),
             Parts::Services => services(&messages),
-            Parts::TalosLog => Ok(lines(&text(&messages)?, telling)),
+            Parts::TalosLog => Ok(lines(&KERNEL_TIME.replace_all(&text(&messages)?, "${1}[TIME]"), telling)),
             Parts::PodLog => Ok(lines(&text(&messages)?, |lines| last_few(lines, |_| true).collect())),
         }
     }

@@ -65,9 +65,12 @@ impl Moment {
         self.parts("machine-status").first()?["1"]["2"]["1"]["1"].as_u64()
     }
 
-    /// Nothing if there is no such service.
-    pub fn etcd_runs(&self) -> Option<bool> {
-        self.parts("services").iter().find(|service| service["1"] == "etcd").map(|etcd| etcd["2"] == "Running")
+    pub fn is_control_plane(&self) -> bool {
+        self.parts("machine-type").iter().any(|resource| matches!(resource["1"]["2"]["1"]["1"].as_u64(), Some(1 | 2)))
+    }
+
+    pub fn etcd_runs(&self) -> bool {
+        self.parts("services").iter().any(|service| service["1"] == "etcd" && service["2"] == "Running")
     }
 }
 
