@@ -9,6 +9,7 @@ use std::collections::HashSet;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
+use talforge_api::EtcdData;
 use talforge_config::Role;
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
@@ -165,6 +166,16 @@ impl Observation {
     /// Whether there is a cluster, or was one whose etcd is gone. Only otherwise may one be founded.
     pub(crate) fn exists(&self) -> bool {
         self.is_founded() || self.earlier_life.is_some()
+    }
+
+    /// What shows that the cluster has run before, if every control plane says that it has no data. One that is
+    /// silent or still booting may have it all.
+    pub(crate) fn lost_etcd(&self) -> Option<&String> {
+        let has_none = |node: &Observed| match &node.state {
+            State::Configured(running) => running.etcd_data == Some(EtcdData::Empty),
+            state => matches!(state, State::Maintenance(_)),
+        };
+        if self.control_planes().all(has_none) { self.earlier_life.as_ref() } else { None }
     }
 
     /// Whether there is any sign of etcd's data.

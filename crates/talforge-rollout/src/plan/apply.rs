@@ -105,9 +105,7 @@ fn before_the_bootstrap(plan: &mut Plan, targets: &Targets, seen: &Observation) 
 
 /// What the cluster has and the project does not, or the other way round, and `apply` cannot mend.
 fn report_leftovers(plan: &mut Plan, seen: &Observation) {
-    if let Some(evidence) = &seen.earlier_life
-        && seen.control_planes().all(answers)
-    {
+    if let Some(evidence) = seen.lost_etcd() {
         plan.skip(None, install::lost_etcd(evidence));
     }
     // It counts towards the quorum, and nobody can tell whether it is alive.

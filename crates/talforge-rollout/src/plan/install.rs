@@ -12,9 +12,7 @@ use crate::{Observation, Targets};
 /// One stage in which every step runs at once: workers cannot come up before a control plane has, and the bootstrap
 /// waits for the control planes, so nothing is gained by an order.
 pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, seen: &Observation) {
-    if let Some(evidence) = &seen.earlier_life
-        && !seen.control_planes().any(|node| matches!(node.state, State::Silent(_)))
-    {
+    if let Some(evidence) = seen.lost_etcd() {
         return plan.refuse(None, lost_etcd(evidence));
     }
     let mut until = wait.unwrap_or_else(|| targets.readiness());

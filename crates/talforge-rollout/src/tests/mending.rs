@@ -1,11 +1,13 @@
 //! A bring-up that goes wrong says why at once, and goes on when the project is mended.
 
-use talforge_api::{Reset, Wipe};
+use talforge_api::{EtcdData, Reset, Wipe};
 use talforge_sim::Fault;
 
+use super::fixture::running;
 use super::lab::Command::{self, Apply, ResetAll, Up};
 use super::lab::{Draft, Lab, assert_says, transcript};
-use crate::Word;
+use crate::observe::State;
+use crate::{Request, Word, plan};
 
 fn assert_ready(lab: &Lab) {
     assert!(lab.sim.nodes().all(|node| node.state().status.is_ready()));
@@ -120,4 +122,16 @@ async fn no_empty_cluster_is_founded_over_one_that_ran_before() {
     assert_eq!(lab.sim.etcd().bootstraps, 1);
     lab.run(ResetAll).await;
     lab.run(Up).await;
+}
+
+#[test]
+fn a_control_plane_that_is_still_booting_has_not_lost_its_data() {
+    let draft = Draft::new("cp-1 w-1", "v1.13.9", "v1.35.2");
+    let mut seen = running(&draft);
+    (seen.etcd, seen.kubernetes, seen.earlier_life) = (None, Err("silent".to_owned()), Some("w-1: a sign".to_owned()));
+    for (data, refusals) in [(EtcdData::Unknown("booting".to_owned()), 0), (EtcdData::Empty, 1)] {
+        let State::Configured(machine) = &mut seen.nodes[0].state else { unreachable!() };
+        machine.etcd_data = Some(data);
+        assert_eq!(plan(&Request::Up { targets: draft.targets(), wait: None }, &seen).refusals.len(), refusals);
+    }
 }
