@@ -62,7 +62,7 @@ impl Project {
         let mirror = json!({"name": "*", "endpoints": [{"url": relay_url()}], "skipFallback": true});
         project.document("all/mirror", "RegistryMirrorConfig", mirror)?;
         project.set_time_server(TIME_SERVER)?;
-        if options.talos.has(Capability::BootResources) {
+        if options.talos.has(Capability::DedicatedVolumes) {
             project.fragment("controlplane/etcd-partition", ETCD_PARTITION)?;
         }
         Ok(project)

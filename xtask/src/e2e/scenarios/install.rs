@@ -82,7 +82,7 @@ pub fn killed_up(lab: &mut Lab) -> Result<()> {
     lab.power_off(CP_1);
     lab.power_on(CP_1)?;
     lab.record(CP_1, "bootstrap")?;
-    lab.start_change("up")?.await_words("waiting for the control planes")?;
+    lab.start_change("up")?.await_words("Plan ")?;
     lab.start_change("up")?.await_words("bootstrapped")?;
 
     lab.talforge("up --yes --timeout 20s")?.exits(1)?.never_says("bootstrapped on")?;
