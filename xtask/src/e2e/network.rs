@@ -61,7 +61,7 @@ impl Network {
         })
     }
 
-    /// Makes new connections to the relay wait, as a very slow registry would.
+    /// Makes the machines' new connections to the relay wait, as a very slow registry would.
     pub fn hold_images(&self) {
         self.relay_is_open.send_replace(false);
     }
@@ -95,15 +95,16 @@ fn start_dnsmasq(log: &Path) -> Result<()> {
     Ok(())
 }
 
-async fn pass_to_relay(listener: TcpListener, relay: PathBuf, mut is_open: watch::Receiver<bool>) {
-    while let Ok((mut inside, _)) = listener.accept().await {
-        if is_open.wait_for(|open| *open).await.is_err() {
-            return;
-        }
-        let relay = relay.clone();
+async fn pass_to_relay(listener: TcpListener, relay: PathBuf, is_open: watch::Receiver<bool>) {
+    while let Ok((mut inside, peer)) = listener.accept().await {
+        let (relay, mut is_open) = (relay.clone(), is_open.clone());
         tokio::spawn(async move {
+            // talforge itself dials from the gateway, to register its schematic.
+            if peer.ip() != GATEWAY {
+                is_open.wait_for(|open| *open).await?;
+            }
             let mut outside = UnixStream::connect(relay).await?;
-            tokio::io::copy_bidirectional(&mut inside, &mut outside).await
+            anyhow::Ok(tokio::io::copy_bidirectional(&mut inside, &mut outside).await?)
         });
     }
 }

@@ -1,6 +1,7 @@
 //! From a blank disk to a cluster, and what can go wrong on the way.
 
 use anyhow::{Result, ensure};
+use talforge_config::Capability;
 
 use crate::e2e::disk::Disk;
 use crate::e2e::lab::Lab;
@@ -43,8 +44,10 @@ pub fn missing_installer(lab: &mut Lab) -> Result<()> {
     check_blank(lab)?;
 
     lab.project.unset("image")?;
-    // Some releases reboot into maintenance mode now, and others keep the config and try again.
-    lab.wait("the machine to answer", || lab.check_maintenance(CP_1).or_else(|_| lab.config(CP_1).map(drop)))?;
+    // Older releases give up after two minutes and reboot. Newer ones keep the config, and try again for ever.
+    if !lab.suite.options.talos.has(Capability::UnattendedInstall) {
+        lab.wait("maintenance mode", || lab.check_maintenance(CP_1))?;
+    }
     lab.check_needs("apply --allow bootstrap", "install")?;
     check_blank(lab)?;
 
