@@ -44,7 +44,7 @@ pub fn taken_back(lab: &mut Lab) -> Result<()> {
     let (boot, config) = (lab.boot_id(CP_1)?, lab.config(CP_1)?);
     // talforge dials from the gateway's address.
     lab.project.document("all/cut", "BlackholeRouteConfig", json!({"name": format!("{GATEWAY}/32")}))?;
-    lab.change(&format!("apply --try-timeout {}", TRY_WINDOW.as_secs()))?.exits(1)?.complains_of("back")?;
+    lab.change(&format!("apply --try-timeout {}", TRY_WINDOW.as_secs()))?.exits(1)?.complains_of("takes them back")?;
 
     ensure!(lab.config(CP_1)? == config, "the node does not have its old config");
     ensure!(lab.boot_id(CP_1)? == boot, "the node rebooted");

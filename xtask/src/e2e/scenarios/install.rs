@@ -70,7 +70,7 @@ pub fn blocked_time(lab: &mut Lab) -> Result<()> {
     lab.power_on(CP_1)?;
     lab.record(CP_1, "blocked-time")?;
     let up = lab.change("up")?.never_says("bootstrapped")?;
-    lab.check_gave_up(up, "time")?;
+    lab.check_gave_up(up, "time is not synced")?;
     let etcd = lab.etcd_service(CP_1)?;
     ensure!(etcd.state == "Waiting", "etcd is {} without the time", etcd.state);
 
