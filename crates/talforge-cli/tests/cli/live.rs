@@ -84,8 +84,8 @@ fn up_asks_first_writes_credentials_and_then_has_nothing_to_do() {
     exit: 1
     -- stdout
     Bring up
-      cp-1  install Talos v1.13.9 on /dev/sda
-      w-1   install Talos v1.13.9 on /dev/sda
+      cp-1  erase /dev/sda (69 GB, Simulated disk) and install Talos v1.13.9
+      w-1   erase /dev/sda (69 GB, Simulated disk) and install Talos v1.13.9
       cp-1  bootstrap etcd, once no control plane has data
 
     Plan DIGEST: 3 steps; needs install,bootstrap
@@ -208,7 +208,7 @@ fn a_secret_in_a_change_is_never_shown() {
         )
     };
     lab.sandbox.write("fragments/worker/auth.yaml", auth("first-password"));
-    lab.run(&format!("apply --yes {QUICKLY}")).ok().lacks("first-password");
+    lab.run(&format!("apply --yes --allow reboot {QUICKLY}")).ok().lacks("first-password");
     lab.sandbox.write("fragments/worker/auth.yaml", auth("second-password"));
     for command in ["plan", "plan --json"] {
         lab.run(command).ok().prints("password").lacks("first-password").lacks("second-password");
