@@ -47,9 +47,10 @@ impl World {
             self.clock.begin_round();
             changed = self.etcd.settle(&mut self.nodes, &mut self.clock, &mut self.store, &mut self.journal);
             let has_cni = self.api_servers().any(|node| node.boot.manifests.as_ref().is_some_and(|all| all.has_cni));
+            let has_api_server = self.api_servers().next().is_some();
             for node in &mut self.nodes {
                 changed |= node.advance(&mut self.clock, &mut self.etcd, &mut self.journal);
-                changed |= node.run(&mut self.clock);
+                changed |= node.run(&mut self.clock, has_api_server);
                 changed |= node.boot.registration.follow_network(&mut self.clock, has_cni);
                 node.report(&mut self.journal);
                 node.show_face();

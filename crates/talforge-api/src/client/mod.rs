@@ -2,6 +2,7 @@
 
 mod block;
 mod config;
+mod containers;
 mod etcd;
 mod facts;
 #[cfg(test)]
@@ -27,6 +28,7 @@ use tonic_prost::ProstCodec;
 
 pub use self::block::{BlockDevice, Volume};
 pub use self::config::{Applied, ApplyMode};
+pub(crate) use self::containers::{Container, reconcile};
 pub use self::etcd::EtcdData;
 pub(crate) use self::etcd::restore_failed;
 pub use self::facts::{Link, Running, Service};

@@ -40,9 +40,11 @@ pub(crate) struct StaticPodStatus {
     /// Kubernetes's reason and message, if the container waits to be started.
     pub waiting: Option<(String, String)>,
     pub last_exit: Option<Exit>,
+    /// Talos has not heard what the pod does now, so this is only what the container runtime shows.
+    pub is_stale: bool,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Exit {
     pub code: i64,
     pub container: String,
@@ -112,6 +114,7 @@ impl StaticPodStatus {
             running: now.get("running").is_some(),
             waiting: now.get("waiting").map(|waiting| (text(&waiting["reason"]), text(&waiting["message"]))),
             last_exit: now.get("terminated").or(before.get("terminated")).map(Exit::read),
+            is_stale: false,
         })
     }
 }

@@ -63,6 +63,10 @@ package! {
         5 tail_lines: i32 [int32],
     }
 
+    message ContainersRequest { 1 namespace: String [string], 2 driver: i32 [enumeration = "common::ContainerDriver"] }
+    message Container { 2 containers: Vec<ContainerInfo> [message, repeated] }
+    message ContainerInfo { 2 id: String [string], 5 status: String [string] }
+
     message ServiceList { 2 services: Vec<ServiceInfo> [message, repeated] }
     message ServiceInfo {
         1 id: String [string],

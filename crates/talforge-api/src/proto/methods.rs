@@ -24,6 +24,7 @@ methods! {
     LIST = "/machine.MachineService/List", Download(machine::ListRequest => machine::FileInfo);
     DMESG = "/machine.MachineService/Dmesg", Download(machine::DmesgRequest => common::Data);
     LOGS = "/machine.MachineService/Logs", Download(machine::LogsRequest => common::Data);
+    CONTAINERS = "/machine.MachineService/Containers", Unary(machine::ContainersRequest => Replies<machine::Container>);
     SERVICE_LIST = "/machine.MachineService/ServiceList", Unary(() => Replies<machine::ServiceList>);
     EVENTS = "/machine.MachineService/Events", Download(machine::EventsRequest => machine::Event);
     REBOOT = "/machine.MachineService/Reboot", Unary(machine::RebootRequest => Replies<machine::Reboot>);

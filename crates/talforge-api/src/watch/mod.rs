@@ -5,7 +5,7 @@ mod sight;
 mod tests;
 mod trouble;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::time::Duration;
 
@@ -14,12 +14,13 @@ use tokio::time::Instant;
 
 use self::sight::Sight;
 use self::trouble::{Proof, Source, Trouble};
+use crate::client::{Container, reconcile};
 use crate::error::mentions;
 use crate::log::TalosLog;
 use crate::{Client, Error, Result};
 
-/// The log is long, so it is read only this often within one grace.
-const LOG_READS_PER_GRACE: u32 = 8;
+/// The log is long and the list of containers is slow, so they are read only this often within one grace.
+const SLOW_READS_PER_GRACE: u32 = 8;
 /// A component that waits out a long back-off may be cured already, so only crashes during the wait prove anything.
 const FRESH_RESTARTS: u32 = 2;
 /// What a kubelet says of settings that it cannot start with. It also exits for reasons that pass.
@@ -73,6 +74,8 @@ pub struct Watch {
     lasting: BTreeMap<String, Lasting>,
     log: TalosLog,
     log_read: Option<Instant>,
+    containers: Vec<Container>,
+    containers_read: Option<Instant>,
     /// What the last look showed of an install, if one was under way.
     install: Option<String>,
 }
@@ -81,6 +84,8 @@ struct Lasting {
     since: Instant,
     /// The component's restarts at that time.
     restarts: u32,
+    /// Its containers that were seen to exit since, while Talos heard nothing of them.
+    exits: BTreeSet<String>,
     /// Kubernetes shows why a pull failed only for a moment, so the reason is kept.
     proven: Option<String>,
 }
@@ -91,7 +96,8 @@ impl Watch {
 
     /// `grace` is how long a cause must last that might pass, or be left over from the last config.
     pub fn new(until: Readiness, grace: Duration) -> Self {
-        Self { until, grace, lasting: BTreeMap::new(), log: TalosLog::default(), log_read: None, install: None }
+        let (lasting, log, log_read, containers, containers_read, install) = Default::default();
+        Self { until, grace, lasting, log, log_read, containers, containers_read, install }
     }
 
     /// Looks once, over the Talos API alone. After an error that [may pass](Error::may_pass), look again.
@@ -103,7 +109,7 @@ impl Watch {
             }
             // It may be rebooting, and will then start afresh.
             Err(error @ Error::Silent { sent: false, .. }) => {
-                (self.lasting, self.log, self.log_read) = Default::default();
+                *self = Self { install: self.install.take(), ..Self::new(self.until, self.grace) };
                 Err(error)
             }
             outlook => outlook,
@@ -121,13 +127,21 @@ impl Watch {
             return Ok(Outlook::Reached);
         }
         let mut sight = Sight::read(client, status, self.until).await?;
+        if sight.has_control_plane() {
+            // Good news is always checked against a fresh list.
+            if sight.has_reached(self.until) || self.is_due(self.containers_read) {
+                self.containers = client.control_plane_containers().await?;
+                self.containers_read = Some(Instant::now());
+            }
+            reconcile(&mut sight.pods, &self.containers);
+        }
         if sight.has_reached(self.until) {
             self.lasting.clear();
             self.install = None;
             return Ok(Outlook::Reached);
         }
         sight.read_causes(client).await?;
-        if sight.needs_log() && self.log_read.is_none_or(|at| at.elapsed() >= self.grace / LOG_READS_PER_GRACE) {
+        if sight.needs_log() && self.is_due(self.log_read) {
             self.log = client.talos_log().await?;
             self.log_read = Some(Instant::now());
         }
@@ -139,6 +153,10 @@ impl Watch {
             Source::Pod(pod) => client.last_words_of_pod(pod).await?,
         };
         Ok(with_last_words(reason, &source, words.as_deref()))
+    }
+
+    fn is_due(&self, last_read: Option<Instant>) -> bool {
+        last_read.is_none_or(|at| at.elapsed() >= self.grace / SLOW_READS_PER_GRACE)
     }
 
     /// The outlook for a machine that has not arrived, and whose log has the last word on a hopeless one.
@@ -163,18 +181,25 @@ impl Watch {
     /// The reason, if the trouble is beyond hope.
     fn verdict(&mut self, trouble: &Trouble, now: Instant) -> Option<String> {
         let restarts = if let Source::Pod(pod) = &trouble.source { pod.state.restarts } else { 0 };
-        let fresh = || Lasting { since: now, restarts, proven: None };
+        let fresh = || Lasting { since: now, restarts, exits: BTreeSet::new(), proven: None };
         let lasting = self.lasting.entry(trouble.subject.clone()).or_insert_with(fresh);
         // The pod was replaced.
         if restarts < lasting.restarts {
             *lasting = fresh();
         }
+        if let Source::Pod(pod) = &trouble.source
+            && pod.is_stale
+        {
+            lasting.exits.extend(pod.last_exit.iter().map(|exit| exit.container.clone()));
+        }
+        // The first of those may have exited before the wait began.
+        let crashes = (restarts - lasting.restarts).max(lasting.exits.len().saturating_sub(1) as u32);
         let reason = format!("{}: {}", trouble.verdict, trouble.reason);
         let proven = match trouble.proof {
             Proof::Final => return Some(reason),
             Proof::IfItLasts => Some(lasting.proven.insert(reason).clone()),
             Proof::AsBefore => lasting.proven.clone(),
-            Proof::IfItRepeats => (restarts >= lasting.restarts.saturating_add(FRESH_RESTARTS)).then_some(reason),
+            Proof::IfItRepeats => (crashes >= FRESH_RESTARTS).then_some(reason),
             Proof::None => None,
         };
         if now.duration_since(lasting.since) >= self.grace { proven } else { None }

@@ -44,6 +44,10 @@ impl Sight {
         Ok(sight)
     }
 
+    pub fn has_control_plane(&self) -> bool {
+        !self.enabled.is_empty() || !self.pods.is_empty()
+    }
+
     /// Reads what may explain why it has not.
     pub async fn read_causes(&mut self, client: &Client) -> Result<()> {
         if !matches!(self.status.stage, Stage::Booting | Stage::Running) || self.status.is_ready_but_for_node() {

@@ -240,3 +240,27 @@ fn a_crashing_kubelet_is_hopeless_only_if_it_blames_its_settings() {
     assert_eq!(ending("kubelet", "no runtime yet"), waiting("it crashes; its log ends: no runtime yet"));
     assert!(is_hopeless(&ending("etcd", "invalid downgrade")));
 }
+
+/// Talos last heard that the API server runs in the container `aaa`. The runtime lists this one.
+fn unheard(id: &str, status: &str) -> Sight {
+    let last_heard =
+        pod(Component::ApiServer, true, json!({"containerID": "containerd://aaa111", "state": {"running": {}}}));
+    let mut sight = Sight { pods: vec![last_heard], enabled: vec![Component::ApiServer], ..at(Stage::Running, &[]) };
+    let container = Container::read(&format!("kube-system/kube-apiserver-cp-1:kube-apiserver:{id}"), status);
+    reconcile(&mut sight.pods, &[container.unwrap()]);
+    sight
+}
+
+#[test]
+fn a_status_counts_only_while_the_runtime_agrees() {
+    assert!(unheard("aaa", "CONTAINER_RUNNING").has_reached(Readiness::Ready));
+    assert!(!unheard("aaa", "CONTAINER_EXITED").has_reached(Readiness::Ready));
+    assert!(!unheard("bbb", "CONTAINER_RUNNING").has_reached(Readiness::Ready));
+}
+
+#[test]
+fn a_crash_loop_that_talos_does_not_hear_of_shows_in_the_containers() {
+    let exits = |ids: [&str; 3]| outlook(&[], ids.map(|id| unheard(id, "CONTAINER_EXITED")));
+    assert_eq!(exits(["aaa", "bbb", "ccc"]), hopeless("kube-apiserver keeps crashing: its container has exited"));
+    assert_eq!(exits(["aaa", "bbb", "bbb"]), waiting("waiting for kube-apiserver: its container has exited"));
+}

@@ -176,12 +176,19 @@ fn component(pod: &StaticPodStatus, sight: &Sight) -> Option<Trouble> {
         _ => sight.is_ready(Component::ApiServer),
     };
     let exit = pod.last_exit.as_ref()?;
-    if !is_served || !is_false_start(exit) {
+    if !is_served || !pod.is_stale && !is_false_start(exit) {
         return None;
     }
     let restarts = pod.state.restarts;
-    let reason = format!("it exited with status {}, and has been restarted {restarts} times", exit.code);
-    let proof = if pod.running || restarts < POD_RESTARTS { Proof::None } else { Proof::IfItRepeats };
+    let (reason, is_early) = if pod.is_stale {
+        ("its container has exited".to_owned(), false)
+    } else {
+        (
+            format!("it exited with status {}, and has been restarted {restarts} times", exit.code),
+            restarts < POD_RESTARTS,
+        )
+    };
+    let proof = if pod.running || is_early { Proof::None } else { Proof::IfItRepeats };
     let trouble = Trouble::new(awaited, format!("{name} keeps crashing"), reason);
     Some(Trouble { proof, source: Source::Pod(pod.clone().into()), ..trouble })
 }

@@ -98,12 +98,10 @@ impl Run<'_> {
             if until == Readiness::Configured {
                 return Ok(Look::unless(lack));
             }
-            if let Some(name) = now.survivor(before) {
-                return Ok(Look::Waiting(format!("waiting for {name}: it has not started with the new settings")));
-            }
-            let obstacle = match lack {
-                None => self.not_in_force(machine, before, &now, config).await?,
-                lack => lack,
+            let obstacle = match (lack, now.survivor(before)) {
+                (Some(lack), _) => Some(lack),
+                (None, Some(name)) => Some(format!("waiting for {name}: it has not started with the new settings")),
+                (None, None) => self.not_in_force(machine, before, &now, config).await?,
             };
             if obstacle.is_some() || now.restarted_pods(before).next().is_none() {
                 return Ok(Look::unless(obstacle));

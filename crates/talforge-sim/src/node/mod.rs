@@ -278,7 +278,7 @@ impl Node {
     }
 
     /// Moves its processes and its try timer on. Returns whether anything changed.
-    pub fn run(&mut self, clock: &mut Clock) -> bool {
+    pub fn run(&mut self, clock: &mut Clock, has_api_server: bool) -> bool {
         let expired = self.boot.trial.take_if(|trial| clock.passed(trial.ends));
         let mut changed = expired.map(|trial| self.activate(trial.previous)).is_some();
         changed |= self.boot.kubelet.follow(clock, self.boot.services);
@@ -288,6 +288,7 @@ impl Node {
             kubelet_runs,
             kubelet_fetches: kubelet_runs && !self.suffers(Fault::SlowPods),
             crashes_api_server: self.suffers(Fault::CrashApiServer),
+            has_api_server,
         };
         if self.boot.pods.follow(clock, around) {
             let nodename = self.nodename();

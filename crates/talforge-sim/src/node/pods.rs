@@ -75,6 +75,8 @@ pub struct Surroundings {
     pub kubelet_runs: bool,
     pub kubelet_fetches: bool,
     pub crashes_api_server: bool,
+    /// Some API server of the cluster answers.
+    pub has_api_server: bool,
 }
 
 impl StaticPods {
@@ -133,7 +135,10 @@ impl StaticPods {
         if !around.kubelet_runs {
             self.reported.clear();
         }
-        let unheard = around.kubelet_runs && !self.running().eq(&self.reported);
+        // The kubelet has an API server authorize Talos's question, and remembers the answer only for a while.
+        let is_doomed = |pod: &Pod| pod.spec.component == Component::ApiServer && pod.last_words.is_some();
+        let refuses = !around.has_api_server && self.reported.iter().any(is_doomed);
+        let unheard = around.kubelet_runs && !refuses && !self.running().eq(&self.reported);
         let mut changed = clock.held(&mut self.poll, unheard, TALOS_POLL);
         if changed {
             self.reported = self.running().cloned().collect();

@@ -1,14 +1,15 @@
-//! The resources that only a control plane has.
+//! The resources and containers that only a control plane has.
 
 use serde_json::json;
 use talforge_api::Component;
 use talforge_api::json::to_struct;
-use talforge_api::proto::specs;
+use talforge_api::proto::{machine, specs};
 
+use super::dispatch::{Answer, Context};
 use super::entries::{Entry, entry};
 use super::messages;
 use crate::kubernetes::static_pods;
-use crate::node::Node;
+use crate::node::{Node, PodPhase};
 use crate::release::Feature;
 use crate::world::World;
 
@@ -58,6 +59,25 @@ pub fn pod_statuses(_: &World, node: &Node) -> Vec<Entry> {
         entry(id, &specs::StaticPodStatus { pod_status: status.as_object().map(to_struct) }, status)
     });
     statuses.collect()
+}
+
+/// Those of its static pods, as they are now. The runtime keeps the last one that has exited.
+pub fn containers(context: &mut Context, _: machine::ContainersRequest) -> Answer<machine::Container> {
+    let node = context.node();
+    let mut containers = Vec::new();
+    for pod in node.boot.pods.running().filter(|pod| !pod.is_pending()) {
+        let info = |id: &String, status: &str| machine::ContainerInfo {
+            id: format!("kube-system/{}:{}:{id:.12}", pod.name(&node.nodename()), pod.spec.component.name()),
+            status: status.to_owned(),
+        };
+        if pod.phase == PodPhase::BackOff {
+            containers.push(info(&pod.container, "CONTAINER_EXITED"));
+        } else {
+            containers.extend(pod.previous.iter().map(|id| info(id, "CONTAINER_EXITED")));
+            containers.push(info(&pod.container, "CONTAINER_RUNNING"));
+        }
+    }
+    Ok(machine::Container { containers })
 }
 
 pub fn manifests(_: &World, node: &Node) -> Vec<Entry> {

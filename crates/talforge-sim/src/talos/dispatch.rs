@@ -9,7 +9,7 @@ use talforge_api::proto::{Download, Replies, Unary, Upload, methods};
 use tonic::Status;
 
 use super::wire::{self, Reply};
-use super::{apply, etcd, facts, files, lifecycle, logs, resources, services, storage};
+use super::{apply, control_plane, etcd, facts, files, lifecycle, logs, resources, services, storage};
 use crate::config::NodeConfig;
 use crate::node::Node;
 use crate::release::Feature;
@@ -118,6 +118,7 @@ impl Context<'_> {
             SERVICE_LIST, Reader, unary(services::list);
             DMESG, Reader, stream(logs::dmesg);
             LOGS, Reader, stream(logs::logs);
+            CONTAINERS, Reader, unary(control_plane::containers);
             READ, Admin, stream(files::read);
             KUBECONFIG, Admin, stream(facts::kubeconfig);
             EVENTS, Reader, follow(facts::events);
