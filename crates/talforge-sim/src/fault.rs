@@ -56,7 +56,7 @@ impl Fault {
         (Self::MissingInstaller, "missing-installer", "the first installer that it asks for does not exist"),
         (Self::BlockRegistry, "block-registry", "it reaches no registry for which its config has no mirror"),
         (Self::BlockTime, "block-time", "its time servers do not answer, until its config names another"),
-        (Self::SlowPull, "slow-pull", "etcd's image does not arrive, so a bootstrap writes no data"),
+        (Self::SlowPull, "slow-pull", "the images of etcd and the kubelet do not arrive"),
         (Self::JoinTimeout, "join-timeout", "its next wait to join etcd ends as it does after 30 minutes"),
         (Self::FailRestore, "fail-restore", "its next restore of a snapshot fails, after the call was answered"),
         (Self::StayLearner, "stay-learner", "it joins etcd and is not promoted"),

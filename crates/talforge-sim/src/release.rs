@@ -18,6 +18,7 @@ pub enum Feature {
     Syslogd,
     /// Disks and volumes are resources.
     BlockResources,
+    Diagnostics,
     /// An upgrade keeps EPHEMERAL and the etcd member, whatever `preserve` says.
     UpgradeKeepsData,
     /// Reading a missing file is NotFound.
@@ -33,6 +34,8 @@ pub enum Feature {
     WipesVolumeDisks,
     /// The config resource's YAML form is a string that holds the config.
     WrappedConfigResource,
+    /// Only an admin may read the API server's config.
+    SensitiveApiServerConfig,
     /// The image and lifecycle services.
     LifecycleService,
     /// Maintenance mode is the ordinary API with a reader's rights.
@@ -52,6 +55,8 @@ pub enum Feature {
     LiveRegistryLogins,
     /// The CRI is a service from the start, and `sandboxd` is one too.
     Sandboxd,
+    /// A bootstrap ends the boot at once, also while the kubelet is not up.
+    BootstrapEndsBoot,
 }
 
 impl Feature {
@@ -62,13 +67,13 @@ impl Feature {
             MaintenanceName | ImagePull | SecurityState => 5,
             SchedulerFile => 6,
             Syslogd => 7,
-            BlockResources | UpgradeKeepsData | FileNotFound => 8,
+            BlockResources | Diagnostics | UpgradeKeepsData | FileNotFound => 8,
             AuthorizationFile | UncheckedDiskPath => 9,
             PersistentConfig | RetriesMissingImages | WipesVolumeDisks => 10,
-            WrappedConfigResource => 12,
+            WrappedConfigResource | SensitiveApiServerConfig => 12,
             LifecycleService | OrdinaryMaintenance | ManifestInventory => 13,
             ApplyNeverReboots | BootResources | UnattendedInstall | DedicatedVolumes | SinglePull
-            | LiveRegistryLogins | Sandboxd => 14,
+            | LiveRegistryLogins | Sandboxd | BootstrapEndsBoot => 14,
         };
         release.minor >= minor
     }

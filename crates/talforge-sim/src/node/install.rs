@@ -77,6 +77,8 @@ impl Node {
             (None, Selector::Path(path)) => return Err(format!("lstat {path}: no such file or directory")),
             (None, _) => return Err("no disks matched the expression of the disk selector".to_owned()),
         };
+        // The clock is set beside the install, which does not wait for it.
+        self.boot.time_synced |= self.query_time();
         if install.unattended {
             let image = install.image.clone().unwrap_or_default();
             self.boot.log.controller(CONTROLLER, "installing Talos", json!({"disk": disk, "image": image}));

@@ -281,7 +281,8 @@ impl Node {
     pub fn run(&mut self, clock: &mut Clock, has_api_server: bool) -> bool {
         let expired = self.boot.trial.take_if(|trial| clock.passed(trial.ends));
         let mut changed = expired.map(|trial| self.activate(trial.previous)).is_some();
-        changed |= self.boot.kubelet.follow(clock, self.boot.services);
+        let awaits_image = self.suffers(Fault::SlowPull) && self.boot.kubelet.running.is_none();
+        changed |= self.boot.kubelet.follow(clock, self.boot.services && !awaits_image);
         let kubelet_runs = self.boot.kubelet.ready;
         let around = Surroundings {
             etcd_healthy: self.boot.etcd.healthy,

@@ -6,14 +6,17 @@ use talforge_api::{Condition, MachineStatus, Stage};
 
 use super::Node;
 use crate::journal::Journal;
+use crate::release::Feature;
 
 impl Node {
     /// Ends the boot stage when the services are up, and announces a status that has changed.
     pub fn report(&mut self, journal: &mut Journal) {
         // Bootstrap marks etcd as finished, and the boot waits for no more than that.
-        let services_up = self.boot.kubelet.ready && (self.boot.etcd.healthy || !self.is_control_plane());
+        let (etcd, kubelet) = (&self.boot.etcd, &self.boot.kubelet);
+        let services_up = kubelet.ready && (etcd.healthy || etcd.was_bootstrapped || !self.is_control_plane());
+        let cut_short = etcd.was_bootstrapped && self.has(Feature::BootstrapEndsBoot);
         let boot = &mut self.boot;
-        if boot.stage == Stage::Booting && boot.services && (services_up || boot.etcd.was_bootstrapped) {
+        if boot.stage == Stage::Booting && boot.services && (services_up || cut_short) {
             boot.stage = Stage::Running;
             self.disk.fallback.take_if(|_| self.disk.system.as_ref() == Some(&boot.image));
         }

@@ -231,7 +231,10 @@ impl Node {
                 self.pull_installer(&image).map_err(|failure| failure.message)?;
                 self.boot.log.machined(format!("pulling image {image}: extracting..."));
             }
-            Install(image, device) => self.run_installer(image, Some(device))?,
+            Install(image, device) => {
+                self.run_installer(image, Some(device))?;
+                self.open_volumes();
+            }
             Report(phase) => {
                 if let Some(status) = &mut self.boot.install {
                     status.phase = phase;

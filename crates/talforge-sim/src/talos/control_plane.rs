@@ -42,7 +42,8 @@ pub fn config_status(_: &World, node: &Node) -> Vec<Entry> {
 pub fn secrets_status(_: &World, node: &Node) -> Vec<Entry> {
     let spec = messages::SecretsStatus { ready: true, version: node.boot.pods.secrets.version.to_string() };
     let shown = json!({"ready": true, "version": spec.version});
-    Vec::from_iter(node.is_control_plane().then(|| entry("static-pods", &spec, shown)))
+    // Certificates are issued only once the clock is set.
+    Vec::from_iter((node.is_control_plane() && node.boot.time_synced).then(|| entry("static-pods", &spec, shown)))
 }
 
 pub fn pods(_: &World, node: &Node) -> Vec<Entry> {

@@ -43,6 +43,7 @@ const TYPES: &[Type] = &[
     of::<specs::ExtensionStatus>(&["extensions"], None, entries::extensions),
     of::<specs::UnattendedInstallStatus>(&[], Some(Feature::UnattendedInstall), entries::install_status),
     of::<specs::PlatformMetadata>(&[], None, entries::platform),
+    of::<specs::Diagnostic>(&[], Some(Feature::Diagnostics), |_, _| Vec::new()),
     of::<specs::Disk>(&[], Some(Feature::BlockResources), storage::disks),
     of::<specs::SystemDisk>(&[], Some(Feature::BlockResources), storage::system_disk),
     of::<messages::VolumeStatus>(&[], Some(Feature::BlockResources), storage::volumes),
@@ -96,7 +97,9 @@ fn find(context: &mut Context, namespace: &str, name: &str, id: Option<&str>) ->
     let node = &context.world.nodes[context.index];
     let unsupported = |what, name| Status::permission_denied(format!("{what} {name:?} is not supported"));
     let kind = known(node).find(|kind| kind.name == name).ok_or_else(|| unsupported("resource type", name))?;
-    if SENSITIVE.contains(&name) && context.role < Role::Admin {
+    let is_sensitive = SENSITIVE.contains(&name)
+        || (name == specs::ApiServerConfig::TYPE && node.has(Feature::SensitiveApiServerConfig));
+    if is_sensitive && context.role < Role::Admin {
         return Err(Status::permission_denied("not authorized"));
     }
     if !TYPES.iter().any(|kind| kind.namespace == namespace) {

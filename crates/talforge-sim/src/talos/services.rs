@@ -41,6 +41,7 @@ fn service(node: &Node, id: &str) -> ServiceInfo {
     };
     let event =
         |state: &str, message: &str, ts| ServiceEvent { msg: message.into(), state: state.into(), ts: Some(ts) };
+    let booted = std::time::SystemTime::from(boot.time).into();
     let events: Vec<_> = match id {
         "etcd" => boot.etcd.events.iter().map(|past| event(past.state, &past.message, past.time.into())).collect(),
         _ if running => {
@@ -48,9 +49,10 @@ fn service(node: &Node, id: &str) -> ServiceInfo {
             let started = event("Running", &format!("Started task {id} (PID 63) for container {id}"), since);
             [started].into_iter().chain(healthy.then(|| event("Running", "Health check successful", since))).collect()
         }
-        _ if boot.mounted && !boot.cri => vec![event("Finished", "Service finished successfully", now())],
-        "kubelet" | "trustd" if !boot.time_synced => vec![event("Waiting", "Waiting for time sync", now())],
-        _ => vec![event("Waiting", "Waiting for volumes to be mounted", now())],
+        _ if boot.mounted && !boot.cri => vec![event("Finished", "Service finished successfully", booted)],
+        "kubelet" if boot.services => vec![event("Preparing", "Running pre state", booted)],
+        "kubelet" | "trustd" if !boot.time_synced => vec![event("Waiting", "Waiting for time sync", booted)],
+        _ => vec![event("Waiting", "Waiting for volumes to be mounted", booted)],
     };
     ServiceInfo {
         id: id.to_owned(),

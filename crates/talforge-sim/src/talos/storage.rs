@@ -1,6 +1,7 @@
 //! Disks and volumes, as the storage service and as resources.
 
 use serde_json::json;
+use talforge_api::Stage;
 use talforge_api::proto::specs;
 use talforge_api::proto::storage::{self, DiskType};
 
@@ -97,7 +98,11 @@ pub fn volumes(_: &World, node: &Node) -> Vec<Entry> {
 }
 
 fn volume(node: &Node, id: &str) -> Entry {
-    let (made, opened) = (node.disk.volume(id), node.boot.volumes.get(id));
+    // Until the installer has made a system disk, Talos cannot even look for STATE, and calls that a failure.
+    let is_installing = node.boot.stage == Stage::Installing || node.boot.install.is_some();
+    let unlocated = (id == "STATE" && is_installing && node.disk.device.is_none())
+        .then(|| Err("error evaluating disk locator: no such attribute(s): system_disk".to_owned()));
+    let (made, opened) = (node.disk.volume(id), node.boot.volumes.get(id).or(unlocated.as_ref()));
     let dedicated = node.boot.config.as_ref().and_then(|config| config.dedicates(id)) == Some(true);
     let in_ephemeral = DEDICATED.contains(&id) && made.is_none() && !dedicated;
     let kind = match made {

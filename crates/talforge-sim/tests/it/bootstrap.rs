@@ -29,7 +29,10 @@ async fn after_a_bootstrap_the_stage_is_running_while_the_folder_is_still_empty(
     assert_eq!((node.state().status.stage, node.state().has_etcd_data), (Stage::Running, false));
     assert_eq!(cluster.etcd_service("cp").await.message, "Running pre state");
     assert_eq!((client.etcd_data().await, client.earlier_life().await), (Ok(EtcdData::Present), Ok(None)));
-    assert_eq!(node.state().status.to_string(), "running: etcd not running; node \"cp\" status is not available yet");
+    assert_eq!(
+        node.state().status.to_string(),
+        "running: kubelet not running, etcd not running; node \"cp\" status is not available yet"
+    );
 
     node.heal();
     cluster.pass(120).await;
