@@ -103,6 +103,7 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
         Question { parts: Parts::PodLog, ..call("api-server-log", OnChange, "Logs", pod_log, "2") },
 
         Question { parts: Parts::TalosLog, ..call("talos-log", Often, "Dmesg", json!({}), "2") },
+        call("containers", Often, "Containers", json!({"1": "k8s.io", "2": 1}), "1.2.2 1.2.5"),
         folder("kubelet-folder", Often, "/var/lib/kubelet/pki"),
         folder("pod-logs-folder", Often, "/var/log/pods"),
 

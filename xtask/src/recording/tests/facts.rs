@@ -139,6 +139,8 @@ fn boots(timeline: &Timeline) -> Vec<(Mode, BTreeMap<String, History>)> {
 
 /// Where the simulator departs from the real node, a line for each fact and boot.
 pub fn differences(name: &str, real: &Timeline, simulated: &Timeline) -> Vec<String> {
+    // Some recordings lack this question.
+    let has_containers = real.0.iter().any(|(_, moment)| moment.answers.contains_key("containers"));
     let (real, simulated) = (boots(real), boots(simulated));
     let modes = |boots: &[(Mode, _)]| Vec::from_iter(boots.iter().map(|(mode, _)| mode.name()));
     if modes(&real) != modes(&simulated) {
@@ -147,6 +149,9 @@ pub fn differences(name: &str, real: &Timeline, simulated: &Timeline) -> Vec<Str
     let mut differences = Vec::new();
     for (number, ((_, real), (_, simulated))) in real.iter().zip(&simulated).enumerate() {
         for fact in std::collections::BTreeSet::from_iter(real.keys().chain(simulated.keys())) {
+            if fact == "containers" && !has_containers {
+                continue;
+            }
             let counted = |facts: &BTreeMap<String, History>| {
                 let history = facts.get(fact).into_iter().flatten();
                 Vec::from_iter(history.filter(|(state, _)| !exceptions::cover(name, fact, state)).cloned())

@@ -25,8 +25,11 @@ use crate::workspace;
 const RECORDED: &[(&str, &str)] = &[
     ("v1.13.9", "blocked-time"),
     ("v1.13.9", "bootstrap"),
+    ("v1.13.9", "control-plane"),
     ("v1.13.9", "missing-installer"),
+    ("v1.13.9", "worker"),
     ("v1.14.0-rc.1", "control-plane"),
+    ("v1.14.0-rc.1", "reset-worker"),
     ("v1.14.0-rc.1", "worker"),
 ];
 

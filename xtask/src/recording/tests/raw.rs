@@ -43,7 +43,7 @@ impl Moment {
     pub fn is_whole(&self) -> bool {
         let is_cut =
             |answer: &Answer| matches!(answer, Answer::None | Answer::Refused(talforge_api::Code::Unavailable, _));
-        let optional = ["etcd-status", "etcd-members", "etcd-alarms", "api-server-log"];
+        let optional = ["etcd-status", "etcd-members", "etcd-alarms", "api-server-log", "containers"];
         self.mode != Mode::Silent
             && self.answers.iter().all(|(name, answer)| optional.contains(name) || !is_cut(answer))
     }
@@ -103,9 +103,5 @@ impl Moment {
     /// A control plane that is Ready, with all three components.
     pub fn serves(&self) -> bool {
         self.claims_ready() && self.ready_pods() == 3
-    }
-
-    pub fn api_server_restarts(&self) -> u64 {
-        self.container(API_SERVER).and_then(|container| container["restartCount"].as_u64()).unwrap_or(0)
     }
 }

@@ -124,7 +124,10 @@ impl Node {
         if fields["2"] == "MachineConfigs.config.talos.dev" || method.ends_with("/Logs") {
             return Err(Status::not_found("it is never recorded"));
         }
-        self.unrecorded.lock().unwrap().push(format!("{method} {fields}"));
+        // Some recordings lack this question, and the client does without a list that it cannot get.
+        if !method.ends_with("/Containers") {
+            self.unrecorded.lock().unwrap().push(format!("{method} {fields}"));
+        }
         Err(Status::unimplemented("it was not recorded"))
     }
 

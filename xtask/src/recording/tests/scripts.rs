@@ -112,7 +112,7 @@ async fn broken_api_server(mut run: Run) -> Run {
         json!({"cluster": {"apiServer": {"auditPolicy": policy}}}).to_string()
     };
     run.apply(CONTROL_PLANE, &patch, ApplyMode::Auto).await;
-    run.until(|moment| moment.api_server_restarts() >= 4).await;
+    run.wait(240).await;
     run.apply(CONTROL_PLANE, "", ApplyMode::Auto).await;
     run.until(Moment::serves).await;
     run

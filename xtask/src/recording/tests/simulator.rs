@@ -10,7 +10,7 @@ fn the_simulator_follows_every_recording() {
     let compare = |recording: &Recording| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
         let simulated = runtime.block_on(play(recording.release, recording.name));
-        let found = differences(recording.name, &played(recording), &simulated);
+        let found = differences(&recording.to_string(), &played(recording), &simulated);
         Vec::from_iter(found.iter().map(|difference| format!("{recording}: {difference}")))
     };
     let all = recordings(&Vec::from_iter(RECORDED.iter().map(|(_, name)| *name)));
@@ -26,7 +26,7 @@ async fn another_code_fact_or_order_is_noticed() {
     let recording = recordings(&["bootstrap"]).remove(0);
     let (real, simulated) = (played(&recording), play(recording.release, recording.name).await);
     let noticed = |changed, fact: &str| {
-        let found = differences(recording.name, &changed, &simulated);
+        let found = differences(&recording.to_string(), &changed, &simulated);
         assert!(found.iter().any(|line| line.contains(fact)), "{fact} is not among {found:#?}");
     };
     let edited = |from, to| parse(&real.to_string().replace(from, to)).unwrap();
