@@ -42,8 +42,10 @@ impl Scenario {
         let rng = &mut Rng::with_seed(seed);
         let mut before = Draft::new(&NODES.join(" "), RELEASES[0], "v1.33.6");
         let mut talos = Vec::new();
-        for name in NODES {
-            let release = rng.usize(..RELEASES.len());
+        let mut releases = NODES.map(|_| rng.usize(..RELEASES.len()));
+        // The first control plane founds etcd, and no older etcd could join it.
+        releases[..3].sort_unstable();
+        for (name, release) in NODES.into_iter().zip(releases) {
             before.set_on(name, "talos", RELEASES[release]);
             talos.push(RELEASES[(release + pick(rng, &[0, 0, 0, 0, 0, 0, 0, 1, 1, 2])).min(RELEASES.len() - 1)]);
         }
