@@ -57,6 +57,8 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
 
     let workers = seen.selected().filter(|node| !node.is_control_plane());
     workers.clone().for_each(|node| skip_unreachable(plan, node));
-    let awaited = seen.control_planes().chain(workers.filter(|node| node.running().is_some()));
-    plan.add("Wait", Pace::Together, awaited.map(|node| install::wait_step(node, targets.readiness())).collect());
+    let wait = |node| install::wait_step(node, targets.readiness());
+    plan.add("Wait", Pace::Together, seen.control_planes().map(wait).collect());
+    // Until there is an API server, a worker reports what it last heard of its Node, which is that it is Ready.
+    plan.add("Wait", Pace::Together, workers.filter(|node| node.running().is_some()).map(wait).collect());
 }
