@@ -139,7 +139,9 @@ fn has_unsettled_pods(node: &Observed, running: &Running, seen: &Observation) ->
     if running.status.unmet.iter().any(|condition| condition.name == "staticPods") && node.is_control_plane() {
         return true;
     }
-    let (Ok(view), Some(kube)) = (&seen.kubernetes, &node.kube) else { return false };
+    // Without an API server Talos hears nothing new of its pods, so its word that they are ready counts for nothing.
+    let Ok(view) = &seen.kubernetes else { return !running.wanted_pods.is_empty() };
+    let Some(kube) = &node.kube else { return false };
     running.wanted_pods.iter().any(|wanted| mirror_of(wanted, &kube.name, &view.pods).is_none())
 }
 

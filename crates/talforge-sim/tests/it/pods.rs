@@ -88,15 +88,15 @@ async fn an_api_server_that_cannot_run_looks_ready_once_and_then_crashes_with_it
         let new = client.pod_states().await.unwrap().remove(0);
         assert!(new.ready && new.container != old.container && !node.state().serves_kubernetes);
 
-        cluster.pass(15).await;
-        cluster.pass_until(async || !client.pod_states().await.unwrap()[0].ready).await;
-        cluster.pass(60).await;
+        // With no API server to authorize its question, Talos hears nothing of the crashes.
+        cluster.pass(75).await;
+        assert_eq!(client.pod_states().await.unwrap().remove(0), new);
         let verdict = cluster.verdict("cp").await;
         assert!(verdict.contains(reason), "{verdict}");
 
         node.heal();
         cluster.change("cp", "").await;
-        cluster.pass(40).await;
+        cluster.pass(45).await;
         assert!(cluster.is_ready("cp") && node.state().serves_kubernetes);
     }
 }
