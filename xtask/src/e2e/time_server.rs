@@ -10,6 +10,11 @@ use tokio::sync::watch;
 const PACKET: usize = 48;
 const SECONDS_FROM_1900_TO_1970: u64 = 2_208_988_800;
 
+/// An answer claims that it was received this long before now, and sent this long after. That leaves the time as it is,
+/// and makes the round trip count as nothing. Talos takes the uneven round trips of an emulated machine for spikes, and
+/// v1.14.0-rc.1 restarts Kubernetes at each one (siderolabs/talos#14062).
+const MARGIN: Duration = Duration::from_secs(30);
+
 pub struct TimeServer {
     lag: watch::Sender<Option<Duration>>,
 }
@@ -38,19 +43,21 @@ impl TimeServer {
 }
 
 fn answer(request: &[u8; PACKET], now: SystemTime) -> [u8; PACKET] {
-    let now = now.duration_since(UNIX_EPOCH).unwrap_or_default();
-    let fraction = (u64::from(now.subsec_nanos()) << 32) / 1_000_000_000;
-    let now = ((now.as_secs() + SECONDS_FROM_1900_TO_1970) << 32 | fraction).to_be_bytes();
-
     let mut answer = [0; PACKET];
     // Version 4 and server mode; stratum 1; the client's poll interval; a precision of 2^-20 seconds.
     answer[..4].copy_from_slice(&[4 << 3 | 4, 1, request[2], (-20i8).cast_unsigned()]);
     answer[12..16].copy_from_slice(b"LOCL");
-    answer[16..24].copy_from_slice(&now); // Last set.
+    answer[16..24].copy_from_slice(&timestamp(now - MARGIN)); // Last set.
     answer[24..32].copy_from_slice(&request[40..]); // Sent, by the client's clock.
-    answer[32..40].copy_from_slice(&now); // Received.
-    answer[40..].copy_from_slice(&now); // Answered.
+    answer[32..40].copy_from_slice(&timestamp(now - MARGIN)); // Received.
+    answer[40..].copy_from_slice(&timestamp(now + MARGIN)); // Answered.
     answer
+}
+
+fn timestamp(time: SystemTime) -> [u8; 8] {
+    let time = time.duration_since(UNIX_EPOCH).unwrap_or_default();
+    let fraction = (u64::from(time.subsec_nanos()) << 32) / 1_000_000_000;
+    ((time.as_secs() + SECONDS_FROM_1900_TO_1970) << 32 | fraction).to_be_bytes()
 }
 
 #[cfg(test)]
@@ -61,9 +68,10 @@ mod tests {
     fn the_answer_repeats_the_clients_time_and_counts_from_1900() {
         let mut request = [0; PACKET];
         request[40..].copy_from_slice(b"whatever");
-        let answer = answer(&request, UNIX_EPOCH + Duration::from_millis(1500));
+        let answer = answer(&request, UNIX_EPOCH + Duration::from_millis(31_500));
         assert_eq!(answer[..2], [0x24, 1]);
         assert_eq!(&answer[24..32], b"whatever");
-        assert_eq!(answer[40..], [0x83, 0xaa, 0x7e, 0x81, 0x80, 0, 0, 0]);
+        assert_eq!(answer[32..40], [0x83, 0xaa, 0x7e, 0x81, 0x80, 0, 0, 0]);
+        assert_eq!(answer[40..], [0x83, 0xaa, 0x7e, 0xbd, 0x80, 0, 0, 0]);
     }
 }
