@@ -81,6 +81,16 @@ impl Client {
         Ok(wiped_with_system(&running.release, system, &volumes).into_iter().map(device).collect())
     }
 
+    /// Why a new machine cannot make its STATE volume, if the cause is the key.
+    ///
+    /// Talos keeps the config there, and neither ends an install nor reboots before it has saved that. It tries for
+    /// ever, each time with the config in force, so only a live change gets the machine on.
+    pub async fn state_key_error(&self) -> Result<Option<String>> {
+        let mut failed = self.failed_volumes().await?.into_iter();
+        let keyless = failed.find(|(id, reason)| id == "STATE" && reason.contains("formatting and encrypting"));
+        Ok(keyless.map(|(_, reason)| reason))
+    }
+
     /// The volumes that have failed and that a boot waits for, each with Talos's reason.
     pub(crate) async fn failed_volumes(&self) -> Result<Vec<(String, String)>> {
         let mut failed = self.list::<specs::VolumeStatus>().await?;

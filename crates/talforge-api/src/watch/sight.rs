@@ -21,6 +21,8 @@ pub(super) struct Sight {
     pub kubelet_image: Option<String>,
     /// Each with Talos's reason.
     pub failed_volumes: Vec<(String, String)>,
+    /// See [`Client::state_key_error`].
+    pub state_key_error: Option<String>,
     /// The config lets the boot go on without a time server after a while.
     pub time_is_optional: bool,
 }
@@ -50,6 +52,9 @@ impl Sight {
 
     /// Reads what may explain why it has not.
     pub async fn read_causes(&mut self, client: &Client) -> Result<()> {
+        if matches!(self.status.stage, Stage::Installing | Stage::Rebooting) {
+            self.state_key_error = client.state_key_error().await?;
+        }
         if !matches!(self.status.stage, Stage::Booting | Stage::Running) || self.status.is_ready_but_for_node() {
             return Ok(());
         }

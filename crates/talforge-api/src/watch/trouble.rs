@@ -65,6 +65,9 @@ impl Trouble {
 
 /// Causes come before their effects.
 pub(super) fn find(sight: &Sight, log: &TalosLog) -> Vec<Trouble> {
+    if let Some(reason) = &sight.state_key_error {
+        return vec![volume("STATE", reason)];
+    }
     if sight.is_installing() {
         return Vec::from_iter(install(sight, log));
     }
@@ -75,13 +78,17 @@ pub(super) fn find(sight: &Sight, log: &TalosLog) -> Vec<Trouble> {
         troubles.push(Trouble::new("booting", "its boot has stopped", reason));
     }
     for (id, reason) in &sight.failed_volumes {
-        troubles.push(Trouble::new(format!("waiting for the volume {id}"), format!("the volume {id} failed"), reason));
+        troubles.push(volume(id, reason));
     }
     troubles.extend(clock(sight, log));
     troubles.extend(sight.service("etcd").and_then(|service| etcd(service, sight, log)));
     troubles.extend(sight.service("kubelet").and_then(|service| kubelet(service, sight, log)));
     troubles.extend(sight.pods.iter().filter_map(|pod| component(pod, sight)));
     troubles
+}
+
+fn volume(id: &str, reason: &str) -> Trouble {
+    Trouble::new(format!("waiting for the volume {id}"), format!("the volume {id} failed"), reason)
 }
 
 fn install(sight: &Sight, log: &TalosLog) -> Option<Trouble> {

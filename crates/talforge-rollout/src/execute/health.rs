@@ -6,7 +6,7 @@ use talforge_config::Version;
 use super::run::{Look, Result, Run};
 use crate::cluster::Machine;
 use crate::kubernetes::KubeNode;
-use crate::observe::{Glance, is_steady};
+use crate::observe::Glance;
 use crate::{Cause, Readiness};
 
 impl Run<'_> {
@@ -14,11 +14,7 @@ impl Run<'_> {
     pub(super) async fn steady(&self, machine: &Machine) -> Result<Glance> {
         let look = async || {
             let glance = self.cluster.glance_at(machine).await?;
-            Ok(if is_steady(&glance.status) {
-                Look::Done(glance)
-            } else {
-                Look::Waiting(glance.status.stage.to_string())
-            })
+            Ok(if glance.is_steady { Look::Done(glance) } else { Look::Waiting(glance.status.stage.to_string()) })
         };
         let glance = self.wait(machine, look).await?;
         glance.impostor.clone().map_or(Ok(glance), |reason| Err(Cause::Unsafe(reason)))

@@ -20,7 +20,7 @@ use talforge_config::{Diagnostic, Diagnostics};
 
 use self::run::Run;
 use crate::kubernetes::{KubeError, Lease};
-use crate::observe::{Observed, Running, State, is_steady};
+use crate::observe::{Observed, Running, State};
 use crate::snapshot::Recipient;
 use crate::{Action, Cluster, Error, Observation, Plan, Request, Word, plan};
 
@@ -218,7 +218,7 @@ impl<'a> Rollout<'a> {
                         .as_ref()
                         .is_some_and(|etcd| etcd.member(&node.name).is_some_and(|member| member.healthy))
                 };
-                !is_steady(&running.status) && running.status.stage != Stage::Unknown
+                !running.is_steady() && running.status.stage != Stage::Unknown
                     || !removing
                         && recently_noted(node)
                         && node.unfinished().is_none()

@@ -49,6 +49,8 @@ pub(crate) struct Running {
     pub container: bool,
     /// False while it has a config and has yet to install itself, which from v1.14 can last for ever.
     pub installed: bool,
+    /// It is not installed, because it cannot make the key of STATE. It stays at its stage until it gets another key.
+    pub lacks_state_key: bool,
     /// What an install could erase; once Talos is installed, what a wipe of the system disk erases.
     pub disks: Vec<BlockDevice>,
     pub volumes: Vec<Volume>,
@@ -68,11 +70,16 @@ pub(crate) struct Glance {
     /// The name of its Node.
     pub name: String,
     pub impostor: Option<String>,
+    pub is_steady: bool,
 }
 
-/// Not on its way down, nor being installed.
-pub(crate) fn is_steady(status: &MachineStatus) -> bool {
-    matches!(status.stage, Stage::Booting | Stage::Running)
+/// Neither on its way down nor being installed, unless it will never get any further.
+fn is_steady(status: &MachineStatus, lacks_state_key: bool) -> bool {
+    matches!(status.stage, Stage::Booting | Stage::Running) || lacks_state_key
+}
+
+async fn lacks_state_key(client: &Client, status: &MachineStatus) -> talforge_api::Result<bool> {
+    Ok(status.stage != Stage::Running && client.state_key_error().await?.is_some())
 }
 
 impl Cluster {
@@ -94,7 +101,8 @@ impl Cluster {
         let (boot_id, status, nodename, identity) =
             tokio::try_join!(client.boot_id(), client.machine_status(), client.nodename(), self.identify(machine))?;
         let name = nodename.unwrap_or_else(|| machine.hostname.clone());
-        Ok(Glance { boot_id, status, name, impostor: identity.impostor().cloned() })
+        let is_steady = is_steady(&status, lacks_state_key(&client, &status).await?);
+        Ok(Glance { boot_id, status, name, impostor: identity.impostor().cloned(), is_steady })
     }
 
     async fn read_running(&self, machine: &Machine, booted: talforge_api::Running) -> talforge_api::Result<Running> {
@@ -106,12 +114,6 @@ impl Cluster {
             let data = client.etcd_data().await.unwrap_or_else(|error| EtcdData::Unknown(error.to_string()));
             let gave_up = data == EtcdData::Empty && client.etcd_gave_up().await?;
             Ok((Some(data), gave_up, client.wanted_pods().await?))
-        };
-        let storage = async {
-            let installed = !client.needs_install().await?;
-            let disks =
-                if installed { client.disks_wiped_with_system().await? } else { client.block_devices().await? };
-            Ok((installed, disks, client.volumes().await?))
         };
         // Boxed, since so many calls at once make a future that is too large for a stack.
         let (schematic, boot_id, status, hostname, nodename, active, saved, secure_boot) = Box::pin(async {
@@ -127,6 +129,13 @@ impl Cluster {
             )
         })
         .await?;
+        let lacks_state_key = lacks_state_key(&client, &status).await?;
+        let storage = async {
+            let installed = !lacks_state_key && !client.needs_install().await?;
+            let disks =
+                if installed { client.disks_wiped_with_system().await? } else { client.block_devices().await? };
+            Ok((installed, disks, client.volumes().await?))
+        };
         let (identity, (etcd_data, etcd_gave_up, wanted_pods), (installed, disks, volumes)) =
             Box::pin(async { tokio::try_join!(self.identify(machine), control_plane, storage) }).await?;
 
@@ -149,6 +158,7 @@ impl Cluster {
             unsaved,
             identity,
             installed,
+            lacks_state_key,
             disks,
             volumes,
             secure_boot,
@@ -173,6 +183,10 @@ impl Unconfigured {
 }
 
 impl Running {
+    pub(crate) fn is_steady(&self) -> bool {
+        is_steady(&self.status, self.lacks_state_key)
+    }
+
     pub(crate) fn has_etcd_data(&self) -> bool {
         self.etcd_data == Some(EtcdData::Present)
     }

@@ -14,7 +14,7 @@ use talforge_config::Role;
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
-pub(crate) use self::machine::{Glance, Running, State, Unconfigured, is_steady, load_config, same_config};
+pub(crate) use self::machine::{Glance, Running, State, Unconfigured, load_config, same_config};
 use crate::Cluster;
 use crate::cluster::{Machine, TALOS_PORT, is_same_host};
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};

@@ -9,6 +9,10 @@ use crate::observe::{Observed, Running, State, Unconfigured, same_config};
 use crate::target::Target;
 use crate::{Observation, Targets};
 
+/// Why such a machine is neither rebooted nor reset.
+pub(super) const NO_STATE_KEY: &str = "it cannot make the key of its volume STATE, and Talos does not go down before it has; \
+    mend the key and run `talforge apply`, or switch the machine off and on";
+
 /// One stage in which every step runs at once: workers cannot come up before a control plane has, and the bootstrap
 /// waits for the control planes, so nothing is gained by an order.
 pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, seen: &Observation) {
@@ -153,6 +157,10 @@ pub(super) fn mark_reinstalls(plan: &mut Plan, seen: &Observation) {
             (*method, step.reboots) = (Method::Live, false);
             step.allow.remove(&Word::Reboot);
             step.allow.insert(Word::Install);
+            if running.lacks_state_key {
+                step.remarks.push("it has yet to make its volume STATE, and goes on with this config".to_owned());
+                continue;
+            }
             match erased_by(&config.0, &running.disks) {
                 Ok(disk) => {
                     step.remarks.push(format!("Talos is not installed yet: this erases {disk} and installs it"))

@@ -1,6 +1,7 @@
 //! Planning a rolling reboot.
 
 use super::apply::{check_etcd, skip_unreachable};
+use super::install::NO_STATE_KEY;
 use super::{Action, Pace, Plan, Step};
 use crate::Observation;
 use crate::kubernetes::Pending;
@@ -14,6 +15,10 @@ pub(super) fn reboot(plan: &mut Plan, power_cycle: bool, seen: &Observation) {
             plan.skip(&node.name, "it is in maintenance mode, where Talos takes no reboot");
         }
         let Some(running) = node.running() else { continue };
+        if running.lacks_state_key {
+            plan.skip(&node.name, NO_STATE_KEY);
+            continue;
+        }
         if !running.installed {
             plan.skip(
                 &node.name,

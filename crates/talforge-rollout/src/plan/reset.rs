@@ -2,11 +2,13 @@
 
 use super::apply::skip_unreachable;
 use super::data::Wipe;
+use super::install::NO_STATE_KEY;
 use super::{Action, Pace, Plan, Step};
 use crate::Observation;
 use crate::observe::{Etcd, Observed, State, hex_id};
 
 pub(super) fn reset(plan: &mut Plan, whole_disk: bool, unlisted: &[String], seen: &Observation) {
+    refuse_keyless(plan, seen);
     let mut etcd = seen.etcd.clone();
     let steps = unlisted.iter().filter_map(|name| remove_unlisted(plan, name, etcd.as_mut(), seen)).collect();
     plan.add("Remove what the project does not list", Pace::ControlPlanes, steps);
@@ -102,6 +104,7 @@ fn removal(plan: &mut Plan, node: &Observed, whole_disk: bool, leave_etcd: bool,
 }
 
 pub(super) fn everything(plan: &mut Plan, whole_disk: bool, seen: &Observation) {
+    refuse_keyless(plan, seen);
     seen.selected().for_each(|node| skip_unreachable(plan, node));
     for (title, control_planes) in [("Reset the workers", false), ("Reset the control planes", true)] {
         let nodes =
@@ -115,6 +118,12 @@ pub(super) fn everything(plan: &mut Plan, whole_disk: bool, seen: &Observation) 
     }
     if plan.changes_anything() {
         plan.notice(None, "this ends the cluster: etcd and everything in it is lost");
+    }
+}
+
+fn refuse_keyless(plan: &mut Plan, seen: &Observation) {
+    for node in seen.selected().filter(|node| node.running().is_some_and(|running| running.lacks_state_key)) {
+        plan.refuse(&node.name, NO_STATE_KEY);
     }
 }
 

@@ -26,6 +26,7 @@ pub(crate) fn running(draft: &Draft) -> Observation {
             identity: Identity::Matches,
             container: false,
             installed: true,
+            lacks_state_key: false,
             disks: Vec::new(),
             volumes: Vec::new(),
             secure_boot: Some(false),

@@ -71,6 +71,29 @@ async fn an_older_talos_that_gives_up_its_install_is_seen_to_come_back() {
 }
 
 #[tokio::test]
+async fn a_disk_key_that_the_machine_cannot_make_is_named_and_mended() {
+    let state = |key| {
+        format!(
+            "{{apiVersion: v1alpha1, kind: VolumeConfig, name: STATE, encryption: {{provider: luks2, keys: [{key}]}}}}"
+        )
+    };
+    for (talos, installed) in [("v1.13.9", false), ("v1.14.1", false), ("v1.14.1", true)] {
+        let mut draft = Draft::new("cp-1", talos, "v1.35.2");
+        draft.fragment("all/state", &state("{slot: 0, nodeID: {}}"));
+        let mut lab = Lab::with(draft, Default::default(), |machine| {
+            (machine.uuid, machine.installed) = ("00000000-0000-4000-8000-000000000011".to_owned(), installed);
+        })
+        .await;
+        assert_says(&ends_early(&lab, Up).await, "entropy check failed");
+        assert_says(&ends_early(&lab, ResetAll).await, "mend the key");
+
+        lab.edit().fragment("all/state", &state("{slot: 0, static: {passphrase: another}}"));
+        assert_says(&transcript(&lab.run(Apply).await), "it has yet to make its volume STATE");
+        assert_ready(&lab);
+    }
+}
+
+#[tokio::test]
 async fn a_blocked_time_server_is_named_and_mended_before_the_bootstrap() {
     let mut lab = Lab::bare(Draft::new("cp-1 w-1", "v1.13.9", "v1.35.2")).await;
     lab.sim.node("cp-1").inject(Fault::BlockTime);

@@ -72,7 +72,8 @@ impl Kubelet {
             return None;
         }
         let start = Start { name: node.nodename(), config_version: *config_version };
-        let ready = registration.network && boot.kubelet.ready;
+        // Talos tells the kubelet of a reboot, and the kubelet tells Kubernetes.
+        let ready = registration.network && boot.kubelet.ready && boot.stage != Stage::Rebooting;
         let guarded = node.suffers(Fault::BlockDrain).then(|| objects::guarded_pod(&start.name));
         Some(Self {
             boot_id: boot.id.clone(),

@@ -27,6 +27,11 @@ pub struct InstallStatus {
     pub error: String,
 }
 
+/// A boot that follows the first config at once, which it saves as soon as it has made STATE.
+fn first_boot() -> impl Iterator<Item = Step> {
+    [Step::OpenVolumes, Step::SaveConfig].into_iter().chain(BOOT)
+}
+
 impl Node {
     /// Leaves maintenance mode.
     pub fn begin_install(&mut self, config: Arc<NodeConfig>) {
@@ -35,7 +40,7 @@ impl Node {
         if installs {
             steps.push(Step::AttemptInstall);
         } else {
-            steps.extend([Step::SaveConfig].into_iter().chain(BOOT));
+            steps.extend(first_boot());
         }
         self.begin(Sequence::Install, steps);
     }
@@ -97,12 +102,15 @@ impl Node {
             steps.push(Step::PullInstaller(image.clone()));
         }
         let image = install.image.map_or(Some(self.boot.image.clone()), |image| Image::of_installer(&image));
-        steps.extend([Step::Wait(INSTALLING), Step::Install(image, disk), Step::SaveConfig]);
+        steps.extend([Step::Wait(INSTALLING), Step::Install(image, disk)]);
         if install.reboots {
+            if !install.unattended {
+                steps.push(Step::SaveConfig);
+            }
             steps.extend([Step::Report(InstallPhase::WaitingForReboot), Step::Wait(1), Step::Enter(Stage::Rebooting)]);
-            steps.extend(RESTART);
+            steps.extend([Step::SaveConfig].into_iter().chain(RESTART));
         } else {
-            steps.extend([Step::Report(InstallPhase::Installed)].into_iter().chain(BOOT));
+            steps.extend([Step::Report(InstallPhase::Installed)].into_iter().chain(first_boot()));
         }
         Ok(steps)
     }

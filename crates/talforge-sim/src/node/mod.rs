@@ -264,7 +264,7 @@ impl Node {
         boot.config_version += 1;
         (boot.config, boot.time_failed) = (config, false);
         self.tls = None;
-        if boot.opens_volumes {
+        if boot.opens_volumes || self.lacks_state() {
             self.open_volumes();
         }
     }
@@ -272,7 +272,7 @@ impl Node {
     pub fn save(&mut self, config: &Arc<NodeConfig>) {
         self.boot.saved = Some(config.clone());
         // A machine that runs from memory has nowhere to keep it.
-        if self.disk.system.is_some() {
+        if self.disk.system.is_some() && !self.lacks_state() {
             self.disk.config = Some(config.clone());
         }
     }
@@ -325,7 +325,7 @@ impl Node {
         }
         let mode = match () {
             // The config is on STATE, and the API needs it.
-            () if matches!(self.boot.volumes.get("STATE"), Some(Err(_))) => Mode::Closed,
+            () if self.lacks_state() && self.disk.config.is_some() => Mode::Closed,
             () if !self.is_reachable() || !self.boot.listening => Mode::Closed,
             () if self.suffers(Fault::Silent) => Mode::Mute,
             () if self.suffers(Fault::WrongCertificate) => Mode::Foreign,

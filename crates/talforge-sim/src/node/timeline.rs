@@ -47,6 +47,7 @@ pub enum Step {
     Install(Option<Image>, String),
     /// Only an unattended install has a phase to show.
     Report(InstallPhase),
+    /// Waits until STATE is open.
     SaveConfig,
     Upgrade(Option<Image>),
     Drain,
@@ -215,6 +216,7 @@ impl Node {
             Some(PowerUp) => !self.suffers(Fault::Hang) && !self.suffers(Fault::PowerOff),
             Some(Pause(_)) => clock.expired(&mut self.timeline.wait, true, FAILURE_PAUSE),
             Some(WriteFiles) => !self.suffers(Fault::Stall) && self.locked_volume().is_none(),
+            Some(SaveConfig) => !self.lacks_state(),
             Some(SyncTime) => self.query_time(),
             Some(_) => true,
         }

@@ -27,7 +27,15 @@ impl Node {
                 self.boot.log.controller("block.VolumeManagerController", "volume status", fields);
             }
             self.boot.volumes.insert(volume.id, outcome);
+            if self.lacks_state() {
+                break;
+            }
         }
+    }
+
+    /// The config cannot be saved, and the other volumes wait.
+    pub fn lacks_state(&self) -> bool {
+        matches!(self.boot.volumes.get("STATE"), Some(Err(_)))
     }
 
     /// The system volume that the boot waits for.
@@ -60,6 +68,11 @@ impl Node {
     }
 
     fn provision(&mut self, wanted: &VolumeConfig, keys: BTreeMap<u64, Value>) -> Result<(), String> {
+        let uuid = &self.machine.uuid;
+        let is_monotonous = uuid.chars().any(|digit| uuid.matches(digit).count() > uuid.len() / 2);
+        if is_monotonous && !keys.is_empty() && wanted.keys.values().all(|key| key.get("nodeID").is_some()) {
+            return Err(format!("error formatting and encrypting volume: machine UUID {uuid} entropy check failed"));
+        }
         let system = self.disk.device.as_ref();
         let mut writable = self.drives.iter().filter(|drive| !drive.readonly);
         let selected = wanted

@@ -4,6 +4,7 @@ use serde_json::json;
 use talforge_api::Component;
 use talforge_api::json::to_struct;
 use talforge_api::proto::{machine, specs};
+use tonic::Status;
 
 use super::dispatch::{Answer, Context};
 use super::entries::{Entry, entry};
@@ -65,6 +66,9 @@ pub fn pod_statuses(_: &World, node: &Node) -> Vec<Entry> {
 /// Those of its static pods, as they are now. The runtime keeps the last one that has exited.
 pub fn containers(context: &mut Context, _: machine::ContainersRequest) -> Answer<machine::Container> {
     let node = context.node();
+    if !node.boot.cri {
+        return Err(Status::unavailable("dial unix /run/containerd/containerd.sock: no such file or directory"));
+    }
     let mut containers = Vec::new();
     for pod in node.boot.pods.running().filter(|pod| !pod.is_pending()) {
         let info = |id: &String, status: &str| machine::ContainerInfo {

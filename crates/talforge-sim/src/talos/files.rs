@@ -12,13 +12,14 @@ use crate::release::Feature;
 
 const KUBELET_PKI: &str = "/var/lib/kubelet/pki";
 
-/// A folder comes before what is in it. There are none until the volumes are mounted.
+/// A folder comes before what is in it. There are none before the volumes are mounted, nor once the services have
+/// stopped.
 fn tree(node: &Node) -> Vec<FileInfo> {
     let mut tree = Vec::new();
     let mut add = |name: &str, is_dir, modified: Timestamp| {
         tree.push(FileInfo { name: name.to_owned(), is_dir, modified: modified.as_second(), ..FileInfo::default() });
     };
-    if !node.boot.mounted {
+    if !node.boot.cri {
         return tree;
     }
     let booted = node.boot.time;

@@ -1,6 +1,7 @@
 //! From a blank disk to a cluster, and what can go wrong on the way.
 
 use anyhow::{Result, ensure};
+use serde_json::{Value, json};
 use talforge_config::Capability;
 
 use crate::e2e::disk::Disk;
@@ -61,6 +62,23 @@ pub fn missing_installer(lab: &mut Lab) -> Result<()> {
         ensure!(lab.etcd_service(CP_1)?.state == "Preparing", "etcd does not wait for its bootstrap");
         Ok(())
     })
+}
+
+pub fn bad_disk_key(lab: &mut Lab) -> Result<()> {
+    let encrypt_state = |lab: &Lab, key: Value| {
+        let volume = json!({"name": "STATE", "encryption": {"provider": "luks2", "keys": [key]}});
+        lab.project.document("all/state", "VolumeConfig", volume)
+    };
+    lab.record(CP_1, "bad-disk-key")?;
+    // Talos makes no key of a UUID that is mostly zeros, as those of these machines are.
+    encrypt_state(lab, json!({"slot": 0, "nodeID": {}}))?;
+    lab.check_gave_up(lab.change("up")?, "entropy check failed")?;
+
+    encrypt_state(lab, json!({"slot": 0, "static": {"passphrase": "a key that any machine can make"}}))?;
+    let apply = lab.start_change("apply --allow install,bootstrap,reboot,drop-key")?;
+    lab.wait_during(apply, "etcd", || lab.check_members(&[CP_1]))?;
+    ensure!(lab.disk(CP_1, Disk::System).key_slots("STATE")? == ["0"], "STATE has other keys");
+    Ok(())
 }
 
 pub fn blocked_time(lab: &mut Lab) -> Result<()> {

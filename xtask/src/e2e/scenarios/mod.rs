@@ -49,6 +49,13 @@ pub const ALL: &[Scenario] = &[
         run: install::missing_installer,
     },
     Scenario {
+        name: "bad-disk-key",
+        summary: "a disk key that the machine cannot make ends the wait, and the mended project installs",
+        after: None,
+        machines: &[CP_1],
+        run: install::bad_disk_key,
+    },
+    Scenario {
         name: "blocked-time",
         summary: "a silent time server ends the wait, and the mended project bootstraps",
         after: INSTALLED,
