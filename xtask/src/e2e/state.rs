@@ -4,7 +4,8 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use talforge_api::Stage;
 
 use super::clock;
 use super::disk::Disk;
@@ -72,7 +73,15 @@ impl State {
         for guest in lab.guests.values_mut() {
             guest.resume()?;
         }
-        clock::catch_up(lab, machines)
+        clock::catch_up(lab, machines)?;
+        // Waking and the jumps of their clocks make them miss health checks, and talforge reboots no unwell cluster.
+        lab.wait("the machines to be as well as they were", || {
+            for &machine in machines {
+                let status = lab.ask(machine, async |node| node.machine_status().await)?;
+                ensure!(status.stage != Stage::Running || status.is_ready(), "{machine} is {status}");
+            }
+            Ok(())
+        })
     }
 }
 

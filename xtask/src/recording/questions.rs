@@ -77,7 +77,7 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
     let container = ["name", "ready", "started", "containerID", "restartCount", "image", "state", "lastState"];
     let pod_status = container.map(|key| format!("1.struct.containerStatuses.{key} ")).concat()
         + "1.struct.phase 1.struct.startTime 1.struct.conditions.type 1.struct.conditions.status";
-    let pod_log = json!({"1": "k8s.io", "3": 1, "5": 20});
+    let pod_log = json!({"1": "k8s.io", "2": "the container", "3": 1, "5": 20});
     vec![
         get("machine-status", Always, "runtime", "MachineStatuses.runtime", "machine", ""),
         Question { parts: Parts::Services, ..call("services", Always, "ServiceList", json!({}), "1.2.1 1.2.2 1.2.3.1.1 1.2.3.1.2 1.2.3.1.3 1.2.4") },

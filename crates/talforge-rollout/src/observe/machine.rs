@@ -101,7 +101,7 @@ impl Cluster {
         let (boot_id, status, nodename, identity) =
             tokio::try_join!(client.boot_id(), client.machine_status(), client.nodename(), self.identify(machine))?;
         let name = nodename.unwrap_or_else(|| machine.hostname.clone());
-        let is_steady = is_steady(&status, lacks_state_key(&client, &status).await?);
+        let is_steady = is_steady(&status, lacks_state_key(client, &status).await?);
         Ok(Glance { boot_id, status, name, impostor: identity.impostor().cloned(), is_steady })
     }
 
@@ -129,7 +129,7 @@ impl Cluster {
             )
         })
         .await?;
-        let lacks_state_key = lacks_state_key(&client, &status).await?;
+        let lacks_state_key = lacks_state_key(client, &status).await?;
         let storage = async {
             let installed = !lacks_state_key && !client.needs_install().await?;
             let disks =

@@ -7,7 +7,7 @@ use talforge_api::install::{self, Choice};
 use talforge_api::{Code, Component, Error, EtcdData, Outlook, Readiness, Watch};
 use talforge_config::{Base, Config, Role, Version};
 
-use super::raw::text;
+use super::raw::{API_SERVER, text};
 use super::replay::Replay;
 use super::{Recording, recordings};
 use crate::recording::timeline::{Mode, Moment};
@@ -35,16 +35,21 @@ async fn outlooks(recording: &Recording) -> Vec<(String, &Moment, Outlook)> {
     outlooks
 }
 
-/// The reason with which a wait first gives up.
-async fn despair(recording: &Recording) -> String {
-    let reasons = outlooks(recording).await.into_iter().map(|(.., outlook)| outlook);
-    let mut reasons = reasons.filter_map(|outlook| if let Outlook::Hopeless(why) = outlook { Some(why) } else { None });
-    reasons.next().unwrap_or_else(|| panic!("{recording}: the wait never gives up"))
+/// The reasons with which a wait gives up. There must be some.
+async fn despairs(recording: &Recording) -> Vec<String> {
+    let mut reasons = Vec::new();
+    for (.., outlook) in outlooks(recording).await {
+        if let Outlook::Hopeless(reason) = outlook {
+            reasons.push(reason);
+        }
+    }
+    assert!(!reasons.is_empty(), "{recording}: the wait never gives up");
+    reasons
 }
 
 #[tokio::test]
 async fn a_wait_ends_when_the_node_is_well_and_never_gives_up_on_the_way() {
-    let healthy = ["control-plane", "worker", "bootstrap", "reboot", "upgrade", "kubernetes-upgrade", "recover"];
+    let healthy = ["control-plane", "worker", "bootstrap", "join", "reboot", "upgrade", "recover"];
     for recording in recordings(&healthy) {
         for (place, moment, outlook) in outlooks(&recording).await {
             let is_well = if recording.name == "worker" { moment.claims_ready() } else { moment.serves() };
@@ -57,7 +62,7 @@ async fn a_wait_ends_when_the_node_is_well_and_never_gives_up_on_the_way() {
 #[tokio::test]
 async fn a_wait_gives_up_on_a_missing_installer_and_not_on_the_mended_install() {
     for recording in recordings(&["missing-installer"]) {
-        let reason = despair(&recording).await;
+        let reason = despairs(&recording).await.remove(0);
         assert!(reason.contains("missing/installer") && reason.ends_with("not found"), "{recording}: {reason}");
         let (place, _, last) = outlooks(&recording).await.pop().unwrap();
         assert!(matches!(last, Outlook::Waiting(_)), "{place}: {last:?}");
@@ -73,6 +78,54 @@ async fn a_wait_gives_up_for_as_long_as_no_time_server_answers() {
         }
         let has_cause = |outlook: &Outlook| matches!(outlook, Outlook::Hopeless(why) if why.contains("i/o timeout"));
         assert!(outlooks.iter().any(|(.., outlook)| has_cause(outlook)), "{recording}: no reason has the cause");
+    }
+}
+
+#[tokio::test]
+async fn a_wait_gives_up_on_a_key_that_the_machine_cannot_make_and_not_on_the_mended_one() {
+    for recording in recordings(&["bad-disk-key"]) {
+        let reason = despairs(&recording).await.remove(0);
+        assert!(reason.starts_with("the volume STATE failed") && reason.contains("entropy check failed"), "{reason}");
+        let (place, _, last) = outlooks(&recording).await.pop().unwrap();
+        assert!(matches!(last, Outlook::Waiting(_)), "{place}: {last:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_wait_gives_up_on_a_crashing_api_server_of_which_talos_hears_no_more() {
+    for recording in recordings(&["broken-api-server"]) {
+        let reasons = despairs(&recording).await;
+        assert!(reasons.iter().all(|reason| reason.starts_with("kube-apiserver keeps crashing")), "{reasons:#?}");
+        assert!(reasons.iter().any(|reason| reason.contains("its container has exited")), "{reasons:#?}");
+    }
+}
+
+#[tokio::test]
+async fn a_bad_audit_policy_shows_in_the_wanted_pod_while_the_old_one_is_still_ready() {
+    for recording in recordings(&["broken-api-server"]) {
+        let read = async |moment| {
+            let replay = Replay::start(moment).await;
+            let wanted = replay.client.wanted_pods().await.unwrap();
+            let states = replay.client.pod_states().await.unwrap();
+            let wanted = wanted.into_iter().find(|pod| pod.component == Component::ApiServer).unwrap();
+            (wanted.versions, states.into_iter().find(|pod| pod.component == Component::ApiServer).unwrap())
+        };
+        let first = moments(&recording, |_| true)[0].1;
+        let changed = moments(&recording, |moment| moment.static_pod(API_SERVER) != first.static_pod(API_SERVER))[0].1;
+        let ((before, old), (after, still)) = (read(first).await, read(changed).await);
+
+        let moved = before.iter().filter(|(key, value)| after[*key] != **value).map(|(key, _)| key);
+        assert_eq!(Vec::from_iter(moved), ["talos.dev/config-file-version"], "{recording}");
+        assert!(old.ready && old.container.starts_with("containerd://") && still == old, "{recording}: {still:?}");
+    }
+}
+
+#[tokio::test]
+async fn a_machine_with_data_never_looks_empty() {
+    for recording in recordings(&["reboot", "upgrade"]) {
+        for (place, moment) in moments(&recording, |_| true) {
+            assert_ne!(Replay::start(moment).await.client.etcd_data().await.unwrap(), EtcdData::Empty, "{place}");
+        }
     }
 }
 

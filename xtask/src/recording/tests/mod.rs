@@ -23,12 +23,21 @@ use crate::workspace;
 
 /// Each release and timeline in `xtask/recordings`.
 const RECORDED: &[(&str, &str)] = &[
+    ("v1.13.9", "bad-disk-key"),
     ("v1.13.9", "blocked-time"),
     ("v1.13.9", "bootstrap"),
+    ("v1.13.9", "broken-api-server"),
     ("v1.13.9", "control-plane"),
     ("v1.13.9", "missing-installer"),
+    ("v1.13.9", "reboot"),
+    ("v1.13.9", "recover"),
+    ("v1.13.9", "reset"),
+    ("v1.13.9", "reset-worker"),
+    ("v1.13.9", "upgrade"),
     ("v1.13.9", "worker"),
+    ("v1.14.0-rc.1", "bad-disk-key"),
     ("v1.14.0-rc.1", "control-plane"),
+    ("v1.14.0-rc.1", "join"),
     ("v1.14.0-rc.1", "reset-worker"),
     ("v1.14.0-rc.1", "worker"),
 ];

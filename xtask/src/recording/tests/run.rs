@@ -12,6 +12,7 @@ use crate::recording::questions::Pace;
 use crate::recording::timeline::{Moment, Timeline};
 
 pub const CONTROL_PLANE: &str = "cp-1";
+pub const SECOND_CONTROL_PLANE: &str = "cp-2";
 pub const WORKER: &str = "worker-1";
 
 /// Shorter than the recorder's pause, so that no state of the simulator that a recording could show is missed.
@@ -30,15 +31,16 @@ pub struct Run {
 }
 
 impl Run {
-    /// The suite's two machines, blank and in maintenance mode.
+    /// Three of the suite's machines, blank and in maintenance mode.
     pub async fn blank(release: &str, recorded: &str) -> Self {
         let release: Version = release.parse().unwrap();
-        let machine = |name| Machine {
+        let machine = |name, number| Machine {
             disks: vec!["/dev/sda".to_owned(), "/dev/vda".to_owned()],
             schematic: Some(SCHEMATIC.to_owned()),
+            uuid: format!("7a1f0e2e-0000-4000-8000-0000000000{number}"),
             ..Machine::new(name, release.clone())
         };
-        let machines = vec![machine(CONTROL_PLANE), machine(WORKER)];
+        let machines = vec![machine(CONTROL_PLANE, 11), machine(SECOND_CONTROL_PLANE, 12), machine(WORKER, 21)];
         let sim = Simulator::start(Options { machines, speed: 1.0, ..Options::default() }).await.unwrap();
         sim.stop_clock();
         let secrets = talforge_secrets::bundle::quick();
@@ -49,8 +51,12 @@ impl Run {
 
     pub async fn ready(release: &str, recorded: &str) -> Self {
         let mut run = Self::blank(release, recorded).await;
-        run.sim.provision(&[CONTROL_PLANE, WORKER].map(|name| (name, run.config(name, "")))).await.unwrap();
+        for name in [CONTROL_PLANE, WORKER] {
+            run.install(name, &run.config(name, "")).await;
+        }
         run.skip(60).await;
+        run.client(CONTROL_PLANE).bootstrap().await.unwrap();
+        run.skip(180).await;
         run.look().await;
         run
     }

@@ -6,7 +6,7 @@ use talforge_config::Capability;
 use talforge_sim::Fault;
 
 use super::Recording;
-use super::run::{CONTROL_PLANE, Run, WORKER, document};
+use super::run::{CONTROL_PLANE, Run, SECOND_CONTROL_PLANE, WORKER, document};
 use crate::recording::timeline::{Mode, Moment, Timeline};
 
 /// Plays the timeline of this name on the simulator.
@@ -15,8 +15,10 @@ pub async fn play(release: &str, timeline: &str) -> Timeline {
         "control-plane" => bring_up(Run::blank(release, CONTROL_PLANE).await, Moment::serves).await,
         "worker" => bring_up(Run::blank(release, WORKER).await, Moment::claims_ready).await,
         "missing-installer" => missing_installer(Run::blank(release, CONTROL_PLANE).await).await,
+        "bad-disk-key" => bad_disk_key(Run::blank(release, CONTROL_PLANE).await).await,
         "blocked-time" => blocked_time(restarted(release, Fault::BlockTime).await).await,
         "bootstrap" => slow_bootstrap(restarted(release, Fault::SlowPull).await).await,
+        "join" => join(Run::ready(release, SECOND_CONTROL_PLANE).await).await,
         "broken-api-server" => broken_api_server(Run::ready(release, CONTROL_PLANE).await).await,
         "reboot" => reboot(Run::ready(release, CONTROL_PLANE).await).await,
         "upgrade" => upgrade(Run::ready(release, CONTROL_PLANE).await).await,
@@ -28,11 +30,13 @@ pub async fn play(release: &str, timeline: &str) -> Timeline {
     run.timeline
 }
 
-/// The part of a recording that its script plays. Two go on until etcd runs, and stop in the middle of a boot.
+/// The part of a recording that its script plays. Three go on until etcd runs, and stop in the middle of a boot.
 pub fn played(recording: &Recording) -> Timeline {
     let recorded = &recording.timeline;
     let end = match recording.name {
-        "blocked-time" => recorded.0.iter().position(|(_, moment)| awaits_bootstrap(moment)).map(|last| last + 1),
+        "blocked-time" | "bad-disk-key" => {
+            recorded.0.iter().position(|(_, moment)| awaits_bootstrap(moment)).map(|last| last + 1)
+        }
         "bootstrap" => recorded.0.iter().position(|(_, moment)| moment.etcd_runs()),
         _ => None,
     };
@@ -75,6 +79,18 @@ async fn missing_installer(mut run: Run) -> Run {
     run
 }
 
+async fn bad_disk_key(mut run: Run) -> Run {
+    let state =
+        |key| document("VolumeConfig", json!({"name": "STATE", "encryption": {"provider": "luks2", "keys": [key]}}));
+    run.look().await;
+    run.install(CONTROL_PLANE, &run.config(CONTROL_PLANE, &state(json!({"slot": 0, "nodeID": {}})))).await;
+    run.wait(90).await;
+    run.apply(CONTROL_PLANE, &state(json!({"slot": 0, "static": {"passphrase": "another"}})), ApplyMode::NoReboot)
+        .await;
+    run.until(awaits_bootstrap).await;
+    run
+}
+
 /// An installed control plane that was never bootstrapped, and that has just been switched on with a fault.
 async fn restarted(release: &str, fault: Fault) -> Run {
     let mut run = Run::blank(release, CONTROL_PLANE).await;
@@ -104,7 +120,17 @@ async fn slow_bootstrap(mut run: Run) -> Run {
     run
 }
 
+async fn join(mut run: Run) -> Run {
+    run.install(SECOND_CONTROL_PLANE, &run.config(SECOND_CONTROL_PLANE, "")).await;
+    run.until(Moment::serves).await;
+    run
+}
+
 async fn broken_api_server(mut run: Run) -> Run {
+    // A real kubelet answers Talos for up to five minutes after it last reached an API server. The simulated one
+    // stops at once, so it needs another API server to show the crashes.
+    run.install(SECOND_CONTROL_PLANE, &run.config(SECOND_CONTROL_PLANE, "")).await;
+    run.skip(180).await;
     let policy = json!({"apiVersion": "audit.k8s.io/v1", "kind": "Policy", "rules": [{"level": "Bogus"}]});
     let patch = if run.release.has(Capability::MultidocKubernetes) {
         document("KubeAuditPolicyConfig", json!({"configuration": policy}))
