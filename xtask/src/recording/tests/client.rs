@@ -36,20 +36,30 @@ async fn outlooks(recording: &Recording) -> Vec<(String, &Moment, Outlook)> {
 }
 
 /// The reasons with which a wait gives up. There must be some.
-async fn despairs(recording: &Recording) -> Vec<String> {
+#[track_caller]
+fn despairs(recording: &Recording, outlooks: &[(String, &Moment, Outlook)]) -> Vec<String> {
     let mut reasons = Vec::new();
-    for (.., outlook) in outlooks(recording).await {
+    for (.., outlook) in outlooks {
         if let Outlook::Hopeless(reason) = outlook {
-            reasons.push(reason);
+            reasons.push(reason.clone());
         }
     }
     assert!(!reasons.is_empty(), "{recording}: the wait never gives up");
     reasons
 }
 
+/// The reason with which a wait first gives up. By the end, when the project is mended, it must have hope again.
+async fn despair_until_mended(recording: &Recording) -> String {
+    let outlooks = outlooks(recording).await;
+    let (place, _, last) = outlooks.last().unwrap();
+    assert!(matches!(last, Outlook::Waiting(_)), "{place}: {last:?}");
+    despairs(recording, &outlooks).remove(0)
+}
+
 #[tokio::test]
 async fn a_wait_ends_when_the_node_is_well_and_never_gives_up_on_the_way() {
-    let healthy = ["control-plane", "worker", "bootstrap", "join", "reboot", "upgrade", "recover"];
+    let healthy =
+        ["control-plane", "worker", "bootstrap", "join", "reboot", "upgrade", "kubernetes-upgrade", "recover"];
     for recording in recordings(&healthy) {
         for (place, moment, outlook) in outlooks(&recording).await {
             let is_well = if recording.name == "worker" { moment.claims_ready() } else { moment.serves() };
@@ -62,10 +72,8 @@ async fn a_wait_ends_when_the_node_is_well_and_never_gives_up_on_the_way() {
 #[tokio::test]
 async fn a_wait_gives_up_on_a_missing_installer_and_not_on_the_mended_install() {
     for recording in recordings(&["missing-installer"]) {
-        let reason = despairs(&recording).await.remove(0);
+        let reason = despair_until_mended(&recording).await;
         assert!(reason.contains("missing/installer") && reason.ends_with("not found"), "{recording}: {reason}");
-        let (place, _, last) = outlooks(&recording).await.pop().unwrap();
-        assert!(matches!(last, Outlook::Waiting(_)), "{place}: {last:?}");
     }
 }
 
@@ -84,17 +92,15 @@ async fn a_wait_gives_up_for_as_long_as_no_time_server_answers() {
 #[tokio::test]
 async fn a_wait_gives_up_on_a_key_that_the_machine_cannot_make_and_not_on_the_mended_one() {
     for recording in recordings(&["bad-disk-key"]) {
-        let reason = despairs(&recording).await.remove(0);
+        let reason = despair_until_mended(&recording).await;
         assert!(reason.starts_with("the volume STATE failed") && reason.contains("entropy check failed"), "{reason}");
-        let (place, _, last) = outlooks(&recording).await.pop().unwrap();
-        assert!(matches!(last, Outlook::Waiting(_)), "{place}: {last:?}");
     }
 }
 
 #[tokio::test]
 async fn a_wait_gives_up_on_a_crashing_api_server_of_which_talos_hears_no_more() {
     for recording in recordings(&["broken-api-server"]) {
-        let reasons = despairs(&recording).await;
+        let reasons = despairs(&recording, &outlooks(&recording).await);
         assert!(reasons.iter().all(|reason| reason.starts_with("kube-apiserver keeps crashing")), "{reasons:#?}");
         assert!(reasons.iter().any(|reason| reason.contains("its container has exited")), "{reasons:#?}");
     }
