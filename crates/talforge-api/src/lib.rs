@@ -16,6 +16,7 @@ pub mod machine;
 pub mod proto;
 mod status;
 mod tls;
+mod trace;
 mod watch;
 
 pub use address::Address;
@@ -30,6 +31,6 @@ pub use proto::machine::RebootMode;
 pub use proto::specs::{Condition, MachineStage as Stage};
 pub use proto::storage::{Disk, DiskType};
 pub use status::MachineStatus;
-pub use tls::{Credentials, Fingerprint, MAINTENANCE_NAME};
+pub use tls::{Credentials, Fingerprint, MAINTENANCE_NAME, certificate_error};
 pub use tonic::Code;
 pub use watch::{Outlook, Readiness, Watch};

@@ -259,3 +259,15 @@ impl ResolvesClientCert for Handshake {
         true
     }
 }
+
+/// What the TLS library found wrong with a server's certificate, if that is what made an HTTP client fail.
+pub fn certificate_error<'a>(error: &'a (dyn std::error::Error + 'static)) -> Option<&'a CertificateError> {
+    if let Some(rustls::Error::InvalidCertificate(problem)) = error.downcast_ref() {
+        return Some(problem);
+    }
+    // An I/O error names the source of what it wraps as its own, and so would hide the wrapped error itself.
+    match error.downcast_ref::<std::io::Error>() {
+        Some(wrapper) => certificate_error(wrapper.get_ref()?),
+        None => certificate_error(error.source()?),
+    }
+}

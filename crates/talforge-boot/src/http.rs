@@ -81,7 +81,7 @@ impl Failure {
     fn of_request(url: &str, error: &reqwest::Error) -> Self {
         let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
         let (url, reason) = (url.to_owned(), cause.map_or_else(|| "the request failed".into(), ToString::to_string));
-        if reason.contains("peer certificate") {
+        if talforge_api::certificate_error(error).is_some() {
             Self::Final(Error::Untrusted { url, reason })
         } else if error.is_redirect() || error.is_builder() {
             Self::Final(Error::Unexpected { url, reason })

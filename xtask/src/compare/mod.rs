@@ -61,8 +61,7 @@ fn disagreement(case: &Case, ours: Result<Config, Diagnostics>, talos: &Answer) 
     };
     let text = config.to_yaml();
     if text != talos.config {
-        let difference = similar::TextDiff::from_lines(&talos.config, &text);
-        return Some(format!("the output differs\n{}", difference.unified_diff().header("Talos", "talforge")));
+        return Some(format!("the output differs from Talos's (-)\n{}", diffy::create_patch(&talos.config, &text)));
     }
     // Talos validates what it reads back, and loses a little of some strings on the way.
     let errors = Config::load(&Source::new("output", text), config.release())

@@ -81,7 +81,7 @@ impl Plan {
                 None => ("/dev/null".to_owned(), String::new()),
             };
             let (old, new) = (side(before.as_deref(), "a"), side(after.as_ref().map(|draft| &*draft.text), "b"));
-            let diff = similar::TextDiff::from_lines(&old.1, &new.1).unified_diff().header(&old.0, &new.0).to_string();
+            let diff = unified_diff(old, new);
             self.changes.push(Change { path, diff, before, after });
         }
     }
@@ -149,4 +149,14 @@ fn is_secret_name(key: &str) -> bool {
     key == "auth"
         || key == "key"
         || ["password", "passphrase", "token", "secret", "privatekey"].iter().any(|end| key.ends_with(end))
+}
+
+/// Each side is a name and a text. Equal texts give nothing, not even the names.
+fn unified_diff((old_name, old): (String, String), (new_name, new): (String, String)) -> String {
+    if old == new {
+        return String::new();
+    }
+    let mut options = diffy::DiffOptions::new();
+    let patch = options.set_original_filename(old_name).set_modified_filename(new_name).create_patch(&old, &new);
+    diffy::PatchFormatter::new().suppress_blank_empty(false).fmt_patch(&patch).to_string()
 }

@@ -3,14 +3,12 @@
 use std::collections::HashSet;
 
 use futures::future::join_all;
-use kube::core::Request;
-use kube::core::params::ListParams;
-use kube::core::subresource::EvictParams;
 use serde_json::Value;
 
 use super::nodes::annotation;
 use super::{KubeError, KubeNode, Kubernetes, Result, items, text};
 use crate::Timing;
+use crate::kubernetes::request::Request;
 
 impl Kubernetes {
     /// Evicts the pods of a cordoned node and waits until they are gone. Unlike Talos's own drain, it never gives up
@@ -33,8 +31,8 @@ impl Kubernetes {
 
     /// One round of evictions. Only the pods of the first round count: one that tolerates the cordon may come back.
     async fn evict_all(&self, node: &KubeNode, leaving: &mut Option<HashSet<String>>) -> Result<()> {
-        let filter = ListParams::default().fields(&format!("spec.nodeName={}", node.name));
-        let mut pods = self.list("/api/v1/pods", &filter).await?;
+        let on_node = format!("spec.nodeName={}", node.name);
+        let mut pods = self.list(Request::read("/api/v1/pods").with("fieldSelector", &on_node)).await?;
         pods.retain(has_to_leave);
         let leaving = leaving.get_or_insert_with(|| pods.iter().map(identity).collect());
         pods.retain(|pod| leaving.contains(&identity(pod)));
@@ -61,8 +59,8 @@ impl Kubernetes {
         if pod.pointer("/metadata/deletionTimestamp").is_some() {
             return Ok(());
         }
-        let pods = Request::new(format!("/api/v1/namespaces/{}/pods", text(pod, "/metadata/namespace")));
-        self.send_if_present(pods.evict(text(pod, "/metadata/name"), &EvictParams::default())).await.map(drop)
+        let pods = format!("/api/v1/namespaces/{}/pods", text(pod, "/metadata/namespace"));
+        self.send_if_present(Request::evict(&pods, text(pod, "/metadata/name"))).await.map(drop)
     }
 }
 

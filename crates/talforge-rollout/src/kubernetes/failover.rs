@@ -3,12 +3,14 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
+use bytes::Bytes;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use http::Method;
 use tokio::time::{Instant, sleep, timeout};
 
-use super::server::{Access, Failure, HttpRequest, Server};
+use super::request::Request;
+use super::server::{Access, Failure, Server};
 use super::{KubeError, Result};
 
 /// How long a server may keep silent before the next is asked too. It is far below the duration of the Lease, which
@@ -69,8 +71,8 @@ impl Failover {
     }
 
     /// Gives the body of the answer. A change that may have been made is never sent again: its caller looks first.
-    pub(super) async fn send(&self, request: &HttpRequest) -> Result<String> {
-        let is_read = request.method() == Method::GET;
+    pub(super) async fn send(&self, request: &Request) -> Result<Bytes> {
+        let is_read = request.method == Method::GET;
         let mut is_repeat = false;
         loop {
             let server = self.pick().await?;

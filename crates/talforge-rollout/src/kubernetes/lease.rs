@@ -5,14 +5,13 @@ use std::time::Duration;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use jiff::{SignedDuration, Timestamp};
-use kube::core::Request;
-use kube::core::params::PostParams;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, sleep_until};
 
 use super::{KubeError, Kubernetes, Result, text};
 use crate::Timing;
+use crate::kubernetes::request::Request;
 
 const LEASES: &str = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases";
 pub(super) const NAME: &str = "talforge";
@@ -132,9 +131,8 @@ impl Claim {
                 "renewTime": format!("{:.6}", Timestamp::now()),
             },
         });
-        let (leases, options, body) = (Request::new(LEASES), PostParams::default(), lease.to_string().into_bytes());
         let request =
-            if current.is_some() { leases.replace(NAME, &options, body) } else { leases.create(&options, body) };
+            if current.is_some() { Request::replace(LEASES, NAME, &lease) } else { Request::create(LEASES, &lease) };
         self.kubernetes.send(request).await.map(drop)
     }
 }

@@ -7,19 +7,19 @@ mod failover;
 mod lease;
 mod manifests;
 mod nodes;
+mod request;
 mod server;
 
 use std::sync::Arc;
 use std::time::Duration;
 
-use kube::core::Request;
-use kube::core::params::{GetParams, ListParams};
 use serde_json::Value;
 use talforge_config::Secrets;
 
 use self::failover::Failover;
 pub use self::lease::Lease;
 pub use self::nodes::{KubeNode, Note, Pending, StaticPod};
+use self::request::Request;
 use self::server::Access;
 
 #[derive(Debug, thiserror::Error)]
@@ -28,8 +28,10 @@ pub enum KubeError {
     Silent { endpoint: String, reason: String },
     #[error("Kubernetes refused a request ({code}): {message}")]
     Refused { code: u16, message: String },
-    #[error("cannot talk to Kubernetes: {0}")]
-    Client(String),
+    #[error("cannot talk to Kubernetes")]
+    Credentials(#[source] Box<dyn std::error::Error + Send + Sync>),
+    #[error("it has no name")]
+    Unnamed,
     #[error("pod {pod} did not leave: {reason}")]
     DrainBlocked { pod: String, reason: String },
     #[error("another rollout is running: {holder} holds the Lease kube-system/{}", lease::NAME)]
@@ -52,7 +54,6 @@ impl KubeError {
 }
 
 type Result<T> = std::result::Result<T, KubeError>;
-type Built = std::result::Result<http::Request<Vec<u8>>, kube::core::request::Error>;
 
 /// An administrator's client for a cluster's API servers. It connects on first use, and trusts only the cluster's CA.
 #[derive(Clone)]
@@ -63,7 +64,8 @@ pub struct Kubernetes {
 impl Kubernetes {
     /// A client that knows one endpoint, and waits `timeout` for an answer.
     pub fn new(endpoint: &str, secrets: &Secrets, timeout: Duration) -> Result<Self> {
-        Ok(Self { servers: Arc::new(Failover::new(Access::new(secrets, timeout)?, endpoint)) })
+        let access = Access::new(&secrets.kubernetes, timeout).map_err(KubeError::Credentials)?;
+        Ok(Self { servers: Arc::new(Failover::new(access, endpoint)) })
     }
 
     /// Replaces the endpoints, in order of preference, for every clone. Calls go to the first that answers, and stay
@@ -83,15 +85,18 @@ impl Kubernetes {
         answer.map_err(|reason| KubeError::Silent { endpoint: endpoint.to_owned(), reason })
     }
 
-    async fn send(&self, request: Built) -> Result<Value> {
-        let body = self.servers.send(&request.map_err(unusable)?).await?;
+    async fn send(&self, request: Request) -> Result<Value> {
+        if request.lacks_name {
+            return Err(KubeError::Unnamed);
+        }
+        let body = self.servers.send(&request).await?;
         let garbled =
             |error: serde_json::Error| KubeError::Silent { endpoint: self.endpoint(), reason: error.to_string() };
-        serde_json::from_str(&body).map_err(garbled)
+        serde_json::from_slice(&body).map_err(garbled)
     }
 
     /// As `send`, with `None` for an object that does not exist.
-    async fn send_if_present(&self, request: Built) -> Result<Option<Value>> {
+    async fn send_if_present(&self, request: Request) -> Result<Option<Value>> {
         match self.send(request).await {
             Err(error) if error.has_code(404) => Ok(None),
             other => other.map(Some),
@@ -99,19 +104,15 @@ impl Kubernetes {
     }
 
     async fn get(&self, collection: &str, name: &str) -> Result<Option<Value>> {
-        self.send_if_present(Request::new(collection).get(name, &GetParams::default())).await
+        self.send_if_present(Request::get(collection, name)).await
     }
 
-    async fn list(&self, collection: &str, filter: &ListParams) -> Result<Vec<Value>> {
-        match self.send(Request::new(collection).list(filter)).await?.get_mut("items").map(Value::take) {
+    async fn list(&self, request: Request) -> Result<Vec<Value>> {
+        match self.send(request).await?.get_mut("items").map(Value::take) {
             Some(Value::Array(items)) => Ok(items),
             _ => Ok(Vec::new()),
         }
     }
-}
-
-fn unusable(error: impl ToString) -> KubeError {
-    KubeError::Client(error.to_string())
 }
 
 /// The string at a JSON pointer; empty if there is none.

@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use jiff::Timestamp;
-use kube::core::Request;
-use kube::core::params::{DeleteParams, ListParams, Patch, PatchParams};
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use super::{Kubernetes, Result, items, text};
+use crate::kubernetes::request::Request;
 
 const NODES: &str = "/api/v1/nodes";
 const NOTE: &str = "talforge.dev/step";
@@ -83,7 +82,7 @@ pub struct StaticPod {
 
 impl Kubernetes {
     pub(crate) async fn nodes(&self) -> Result<Vec<KubeNode>> {
-        Ok(self.list(NODES, &ListParams::default()).await?.iter().map(read_node).collect())
+        Ok(self.list(Request::read(NODES)).await?.iter().map(read_node).collect())
     }
 
     pub(crate) async fn node(&self, name: &str) -> Result<Option<KubeNode>> {
@@ -109,12 +108,12 @@ impl Kubernetes {
     }
 
     pub(crate) async fn delete_node(&self, name: &str) -> Result<()> {
-        self.send_if_present(Request::new(NODES).delete(name, &DeleteParams::default())).await.map(drop)
+        self.send_if_present(Request::delete(NODES, name)).await.map(drop)
     }
 
     pub(crate) async fn static_pods(&self) -> Result<Vec<StaticPod>> {
-        let filter = ListParams::default().labels("tier=control-plane");
-        let pods = self.list("/api/v1/namespaces/kube-system/pods", &filter).await?;
+        let request = Request::read("/api/v1/namespaces/kube-system/pods").with("labelSelector", "tier=control-plane");
+        let pods = self.list(request).await?;
         Ok(pods.iter().map(read_static_pod).collect())
     }
 
@@ -124,8 +123,7 @@ impl Kubernetes {
     }
 
     async fn patch_node(&self, name: &str, patch: Value) -> Result<()> {
-        let request = Request::new(NODES).patch(name, &PatchParams::default(), &Patch::Merge(patch));
-        self.send_if_present(request).await.map(drop)
+        self.send_if_present(Request::merge(NODES, name, &patch)).await.map(drop)
     }
 }
 

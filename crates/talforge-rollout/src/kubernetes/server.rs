@@ -1,42 +1,49 @@
 //! One address of the Kubernetes API, and a verified connection to it.
 
+use std::error::Error;
 use std::io::ErrorKind;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use base64::Engine as _;
-use base64::engine::general_purpose::STANDARD;
-use http::uri::Scheme;
-use talforge_config::Secrets;
-use talforge_secrets::pki::{self, Authority, Identity, Leaf};
+use bytes::Bytes;
+use http_body_util::{BodyExt, Full};
+use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::client::legacy::connect::HttpConnector;
+use hyper_util::rt::TokioExecutor;
+use rustls::pki_types::pem::PemObject;
+use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
+use rustls::{CertificateError, ClientConfig, RootCertStore};
+use serde_json::Value;
+use talforge_config::KeyPair;
+use talforge_secrets::pki::{self, Authority, Leaf};
+use tokio::time::Instant;
 
-use super::{KubeError, Result, unusable};
+use super::request::Request;
+use super::{KubeError, items, text};
 
 /// Long enough for any rollout, and never written anywhere.
 const CERTIFICATE_LIFETIME: Duration = Duration::from_secs(7 * 24 * 3600);
 /// Every API server's certificate has this name, whichever addresses it lacks.
 const SERVICE_NAME: &str = "kubernetes";
 
-pub(super) type HttpRequest = http::Request<Vec<u8>>;
+type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
+type AnyError = Box<dyn Error + Send + Sync>;
 
 /// What it takes to call any API server of one cluster as its administrator.
 pub(super) struct Access {
-    roots: Vec<Vec<u8>>,
-    admin: Identity,
+    tls: ClientConfig,
+    service_name: ServerName<'static>,
     pub timeout: Duration,
 }
 
+/// Both clients trust only the cluster's CA. The endpoint's own name is tried first, since a proxy may route by it.
 pub(super) struct Server {
     pub endpoint: String,
-    clients: std::result::Result<Clients, String>,
-    timeout: Duration,
-}
-
-/// Both trust only the cluster's CA. The endpoint's own name is tried first, since a proxy may route by it.
-struct Clients {
-    by_own_name: kube::Client,
-    by_service_name: kube::Client,
+    by_own_name: Client,
+    by_service_name: Client,
     lacks_own_name: AtomicBool,
+    timeout: Duration,
 }
 
 /// Why a call gave no result.
@@ -52,48 +59,87 @@ pub(super) enum Failure {
 }
 
 impl Access {
-    pub(super) fn new(secrets: &Secrets, timeout: Duration) -> Result<Self> {
-        let ca = &secrets.kubernetes;
+    pub(super) fn new(ca: &KeyPair, timeout: Duration) -> Result<Self, AnyError> {
         let leaf = Leaf::client("talforge", &["system:masters"]).lifetime(CERTIFICATE_LIFETIME);
-        let admin = Authority::new(&ca.crt, &ca.key).and_then(|ca| ca.issue(&leaf)).map_err(unusable)?;
-        Ok(Self { roots: pki::certificates_der(&ca.crt).map_err(unusable)?, admin, timeout })
+        let admin = Authority::new(&ca.crt, &ca.key)?.issue(&leaf)?;
+        let mut roots = RootCertStore::empty();
+        for certificate in pki::certificates_der(&ca.crt)? {
+            roots.add(certificate.into())?;
+        }
+        let chain = vec![CertificateDer::from_pem_slice(admin.certificate.as_bytes())?];
+        let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
+            .with_safe_default_protocol_versions()?
+            .with_root_certificates(roots)
+            .with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(admin.key.as_bytes())?)?;
+        Ok(Self { tls, service_name: SERVICE_NAME.try_into()?, timeout })
     }
 
     /// Dials nothing. An endpoint that cannot be used fails each call, and so spoils no other.
     pub(super) fn server(&self, endpoint: &str) -> Server {
-        Server { endpoint: endpoint.to_owned(), clients: self.clients(endpoint), timeout: self.timeout }
-    }
-
-    fn clients(&self, endpoint: &str) -> std::result::Result<Clients, String> {
-        let url = endpoint.parse::<http::Uri>().ok().filter(|url| url.scheme() == Some(&Scheme::HTTPS));
-        let mut config = kube::Config::new(url.ok_or("that is not an https URL")?);
-        config.root_cert = Some(self.roots.clone());
-        config.auth_info.client_certificate_data = Some(STANDARD.encode(&self.admin.certificate));
-        config.auth_info.client_key_data = Some(STANDARD.encode(&self.admin.key).into());
-        // A refused eviction is a 429, and has to reach the drain at once.
-        config.default_retry = false;
-        let by_own_name = kube::Client::try_from(config.clone()).map_err(|error| error.to_string())?;
-        config.tls_server_name = Some(SERVICE_NAME.to_owned());
-        let by_service_name = kube::Client::try_from(config).map_err(|error| error.to_string())?;
-        Ok(Clients { by_own_name, by_service_name, lacks_own_name: AtomicBool::new(false) })
+        let connector = || HttpsConnectorBuilder::new().with_tls_config(self.tls.clone()).https_only();
+        let renamed = connector().with_server_name_resolver(FixedServerNameResolver::new(self.service_name.clone()));
+        // HTTP/1 gives each call a connection to itself, so one that has died unnoticed holds up no other call.
+        let clients = hyper_util::client::legacy::Client::builder(TokioExecutor::new());
+        Server {
+            endpoint: endpoint.to_owned(),
+            by_own_name: clients.build(connector().enable_http1().build()),
+            by_service_name: clients.build(renamed.enable_http1().build()),
+            lacks_own_name: AtomicBool::new(false),
+            timeout: self.timeout,
+        }
     }
 }
 
 impl Server {
     /// Gives the body of the answer.
-    pub(super) async fn call(&self, request: &HttpRequest) -> std::result::Result<String, Failure> {
-        let clients = self.clients.as_ref().map_err(|reason| Failure::Unsent(reason.clone()))?;
-        match tokio::time::timeout(self.timeout, clients.call(request)).await {
-            Ok(answer) => answer.map_err(Failure::from),
+    pub(super) async fn call(&self, request: &Request) -> Result<Bytes, Failure> {
+        let started = Instant::now();
+        let answer = match tokio::time::timeout(self.timeout, self.exchange(request)).await {
+            Ok(answer) => answer,
             Err(_) => Err(Failure::Unanswered("timed out".to_owned())),
+        };
+        // Of a refusal only the status is logged: its text may quote the object, which may be a Secret.
+        let result = match &answer {
+            Ok(_) => "ok".to_owned(),
+            Err(Failure::Refused { code, .. }) => format!("status {code}"),
+            Err(Failure::Unsent(reason) | Failure::Unanswered(reason)) => reason.clone(),
+        };
+        let call = format!("{} {}", request.method, request.path);
+        talforge_api::log_call!(request.method != http::Method::GET, self.endpoint, call, result, started.elapsed());
+        answer
+    }
+
+    async fn exchange(&self, request: &Request) -> Result<Bytes, Failure> {
+        let request = match request.to_http(&self.endpoint) {
+            Ok(request) if request.uri().scheme_str() == Some("https") => request,
+            _ => return Err(Failure::Unsent("that is not an https URL".to_owned())),
+        };
+        let response = self.send(request).await.map_err(|error| Failure::of_transport(&error))?;
+        let status = response.status();
+        let body = response.into_body().collect().await.map_err(|error| Failure::of_transport(&error))?.to_bytes();
+        if status.is_client_error() || status.is_server_error() {
+            return Err(Failure::Refused { code: status.as_u16(), message: explanation(&body) });
         }
+        Ok(body)
+    }
+
+    async fn send(
+        &self,
+        request: http::Request<Full<Bytes>>,
+    ) -> Result<http::Response<hyper::body::Incoming>, hyper_util::client::legacy::Error> {
+        if !self.lacks_own_name.load(Ordering::Relaxed) {
+            match self.by_own_name.request(request.clone()).await {
+                // The handshake failed, so the request has not left.
+                Err(error) if is_wrong_name(&error) => self.lacks_own_name.store(true, Ordering::Relaxed),
+                answer => return answer,
+            }
+        }
+        self.by_service_name.request(request).await
     }
 
     /// Fails, with the reason, if it does not answer at all.
-    pub(super) async fn is_ready(&self) -> std::result::Result<bool, String> {
-        let mut request = HttpRequest::default();
-        *request.uri_mut() = http::Uri::from_static("/readyz");
-        match self.call(&request).await {
+    pub(super) async fn is_ready(&self) -> Result<bool, String> {
+        match self.call(&Request::read("/readyz")).await {
             Ok(_) => Ok(true),
             Err(Failure::Refused { .. }) => Ok(false),
             Err(Failure::Unsent(reason) | Failure::Unanswered(reason)) => Err(reason),
@@ -110,44 +156,34 @@ impl Server {
     }
 }
 
-impl Clients {
-    async fn call(&self, request: &HttpRequest) -> kube::Result<String> {
-        if !self.lacks_own_name.load(Ordering::Relaxed) {
-            match self.by_own_name.request_text(request.clone()).await {
-                // The handshake failed, so the request has not left.
-                Err(error) if is_wrong_name(&error) => self.lacks_own_name.store(true, Ordering::Relaxed),
-                answer => return answer,
-            }
+impl Failure {
+    fn of_transport(mut error: &(dyn Error + 'static)) -> Self {
+        while let Some(source) = error.source() {
+            error = source;
         }
-        self.by_service_name.request_text(request.clone()).await
-    }
-}
-
-impl From<kube::Error> for Failure {
-    fn from(error: kube::Error) -> Self {
-        if let kube::Error::Api(status) = &error {
-            let causes = status.details.iter().flat_map(|details| &details.causes).map(|cause| &cause.message);
-            let causes = causes.filter(|cause| !status.message.contains(*cause));
-            let message = causes.fold(status.message.clone(), |message, cause| format!("{message} {cause}"));
-            return Self::Refused { code: status.code, message };
-        }
-        let cause = root_cause(&error);
         // Any other error may also end a connection that has carried the request.
-        match cause.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
-            Some(ErrorKind::ConnectionRefused) => Self::Unsent(cause.to_string()),
-            _ => Self::Unanswered(cause.to_string()),
+        match error.downcast_ref::<std::io::Error>().map(std::io::Error::kind) {
+            Some(ErrorKind::ConnectionRefused) => Self::Unsent(error.to_string()),
+            _ => Self::Unanswered(error.to_string()),
         }
     }
 }
 
-/// The TLS library's error arrives wrapped in I/O errors, which pass on only its text.
-fn is_wrong_name(error: &kube::Error) -> bool {
-    !matches!(error, kube::Error::Api(_)) && root_cause(error).to_string().contains("certificate not valid for name")
+/// The message of a Status with its causes, such as the budget that blocks an eviction. A proxy sends plain text.
+fn explanation(body: &[u8]) -> String {
+    let Ok(status) = serde_json::from_slice::<Value>(body) else {
+        return String::from_utf8_lossy(body).trim().to_owned();
+    };
+    let mut message = text(&status, "/message").to_owned();
+    for cause in items(&status, "/details/causes").iter().map(|cause| text(cause, "/message")) {
+        if !message.contains(cause) {
+            message = format!("{message} {cause}");
+        }
+    }
+    message
 }
 
-fn root_cause<'a>(mut error: &'a (dyn std::error::Error + 'static)) -> &'a (dyn std::error::Error + 'static) {
-    while let Some(source) = error.source() {
-        error = source;
-    }
-    error
+fn is_wrong_name(error: &(dyn Error + 'static)) -> bool {
+    use CertificateError::{NotValidForName, NotValidForNameContext};
+    matches!(talforge_api::certificate_error(error), Some(NotValidForName | NotValidForNameContext { .. }))
 }

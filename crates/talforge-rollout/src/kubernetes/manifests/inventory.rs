@@ -1,11 +1,10 @@
 //! The list that Talos keeps of its objects from v1.13 on. talosctl updates and prunes by it.
 
-use kube::core::Request;
-use kube::core::params::{Patch, PatchParams};
 use serde_json::{Map, Value, json};
 
 use super::fill;
 use crate::kubernetes::nodes::annotation;
+use crate::kubernetes::request::Request;
 use crate::kubernetes::{Kubernetes, Result, text};
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
@@ -52,7 +51,6 @@ impl Inventory {
         if self.added.is_empty() {
             return Ok(());
         }
-        let patch = Patch::Merge(json!({"data": self.added}));
-        kubernetes.send(Request::new(CONFIG_MAPS).patch(NAME, &PatchParams::default(), &patch)).await.map(drop)
+        kubernetes.send(Request::merge(CONFIG_MAPS, NAME, &json!({"data": self.added}))).await.map(drop)
     }
 }

@@ -9,13 +9,12 @@ use std::collections::HashMap;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use kube::core::Request;
-use kube::core::params::{Patch, PatchParams, PostParams};
 use serde_json::{Map, Value};
 
 use self::inventory::Inventory;
 use self::restart::Restarts;
 use super::{KubeError, Kubernetes, Result, items, text};
+use crate::kubernetes::request::Request;
 
 /// The name under which Talos and talosctl own these objects' fields. Under it, a field that a manifest no longer
 /// has is removed.
@@ -32,7 +31,7 @@ struct Pass<'a> {
 
 /// Where an object belongs.
 struct Place {
-    collection: Request,
+    collection: String,
     /// Empty for a kind that has none.
     namespace: String,
     name: String,
@@ -66,10 +65,9 @@ impl Kubernetes {
 impl Pass<'_> {
     async fn sync(&mut self, object: &Value) -> Result<()> {
         let place = self.place(object).await?;
-        let live = self.kubernetes.get(&place.collection.url_path, &place.name).await?;
+        let live = self.kubernetes.get(&place.collection, &place.name).await?;
         if let Some(patch) = live.as_ref().and_then(ownership::handover) {
-            let request = place.collection.patch(&place.name, &PatchParams::default(), &Patch::Merge(patch));
-            self.kubernetes.send(request).await?;
+            self.kubernetes.send(Request::merge(&place.collection, &place.name, &patch)).await?;
         }
 
         let mut wanted = object.clone();
@@ -86,8 +84,7 @@ impl Pass<'_> {
     }
 
     async fn write(&self, place: &Place, wanted: &Value, dry_run: bool) -> Result<Value> {
-        let options = PatchParams { dry_run, ..PatchParams::apply(FIELD_MANAGER).force() };
-        match self.kubernetes.send(place.collection.patch(&place.name, &options, &Patch::Apply(wanted))).await {
+        match self.send(Request::apply(&place.collection, &place.name, wanted), dry_run).await {
             Err(error) if breaks_schema(&error) => self.replace(place, wanted, dry_run).await,
             answer => answer,
         }
@@ -96,9 +93,8 @@ impl Pass<'_> {
     /// Writes the object whole, as Talos and talosctl do up to v1.12. That puts up with an unknown field or a repeated
     /// name in a list, which server-side apply does not.
     async fn replace(&self, place: &Place, wanted: &Value, dry_run: bool) -> Result<Value> {
-        let options = PostParams { dry_run, field_manager: Some(FIELD_MANAGER.to_owned()) };
-        let Some(live) = self.kubernetes.get(&place.collection.url_path, &place.name).await? else {
-            return self.kubernetes.send(place.collection.create(&options, wanted.to_string().into())).await;
+        let Some(live) = self.kubernetes.get(&place.collection, &place.name).await? else {
+            return self.send(Request::create(&place.collection, wanted), dry_run).await;
         };
         let mut whole = wanted.clone();
         for path in SERVER_FIELDS.iter().chain(if text(wanted, "/kind") == "Job" { JOB_FIELDS } else { &[] }) {
@@ -106,7 +102,12 @@ impl Pass<'_> {
                 fill(&mut whole, path, kept);
             }
         }
-        self.kubernetes.send(place.collection.replace(&place.name, &options, whole.to_string().into())).await
+        self.send(Request::replace(&place.collection, &place.name, &whole), dry_run).await
+    }
+
+    async fn send(&self, write: Request, dry_run: bool) -> Result<Value> {
+        let write = write.with("fieldManager", FIELD_MANAGER);
+        self.kubernetes.send(if dry_run { write.with("dryRun", "All") } else { write }).await
     }
 
     async fn place(&mut self, object: &Value) -> Result<Place> {
@@ -114,7 +115,7 @@ impl Pass<'_> {
         let root = if version.contains('/') { "/apis" } else { "/api" };
         let group = format!("{root}/{version}");
         if !self.groups.contains_key(&group) {
-            let request = http::Request::get(&group).body(Vec::new()).map_err(kube::core::request::Error::BuildRequest);
+            let request = Request::read(&group);
             self.groups.insert(group.clone(), self.kubernetes.send_if_present(request).await?.unwrap_or_default());
         }
         let mut resources = self.groups.get(&group).into_iter().flat_map(|group| items(group, "/resources"));
@@ -130,7 +131,7 @@ impl Pass<'_> {
         };
         let scope = if namespace.is_empty() { group } else { format!("{group}/namespaces/{namespace}") };
         Ok(Place {
-            collection: Request::new(format!("{scope}/{}", text(resource, "/name"))),
+            collection: format!("{scope}/{}", text(resource, "/name")),
             namespace: namespace.to_owned(),
             name: text(object, "/metadata/name").to_owned(),
         })

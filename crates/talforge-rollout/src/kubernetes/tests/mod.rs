@@ -7,14 +7,13 @@ mod manifests;
 use std::net::SocketAddr;
 use std::time::Duration;
 
-use kube::core::Request;
-use kube::core::params::{DeleteParams, Patch, PatchParams, PostParams};
 use serde_json::{Value, json};
 use talforge_sim::RealKubernetes;
 use tokio::sync::Notify;
 
 use super::{KubeError, KubeNode, Kubernetes, Lease};
 use crate::Timing;
+use crate::kubernetes::request::Request;
 use crate::tests::lab::Command::{Apply, Reboot, Reset};
 use crate::tests::lab::{Draft, Lab, SECRETS, TIMING, assert_says, kubernetes_ca};
 
@@ -56,14 +55,12 @@ pub(crate) fn client(server: SocketAddr) -> Kubernetes {
 
 /// Creates an object as Talos does up to v1.12.
 async fn post(kubernetes: &Kubernetes, collection: &str, object: &Value) -> Result<Value, KubeError> {
-    let options = PostParams { dry_run: false, field_manager: Some("talos".to_owned()) };
-    kubernetes.send(Request::new(collection).create(&options, object.to_string().into())).await
+    kubernetes.send(Request::create(collection, object).with("fieldManager", "talos")).await
 }
 
 /// Changes an object as somebody else would.
 async fn merge(kubernetes: &Kubernetes, collection: &str, name: &str, patch: Value) {
-    let options = PatchParams { field_manager: Some("somebody".to_owned()), ..PatchParams::default() };
-    kubernetes.send(Request::new(collection).patch(name, &options, &Patch::Merge(patch))).await.unwrap();
+    kubernetes.send(Request::merge(collection, name, &patch).with("fieldManager", "somebody")).await.unwrap();
 }
 
 /// One cluster for all, since a real API server takes many seconds to start.
@@ -142,7 +139,7 @@ async fn a_drain_waits_for_a_namespace_that_is_being_deleted(kubernetes: &Kubern
     let spec = json!({"nodeName": "w-9", "containers": [{"name": "main", "image": "example.com/app:1"}]});
     post(kubernetes, namespaces, &json!({"metadata": {"name": "doomed"}})).await.unwrap();
     post(kubernetes, pods, &json!({"metadata": {"name": "web"}, "spec": spec})).await.unwrap();
-    kubernetes.send(Request::new(namespaces).delete("doomed", &DeleteParams::default())).await.unwrap();
+    kubernetes.send(Request::delete(namespaces, "doomed")).await.unwrap();
     // Admission learns of the deletion a moment later.
     let config_maps = "/api/v1/namespaces/doomed/configmaps";
     while post(kubernetes, config_maps, &json!({"metadata": {"generateName": "probe"}})).await.is_ok() {}
@@ -155,7 +152,7 @@ async fn a_drain_waits_for_a_namespace_that_is_being_deleted(kubernetes: &Kubern
     };
     let controller = async {
         waiting.notified().await;
-        kubernetes.send(Request::new(pods).delete("web", &DeleteParams::default().grace_period(0))).await
+        kubernetes.send(Request::delete(pods, "web").with("gracePeriodSeconds", "0")).await
     };
     tokio::try_join!(kubernetes.drain(&node, &TIMING, &report), controller).unwrap();
 }
@@ -219,4 +216,10 @@ async fn a_reset_deletes_the_node(lab: &Lab) {
     lab.operator.picking("w-2").succeed(Reset).await;
     assert_eq!(lab.get("/api/v1/nodes/w-2").await["code"], 404);
     assert_eq!(pod_names(lab).await, ["agent"]);
+}
+
+#[tokio::test]
+async fn a_node_without_a_name_is_not_taken_for_all_nodes() {
+    let nowhere = Kubernetes::new("https://127.0.0.1:1", &SECRETS, TIMING.call).unwrap();
+    assert!(matches!(nowhere.delete_node("").await, Err(KubeError::Unnamed)));
 }
