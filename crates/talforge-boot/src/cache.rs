@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use talforge_config::{Factory, Pin, SchematicId};
+use talforge_fs::Partial;
 
 use crate::Error;
 use crate::measure::Measure;
-use crate::partial::Partial;
 
 #[derive(Clone)]
 pub(crate) struct Cache {
@@ -36,7 +36,7 @@ impl Cache {
     /// The content with this digest, if it is there and intact.
     pub fn blob(&self, pin: &Pin) -> Option<Blob> {
         let path = self.blob_path(pin);
-        let found = Measure::copy(std::fs::File::open(&path).ok()?, io::sink()).ok()?;
+        let found = Measure::copy(fs_err::File::open(&path).ok()?, io::sink()).ok()?;
         (found == *pin).then_some(Blob { path, pin: found })
     }
 
@@ -107,9 +107,9 @@ impl Cache {
 }
 
 fn read_record<T: DeserializeOwned>(path: &Path) -> Option<T> {
-    serde_json::from_slice(&std::fs::read(path).ok()?).ok()
+    serde_json::from_slice(&fs_err::read(path).ok()?).ok()
 }
 
 fn write_record(path: &Path, record: &impl Serialize) -> Result<(), Error> {
-    Ok(talforge_secrets::files::write_atomic(path, serde_json::to_vec(record).map_err(io::Error::from)?)?)
+    Ok(talforge_fs::write_atomic(path, serde_json::to_vec(record).map_err(io::Error::from)?)?)
 }

@@ -226,7 +226,7 @@ fn follow(attempt: redirect::Attempt) -> redirect::Action {
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>, Error> {
-    let found = Certificate::from_pem_bundle(talforge_secrets::files::read(path)?.text().as_bytes());
+    let found = Certificate::from_pem_bundle(talforge_fs::read(path)?.text().as_bytes());
     let unusable = || Error::Unusable { path: path.into(), reason: "it holds no PEM certificate".into() };
     found.ok().filter(|found| !found.is_empty()).ok_or_else(unusable)
 }

@@ -13,7 +13,6 @@ pub mod libvirt;
 mod lock_file;
 mod measure;
 pub mod package;
-mod partial;
 mod progress;
 mod pull;
 pub mod pxe;

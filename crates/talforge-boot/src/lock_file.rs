@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use talforge_config::{Lock, Pin};
-use talforge_secrets::files;
 
 use crate::Error;
 
@@ -14,7 +13,7 @@ pub(crate) struct LockFile(pub Option<PathBuf>);
 impl LockFile {
     pub fn read(&self) -> Result<Lock, Error> {
         match &self.0 {
-            Some(path) if path.exists() => Ok(Lock::parse(&files::read(path)?)?),
+            Some(path) if path.exists() => Ok(Lock::parse(&talforge_fs::read(path)?)?),
             _ => Ok(Lock::default()),
         }
     }
@@ -23,13 +22,13 @@ impl LockFile {
     pub fn update(&self, change: impl FnOnce(&mut Lock) -> Result<(), Error>) -> Result<bool, Error> {
         let Some(path) = &self.0 else { return Ok(false) };
         // The file is replaced, so its folder is what runs can queue on, where the system allows it.
-        let folder = std::path::absolute(path)?.parent().and_then(|folder| std::fs::File::open(folder).ok());
+        let folder = std::path::absolute(path)?.parent().and_then(|folder| fs_err::File::open(folder).ok());
         let _queued = folder.filter(|folder| folder.lock().is_ok());
         let before = self.read()?;
         let mut after = before.clone();
         change(&mut after)?;
         if after != before {
-            files::write_atomic(path, after.to_yaml())?;
+            talforge_fs::write_atomic(path, after.to_yaml())?;
         }
         Ok(after != before)
     }

@@ -7,10 +7,10 @@ use std::path::{Path, PathBuf};
 use fs_err::File;
 use serde::Serialize;
 use talforge_config::{Arch, Digest, Pin, Platform, SchematicId};
+use talforge_fs::Partial;
 
 use crate::cache::{Blob, Cache};
 use crate::package::Fault;
-use crate::partial::Partial;
 use crate::{Asset, Error, Handover, Image, Store, Wanted, package};
 
 /// Says what a file is. It lies beside the file, as `<file>.json`.
@@ -66,7 +66,7 @@ impl Store {
             let manifest = self.write_file(&wanted.image, asset, &path).await?;
             let manifest_path = path.with_added_extension("json");
             let text = serde_json::to_string_pretty(&manifest).map_err(io::Error::from)? + "\n";
-            talforge_secrets::files::write_atomic(&manifest_path, text)?;
+            talforge_fs::write_atomic(&manifest_path, text)?;
             let handover = Handover::of(&wanted.image, asset, &path);
             pulled.push(Pulled { manifest, path, manifest_path, nodes: wanted.nodes.clone(), handover });
         }

@@ -5,12 +5,12 @@ use std::env;
 use std::path::PathBuf;
 
 use talforge_config::{Factory, Pin, SchematicId, Version};
+use talforge_fs::Partial;
 use tokio::sync::{Mutex, OnceCell};
 
 use crate::cache::{Blob, Cache};
 use crate::http::Http;
 use crate::lock_file::LockFile;
-use crate::partial::Partial;
 use crate::{Asset, Credentials, Error, Event, Image, Patience, Progress, factory, package};
 
 #[derive(Clone, Default)]

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use talforge_config::{Diagnostic, Diagnostics, Secrets, Source, go};
-use talforge_secrets::{bundle, files, sops};
+use talforge_secrets::{bundle, sops};
 
 use crate::draft::Content;
 use crate::vault::{Secret, Vault};
@@ -67,7 +67,7 @@ impl Bundle {
 
     /// A bundle can move as it is, unless a key in it needs a fragment.
     fn locked(path: &Path, error: Diagnostic, findings: &mut Diagnostics) -> Result<Self, Diagnostics> {
-        let ciphertext = files::read(path)?.text().to_owned();
+        let ciphertext = talforge_fs::read(path)?.text().to_owned();
         if ciphertext.contains("aescbcencryptionsecret: ENC[") {
             return Err(error.into());
         }

@@ -110,7 +110,7 @@ fn read(
     let settings = file
         .map(|file| file.with_file_name(".sops.yaml"))
         .filter(|file| file.is_file() && !out.join(".sops.yaml").exists());
-    if let Some(text) = settings.and_then(|file| talforge_secrets::files::read(&file).ok()) {
+    if let Some(text) = settings.and_then(|file| talforge_fs::read(&file).ok()) {
         draft.files.insert(".sops.yaml".into(), Content::clear(text.text()));
     }
     let rule = match (options.recipients.as_slice(), vault.rule.clone()) {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::{Kind, Node};
 use talforge_config::{Diagnostic, Diagnostics, Source};
-use talforge_secrets::files::Batch;
+use talforge_fs::Batch;
 use talforge_secrets::sops::{self, Rule};
 
 use crate::draft::{Content, Draft, Setting, Step, Vars, free_name, safe_name};
@@ -201,7 +201,7 @@ impl<'a> Plan<'a> {
             written.iter().filter(|(_, protection)| **protection == Protection::Private).map(|(path, _)| path);
         let missing = self.draft.bundle.file.is_none().then_some(&self.bundle);
         for path in private.chain(missing) {
-            talforge_secrets::files::keep_out_of_git(&out.join(path))?;
+            talforge_fs::keep_out_of_git(&out.join(path))?;
         }
         batch.commit().map(|()| written)
     }

@@ -6,7 +6,6 @@ use std::sync::Arc;
 
 use talforge_config::yaml::{self, Node};
 use talforge_config::{Diagnostic, Redactor, Source};
-use talforge_secrets::files;
 use talforge_secrets::sops::{self, Keys, Rule};
 
 /// Marks a text that must not be written in clear.
@@ -64,7 +63,7 @@ impl<'a> Vault<'a> {
     }
 
     pub fn open(&mut self, path: &Path) -> Result<Opened, sops::Error> {
-        let on_disk = files::read(path)?;
+        let on_disk = talforge_fs::read(path)?;
         self.main_file.get_or_insert_with(|| path.to_owned());
         if !sops::is_encrypted(&on_disk) {
             let secret = self.is_kept_out_of_git(path).then(Secret::default);
@@ -81,7 +80,7 @@ impl<'a> Vault<'a> {
     fn is_kept_out_of_git(&mut self, path: &Path) -> bool {
         let Some(main) = self.main_file.as_deref().filter(|main| *main != path) else { return false };
         let mut is_ignored =
-            |path: &Path| *self.ignored.entry(path.to_owned()).or_insert_with(|| files::is_ignored(path));
+            |path: &Path| *self.ignored.entry(path.to_owned()).or_insert_with(|| talforge_fs::is_ignored(path));
         is_ignored(path) && !is_ignored(main)
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use talforge_config::{Config, Diagnostics, Role, Secrets, go};
 use talforge_secrets::bundle::{self, Expiry};
-use talforge_secrets::{Kubeconfig, Talosconfig, files, pki};
+use talforge_secrets::{Kubeconfig, Talosconfig, pki};
 
 use crate::Project;
 
@@ -42,7 +42,7 @@ impl Project {
 
     /// When the authorities end, and the `talosconfig` and `kubeconfig` in the project's folder if they are there.
     pub fn expiry(&self) -> Result<Vec<Expiry>, Diagnostics> {
-        let read = |name: &str| files::read(&self.dir.join(name)).ok();
+        let read = |name: &str| talforge_fs::read(&self.dir.join(name)).ok();
         let talos = read("talosconfig").and_then(|file| Talosconfig::parse(&file).ok());
         let clients = [
             ("talosconfig", "Talos client", talos.map(|config| config.identity.certificate.into_bytes())),

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::quote;
 use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Role, Version, compatibility};
-use talforge_secrets::files::{self, Batch};
+use talforge_fs::Batch;
 use talforge_secrets::{bundle, sops};
 
 use crate::{Address, Options, PROJECT_FILE, Project};
@@ -117,8 +117,8 @@ impl Scaffold {
         bundle::create(&dir.join(bundle_name), &bundle::generate(contract)?, rule.as_ref())?;
         let mut batch = Batch::default();
         texts.iter().for_each(|(name, text)| batch.write(dir.join(name), text.as_str()));
-        batch.commit().inspect_err(|_| drop(std::fs::remove_file(dir.join(bundle_name))))?;
-        ["talosconfig", "kubeconfig"].iter().try_for_each(|name| files::keep_out_of_git(&dir.join(name)))?;
+        batch.commit().inspect_err(|_| drop(fs_err::remove_file(dir.join(bundle_name))))?;
+        ["talosconfig", "kubeconfig"].iter().try_for_each(|name| talforge_fs::keep_out_of_git(&dir.join(name)))?;
 
         let files = texts.iter().map(|(name, _)| *name).chain([bundle_name, ".gitignore"]).map(PathBuf::from).collect();
         Ok(Created { files, bundle: bundle_name.into(), is_encrypted: rule.is_some() })

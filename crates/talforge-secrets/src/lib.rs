@@ -3,7 +3,6 @@
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
 pub mod bundle;
-pub mod files;
 mod kubeconfig;
 pub mod pki;
 #[cfg(feature = "sops")]

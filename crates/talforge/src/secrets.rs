@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use talforge_config::Source;
-use talforge_secrets::{Talosconfig, bundle, files};
+use talforge_secrets::{Talosconfig, bundle};
 
 use crate::{Error, Versions};
 
@@ -34,7 +34,7 @@ impl Secrets {
 
     /// Writes the bundle to a new file that only its owner can read. It never overwrites one.
     pub fn save(&self, path: impl AsRef<Path>) -> Result<(), Error> {
-        files::create_private(path.as_ref(), self.to_yaml()).map_err(Error::of)
+        talforge_fs::create_private(path.as_ref(), self.to_yaml()).map_err(Error::of)
     }
 
     /// A talosconfig with a new admin certificate.

@@ -8,7 +8,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use talforge_api::{ApplyMode, Credentials};
-use talforge_secrets::{Talosconfig, files};
+use talforge_secrets::Talosconfig;
 
 use super::lab::Lab;
 use super::machine::Machine;
@@ -20,7 +20,7 @@ const CLOSE_ENOUGH: Duration = Duration::from_secs(20);
 /// The time servers must have been silent since the machines woke. They give the right time afterwards.
 pub fn catch_up(lab: &Lab, machines: &[Machine]) -> Result<()> {
     // `up` wrote this before the machines were saved, so they accept it.
-    let saved = Talosconfig::parse(&files::read(&lab.project.folder.join("talosconfig"))?)?;
+    let saved = Talosconfig::parse(&talforge_fs::read(&lab.project.folder.join("talosconfig"))?)?;
     let credentials = Credentials::from_pem(&saved.ca, &saved.identity.certificate, &saved.identity.key)?;
 
     let (mut lag, mut configs) = (Duration::ZERO, Vec::new());

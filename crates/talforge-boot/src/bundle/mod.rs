@@ -11,12 +11,12 @@ use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
 use talforge_config::{Factory, Pin, SchematicId};
+use talforge_fs::Partial;
 
 use crate::cache::Cache;
 use crate::lock_file::LockFile;
 use crate::measure::Measure;
 use crate::package::tar_header;
-use crate::partial::Partial;
 use crate::store::blocking;
 use crate::{Asset, Error, Store, Wanted};
 

@@ -69,7 +69,7 @@ fn served_name(firmware: Firmware) -> &'static str {
 fn read(folders: &[PathBuf], firmware: Firmware) -> Option<Vec<u8>> {
     let names: &[&str] = if firmware == Firmware::Bios { &["undionly.kpxe"] } else { &UEFI_FILES };
     let paths = folders.iter().flat_map(|folder| names.iter().map(|name| folder.join(name)));
-    let mut programs = paths.filter_map(|path| std::fs::read(path).ok());
+    let mut programs = paths.filter_map(|path| fs_err::read(path).ok());
     programs.find(|program| firmware == Firmware::Bios || efi_arch(program) == Some(firmware.arch()))
 }
 
@@ -91,8 +91,8 @@ mod tests {
     fn a_uefi_program_serves_the_architecture_in_its_header() {
         let folder = tempfile::tempdir().unwrap();
         let arm64 = [&[0; 0x3c][..], &[0x40, 0, 0, 0], b"PE\0\0\x64\xaa"].concat();
-        std::fs::write(folder.path().join("ipxe.efi"), &arm64).unwrap();
-        std::fs::write(folder.path().join("snponly.efi"), [0xff; 80]).unwrap();
+        fs_err::write(folder.path().join("ipxe.efi"), &arm64).unwrap();
+        fs_err::write(folder.path().join("snponly.efi"), [0xff; 80]).unwrap();
 
         let loaders = Loaders::find(Some(folder.path())).unwrap();
         assert_eq!(loaders.get("ipxe-arm64.efi").unwrap(), arm64);

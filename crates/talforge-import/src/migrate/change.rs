@@ -5,8 +5,8 @@ use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::{self, Comments, Node as Yaml};
 use talforge_config::{Diagnostic, Diagnostics, Redactor, Source};
+use talforge_fs::Batch;
 use talforge_project::Project;
-use talforge_secrets::files::{self, Batch};
 use talforge_secrets::sops;
 
 pub struct Plan {
@@ -101,17 +101,17 @@ impl Plan {
                 continue;
             };
             let origin = origin.as_ref().map(|origin| self.dir.join(origin));
-            let bytes = origin.as_ref().and_then(|origin| std::fs::read(origin).ok()).unwrap_or_default();
+            let bytes = origin.as_ref().and_then(|origin| fs_err::read(origin).ok()).unwrap_or_default();
             let text =
                 if bytes.windows(2).any(|pair| pair == b"\r\n") { text.replace('\n', "\r\n") } else { text.clone() };
-            if origin.as_deref().is_some_and(files::is_private) {
+            if origin.as_deref().is_some_and(talforge_fs::is_private) {
                 batch.write_private(&path, text);
             } else {
                 batch.write(&path, text);
             }
             // What git was not to see in one file, it must not see in the files made from it.
-            if origin.is_some_and(|origin| origin != path && files::is_ignored(&origin)) {
-                files::keep_out_of_git(&path)?;
+            if origin.is_some_and(|origin| origin != path && talforge_fs::is_ignored(&origin)) {
+                talforge_fs::keep_out_of_git(&path)?;
             }
         }
         batch.commit()
@@ -119,7 +119,7 @@ impl Plan {
 }
 
 fn text_at(path: &Path) -> Option<String> {
-    files::read(path).ok().map(|source| source.text().to_owned())
+    talforge_fs::read(path).ok().map(|source| source.text().to_owned())
 }
 
 /// An encrypted file shows its keys and clear values. Any file has the project's secrets masked.

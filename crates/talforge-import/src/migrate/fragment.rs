@@ -8,7 +8,7 @@ use talforge_config::layout::{self, Audience, Context, Rewritten, tree};
 use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed};
 use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Source};
 use talforge_project::{Format, Fragment, Node, Project};
-use talforge_secrets::{files, sops};
+use talforge_secrets::sops;
 
 use super::change::{Draft, Drafts};
 use super::json_patch;
@@ -68,7 +68,7 @@ impl Content {
             documents.iter_mut().for_each(|document| document.visit_mut(&mut |node| node.span = 0..0));
         }
         let path = project.dir.join(fragment.path());
-        let may_hold_secrets = encrypted.is_some() || files::is_private(&path) && files::is_ignored(&path);
+        let may_hold_secrets = encrypted.is_some() || talforge_fs::is_private(&path) && talforge_fs::is_ignored(&path);
         Ok(Some(Self {
             may_hold_secrets,
             on_disk,

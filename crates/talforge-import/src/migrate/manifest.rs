@@ -5,10 +5,10 @@ use std::ops::Range;
 use talforge_config::yaml::{self, Node as Yaml};
 use talforge_config::{Contract, Diagnostic, Source};
 use talforge_project::{Node, PROJECT_FILE, Project};
-use talforge_secrets::{files, sops};
+use talforge_secrets::sops;
 
 pub fn raise(project: &Project, moving: &[&Node], contract: Contract, keys: &sops::Keys) -> Result<String, Diagnostic> {
-    let source = files::read_as(&project.dir.join(PROJECT_FILE), PROJECT_FILE)?;
+    let source = talforge_fs::read_as(&project.dir.join(PROJECT_FILE), PROJECT_FILE)?;
     if !sops::is_encrypted(&source) {
         return edit(&source, project, moving, contract);
     }

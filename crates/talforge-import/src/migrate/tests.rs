@@ -4,7 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use talforge_project::Options;
-use talforge_secrets::{bundle, files};
+use talforge_secrets::bundle;
 
 use super::*;
 
@@ -36,7 +36,7 @@ impl Lab {
     }
 
     fn write(&self, path: &str, text: &str) {
-        files::write_atomic(&self.dir().join(path), text).unwrap();
+        talforge_fs::write_atomic(&self.dir().join(path), text).unwrap();
     }
 
     fn try_plan(&self, contract: &str, names: &[&str], links: bool) -> Result<Plan, Diagnostics> {

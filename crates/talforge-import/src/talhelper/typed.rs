@@ -160,7 +160,7 @@ impl Importer<'_, '_> {
         let opened = self.vault.open(path)?;
         // A `Source` has lost its carriage returns, which talhelper passes on.
         let exact = || {
-            std::fs::read_to_string(path).ok().filter(|text| !opened.was_encrypted() && !text.starts_with('\u{feff}'))
+            fs_err::read_to_string(path).ok().filter(|text| !opened.was_encrypted() && !text.starts_with('\u{feff}'))
         };
         let text = if has_variables {
             reencode(&opened.source)?

@@ -1,4 +1,4 @@
-//! Files as they are on disk.
+//! Files as they are on disk. The errors name no path, since callers name it as the project does.
 
 use std::fs;
 use std::io::{self, Read};

@@ -36,9 +36,9 @@ struct Blob {
 impl Revision {
     pub fn open(project: &Path, name: &str) -> Result<Self, Diagnostic> {
         let failed = |error: io::Error| Diagnostic::error("git", format!("cannot read revision `{name}`: {error}"));
-        let project = project.canonicalize().map_err(failed)?;
+        let project = fs_err::canonicalize(project).map_err(failed)?;
         let root = git(&project, &["rev-parse", "--show-toplevel"]).map_err(failed)?;
-        let root = Path::new(root.trim_end_matches('\n')).canonicalize().map_err(failed)?;
+        let root = fs_err::canonicalize(root.trim_end_matches('\n')).map_err(failed)?;
         let tree = git(&root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{tree}}")])
             .map_err(|_| {
             Diagnostic::error("git", format!("`{name}` is no revision of this repository"))

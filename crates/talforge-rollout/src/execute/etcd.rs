@@ -3,7 +3,6 @@
 use std::sync::atomic::Ordering;
 
 use talforge_api::{Readiness, Watch};
-use talforge_secrets::files;
 use tokio::time::sleep;
 
 use super::health::awaited;
@@ -144,7 +143,7 @@ impl Run<'_> {
         self.say(machine, "taking a snapshot of etcd");
         let snapshot =
             Snapshot::verified(self.insist(machine, async || machine.client().etcd_snapshot().await).await?)?;
-        files::keep_out_of_git(&self.options.snapshot_folder).map_err(snapshot::Error::Write)?;
+        talforge_fs::keep_out_of_git(&self.options.snapshot_folder).map_err(snapshot::Error::Write)?;
         let path = snapshot.save_in(&self.options.snapshot_folder, &self.options.snapshot_recipients)?;
         Ok(format!("snapshot saved as {}", path.display()))
     }

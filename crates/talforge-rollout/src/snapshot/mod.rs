@@ -13,7 +13,6 @@ use jiff::Timestamp;
 use sha2::{Digest, Sha256};
 use talforge_api::Code;
 use talforge_config::Diagnostic;
-use talforge_secrets::files;
 use talforge_secrets::sops::Keys;
 
 pub use self::origin::Origin;
@@ -127,7 +126,7 @@ impl Snapshot {
 
     /// Writes a file that only its owner may read, whole or not at all.
     pub fn save(&self, path: &Path, recipients: &[Recipient]) -> Result<(), Error> {
-        Ok(files::write_private(path, self.encode(recipients)?)?)
+        Ok(talforge_fs::write_private(path, self.encode(recipients)?)?)
     }
 
     /// Saves it under a new name that says when it was taken.

@@ -12,7 +12,6 @@ use talforge_config::layout::tree;
 use talforge_config::yaml::{self, Node};
 use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, KeyPair, Location, Role, Secrets, Source};
 
-use crate::files;
 use crate::pki::{self, Authority, Error, KeyKind, random};
 
 pub use recover::{from_config, from_kubernetes_pki, recover};
@@ -89,7 +88,7 @@ fn token() -> Result<String, Error> {
 
 /// Reads a bundle, decrypts it if it is encrypted, and refuses it where talosctl would.
 pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
-    let source = clear_text(files::read(path)?)?;
+    let source = clear_text(talforge_fs::read(path)?)?;
     let secrets = Secrets::parse(&source)?;
     let errors = check(&secrets).into_iter().filter(Diagnostic::is_error);
     let errors: Diagnostics = errors.map(|error| error.at(&Location::whole(&source))).collect();
@@ -101,8 +100,8 @@ pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
 pub fn create(path: &Path, secrets: &Secrets, rule: Option<&crate::sops::Rule>) -> Result<(), Diagnostic> {
     let clear = Source::secret("secrets.yaml", to_yaml(secrets));
     match rule {
-        Some(rule) => files::create_private(path, crate::sops::encrypt(&clear, &rule.everything())?),
-        None => files::keep_out_of_git(path).and_then(|()| files::create_private(path, clear.text())),
+        Some(rule) => talforge_fs::create_private(path, crate::sops::encrypt(&clear, &rule.everything())?),
+        None => talforge_fs::keep_out_of_git(path).and_then(|()| talforge_fs::create_private(path, clear.text())),
     }
 }
 

@@ -4,7 +4,6 @@ use std::path::Path;
 
 use talforge_config::{Config, Contract, Diagnostic, KeyPair, Role, Secrets, View, go};
 
-use crate::files;
 use crate::pki::{self, Authority};
 
 /// The secrets in a finished config of either layout. A worker's has only some of them.
@@ -71,7 +70,7 @@ fn pem(base64: View) -> String {
 
 /// A bundle with the authorities of a kubeadm cluster, from a folder such as `/etc/kubernetes/pki`. The rest is new.
 pub fn from_kubernetes_pki(folder: &Path, bootstrap_token: &str, contract: Contract) -> Result<Secrets, Diagnostic> {
-    let read = |name: &str| files::read(&folder.join(name)).map(|source| source.text().to_owned());
+    let read = |name: &str| talforge_fs::read(&folder.join(name)).map(|source| source.text().to_owned());
     let unusable =
         |name: &str, error| Diagnostic::error("secrets", format!("in {}, {error}", folder.join(name).display()));
     let authority = |name: &str| {

@@ -76,8 +76,8 @@ fn kubeadms_authorities_are_taken_over() {
         ("sa", &old.service_account),
     ];
     for (name, pair) in pairs {
-        crate::files::write_atomic(&dir.path().join(format!("{name}.crt")), &pair.crt).unwrap();
-        crate::files::write_atomic(&dir.path().join(format!("{name}.key")), &pair.key).unwrap();
+        talforge_fs::write_atomic(&dir.path().join(format!("{name}.crt")), &pair.crt).unwrap();
+        talforge_fs::write_atomic(&dir.path().join(format!("{name}.key")), &pair.key).unwrap();
     }
     let new = from_kubernetes_pki(dir.path(), &old.bootstrap_token, Contract::NEWEST).unwrap();
     let same: Vec<_> =

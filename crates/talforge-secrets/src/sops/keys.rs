@@ -10,7 +10,6 @@ use std::{env, fmt};
 use age::{pq, x25519};
 
 use super::cipher::DataKey;
-use crate::files;
 
 /// The age identities at hand. They are read when the first encrypted file needs them.
 pub struct Keys {
@@ -107,7 +106,7 @@ impl Found {
         }
         let default = configuration_folder().map(|folder| folder.join("sops").join("age").join("keys.txt"));
         for path in [path_in("SOPS_AGE_KEY_FILE"), default].into_iter().flatten() {
-            match files::read(&path) {
+            match talforge_fs::read(&path) {
                 Ok(source) => found.add(source.name(), source.text()),
                 Err(_) if !path.exists() => found.places.push(format!("{} (not there)", path.display())),
                 Err(_) => {

@@ -5,11 +5,10 @@ use std::path::Path;
 use talforge_config::{Diagnostic, Location, Secrets, Source};
 
 use super::{Decrypted, Error, Keys, Rule};
-use crate::files;
 
 /// Replaces a file by its encrypted form, for `recipients` or else for whom [`Rule::find`] finds. Gives warnings.
 pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<Vec<Diagnostic>, Diagnostic> {
-    let source = files::read(path)?.to_secret();
+    let source = talforge_fs::read(path)?.to_secret();
     let refusal = |message: &str| Diagnostic::error("sops-encrypt", message).at(&Location::whole(&source));
     let rule = match (Rule::find(path, keys)?, recipients) {
         (Some(rule), []) => rule,
@@ -36,13 +35,13 @@ pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<V
         ),
         Err(Error::Invalid(error)) => return Err(error),
     }
-    files::write_atomic(path, text)?;
-    files::let_into_git(path)?;
+    talforge_fs::write_atomic(path, text)?;
+    talforge_fs::let_into_git(path)?;
     Ok(warnings)
 }
 
 pub fn decrypt_file(path: &Path, keys: &Keys) -> Result<Decrypted, Diagnostic> {
-    let source = files::read(path)?;
+    let source = talforge_fs::read(path)?;
     if !super::is_encrypted(&source) {
         return Err(Diagnostic::error("sops-invalid", "this file is not encrypted").at(&Location::whole(&source)));
     }

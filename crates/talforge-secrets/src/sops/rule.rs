@@ -10,7 +10,6 @@ use talforge_config::yaml::{self, Node};
 use super::cipher::DataKey;
 use super::keys::{self, Keys};
 use super::scope::Scope;
-use crate::files;
 
 const OTHER_KEY_FIELDS: [&str; 8] =
     ["kms", "gcp_kms", "hckms", "azure_keyvault", "hc_vault", "hc_vault_transit_uri", "pgp", "merge"];
@@ -81,7 +80,7 @@ impl Rule {
     }
 
     pub(super) fn from_config(config: &Path, path: &Path) -> Result<Option<Self>, Diagnostic> {
-        let documents = yaml::parse(&files::read(config)?)?;
+        let documents = yaml::parse(&talforge_fs::read(config)?)?;
         let config = resolve(config);
         let relative = config.parent().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path);
         let rules = documents.first().and_then(|document| document.get("creation_rules"));

@@ -1,6 +1,5 @@
 //! A real etcd and kube-apiserver on loopback, for tests that the simulated API could pass wrongly.
 
-use std::fs::File;
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
@@ -52,7 +51,7 @@ impl RealKubernetes {
         for (name, pem) in
             [("ca.crt", &ca.certificate), ("server.crt", &server.certificate), ("server.key", &server.key)]
         {
-            std::fs::write(folder.path().join(name), pem)?;
+            fs_err::write(folder.path().join(name), pem)?;
         }
         let reserve = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
         let [clients, peers, address] = [reserve()?, reserve()?, reserve()?].map(|listener| listener.local_addr());
@@ -77,7 +76,7 @@ impl RealKubernetes {
     fn check(&mut self, overdue: bool) -> Result<(), Error> {
         for (program, child) in self.programs.iter_mut().rev() {
             if overdue || !matches!(child.try_wait(), Ok(None)) {
-                let log = std::fs::read_to_string(self.folder.path().join(*program)).unwrap_or_default();
+                let log = fs_err::read_to_string(self.folder.path().join(*program)).unwrap_or_default();
                 return Err(failure(
                     program,
                     format!("it did not come up: {}", log.lines().last().unwrap_or_default()),
@@ -89,7 +88,7 @@ impl RealKubernetes {
 }
 
 fn run(program: &'static str, arguments: &str, folder: &Path) -> Result<(&'static str, Child), String> {
-    let child = File::create(folder.join(program)).and_then(|log| {
+    let child = fs_err::File::create(folder.join(program)).map(fs_err::File::into_file).and_then(|log| {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(folder).stdout(log.try_clone()?).stderr(log);
         command.kill_on_drop(true).spawn()

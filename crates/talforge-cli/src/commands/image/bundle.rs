@@ -7,7 +7,6 @@ use indicatif::HumanBytes;
 use serde_json::json;
 use talforge_boot::bundle::Index;
 use talforge_boot::{Choice, Credentials};
-use talforge_secrets::files;
 
 use super::store::StoreArgs;
 use super::target::{Resolved, Target, address, in_directory};
@@ -56,7 +55,7 @@ impl Bundle {
         target.project.iter().try_for_each(|project| project.check_output(&bundle))?;
         let index = context.block_on(async { Ok(store.pack(target.wanted, &bundle).await?) })?;
         if self.out.is_none() && target.project.is_some() {
-            files::keep_out_of_git(&bundle)?;
+            talforge_fs::keep_out_of_git(&bundle)?;
         }
         context.say(format_args!("wrote {}; at the site, run `talforge image bundle --load` on it", bundle.display()));
         print(context, &bundle, &index, &[])

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 use clap::Args;
 use serde_json::json;
 use talforge_config::{Diagnostic, Schematic, Source, limits};
-use talforge_secrets::files;
 
 use crate::context::{Context, Exit, Outcome};
 use crate::selection::Nodes;
@@ -56,7 +55,7 @@ pub(super) fn read_schematic(file: &Path) -> anyhow::Result<Schematic> {
         std::io::stdin().take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
         Source::from_bytes("standard input", &bytes)?
     } else {
-        files::read(file)?
+        talforge_fs::read(file)?
     };
     Ok(Schematic::parse(&source)?)
 }

@@ -5,7 +5,6 @@ use std::path::PathBuf;
 use clap::Args;
 use indicatif::HumanBytes;
 use talforge_boot::{Choice, Pulled};
-use talforge_secrets::files;
 
 use super::store::StoreArgs;
 use super::target::{Target, in_directory};
@@ -40,7 +39,7 @@ impl Pull {
         let folder = self.out.clone().unwrap_or_else(|| in_directory(context, "images"));
         let pulled = context.block_on(async { Ok(store.pull(target.wanted, &folder).await?) })?;
         if self.out.is_none() && target.project.is_some() {
-            files::keep_out_of_git(&folder)?;
+            talforge_fs::keep_out_of_git(&folder)?;
         }
         if context.json() {
             context.write_json(&pulled)?;

@@ -8,8 +8,8 @@ use serde_json::json;
 use talforge_boot::seed::{Machine, Volume};
 use talforge_boot::userdata::{self, Join, UserData};
 use talforge_config::Platform;
+use talforge_fs::Batch;
 use talforge_project::{Node, Project};
-use talforge_secrets::files::{self, Batch};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::report::usage;
@@ -160,7 +160,7 @@ impl Userdata {
             }
             (None, None) => return Err(usage("pick a node with -n")),
         };
-        Ok(UserData { network: self.network_config.as_deref().map(files::read).transpose()?, ..data })
+        Ok(UserData { network: self.network_config.as_deref().map(talforge_fs::read).transpose()?, ..data })
     }
 
     fn write(&self, context: &Context, bytes: &[u8]) -> anyhow::Result<()> {
@@ -168,9 +168,9 @@ impl Userdata {
             Some(out) => {
                 // A device or a pipe, such as /dev/stdout, is nothing that git could see.
                 if !out.starts_with("/dev") && (out.is_file() || !out.exists()) {
-                    files::keep_out_of_git(out)?;
+                    talforge_fs::keep_out_of_git(out)?;
                 }
-                files::write_private(out, bytes)?;
+                talforge_fs::write_private(out, bytes)?;
                 written(context, out, json!({"path": out.to_string_lossy(), "size": bytes.len()}))
             }
             None if context.json() => {
@@ -188,9 +188,9 @@ impl Userdata {
         volume.files().for_each(|(name, content)| batch.write_private(folder.join(name), content));
         // A folder that was there may hold other things, which are not ours to hide.
         if folder.exists() {
-            volume.files().try_for_each(|(name, _)| files::keep_out_of_git(&folder.join(name)))?;
+            volume.files().try_for_each(|(name, _)| talforge_fs::keep_out_of_git(&folder.join(name)))?;
         } else {
-            files::keep_out_of_git(&folder)?;
+            talforge_fs::keep_out_of_git(&folder)?;
         }
         batch.commit()?;
         let names: Vec<_> = volume.files().map(|(name, _)| name).collect();

@@ -9,8 +9,8 @@ use talforge_api::proto::specs::ClusterMember;
 use talforge_api::{Address, Client, Credentials};
 use talforge_config::{Diagnostic, Secrets, Source};
 use talforge_import::{Finished, Running};
+use talforge_secrets::Talosconfig;
 use talforge_secrets::sops::{self, Keys};
-use talforge_secrets::{Talosconfig, files};
 
 #[derive(Args)]
 pub struct Nodes {
@@ -83,7 +83,7 @@ impl Nodes {
 
     fn talosconfig(&self, secrets: Option<&Path>, keys: &Keys) -> anyhow::Result<Talosconfig> {
         let read = |path: &Path| {
-            let source = files::read(path)?;
+            let source = talforge_fs::read(path)?;
             Ok::<_, Diagnostic>(if sops::is_encrypted(&source) {
                 sops::decrypt(&source, keys)?.source()
             } else {

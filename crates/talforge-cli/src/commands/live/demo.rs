@@ -7,7 +7,7 @@ use anyhow::Context as _;
 use clap::Args;
 use talforge_config::{Role, Version};
 use talforge_rollout::Timing;
-use talforge_secrets::{bundle, files};
+use talforge_secrets::bundle;
 use talforge_sim::{Machine, Options, Simulator};
 
 use super::consent::Consent;
@@ -70,12 +70,12 @@ async fn demonstrate(context: &Context, folder: &Path, kept: bool) -> Outcome {
     chapter("1. A project says what they should become");
     let project_file = project_file(&simulator);
     for (path, text) in [("talforge.yaml", project_file.as_str())].into_iter().chain(FRAGMENTS) {
-        files::write_atomic(&folder.join(path), text)?;
+        talforge_fs::write_atomic(&folder.join(path), text)?;
         let lines: String = text.lines().map(|line| format!("  {DIM}│{DIM:#} {line}\n")).collect();
         context.say(format_args!("  {BOLD}{path}{BOLD:#}\n{lines}"));
     }
-    files::keep_out_of_git(&folder.join("secrets.yaml"))?;
-    files::create_private(&folder.join("secrets.yaml"), bundle::to_yaml(&bundle::quick()))?;
+    talforge_fs::keep_out_of_git(&folder.join("secrets.yaml"))?;
+    talforge_fs::create_private(&folder.join("secrets.yaml"), bundle::to_yaml(&bundle::quick()))?;
     context.say(format_args!("  {BOLD}secrets.yaml{BOLD:#} has fresh keys, and is kept out of git."));
 
     chapter("2. talforge up");

@@ -7,7 +7,6 @@ use clap::{Args, Subcommand};
 use serde_json::json;
 use talforge_rollout::Request;
 use talforge_rollout::snapshot::{self, Recipient};
-use talforge_secrets::files;
 use talforge_secrets::sops::Keys;
 
 use super::arguments::{Patience, Reach};
@@ -108,7 +107,7 @@ impl Snapshot {
             Some(file) => snapshot.save(&file, &self.recipients).map(|()| file)?,
             None => {
                 let folder = session.project.dir.join(SNAPSHOT_FOLDER);
-                files::keep_out_of_git(&folder)?;
+                talforge_fs::keep_out_of_git(&folder)?;
                 snapshot.save_in(&folder, &self.recipients)?
             }
         };

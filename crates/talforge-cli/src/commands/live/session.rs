@@ -296,9 +296,8 @@ fn diagnostics(error: Error) -> Diagnostics {
 /// Who is at work, for whoever finds the Lease taken. The start time tells apart runs in like containers.
 fn holder() -> String {
     let user = env::var("USER").or_else(|_| env::var("USERNAME")).unwrap_or_else(|_| "somebody".to_owned());
-    let host = env::var("HOSTNAME")
-        .or_else(|_| env::var("COMPUTERNAME"))
-        .or_else(|_| std::fs::read_to_string("/etc/hostname"));
+    let host =
+        env::var("HOSTNAME").or_else(|_| env::var("COMPUTERNAME")).or_else(|_| fs_err::read_to_string("/etc/hostname"));
     let started = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
     format!("{user}@{} (process {}, run {started:x})", host.as_deref().map_or("somewhere", str::trim), process::id())
 }

@@ -7,8 +7,8 @@ use clap::{Args, ValueEnum};
 use talforge_config::Diagnostic;
 use talforge_config::go::base64;
 use talforge_rollout::{Plan, Readiness, Request, Word};
+use talforge_secrets::Talosconfig;
 use talforge_secrets::pki::YEAR;
-use talforge_secrets::{Talosconfig, files};
 
 use super::arguments::{Patience, Reach};
 use super::consent::Consent;
@@ -102,11 +102,11 @@ fn write_credentials(session: &Session<'_>) -> anyhow::Result<()> {
     ];
     for (name, text, marks) in credentials {
         let path = project.dir.join(name);
-        files::keep_out_of_git(&path)?;
+        talforge_fs::keep_out_of_git(&path)?;
         if !path.exists() {
-            files::create_private(&path, text)?;
+            talforge_fs::create_private(&path, text)?;
             context.say(format_args!("Wrote {name}, kept out of git."));
-        } else if !files::read(&path).is_ok_and(|file| marks.iter().all(|mark| file.text().contains(mark))) {
+        } else if !talforge_fs::read(&path).is_ok_and(|file| marks.iter().all(|mark| file.text().contains(mark))) {
             let warning =
                 Diagnostic::warning("", format!("{} is not for this cluster, and was left as it is", path.display()));
             context.report(&[warning.help(format!("`talforge {name} --out {name} --force` replaces it"))]);

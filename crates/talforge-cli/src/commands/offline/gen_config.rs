@@ -9,7 +9,7 @@ use clap::builder::BoolishValueParser;
 use talforge_config::{
     Base, Config, Contract, Diagnostics, Pack, Patch, Role, Secrets, Source, Version, compatibility,
 };
-use talforge_secrets::{Talosconfig, bundle, files};
+use talforge_secrets::{Talosconfig, bundle};
 
 use super::talosctl;
 use crate::context::{Context, Exit, Outcome};
@@ -200,7 +200,7 @@ impl Arguments {
     fn write(&self, context: &Context, texts: BTreeMap<Output, String>) -> anyhow::Result<()> {
         let folder = self.output.as_ref().or(self.output_dir.as_ref()).cloned().unwrap_or_default();
         let single_file = self.output.as_ref().filter(|_| self.output_types.len() == 1);
-        let (mut batch, mut paths) = (files::Batch::default(), Vec::new());
+        let (mut batch, mut paths) = (talforge_fs::Batch::default(), Vec::new());
         for (output, text) in texts {
             let path = single_file.cloned().unwrap_or_else(|| folder.join(output.file_name()));
             if !self.force && path.symlink_metadata().is_ok() {

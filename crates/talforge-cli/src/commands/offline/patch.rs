@@ -3,7 +3,6 @@
 use std::path::PathBuf;
 
 use talforge_config::Config;
-use talforge_secrets::files;
 
 use super::talosctl;
 use crate::context::{Context, Exit, Outcome};
@@ -29,7 +28,7 @@ pub struct Arguments {
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let release = self.release.version();
-        let source = files::read(&self.file)?.to_secret();
+        let source = talforge_fs::read(&self.file)?.to_secret();
         let patches = talosctl::patches("--patch", &self.patch, &release)?;
         let (mut config, loading) = Config::load_with_warnings(&source, &release)?;
         let mut warnings = talosctl::apply(&mut config, &patches)?;
@@ -39,7 +38,7 @@ impl Arguments {
         // With nothing to apply, talosctl passes the file through.
         let text = if patches.is_empty() { source.text().to_owned() } else { config.to_yaml() };
         match &self.output {
-            Some(path) => files::write_private(path, text)?,
+            Some(path) => talforge_fs::write_private(path, text)?,
             None => context.write(text + "\n")?,
         }
         Ok(Exit::Done)

@@ -3,7 +3,6 @@
 use std::path::Path;
 
 use talforge_config::{Capability, Config, Diagnostics, Pack, Patch, Source, Version};
-use talforge_secrets::files;
 
 #[derive(clap::Args)]
 pub struct Release {
@@ -34,7 +33,7 @@ pub fn patches(flag: &str, arguments: &[String], release: &Version) -> Result<Ve
         let is_file_name = release.has(Capability::BarePatchFileName)
             && !(argument.is_empty() || argument.contains([' ', '\n']) || argument.starts_with(['[', '{']));
         let source = match argument.strip_prefix('@').or(is_file_name.then_some(argument)) {
-            Some(path) => files::read(Path::new(path)),
+            Some(path) => talforge_fs::read(Path::new(path)),
             None => Ok(Source::new(format!("{flag} #{number}"), argument)),
         };
         match source.map_err(Diagnostics::from).and_then(|source| Patch::parse(&source, release)) {

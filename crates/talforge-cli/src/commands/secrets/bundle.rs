@@ -6,7 +6,6 @@ use clap::Subcommand;
 use serde_json::json;
 use talforge_config::Diagnostic;
 use talforge_secrets::bundle::{self, Expiry};
-use talforge_secrets::files;
 use talforge_secrets::sops::{self, Keys, Rule};
 
 use super::clients::Destination;
@@ -70,7 +69,7 @@ impl Command {
                 if !in_place {
                     return destination.deliver(context, &text);
                 }
-                files::keep_out_of_git(&path).and_then(|()| files::write_private(&path, text))?;
+                talforge_fs::keep_out_of_git(&path).and_then(|()| talforge_fs::write_private(&path, text))?;
                 context
                     .say(format_args!("{} is now in clear text. Encrypt it again before you commit.", path.display()));
                 Ok(Exit::Done)

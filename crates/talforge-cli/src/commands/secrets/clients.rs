@@ -5,7 +5,6 @@ use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
 use talforge_config::{Source, go, yaml};
-use talforge_secrets::files;
 
 use crate::context::{Context, Exit, Outcome};
 use crate::selection::Nodes;
@@ -92,12 +91,17 @@ impl Destination {
             }
             None => context.write(text)?,
             Some(path) => {
-                if self.force { files::write_private(path, text) } else { files::create_private(path, text) }.map_err(
-                    |error| if error.code == "file-exists" { error.help("`--force` replaces it") } else { error },
-                )?;
+                if self.force {
+                    talforge_fs::write_private(path, text)
+                } else {
+                    talforge_fs::create_private(path, text)
+                }
+                .map_err(|error| {
+                    if error.code == "file-exists" { error.help("`--force` replaces it") } else { error }
+                })?;
                 let inside = |folder: PathBuf| path.canonicalize().is_ok_and(|path| path.starts_with(folder));
-                if files::is_in_work_tree(path) || context.directory().canonicalize().is_ok_and(inside) {
-                    files::keep_out_of_git(path)?;
+                if talforge_fs::is_in_work_tree(path) || context.directory().canonicalize().is_ok_and(inside) {
+                    talforge_fs::keep_out_of_git(path)?;
                 }
                 context.say(format_args!("Wrote {}.", path.display()));
             }

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use talforge_config::{Config, Contract};
-use talforge_secrets::{bundle, files};
+use talforge_secrets::bundle;
 
 use crate::commands::offline::talosctl::Release;
 use crate::context::{Context, Exit, Outcome};
@@ -42,7 +42,8 @@ impl Arguments {
         let secrets = match (&self.from_kubernetes_pki, &self.from_controlplane_config) {
             (Some(folder), _) => bundle::from_kubernetes_pki(folder, &self.kubernetes_bootstrap_token, contract)?,
             (None, Some(path)) => {
-                let (secrets, warnings) = bundle::recover(&Config::load(&files::read(path)?.to_secret(), &release)?)?;
+                let (secrets, warnings) =
+                    bundle::recover(&Config::load(&talforge_fs::read(path)?.to_secret(), &release)?)?;
                 context.report(&warnings);
                 secrets
             }
@@ -51,8 +52,8 @@ impl Arguments {
         let (path, text) = (&self.output_file, bundle::to_yaml(&secrets));
         match self.force {
             _ if path.as_os_str() == "-" => context.write(text)?,
-            true => files::write_private(path, text)?,
-            false => files::create_private(path, text)?,
+            true => talforge_fs::write_private(path, text)?,
+            false => talforge_fs::create_private(path, text)?,
         }
         Ok(Exit::Done)
     }

@@ -76,7 +76,7 @@ impl Command {
 
 fn read(file: &Path) -> anyhow::Result<Arc<Source>> {
     if file != Path::new("-") {
-        return Ok(talforge_secrets::files::read(file)?);
+        return Ok(talforge_fs::read(file)?);
     }
     let mut bytes = Vec::new();
     let mut input = std::io::stdin().take(limits::FILE_BYTES as u64 + 1);

@@ -138,9 +138,7 @@ fn with_nobody_to_encrypt_for_secrets_are_kept_out_of_git() {
     for (path, _) in files(&sandbox, "new").iter().filter(|(_, text)| text.contains(&secrets.aescbc_secret)) {
         let path = sandbox.path("new").join(path);
         let list = std::fs::read_to_string(path.with_file_name(".gitignore")).unwrap();
-        assert!(
-            list.contains(path.file_name().unwrap().to_str().unwrap()) && talforge_secrets::files::is_private(&path)
-        );
+        assert!(list.contains(path.file_name().unwrap().to_str().unwrap()) && talforge_fs::is_private(&path));
     }
 }
 

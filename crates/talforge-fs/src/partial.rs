@@ -6,8 +6,11 @@ use std::path::{Path, PathBuf};
 
 use fs_err::File;
 
+/// A file under a hidden name, locked against other runs.
+///
 /// Its name is fixed, so the next run takes over what a killed one leaves. It vanishes unless it is finished.
-pub(crate) struct Partial {
+pub struct Partial {
+    /// Empty at first, and open for reading too.
     pub file: File,
     finished: bool,
 }
@@ -36,7 +39,8 @@ impl Partial {
                 }
                 Err(TryLockError::Error(error)) => return Err(error),
             }
-            // The run before has renamed or removed the file that it held.
+            // The run before may have renamed or removed the file that it held. Each round thus follows the end of
+            // another run's claim, which is why the loop ends.
             if is_at(&file, &path)? {
                 file.set_len(0)?;
                 return Ok(Self { file, finished: false });
@@ -44,10 +48,12 @@ impl Partial {
         }
     }
 
+    /// The hidden name, under which the content can be checked before it is finished.
     pub fn path(&self) -> &Path {
         self.file.path()
     }
 
+    /// Syncs the content and renames it to `target`, which must be on the same file system.
     pub fn finish(mut self, target: &Path) -> io::Result<()> {
         target.parent().map_or(Ok(()), fs_err::create_dir_all)?;
         self.file.sync_all()?;
@@ -61,7 +67,7 @@ impl Drop for Partial {
     fn drop(&mut self) {
         if !self.finished {
             // If this fails, the next run reuses the file.
-            let _ = std::fs::remove_file(self.path());
+            let _ = fs_err::remove_file(self.path());
         }
     }
 }
@@ -70,7 +76,7 @@ impl Drop for Partial {
 fn is_at(file: &File, path: &Path) -> io::Result<bool> {
     use std::os::unix::fs::MetadataExt;
     let held = file.metadata()?;
-    Ok(std::fs::metadata(path).is_ok_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino())))
+    Ok(fs_err::metadata(path).is_ok_and(|named| (named.dev(), named.ino()) == (held.dev(), held.ino())))
 }
 
 #[cfg(not(unix))]

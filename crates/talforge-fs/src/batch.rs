@@ -6,7 +6,7 @@ use std::{fs, io};
 use talforge_config::Diagnostic;
 use tempfile::TempPath;
 
-use super::{Access, folder_of, stage, through_links, write_error};
+use crate::write::{Access, folder_of, make_hidden, stage, through_links, write_error};
 
 /// Files to write and remove. Nothing is touched before [`Batch::commit`].
 #[derive(Default)]
@@ -30,14 +30,17 @@ struct Applied {
 }
 
 impl Batch {
+    /// Plans a [`write_atomic`](crate::write_atomic). Changes are made in the order in which they were planned.
     pub fn write(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
         self.changes.push((path.into(), Some((content.into(), Access::Ordinary))));
     }
 
+    /// Plans a [`write_private`](crate::write_private).
     pub fn write_private(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
         self.changes.push((path.into(), Some((content.into(), Access::Private))));
     }
 
+    /// Plans to remove a file, which need not exist.
     pub fn remove(&mut self, path: impl Into<PathBuf>) {
         self.changes.push((path.into(), None));
     }
@@ -60,7 +63,7 @@ impl Batch {
             let Some((bytes, access)) = content else { return Ok(Staged { target: path, content: None }) };
             let target = through_links(&path);
             let file = stage(&target, &bytes, access).map_err(|error| write_error(&path, &error))?;
-            Ok(Staged { target, content: Some(file.into_temp_path()) })
+            Ok(Staged { target, content: Some(file) })
         };
         self.changes.into_iter().map(stage_one).collect()
     }
@@ -101,7 +104,7 @@ fn apply(Staged { target, content }: Staged) -> io::Result<Applied> {
 /// A second name for the file, so that its path is never empty while it is being replaced.
 fn set_aside(path: &Path) -> io::Result<TempPath> {
     let link = |aside: &Path| fs::hard_link(path, aside).or_else(|_| fs::copy(path, aside).map(drop));
-    Ok(tempfile::Builder::new().prefix(".talforge-").make_in(folder_of(path), link)?.into_temp_path())
+    Ok(make_hidden(folder_of(path), link)?.into_temp_path())
 }
 
 fn undo(Applied { target, previous }: Applied) {

@@ -7,19 +7,19 @@ use std::{fs, io};
 
 use talforge_config::Diagnostic;
 
-use super::{folder_of, write_atomic, write_error};
+use crate::write::{folder_of, through_links, write_atomic, write_error};
 
 /// Lists a file or folder in the `.gitignore` beside it, unless it is there already. Call it before writing the file.
 pub fn keep_out_of_git(path: &Path) -> Result<(), Diagnostic> {
     // A path such as `.` or `out/..` has a name only once it is resolved.
-    let resolved = path.file_name().is_none().then(|| super::through_links(path));
+    let resolved = path.file_name().is_none().then(|| through_links(path));
     let path = resolved.as_deref().unwrap_or(path);
     let name = path.file_name().unwrap_or_default().to_string_lossy();
     keep_names_out_of_git(folder_of(path), &[name])
 }
 
 /// Lists files in the `.gitignore` of their folder, unless they are there already.
-pub fn keep_names_out_of_git(folder: &Path, names: &[impl AsRef<str>]) -> Result<(), Diagnostic> {
+pub(crate) fn keep_names_out_of_git(folder: &Path, names: &[impl AsRef<str>]) -> Result<(), Diagnostic> {
     let list = folder.join(".gitignore");
     let mut text = match fs::read(&list) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => Vec::new(),

@@ -1,0 +1,32 @@
+//! Reading input files within a limit, and writing files so that a crash or a full disk leaves the old ones whole.
+//!
+//! Every writer works under a hidden name and then renames, since a rename within one file system is atomic.
+//!
+//! | To write | Use |
+//! |---|---|
+//! | one file that fits in memory | [`write_atomic`], [`write_private`], [`create_private`] |
+//! | one private file, piece by piece | [`PrivateFile`] |
+//! | a few files that must change together | [`Batch`] |
+//! | thousands of private files that can be made again | [`PrivateFolder`] |
+//! | a large file that several runs may want at once | [`Partial`] |
+//!
+//! What fails with a [`Diagnostic`](talforge_config::Diagnostic) uses `std::fs` and not `fs_err`: the message names the
+//! path that the user gave, and `fs_err` would add that of the hidden file.
+//!
+//! This crate is internal to talforge. Other programs use the `talforge` crate.
+
+#![deny(missing_docs)]
+
+mod batch;
+mod folder;
+mod git;
+mod partial;
+mod read;
+mod write;
+
+pub use batch::Batch;
+pub use folder::{Added, PrivateFolder, nearest_existing};
+pub use git::{is_ignored, is_in_work_tree, keep_out_of_git, let_into_git};
+pub use partial::Partial;
+pub use read::{is_private, read, read_as};
+pub use write::{PrivateFile, cannot_write, create_private, write_atomic, write_private};

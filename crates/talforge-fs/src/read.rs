@@ -1,0 +1,43 @@
+//! Reading what a user wrote.
+
+use std::fs::File;
+use std::io::Read;
+use std::path::Path;
+use std::sync::Arc;
+
+use talforge_config::{Diagnostic, Source, limits};
+
+/// Reads a text file, named in messages by its path.
+pub fn read(path: &Path) -> Result<Arc<Source>, Diagnostic> {
+    read_as(path, &path.display().to_string())
+}
+
+/// Reads a text file that messages call `name`. It stops at the size limit, so an endless device is an error too.
+pub fn read_as(path: &Path, name: &str) -> Result<Arc<Source>, Diagnostic> {
+    let mut bytes = Vec::new();
+    File::open(path)
+        .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
+        .map_err(|error| Diagnostic::error("file-read", format!("cannot read {name}: {error}")))?;
+    Source::from_bytes(name, &bytes)
+}
+
+/// Whether only its owner may read a file. False if it is not there, and on systems without Unix modes.
+pub fn is_private(path: &Path) -> bool {
+    #[cfg(unix)]
+    return path.metadata().is_ok_and(|found| std::os::unix::fs::MetadataExt::mode(&found) & 0o077 == 0);
+    #[cfg(not(unix))]
+    return false;
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_file_past_the_limit_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("huge.yaml");
+        File::create(&path).unwrap().set_len(1 << 32).unwrap();
+        assert_eq!(read_as(&path, "huge.yaml").unwrap_err().message, "huge.yaml is larger than the limit of 16 MiB");
+    }
+}

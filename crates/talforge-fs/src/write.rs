@@ -1,0 +1,271 @@
+//! Writing one file.
+
+use std::ffi::OsStr;
+use std::fmt::Display;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+
+use talforge_config::Diagnostic;
+use tempfile::{NamedTempFile, TempPath};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Access {
+    /// The mode of the file that is replaced, or else what the umask leaves.
+    Ordinary,
+    /// Mode 0600, from the moment that the file exists.
+    Private,
+}
+
+/// Writes or replaces a file, and makes its folder. A file keeps its mode, and a symbolic link stays a link.
+pub fn write_atomic(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
+    replace(path, content.as_ref(), Access::Ordinary).map_err(|error| write_error(path, &error))
+}
+
+/// Like [`write_atomic`], but only its owner may read the file afterwards.
+pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
+    replace(path, content.as_ref(), Access::Private).map_err(|error| write_error(path, &error))
+}
+
+/// Writes a new file that only its owner may read, and fails with `file-exists` if anything is at `path`.
+pub fn create_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
+    stage(path, content.as_ref(), Access::Private)
+        .and_then(|staged| staged.persist_noclobber(path).map_err(|failure| failure.error))
+        .map_err(|error| write_error(path, &error))
+}
+
+/// [`write_private`] for content that comes piece by piece. Dropping it before it is persisted leaves nothing behind.
+///
+/// It has no buffer, so write large pieces. The errors of [`Write`] name no path: pass them to [`cannot_write`].
+#[derive(Debug)]
+pub struct PrivateFile {
+    path: PathBuf,
+    sink: Sink,
+}
+
+impl PrivateFile {
+    /// Starts a hidden file beside `path`, and makes the folder. A device or pipe at `path` is written to directly, so
+    /// its reader also sees content that is never persisted.
+    ///
+    /// For [`Self::persist_as`], `path` may be any unused name in the right folder.
+    pub fn create(path: &Path) -> Result<Self, Diagnostic> {
+        let sink = Sink::open(path, Access::Private).map_err(|error| write_error(path, &error))?;
+        Ok(Self { path: path.to_owned(), sink })
+    }
+
+    /// Syncs the content and puts it at the path given to [`Self::create`], in place of any file there.
+    pub fn persist(self) -> Result<(), Diagnostic> {
+        self.sink.finish().map_err(|error| write_error(&self.path, &error))
+    }
+
+    /// Like [`Self::persist`], but under another name in the same folder, such as one that holds the content's hash.
+    /// Gives the path, which for a device or pipe is still its own.
+    pub fn persist_as(mut self, name: impl AsRef<OsStr>) -> Result<PathBuf, Diagnostic> {
+        if let Sink::Staged { target, .. } = &mut self.sink {
+            self.path.set_file_name(name);
+            target.clone_from(&self.path);
+        }
+        let path = self.path.clone();
+        self.persist().map(|()| path)
+    }
+}
+
+impl Write for PrivateFile {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        self.sink.file().write(bytes)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.file().flush()
+    }
+}
+
+/// Where the content for a path goes until it is whole.
+#[derive(Debug)]
+enum Sink {
+    /// A rename would put a file in the place of a device or a pipe, such as /dev/stdout.
+    Direct(File),
+    Staged {
+        hidden: NamedTempFile,
+        target: PathBuf,
+    },
+}
+
+impl Sink {
+    fn open(path: &Path, access: Access) -> io::Result<Self> {
+        if fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
+            return File::options().write(true).open(path).map(Self::Direct);
+        }
+        let target = through_links(path);
+        Ok(Self::Staged { hidden: hidden_beside(&target, access)?, target })
+    }
+
+    fn file(&mut self) -> &mut File {
+        match self {
+            Self::Direct(file) => file,
+            Self::Staged { hidden, .. } => hidden.as_file_mut(),
+        }
+    }
+
+    fn finish(self) -> io::Result<()> {
+        let Self::Staged { hidden, target } = self else { return Ok(()) };
+        synced(hidden)?.persist(target).map_err(|failure| failure.error)
+    }
+}
+
+fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
+    let mut sink = Sink::open(path, access)?;
+    sink.file().write_all(content)?;
+    sink.finish()
+}
+
+/// Writes `content` to a hidden file beside `path`, ready to be renamed.
+pub(crate) fn stage(path: &Path, content: &[u8], access: Access) -> io::Result<TempPath> {
+    let mut hidden = hidden_beside(path, access)?;
+    hidden.as_file_mut().write_all(content)?;
+    synced(hidden)
+}
+
+fn hidden_beside(path: &Path, access: Access) -> io::Result<NamedTempFile> {
+    let folder = folder_of(path);
+    // A file in the place of the folder must not be reported as if `path` itself existed.
+    fs::create_dir_all(folder).map_err(|error| match error.kind() {
+        io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
+        _ => error,
+    })?;
+    let hidden = make_hidden(folder, |name| create_new(name, access))?;
+    if let (Access::Ordinary, Ok(old)) = (access, fs::metadata(path)) {
+        hidden.as_file().set_permissions(old.permissions())?;
+    }
+    Ok(hidden)
+}
+
+/// Without the sync, a power cut could keep the rename and lose the content.
+fn synced(hidden: NamedTempFile) -> io::Result<TempPath> {
+    hidden.as_file().sync_data()?;
+    Ok(hidden.into_temp_path())
+}
+
+/// Has `make` create something under an unused hidden name. `tempfile`'s own constructors would put that name, which
+/// means nothing to a user, into their errors.
+pub(crate) fn make_hidden<T>(folder: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new().prefix(".talforge-").make_in(folder, make)
+}
+
+#[cfg_attr(not(unix), allow(unused_variables))]
+pub(crate) fn create_new(path: &Path, access: Access) -> io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    if access == Access::Private {
+        std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    }
+    options.write(true).create_new(true).open(path)
+}
+
+/// The file that a symbolic link points to, so that replacing it keeps the link.
+pub(crate) fn through_links(path: &Path) -> PathBuf {
+    fs::canonicalize(path).unwrap_or_else(|_| path.to_owned())
+}
+
+pub(crate) fn folder_of(path: &Path) -> &Path {
+    path.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."))
+}
+
+/// The error `file-write`, as `cannot write PATH: REASON`.
+pub fn cannot_write(path: &Path, reason: impl Display) -> Diagnostic {
+    Diagnostic::error("file-write", format!("cannot write {}: {reason}", path.display()))
+}
+
+pub(crate) fn write_error(path: &Path, error: &io::Error) -> Diagnostic {
+    match error.kind() {
+        io::ErrorKind::AlreadyExists => Diagnostic::error("file-exists", format!("{} already exists", path.display()))
+            .help("move it away first, or choose another name"),
+        _ => cannot_write(path, error),
+    }
+}
+
+#[cfg(all(test, unix))]
+mod tests {
+    use std::os::unix::fs::{PermissionsExt, symlink};
+
+    use super::*;
+
+    fn mode(path: &Path) -> u32 {
+        fs::metadata(path).unwrap().permissions().mode() & 0o777
+    }
+
+    #[test]
+    fn a_secret_is_private_and_never_overwritten() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("new/secrets.yaml");
+        create_private(&path, "first").unwrap();
+        assert_eq!(mode(&path), 0o600);
+        assert_eq!(create_private(&path, "second").unwrap_err().code, "file-exists");
+        assert_eq!(fs::read_to_string(&path).unwrap(), "first");
+        assert_eq!(fs::read_dir(dir.path().join("new")).unwrap().count(), 1);
+    }
+
+    #[test]
+    fn replacing_keeps_the_mode_and_the_link_unless_private() {
+        let dir = tempfile::tempdir().unwrap();
+        let (path, link) = (dir.path().join("file"), dir.path().join("link"));
+        fs::write(&path, "old").unwrap();
+        fs::set_permissions(&path, PermissionsExt::from_mode(0o640)).unwrap();
+        symlink(&path, &link).unwrap();
+        write_atomic(&link, "new").unwrap();
+        assert_eq!((fs::read_to_string(&path).unwrap().as_str(), mode(&path)), ("new", 0o640));
+        assert!(link.is_symlink());
+        write_private(&path, "secret").unwrap();
+        assert_eq!(mode(&path), 0o600);
+    }
+
+    fn names(folder: &Path) -> Vec<String> {
+        fs::read_dir(folder).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect()
+    }
+
+    #[test]
+    fn a_streamed_file_is_private_throughout_and_appears_only_at_the_end() {
+        let dir = tempfile::tempdir().unwrap();
+        let folder = dir.path().join("new");
+        let mut file = PrivateFile::create(&folder.join("unnamed")).unwrap();
+        file.write_all(b"one ").unwrap();
+        file.write_all(b"two").unwrap();
+        let hidden = names(&folder).remove(0);
+        assert!(hidden.starts_with('.') && mode(&folder.join(hidden)) == 0o600);
+
+        let path = file.persist_as("named").unwrap();
+        assert_eq!((&path, names(&folder)), (&folder.join("named"), vec!["named".to_owned()]));
+        assert_eq!((fs::read_to_string(&path).unwrap().as_str(), mode(&path)), ("one two", 0o600));
+    }
+
+    #[test]
+    fn a_streamed_file_replaces_the_old_one_only_if_it_is_persisted() {
+        let dir = tempfile::tempdir().unwrap();
+        let path = dir.path().join("file");
+        fs::write(&path, "old").unwrap();
+        let start = || {
+            let mut file = PrivateFile::create(&path).unwrap();
+            file.write_all(b"new").unwrap();
+            file
+        };
+        drop(start());
+        assert_eq!((fs::read_to_string(&path).unwrap().as_str(), names(dir.path()).len()), ("old", 1));
+        start().persist().unwrap();
+        assert_eq!((fs::read_to_string(&path).unwrap().as_str(), mode(&path)), ("new", 0o600));
+    }
+
+    #[test]
+    fn a_pipe_is_written_to_and_not_replaced() {
+        let dir = tempfile::tempdir().unwrap();
+        let pipe = dir.path().join("pipe");
+        assert!(std::process::Command::new("mkfifo").arg(&pipe).status().unwrap().success());
+        let reader = std::thread::spawn({
+            let pipe = pipe.clone();
+            || fs::read_to_string(pipe).unwrap()
+        });
+        let mut file = PrivateFile::create(&pipe).unwrap();
+        file.write_all(b"through").unwrap();
+        assert_eq!(file.persist_as("other").unwrap(), pipe);
+        assert_eq!((reader.join().unwrap().as_str(), names(dir.path())), ("through", vec!["pipe".to_owned()]));
+    }
+}
