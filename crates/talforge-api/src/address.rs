@@ -5,11 +5,9 @@ use std::net::SocketAddr;
 use std::str::FromStr;
 
 use rustls::pki_types::ServerName;
-use talforge_config::identity;
+use talforge_config::identity::{self, TALOS_PORT};
 
 use crate::InvalidInput;
-
-const TALOS_PORT: u16 = 50000;
 
 /// A host name or IP address, with a port that is 50000 unless given.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -45,14 +43,27 @@ impl From<SocketAddr> for Address {
     }
 }
 
+/// Fails for a host that TLS cannot name, such as one with an empty label.
+impl TryFrom<&identity::Address> for Address {
+    type Error = InvalidInput;
+
+    fn try_from(address: &identity::Address) -> Result<Self, InvalidInput> {
+        let host = address.host.clone().try_into().map_err(|_| invalid(&address.to_string()))?;
+        Ok(Self { host, port: address.port.unwrap_or(TALOS_PORT) })
+    }
+}
+
 impl FromStr for Address {
     type Err = InvalidInput;
 
     fn from_str(text: &str) -> Result<Self, InvalidInput> {
-        let invalid = || InvalidInput(format!("{text:?} is not an address: write HOST, HOST:PORT or [IPV6]:PORT"));
-        let identity::Address { host, port } = text.parse().map_err(|_| invalid())?;
-        Ok(Self { host: host.try_into().map_err(|_| invalid())?, port: port.unwrap_or(TALOS_PORT) })
+        let address: identity::Address = text.parse().map_err(|_| invalid(text))?;
+        Self::try_from(&address).map_err(|_| invalid(text))
     }
+}
+
+fn invalid(text: &str) -> InvalidInput {
+    InvalidInput(format!("{text:?} is not an address: write HOST, HOST:PORT or [IPV6]:PORT"))
 }
 
 impl fmt::Display for Address {
@@ -82,7 +93,7 @@ mod tests {
 
     #[test]
     fn anything_else_is_refused() {
-        for text in ["", ":1", "a:", "a:0", "a:65536", "https://a", "10.0.0.1/24", "a b", "[a]", "10.0.0.256"] {
+        for text in ["", ":1", "a:", "a:0", "a:65536", "https://a", "10.0.0.1/24", "a b", "[a]", "10.0.0.256", "a..b"] {
             assert!(text.parse::<Address>().is_err(), "{text}");
         }
     }

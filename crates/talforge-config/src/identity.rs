@@ -4,7 +4,11 @@ use std::fmt;
 use std::net::Ipv6Addr;
 use std::str::FromStr;
 
-/// A host name or IP address, with a port unless it is Talos's usual one.
+/// The port of the Talos API. At any other port, an address is a forwarder's and says nothing about the machine
+/// behind it.
+pub const TALOS_PORT: u16 = 50000;
+
+/// A host name or IP address, with a port unless it is [`TALOS_PORT`].
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Address {
     /// An IPv6 address has no brackets here.

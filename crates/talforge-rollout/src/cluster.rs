@@ -5,14 +5,13 @@ use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use talforge_api::{Address, Client, Credentials, Error as Call, Fingerprint};
+use talforge_config::identity::TALOS_PORT;
 use talforge_config::{Diagnostic, Diagnostics, Role};
 use talforge_project::{Node, Project};
 
 use crate::kubernetes::Kubernetes;
 use crate::{Error, Timing};
 
-/// At any other port, an address is a forwarder's and says nothing about the machine behind it.
-pub(crate) const TALOS_PORT: u16 = 50000;
 const KUBERNETES_PORT: u16 = 6443;
 
 /// The live side of a project. Making one dials nothing.
@@ -221,7 +220,7 @@ impl Machine {
     ) -> Result<Self, Diagnostic> {
         let problem = |message: String| Diagnostic::error("address", message).at(&node.location).node(&node.name);
         let dialable = |address: &talforge_project::Address| {
-            address.to_string().parse::<Address>().map_err(|error| problem(error.to_string()))
+            Address::try_from(address).map_err(|error| problem(error.to_string()))
         };
         let address = dialable(node.address.as_ref().ok_or_else(|| {
             problem("this command dials the node, which has no `address`".to_owned())

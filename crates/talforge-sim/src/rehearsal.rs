@@ -2,12 +2,11 @@
 
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
+use talforge_config::identity::TALOS_PORT;
 use talforge_config::{Diagnostic, Diagnostics, Location, Platform, Version};
 use talforge_project::{Address, Node, Project};
 
 use crate::{Kubernetes, Machine};
-
-const TALOS_PORT: u16 = 50000;
 
 /// How far the machines have come when the simulator starts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

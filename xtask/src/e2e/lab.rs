@@ -158,5 +158,5 @@ impl<'a> Lab<'a> {
 }
 
 fn api_address(machine: Machine) -> talforge_api::Address {
-    SocketAddr::from((machine.address(), 50000)).into()
+    SocketAddr::from((machine.address(), talforge_config::identity::TALOS_PORT)).into()
 }

@@ -6,6 +6,7 @@ use std::path::Path;
 
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Body, Method, RequestBuilder, Response};
+use talforge_config::identity::is_name;
 use talforge_config::{Factory, Pin};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
@@ -80,10 +81,6 @@ impl Store {
 
 /// The path and tag of a reference. They come from a file and go into URLs.
 fn split(reference: &str) -> Result<(&str, &str), Error> {
-    let is_name = |name: &str| {
-        name.starts_with(|first: char| first.is_ascii_alphanumeric())
-            && name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-    };
     let parts = reference.split_once('/').and_then(|(_, rest)| rest.rsplit_once(':'));
     let valid = parts.filter(|(path, tag)| path.split('/').all(is_name) && is_name(tag));
     valid.ok_or_else(|| Error::Damaged {

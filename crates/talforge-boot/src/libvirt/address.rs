@@ -3,6 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::{Duration, Instant};
 
+use talforge_config::identity::TALOS_PORT;
 use talforge_project::{Address, Node, Project};
 use tokio::net::TcpStream;
 use tokio::time::{sleep, timeout};
@@ -12,7 +13,6 @@ use super::spec::Spec;
 use super::virsh::Virsh;
 
 const POLL_INTERVAL: Duration = Duration::from_secs(1);
-const TALOS_PORT: u16 = 50000;
 
 /// The address that the machine's network gives it. If there is no lease yet, this calls `waiting` and waits.
 ///

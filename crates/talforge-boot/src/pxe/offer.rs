@@ -47,7 +47,7 @@ impl Offer {
                 is_awaited: false,
             });
         }
-        let address = |node: &&Node| Some((node.name.clone(), node.address.as_ref()?.to_string().parse().ok()?));
+        let address = |node: &&Node| Some((node.name.clone(), Address::try_from(node.address.as_ref()?).ok()?));
         Ok(Self { machines, addresses: nodes.iter().filter_map(address).collect() })
     }
 

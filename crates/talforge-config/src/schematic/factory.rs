@@ -4,7 +4,10 @@ use std::fmt;
 use std::net::IpAddr;
 use std::str::FromStr;
 
+use percent_encoding::percent_decode_str;
+
 use super::SchematicId;
+use crate::identity::is_name;
 use crate::{Platform, Version};
 
 const PUBLIC: &str = "factory.talos.dev";
@@ -74,7 +77,8 @@ impl FromStr for Factory {
             // As container runtimes do.
             None => !(host == "localhost" || host.parse().is_ok_and(|address: IpAddr| address.is_loopback())),
         };
-        let credentials = credentials.map(|(user, password)| (percent_decode(user), percent_decode(password)));
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let credentials = credentials.map(|(user, password)| (decode(user), decode(password)));
         Ok(Self { secure, registry: format!("{authority}{path}"), credentials })
     }
 }
@@ -92,23 +96,6 @@ fn host_of(authority: &str) -> Result<&str, FactoryError> {
         None if is_name(host) => Ok(host),
         _ => Err(FactoryError("the host is not valid")),
     }
-}
-
-fn is_name(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_alphanumeric())
-        && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"._-".contains(&byte))
-}
-
-fn percent_decode(text: &str) -> String {
-    let mut pieces = text.split('%');
-    let mut bytes = Vec::from(pieces.next().unwrap_or_default());
-    for piece in pieces {
-        match piece.split_at_checked(2).and_then(|(code, rest)| Some((hex::decode(code).ok()?, rest))) {
-            Some((byte, rest)) => bytes.extend(byte.into_iter().chain(rest.bytes())),
-            None => bytes.extend(format!("%{piece}").bytes()),
-        }
-    }
-    String::from_utf8_lossy(&bytes).into_owned()
 }
 
 /// The URL, with no credentials and no final slash.

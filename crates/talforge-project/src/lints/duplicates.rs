@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::net::IpAddr;
 
+use talforge_config::identity::TALOS_PORT;
 use talforge_config::validate::Claim;
 use talforge_config::{Diagnostic, Location};
 
@@ -14,8 +15,6 @@ pub(super) const HOSTNAME: &str = "duplicate-hostname";
 pub(super) const MAC: &str = "duplicate-mac";
 pub(super) const UUID: &str = "duplicate-uuid";
 pub(super) const VIP: &str = "vip-is-node-address";
-
-const API_PORT: u16 = 50000;
 
 type Values<'a> = Vec<(String, &'a Location)>;
 type Reader = for<'a> fn(&'a Member<'_>) -> Values<'a>;
@@ -112,7 +111,7 @@ fn claimed<'a, T: ToString + 'a>(
 /// Machines behind one address are told apart by their ports.
 fn spelled(address: &Address) -> String {
     let host = address.host.parse::<IpAddr>().map_or_else(|_| address.host.to_lowercase(), |ip| ip.to_string());
-    Address { host, port: address.port.filter(|&port| port != API_PORT) }.to_string()
+    Address { host, port: address.port.filter(|&port| port != TALOS_PORT) }.to_string()
 }
 
 fn addresses<'a>(member: &'a Member<'_>) -> Values<'a> {

@@ -7,9 +7,10 @@ use std::collections::HashSet;
 
 use http::Uri;
 
+use talforge_config::identity::TALOS_PORT;
+
 use super::State;
 use crate::Cluster;
-use crate::cluster::TALOS_PORT;
 
 const HTTPS_PORT: u16 = 443;
 

@@ -2,10 +2,11 @@
 
 use futures::future::join_all;
 use talforge_api::{Code, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus, Stage};
+use talforge_config::identity::TALOS_PORT;
 
 use super::{Observed, State};
 use crate::Cluster;
-use crate::cluster::{Machine, TALOS_PORT, is_same_host};
+use crate::cluster::{Machine, is_same_host};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Etcd {

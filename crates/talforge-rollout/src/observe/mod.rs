@@ -11,12 +11,13 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use talforge_api::EtcdData;
 use talforge_config::Role;
+use talforge_config::identity::TALOS_PORT;
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
 pub(crate) use self::machine::{Glance, Running, State, Unconfigured, load_config, same_config};
 use crate::Cluster;
-use crate::cluster::{Machine, TALOS_PORT, is_same_host};
+use crate::cluster::{Machine, is_same_host};
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};
 
 /// Each machine takes a connection, and a process often has only 1024 file descriptors.

@@ -1,6 +1,6 @@
 //! `talforge vm`, and the same steps at the start of `up`.
 
-use std::net::Ipv4Addr;
+use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;
 
 use clap::{Args, Subcommand};
@@ -9,6 +9,7 @@ use talforge_boot::Image;
 use talforge_boot::libvirt::{self, Spec, Step};
 use talforge_boot::userdata::UserData;
 use talforge_config::Diagnostic;
+use talforge_config::identity::TALOS_PORT;
 use talforge_project::{Node, Project};
 use talforge_rollout::Word;
 
@@ -124,7 +125,7 @@ pub async fn start_first(context: &Context, change: &mut Change) -> anyhow::Resu
         let is_told = project.node(&step.spec.node).is_some_and(|node| node.maintenance_address.is_some());
         if let Some(address) = address.filter(|_| !is_told && step.spec.address.is_some()) {
             // First, so that the user's own --at wins.
-            change.reach.at.insert(0, (step.spec.node.clone(), address.to_string().parse()?));
+            change.reach.at.insert(0, (step.spec.node.clone(), SocketAddr::from((address, TALOS_PORT)).into()));
         }
     }
     Ok(())
