@@ -184,12 +184,7 @@ impl Plan<'_> {
     fn write_install_document(&mut self, disk: Option<Setting>, selector: Option<View>, image: Option<Yaml>) {
         let selector = match (disk, selector) {
             (Some(disk), _) => {
-                // A volume has a `diskSelector` too, and nothing puts that one back.
-                let is_built_in = |lost: &Location| !lost.is_written() || lost == disk.location;
-                let is_about_disk = |finding: &Diagnostic| {
-                    finding.message.contains("diskSelector") && finding.related.iter().all(|(at, _)| is_built_in(at))
-                };
-                self.findings.retain(|finding| finding.code != "merge-erased" || !is_about_disk(finding));
+                self.drop_erasure_warnings(disk.location);
                 text(&layout::install_disk_match(disk.value), disk.location)
             }
             // Any patch to this document erases a selector that it does not repeat.
@@ -204,6 +199,23 @@ impl Plan<'_> {
             values.push(("provisioning.wipe", Yaml::bool(false)));
         }
         self.add_document(INSTALL, values, &location);
+    }
+
+    /// A patch to the install document erases its selector. That is no loss where the selector was the base's, which
+    /// stands at `disk` or nowhere, since it is written again. Nothing puts back a selector that a fragment wrote.
+    fn drop_erasure_warnings(&mut self, disk: &Location) {
+        for erasure in self.config.erasures() {
+            let lost = erasure.view();
+            let is_selector = lost.document().kind() == INSTALL && lost.path() == SELECTOR;
+            if is_selector && (!lost.location().is_written() || lost.location() == disk) {
+                self.findings.retain(|finding| {
+                    let is_its_warning = finding.code == "merge-erased"
+                        && finding.location.as_ref() == Some(&erasure.location)
+                        && finding.related.iter().all(|(at, _)| at == lost.location());
+                    !is_its_warning
+                });
+            }
+        }
     }
 
     /// The setting, unless a fragment sets the same thing. That is an error if a user asked for the setting.

@@ -98,6 +98,11 @@ impl Config {
         self.losses().filter(|loss| !loss.is_erasure)
     }
 
+    /// What patches have erased by not repeating it. The merge warns of each.
+    pub(crate) fn erasures(&self) -> impl Iterator<Item = &Deletion> {
+        self.losses().filter(|loss| loss.is_erasure)
+    }
+
     /// What patches have deleted, or erased by not repeating it.
     pub(crate) fn losses(&self) -> impl Iterator<Item = &Deletion> {
         self.deletions.iter().map(|deletion| &**deletion)

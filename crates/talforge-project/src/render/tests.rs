@@ -227,3 +227,17 @@ fn every_release_renders_every_contract_that_it_knows() {
         }
     }
 }
+
+#[test]
+fn only_the_erased_selector_that_is_put_back_goes_without_a_warning() {
+    let volume = |provisioning| format!("{{kind: VolumeConfig, name: EPHEMERAL, provisioning: {provisioning}}}");
+    let fragments = [
+        "{kind: UnattendedInstallConfig, provisioning: {wipe: true}}",
+        &volume("{diskSelector: {match: system_disk}}"),
+        &volume("{maxSize: 5GB}"),
+    ];
+    let warnings = render("1.14", "disk: /dev/sda", &fragments).unwrap().warnings;
+    let erased = warnings.iter().filter(|warning| warning.code == "merge-erased");
+    let places: Vec<_> = erased.map(|warning| warning.location.as_ref().unwrap().to_string()).collect();
+    assert_eq!(places, ["fragments/all/2.yaml:1"]);
+}
