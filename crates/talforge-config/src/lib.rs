@@ -22,7 +22,7 @@ pub mod pack;
 mod patch;
 mod path;
 pub mod platform;
-mod redact;
+pub mod redact;
 pub mod schematic;
 mod secrets;
 mod source;

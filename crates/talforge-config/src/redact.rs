@@ -10,7 +10,46 @@ use aho_corasick::{AhoCorasick, AhoCorasickKind};
 
 use crate::encode::SECRET_TAG;
 use crate::yaml::{self, Kind, Node};
-use crate::{Config, Secrets, View, go};
+use crate::{Config, Secrets, View, go, nearest};
+
+/// What people call a secret, in lower case. A test holds every secret field of every pack against it.
+#[rustfmt::skip]
+const SECRET_WORDS: [&str; 11] = [
+    "apiurl", "auth", "credential", "header", "key", "pass", "passphrase", "password", "private", "secret", "token",
+];
+
+/// Keys, in lower case, under which people put secrets that no pack knows of.
+#[rustfmt::skip]
+const FREE_TEXT: [&str; 16] = [
+    "args", "configfiles", "content", "contents", "env", "environment", "extraargs", "extrakernelargs",
+    "extramanifestheaders", "files", "headers", "inlinemanifests", "manifest", "pod", "pods", "variables",
+];
+
+/// Whether a value under this name should be masked: the name has a telling word anywhere, or is a slip for one.
+/// It errs towards yes, since a mask too many costs little.
+pub fn sounds_secret(name: &str) -> bool {
+    let name = name.to_lowercase();
+    SECRET_WORDS.iter().any(|word| name.contains(word)) || nearest(&name, ["password", "secret", "token"]).is_some()
+}
+
+/// Whether a value should be stored as a secret, going by its name. This is stricter than [`sounds_secret`], since a
+/// yes takes a whole file out of clear text: `apiKey` is a secret, and `publicKey` or `authorization-mode` is none.
+pub fn is_named_as_secret(name: &str, value: &str) -> bool {
+    let name = name.trim().to_lowercase();
+    let ends_in_word = SECRET_WORDS.iter().any(|word| name.ends_with(word)) && !name.contains("public");
+    (ends_in_word || name.starts_with("secret") || name.contains("credential")) && !is_switch(value)
+}
+
+/// Such as the value of `anonymous-auth`. As a known secret, it would mask every other switch too.
+fn is_switch(value: &str) -> bool {
+    matches!(value.trim(), "true" | "false")
+}
+
+/// Whether a path, or a piece of a config, has a key that holds free text, such as a file's content or an environment.
+pub fn mentions_free_text(text: &str) -> bool {
+    let text = text.to_lowercase();
+    text.split(|character: char| !character.is_ascii_alphabetic()).any(|word| FREE_TEXT.contains(&word))
+}
 
 /// Masks secret fields, values from a secret source, credentials in URLs, and known secrets inside any other text.
 #[derive(Clone, Default)]
@@ -39,6 +78,13 @@ impl Redactor {
             .filter(|line| line.len() >= Self::SHORTEST_LINE && !line.starts_with("-----"));
         self.known.extend(lines.chain([secret]).map(str::to_owned));
         self.finder = Arc::default();
+    }
+
+    /// Adds a value if its name [`sounds_secret`], for text that no pack describes.
+    pub fn add_named(&mut self, name: &str, value: &str) {
+        if sounds_secret(name) && !is_switch(value) {
+            self.add(value);
+        }
     }
 
     pub fn add_bundle(&mut self, secrets: &Secrets) {
@@ -147,7 +193,6 @@ fn is_secret(node: &Node) -> bool {
 
 /// The passwords and tokens in the URLs of a text.
 fn url_credentials(text: &str) -> Vec<Range<usize>> {
-    const TOKENS: [&str; 3] = ["token=", "password=", "secret="];
     let mut ranges = Vec::new();
     let mut start = 0;
     for word in text.split_inclusive(|c: char| c.is_whitespace() || matches!(c, '"' | '\'' | '`')) {
@@ -162,9 +207,10 @@ fn url_credentials(text: &str) -> Vec<Range<usize>> {
         let mut end = offset;
         for parameter in rest.split(['?', '&']) {
             end += parameter.len();
-            let name_length = parameter.find('=').map_or(0, |equals| equals + 1);
-            if TOKENS.iter().any(|token| parameter[..name_length].to_lowercase().ends_with(token)) {
-                ranges.push(end - parameter.len() + name_length..end);
+            if let Some((name, value)) = parameter.split_once('=')
+                && sounds_secret(name)
+            {
+                ranges.push(end - value.len()..end);
             }
             end += 1;
         }
@@ -189,5 +235,48 @@ mod tests {
         let text = "é https://me:pw@proxy:80/x 'grpc://omni?jointoken=abc&a=b'";
         let masked = "é https://me:<redacted>@proxy:80/x 'grpc://omni?jointoken=<redacted>&a=b'";
         assert_eq!(Redactor::default().text(text), masked);
+    }
+
+    #[test]
+    fn a_secret_name_counts_for_masks_for_urls_and_for_storing() {
+        for name in ["apiKey", "API_KEY", "auth", "dbPass", "passphrase", "privateKey", "secretName", "credentials"] {
+            assert!(sounds_secret(name) && is_named_as_secret(name, "hunter2"), "{name}");
+            let url = format!("https://host/?{name}=hunter2&a=b");
+            assert_eq!(Redactor::default().text(&url), url.replace("hunter2", Redactor::MASK));
+            let mut redactor = Redactor::default();
+            redactor.add_named(name, "hunter2");
+            assert_eq!(redactor.text("hunter2"), Redactor::MASK, "{name}");
+        }
+    }
+
+    #[test]
+    fn a_doubtful_name_is_masked_but_not_stored_as_a_secret() {
+        for name in ["publicKey", "authorization-mode", "pasword"] {
+            assert!(sounds_secret(name) && !is_named_as_secret(name, "value"), "{name}");
+        }
+        assert!(!sounds_secret("hostname") && !is_named_as_secret("anonymous-auth", "false"));
+        let mut redactor = Redactor::default();
+        redactor.add_named("anonymous-auth", "false");
+        assert_eq!(redactor.text("false"), "false");
+    }
+
+    #[test]
+    fn free_text_goes_by_whole_words() {
+        assert!(mentions_free_text("machine.kubelet.extraArgs.v") && !mentions_free_text("cluster.network.podSubnets"));
+    }
+
+    #[test]
+    fn every_secret_field_of_every_release_has_a_telling_name() {
+        fn check(shape: &crate::pack::Shape) {
+            let shape = shape.target();
+            if let Some(element) = shape.element().filter(|element| !element.target().fields().is_empty()) {
+                check(element);
+            }
+            for field in shape.fields() {
+                assert!(!field.is_secret || sounds_secret(field.name), "{}", field.name);
+                check(field.shape);
+            }
+        }
+        crate::Pack::all().flat_map(|pack| pack.kinds()).for_each(|kind| check(kind.shape));
     }
 }

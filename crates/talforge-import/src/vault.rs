@@ -65,15 +65,15 @@ impl<'a> Vault<'a> {
     pub fn open(&mut self, path: &Path) -> Result<Opened, sops::Error> {
         let on_disk = talforge_fs::read(path)?;
         self.main_file.get_or_insert_with(|| path.to_owned());
-        if !sops::is_encrypted(&on_disk) {
+        let sops::Opened { source, decrypted } = sops::open(&on_disk, self.keys)?;
+        let Some(decrypted) = decrypted else {
             let secret = self.is_kept_out_of_git(path).then(Secret::default);
-            return Ok(Opened { source: Arc::clone(&on_disk), on_disk, secret, decrypted: None });
-        }
-        let decrypted = sops::decrypt(&on_disk, self.keys)?;
+            return Ok(Opened { source, on_disk, secret, decrypted: None });
+        };
         decrypted.hidden.iter().for_each(|hidden| self.remember(&hidden.text));
         self.rule.get_or_insert_with(|| decrypted.rule.clone());
         let secret = Secret { rule: Some(decrypted.rule.clone()), ciphertext: Some(on_disk.text().to_owned()) };
-        Ok(Opened { source: decrypted.source(), on_disk, secret: Some(secret), decrypted: Some(decrypted.documents) })
+        Ok(Opened { source, on_disk, secret: Some(secret), decrypted: Some(decrypted.documents) })
     }
 
     /// What git ignores beside a main file that it tracks is most likely a secret.
@@ -100,12 +100,4 @@ impl<'a> Vault<'a> {
         self.values.iter().for_each(|value| redactor.add(value));
         redactor
     }
-}
-
-/// Whether a variable's or key's name says that its value is a secret.
-pub fn sounds_secret(name: &str) -> bool {
-    let name = name.trim().to_lowercase();
-    let endings = ["pass", "password", "passphrase", "secret", "token", "key"];
-    let is_named = endings.iter().any(|ending| name.ends_with(ending)) && !name.contains("public");
-    is_named || name.starts_with("secret") || name.contains("credential")
 }

@@ -3,10 +3,9 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostics, Location, Redactor, Source, nearest};
+use talforge_config::redact::sounds_secret;
+use talforge_config::{Diagnostics, Location, Redactor, Source};
 
-/// Parts of the names of fields that hold secrets. The line may be wrong, so no pack can say what it holds.
-const SECRET_WORDS: [&str; 9] = ["pass", "secret", "token", "key", "auth", "credential", "header", "apiurl", "private"];
 /// How far above a line its parents are looked for.
 const LOOK_BACK: usize = 500;
 
@@ -24,13 +23,9 @@ fn indentation(line: &str) -> usize {
     line.len() - line.trim_start_matches([' ', '\t', '-']).len()
 }
 
+/// The line may be wrong, so no pack can say what it holds. Two keys of `talforge.yaml` only name files.
 fn is_secret_name(name: &str) -> bool {
-    // These name files.
-    if ["secrets", "secretVars"].contains(&name) {
-        return false;
-    }
-    let name = name.to_lowercase();
-    SECRET_WORDS.iter().any(|word| name.contains(word)) || nearest(&name, ["password", "secret", "token"]).is_some()
+    sounds_secret(name) && !["secrets", "secretVars"].contains(&name)
 }
 
 /// Whether the line is in a block of text, a header, or right under a key that names a secret.
@@ -116,6 +111,7 @@ mod tests {
     fn lines_stop_before_what_may_be_a_secret() {
         for (text, shown) in [
             ("  password: hunter2", "  password: <redacted>"),
+            ("  apiKey: hunter2", "  apiKey: <redacted>"),
             ("  pasword: hunter2", "  pasword: <redacted>"),
             ("  password hunter2", "  <redacted>"),
             ("{user: a, token: hunter2}", "{user: a, token: <redacted>"),
@@ -127,21 +123,6 @@ mod tests {
         ] {
             assert_eq!(last_line(text).as_deref(), Some(shown));
         }
-    }
-
-    #[test]
-    fn every_secret_field_of_every_release_has_a_telling_name() {
-        fn check(shape: &talforge_config::pack::Shape) {
-            let shape = shape.target();
-            if let Some(element) = shape.element().filter(|element| !element.target().fields().is_empty()) {
-                check(element);
-            }
-            for field in shape.fields() {
-                assert!(!field.is_secret || is_secret_name(field.name), "{}", field.name);
-                check(field.shape);
-            }
-        }
-        talforge_config::Pack::all().flat_map(|pack| pack.kinds()).for_each(|kind| check(kind.shape));
     }
 
     #[test]

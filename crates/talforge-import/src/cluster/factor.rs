@@ -3,12 +3,13 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
 
+use talforge_config::redact::is_named_as_secret;
 use talforge_config::yaml::{self, Node, Typed};
 
 use crate::delta::{self, Edit};
 use crate::draft::{Content, Machine, Scope, Step};
 use crate::footprint::{ORDERED_KINDS, topic};
-use crate::vault::{Secret, Vault, sounds_secret};
+use crate::vault::{Secret, Vault};
 
 /// Legacy changes are told apart down to `machine.kubelet.extraArgs`. Deeper ones may only merge right together.
 const DEPTH: usize = 3;
@@ -106,10 +107,13 @@ fn suspects(key: &str, node: &Node, vault: &mut Vault) -> bool {
     if let Some(text) = node.text().filter(|text| !text.is_empty() && node.typed() == Some(Typed::Str)) {
         let is_assignment = |line: &str| {
             line.split_once(['=', ':']).is_some_and(|(name, value)| {
-                name.trim() != "key" && !name.trim().contains(' ') && sounds_secret(name) && !value.trim().is_empty()
+                name.trim() != "key"
+                    && !name.trim().contains(' ')
+                    && is_named_as_secret(name, value)
+                    && !value.trim().is_empty()
             })
         };
-        let is_secret = sounds_secret(key)
+        let is_secret = is_named_as_secret(key, text)
             || vault.holds_secret(text)
             || text.contains("PRIVATE KEY")
             || text.contains("kind: Secret")

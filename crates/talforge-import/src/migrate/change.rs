@@ -137,18 +137,14 @@ fn masked(text: &str, redactor: &Redactor) -> String {
     let mut with_own = redactor.clone();
     for mut document in yaml::parse(&Source::new("", text)).unwrap_or_default() {
         document.visit_mut(&mut |node: &mut Yaml| {
-            let secrets = node.entries().iter().filter(|(key, _)| key.text().is_some_and(is_secret_name));
-            secrets.filter_map(|(_, value)| value.text()).for_each(|secret| with_own.add(secret));
+            for (key, value) in node.entries() {
+                if let (Some(name), Some(value)) = (key.text(), value.text()) {
+                    with_own.add_named(name, value);
+                }
+            }
         });
     }
     with_own.text(text).into_owned()
-}
-
-fn is_secret_name(key: &str) -> bool {
-    let key = key.to_lowercase();
-    key == "auth"
-        || key == "key"
-        || ["password", "passphrase", "token", "secret", "privatekey"].iter().any(|end| key.ends_with(end))
 }
 
 /// Each side is a name and a text. Equal texts give nothing, not even the names.
@@ -159,4 +155,15 @@ fn unified_diff((old_name, old): (String, String), (new_name, new): (String, Str
     let mut options = diffy::DiffOptions::new();
     let patch = options.set_original_filename(old_name).set_modified_filename(new_name).create_patch(&old, &new);
     diffy::PatchFormatter::new().suppress_blank_empty(false).fmt_patch(&patch).to_string()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_reaches_no_config_is_masked_by_its_name() {
+        let text = "apiKey: hunter2\nanonymous-auth: false\nwipe: false\n";
+        assert_eq!(masked(text, &Redactor::default()), text.replace("hunter2", Redactor::MASK));
+    }
 }

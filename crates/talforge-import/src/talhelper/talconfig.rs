@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use talforge_config::redact::is_named_as_secret;
 use talforge_config::yaml::{self, Comments, Kind, Node, Style};
 use talforge_config::{Diagnostic, Diagnostics, Location, Source};
 
@@ -10,7 +11,7 @@ use super::dotenv;
 use super::variables::{Secrecy, Variable, Variables, escaped};
 use crate::keys::Shape::{Flag, Map, Maps, Record, Records, Text, Texts};
 use crate::keys::{Checker, Keys};
-use crate::vault::{Secret, Vault, sounds_secret};
+use crate::vault::{Secret, Vault};
 use crate::{Options, numbers, remarks};
 
 const ENV_FILES: [&str; 4] = ["talenv.yaml", "talenv.sops.yaml", "talenv.yml", "talenv.sops.yml"];
@@ -170,7 +171,9 @@ impl Talconfig {
             let secrecy = match &assignment {
                 _ if is_encrypted => Secrecy::Encrypted,
                 _ if opened.secret.is_some() && !opened.was_encrypted() => Secrecy::Private,
-                dotenv::Assignment { name, value, .. } if sounds_secret(name) || vault.holds_secret(value) => {
+                dotenv::Assignment { name, value, .. }
+                    if is_named_as_secret(name, value) || vault.holds_secret(value) =>
+                {
                     Secrecy::Private
                 }
                 _ => Secrecy::Clear,
@@ -182,7 +185,10 @@ impl Talconfig {
                 .map_or_else(|| Location::new(&opened.on_disk, assignment.line, 1), |(key, _)| key.location.clone());
             let mut own = comments.take(&place);
             // The file may have been kept out of git for the sake of an assignment that is commented out.
-            own.above.retain(|comment| !comment.text.split([':', '=']).next().is_some_and(sounds_secret));
+            own.above.retain(|comment| {
+                let (name, value) = comment.text.split_once([':', '=']).unwrap_or((&comment.text, ""));
+                !is_named_as_secret(name, value)
+            });
             own.below.clear();
             *self.comments.at(&place) = own;
             self.variables

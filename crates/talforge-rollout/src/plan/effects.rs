@@ -1,6 +1,7 @@
 //! How a config change reaches a running machine, and what follows from it. What it may break is in the hazards table.
 
 use talforge_config::diff::{self, Change, Pair};
+use talforge_config::redact::mentions_free_text;
 use talforge_config::{Capability, Config, Redactor, Version};
 
 use crate::Targets;
@@ -51,27 +52,6 @@ const MANIFEST_KINDS: &[&str] = &[
     "KubeTalosAPIAccessConfig",
 ];
 
-/// Keys, in lower case, under which people put secrets that no pack knows of. A value that has left the project may
-/// have come from an encrypted fragment, and there is no longer any way to tell.
-const FREE_TEXT: &[&str] = &[
-    "args",
-    "configfiles",
-    "content",
-    "contents",
-    "env",
-    "environment",
-    "extraargs",
-    "extrakernelargs",
-    "extramanifestheaders",
-    "files",
-    "headers",
-    "inlinemanifests",
-    "manifest",
-    "pod",
-    "pods",
-    "variables",
-];
-
 /// Whether the machine may be out of reach afterwards.
 pub(super) fn may_cut_off(configs: Pair<'_>) -> bool {
     !configs.changed_keys("machine.network", &["hostname"]).is_empty()
@@ -110,10 +90,9 @@ pub(super) fn deferred(configs: Pair<'_>) -> Vec<String> {
 /// The redacted differences, with what is only on the node first.
 pub(super) fn changes(old: &Config, new: &Config, targets: &Targets) -> Vec<Change> {
     let mut changes = diff::between(old, new, &targets.redactor);
+    // A value that has left the project may have come from an encrypted fragment, and nothing is left to tell by.
     for change in changes.iter_mut().filter(|change| change.after.is_none()) {
-        let text = format!("{} {}", change.subject(), change.before.as_deref().unwrap_or_default()).to_lowercase();
-        let mut words = text.split(|character: char| !character.is_ascii_alphabetic());
-        if words.any(|word| FREE_TEXT.contains(&word)) {
+        if mentions_free_text(&format!("{} {}", change.subject(), change.before.as_deref().unwrap_or_default())) {
             change.before = Some(Redactor::MASK.to_owned());
         }
     }

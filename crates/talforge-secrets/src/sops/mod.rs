@@ -46,6 +46,29 @@ impl From<Error> for Diagnostics {
     }
 }
 
+/// A file that may have been encrypted.
+pub struct Opened {
+    /// The clear text: the file itself, or else a secret source whose lines need not be those on disk.
+    pub source: Arc<Source>,
+    /// None if the file was not encrypted.
+    pub decrypted: Option<Decrypted>,
+}
+
+impl From<Decrypted> for Opened {
+    fn from(decrypted: Decrypted) -> Self {
+        Self { source: decrypted.source(), decrypted: Some(decrypted) }
+    }
+}
+
+/// Decrypts a file if it is encrypted. Only then are `keys` looked for.
+pub fn open(source: &Arc<Source>, keys: &Keys) -> Result<Opened, Error> {
+    if is_encrypted(source) {
+        decrypt(source, keys).map(Opened::from)
+    } else {
+        Ok(Opened { source: Arc::clone(source), decrypted: None })
+    }
+}
+
 /// Whether the file has SOPS's metadata, or values that were encrypted with it. Its name plays no part.
 pub fn is_encrypted(source: &Arc<Source>) -> bool {
     let text = source.text();

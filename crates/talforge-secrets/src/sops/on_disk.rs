@@ -42,8 +42,7 @@ pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<V
 
 pub fn decrypt_file(path: &Path, keys: &Keys) -> Result<Decrypted, Diagnostic> {
     let source = talforge_fs::read(path)?;
-    if !super::is_encrypted(&source) {
-        return Err(Diagnostic::error("sops-invalid", "this file is not encrypted").at(&Location::whole(&source)));
-    }
-    Ok(super::decrypt(&source, keys)?)
+    let not_encrypted =
+        || Diagnostic::error("sops-invalid", "this file is not encrypted").at(&Location::whole(&source));
+    super::open(&source, keys)?.decrypted.ok_or_else(not_encrypted)
 }
