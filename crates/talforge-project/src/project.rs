@@ -154,7 +154,9 @@ impl Project {
             None => error.help("name it with `secrets:`; for a new cluster, `talforge secrets generate` makes one"),
         })?;
         match self.opener.text(&source)? {
-            Some(text) => Ok(Bundle { secrets: Arc::new(Secrets::parse(&text)?), missing: None }),
+            Some(text) => {
+                Ok(Bundle { secrets: Arc::new(bundle::parse(&text, bundle::Demand::Usable)?), missing: None })
+            }
             None => Ok(Bundle::placeholder("cannot be decrypted")),
         }
     }
@@ -257,4 +259,61 @@ fn cluster(file: &mut ProjectFile) -> Cluster {
         ("host", host, is_secret("endpoint")),
     ];
     Cluster { values, size: file.nodes.len(), locked }
+}
+
+#[cfg(test)]
+mod tests {
+    use talforge_secrets::sops::{self, Keys, Rule};
+
+    use super::*;
+    use crate::fixture::{HEAD, VERSIONS};
+
+    /// A control plane `cp` and a worker `w`, with this text as the bundle.
+    fn project(bundle: Option<String>, options: Options) -> Project {
+        let text = format!(
+            "{HEAD}{VERSIONS}disk: /dev/sda\nnodes: [{{name: cp, role: controlplane}}, {{name: w, role: worker}}]"
+        );
+        let mut files = BTreeMap::from([(PROJECT_FILE.into(), text.into())]);
+        files.extend(bundle.map(|text| (DEFAULT_SECRETS.into(), text.into())));
+        Project::from_files(files, options).unwrap()
+    }
+
+    fn render(secrets: &Secrets, node: &str) -> Result<(), String> {
+        let project = project(Some(bundle::to_yaml(secrets)), Options::default());
+        project.render(&[project.node(node).unwrap()]).map(drop).map_err(|errors| errors.to_string())
+    }
+
+    #[test]
+    fn a_damaged_key_stops_even_a_node_that_does_not_get_it() {
+        let mut secrets = bundle::placeholder();
+        secrets.etcd.key = "junk".into();
+        insta::assert_snapshot!(render(&secrets, "w").unwrap_err(), @"secrets.yaml: in `certs.etcd` of the secrets bundle, the key is not an Ed25519, ECDSA or RSA private key in PEM form");
+    }
+
+    #[test]
+    fn a_bundle_from_workers_alone_renders_workers() {
+        let whole = project(Some(bundle::to_yaml(&bundle::placeholder())), Options::default());
+        let secrets = bundle::from_config(&whole.render(&[whole.node("w").unwrap()]).unwrap().items[0].config);
+        assert_eq!(render(&secrets, "w"), Ok(()));
+        assert!(render(&secrets, "cp").unwrap_err().contains("which a controlplane needs"));
+    }
+
+    #[test]
+    fn an_imported_bundle_may_have_two_etcd_keys_or_none() {
+        let sound = bundle::placeholder();
+        let both = Secrets { aescbc_secret: sound.secretbox_secret.clone(), ..sound.clone() };
+        assert_eq!(render(&both, "cp"), Ok(()));
+        assert_eq!(render(&Secrets { secretbox_secret: String::new(), ..sound }, "cp"), Ok(()));
+    }
+
+    #[test]
+    fn a_review_needs_neither_the_bundle_nor_its_key() {
+        let clear = Source::secret(DEFAULT_SECRETS, bundle::to_yaml(&bundle::placeholder()));
+        let strangers = Rule::age(&Keys::parse(&Keys::generate()).recipients());
+        for bundle in [None, Some(sops::encrypt(&clear, &strangers).unwrap())] {
+            let project = project(bundle, Options { keyless: true });
+            let review = project.review(&project.nodes.iter().collect::<Vec<_>>());
+            assert!(review.partial && !review.findings.has_errors(), "{}", review.findings);
+        }
+    }
 }

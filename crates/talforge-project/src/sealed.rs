@@ -30,15 +30,13 @@ impl Opener {
     }
 
     pub fn open(&self, source: &Arc<Source>) -> Result<Opened, Diagnostic> {
-        if !sops::is_encrypted(source) {
-            return Ok(Opened { documents: yaml::parse(source)?, locked: false, text: None });
-        }
-        let (decrypted, locked) = match sops::decrypt(source, &self.keys) {
-            Ok(decrypted) => (decrypted, false),
-            Err(sops::Error::NoKey(_)) if self.keyless => (sops::placeholders(source)?, true),
-            Err(sops::Error::NoKey(error) | sops::Error::Invalid(error)) => return Err(error),
+        let (opened, locked) = match sops::open(source, &self.keys) {
+            Err(sops::Error::NoKey(_)) if self.keyless => (sops::placeholders(source)?.into(), true),
+            outcome => (outcome?, false),
         };
-        let text = decrypted.source();
+        let sops::Opened { source: text, decrypted: Some(decrypted) } = opened else {
+            return Ok(Opened { documents: yaml::parse(source)?, locked: false, text: None });
+        };
         let is_template = source.name().ends_with(".j2");
         let documents =
             if decrypted.is_whole() && !locked && !is_template { yaml::parse(&text)? } else { decrypted.documents };
@@ -47,13 +45,9 @@ impl Opener {
 
     /// The clear text of a file that is secret as a whole. None if there is no key to it.
     pub fn text(&self, source: &Arc<Source>) -> Result<Option<Arc<Source>>, Diagnostic> {
-        if !sops::is_encrypted(source) {
-            return Ok(Some(source.to_secret()));
-        }
-        match sops::decrypt(source, &self.keys) {
-            Ok(decrypted) => Ok(Some(decrypted.source())),
+        match sops::open(source, &self.keys) {
             Err(sops::Error::NoKey(_)) if self.keyless => Ok(None),
-            Err(sops::Error::NoKey(error) | sops::Error::Invalid(error)) => Err(error),
+            outcome => Ok(Some(outcome?.source.to_secret())),
         }
     }
 }

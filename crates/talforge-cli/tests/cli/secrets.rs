@@ -159,7 +159,7 @@ fn real_talosctl_takes_our_secrets_and_we_take_its() {
         let (bundle, recover) = (sandbox.read(format!("{name}.yaml")), "gen secrets -o - --from-controlplane-config");
         assert_eq!(run(&sandbox, &format!("talosctl {recover} {name}/controlplane.yaml")).stdout, bundle);
         assert_eq!(sandbox.run(&format!("{recover} {name}/controlplane.yaml")).ok().stdout, bundle);
-        assert_eq!(bundle::check(&Secrets::parse(&Source::new(name, &bundle)).unwrap()), []);
+        assert_eq!(bundle::check(&Secrets::parse(&Source::new(name, &bundle)).unwrap(), bundle::Demand::Complete), []);
         Talosconfig::parse(&Source::new(name, sandbox.read(format!("{name}/talosconfig")))).unwrap();
 
         sandbox.write("secrets.yaml", bundle).write("talforge.yaml", format!("{}{PROJECT}", crate::support::HEAD));

@@ -44,8 +44,7 @@ impl Content {
     /// None for a template that cannot be taken apart.
     pub fn read(project: &Project, fragment: &Fragment, keys: &sops::Keys) -> Result<Option<Self>, Diagnostics> {
         let on_disk = Arc::clone(fragment.source(project)?);
-        let encrypted = sops::is_encrypted(&on_disk).then(|| sops::decrypt(&on_disk, keys)).transpose()?;
-        let clear = encrypted.as_ref().map_or_else(|| Arc::clone(&on_disk), sops::Decrypted::source);
+        let sops::Opened { source: clear, decrypted: encrypted } = sops::open(&on_disk, keys)?;
         let (template, source) = match fragment.format() {
             Format::Plain => (None, Arc::clone(&clear)),
             Format::Template => match Template::read(&clear) {

@@ -9,12 +9,10 @@ use talforge_secrets::sops;
 
 pub fn raise(project: &Project, moving: &[&Node], contract: Contract, keys: &sops::Keys) -> Result<String, Diagnostic> {
     let source = talforge_fs::read_as(&project.dir.join(PROJECT_FILE), PROJECT_FILE)?;
-    if !sops::is_encrypted(&source) {
-        return edit(&source, project, moving, contract);
-    }
-    let opened = sops::decrypt(&source, keys)?;
-    let text = edit(&opened.source(), project, moving, contract)?;
-    sops::encrypt(&Source::secret(PROJECT_FILE, text), &opened.rule.at(&project.dir.join(PROJECT_FILE)))
+    let opened = sops::open(&source, keys)?;
+    let text = edit(&opened.source, project, moving, contract)?;
+    let Some(decrypted) = opened.decrypted else { return Ok(text) };
+    sops::encrypt(&Source::secret(PROJECT_FILE, text), &decrypted.rule.at(&project.dir.join(PROJECT_FILE)))
 }
 
 fn edit(

@@ -16,8 +16,7 @@ impl Review {
 }
 
 fn findings(source: &Arc<Source>, release: &Version, mode: Mode) -> Result<Diagnostics, Diagnostics> {
-    let decrypted = sops::is_encrypted(source).then(|| sops::decrypt(source, &sops::Keys::from_environment()));
-    let source = decrypted.transpose()?.map_or_else(|| Arc::clone(source), |decrypted| decrypted.source());
+    let source = sops::open(source, &sops::Keys::from_environment())?.source;
     let (config, warnings) = Config::load_with_warnings(&source, release)?;
     let soften = |mut lint: Diagnostic| {
         lint.severity = Severity::Warning;

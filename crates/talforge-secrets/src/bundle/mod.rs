@@ -86,12 +86,32 @@ fn token() -> Result<String, Error> {
     Ok(format!("{}.{}", &token[..6], &token[6..22]))
 }
 
+/// How much [`check`] asks of a bundle.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Demand {
+    /// All that `talosctl gen config` asks: every value of a control plane, and exactly one etcd key.
+    Complete,
+    /// Only that the certificates and keys in it can be used. An imported bundle may come from workers alone, or have
+    /// two etcd keys or none, as its cluster does. What a node's role needs is checked when its base is made.
+    Usable,
+}
+
 /// Reads a bundle, decrypts it if it is encrypted, and refuses it where talosctl would.
 pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
-    let source = clear_text(talforge_fs::read(path)?)?;
-    let secrets = Secrets::parse(&source)?;
-    let errors = check(&secrets).into_iter().filter(Diagnostic::is_error);
-    let errors: Diagnostics = errors.map(|error| error.at(&Location::whole(&source))).collect();
+    let source = talforge_fs::read(path)?;
+    #[cfg(feature = "sops")]
+    let source = crate::sops::open(&source, &crate::sops::Keys::from_environment())?.source;
+    if source.text().contains("ENC[AES256_GCM,") {
+        return Err(Diagnostic::error("secrets", format!("{} is encrypted: decrypt it first", source.name())).into());
+    }
+    parse(&source.to_secret(), Demand::Complete)
+}
+
+/// Reads a bundle's clear text, and refuses it if [`check`] finds an error.
+pub fn parse(source: &Arc<Source>, demand: Demand) -> Result<Secrets, Diagnostics> {
+    let secrets = Secrets::parse(source)?;
+    let errors = check(&secrets, demand).into_iter().filter(Diagnostic::is_error);
+    let errors: Diagnostics = errors.map(|error| error.at(&Location::whole(source))).collect();
     if errors.is_empty() { Ok(secrets) } else { Err(errors) }
 }
 
@@ -103,17 +123,6 @@ pub fn create(path: &Path, secrets: &Secrets, rule: Option<&crate::sops::Rule>) 
         Some(rule) => talforge_fs::create_private(path, crate::sops::encrypt(&clear, &rule.everything())?),
         None => talforge_fs::keep_out_of_git(path).and_then(|()| talforge_fs::create_private(path, clear.text())),
     }
-}
-
-fn clear_text(source: Arc<Source>) -> Result<Arc<Source>, Diagnostic> {
-    #[cfg(feature = "sops")]
-    if crate::sops::is_encrypted(&source) {
-        return Ok(crate::sops::decrypt(&source, &crate::sops::Keys::from_environment())?.source());
-    }
-    if source.text().contains("ENC[AES256_GCM,") {
-        return Err(Diagnostic::error("secrets", format!("{} is encrypted: decrypt it first", source.name())));
-    }
-    Ok(source.to_secret())
 }
 
 /// The file that `talosctl gen secrets` writes.
@@ -128,20 +137,9 @@ pub fn to_yaml(secrets: &Secrets) -> String {
     yaml::print(&[bundle], 4)
 }
 
-/// The errors for which talosctl refuses a bundle, and a warning for a key that is not its certificate's.
-pub fn check(secrets: &Secrets) -> Vec<Diagnostic> {
-    let fault = |message: String| Diagnostic::error("secrets", message);
-    let missing = secrets.missing_for(Role::ControlPlane);
-    let mut findings: Vec<_> =
-        missing.iter().map(|path| fault(format!("the secrets bundle has no `{path}`"))).collect();
-    match (secrets.secretbox_secret.is_empty(), secrets.aescbc_secret.is_empty()) {
-        (true, true) => findings.push(fault("the secrets bundle has no `secrets.secretboxencryptionsecret`".into())),
-        (false, false) => findings.push(Diagnostic::error(
-            "secrets-both-keys",
-            "the secrets bundle has both an aescbc and a secretbox key, which talosctl refuses",
-        )),
-        _ => {}
-    }
+/// The errors for which a bundle falls short of `demand`, and a warning for a key that is not its certificate's.
+pub fn check(secrets: &Secrets, demand: Demand) -> Vec<Diagnostic> {
+    let mut findings = if demand == Demand::Complete { gaps(secrets) } else { Vec::new() };
     for (name, _, pair) in
         authorities(secrets).into_iter().filter(|(.., pair)| !pair.crt.is_empty() && !pair.key.is_empty())
     {
@@ -156,6 +154,22 @@ pub fn check(secrets: &Secrets) -> Vec<Diagnostic> {
     let key = &secrets.service_account.key;
     let error = pki::parse_key(key.as_bytes()).err().filter(|_| !key.is_empty());
     findings.extend(error.map(|error| unusable("k8sserviceaccount", error)));
+    findings
+}
+
+fn gaps(secrets: &Secrets) -> Vec<Diagnostic> {
+    let fault = |message: String| Diagnostic::error("secrets", message);
+    let missing = secrets.missing_for(Role::ControlPlane);
+    let mut findings: Vec<_> =
+        missing.iter().map(|path| fault(format!("the secrets bundle has no `{path}`"))).collect();
+    match (secrets.secretbox_secret.is_empty(), secrets.aescbc_secret.is_empty()) {
+        (true, true) => findings.push(fault("the secrets bundle has no `secrets.secretboxencryptionsecret`".into())),
+        (false, false) => findings.push(Diagnostic::error(
+            "secrets-both-keys",
+            "the secrets bundle has both an aescbc and a secretbox key, which talosctl refuses",
+        )),
+        _ => {}
+    }
     findings
 }
 

@@ -13,7 +13,7 @@ fn config(secrets: &Secrets, role: Role, contract: Contract) -> Config {
 #[test]
 fn a_new_bundle_is_sound_and_reads_back() {
     let secrets = quick();
-    assert_eq!(check(&secrets), []);
+    assert_eq!(check(&secrets, Demand::Complete), []);
     assert!(Secrets::parse(&Source::new("secrets.yaml", to_yaml(&secrets))).unwrap() == secrets);
     assert!(secrets.parts().iter().zip(quick().parts()).all(|(a, b)| a.text.is_empty() || a.text != b.text));
     let (id, secret) = secrets.bootstrap_token.split_once('.').unwrap();
@@ -25,7 +25,7 @@ fn a_new_bundle_is_sound_and_reads_back() {
 
 #[test]
 fn the_placeholder_is_sound_and_constant() {
-    assert_eq!(check(&placeholder()), []);
+    assert_eq!(check(&placeholder(), Demand::Complete), []);
     assert!(placeholder() == placeholder());
     assert_eq!(BASE64_STANDARD.decode(placeholder().cluster_secret).unwrap().len(), 32);
 }
@@ -38,7 +38,7 @@ fn every_fault_is_named_without_its_value() {
     secrets.etcd.key.clone_from(&secrets.kubernetes.key);
     secrets.os.crt = "junk".into();
     secrets.service_account.key = "junk".into();
-    insta::assert_snapshot!(Diagnostics(check(&secrets)), @r"
+    insta::assert_snapshot!(Diagnostics(check(&secrets, Demand::Complete)), @r"
     the secrets bundle has no `trustdinfo.token`
     the secrets bundle has both an aescbc and a secretbox key, which talosctl refuses
     in `certs.os` of the secrets bundle, the certificate is not an X.509 certificate in PEM form
@@ -83,5 +83,5 @@ fn kubeadms_authorities_are_taken_over() {
     let same: Vec<_> =
         new.parts().into_iter().zip(old.parts()).filter(|(a, b)| a.text == b.text).map(|(a, _)| a.path).collect();
     assert_eq!(same.len(), 9, "{same:?}");
-    assert!(new.os != old.os && check(&new).is_empty());
+    assert!(new.os != old.os && check(&new, Demand::Complete).is_empty());
 }

@@ -82,14 +82,7 @@ impl Nodes {
     }
 
     fn talosconfig(&self, secrets: Option<&Path>, keys: &Keys) -> anyhow::Result<Talosconfig> {
-        let read = |path: &Path| {
-            let source = talforge_fs::read(path)?;
-            Ok::<_, Diagnostic>(if sops::is_encrypted(&source) {
-                sops::decrypt(&source, keys)?.source()
-            } else {
-                source
-            })
-        };
+        let read = |path: &Path| Ok::<_, Diagnostic>(sops::open(&talforge_fs::read(path)?, keys)?.source);
         let named = self
             .talosconfig
             .clone()
