@@ -89,13 +89,15 @@ fn printable(text: &str) -> String {
 
 fn place(location: &Location) -> Element<'_> {
     let file = Origin::path(location.source.name());
-    let origin =
-        if location.is_written() { file.line(location.line as usize).char_column(column(location)) } else { file };
+    let origin = match location.line() {
+        Some(line) => file.line(line as usize).char_column(column(location)),
+        None => file,
+    };
     quote(location, None).unwrap_or(origin.into())
 }
 
 fn column(location: &Location) -> usize {
-    location.column.max(1) as usize
+    location.column().unwrap_or(1) as usize
 }
 
 /// The line with a mark under the word at the location, unless the line is secret.
@@ -105,7 +107,13 @@ fn quote<'a>(location: &'a Location, label: Option<&'a str>) -> Option<Element<'
     let word = line[start..].split([' ', ',', '}', ']']).next().unwrap_or_default().trim_end_matches(':');
     let kind = if label.is_some() { AnnotationKind::Context } else { AnnotationKind::Primary };
     let mark = kind.span(start..start + word.len()).label(label);
-    Some(Snippet::source(line).path(location.source.name()).line_start(location.line as usize).annotation(mark).into())
+    Some(
+        Snippet::source(line)
+            .path(location.source.name())
+            .line_start(location.line()? as usize)
+            .annotation(mark)
+            .into(),
+    )
 }
 
 /// The stable form: a list of objects that all have the same keys.
@@ -132,6 +140,8 @@ pub fn json(diagnostics: &[Diagnostic]) -> Value {
 }
 
 fn parts(location: Option<&Location>) -> (Option<&str>, Option<u32>, Option<u32>) {
-    let written = location.filter(|location| location.is_written());
-    (location.map(|at| at.source.name()), written.map(|at| at.line), written.map(|at| at.column))
+    let line = location.and_then(Location::line);
+    // A place with a line always has a column here: 0, if it is only beside the line.
+    let column = line.map(|_| location.and_then(Location::column).unwrap_or(0));
+    (location.map(|at| at.source.name()), line, column)
 }

@@ -1,6 +1,7 @@
 //! Input text, and places in it.
 
 use std::fmt;
+use std::num::NonZeroU32;
 use std::sync::{Arc, LazyLock};
 
 use crate::{Diagnostic, limits};
@@ -86,21 +87,43 @@ fn decode(bytes: &[u8]) -> Result<String, u32> {
     if rest.is_empty() { Ok(text) } else { Err(line_after(text.as_bytes())) }
 }
 
-/// A place in a source. Lines and columns count from 1; line 0 means the source as a whole.
+/// A place in a source. Two are equal if their sources have one name, so a masked copy of a file keeps its places.
 #[derive(Clone)]
 pub struct Location {
     pub source: Arc<Source>,
-    pub line: u32,
-    pub column: u32,
+    position: Position,
+}
+
+// Every value of every config has a location.
+const _: () = assert!(size_of::<Position>() == 8);
+
+/// Sorts as the text reads, with what is unwritten first.
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Position {
+    /// On no line: the source as a whole, or a value that talforge made, which a built-in setting may replace.
+    /// The serial tells apart made nodes that have comments of their own, and is 0 for the others.
+    Unwritten { serial: u32 },
+    /// On a line that a user wrote. A built-in setting never replaces a value from there.
+    Written { line: NonZeroU32, column: Column },
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub(crate) enum Column {
+    /// Made because of the line, but not in it. Comments are kept by location, so this takes none of the line's.
+    Beside,
+    At(NonZeroU32),
 }
 
 impl Location {
+    /// Lines and columns count from 1, and 0 is taken as 1.
     pub fn new(source: &Arc<Source>, line: u32, column: u32) -> Self {
-        Self { source: Arc::clone(source), line, column }
+        let [line, column] = [line, column].map(|number| NonZeroU32::new(number).unwrap_or(NonZeroU32::MIN));
+        Self { source: Arc::clone(source), position: Position::Written { line, column: Column::At(column) } }
     }
 
+    /// The source as a whole, for a finding that no one line causes.
     pub fn whole(source: &Arc<Source>) -> Self {
-        Self::new(source, 0, 0)
+        Self { source: Arc::clone(source), position: Position::Unwritten { serial: 0 } }
     }
 
     /// The place of a value that talforge made.
@@ -109,20 +132,59 @@ impl Location {
         Self::whole(&GENERATED)
     }
 
-    /// Whether a user wrote this, as opposed to the base config or another generated value.
-    pub fn is_written(&self) -> bool {
-        self.line > 0
+    /// Like [`Self::generated`], but equal to no place with another serial.
+    pub(crate) fn numbered(serial: u32) -> Self {
+        Self { position: Position::Unwritten { serial }, ..Self::generated() }
     }
 
-    fn key(&self) -> (&str, u32, u32) {
-        (self.source.name(), self.line, self.column)
+    /// The place of a node that comes from this line but takes none of its comments.
+    pub fn beside(&self) -> Self {
+        let position = match self.position {
+            Position::Written { line, .. } => Position::Written { line, column: Column::Beside },
+            Position::Unwritten { .. } => Position::Unwritten { serial: 0 },
+        };
+        Self { source: Arc::clone(&self.source), position }
+    }
+
+    /// The same position in another source, such as the secret twin of this one.
+    pub fn in_source(&self, source: &Arc<Source>) -> Self {
+        Self { source: Arc::clone(source), position: self.position }
+    }
+
+    /// Whether a user wrote this, as opposed to the base config or another generated value.
+    pub fn is_written(&self) -> bool {
+        self.line().is_some()
+    }
+
+    /// Counts from 1. None unless it [is written](Self::is_written).
+    pub fn line(&self) -> Option<u32> {
+        match self.position {
+            Position::Written { line, .. } => Some(line.get()),
+            Position::Unwritten { .. } => None,
+        }
+    }
+
+    /// Counts from 1. None if there is no line, or if this is only [beside](Self::beside) one.
+    pub fn column(&self) -> Option<u32> {
+        match self.position {
+            Position::Written { column: Column::At(column), .. } => Some(column.get()),
+            Position::Written { column: Column::Beside, .. } | Position::Unwritten { .. } => None,
+        }
+    }
+
+    pub(crate) fn position(&self) -> Position {
+        self.position
+    }
+
+    fn key(&self) -> (&str, Position) {
+        (self.source.name(), self.position)
     }
 }
 
 impl fmt::Display for Location {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str(self.source.name())?;
-        if self.is_written() { write!(f, ":{}", self.line) } else { Ok(()) }
+        self.line().map_or(Ok(()), |line| write!(f, ":{line}"))
     }
 }
 
@@ -161,6 +223,15 @@ mod tests {
         ] {
             assert_eq!(Source::from_bytes("f", &bytes).unwrap().text(), "a: é\nb: 1\n");
         }
+    }
+
+    #[test]
+    fn a_place_beside_a_line_is_written_and_is_not_that_of_its_key() {
+        let key = Location::new(&Source::new("f", "a: 1"), 1, 1);
+        let beside = key.beside();
+        assert_eq!((beside.line(), beside.column()), (Some(1), None));
+        assert!(beside != key && beside.position() < key.position());
+        assert!(!Location::generated().beside().is_written() && Location::numbered(1) != Location::numbered(2));
     }
 
     #[test]

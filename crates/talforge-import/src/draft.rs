@@ -159,7 +159,7 @@ impl Origin {
     pub fn locate(&self, line: u32) -> Location {
         match self {
             Self::Lines(start, added) => {
-                Location::new(&start.source, start.line.max(1) + line.saturating_sub(added + 1), 1)
+                Location::new(&start.source, start.line().unwrap_or(1) + line.saturating_sub(added + 1), 1)
             }
             Self::Field(place) => place.clone(),
         }

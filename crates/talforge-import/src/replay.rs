@@ -1,7 +1,7 @@
 //! Applies a node's patches in the source's own order, which gives the config that the project must render.
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Base, Config, Diagnostic, Diagnostics, Patch, Redactor, Source, Version, diff};
+use talforge_config::{Base, Config, Diagnostic, Diagnostics, Location, Patch, Redactor, Source, Version, diff};
 
 use crate::draft::{Content, Scope, Setting, Step, set};
 use crate::footprint::{DOCUMENTS, Footprint};
@@ -146,7 +146,7 @@ impl Replay {
                 }
                 Err(errors) => {
                     for error in errors.into_iter().filter(Diagnostic::is_error) {
-                        let line = error.location.as_ref().map_or(1, |location| location.line);
+                        let line = error.location.as_ref().and_then(Location::line).unwrap_or(1);
                         self.lose(Diagnostic::error("not-imported", &error.message).at(&step.origin.locate(line)));
                     }
                 }

@@ -12,7 +12,10 @@ const LOOK_BACK: usize = 500;
 /// The line at `location`, cut short before anything that may be a secret. None if none of it may be shown.
 pub fn excerpt(location: &Location) -> Option<String> {
     let source = &location.source;
-    let number = (location.line as usize).checked_sub(1).filter(|_| !source.is_secret())?;
+    if source.is_secret() {
+        return None;
+    }
+    let number = location.line()? as usize - 1;
     let mut lines: Vec<&str> = source.text().lines().take(number + 1).skip(number.saturating_sub(LOOK_BACK)).collect();
     let line = lines.pop().filter(|_| lines.len() == number.min(LOOK_BACK))?;
     let shown = if is_under_secret(line, &lines) { first_value(line) } else { first_secret(line) };

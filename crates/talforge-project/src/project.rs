@@ -116,7 +116,7 @@ impl Project {
     /// Renders what can be rendered of a project that failed to load, so that one run shows every mistake.
     fn with_errors_of_fragments(&self, mut problems: Vec<Diagnostic>) -> Diagnostics {
         problems
-            .sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
+            .sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line())));
         // The fragments can be checked without secrets, and the command may have no need of them.
         if let Err(errors) = self.read_bundle() {
             problems.extend(errors.into_iter().filter(|error| error.code != "sops-no-key"));

@@ -41,7 +41,8 @@ impl Finding {
 
     /// The name of the patch or file that caused it, and the line in it.
     pub fn place(&self) -> Option<(&str, u32)> {
-        self.0.location.as_ref().filter(|at| at.is_written()).map(|at| (at.source.name(), at.line))
+        let at = self.0.location.as_ref()?;
+        Some((at.source.name(), at.line()?))
     }
 }
 

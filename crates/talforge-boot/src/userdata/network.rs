@@ -21,7 +21,7 @@ pub(super) fn check_nocloud(source: &Arc<Source>, talos: Option<&Version>) -> Re
 pub(super) fn check_openstack(source: &Arc<Source>) -> Result<(), Diagnostic> {
     serde_json::from_str::<serde_json::Map<_, _>>(source.text()).map(drop).map_err(|error| {
         problem("OpenStack's network file must be a JSON object")
-            .at(&Location::new(source, error.line() as u32, error.column().max(1) as u32))
+            .at(&Location::new(source, error.line() as u32, error.column() as u32))
             .help("it becomes openstack/latest/network_data.json")
     })
 }

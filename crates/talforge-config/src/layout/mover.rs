@@ -252,7 +252,7 @@ impl Mover<'_> {
         if !tree::is_deletion(&list) {
             return list.items().to_vec();
         }
-        let place = Location { column: 0, ..key.location };
+        let place = key.location.beside();
         let deleted =
             |item: &Node| Node::new(Kind::Map([item.entries(), tree::deletion().entries()].concat())).at(&place);
         self.before(path).map(Node::items).unwrap_or_default().iter().map(deleted).collect()

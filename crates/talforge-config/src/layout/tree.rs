@@ -1,6 +1,5 @@
 //! Reading and editing YAML trees by dotted paths.
 
-use crate::Location;
 use crate::yaml::{Kind, Node};
 
 /// A key and its value.
@@ -98,7 +97,7 @@ pub fn renamed(old: &Node, name: &str) -> Node {
 
 /// A key that comes from the line of `cause` but takes none of its comments.
 pub fn beside(cause: &Node, name: &str) -> Node {
-    Node::string(name).at(&Location { column: 0, ..cause.location.clone() })
+    Node::string(name).at(&cause.location.beside())
 }
 
 /// A map of one entry that stands where the list item `item` stood.

@@ -86,7 +86,7 @@ impl Comments {
     /// A place for the remarks of a node that has none in a file.
     pub fn new_place(&mut self) -> Location {
         self.made_places += 1;
-        Location { column: self.made_places, ..Location::generated() }
+        Location::numbered(self.made_places)
     }
 
     pub fn take(&mut self, place: &Location) -> Remarks {
@@ -95,13 +95,13 @@ impl Comments {
 
     /// Hands the comments of keys and items that are not in `documents` to the next one that is, or else the last.
     pub fn keep_all_in<'a>(&mut self, documents: impl IntoIterator<Item = &'a Node>) {
-        let position = |place: &Location| (place.line, place.column);
-        let kept: HashSet<_> = documents.into_iter().flat_map(places).filter(|place| place.column > 0).collect();
+        let kept: HashSet<_> =
+            documents.into_iter().flat_map(places).filter(|place| place.column().is_some()).collect();
         let mut orphans: Vec<_> =
             self.places.extract_if(|place, _| place.is_written() && !kept.contains(place)).collect();
-        let mut kept: Vec<_> = kept.into_iter().filter(Location::is_written).collect();
-        kept.sort_by_key(position);
-        orphans.sort_by_key(|(place, _)| std::cmp::Reverse(position(place)));
+        let mut kept: Vec<_> = kept.into_iter().collect();
+        kept.sort_by_key(Location::position);
+        orphans.sort_by_key(|(place, _)| std::cmp::Reverse(place.position()));
         for (place, mut remarks) in orphans {
             // Away from its line, a remark beside a key has to say which key it was about.
             if let Some((comment, key)) = remarks
@@ -113,7 +113,7 @@ impl Comments {
                 comment.text = format!("# {key}: {}", comment.text.trim_start_matches(['#', ' ']));
             }
             let texts = remarks.iter_mut().filter(|comment| !comment.text.is_empty()).map(|comment| comment.clone());
-            let next = kept.get(kept.partition_point(|other| position(other) < position(&place)));
+            let next = kept.get(kept.partition_point(|other| other.position() < place.position()));
             match (next, kept.last()) {
                 (Some(next), _) => drop(self.at(next).above.splice(..0, texts)),
                 (None, Some(last)) => drop(self.at(last).below.splice(..0, texts)),
@@ -179,8 +179,8 @@ impl Comments {
 }
 
 fn key_at(place: &Location) -> Option<&str> {
-    let line = place.source.text().lines().nth((place.line as usize).checked_sub(1)?)?;
-    let (key, _) = line.get((place.column as usize).checked_sub(1)?..)?.split_once(':')?;
+    let line = place.source.text().lines().nth(place.line()? as usize - 1)?;
+    let (key, _) = line.get(place.column()? as usize - 1..)?.split_once(':')?;
     Some(key).filter(|key| key.chars().all(char::is_alphanumeric))
 }
 
@@ -225,7 +225,7 @@ impl Outline {
     }
 
     fn add_anchor(&mut self, node: &Node, dash: u32) {
-        let column = node.location.column.saturating_sub(dash) as usize;
+        let column = node.location.column().unwrap_or(0).saturating_sub(dash) as usize;
         self.anchors.push(Anchor { offset: node.span.start, column, place: node.location.clone() });
         self.add(node);
     }
@@ -233,8 +233,8 @@ impl Outline {
     fn measure(&mut self, key: &Node, value: &Node) {
         let depth = |child: &Node, dash: u32| {
             let (outer, inner) = (&key.location, &child.location);
-            let depth = inner.column.checked_sub(outer.column + dash).filter(|_| inner.line > outer.line);
-            depth.map(|depth| depth as usize)
+            let depth = inner.column()?.checked_sub(outer.column()? + dash)?;
+            (inner.line() > outer.line()).then_some(depth as usize)
         };
         match &value.kind {
             Kind::Map(entries) => self.map_indent = self.map_indent.or_else(|| depth(&entries.first()?.0, 0)),

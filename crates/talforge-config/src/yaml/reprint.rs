@@ -20,15 +20,19 @@ impl Comments {
         printer.own_lines(head, 0);
         for (index, document) in documents.iter().enumerate() {
             if index > 0 {
-                printer.push(document.location.line, 0, "---");
+                printer.push(line_of(document), 0, "---");
             }
             match inline(document) {
-                Some(text) => printer.push(document.location.line, 0, &text),
+                Some(text) => printer.push(line_of(document), 0, &text),
                 None => printer.block(document, 0),
             }
         }
         printer.lines
     }
+}
+
+fn line_of(node: &Node) -> u32 {
+    node.location.line().unwrap_or(0)
 }
 
 struct Printer<'a> {
@@ -77,10 +81,10 @@ impl Printer<'_> {
         } else {
             let parts = [label, short.clone(), remarks.beside.map(|comment| comment.text)];
             let parts: Vec<_> = parts.into_iter().flatten().filter(|part| !part.is_empty()).collect();
-            self.push(anchor.location.line, indent, &parts.join(" "));
+            self.push(line_of(anchor), indent, &parts.join(" "));
         }
         match (literal, value.scalar()) {
-            (Some(_), Some(scalar)) => self.literal(&scalar.text, anchor.location.line, indent + inner),
+            (Some(_), Some(scalar)) => self.literal(&scalar.text, line_of(anchor), indent + inner),
             _ if short.is_none() => self.block(value, indent + inner),
             _ => {}
         }

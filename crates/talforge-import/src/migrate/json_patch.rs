@@ -86,7 +86,7 @@ impl Converter<'_> {
     fn copy_result(&mut self, keys: &[String], here: &Location) {
         let keys = &keys[..self.list_above(keys).unwrap_or(keys.len())];
         match at(self.after, keys).filter(|_| !keys.is_empty()) {
-            Some(value) => self.replace(keys, value.clone().at(&Location { column: 0, ..here.clone() }), here),
+            Some(value) => self.replace(keys, value.clone().at(&here.beside()), here),
             None => self.set(keys, tree::deletion(), here),
         }
     }
@@ -116,7 +116,7 @@ impl Converter<'_> {
                 }
                 let gone = old.entries().iter().filter(|(key, _)| lacks(entries, key));
                 let gone: Vec<_> = gone.filter_map(|(key, _)| key.text()).collect();
-                let place = Location { column: 0, ..here.clone() };
+                let place = here.beside();
                 entries.extend(gone.into_iter().map(|name| (Yaml::string(name).at(&place), tree::deletion())));
             }
             // No base of several documents lists the endpoint's host.
@@ -137,7 +137,7 @@ impl Converter<'_> {
             || at(&self.before, list).filter(|_| list.len() == 3 && REPLACED.contains(&list.join("/").as_str()));
         let mut items = pending.or_else(replaced).map(|earlier| earlier.items().to_vec()).unwrap_or_default();
         items.push(Yaml { location: here.clone(), ..item });
-        self.set(list, Yaml::seq(items), &Location { column: 0, ..here.clone() });
+        self.set(list, Yaml::seq(items), &here.beside());
     }
 
     fn set(&mut self, keys: &[String], value: Yaml, here: &Location) {

@@ -64,5 +64,5 @@ fn own_contract(text: &str, entry: &Yaml, contract: Contract) -> Option<(Range<u
     }
     let (key, name) = own("name")?;
     let end = text[name.span.end..].find('\n').map_or(text.len(), |rest| name.span.end + rest);
-    Some((end..end, format!("\n{}contract: {contract}", " ".repeat(key.location.column as usize - 1))))
+    Some((end..end, format!("\n{}contract: {contract}", " ".repeat(key.location.column()? as usize - 1))))
 }

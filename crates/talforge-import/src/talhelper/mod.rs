@@ -277,7 +277,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         let named: BTreeSet<&str> = contents.flat_map(Content::named_vars).collect();
         let mut used: Vec<_> =
             self.source.variables.0.iter().filter(|(name, _)| named.contains(name.as_str())).collect();
-        used.sort_by_key(|(_, variable)| (variable.place.source.name(), variable.place.line));
+        used.sort_by_key(|(_, variable)| (variable.place.source.name(), variable.place.line()));
         let mut vars = Vars { secret: self.source.secret.clone(), ..Vars::default() };
         for (name, variable) in used {
             let entry = (Node::string(name).at(&variable.place), variables::value(&variable.value));

@@ -169,7 +169,12 @@ impl Importer<'_, '_> {
             Some(name) => {
                 let start = origin.locate(1);
                 let mentions = |line: &str| line.contains(&format!("${name}")) || line.contains(&format!("${{{name}"));
-                let line = start.source.text().lines().skip(start.line.saturating_sub(1) as usize).position(mentions);
+                let line = start
+                    .source
+                    .text()
+                    .lines()
+                    .skip(start.line().map_or(0, |line| line - 1) as usize)
+                    .position(mentions);
                 Err(unset(name).at(&origin.locate(line.unwrap_or(0) as u32 + 1)))
             }
         }

@@ -242,7 +242,7 @@ fn settle(node: &mut Node, variables: &Variables, problems: &mut Diagnostics) {
     };
     numbers::respell(&mut value, "talhelper", &mut Vec::new());
     if value.text() != Some(&filled.text) {
-        let Location { source, line, column } = &node.location;
+        let source = &node.location.source;
         let source = if filled.secrecy == Secrecy::Clear { source.clone() } else { Source::secret(source.name(), "") };
         value.visit_mut(&mut |inner| {
             inner.span = 0..0;
@@ -250,6 +250,6 @@ fn settle(node: &mut Node, variables: &Variables, problems: &mut Diagnostics) {
                 scalar.text = escaped(&scalar.text);
             }
         });
-        *node = value.at(&Location::new(&source, *line, *column));
+        *node = value.at(&node.location.in_source(&source));
     }
 }

@@ -222,7 +222,7 @@ fn as_topf_reads(text: &str, origin: &Origin, findings: &mut Diagnostics) -> Opt
     }
     let mut text = source.text().to_owned();
     for (node, warning) in respelled.iter().rev() {
-        findings.push(warning.clone().at(&origin.locate(node.location.line)));
+        findings.push(warning.clone().at(&origin.locate(node.location.line().unwrap_or(1))));
         text.get(node.span.clone())?;
         text.replace_range(node.span.clone(), node.text()?);
     }

@@ -8,7 +8,7 @@ pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>)
     match &mut node.kind {
         _ if key == "vars" => {}
         Kind::Scalar(_) if !node.location.source.is_secret() => {}
-        Kind::Scalar(_) => match stand_in(key, node.location.line) {
+        Kind::Scalar(_) => match stand_in(key, node.location.line().unwrap_or(0)) {
             Some(text) => *node = Node::plain(text).at(&node.location),
             None => problems.push(
                 Diagnostic::error("no-key", format!("`{key}` is encrypted, and there is no key to read it with"))

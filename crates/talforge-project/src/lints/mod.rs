@@ -76,7 +76,7 @@ impl Project {
         );
         findings.extend(self.redact(more.grouped()));
         findings
-            .sort_by_cached_key(|finding| finding.location.as_ref().map(|at| (at.source.name().to_owned(), at.line)));
+            .sort_by_cached_key(|finding| finding.location.as_ref().map(|at| (at.source.name().to_owned(), at.line())));
         Review { findings, partial }
     }
 

@@ -32,8 +32,8 @@ impl Text {
 
     fn offset(&self, location: &Location) -> usize {
         let text = self.source.text();
-        let start = self.lines.get((location.line as usize).saturating_sub(1)).copied().unwrap_or(text.len());
-        let column = (location.column as usize).saturating_sub(1);
+        let start = self.lines.get(location.line().unwrap_or(1) as usize - 1).copied().unwrap_or(text.len());
+        let column = location.column().unwrap_or(1) as usize - 1;
         start + text[start..].chars().take(column).map(char::len_utf8).sum::<usize>()
     }
 }

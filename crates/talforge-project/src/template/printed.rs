@@ -207,5 +207,5 @@ impl<'a> Filler<'a> {
 
 /// The same place, for a value that must be redacted.
 fn hidden(location: &Location) -> Location {
-    Location::new(&Source::secret(location.source.name(), ""), location.line, location.column)
+    location.in_source(&Source::secret(location.source.name(), ""))
 }

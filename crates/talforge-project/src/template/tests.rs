@@ -94,11 +94,11 @@ fn places_are_the_templates_own() {
     let project = project("a\nb\nc");
     let template = "list:\n{% for n in range(5) %}\n  - {{ vars.text }}\n{% endfor %}\nlast: 1\n";
     let document = &run(&project, 0, template).unwrap()[0];
-    assert!(document.get("list").unwrap().items().iter().all(|item| item.location.line == 3));
+    assert!(document.get("list").unwrap().items().iter().all(|item| item.location.line() == Some(3)));
     let last = &document.get("last").unwrap().location;
-    assert_eq!((last.line, last.column), (5, 7));
+    assert_eq!((last.line(), last.column()), (Some(5), Some(7)));
     let error = run(&project, 0, &format!("{template}bad: a: b\n")).unwrap_err();
-    assert_eq!(error.location.as_ref().unwrap().line, 6);
+    assert_eq!(error.location.as_ref().unwrap().line(), Some(6));
 }
 
 #[test]
@@ -107,7 +107,7 @@ fn mistakes_say_what_and_where() {
     let message = |template| {
         let error = run(&project, 1, template).unwrap_err();
         let at = error.location.as_ref().unwrap();
-        format!("{}: {} [{}] {}", at.line, error.message, error.code, error.help.as_deref().unwrap_or("-"))
+        format!("{}: {} [{}] {}", at.line().unwrap(), error.message, error.code, error.help.as_deref().unwrap_or("-"))
     };
     let templates = [
         "a: 1\nb: {{ vars.mut }}",

@@ -201,7 +201,7 @@ pub(crate) fn load_config(node: &str, text: &str, release: &Version) -> Result<C
     Config::load(&Source::new(format!("the config on {node}"), text), release).map_err(|problems| {
         // Only where, since the messages may quote values.
         let first = problems.0.iter().find(|problem| problem.is_error());
-        let line = first.and_then(|problem| problem.location.as_ref()).map_or(0, |location| location.line);
+        let line = first.and_then(|problem| problem.location.as_ref()?.line()).unwrap_or(0);
         format!("line {line} of its config is nothing that talforge knows of Talos {release}")
     })
 }

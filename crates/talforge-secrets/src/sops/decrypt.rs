@@ -200,7 +200,7 @@ impl File {
 /// SOPS stores a comment in a list as an item.
 fn comment_item(item: &Node) -> Option<Comment> {
     let text = item.text().filter(|text| text.ends_with("type:comment]") && Sealed::parse(text).is_some())?;
-    Some(Comment { line: item.location.line, text: format!("#{text}") })
+    Some(Comment { line: item.location.line().unwrap_or(0), text: format!("#{text}") })
 }
 
 fn collect_values(node: &Node, values: &mut Vec<Clear>) {
@@ -304,7 +304,7 @@ impl Walk<'_> {
             self.checksum.add(&written, false);
             return Ok(());
         }
-        let location = Location::new(&self.secret, node.location.line, node.location.column);
+        let location = node.location.in_source(&self.secret);
         let sealed = sealed.ok_or_else(|| damaged("this value should be encrypted, and is not", &location))?;
         let clear = match &self.opener {
             Opener::Key(_, cipher) => cipher.open(&sealed, &cipher::context(&self.path)),

@@ -124,7 +124,7 @@ fn hidden_values_keep_their_lines_on_disk() {
     let hidden: Vec<_> = opened.hidden.iter().map(|value| (value.path.join("."), value.text.as_str())).collect();
     assert_eq!(hidden, [("machine.token".to_owned(), "hunter2"), ("password".to_owned(), "p: w # x")]);
     let password = &opened.documents[1].get("password").unwrap().location;
-    assert!(encrypted.text().lines().nth(password.line as usize - 1).unwrap().starts_with("password: ENC["));
+    assert!(encrypted.text().lines().nth(password.line().unwrap() as usize - 1).unwrap().starts_with("password: ENC["));
     assert!(password.source.is_secret());
     assert!(!opened.documents[1].get("kind").unwrap().location.source.is_secret());
     assert_eq!(opened.guards, ["# talforge: when multidoc", "# About the file."]);

@@ -76,7 +76,7 @@ fn one_line(value: &yaml::Node) -> String {
 
 fn to_json(value: &Explained) -> Value {
     let place = |location: &Location| {
-        let (file, line) = location.is_written().then(|| (location.source.name(), location.line)).unzip();
+        let (file, line) = location.line().map(|line| (location.source.name(), line)).unzip();
         json!({"source": location.to_string(), "file": file, "line": line})
     };
     let replaced = |old: &Origin| json!({"value": old.value.to_json(), "from": place(&old.location)});
