@@ -1,8 +1,9 @@
-//! Which Kubernetes releases each Talos minor runs, and which Talos releases it upgrades from.
+//! Which Kubernetes releases each Talos minor runs, which Talos releases it upgrades from, and how far apart
+//! Kubernetes's components may be.
 
 use std::ops::RangeInclusive;
 
-use crate::{Capability, Contract, Factory, Pack, Platform, Schematic, Version};
+use crate::{Capability, Contract, Factory, KubernetesVersion, Pack, Platform, Schematic, Version};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Compatibility {
@@ -12,11 +13,11 @@ pub struct Compatibility {
     /// The oldest minor that can be upgraded to this one in a single step.
     pub oldest_host: Contract,
     /// What the talosctl of this minor's pack picks when it is given no version.
-    pub default_kubernetes: Version,
+    pub default_kubernetes: KubernetesVersion,
 }
 
 const fn row(talos: u32, kubernetes: RangeInclusive<u32>, oldest_host: u32, default_patch: u32) -> Compatibility {
-    let default_kubernetes = Version::new(1, *kubernetes.end(), default_patch);
+    let default_kubernetes = KubernetesVersion::new(1, *kubernetes.end(), default_patch);
     Compatibility { talos: Contract::v1(talos), kubernetes, oldest_host: Contract::v1(oldest_host), default_kubernetes }
 }
 
@@ -50,18 +51,50 @@ pub fn next_release(from: &Version, to: &Version) -> Option<Version> {
 }
 
 /// A release of this minor of Kubernetes 1 that a Talos release has shipped with, or else its first.
-pub fn known_kubernetes(minor: u32) -> Version {
+pub fn known_kubernetes(minor: u32) -> KubernetesVersion {
     let mut shipped = TABLE.iter().map(|row| &row.default_kubernetes);
-    shipped.find(|release| release.minor == minor).cloned().unwrap_or(Version::new(1, minor, 0))
+    shipped.find(|release| release.minor == minor).cloned().unwrap_or(KubernetesVersion::new(1, minor, 0))
 }
 
-/// By how many minors a kubelet or kube-proxy of this minor of Kubernetes 1 may be older than an API server.
-pub fn kubelet_lag(minor: u32) -> u32 {
-    if minor < 25 { 2 } else { 3 }
+/// The components that Kubernetes's version skew policy treats alike.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SkewClass {
+    ApiServer,
+    /// The controller manager and the scheduler.
+    Controller,
+    /// The kubelet and kube-proxy.
+    Node,
+}
+
+/// How a component breaks the skew policy.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Skew {
+    /// It is of a later minor than the API server.
+    Newer,
+    /// It is more than `allowed` minors older than the API server.
+    Behind { allowed: u32 },
+}
+
+impl SkewClass {
+    /// Holds a component at `version` against one API server. Of two API servers, the older is the one at fault.
+    pub fn skew(self, version: &KubernetesVersion, api_server: &KubernetesVersion) -> Option<Skew> {
+        let allowed = match self {
+            Self::ApiServer | Self::Controller => 1,
+            Self::Node if version.minor < 25 => 2,
+            Self::Node => 3,
+        };
+        if version.minor + allowed < api_server.minor {
+            Some(Skew::Behind { allowed })
+        } else if version.minor > api_server.minor && self != Self::ApiServer {
+            Some(Skew::Newer)
+        } else {
+            None
+        }
+    }
 }
 
 impl Compatibility {
-    pub fn runs(&self, kubernetes: &Version) -> bool {
+    pub fn runs(&self, kubernetes: &KubernetesVersion) -> bool {
         kubernetes.major == 1 && self.kubernetes.contains(&kubernetes.minor)
     }
 
@@ -77,5 +110,29 @@ pub fn default_installer(talos: &Version) -> String {
         Factory::default().installer(Platform::Metal, false, Schematic::default().id(), talos)
     } else {
         format!("ghcr.io/siderolabs/installer:{talos}")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_class_has_its_own_distance_from_the_api_server() {
+        for (class, minor, api_server, skew) in [
+            (SkewClass::Node, 32, 35, None),
+            (SkewClass::Node, 31, 35, Some(Skew::Behind { allowed: 3 })),
+            (SkewClass::Node, 24, 27, Some(Skew::Behind { allowed: 2 })),
+            (SkewClass::Node, 25, 28, None),
+            (SkewClass::Node, 36, 35, Some(Skew::Newer)),
+            (SkewClass::Controller, 34, 35, None),
+            (SkewClass::Controller, 33, 35, Some(Skew::Behind { allowed: 1 })),
+            (SkewClass::Controller, 36, 35, Some(Skew::Newer)),
+            (SkewClass::ApiServer, 33, 35, Some(Skew::Behind { allowed: 1 })),
+            (SkewClass::ApiServer, 36, 35, None),
+        ] {
+            let found = class.skew(&KubernetesVersion::new(1, minor, 9), &KubernetesVersion::new(1, api_server, 0));
+            assert_eq!(found, skew, "{class:?} {minor} beside {api_server}");
+        }
     }
 }

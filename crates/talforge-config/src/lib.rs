@@ -47,5 +47,5 @@ pub use schematic::{Digest, Factory, Lock, Pin, Schematic, SchematicId};
 pub use secrets::{KeyPair, Part, Secrets};
 pub use source::{Location, Source};
 pub use validate::validate;
-pub use version::{Contract, Role, Version, VersionError};
+pub use version::{Contract, KubernetesVersion, Role, SemVer, Version, VersionError};
 pub use view::View;

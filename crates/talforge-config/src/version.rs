@@ -2,6 +2,7 @@
 
 use std::cmp::Ordering;
 use std::fmt;
+use std::marker::PhantomData;
 use std::str::FromStr;
 
 use crate::Capability;
@@ -20,21 +21,38 @@ pub enum VersionError {
     UnknownRelease(Version),
 }
 
-/// A release of Talos or Kubernetes, such as `v1.14.1` or `v1.15.0-alpha.2`.
+/// A release of Talos, such as `v1.14.1` or `v1.15.0-alpha.2`.
+pub type Version = SemVer<Talos>;
+
+/// A release of Kubernetes, such as `v1.35.4`.
+pub type KubernetesVersion = SemVer<Kubernetes>;
+
+/// A release of the program `Of`, which only keeps one program's releases from passing for another's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Version {
+pub struct SemVer<Of> {
     pub major: u32,
     pub minor: u32,
     pub patch: u32,
     /// What follows the hyphen; empty for a final release.
     pub pre: String,
+    of: PhantomData<Of>,
+}
+
+/// Marks a [`Version`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Talos {}
+
+/// Marks a [`KubernetesVersion`].
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Kubernetes {}
+
+impl<Of> SemVer<Of> {
+    pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
+        Self { major, minor, patch, pre: String::new(), of: PhantomData }
+    }
 }
 
 impl Version {
-    pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
-        Self { major, minor, patch, pre: String::new() }
-    }
-
     /// The layout that this release generates by default, which also names its minor.
     pub fn contract(&self) -> Contract {
         Contract { major: self.major, minor: self.minor }
@@ -45,13 +63,13 @@ impl Version {
     }
 }
 
-impl FromStr for Version {
+impl<Of> FromStr for SemVer<Of> {
     type Err = VersionError;
 
     fn from_str(text: &str) -> Result<Self, VersionError> {
         match split(text) {
             Some((numbers, pre)) if numbers.len() == 3 => {
-                Ok(Self { major: numbers[0], minor: numbers[1], patch: numbers[2], pre: pre.to_owned() })
+                Ok(Self { pre: pre.to_owned(), ..Self::new(numbers[0], numbers[1], numbers[2]) })
             }
             _ => Err(VersionError::Release(text.to_owned())),
         }
@@ -71,14 +89,14 @@ fn split(text: &str) -> Option<(Vec<u32>, &str)> {
     Some((numbers.split('.').map(number).collect::<Option<_>>()?, pre)).filter(|_| fits_a_tag)
 }
 
-impl fmt::Display for Version {
+impl<Of> fmt::Display for SemVer<Of> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let hyphen = if self.pre.is_empty() { "" } else { "-" };
         f.pad(&format!("v{}.{}.{}{hyphen}{}", self.major, self.minor, self.patch, self.pre))
     }
 }
 
-impl Ord for Version {
+impl<Of: Eq> Ord for SemVer<Of> {
     fn cmp(&self, other: &Self) -> Ordering {
         fn parts(pre: &str) -> impl Iterator<Item = (u64, &str)> {
             pre.split('.').map(|part| (part.parse().unwrap_or(u64::MAX), part))
@@ -88,7 +106,7 @@ impl Ord for Version {
     }
 }
 
-impl PartialOrd for Version {
+impl<Of: Eq> PartialOrd for SemVer<Of> {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
     }
@@ -183,7 +201,7 @@ macro_rules! serialize_as_text {
         }
     )*};
 }
-serialize_as_text!(Version, Contract, Role);
+serialize_as_text!(Version, KubernetesVersion, Contract, Role);
 
 #[cfg(test)]
 mod tests {

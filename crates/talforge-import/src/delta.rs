@@ -164,7 +164,8 @@ mod tests {
 
     /// The removals and the rest that redo what `patches` did to a control plane's base.
     fn redone(release: &str, patches: &[&str]) -> String {
-        let (release, kubernetes): (Version, Version) = (release.parse().unwrap(), "v1.30.0".parse().unwrap());
+        let (release, kubernetes): (Version, talforge_config::KubernetesVersion) =
+            (release.parse().unwrap(), "v1.30.0".parse().unwrap());
         let secrets = bundle::placeholder();
         let base =
             Base::new(Role::ControlPlane, release.contract(), "lab", "https://10.0.0.10:6443", &kubernetes, &secrets);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::Node;
-use talforge_config::{Diagnostic, Diagnostics, Redactor, Severity, Version};
+use talforge_config::{Diagnostic, Diagnostics, KubernetesVersion, Redactor, Severity, Version};
 use talforge_project::Project;
 use talforge_secrets::sops::{Keys, Rule};
 
@@ -29,7 +29,7 @@ pub enum Source {
 pub struct Options {
     /// For a source that names no version.
     pub talos: Option<Version>,
-    pub kubernetes: Option<Version>,
+    pub kubernetes: Option<KubernetesVersion>,
     /// The bundle, in place of the source's own.
     pub secrets: Option<PathBuf>,
     /// talhelper's files of variables, in place of the usual ones.

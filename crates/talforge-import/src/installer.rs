@@ -1,7 +1,7 @@
 //! Installer references, and the settings that give them.
 
 use talforge_config::yaml::Node;
-use talforge_config::{Config, Factory, Platform, Schematic, SchematicId, Version};
+use talforge_config::{Config, Factory, Platform, Schematic, SchematicId, SemVer, Version};
 
 use crate::draft::Setting;
 
@@ -19,7 +19,7 @@ pub fn split_tag(reference: &str) -> (&str, Option<&str>) {
     (&named[..named.len() - tag.map_or(0, |tag| tag.len() + 1)], tag)
 }
 
-pub fn release(reference: &str) -> Option<Version> {
+pub fn release<Of>(reference: &str) -> Option<SemVer<Of>> {
     split_tag(reference).1?.parse().ok()
 }
 

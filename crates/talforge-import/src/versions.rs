@@ -1,6 +1,8 @@
 //! The three versions of an imported cluster.
 
-use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Location, Pack, Version, compatibility};
+use talforge_config::{
+    Capability, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Pack, SemVer, Version, compatibility,
+};
 
 use crate::Options;
 
@@ -24,7 +26,7 @@ pub fn kubernetes(
     talos: &Version,
     options: &Options,
     findings: &mut Diagnostics,
-) -> Result<Version, Diagnostic> {
+) -> Result<KubernetesVersion, Diagnostic> {
     if let Some(kubernetes) = choose(stated, options.kubernetes.as_ref(), "--kubernetes", findings)? {
         return Ok(kubernetes);
     }
@@ -43,14 +45,14 @@ pub fn kubernetes(
 }
 
 /// A flag stands in for a version that is missing or incomplete, and never overrides one.
-fn choose(
+fn choose<Of: Clone + PartialEq>(
     stated: Stated,
-    given: Option<&Version>,
+    given: Option<&SemVer<Of>>,
     flag: &str,
     findings: &mut Diagnostics,
-) -> Result<Option<Version>, Diagnostic> {
+) -> Result<Option<SemVer<Of>>, Diagnostic> {
     let Some((text, place)) = stated.filter(|(text, _)| !text.is_empty()) else { return Ok(given.cloned()) };
-    match (text.parse::<Version>(), given) {
+    match (text.parse::<SemVer<Of>>(), given) {
         (Ok(version), given) => {
             if given.is_some_and(|given| *given != version) {
                 let message = format!("the source names {version}, so `{flag}` is not used");

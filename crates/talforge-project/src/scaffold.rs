@@ -5,7 +5,7 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::quote;
-use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Role, Version, compatibility};
+use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version, compatibility};
 use talforge_fs::Batch;
 use talforge_secrets::{bundle, sops};
 
@@ -42,7 +42,7 @@ pub struct Scaffold {
     pub endpoint: Option<String>,
     pub talos: Option<Version>,
     pub contract: Option<Contract>,
-    pub kubernetes: Option<Version>,
+    pub kubernetes: Option<KubernetesVersion>,
     pub disk: Option<String>,
     pub nodes: Vec<NewNode>,
     /// More lines for the top of `talforge.yaml`.
@@ -132,7 +132,7 @@ impl Scaffold {
         let contract = self.contract.unwrap_or(talos.contract().min(Contract::NEWEST));
         let known = compatibility::of(&talos).or(compatibility::of(talforge_config::Pack::newest().release()));
         let kubernetes = self.kubernetes.as_ref().or(known.map(|known| &known.default_kubernetes));
-        let kubernetes = kubernetes.map(Version::to_string).unwrap_or_default();
+        let kubernetes = kubernetes.map(KubernetesVersion::to_string).unwrap_or_default();
         let name = quote(&self.name.clone().unwrap_or_else(|| folder_name(dir)));
         let endpoint = quote(&self.endpoint.clone().unwrap_or_else(|| self.first_endpoint()));
         let mut text = format!(

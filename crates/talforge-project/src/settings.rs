@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use talforge_config::{Arch, Contract, Factory, Platform, Schematic, Version, tagged_image};
+use talforge_config::{Arch, Contract, Factory, KubernetesVersion, Platform, Schematic, Version, tagged_image};
 
 use crate::template::Vars;
 use talforge_config::identity::Address;
@@ -11,7 +11,7 @@ use talforge_config::identity::Address;
 pub struct Settings {
     pub talos: Version,
     pub contract: Contract,
-    pub kubernetes: Version,
+    pub kubernetes: KubernetesVersion,
     pub platform: Platform,
     pub arch: Arch,
     /// With the id that `talforge.lock` pins for it, if any.

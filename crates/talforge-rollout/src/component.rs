@@ -1,11 +1,13 @@
 //! Kubernetes's components, and where a config of either layout names their images.
 
 use std::fmt;
+use std::str::FromStr;
 
 use serde::Serialize;
 use serde_json::json;
 use talforge_api::WantedPod;
-use talforge_config::{Config, Patch, Role, Source, Version, View};
+use talforge_config::compatibility::SkewClass;
+use talforge_config::{Config, KubernetesVersion, Patch, Role, Source, Version, View};
 
 use crate::kubernetes::StaticPod;
 
@@ -45,6 +47,14 @@ impl Component {
         self.facts().0
     }
 
+    pub(crate) fn skew_class(self) -> SkewClass {
+        match self {
+            Self::ApiServer => SkewClass::ApiServer,
+            Self::ControllerManager | Self::Scheduler => SkewClass::Controller,
+            Self::Proxy | Self::Kubelet => SkewClass::Node,
+        }
+    }
+
     pub(crate) fn static_pod(self) -> Option<talforge_api::Component> {
         match self {
             Self::ApiServer => Some(talforge_api::Component::ApiServer),
@@ -59,7 +69,7 @@ impl Component {
         config.of_kind(kind).next().map_or_else(|| config.legacy().get(section).get(key), |document| document.view())
     }
 
-    pub(crate) fn image(self, config: &Config) -> Option<Image> {
+    pub(crate) fn image(self, config: &Config) -> Option<Image<KubernetesVersion>> {
         Image::parse(self.settings(config).get("image").str())
     }
 
@@ -71,7 +81,7 @@ impl Component {
     }
 
     /// The config with another image for this component.
-    pub(crate) fn with_image(self, config: &Config, image: &Image) -> Result<Config, String> {
+    pub(crate) fn with_image(self, config: &Config, image: &Image<KubernetesVersion>) -> Result<Config, String> {
         let (name, kind, [section, key]) = self.facts();
         let patch = match config.of_kind(kind).next() {
             Some(_) => json!({"apiVersion": "v1alpha1", "kind": kind, "image": image.reference}),
@@ -103,17 +113,17 @@ pub(crate) fn mirror_of<'a>(wanted: &WantedPod, node: &str, pods: &'a [StaticPod
     (pod.ready && pod.image == wanted.image && pod.versions == wanted.versions).then_some(pod)
 }
 
-/// An image whose tag is a release.
+/// An image whose tag is a release: of Talos, unless `V` says otherwise.
 #[derive(Clone, Debug, PartialEq)]
-pub(crate) struct Image {
+pub(crate) struct Image<V = Version> {
     pub reference: String,
-    pub version: Version,
+    pub version: V,
     repository: String,
     /// What follows the release in the tag, such as the kubelet's `-fat`.
     flavour: String,
 }
 
-impl Image {
+impl<V: Clone + PartialEq + FromStr + fmt::Display> Image<V> {
     pub(crate) fn parse(reference: &str) -> Option<Self> {
         let (repository, tag) = reference.split('@').next()?.rsplit_once(':')?;
         let is_pre_release = |rest: &str| ["alpha", "beta", "rc"].iter().any(|word| rest.starts_with(word));
@@ -124,7 +134,7 @@ impl Image {
     }
 
     /// The same image at another release. A digest belongs to one release only.
-    pub(crate) fn at(&self, version: &Version) -> Self {
+    pub(crate) fn at(&self, version: &V) -> Self {
         if *version == self.version {
             return self.clone();
         }
@@ -147,23 +157,26 @@ mod tests {
 
     #[test]
     fn another_release_keeps_the_registry_and_flavour_but_not_the_digest() {
-        let image = Image::parse("mirror.example:5000/kubelet:v1.35.4-fat@sha256:00ff").unwrap();
-        assert_eq!(image.version, Version::new(1, 35, 4));
+        let image = Image::<KubernetesVersion>::parse("mirror.example:5000/kubelet:v1.35.4-fat@sha256:00ff").unwrap();
+        assert_eq!(image.version, KubernetesVersion::new(1, 35, 4));
         assert_eq!(image.at(&image.version).reference, image.reference);
-        assert_eq!(image.at(&Version::new(1, 34, 1)).reference, "mirror.example:5000/kubelet:v1.34.1-fat");
+        assert_eq!(image.at(&KubernetesVersion::new(1, 34, 1)).reference, "mirror.example:5000/kubelet:v1.34.1-fat");
     }
 
     #[test]
     fn only_a_pre_release_belongs_to_the_version() {
         for (tag, version) in [("v1.35.4-custom.2", "v1.35.4"), ("v1.36.0-rc.1-slim", "v1.36.0-rc.1")] {
-            assert_eq!(Image::parse(&format!("kubelet:{tag}")).unwrap().version.to_string(), version);
+            assert_eq!(
+                Image::<KubernetesVersion>::parse(&format!("kubelet:{tag}")).unwrap().version.to_string(),
+                version
+            );
         }
     }
 
     #[test]
     fn an_image_without_a_release_is_not_ours_to_upgrade() {
         for reference in ["", "kubelet:latest", "mirror.example:5000/kubelet", "kubelet@sha256:00ff"] {
-            assert_eq!(Image::parse(reference), None, "{reference}");
+            assert_eq!(Image::<KubernetesVersion>::parse(reference), None, "{reference}");
         }
     }
 }

@@ -1,6 +1,6 @@
 //! The three versions that decide a config.
 
-use talforge_config::{Contract, Pack, Version, VersionError};
+use talforge_config::{Contract, KubernetesVersion, Pack, Version, VersionError};
 
 use crate::Error;
 
@@ -9,7 +9,7 @@ use crate::Error;
 pub struct Versions {
     pub(crate) talos: Version,
     pub(crate) contract: Contract,
-    pub(crate) kubernetes: Version,
+    pub(crate) kubernetes: KubernetesVersion,
 }
 
 impl Versions {

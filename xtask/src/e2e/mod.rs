@@ -24,7 +24,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::Args;
-use talforge_config::Version;
+use talforge_config::{KubernetesVersion, Version};
 use tokio::runtime::Runtime;
 
 use crate::workspace;
@@ -49,10 +49,10 @@ pub struct Options {
     upgrade_talos: Option<Version>,
     /// The Kubernetes release
     #[arg(long, value_name = "VERSION", default_value = "v1.33.4")]
-    kubernetes: Version,
+    kubernetes: KubernetesVersion,
     /// The Kubernetes release to upgrade to
     #[arg(long, value_name = "VERSION", default_value = "v1.34.3")]
-    upgrade_kubernetes: Version,
+    upgrade_kubernetes: KubernetesVersion,
     /// The machines' schematic [default: one that only adds a serial console]
     #[arg(long, value_name = "FILE")]
     schematic: Option<PathBuf>,

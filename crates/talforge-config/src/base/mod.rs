@@ -9,7 +9,10 @@ use std::sync::{Arc, LazyLock};
 use serde_json::{Value, json};
 
 use crate::yaml::Node;
-use crate::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Role, Secrets, Source, Version, go};
+use crate::{
+    Capability, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Role, Secrets, Source, Version,
+    go,
+};
 
 /// What a base config is made from.
 #[derive(Clone, Debug)]
@@ -18,7 +21,7 @@ pub struct Base<'a> {
     pub contract: Contract,
     pub cluster_name: &'a str,
     pub endpoint: &'a str,
-    pub kubernetes: &'a Version,
+    pub kubernetes: &'a KubernetesVersion,
     pub secrets: &'a Secrets,
     /// Empty for none. Contract v1.14 then has no install document, and so no installer either.
     pub install_disk: &'a str,
@@ -41,7 +44,7 @@ impl<'a> Base<'a> {
         contract: Contract,
         cluster_name: &'a str,
         endpoint: &'a str,
-        kubernetes: &'a Version,
+        kubernetes: &'a KubernetesVersion,
         secrets: &'a Secrets,
     ) -> Self {
         Self {

@@ -30,7 +30,7 @@ fn secrets() -> Secrets {
 
 /// A control plane's base. A patch that does not start with a brace is a kind and then its fields.
 fn generate(release: u32, contract: u32, secrets: &Secrets, patches: &[&str]) -> Config {
-    let (release, kubernetes) = (Version::new(1, release, 0), Version::new(1, 33, 0));
+    let (release, kubernetes) = (Version::new(1, release, 0), crate::KubernetesVersion::new(1, 33, 0));
     let base = Base::new(Role::ControlPlane, Contract::v1(contract), "lab", "https://a:6443", &kubernetes, secrets);
     let mut config = Config::generate(&base, &release).unwrap();
     for patch in patches {

@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use crate::go::netip::Prefix;
-use crate::{Config, Location, Version, View, go};
+use crate::{Config, KubernetesVersion, Location, View, go};
 
 pub(super) const LINK_KINDS: &[&str] = &[
     "LinkConfig",
@@ -32,8 +32,8 @@ pub struct Claims {
     pub virtual_ips: Vec<Claim<IpAddr>>,
     /// MACs that the config gives to bonds and bridges.
     pub macs: Vec<Claim<String>>,
-    pub kubelet: Option<Claim<Version>>,
-    pub api_server: Option<Claim<Version>>,
+    pub kubelet: Option<Claim<KubernetesVersion>>,
+    pub api_server: Option<Claim<KubernetesVersion>>,
 }
 
 impl Claims {
@@ -76,7 +76,7 @@ fn node_name(config: &Config) -> Option<Claim<String>> {
     claim(config.hostname()?, |name| Some(if is_whole { name } else { name.split('.').next()? }.to_lowercase()))
 }
 
-pub(super) fn image_version(image: &str) -> Option<Version> {
+pub(super) fn image_version(image: &str) -> Option<KubernetesVersion> {
     image.split('@').next()?.rsplit_once(':')?.1.parse().ok()
 }
 

@@ -11,8 +11,8 @@ use std::sync::Arc;
 use talforge_config::validate::Claims;
 use talforge_config::yaml::{Comments, Node};
 use talforge_config::{
-    Arch, Base, Config, Contract, Diagnostic, Diagnostics, Location, Platform, Role, SchematicId, Secrets, Source,
-    Version,
+    Arch, Base, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Platform, Role, SchematicId,
+    Secrets, Source, Version,
 };
 use talforge_secrets::bundle;
 
@@ -47,7 +47,7 @@ struct Member<'a> {
     finished: &'a Finished,
     config: Config,
     role: Role,
-    kubernetes: Version,
+    kubernetes: KubernetesVersion,
 }
 
 /// What all nodes of the cluster have in common.
@@ -163,13 +163,15 @@ impl<'a> Member<'a> {
             either(&config, "KubeletConfig", "image", "machine.kubelet.image"),
             either(&config, "KubeAPIServerConfig", "image", "cluster.apiServer.image"),
         ];
-        let tagged = images.into_iter().flatten().find_map(installer::release);
-        // A kubelet may be `v1.33.0-fat`.
-        let kubernetes = match tagged.map(|version| Version {
-            pre: if version.pre.contains('.') { version.pre } else { String::new() },
-            ..version
-        }) {
-            Some(version) => version,
+        let tagged: Option<KubernetesVersion> = images.into_iter().flatten().find_map(installer::release);
+        let kubernetes = match tagged {
+            Some(mut version) => {
+                // A kubelet may be `v1.33.0-fat`.
+                if !version.pre.contains('.') {
+                    version.pre.clear();
+                }
+                version
+            }
             None => versions::kubernetes(None, config.release(), options, findings)?,
         };
         Ok(Self { finished, config, role, kubernetes })

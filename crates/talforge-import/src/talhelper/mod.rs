@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use talforge_config::yaml::Node;
-use talforge_config::{Base, Capability, Contract, Diagnostic, Diagnostics, Role, Version};
+use talforge_config::{Base, Capability, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
 
 use self::entry::Entry;
 use self::talconfig::Talconfig;
@@ -51,7 +51,7 @@ struct Importer<'a, 'k> {
     endpoint: String,
     talos: Version,
     contract: Contract,
-    kubernetes: Version,
+    kubernetes: KubernetesVersion,
     files: BTreeMap<String, Content>,
     findings: Diagnostics,
 }
@@ -210,16 +210,16 @@ impl<'a, 'k> Importer<'a, 'k> {
         let base =
             Base::new(entry.role, self.contract, &self.name, &self.endpoint, &self.kubernetes, &self.bundle.secrets);
         let mut replay = Replay::start(name, &base, &self.talos)?;
-        let version = |key, from, value: &Version| Setting {
-            value: Node::string(value.to_string()),
+        let version = |key, from, value: String| Setting {
+            value: Node::string(value),
             ..self.setting(key, &self.source.root, from).encrypted(false)
         };
         let mut settings = vec![
             Setting::text("name", name).at(remarks::place(entry.node, "hostname")),
             Setting::text("role", entry.role).at(remarks::place(entry.node, "controlPlane")),
-            version("talos", "talosVersion", &self.talos),
+            version("talos", "talosVersion", self.talos.to_string()),
             Setting::text("contract", self.contract),
-            version("kubernetes", "kubernetesVersion", &self.kubernetes),
+            version("kubernetes", "kubernetesVersion", self.kubernetes.to_string()),
         ];
         let image = self.image(entry)?;
         self.cluster_fields(entry, &mut replay);

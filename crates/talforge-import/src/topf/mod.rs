@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::Node;
-use talforge_config::{Base, Diagnostic, Diagnostics, Role, Version};
+use talforge_config::{Base, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
 
 use self::data::Data;
 use self::image::Image;
@@ -63,7 +63,7 @@ struct Importer<'a, 'k> {
     reader: Reader<'a, 'k>,
     bundle: Bundle,
     talos: Version,
-    kubernetes: Version,
+    kubernetes: KubernetesVersion,
     findings: Diagnostics,
 }
 

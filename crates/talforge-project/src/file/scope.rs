@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use talforge_config::{Arch, Contract, Factory, Location, Platform, Schematic, SchematicId, Version, go, yaml};
+use talforge_config::{
+    Arch, Contract, Factory, KubernetesVersion, Location, Platform, Schematic, SchematicId, Version, go, yaml,
+};
 
 use super::fields::Fields;
 use super::keys;
@@ -14,7 +16,7 @@ use crate::template::Layer;
 pub(super) struct Scope {
     pub talos: Option<Version>,
     pub contract: Option<Contract>,
-    pub kubernetes: Option<Version>,
+    pub kubernetes: Option<KubernetesVersion>,
     pub platform: Option<Platform>,
     pub arch: Option<Arch>,
     pub schematic: Option<SchematicSource>,

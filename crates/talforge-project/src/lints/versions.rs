@@ -1,7 +1,8 @@
 //! Whether a fleet's Talos, contract and Kubernetes versions go together.
 
+use talforge_config::compatibility::{Skew, SkewClass};
 use talforge_config::validate::{Claim, Claims, unsupported_kubernetes};
-use talforge_config::{Contract, Diagnostic, Location, Role, Version, compatibility};
+use talforge_config::{Contract, Diagnostic, KubernetesVersion, Location, Role};
 
 use super::Member;
 use crate::Node;
@@ -10,28 +11,33 @@ pub(super) const UNSUPPORTED: &str = "kubernetes-unsupported";
 pub(super) const SKEW: &str = "kubernetes-skew";
 pub(super) const CONTRACT_BEHIND: &str = "contract-behind";
 
-/// A Kubernetes component on a node: its minor, and the line that chose it.
+/// A Kubernetes component on a node: its release, and the line that chose it.
 #[derive(Clone, Copy)]
 struct Component<'a> {
     node: &'a Node,
-    minor: u32,
+    version: &'a KubernetesVersion,
     location: &'a Location,
 }
 
 impl<'a> Component<'a> {
     /// A fragment's own image wins over the `kubernetes` setting.
-    fn of(member: &'a Member<'_>, image: fn(&Claims) -> Option<&Claim<Version>>) -> Self {
+    fn of(member: &'a Member<'_>, image: fn(&Claims) -> Option<&Claim<KubernetesVersion>>) -> Self {
         let node = member.node;
         match member.claims.as_ref().and_then(image).filter(|image| image.location.is_written()) {
-            Some(image) => Self { node, minor: image.value.minor, location: &image.location },
-            None => Self { node, minor: node.settings.kubernetes.minor, location: node.location_of("kubernetes") },
+            Some(image) => Self { node, version: &image.value, location: &image.location },
+            None => Self { node, version: &node.settings.kubernetes, location: node.location_of("kubernetes") },
         }
     }
 
-    fn skewed(self, name: &str, relation: &str, server: Self) -> Option<Diagnostic> {
+    fn skewed(self, name: &str, skew: Skew, server: Self) -> Option<Diagnostic> {
+        let relation = match skew {
+            Skew::Newer => "newer than".to_owned(),
+            Skew::Behind { allowed: 1 } => "more than one minor behind".to_owned(),
+            Skew::Behind { allowed } => format!("more than {allowed} minors behind"),
+        };
         let message = format!(
             "{name} v1.{} is {relation} the API server v1.{} on {}",
-            self.minor, server.minor, server.node.name
+            self.version.minor, server.version.minor, server.node.name
         );
         let finding =
             Diagnostic::error(SKEW, message).at(self.location).also(server.location, "the API server's version");
@@ -64,14 +70,13 @@ fn skew(members: &[Member<'_>]) -> Vec<Diagnostic> {
     let control_planes = members.iter().filter(|member| member.node.role == Role::ControlPlane);
     let servers = control_planes.map(|member| Component::of(member, |claims| claims.api_server.as_ref()));
     let (Some(oldest), Some(newest)) =
-        (servers.clone().min_by_key(|s| s.minor), servers.clone().max_by_key(|s| s.minor))
+        (servers.clone().min_by_key(|s| s.version.minor), servers.clone().max_by_key(|s| s.version.minor))
     else {
         return Vec::new();
     };
-    let lag = |component: Component<'_>| newest.minor.saturating_sub(component.minor);
-    let apart = servers
-        .filter(|server| lag(*server) > 1)
-        .filter_map(|server| server.skewed("API server", "more than one minor behind", newest));
+    let apart = servers.filter_map(|server| {
+        server.skewed("API server", SkewClass::ApiServer.skew(server.version, newest.version)?, newest)
+    });
     let kubelets = members.iter().filter_map(|member| {
         let kubelet = Component::of(member, |claims| claims.kubelet.as_ref());
         // A control plane's kubelet talks to its own API server, so control planes can move one at a time.
@@ -79,13 +84,11 @@ fn skew(members: &[Member<'_>]) -> Vec<Diagnostic> {
             Role::ControlPlane => Component::of(member, |claims| claims.api_server.as_ref()),
             Role::Worker => oldest,
         };
-        let allowed = compatibility::kubelet_lag(kubelet.minor);
-        if kubelet.minor > ceiling.minor {
-            kubelet.skewed("kubelet", "newer than", ceiling)
-        } else if lag(kubelet) > allowed {
-            kubelet.skewed("kubelet", &format!("more than {allowed} minors behind"), newest)
-        } else {
-            None
+        let against = |server: Component<'_>| SkewClass::Node.skew(kubelet.version, server.version);
+        match (against(ceiling), against(newest)) {
+            (Some(skew @ Skew::Newer), _) => kubelet.skewed("kubelet", skew, ceiling),
+            (_, Some(skew @ Skew::Behind { .. })) => kubelet.skewed("kubelet", skew, newest),
+            _ => None,
         }
     });
     apart.chain(kubelets).collect()

@@ -1,7 +1,7 @@
 //! Changing the config of a running machine, and with it Kubernetes's components.
 
 use talforge_api::{ApplyMode, ImageStore, Readiness};
-use talforge_config::{Capability, Config, Version};
+use talforge_config::{Capability, Config, KubernetesVersion};
 use tokio::time::sleep;
 
 use super::cycle::{Goal, note_for};
@@ -39,7 +39,7 @@ impl Run<'_> {
         &self,
         machine: &Machine,
         component: Component,
-        to: &Version,
+        to: &KubernetesVersion,
         config: &Config,
     ) -> Result<String> {
         self.dry_run(machine, config, Method::Live).await?;

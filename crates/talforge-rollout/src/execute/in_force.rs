@@ -5,7 +5,7 @@
 //! been replaced, and has stayed well.
 
 use talforge_api::{KubeletState, PodState, Readiness, WantedPod, Watch};
-use talforge_config::{Config, Version};
+use talforge_config::{Config, KubernetesVersion};
 use tokio::time::Instant;
 
 use super::health::awaited;
@@ -153,7 +153,7 @@ impl Run<'_> {
         if let Some(Image { version, .. }) = Component::Kubelet.image(config)
             && self.has_kubernetes
             && let Some(node) = self.cluster.kubernetes.node(&nodename(machine).await?).await?
-            && node.kubelet.parse::<Version>().ok().as_ref() != Some(&version)
+            && node.kubelet.parse::<KubernetesVersion>().ok().as_ref() != Some(&version)
         {
             return Ok(Some(format!("waiting for kubelet {version}")));
         }

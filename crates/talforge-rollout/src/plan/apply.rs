@@ -5,7 +5,7 @@
 use std::collections::BTreeMap;
 
 use talforge_api::Readiness;
-use talforge_config::{Config, Role, Version};
+use talforge_config::{Config, KubernetesVersion, Role, Version};
 
 use super::{Action, Pace, Plan, Step, Word, install};
 use crate::component::{Component, Image, mirror_of};
@@ -21,7 +21,7 @@ pub(super) struct Planner<'a> {
     /// The nodes that this plan may change.
     pub models: Vec<Model<'a>>,
     /// The components of all other nodes, which limit how far the rest may move.
-    pub fixed: Vec<(String, Component, Version)>,
+    pub fixed: Vec<(String, Component, KubernetesVersion)>,
     pub snapshot_taken: bool,
     pub manifests_due: bool,
 }
@@ -33,7 +33,7 @@ pub(super) struct Model<'a> {
     pub talos: Version,
     pub schematic: Option<String>,
     pub config: Config,
-    pub versions: BTreeMap<Component, Version>,
+    pub versions: BTreeMap<Component, KubernetesVersion>,
     /// It has the project's config, but for its components' images.
     pub configured: bool,
     /// What is saved for the next boot may not be the config in force.
@@ -267,7 +267,7 @@ impl<'a> Model<'a> {
 
     /// For a machine that is in no cluster yet, and so has nothing to upgrade in steps: its config goes as it is.
     fn at_its_versions(self) -> Self {
-        let installer = self.target.installer.as_deref().and_then(Image::parse);
+        let installer = self.target.installer.as_deref().and_then(Image::<Version>::parse);
         Self {
             talos: self.target.talos.clone(),
             schematic: installer.as_ref().and_then(Image::schematic).map(str::to_owned),
@@ -292,13 +292,13 @@ impl<'a> Model<'a> {
     }
 }
 
-fn claimed_versions(role: Role, config: &Config) -> BTreeMap<Component, Version> {
+fn claimed_versions(role: Role, config: &Config) -> BTreeMap<Component, KubernetesVersion> {
     let enabled = Component::of(role).iter().filter(|component| component.is_enabled(config));
     enabled.filter_map(|&component| Some((component, component.image(config)?.version))).collect()
 }
 
 /// What Kubernetes sees running, and the config's word only for the rest.
-fn running_versions(node: &Observed, seen: &Observation) -> BTreeMap<Component, Version> {
+fn running_versions(node: &Observed, seen: &Observation) -> BTreeMap<Component, KubernetesVersion> {
     let config = node.running().and_then(|running| running.config.as_ref().ok());
     let mut versions = config.map(|config| claimed_versions(node.role, config)).unwrap_or_default();
     let Some(kube) = &node.kube else { return versions };

@@ -8,7 +8,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use talforge_api::Readiness;
 use talforge_config::diff::Change;
-use talforge_config::{Config, Version};
+use talforge_config::{Config, KubernetesVersion, Version};
 
 use crate::component::Component;
 
@@ -98,8 +98,8 @@ pub enum Action {
     },
     UpgradeComponent {
         component: Component,
-        from: Version,
-        to: Version,
+        from: KubernetesVersion,
+        to: KubernetesVersion,
         config: Payload,
     },
     SyncManifests,
@@ -229,12 +229,12 @@ impl FromStr for Word {
 
 impl Step {
     pub(super) fn new(node: &str, action: Action) -> Self {
-        let direction = |from: &Version, to: &Version| if to < from { Word::Downgrade } else { Word::Upgrade };
+        let direction = |is_back: bool| if is_back { Word::Downgrade } else { Word::Upgrade };
         let (reboots, allow) = match &action {
             Action::Install { .. } => (false, vec![Word::Install]),
             Action::Bootstrap | Action::Restore { .. } => (false, vec![Word::Bootstrap]),
-            Action::Upgrade { from, to, .. } => (true, vec![direction(from, to)]),
-            Action::UpgradeComponent { from, to, .. } => (false, vec![direction(from, to)]),
+            Action::Upgrade { from, to, .. } => (true, vec![direction(to < from)]),
+            Action::UpgradeComponent { from, to, .. } => (false, vec![direction(to < from)]),
             Action::Reboot { .. } | Action::Configure { method: Method::Reboot, .. } => (true, vec![Word::Reboot]),
             Action::WipeEtcd => (true, vec![Word::Wipe]),
             Action::Remove { leave_etcd, wipe, delete_node, .. } => {

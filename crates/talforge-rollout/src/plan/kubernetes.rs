@@ -1,6 +1,7 @@
 //! Planning Kubernetes upgrades: a minor at a time, component by component, within the skew policy.
 
-use talforge_config::{Version, compatibility};
+use talforge_config::KubernetesVersion;
+use talforge_config::compatibility::{self, Skew};
 
 use super::apply::{Model, Planner};
 use super::talos::runs;
@@ -47,7 +48,12 @@ impl Planner<'_> {
 
     pub(super) fn sync_manifests(&mut self) {
         let Some(source) = self.models.iter().find(|model| model.node.is_control_plane()) else { return };
-        let deployed = self.seen.kubernetes.as_ref().ok().and_then(|view| Image::parse(view.proxy_image.as_ref()?));
+        let deployed = self
+            .seen
+            .kubernetes
+            .as_ref()
+            .ok()
+            .and_then(|view| Image::<KubernetesVersion>::parse(view.proxy_image.as_ref()?));
         let claimed = Component::Proxy.image(&source.config).filter(|_| Component::Proxy.is_enabled(&source.config));
         let already_synced = self.plan.steps().any(|step| matches!(step.action, Action::SyncManifests));
         let proxy_differs = !already_synced
@@ -58,7 +64,7 @@ impl Planner<'_> {
     }
 
     /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
-    fn next_image(&self, model: &Model, component: Component) -> Result<Option<Image>, String> {
+    fn next_image(&self, model: &Model, component: Component) -> Result<Option<Image<KubernetesVersion>>, String> {
         let wanted = component.image(&model.target.config).filter(|_| component.is_enabled(&model.target.config));
         let (Some(wanted), Some(current)) = (wanted, model.versions.get(&component)) else { return Ok(None) };
         if wanted.version == *current {
@@ -91,25 +97,26 @@ impl Planner<'_> {
     }
 
     /// Why a node's component may not run `version` beside the rest of the cluster.
-    pub(super) fn skew(&self, node: &str, component: Component, version: &Version) -> Option<String> {
+    pub(super) fn skew(&self, node: &str, component: Component, version: &KubernetesVersion) -> Option<String> {
         let modelled = self.models.iter().flat_map(|model| {
             model.versions.iter().map(|(component, version)| (model.node.name.as_str(), *component, version))
         });
         let fixed = self.fixed.iter().map(|(name, component, version)| (name.as_str(), *component, version));
         let mut others = modelled.chain(fixed).filter(|(name, other, _)| (*name, *other) != (node, component));
         let (name, other, theirs) = others.find(|&(_, other, theirs)| match (component, other) {
-            (Component::ApiServer, _) => theirs.minor + allowed_lag(other, theirs) < version.minor,
-            (_, Component::ApiServer) => {
-                version.minor > theirs.minor
-                    // A lagging component may always catch up.
-                    || version.minor + allowed_lag(component, version) < theirs.minor && !self.is_catching_up(node, component, version)
-            }
+            (Component::ApiServer, _) => matches!(other.skew_class().skew(theirs, version), Some(Skew::Behind { .. })),
+            (_, Component::ApiServer) => match component.skew_class().skew(version, theirs) {
+                Some(Skew::Newer) => true,
+                // A lagging component may always catch up.
+                Some(Skew::Behind { .. }) => !self.is_catching_up(node, component, version),
+                None => false,
+            },
             _ => false,
         })?;
         Some(format!("{version} is too far from {other} {theirs} on {name}"))
     }
 
-    fn is_catching_up(&self, node: &str, component: Component, version: &Version) -> bool {
+    fn is_catching_up(&self, node: &str, component: Component, version: &KubernetesVersion) -> bool {
         let model = self.models.iter().find(|model| model.node.name == node);
         model.and_then(|model| model.versions.get(&component)).is_some_and(|current| current < version)
     }
@@ -130,7 +137,7 @@ impl Planner<'_> {
 }
 
 impl Model<'_> {
-    fn set_image(&mut self, component: Component, image: &Image) -> Result<Step, String> {
+    fn set_image(&mut self, component: Component, image: &Image<KubernetesVersion>) -> Result<Step, String> {
         let to = image.version.clone();
         let from = self.versions.insert(component, to.clone()).unwrap_or_else(|| to.clone());
         self.config = component.with_image(&self.config, image)?;
@@ -141,16 +148,8 @@ impl Model<'_> {
     }
 }
 
-/// By how many minors a component may be older than an API server.
-fn allowed_lag(component: Component, version: &Version) -> u32 {
-    match component {
-        Component::Kubelet | Component::Proxy => compatibility::kubelet_lag(version.minor),
-        _ => 1,
-    }
-}
-
 /// A minor on the way is taken at a patch that Talos has shipped with.
-fn next_kubernetes(current: &Version, wanted: &Version) -> Version {
+fn next_kubernetes(current: &KubernetesVersion, wanted: &KubernetesVersion) -> KubernetesVersion {
     if wanted.minor <= current.minor + 1 {
         return wanted.clone();
     }

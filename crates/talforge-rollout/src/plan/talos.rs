@@ -1,6 +1,6 @@
 //! Planning Talos upgrades, a minor at a time.
 
-use talforge_config::{Schematic, Version, compatibility};
+use talforge_config::{KubernetesVersion, Schematic, Version, compatibility};
 
 use super::apply::{Model, Planner};
 use super::{Action, Pace, Step};
@@ -156,7 +156,7 @@ impl Model<'_> {
 }
 
 /// A release that talforge has no table for is given the benefit of the doubt.
-pub(super) fn runs(talos: &Version, kubernetes: &Version) -> bool {
+pub(super) fn runs(talos: &Version, kubernetes: &KubernetesVersion) -> bool {
     compatibility::of(talos).is_none_or(|row| row.runs(kubernetes))
 }
 

@@ -16,7 +16,7 @@ pub(crate) fn running(draft: &Draft) -> Observation {
         let (name, target) = (node.name.clone(), targets.get(&node.name).unwrap());
         let machine = Running {
             release: target.talos.clone(),
-            schematic: Image::parse(target.installer.as_ref().unwrap()).unwrap().schematic().map(str::to_owned),
+            schematic: <Image>::parse(target.installer.as_ref().unwrap()).unwrap().schematic().map(str::to_owned),
             boot_id: "boot".to_owned(),
             status: MachineStatus { stage: Stage::Running, ready: true, unmet: Vec::new() },
             hostname: Some(name.clone()),

@@ -5,7 +5,7 @@ use talforge_config::{Base, Config, Version};
 use super::*;
 
 fn config(secrets: &Secrets, role: Role, contract: Contract) -> Config {
-    let kubernetes = Version::new(1, 35, 0);
+    let kubernetes = talforge_config::KubernetesVersion::new(1, 35, 0);
     let base = Base::new(role, contract, "lab", "https://10.0.0.10:6443", &kubernetes, secrets);
     Config::generate(&base, &Version::new(1, 14, 1)).unwrap()
 }

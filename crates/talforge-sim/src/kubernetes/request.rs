@@ -9,7 +9,7 @@ use super::eviction::evict;
 use super::kinds::Kind;
 use super::patch::selects;
 use super::store::{Store, Target};
-use crate::image::Image;
+use crate::image::name_and_tag;
 use crate::world::World;
 
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -170,8 +170,8 @@ fn groups(kinds: &[Kind]) -> Value {
 
 fn version(world: &World) -> Value {
     let pod = world.api_servers().find_map(|node| node.boot.pods.api_server());
-    let version = pod.and_then(|pod| Image::of_installer(&pod.spec.image)).map(|image| image.release);
-    let version = version.unwrap_or(talforge_config::Version::new(1, 0, 0));
+    let version = pod.and_then(|pod| name_and_tag(&pod.spec.image)?.1.parse().ok());
+    let version = version.unwrap_or(talforge_config::KubernetesVersion::new(1, 0, 0));
     json!({
         "major": version.major.to_string(), "minor": version.minor.to_string(), "gitVersion": version.to_string(),
         "gitCommit": "simulated", "gitTreeState": "", "buildDate": "", "goVersion": "", "compiler": "", "platform": "",

@@ -162,7 +162,7 @@ pub fn write_upgrade(
 fn preflight(node: &Node, reference: &str) -> Result<Image, String> {
     let image = Image::of_installer(reference).ok_or("the image is not a Talos installer")?;
     let (host, target) = (&node.boot.image.release, &image.release);
-    let kubelet = node.boot.kubelet.wanted.image().and_then(Image::of_installer).map(|kubelet| kubelet.release);
+    let kubelet = node.boot.kubelet.wanted.image().and_then(|image| crate::image::name_and_tag(image)?.1.parse().ok());
     match (compatibility::of(target), kubelet) {
         (Some(known), _) if !known.installs_from(host) => {
             Err(format!("Talos {target} cannot be installed from {host}"))

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use talforge_api::{ApplyMode, Client, Code, Credentials, Outlook, Readiness, RebootMode, Service, Watch, machine};
-use talforge_config::{Base, Config, Patch, Role, Secrets, Source, Version, compatibility};
+use talforge_config::{Base, Config, KubernetesVersion, Patch, Role, Secrets, Source, Version, compatibility};
 use talforge_secrets::pki::Identity;
 use talforge_sim::{Machine, Options, Simulator};
 
@@ -128,7 +128,7 @@ impl Cluster {
     pub fn config(&self, name: &str, patch: &str) -> String {
         let release = self.sim.node(name).machine().release;
         let role = if name.starts_with("cp") { Role::ControlPlane } else { Role::Worker };
-        let kubernetes = Version::new(1, *compatibility::of(&release).unwrap().kubernetes.end(), 0);
+        let kubernetes = KubernetesVersion::new(1, *compatibility::of(&release).unwrap().kubernetes.end(), 0);
         let (endpoint, image) = (self.sim.endpoint(), installer(&release.to_string()));
         let base = Base::new(role, release.contract(), "test", &endpoint, &kubernetes, &self.secrets);
         let mut config =

@@ -5,7 +5,7 @@ use std::time::Duration;
 use talforge_api::bootstrap::{Survey, survey};
 use talforge_api::install::{self, Choice};
 use talforge_api::{Code, Component, Error, EtcdData, Outlook, Readiness, Watch};
-use talforge_config::{Base, Config, Role, Version};
+use talforge_config::{Base, Config, KubernetesVersion, Role, Version};
 
 use super::raw::{API_SERVER, text};
 use super::replay::Replay;
@@ -206,7 +206,7 @@ async fn a_blank_machine_tells_its_release_and_its_disks() {
         assert_eq!(client.identity().await.unwrap().macs.len(), 1, "{place}");
         assert!(client.schematic().await.unwrap().is_some_and(|id| id.len() == 64), "{place}");
 
-        let (disks, kubernetes) = (client.block_devices().await.unwrap(), Version::new(1, 34, 0));
+        let (disks, kubernetes) = (client.block_devices().await.unwrap(), KubernetesVersion::new(1, 34, 0));
         let choice = |install_disk| {
             let base = Base::new(Role::Worker, release.contract(), "e2e", "https://cp:6443", &kubernetes, &secrets);
             install::disk(&Config::generate(&Base { install_disk, ..base }, &release).unwrap(), &disks)

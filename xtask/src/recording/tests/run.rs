@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use serde_json::json;
 use talforge_api::{ApplyMode, Client, Credentials};
-use talforge_config::{Base, Capability, Config, Patch, Role, Secrets, Source, Version};
+use talforge_config::{Base, Capability, Config, KubernetesVersion, Patch, Role, Secrets, Source, Version};
 use talforge_sim::{Machine, Options, Simulator};
 
 use crate::recording::probe::Probe;
@@ -72,7 +72,7 @@ impl Run {
 
     pub fn config_with(&self, name: &str, install_image: &str, patch: &str) -> String {
         let role = if name == WORKER { Role::Worker } else { Role::ControlPlane };
-        let (endpoint, kubernetes) = (self.sim.endpoint(), Version::new(1, 34, 0));
+        let (endpoint, kubernetes) = (self.sim.endpoint(), KubernetesVersion::new(1, 34, 0));
         let base = Base::new(role, self.release.contract(), "e2e", &endpoint, &kubernetes, &self.secrets);
         let base = Base { install_disk: "/dev/sda", install_image, ..base };
         let mut config = Config::generate(&base, &self.release).unwrap();

@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde_json::json;
-use talforge_config::Version;
+use talforge_config::{KubernetesVersion, Version};
 use talforge_import::{Options, Report, Source};
 use talforge_secrets::sops::Keys;
 
@@ -82,7 +82,7 @@ pub struct Target {
     talos: Option<Version>,
     /// The Kubernetes release, if the source names none
     #[arg(long, value_name = "VERSION")]
-    kubernetes: Option<Version>,
+    kubernetes: Option<KubernetesVersion>,
     /// The secrets bundle, in place of the source's own
     #[arg(long, value_name = "FILE")]
     secrets: Option<PathBuf>,

@@ -7,7 +7,7 @@ use anyhow::{Context as _, bail, ensure};
 use clap::ArgAction::Set;
 use clap::builder::BoolishValueParser;
 use talforge_config::{
-    Base, Config, Contract, Diagnostics, Pack, Patch, Role, Secrets, Source, Version, compatibility,
+    Base, Config, Contract, Diagnostics, KubernetesVersion, Pack, Patch, Role, Secrets, Source, Version, compatibility,
 };
 use talforge_secrets::{Talosconfig, bundle};
 
@@ -49,7 +49,7 @@ pub struct Arguments {
     talos_version: Option<Contract>,
     /// The Kubernetes release [default: that of the release's talosctl]
     #[arg(long, value_name = "VERSION")]
-    kubernetes_version: Option<Version>,
+    kubernetes_version: Option<KubernetesVersion>,
     /// The disk to install to
     #[arg(long, value_name = "DEVICE", default_value = "/dev/sda")]
     install_disk: String,

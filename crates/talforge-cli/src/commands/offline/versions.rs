@@ -3,14 +3,14 @@
 use std::fmt::Write;
 
 use serde_json::json;
-use talforge_config::{Capability, Contract, Pack, compatibility};
+use talforge_config::{Capability, Pack, compatibility};
 
 use crate::context::{Context, Exit, Outcome};
 
 pub fn run(context: &Context) -> Outcome {
     let packs = Pack::all().filter_map(|pack| {
         let minors = &compatibility::of(pack.release())?.kubernetes;
-        Some((pack, Contract::v1(*minors.start()), Contract::v1(*minors.end())))
+        Some((pack, format!("v1.{}", minors.start()), format!("v1.{}", minors.end())))
     });
     if context.json() {
         let packs = packs.map(|(pack, oldest, newest)| {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use serde_json::json;
-use talforge_config::{Contract, Role, Version};
+use talforge_config::{Contract, KubernetesVersion, Role, Version};
 use talforge_project::{Address, Encryption, NewNode, Scaffold};
 
 use crate::context::{Context, Exit, Outcome};
@@ -32,7 +32,7 @@ pub struct Arguments {
     contract: Option<Contract>,
     /// The Kubernetes release [default: the Talos release's own]
     #[arg(long, value_name = "VERSION")]
-    kubernetes: Option<Version>,
+    kubernetes: Option<KubernetesVersion>,
     /// The disk to install Talos on
     #[arg(long, value_name = "DEVICE")]
     disk: Option<String>,

@@ -2,7 +2,7 @@
 
 use crate::validate::claims::{either_layout, image_version};
 use crate::validate::prelude::*;
-use crate::{Version, compatibility};
+use crate::{KubernetesVersion, Version, compatibility};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("cluster.apiServer.admissionControl.*", ADMISSION).only(Machines::ControlPlanes)]),
@@ -29,7 +29,7 @@ const IMAGES: [(&str, &str); 4] = [
 ];
 
 /// Why a Talos release does not run a Kubernetes release, if it does not.
-pub fn unsupported_kubernetes(talos: &Version, kubernetes: &Version) -> Option<String> {
+pub fn unsupported_kubernetes(talos: &Version, kubernetes: &KubernetesVersion) -> Option<String> {
     let row = compatibility::of(talos).filter(|row| !row.runs(kubernetes))?;
     let (oldest, newest) = (row.kubernetes.start(), row.kubernetes.end());
     Some(format!("Talos {} runs Kubernetes v1.{oldest} to v1.{newest}, not {kubernetes}", row.talos))
