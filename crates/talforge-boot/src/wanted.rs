@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 
-use talforge_config::{Artifact, Diagnostic, Diagnostics};
+use talforge_config::{Artifact, Code, Diagnostic, Diagnostics};
 use talforge_project::{BootMedium, Node};
 
 use crate::{Asset, Error, Image};
@@ -83,7 +83,7 @@ impl Consumer<'_> {
     }
 
     fn blame(&self, error: &Error) -> Diagnostic {
-        let problem = Diagnostic::error("image", error.to_string());
+        let problem = Diagnostic::error(Code::IMAGE, error.to_string());
         match self.node {
             Some(node) => problem.at(&node.location).node(&node.name),
             None => problem,

@@ -2,7 +2,7 @@
 
 use annotate_snippets::{AnnotationKind, Element, Level, Origin, Renderer, Snippet};
 use serde_json::{Value, json};
-use talforge_config::{Diagnostic, Diagnostics, Location, Severity};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Severity};
 
 /// A longer list of nodes ends in a count.
 const NODES_SHOWN: usize = 6;
@@ -39,7 +39,7 @@ pub fn diagnostics_of(error: &anyhow::Error) -> Diagnostics {
         }
         doing += &format!("{cause}: ");
     }
-    Diagnostic::error("", format!("{error:#}")).into()
+    Diagnostic::error(None, format!("{error:#}")).into()
 }
 
 /// With colours, which the stream that it is written to strips where they are not wanted.
@@ -50,7 +50,10 @@ pub fn text(diagnostic: &Diagnostic) -> String {
         Severity::Note => Level::NOTE,
     };
     let title = level.primary_title(&diagnostic.message);
-    let title = if diagnostic.code.is_empty() { title } else { title.id(diagnostic.code) };
+    let title = match diagnostic.code {
+        Some(code) => title.id(code.name()),
+        None => title,
+    };
     let mut elements: Vec<Element> = diagnostic.location.iter().map(place).collect();
     for (location, label) in &diagnostic.related {
         let quoted = quote(location, Some(label));
@@ -67,7 +70,7 @@ pub fn text(diagnostic: &Diagnostic) -> String {
 
 /// Without the lines that it points at.
 pub fn brief(diagnostic: &Diagnostic) -> String {
-    printable(&format!("{}[{}]: {diagnostic}", diagnostic.severity, diagnostic.code))
+    printable(&format!("{}[{}]: {diagnostic}", diagnostic.severity, diagnostic.code.map_or("", Code::name)))
 }
 
 /// `a, b and 3 more`.
@@ -126,7 +129,7 @@ pub fn json(diagnostics: &[Diagnostic]) -> Value {
         let (file, line, column) = parts(diagnostic.location.as_ref());
         json!({
             "severity": diagnostic.severity.to_string(),
-            "code": Some(diagnostic.code).filter(|code| !code.is_empty()),
+            "code": diagnostic.code.map(Code::name),
             "message": diagnostic.message,
             "file": file,
             "line": line,

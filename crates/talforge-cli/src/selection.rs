@@ -1,7 +1,7 @@
 //! The flags that pick nodes.
 
 use clap::Args;
-use talforge_config::{Diagnostic, Diagnostics, Role};
+use talforge_config::{Code, Diagnostic, Diagnostics, Role};
 use talforge_project::{Node, Project, Selection};
 
 /// Flags of different kinds narrow each other; a repeated flag widens.
@@ -33,7 +33,7 @@ impl Nodes {
     pub fn one<'a>(&self, project: &'a Project) -> anyhow::Result<&'a Node> {
         match self.select(project)?[..] {
             [node] => Ok(node),
-            [] => Err(Diagnostic::error("no-nodes", "the project has no nodes").into()),
+            [] => Err(Diagnostic::error(Code::NO_NODES, "the project has no nodes").into()),
             ref nodes => Err(crate::report::usage(format!(
                 "this works on one node, not {}: pick it with `-n NAME`, such as `-n {}`",
                 nodes.len(),

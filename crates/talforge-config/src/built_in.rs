@@ -4,7 +4,7 @@
 //! place in a file came from one of them. The rest is written again, which puts back what a merge erased.
 
 use crate::yaml::{Kind, Node as Yaml};
-use crate::{Capability, Config, Contract, Diagnostic, Document, Location, Patch, Version, View, layout};
+use crate::{Capability, Code, Config, Contract, Diagnostic, Document, Location, Patch, Version, View, layout};
 
 const HOSTNAME: &str = "HostnameConfig";
 const INSTALL: &str = "UnattendedInstallConfig";
@@ -60,7 +60,7 @@ impl BuiltIns<'_> {
             None => "no tag".into(),
         };
         let message = format!("the installer has {found}, but the node is to run {talos}");
-        Some(Diagnostic::error("installer-tag", message).at(location))
+        Some(Diagnostic::error(Code::INSTALLER_TAG, message).at(location))
     }
 
     fn upgrades_to<'a>(&'a self, config: &'a Config) -> Option<(&'a str, &'a Location)> {
@@ -209,7 +209,7 @@ impl Plan<'_> {
             let is_selector = lost.document().kind() == INSTALL && lost.path() == SELECTOR;
             if is_selector && (!lost.location().is_written() || lost.location() == disk) {
                 self.findings.retain(|finding| {
-                    let is_its_warning = finding.code == "merge-erased"
+                    let is_its_warning = finding.is(Code::MERGE_ERASED)
                         && finding.location.as_ref() == Some(&erasure.location)
                         && finding.related.iter().all(|(at, _)| at == lost.location());
                     !is_its_warning
@@ -225,7 +225,7 @@ impl Plan<'_> {
         let way_out = if key == "schematic" { "image" } else { key };
         self.findings.push(
             Diagnostic::error(
-                "setting-conflict",
+                Code::SETTING_CONFLICT,
                 format!("this fragment and the `{key}` setting both set the {thing}"),
             )
             .at(rival.location())

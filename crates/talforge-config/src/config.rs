@@ -10,7 +10,7 @@ use crate::encode::Shaped;
 use crate::pack::{LEGACY, Pack, Shape};
 use crate::path::Path;
 use crate::yaml::{self, Node};
-use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Source, Version, View, patch};
+use crate::{Capability, Code, Diagnostic, Diagnostics, Document, Location, Source, Version, View, patch};
 
 /// The documents of one machine, decoded by one Talos release. Clones share their values.
 #[derive(Clone)]
@@ -36,7 +36,9 @@ impl Config {
     pub fn load_with_warnings(source: &Arc<Source>, release: &Version) -> Result<(Self, Vec<Diagnostic>), Diagnostics> {
         let documents = yaml::parse_as(source, Decoder::new(release)?.pack.dialect())?;
         if documents.iter().all(Node::is_null) {
-            return Err(Diagnostic::error("document", "this file holds no config").at(&Location::whole(source)).into());
+            return Err(Diagnostic::error(Code::DOCUMENT, "this file holds no config")
+                .at(&Location::whole(source))
+                .into());
         }
         Self::from_nodes(&documents, release)
     }
@@ -223,7 +225,7 @@ impl Deletion {
 fn refuse_repeats(documents: &[Document]) -> Result<(), Diagnostic> {
     let mut seen = HashMap::new();
     documents.iter().try_for_each(|document| match seen.insert(document.identity(), document.location()) {
-        Some(first) => Err(Diagnostic::error("repeated-document", format!("{} stands twice", document.label()))
+        Some(first) => Err(Diagnostic::error(Code::REPEATED_DOCUMENT, format!("{} stands twice", document.label()))
             .at(document.location())
             .also(first, "the earlier document")),
         None => Ok(()),
@@ -239,7 +241,7 @@ pub(crate) fn refuse_shared_names<'a>(documents: impl IntoIterator<Item = &'a Do
             if let Some(owner) = owners.insert((namespace, name), document) {
                 let (first, second) = (label(owner.identity()), document.label());
                 let message = format!("{first} and {second} both configure the {namespace} `{name}`");
-                let error = Diagnostic::error("conflicting-documents", message).at(document.location());
+                let error = Diagnostic::error(Code::CONFLICTING_DOCUMENTS, message).at(document.location());
                 return Err(error.also(owner.location(), "the other document").help("rename or delete one of them"));
             }
         }
@@ -256,7 +258,7 @@ fn find_unprinted(shaped: Shaped<'_>, path: &Path<'_>, warnings: &mut Vec<Diagno
             Some(hidden) => {
                 let message =
                     format!("Talos drops `{path}` unless `{}` is set", definition.zero_without.join("` or `"));
-                warnings.push(Diagnostic::warning("merge-ignored", message).at(hidden.location()));
+                warnings.push(Diagnostic::warning(Code::MERGE_IGNORED, message).at(hidden.location()));
             }
             None => find_unprinted(child, path, warnings),
         }

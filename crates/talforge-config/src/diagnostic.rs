@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::ops::{Deref, DerefMut};
 
-use crate::Location;
+use crate::{Code, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Severity {
@@ -30,8 +30,8 @@ pub struct Diagnostic(Box<Details>);
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Details {
     pub severity: Severity,
-    /// Stable: projects name it in `ignore`.
-    pub code: &'static str,
+    /// None for a message that no project or script can single out.
+    pub code: Option<Code>,
     pub message: String,
     pub location: Option<Location>,
     /// Other places involved, each with a label.
@@ -41,20 +41,20 @@ pub struct Details {
 }
 
 impl Diagnostic {
-    pub fn new(severity: Severity, code: &'static str, message: impl Into<String>) -> Self {
-        let message = message.into();
+    pub fn new(severity: Severity, code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
+        let (code, message) = (code.into(), message.into());
         Self(Box::new(Details { severity, code, message, location: None, related: vec![], nodes: vec![], help: None }))
     }
 
-    pub fn error(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn error(code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         Self::new(Severity::Error, code, message)
     }
 
-    pub fn warning(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn warning(code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, message)
     }
 
-    pub fn note(code: &'static str, message: impl Into<String>) -> Self {
+    pub fn note(code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         Self::new(Severity::Note, code, message)
     }
 
@@ -84,6 +84,16 @@ impl Diagnostic {
     pub fn node(mut self, name: impl Into<String>) -> Self {
         self.nodes.push(name.into());
         self
+    }
+
+    /// Whether it has this code.
+    pub fn is(&self, code: Code) -> bool {
+        self.code == Some(code)
+    }
+
+    /// Whether a user's `ignore` list has its code.
+    pub fn is_ignored_by(&self, ignore: &[String]) -> bool {
+        self.code.is_some_and(|code| code.is_in(ignore))
     }
 
     pub fn is_error(&self) -> bool {
@@ -222,7 +232,7 @@ mod tests {
 
     #[test]
     fn one_fault_on_many_nodes_is_one_finding() {
-        let on = |message: &str, node: &str| Diagnostic::error("x", message).node(node);
+        let on = |message: &str, node: &str| Diagnostic::error(None, message).node(node);
         let grouped = Diagnostics(vec![on("bad", "a"), on("worse", "a"), on("bad", "b")]).grouped();
         assert_eq!(grouped.to_string(), "bad (node a and 1 more)\nworse (node a)");
     }

@@ -5,6 +5,7 @@
 mod base;
 mod built_in;
 mod capability;
+mod code;
 pub mod compatibility;
 mod config;
 mod decode;
@@ -35,6 +36,7 @@ pub mod yaml;
 pub use base::{Base, check_endpoint, disk_selector};
 pub use built_in::{BuiltIns, Setting, image_tag, tagged_image};
 pub use capability::Capability;
+pub use code::Code;
 pub use config::{Config, Deletion};
 pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
 pub use document::Document;

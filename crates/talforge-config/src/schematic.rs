@@ -12,7 +12,7 @@ use sha2::{Digest as _, Sha256};
 
 pub use self::factory::{Factory, FactoryError};
 pub use self::lock::{Digest, Lock, Pin};
-use crate::{Diagnostic, Diagnostics, Location, Source, yaml};
+use crate::{Code, Diagnostic, Diagnostics, Location, Source, yaml};
 
 /// A schematic, or only the id of one that a factory already has.
 #[derive(Clone)]
@@ -54,9 +54,9 @@ impl Schematic {
         match (documents.next(), documents.next()) {
             (Some(document), None) => Self::from_node(document),
             (_, Some(second)) => {
-                Err(Diagnostic::error("schematic", "a schematic is one YAML document").at(&second.location).into())
+                Err(Diagnostic::error(Code::SCHEMATIC, "a schematic is one YAML document").at(&second.location).into())
             }
-            (None, _) => Err(Diagnostic::error("schematic", format!("{} is empty", source.name()))
+            (None, _) => Err(Diagnostic::error(Code::SCHEMATIC, format!("{} is empty", source.name()))
                 .help("the empty schematic is `customization: {}`")
                 .into()),
         }

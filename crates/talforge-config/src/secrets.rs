@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use crate::yaml::{self, Node};
-use crate::{Diagnostic, Location, Role, Source, go};
+use crate::{Code, Diagnostic, Location, Role, Source, go};
 
 /// Whatever the bundle lacks is empty.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -74,7 +74,7 @@ impl Secrets {
     }
 
     pub fn from_node(bundle: &Node) -> Result<Self, Diagnostic> {
-        let fault = |message: String, at: &Node| Diagnostic::error("secrets", message).at(&at.location);
+        let fault = |message: String, at: &Node| Diagnostic::error(Code::SECRETS, message).at(&at.location);
         if !bundle.get("certs").is_some_and(Node::is_map) {
             let error = fault("this is not a Talos secrets bundle: it has no `certs`".into(), bundle);
             return Err(error.help("`talforge gen secrets` makes one"));

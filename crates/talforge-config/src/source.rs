@@ -4,7 +4,7 @@ use std::fmt;
 use std::num::NonZeroU32;
 use std::sync::{Arc, LazyLock};
 
-use crate::{Diagnostic, limits};
+use crate::{Code, Diagnostic, limits};
 
 /// A named text: a file, a rendered template, or something that talforge made.
 pub struct Source {
@@ -28,11 +28,11 @@ impl Source {
         let name = name.into();
         if bytes.len() > limits::FILE_BYTES {
             let message = format!("{name} is larger than the limit of {} MiB", limits::FILE_BYTES >> 20);
-            return Err(Diagnostic::error("limit", message));
+            return Err(Diagnostic::error(Code::LIMIT, message));
         }
         match decode(bytes) {
             Ok(text) => Ok(Self::new(name, text)),
-            Err(line) => Err(Diagnostic::error("encoding", "this is not UTF-8 or UTF-16 text")
+            Err(line) => Err(Diagnostic::error(Code::ENCODING, "this is not UTF-8 or UTF-16 text")
                 .at(&Location::new(&Self::new(name, ""), line, 1))
                 .help("save the file as UTF-8")),
         }

@@ -155,7 +155,7 @@ mod tests {
         fs::create_dir(dir.path().join("folder")).unwrap();
         batch.write(dir.path().join("folder"), "new");
         let before = listing(dir.path());
-        assert_eq!(batch.commit().unwrap_err().code, "file-write");
+        assert_eq!(batch.commit().unwrap_err().code, Some(talforge_config::Code::FILE_WRITE));
         assert_eq!(listing(dir.path()), before);
     }
 }

@@ -5,7 +5,7 @@ use std::io::Read;
 use std::path::Path;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Source, limits};
+use talforge_config::{Code, Diagnostic, Source, limits};
 
 /// Reads a text file, named in messages by its path.
 pub fn read(path: &Path) -> Result<Arc<Source>, Diagnostic> {
@@ -17,7 +17,7 @@ pub fn read_as(path: &Path, name: &str) -> Result<Arc<Source>, Diagnostic> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
-        .map_err(|error| Diagnostic::error("file-read", format!("cannot read {name}: {error}")))?;
+        .map_err(|error| Diagnostic::error(Code::FILE_READ, format!("cannot read {name}: {error}")))?;
     Source::from_bytes(name, &bytes)
 }
 

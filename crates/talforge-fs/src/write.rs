@@ -6,7 +6,7 @@ use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
-use talforge_config::Diagnostic;
+use talforge_config::{Code, Diagnostic};
 use tempfile::{NamedTempFile, TempPath};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -173,13 +173,15 @@ pub(crate) fn folder_of(path: &Path) -> &Path {
 
 /// The error `file-write`, as `cannot write PATH: REASON`.
 pub fn cannot_write(path: &Path, reason: impl Display) -> Diagnostic {
-    Diagnostic::error("file-write", format!("cannot write {}: {reason}", path.display()))
+    Diagnostic::error(Code::FILE_WRITE, format!("cannot write {}: {reason}", path.display()))
 }
 
 pub(crate) fn write_error(path: &Path, error: &io::Error) -> Diagnostic {
     match error.kind() {
-        io::ErrorKind::AlreadyExists => Diagnostic::error("file-exists", format!("{} already exists", path.display()))
-            .help("move it away first, or choose another name"),
+        io::ErrorKind::AlreadyExists => {
+            Diagnostic::error(Code::FILE_EXISTS, format!("{} already exists", path.display()))
+                .help("move it away first, or choose another name")
+        }
         _ => cannot_write(path, error),
     }
 }
@@ -200,7 +202,7 @@ mod tests {
         let path = dir.path().join("new/secrets.yaml");
         create_private(&path, "first").unwrap();
         assert_eq!(mode(&path), 0o600);
-        assert_eq!(create_private(&path, "second").unwrap_err().code, "file-exists");
+        assert_eq!(create_private(&path, "second").unwrap_err().code, Some(Code::FILE_EXISTS));
         assert_eq!(fs::read_to_string(&path).unwrap(), "first");
         assert_eq!(fs::read_dir(dir.path().join("new")).unwrap().count(), 1);
     }

@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use talforge_config::{Diagnostic, Diagnostics, Secrets, Source, go};
+use talforge_config::{Code, Diagnostic, Diagnostics, Secrets, Source, go};
 use talforge_secrets::{bundle, sops};
 
 use crate::draft::Content;
@@ -61,7 +61,7 @@ impl Bundle {
     }
 
     pub fn missing(message: String, findings: &mut Diagnostics) -> Self {
-        findings.push(Diagnostic::error("not-imported", message).help(GIVE_ONE));
+        findings.push(Diagnostic::error(Code::NOT_IMPORTED, message).help(GIVE_ONE));
         Self { secrets: bundle::placeholder(), file: None, is_stand_in: true }
     }
 
@@ -72,7 +72,7 @@ impl Bundle {
             return Err(error.into());
         }
         let message = format!("no key at hand opens {}, so it is copied unread", path.display());
-        findings.push(Diagnostic::warning("import-unread", message).help("`talforge render` needs its key"));
+        findings.push(Diagnostic::warning(Code::IMPORT_UNREAD, message).help("`talforge render` needs its key"));
         let secret = Secret { rule: None, ciphertext: Some(ciphertext) };
         let file = Content { secret: Some(secret), ..Content::default() };
         Ok(Self { secrets: bundle::placeholder(), file: Some(file), is_stand_in: true })

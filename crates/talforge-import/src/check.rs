@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use talforge_config::diff::{self, Change};
-use talforge_config::{Config, Diagnostic, Diagnostics, Redactor};
+use talforge_config::{Code, Config, Diagnostic, Diagnostics, Redactor};
 use talforge_project::{Project, Rendered};
 use talforge_secrets::sops::{Keys, Rule};
 
@@ -110,7 +110,7 @@ impl Checker<'_> {
             let Some(theirs) = names(machine).find_map(|name| files.iter().rfind(|file| file.name == name)) else {
                 findings.push(
                     Diagnostic::error(
-                        "import-against",
+                        Code::IMPORT_AGAINST,
                         format!("{} has no config of this node to compare with", folder.display()),
                     )
                     .node(&machine.name),
@@ -127,7 +127,7 @@ impl Checker<'_> {
         }
         for file in files.iter().filter(|file| !used.contains(&file.name)) {
             findings.push(Diagnostic::warning(
-                "import-against",
+                Code::IMPORT_AGAINST,
                 format!("{} is the config of no node of the project", file.config.name()),
             ));
         }

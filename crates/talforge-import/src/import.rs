@@ -5,7 +5,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::Node;
-use talforge_config::{Diagnostic, Diagnostics, KubernetesVersion, Redactor, Severity, Version};
+use talforge_config::{Code, Diagnostic, Diagnostics, KubernetesVersion, Redactor, Severity, Version};
 use talforge_project::Project;
 use talforge_secrets::sops::{Keys, Rule};
 
@@ -79,7 +79,7 @@ pub fn check_free(out: &Path) -> Result<(), Diagnostic> {
     let is_visible = |path: &PathBuf| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
     if out.exists() && !topf::children(out).is_ok_and(|children| !children.iter().any(is_visible)) {
         let error =
-            Diagnostic::error("import-out", format!("{} is there already, and is no empty folder", out.display()));
+            Diagnostic::error(Code::IMPORT_OUT, format!("{} is there already, and is no empty folder", out.display()));
         return Err(error.help("an import overwrites nothing: name a new folder with `--out`"));
     }
     Ok(())
@@ -145,21 +145,20 @@ fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> R
     let checker = Checker { draft: &draft, rule: None, redactor: &Redactor::default() };
     let broken = checker.project(&checker.liberties()).ok().and_then(|project| validated(&project).err());
     for mut finding in broken.into_iter().flatten().filter(Diagnostic::is_error) {
+        let code = finding.code.map_or("", Code::name);
         for machine in draft.machines.iter_mut().filter(|machine| finding.nodes.contains(&machine.name)) {
             let known = machine
                 .settings
                 .iter()
                 .find(|setting| setting.key == "ignore")
                 .map_or(&[][..], |setting| setting.value.items());
-            let others = known.iter().filter(|code| code.text() != Some(finding.code)).cloned();
-            let codes = Node::seq(others.chain([Node::plain(finding.code)]));
+            let others = known.iter().filter(|listed| listed.text() != Some(code)).cloned();
+            let codes = Node::seq(others.chain([Node::plain(code)]));
             set(&mut machine.settings, Setting::new("ignore", codes));
         }
         (finding.severity, finding.location, finding.related) = (Severity::Warning, None, Vec::new());
-        let help = format!(
-            "the config breaks this rule already, so `ignore` lists `{}`; mend it and take that out",
-            finding.code
-        );
+        let help =
+            format!("the config breaks this rule already, so `ignore` lists `{code}`; mend it and take that out");
         draft.findings.push(finding.help(help));
     }
     Ok(draft)
@@ -190,7 +189,7 @@ fn write(
             differences = match &options.against {
                 Some(_) if draft.bundle.is_stand_in => {
                     return Err(Diagnostic::error(
-                        "import-against",
+                        Code::IMPORT_AGAINST,
                         "`--against` needs the cluster's secrets bundle, and its key",
                     )
                     .into());

@@ -5,9 +5,6 @@ use talforge_config::{Config, Factory, Platform, Schematic, SchematicId, SemVer,
 
 use crate::draft::Setting;
 
-/// The code of the rule that an installer's tag is the node's `talos`.
-pub const TAG_RULE: &str = "installer-tag";
-
 pub fn of(config: &Config) -> Option<&str> {
     config.installer().map(|image| image.str())
 }

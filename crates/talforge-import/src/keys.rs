@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use talforge_config::yaml::Node;
-use talforge_config::{Diagnostic, Diagnostics, nearest};
+use talforge_config::{Code, Diagnostic, Diagnostics, nearest};
 
 #[derive(Clone, Copy)]
 pub enum Shape {
@@ -28,7 +28,7 @@ pub struct Checker<'a> {
 
 pub fn ignored(tool: &str, key: &Node) -> Diagnostic {
     let message = format!("{tool} ignores `{}` here, so it is left out", key.text().unwrap_or_default());
-    Diagnostic::warning("import-ignored", message).at(&key.location)
+    Diagnostic::warning(Code::IMPORT_IGNORED, message).at(&key.location)
 }
 
 impl Checker<'_> {
@@ -74,12 +74,12 @@ impl Checker<'_> {
     }
 
     fn fail(&mut self, node: &Node, message: String) {
-        self.findings.push(Diagnostic::error("import-source", message).at(&node.location));
+        self.findings.push(Diagnostic::error(Code::IMPORT_SOURCE, message).at(&node.location));
     }
 }
 
 /// The text of a key that the tool cannot do without.
 pub fn required<'a>(map: &'a Node, key: &str) -> Result<&'a str, Diagnostic> {
     let text = map.get(key).and_then(Node::text).filter(|text| !text.is_empty());
-    text.ok_or_else(|| Diagnostic::error("import-source", format!("`{key}` is missing")).at(&map.location))
+    text.ok_or_else(|| Diagnostic::error(Code::IMPORT_SOURCE, format!("`{key}` is missing")).at(&map.location))
 }

@@ -1,7 +1,7 @@
 //! Scalars that change when Go reads YAML without types and writes it again, as both source tools do.
 
 use talforge_config::yaml::{Kind, Node, Style, Typed};
-use talforge_config::{Diagnostic, go};
+use talforge_config::{Code, Diagnostic, go};
 
 /// Keys that hold a number, whose spelling is therefore best kept.
 const NUMERIC_KEYS: [&str; 2] = ["permissions", "mode"];
@@ -17,7 +17,7 @@ pub fn respell(node: &mut Node, tool: &str, changed: &mut Vec<(Node, Diagnostic)
                 scalar.text = text;
                 changed.push((
                     node.clone(),
-                    Diagnostic::warning("import-respelled", message).at(&node.location).help(help),
+                    Diagnostic::warning(Code::IMPORT_RESPELLED, message).at(&node.location).help(help),
                 ));
             }
         }

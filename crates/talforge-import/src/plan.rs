@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Diagnostic, Diagnostics, Source};
+use talforge_config::{Code, Diagnostic, Diagnostics, Source};
 use talforge_fs::Batch;
 use talforge_secrets::sops::{self, Rule};
 
@@ -158,7 +158,7 @@ impl<'a> Plan<'a> {
                     && liberties.choose(&step.content).template.is_none()
             };
             let note = Diagnostic::note(
-                "import-expanded",
+                Code::IMPORT_EXPANDED,
                 "this has no exact translation into a template, so it is written as the nodes got it",
             );
             notes.extend(
@@ -178,7 +178,7 @@ impl<'a> Plan<'a> {
             let message =
                 format!("there is no key to encrypt secrets for, so these are kept out of git: {}", private.join(", "));
             notes.push(
-                Diagnostic::warning("import-private", message)
+                Diagnostic::warning(Code::IMPORT_PRIVATE, message)
                     .help("keep a copy of them, or import again with `--age RECIPIENT`"),
             );
         }

@@ -1,7 +1,7 @@
 //! Applies a node's patches in the source's own order, which gives the config that the project must render.
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Base, Config, Diagnostic, Diagnostics, Location, Patch, Redactor, Source, Version, diff};
+use talforge_config::{Base, Code, Config, Diagnostic, Diagnostics, Location, Patch, Redactor, Source, Version, diff};
 
 use crate::draft::{Content, Scope, Setting, Step, set};
 use crate::footprint::{DOCUMENTS, Footprint};
@@ -110,7 +110,7 @@ impl Replay {
                 "Talos {talos} cannot read the layout of contract {}, which the source gives it",
                 base.contract
             );
-            replay.findings.push(Diagnostic::error("not-imported", message).node(node));
+            replay.findings.push(Diagnostic::error(Code::NOT_IMPORTED, message).node(node));
         }
         Ok(replay)
     }
@@ -147,7 +147,7 @@ impl Replay {
                 Err(errors) => {
                     for error in errors.into_iter().filter(Diagnostic::is_error) {
                         let line = error.location.as_ref().and_then(Location::line).unwrap_or(1);
-                        self.lose(Diagnostic::error("not-imported", &error.message).at(&step.origin.locate(line)));
+                        self.lose(Diagnostic::error(Code::NOT_IMPORTED, &error.message).at(&step.origin.locate(line)));
                     }
                 }
             }
@@ -175,7 +175,7 @@ impl Replay {
                 theirs.release().contract()
             );
             self.findings
-                .push(Diagnostic::warning("import-rewritten", message).at(&step.origin.locate(1)).node(&self.node));
+                .push(Diagnostic::warning(Code::IMPORT_REWRITTEN, message).at(&step.origin.locate(1)).node(&self.node));
         }
         is_reached
     }
@@ -204,7 +204,7 @@ impl Replay {
 
     /// Reports a patch that the project goes without.
     pub fn lose(&mut self, mut why: Diagnostic) {
-        why.code = "not-imported";
+        why.code = Some(Code::NOT_IMPORTED);
         why.message = format!("this patch is not carried over: {}", why.message);
         self.findings.push(why.node(&self.node));
     }
@@ -244,12 +244,12 @@ impl Replay {
             Some(tag) if tag == stated => return stated,
             Some(tag) if tag.contract() == stated.contract() => (tag, "its `talos` follows the installer"),
             _ => {
-                set(settings, Setting::new("ignore", Node::seq([Node::plain(installer::TAG_RULE)])));
+                set(settings, Setting::new("ignore", Node::seq([Node::plain(Code::INSTALLER_TAG.name())])));
                 (stated.clone(), "that rule is switched off for it")
             }
         };
         let message = format!("a patch names an installer that is not that of Talos {stated}, so {consequence}");
-        self.findings.push(Diagnostic::warning("import-installer", message).node(&self.node));
+        self.findings.push(Diagnostic::warning(Code::IMPORT_INSTALLER, message).node(&self.node));
         set(settings, Setting::text("talos", &talos));
         talos
     }

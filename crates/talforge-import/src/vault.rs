@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Diagnostic, Redactor, Source};
+use talforge_config::{Code, Diagnostic, Redactor, Source};
 use talforge_secrets::sops::{self, Keys, Rule};
 
 /// Marks a text that must not be written in clear.
@@ -42,7 +42,7 @@ impl Opened {
         let documents = self.decrypted.clone().map_or_else(|| yaml::parse(&self.source), Ok)?;
         let first = documents.into_iter().find(|document| !document.is_null());
         first.filter(Node::is_map).ok_or_else(|| {
-            Diagnostic::error("import-source", format!("{} holds no YAML map of settings", self.source.name()))
+            Diagnostic::error(Code::IMPORT_SOURCE, format!("{} holds no YAML map of settings", self.source.name()))
         })
     }
 }

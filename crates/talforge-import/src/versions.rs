@@ -1,7 +1,8 @@
 //! The three versions of an imported cluster.
 
 use talforge_config::{
-    Capability, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Pack, SemVer, Version, compatibility,
+    Capability, Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Pack, SemVer, Version,
+    compatibility,
 };
 
 use crate::Options;
@@ -11,13 +12,13 @@ pub type Stated<'a> = Option<(&'a str, &'a Location)>;
 
 pub fn talos(stated: Stated, options: &Options, findings: &mut Diagnostics) -> Result<Version, Diagnostic> {
     let talos = choose(stated, options.talos.as_ref(), "--talos", findings)?.ok_or_else(|| {
-        Diagnostic::error("import-version", "the source names no Talos version")
+        Diagnostic::error(Code::IMPORT_VERSION, "the source names no Talos version")
             .help("say which release the nodes run, such as `--talos v1.12.6`")
     })?;
     match (Pack::for_release(&talos), stated) {
         (Ok(_), _) => Ok(talos),
-        (Err(error), Some((_, place))) => Err(Diagnostic::error("import-version", error.to_string()).at(place)),
-        (Err(error), None) => Err(Diagnostic::error("import-version", error.to_string())),
+        (Err(error), Some((_, place))) => Err(Diagnostic::error(Code::IMPORT_VERSION, error.to_string()).at(place)),
+        (Err(error), None) => Err(Diagnostic::error(Code::IMPORT_VERSION, error.to_string())),
     }
 }
 
@@ -33,10 +34,10 @@ pub fn kubernetes(
     let help = "say which release the cluster runs, such as `--kubernetes v1.35.2`";
     let missing = "the source names no Kubernetes version";
     let default = compatibility::of(talos).map(|row| row.default_kubernetes.clone());
-    let default = default.ok_or_else(|| Diagnostic::error("import-version", missing).help(help))?;
+    let default = default.ok_or_else(|| Diagnostic::error(Code::IMPORT_VERSION, missing).help(help))?;
     findings.push(
         Diagnostic::warning(
-            "import-version",
+            Code::IMPORT_VERSION,
             format!("{missing}, so it is {default}, the default of this Talos minor"),
         )
         .help(help),
@@ -56,12 +57,12 @@ fn choose<Of: Clone + PartialEq>(
         (Ok(version), given) => {
             if given.is_some_and(|given| *given != version) {
                 let message = format!("the source names {version}, so `{flag}` is not used");
-                findings.push(Diagnostic::warning("import-version", message).at(place));
+                findings.push(Diagnostic::warning(Code::IMPORT_VERSION, message).at(place));
             }
             Ok(Some(version))
         }
         (Err(_), Some(given)) => Ok(Some(given.clone())),
-        (Err(error), None) => Err(Diagnostic::error("import-version", error.to_string())
+        (Err(error), None) => Err(Diagnostic::error(Code::IMPORT_VERSION, error.to_string())
             .at(place)
             .help(format!("give the exact release with `{flag}`"))),
     }

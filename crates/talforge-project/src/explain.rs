@@ -1,7 +1,7 @@
 //! Where each value of a config came from.
 
 use talforge_config::yaml::Node as Yaml;
-use talforge_config::{Diagnostic, Diagnostics, Document, Location, Redactor, View, child_path};
+use talforge_config::{Code, Diagnostic, Diagnostics, Document, Location, Redactor, View, child_path};
 
 use crate::{PROJECT_FILE, Project, Rendered};
 
@@ -73,7 +73,7 @@ impl Project {
         let subjects: Vec<String> = others.iter().map(Explained::subject).collect();
         let parents =
             subjects.iter().flat_map(|subject| subject.match_indices(['.', '[', '/']).map(|(at, _)| &subject[..at]));
-        let error = Diagnostic::error("unknown-path", format!("nothing sets `{path}`")).node(&rendered.node);
+        let error = Diagnostic::error(Code::UNKNOWN_PATH, format!("nothing sets `{path}`")).node(&rendered.node);
         let error = error.help("without a path, `explain` lists every value");
         Err(error.suggest(path, parents.chain(subjects.iter().map(String::as_str))).into())
     }

@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use talforge_config::{Location, Role};
+use talforge_config::{Code, Location, Role};
 
 use crate::settings::{BuiltIn, Settings};
 use talforge_config::identity::Address;
@@ -48,8 +48,8 @@ impl Node {
         }
     }
 
-    pub fn ignores(&self, code: &str) -> bool {
-        self.settings.ignore.iter().any(|ignored| ignored == code)
+    pub fn ignores(&self, code: Code) -> bool {
+        code.is_in(&self.settings.ignore)
     }
 }
 

@@ -6,7 +6,7 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use talforge_config::{Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
 use talforge_secrets::bundle;
 
 use crate::file::{PROJECT_FILE, ProjectFile};
@@ -65,7 +65,7 @@ impl Project {
         let dir = dir.as_ref();
         let tree = Tree::Disk(dir.to_owned());
         if tree.lacks(Path::new(PROJECT_FILE)) {
-            let error = Diagnostic::error("no-project", format!("there is no {PROJECT_FILE} in {}", dir.display()));
+            let error = Diagnostic::error(Code::NO_PROJECT, format!("there is no {PROJECT_FILE} in {}", dir.display()));
             return Err(error.help("name the project's folder with `-C DIR`, or make one with `talforge init`").into());
         }
         Self::from_tree(dir, Arc::new(tree), options)
@@ -119,7 +119,7 @@ impl Project {
             .sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line())));
         // The fragments can be checked without secrets, and the command may have no need of them.
         if let Err(errors) = self.read_bundle() {
-            problems.extend(errors.into_iter().filter(|error| error.code != "sops-no-key"));
+            problems.extend(errors.into_iter().filter(|error| !error.is(Code::SOPS_NO_KEY)));
             let _ = self.bundle.set(Ok(Bundle::placeholder("cannot be read")));
         }
         let nodes: Vec<&Node> = self.nodes.iter().collect();
@@ -237,7 +237,7 @@ fn layers(tree: &Tree, file: &ProjectFile, problems: &mut Vec<Diagnostic>) -> La
     // A group is made by its settings or by its folder. One with neither is a slip.
     let existing: HashSet<&str> = declared().chain(layers.groups()).collect();
     for (group, location, node) in file.memberships.iter().filter(|(group, ..)| !existing.contains(group.as_str())) {
-        let error = Diagnostic::error("unknown-group", format!("the project has no group `{group}`")).at(location);
+        let error = Diagnostic::error(Code::UNKNOWN_GROUP, format!("the project has no group `{group}`")).at(location);
         let error = error.node(node).help(format!("add `{group}: {{}}` under `groups` at the top"));
         problems.push(error.suggest(group, existing.iter().copied()));
     }

@@ -5,7 +5,9 @@ use std::fmt::Write;
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::quote;
-use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version, compatibility};
+use talforge_config::{
+    Capability, Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version, compatibility,
+};
 use talforge_fs::Batch;
 use talforge_secrets::{bundle, sops};
 
@@ -97,7 +99,7 @@ impl Scaffold {
     pub fn create(&self, dir: &Path) -> Result<Created, Diagnostics> {
         let taken = [PROJECT_FILE, PLAIN_BUNDLE, ENCRYPTED_BUNDLE].map(|name| dir.join(name));
         if let Some(path) = taken.iter().find(|path| path.symlink_metadata().is_ok()) {
-            let error = Diagnostic::error("file-exists", format!("{} already exists", path.display()));
+            let error = Diagnostic::error(Code::FILE_EXISTS, format!("{} already exists", path.display()));
             return Err(error.help("a new project needs a folder with no project and no secrets in it").into());
         }
         let rule = match &self.encryption {

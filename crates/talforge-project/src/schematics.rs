@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Diagnostics, Lock, Schematic, Source};
+use talforge_config::{Code, Diagnostic, Diagnostics, Lock, Schematic, Source};
 
 use crate::Node;
 use crate::file::SchematicSource;
@@ -82,7 +82,8 @@ impl Schematics<'_> {
 
 fn schematic(name: &str, opened: Result<Opened, Diagnostic>) -> Outcome {
     let document = opened?.into_single()?.ok_or_else(|| {
-        Diagnostic::error("schematic", format!("{name} is empty")).help("the empty schematic is `customization: {}`")
+        Diagnostic::error(Code::SCHEMATIC, format!("{name} is empty"))
+            .help("the empty schematic is `customization: {}`")
     })?;
     Schematic::from_node(&document).map(Arc::new)
 }

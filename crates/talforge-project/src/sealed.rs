@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Pack, Source, yaml};
+use talforge_config::{Code, Diagnostic, Pack, Source, yaml};
 use talforge_secrets::sops;
 
 pub(crate) struct Opener {
@@ -58,7 +58,7 @@ impl Opened {
         let mut documents = self.documents.into_iter().filter(|document| !document.is_null());
         match (documents.next(), documents.next()) {
             (_, Some(second)) => {
-                Err(Diagnostic::error("documents", "this file takes one YAML document, and here is a second")
+                Err(Diagnostic::error(Code::DOCUMENTS, "this file takes one YAML document, and here is a second")
                     .at(&second.location))
             }
             (first, None) => Ok(first),

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use talforge_config::{Diagnostic, Diagnostics, Role};
+use talforge_config::{Code, Diagnostic, Diagnostics, Role};
 
 use crate::suggestion::suggest;
 use crate::{Node, Project};
@@ -40,7 +40,7 @@ impl Selection {
         let mut problems = unknown("node", &self.names, nodes().map(|node| &node.name).collect());
         problems.extend(unknown("group", &self.groups, nodes().flat_map(|node| &node.groups).collect()));
         if problems.is_empty() && projects.iter().all(|project| self.pick(&project.nodes).is_empty()) {
-            problems.push(Diagnostic::error("no-nodes", "no node matches all that you asked for"));
+            problems.push(Diagnostic::error(Code::NO_NODES, "no node matches all that you asked for"));
         }
         if problems.is_empty() { Ok(()) } else { Err(problems.into()) }
     }
@@ -50,8 +50,8 @@ fn unknown(noun: &str, asked: &[String], known: Vec<&String>) -> Vec<Diagnostic>
     let present: HashSet<&String> = known.iter().copied().collect();
     let complain = |name: &String| {
         let error = match noun {
-            "node" => Diagnostic::error("unknown-node", format!("the project has no node `{name}`")),
-            _ => Diagnostic::error("unknown-group", format!("no node is in a group `{name}`")),
+            "node" => Diagnostic::error(Code::UNKNOWN_NODE, format!("the project has no node `{name}`")),
+            _ => Diagnostic::error(Code::UNKNOWN_GROUP, format!("no node is in a group `{name}`")),
         };
         suggest(error, name, known.iter().map(|name| name.as_str()))
     };

@@ -6,7 +6,7 @@ use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
 use talforge_api::{Address, Client, Credentials, Error as Call, Fingerprint};
 use talforge_config::identity::TALOS_PORT;
-use talforge_config::{Diagnostic, Diagnostics, Role};
+use talforge_config::{Code, Diagnostic, Diagnostics, Role};
 use talforge_project::{Node, Project};
 
 use crate::kubernetes::Kubernetes;
@@ -128,7 +128,7 @@ impl Cluster {
     }
 
     fn named(&self, name: &str) -> Result<&Machine, Error> {
-        let unknown = Diagnostic::error("unknown-node", format!("the project has no machine `{name}`"))
+        let unknown = Diagnostic::error(Code::UNKNOWN_NODE, format!("the project has no machine `{name}`"))
             .suggest(name, self.machines.iter().map(|machine| machine.name.as_str()));
         self.machine(name).ok_or_else(|| Diagnostics::from(vec![unknown]).into())
     }
@@ -218,7 +218,7 @@ impl Machine {
         credentials: &Credentials,
         timing: &Timing,
     ) -> Result<Self, Diagnostic> {
-        let problem = |message: String| Diagnostic::error("address", message).at(&node.location).node(&node.name);
+        let problem = |message: String| Diagnostic::error(Code::ADDRESS, message).at(&node.location).node(&node.name);
         let dialable = |address: &talforge_project::Address| {
             Address::try_from(address).map_err(|error| problem(error.to_string()))
         };

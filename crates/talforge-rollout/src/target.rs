@@ -86,8 +86,7 @@ impl Target {
             Ok(config) => validate(&config, self.mode),
             Err(problems) => problems.0,
         };
-        match findings.iter().find(|finding| finding.is_error() && !self.ignore.iter().any(|code| code == finding.code))
-        {
+        match findings.iter().find(|finding| finding.is_error() && !finding.is_ignored_by(&self.ignore)) {
             None => Ok(()),
             Some(error) => Err(format!(
                 "it runs Talos {release}, which would refuse the config made for {}: {}",

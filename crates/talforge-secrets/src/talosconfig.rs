@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use talforge_config::go::base64;
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Diagnostic, Location, Secrets, Source};
+use talforge_config::{Code, Diagnostic, Location, Secrets, Source};
 
 use crate::bundle;
 use crate::pki::{Identity, Leaf, YEAR};
@@ -50,7 +50,7 @@ impl Talosconfig {
 
     /// The named context of a file, or else its current one.
     pub fn parse_context(source: &Arc<Source>, name: Option<&str>) -> Result<Self, Diagnostic> {
-        let fault = |message: String, at: &Location| Diagnostic::error("talosconfig", message).at(at);
+        let fault = |message: String, at: &Location| Diagnostic::error(Code::TALOSCONFIG, message).at(at);
         let documents = yaml::parse(&source.to_secret())?;
         let file = documents.iter().find(|document| document.get("contexts").is_some_and(Node::is_map));
         let file =

@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv4Addr, SocketAddr};
 
 use talforge_config::identity::TALOS_PORT;
-use talforge_config::{Diagnostic, Diagnostics, Location, Platform, Version};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Platform, Version};
 use talforge_project::{Address, Node, Project};
 
 use crate::{Kubernetes, Machine};
@@ -66,13 +66,14 @@ fn machine(node: &Node, start: Start) -> Result<Machine, Diagnostic> {
         })
     };
     let address = node.address.as_ref().ok_or_else(|| {
-        let error = Diagnostic::error("no-address", "the node has no `address` for a simulated machine to answer at");
+        let error =
+            Diagnostic::error(Code::NO_ADDRESS, "the node has no `address` for a simulated machine to answer at");
         error.at(&node.location).help("give it one on loopback, such as 127.0.0.1:50001")
     })?;
     let settings = &node.settings;
     if start == Start::Ready && settings.talos.contract() < settings.contract {
         let message = format!("a machine on {} cannot run a config of contract {}", settings.talos, settings.contract);
-        let error = Diagnostic::error("contract-ahead", message).at(node.location_of("contract"));
+        let error = Diagnostic::error(Code::CONTRACT_AHEAD, message).at(node.location_of("contract"));
         return Err(error.help("start from a later release, or from a project with an earlier `contract`"));
     }
     let plain = Machine::new(&node.name, settings.talos.clone());
@@ -114,6 +115,6 @@ fn loopback(host: &str, port: u16) -> Option<SocketAddr> {
 }
 
 fn not_loopback(key: &str, location: Option<&Location>) -> Diagnostic {
-    let error = Diagnostic::error("not-loopback", format!("`{key}` is not on loopback, so it cannot be simulated"));
+    let error = Diagnostic::error(Code::NOT_LOOPBACK, format!("`{key}` is not on loopback, so it cannot be simulated"));
     location.into_iter().fold(error, Diagnostic::at)
 }

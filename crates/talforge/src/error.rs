@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use talforge_config::{Diagnostic, Diagnostics};
+use talforge_config::{Code, Diagnostic, Diagnostics};
 
 /// Every mistake that was found. No message holds a secret.
 #[derive(Clone, Debug)]
@@ -23,7 +23,7 @@ impl Error {
         Self(findings.into().into_iter().filter(Diagnostic::is_error).map(Finding).collect())
     }
 
-    pub(crate) fn new(code: &'static str, message: impl fmt::Display) -> Self {
+    pub(crate) fn new(code: Code, message: impl fmt::Display) -> Self {
         Self::of(Diagnostic::error(code, message.to_string()))
     }
 }
@@ -31,7 +31,7 @@ impl Error {
 impl Finding {
     /// A stable name for this kind of finding, such as `unknown-field`.
     pub fn code(&self) -> &str {
-        self.0.code
+        self.0.code.map_or("", Code::name)
     }
 
     /// What is wrong, without the place. The wording may change.

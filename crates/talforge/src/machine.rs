@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use talforge_config::{
-    Base, BuiltIns, Config, Diagnostic, Factory, Location, Patch, Platform, Redactor, Schematic, Setting, Source,
+    Base, BuiltIns, Code, Config, Diagnostic, Factory, Location, Patch, Platform, Redactor, Schematic, Setting, Source,
     tagged_image,
 };
 
@@ -97,7 +97,7 @@ impl Machine {
     pub fn build(&self, secrets: &Secrets) -> Result<MachineConfig, Error> {
         let talos = &self.versions.talos;
         let platform = self.platform.as_deref().map_or(Ok(Platform::Metal), str::parse);
-        let platform = platform.map_err(|error| Error::new("platform", error))?;
+        let platform = platform.map_err(|error| Error::new(Code::PLATFORM, error))?;
         let installer = match &self.image {
             Some(reference) => tagged_image(reference, talos),
             None => Factory::default().installer(platform, false, Schematic::default().id(), talos),
@@ -113,7 +113,7 @@ impl Machine {
             installer: Some(setting(&installer, self.image.as_ref().map(|_| "image"))),
         };
         let installer = built_ins.write(&mut config, &mut findings);
-        let is_kept = |finding: &Diagnostic| !self.ignored.iter().any(|code| code == finding.code);
+        let is_kept = |finding: &Diagnostic| !finding.is_ignored_by(&self.ignored);
         findings.retain(|finding| finding.is_error() || is_kept(finding));
         if !findings.iter().any(Diagnostic::is_error) {
             let rules = talforge_config::validate(&config, platform.facts().mode);

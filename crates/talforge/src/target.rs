@@ -4,7 +4,7 @@ use std::fmt;
 use std::time::Duration;
 
 use talforge_api::{Address, Client, Credentials, InvalidInput, machine};
-use talforge_config::Redactor;
+use talforge_config::{Code, Redactor};
 
 use crate::{BlockingTarget, Error, MachineConfig, Secrets};
 
@@ -136,20 +136,20 @@ fn parse(address: &str) -> Result<Address, Error> {
 }
 
 fn invalid(error: InvalidInput) -> Error {
-    Error::new("invalid-input", error)
+    Error::new(Code::INVALID_INPUT, error)
 }
 
-fn code(error: &machine::Error) -> &'static str {
+fn code(error: &machine::Error) -> Code {
     match error {
-        machine::Error::Timeout { .. } => "timeout",
-        machine::Error::Stuck { .. } => "stuck",
-        machine::Error::WrongMachine { .. } => "wrong-machine",
-        machine::Error::Call(talforge_api::Error::Silent { .. }) => "silent",
-        machine::Error::Call(talforge_api::Error::Certificate { .. }) => "certificate",
+        machine::Error::Timeout { .. } => Code::TIMEOUT,
+        machine::Error::Stuck { .. } => Code::STUCK,
+        machine::Error::WrongMachine { .. } => Code::WRONG_MACHINE,
+        machine::Error::Call(talforge_api::Error::Silent { .. }) => Code::SILENT,
+        machine::Error::Call(talforge_api::Error::Certificate { .. }) => Code::CERTIFICATE,
         machine::Error::Call(_)
         | machine::Error::NotControlPlane { .. }
         | machine::Error::Unfit { .. }
-        | machine::Error::RanBefore { .. } => "refused",
+        | machine::Error::RanBefore { .. } => Code::REFUSED,
     }
 }
 

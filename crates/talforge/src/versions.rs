@@ -1,6 +1,6 @@
 //! The three versions that decide a config.
 
-use talforge_config::{Contract, KubernetesVersion, Pack, Version, VersionError};
+use talforge_config::{Code, Contract, KubernetesVersion, Pack, Version, VersionError};
 
 use crate::Error;
 
@@ -22,10 +22,10 @@ impl Versions {
             Pack::for_release(&talos)?;
             Ok(Self { talos, contract: contract.parse::<Contract>()?.known()?, kubernetes: kubernetes.parse()? })
         };
-        let versions = parse().map_err(|error| Error::new("version", error))?;
+        let versions = parse().map_err(|error| Error::new(Code::VERSION, error))?;
         if versions.contract > versions.talos.contract() {
             return Err(Error::new(
-                "version",
+                Code::VERSION,
                 format!("contract {} is ahead of Talos {}", versions.contract, versions.talos),
             ));
         }

@@ -4,7 +4,7 @@
 
 use serde::Deserialize;
 use talforge_config::schematic::Requested;
-use talforge_config::{Diagnostic, Diagnostics, Schematic, Version, nearest};
+use talforge_config::{Code, Diagnostic, Diagnostics, Schematic, Version, nearest};
 
 use super::Client;
 use crate::{Error, http};
@@ -74,5 +74,5 @@ fn unknown(what: &str, requested: &Requested, offered: &[String], talos: &Versio
         None => format!("the factory lists its {what}s at /version/{talos}/{what}s/official"),
     };
     let message = format!("the factory has no {what} `{}` for Talos {talos}", requested.name);
-    Diagnostic::error("schematic", message).at(&requested.location).help(help)
+    Diagnostic::error(Code::SCHEMATIC, message).at(&requested.location).help(help)
 }

@@ -1,7 +1,7 @@
 //! The virtual machine that a node's `libvirt` setting asks for, with every default filled in.
 
 use sha2::{Digest, Sha256};
-use talforge_config::{Arch, Diagnostic, Diagnostics, Platform, Role};
+use talforge_config::{Arch, Code, Diagnostic, Diagnostics, Platform, Role};
 use talforge_project::{Accelerator, Address, BootMedium, Firmware, Libvirt, Node, Project, normal_mac, normal_uuid};
 
 const GIB: u64 = 1 << 30;
@@ -110,7 +110,7 @@ fn check(cluster: &str, node: &Node, wanted: &Libvirt) -> Result<(), Diagnostic>
     } else {
         return Ok(());
     };
-    Err(Diagnostic::error("libvirt", problem).at(node.location_of(key)).help(help).node(&node.name))
+    Err(Diagnostic::error(Code::LIBVIRT, problem).at(node.location_of(key)).help(help).node(&node.name))
 }
 
 /// A MAC and UUID that follow from the names, so that a machine made again gets its old lease.

@@ -10,7 +10,7 @@ use std::sync::Arc;
 
 use talforge_config::platform::Seed;
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Config, Diagnostic, Platform, Source, Version};
+use talforge_config::{Code, Config, Diagnostic, Platform, Source, Version};
 
 pub use self::encoding::base64;
 pub use self::join::Join;
@@ -126,5 +126,5 @@ impl UserData {
 }
 
 fn problem(message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error("userdata", message)
+    Diagnostic::error(Code::USERDATA, message)
 }

@@ -3,7 +3,7 @@
 use std::io::{self, IsTerminal, Write};
 
 use serde_json::json;
-use talforge_config::{Contract, Diagnostic};
+use talforge_config::{Code, Contract, Diagnostic};
 use talforge_import::migrate::{self, Change, Plan, Request};
 
 use crate::context::{Context, Exit, Outcome};
@@ -69,13 +69,14 @@ impl Arguments {
             return Ok(());
         }
         if !io::stdin().is_terminal() {
-            let error = Diagnostic::error("not-confirmed", "there is no terminal to ask on, so nothing was written");
+            let error =
+                Diagnostic::error(Code::NOT_CONFIRMED, "there is no terminal to ask on, so nothing was written");
             return Err(error.help("add `--yes`, or `--dry-run` to only look").into());
         }
         write!(io::stderr(), "Write these changes? [y/N] ")?;
         let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
         let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-        if agrees { Ok(()) } else { Err(Diagnostic::error("not-confirmed", "nothing was written").into()) }
+        if agrees { Ok(()) } else { Err(Diagnostic::error(Code::NOT_CONFIRMED, "nothing was written").into()) }
     }
 
     fn to_json(&self, plan: &Plan, written: bool) -> serde_json::Value {

@@ -10,8 +10,8 @@ use serde_json::{Value, json};
 
 use crate::yaml::Node;
 use crate::{
-    Capability, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Role, Secrets, Source, Version,
-    go,
+    Capability, Code, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Role, Secrets, Source,
+    Version, go,
 };
 
 /// What a base config is made from.
@@ -79,13 +79,13 @@ impl<'a> Base<'a> {
     }
 
     fn check(&self) -> Result<(), Diagnostic> {
-        self.contract.known().map_err(|error| Diagnostic::error("unknown-contract", error.to_string()))?;
+        self.contract.known().map_err(|error| Diagnostic::error(Code::UNKNOWN_CONTRACT, error.to_string()))?;
         check_endpoint(self.endpoint)?;
         match self.secrets.missing_for(self.role).as_slice() {
             [] => Ok(()),
             missing => {
                 let message = format!("the secrets bundle lacks {}, which a {} needs", missing.join(", "), self.role);
-                Err(Diagnostic::error("secrets", message))
+                Err(Diagnostic::error(Code::SECRETS, message))
             }
         }
     }
@@ -137,7 +137,7 @@ pub fn check_endpoint(endpoint: &str) -> Result<(), Diagnostic> {
         return Ok(());
     }
     let message = "the cluster's endpoint must be an https:// URL with a host";
-    Err(Diagnostic::error("endpoint", message)
+    Err(Diagnostic::error(Code::ENDPOINT, message)
         .help("write it like https://10.0.0.10:6443, with IPv6 addresses in brackets"))
 }
 

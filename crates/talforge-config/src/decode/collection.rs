@@ -8,7 +8,7 @@ use crate::pack::{ListRule, Shape, Struct};
 use crate::path::Path;
 use crate::value::{Data, Fields, Key, Value};
 use crate::yaml::{self, Node};
-use crate::{Capability, Diagnostic, Location};
+use crate::{Capability, Code, Diagnostic, Location};
 
 impl Decoder<'_> {
     pub(super) fn list(&mut self, item: &'static Shape, rule: ListRule, node: &Node, path: &Path<'_>) -> Data {
@@ -19,7 +19,7 @@ impl Decoder<'_> {
             match self.element(item, node, &node.location, &path) {
                 Some(value) if value.present().is_none() && !keeps_null => {
                     let message = format!("`{path}` is empty, so Talos drops it");
-                    self.report(Diagnostic::warning("merge-ignored", message).at(value.location()));
+                    self.report(Diagnostic::warning(Code::MERGE_IGNORED, message).at(value.location()));
                 }
                 Some(value) if rule == ListRule::TrimContents => items.push(trim_contents(item, value)),
                 value => items.extend(value),
@@ -70,7 +70,9 @@ impl Decoder<'_> {
             }
             _ => {
                 let message = format!("this key of `{path}` is no text, so Talos drops the entry");
-                self.report(Diagnostic::warning("merge-ignored", message).at(&node.location).help("put it in quotes"));
+                self.report(
+                    Diagnostic::warning(Code::MERGE_IGNORED, message).at(&node.location).help("put it in quotes"),
+                );
                 None
             }
         }
@@ -112,17 +114,18 @@ impl Decoder<'_> {
         let mut seen = HashMap::with_capacity(node.entries().len());
         for (key, value) in node.entries() {
             let Some(name) = key.scalar().map(|scalar| scalar.text.as_str()) else { continue };
-            let fault =
-                |code, problem| Diagnostic::error(code, format!("`{}` {problem}", path.key(name))).at(&key.location);
+            let fault = |code: Code, problem| {
+                Diagnostic::error(code, format!("`{}` {problem}", path.key(name))).at(&key.location)
+            };
             if let Some(first) = seen.insert(name, &key.location) {
-                self.report(fault("repeated-key", "is set twice").also(first, "first set here"));
+                self.report(fault(Code::REPEATED_KEY, "is set twice").also(first, "first set here"));
             } else if key.is_merge_key() && !(self.is_unchecked || may_merge(value)) {
                 let help = "write the keys out, or make the whole value an alias";
-                self.report(fault("unknown-field", "is refused here by this Talos release").help(help));
+                self.report(fault(Code::UNKNOWN_FIELD, "is refused here by this Talos release").help(help));
             } else if key.is_merge_key()
                 && !(value.is_map() || (value.is_seq() && value.items().iter().all(Node::is_map)))
             {
-                self.report(fault("wrong-type", "must be a map or a list of maps"));
+                self.report(fault(Code::WRONG_TYPE, "must be a map or a list of maps"));
             }
         }
         node.merged_entries()

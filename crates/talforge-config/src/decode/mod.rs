@@ -10,7 +10,7 @@ use crate::pack::{Kind, LEGACY, ListRule, Pack, Shape};
 use crate::path::Path;
 use crate::value::{Data, Value};
 use crate::yaml::{self, Dialect, Node, Typed};
-use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Version};
+use crate::{Capability, Code, Diagnostic, Diagnostics, Document, Location, Version};
 
 /// More findings than these in one file help nobody, and some cost a search each.
 const MOST_FINDINGS: usize = 100;
@@ -32,7 +32,7 @@ pub(crate) struct Decoder<'a> {
 impl<'a> Decoder<'a> {
     pub fn new(release: &'a Version) -> Result<Self, Diagnostic> {
         let pack =
-            Pack::for_release(release).map_err(|error| Diagnostic::error("unknown-release", error.to_string()))?;
+            Pack::for_release(release).map_err(|error| Diagnostic::error(Code::UNKNOWN_RELEASE, error.to_string()))?;
         let dialect = pack.dialect();
         Ok(Self { pack, release, dialect, kind: LEGACY, is_unchecked: false, findings: vec![], uncopyable: None })
     }
@@ -61,7 +61,7 @@ impl<'a> Decoder<'a> {
     }
 
     fn kind_of(&mut self, node: &Node) -> Result<&'static Kind, Diagnostic> {
-        let fault = |message: String, at: &Node| Diagnostic::error("document", message).at(&at.location);
+        let fault = |message: String, at: &Node| Diagnostic::error(Code::DOCUMENT, message).at(&at.location);
         if !node.is_map() {
             return Err(fault(format!("a document must be a map, not {}", node.describe()), node));
         }
@@ -123,7 +123,7 @@ impl<'a> Decoder<'a> {
     fn mismatch<T>(&mut self, expected: &str, node: &Node, at: &Location, path: &Path<'_>) -> Option<T> {
         let is_text = matches!(node.typed(), Some(Typed::Str));
         let found = if is_text { String::new() } else { format!(", not {}", node.describe()) };
-        let mut error = Diagnostic::error("wrong-type", format!("`{path}` must be {expected}{found}")).at(at);
+        let mut error = Diagnostic::error(Code::WRONG_TYPE, format!("`{path}` must be {expected}{found}")).at(at);
         if node.get("$patch").is_some() {
             error = error.help(self.patch_directive_help());
         } else if let Some(Typed::Timestamp(_)) = node.typed() {

@@ -3,7 +3,7 @@
 use super::{Decoder, MOST_FINDINGS};
 use crate::pack::{Pack, Shape, Struct};
 use crate::path::Path;
-use crate::{Contract, Diagnostic, Location};
+use crate::{Code, Contract, Diagnostic, Location};
 
 impl Decoder<'_> {
     fn is_past_every_pack(&self) -> bool {
@@ -18,7 +18,7 @@ impl Decoder<'_> {
             .map(|pack| pack.release().contract())
     }
 
-    fn passed_through(&mut self, code: &'static str, what: &str, at: &Location) {
+    fn passed_through(&mut self, code: Code, what: &str, at: &Location) {
         let message =
             format!("Talos {} has no {what}; it is passed to {} unchecked", self.pack.release(), self.release);
         self.report(Diagnostic::warning(code, message).at(at));
@@ -27,10 +27,10 @@ impl Decoder<'_> {
     /// Ok if the document is to be passed through.
     pub(super) fn unknown_kind(&mut self, name: &str, at: &Location) -> Result<(), Diagnostic> {
         if self.is_past_every_pack() {
-            self.passed_through("unknown-kind", &format!("kind {name}"), at);
+            self.passed_through(Code::UNKNOWN_KIND, &format!("kind {name}"), at);
             return Ok(());
         }
-        let error = |message| Diagnostic::error("unknown-kind", message).at(at);
+        let error = |message| Diagnostic::error(Code::UNKNOWN_KIND, message).at(at);
         let release = self.release;
         Err(match self.first_with(|pack| pack.has_kind(name)) {
             Some(first) => error(format!("Talos {release} has no {name}; it came with {first}"))
@@ -45,7 +45,7 @@ impl Decoder<'_> {
         let Path::Key(_, name) = *path else { return false };
         let kind = self.kind;
         if name == "$patch" {
-            let error = Diagnostic::error("unknown-field", format!("Talos does not take `{path}` here")).at(at);
+            let error = Diagnostic::error(Code::UNKNOWN_FIELD, format!("Talos does not take `{path}` here")).at(at);
             self.report(error.help(self.patch_directive_help()));
             return false;
         }
@@ -53,20 +53,19 @@ impl Decoder<'_> {
         // Patch releases gain fields that the pack of the next minor has.
         if self.is_past_every_pack() || (first.is_some() && self.release > self.pack.release()) {
             if !kind.is_empty() {
-                self.passed_through("unknown-field", &format!("field `{path}`"), at);
+                self.passed_through(Code::UNKNOWN_FIELD, &format!("field `{path}`"), at);
             }
             return true;
         }
         let missing = format!("Talos {} has no field `{path}`", self.release);
         let finding = match first {
             _ if self.is_unchecked => {
-                Diagnostic::warning("merge-ignored", format!("{missing}, and ignores it behind an alias"))
+                Diagnostic::warning(Code::MERGE_IGNORED, format!("{missing}, and ignores it behind an alias"))
             }
-            Some(first) => Diagnostic::error("unknown-field", format!("{missing}; it came with {first}")),
-            None if self.findings.len() >= MOST_FINDINGS => Diagnostic::error("unknown-field", missing),
-            None => {
-                Diagnostic::error("unknown-field", missing).suggest(name, parent.fields.iter().map(|field| field.name))
-            }
+            Some(first) => Diagnostic::error(Code::UNKNOWN_FIELD, format!("{missing}; it came with {first}")),
+            None if self.findings.len() >= MOST_FINDINGS => Diagnostic::error(Code::UNKNOWN_FIELD, missing),
+            None => Diagnostic::error(Code::UNKNOWN_FIELD, missing)
+                .suggest(name, parent.fields.iter().map(|field| field.name)),
         };
         self.report(finding.at(at));
         false

@@ -7,7 +7,7 @@ use crate::encode::Shaped;
 use crate::pack::{Pack, Shape, Struct};
 use crate::path::Path;
 use crate::value::{Data, Fields, Key, Value};
-use crate::{Capability, Diagnostic, Location};
+use crate::{Capability, Code, Diagnostic, Location};
 
 /// None is Go's nil or zero.
 type Merged = Result<Option<Value>, Diagnostic>;
@@ -56,8 +56,8 @@ impl<'a> Pair<'a> {
     }
 
     fn refuse(self, problem: &str) -> Diagnostic {
-        let error =
-            Diagnostic::error("merge-conflict", format!("Talos cannot merge `{}`: {problem}", self.path)).at(self.at);
+        let error = Diagnostic::error(Code::MERGE_CONFLICT, format!("Talos cannot merge `{}`: {problem}", self.path))
+            .at(self.at);
         self.left.into_iter().fold(error, |error, left| error.also(left.location(), "the earlier value"))
     }
 }
@@ -176,8 +176,10 @@ impl Merger<'_> {
         match (pair.shape, left.data(), right.data()) {
             (_, Data::Map(_), Data::Map(_)) => self.map(pair, left, right),
             (Shape::Unknown, Data::List(_), Data::List(_)) => {
-                let error =
-                    Diagnostic::error("merge-conflict", format!("two fragments set the unknown list `{}`", pair.path));
+                let error = Diagnostic::error(
+                    Code::MERGE_CONFLICT,
+                    format!("two fragments set the unknown list `{}`", pair.path),
+                );
                 let help = "talforge cannot know whether this Talos release appends or replaces: set it in one place";
                 Err(error.at(pair.at).also(left.location(), "first set here").help(help))
             }
@@ -201,7 +203,8 @@ impl Merger<'_> {
     /// Keeps the left value, and warns if the patch said something else.
     fn ignore(&mut self, pair: Pair<'_>, reason: &str) -> Merged {
         if let (Some(kept), Some(_)) = (pair.lost(), pair.right) {
-            let warning = Diagnostic::warning("merge-ignored", format!("Talos ignores this `{}`: {reason}", pair.path));
+            let warning =
+                Diagnostic::warning(Code::MERGE_IGNORED, format!("Talos ignores this `{}`: {reason}", pair.path));
             self.warnings.push(warning.at(pair.at).also(kept.location(), "this value stays").help(self.delete_help()));
         }
         pair.keep()
@@ -212,7 +215,7 @@ impl Merger<'_> {
         if let (Some(lost), None) = (pair.lost(), pair.right) {
             let message = format!("this patch erases `{}`, because it does not repeat it", pair.path);
             self.erased.push((pair.path.to_string(), pair.at.clone()));
-            let warning = Diagnostic::warning("merge-erased", message).at(pair.at);
+            let warning = Diagnostic::warning(Code::MERGE_ERASED, message).at(pair.at);
             self.warnings.push(warning.also(lost.location(), "this value is lost").help("repeat the value here"));
         }
         pair.overwrite()

@@ -4,14 +4,14 @@ use std::collections::HashMap;
 
 use super::{Body, Patch, Step, ignored, json6902};
 use crate::merge::Merger;
-use crate::{Capability, Config, Deletion, Diagnostic, Document, Location, Pack};
+use crate::{Capability, Code, Config, Deletion, Diagnostic, Document, Location, Pack};
 
 impl Config {
     /// Merges a patch in, and gives the warnings. After an error the config is unchanged.
     pub fn apply(&mut self, patch: &Patch) -> Result<Vec<Diagnostic>, Diagnostic> {
         if !std::ptr::eq(self.pack, patch.pack) {
             let message = format!("a patch for Talos {} cannot be applied to {}", patch.pack.release(), self.release);
-            return Err(Diagnostic::error("unknown-release", message));
+            return Err(Diagnostic::error(Code::UNKNOWN_RELEASE, message));
         }
         let mut warnings = patch.warnings.clone();
         match &patch.body {
@@ -76,5 +76,5 @@ impl Config {
 
 fn refuse_uncopyable(at: &Location) -> Result<(), Diagnostic> {
     let message = "Talos crashes when it copies a config with a date, or a key that is no text, in a free-form value";
-    Err(Diagnostic::error("wrong-type", message).at(at).help("put it in quotes"))
+    Err(Diagnostic::error(Code::WRONG_TYPE, message).at(at).help("put it in quotes"))
 }

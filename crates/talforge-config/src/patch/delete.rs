@@ -6,7 +6,7 @@ use crate::encode::{Form, Shaped};
 use crate::pack::{Codec, LEGACY, Pack, Shape};
 use crate::value::{Data, Value};
 use crate::yaml::{Kind, Node};
-use crate::{Capability, Diagnostic, Document, Location};
+use crate::{Capability, Code, Diagnostic, Document, Location};
 
 #[derive(Clone)]
 pub(super) struct Delete {
@@ -44,7 +44,7 @@ pub(super) fn cut_out(document: &mut Node) -> Result<Vec<Delete>, Diagnostic> {
 }
 
 fn fault(message: impl Into<String>, at: &Location) -> Diagnostic {
-    Diagnostic::error("patch-delete", message).at(at)
+    Diagnostic::error(Code::PATCH_DELETE, message).at(at)
 }
 
 struct Cutter {

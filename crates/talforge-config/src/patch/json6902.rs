@@ -7,7 +7,7 @@ use crate::decode::Decoder;
 use crate::pack::Shape;
 use crate::value::{Data, Fields, Value};
 use crate::yaml::{Kind, Node, Style, Typed, after_printing};
-use crate::{Config, Diagnostic, Document, Location, go, limits};
+use crate::{Code, Config, Diagnostic, Document, Location, go, limits};
 
 #[derive(Clone)]
 pub(super) struct Operation {
@@ -27,7 +27,7 @@ enum Action {
 }
 
 fn fault(message: impl Into<String>, at: &Location) -> Diagnostic {
-    Diagnostic::error("json-patch", message).at(at)
+    Diagnostic::error(Code::JSON_PATCH, message).at(at)
 }
 
 pub(super) fn parse(list: &Node, decoder: &mut Decoder<'_>) -> Vec<Operation> {
@@ -112,7 +112,7 @@ pub(super) fn apply(
             copied += locate(&mut tree, from).and_then(|(parent, key)| child(parent, &key).map(size)).unwrap_or(0);
         }
         if copied > limits::YAML_VALUES {
-            return Err(Diagnostic::error("limit", "this JSON patch copies too much").at(&operation.location));
+            return Err(Diagnostic::error(Code::LIMIT, "this JSON patch copies too much").at(&operation.location));
         }
         operation.apply(&mut tree)?;
         if let Action::Remove = operation.action {
@@ -165,7 +165,7 @@ impl Operation {
             }
         };
         if depth(tree, &self.path) > limits::YAML_DEPTH {
-            return Err(Diagnostic::error("limit", "this JSON patch nests values too deeply").at(&self.location));
+            return Err(Diagnostic::error(Code::LIMIT, "this JSON patch nests values too deeply").at(&self.location));
         }
         done.ok_or_else(|| missing(&self.path).help("a JSON patch needs every parent to exist; a merge patch does not"))
     }

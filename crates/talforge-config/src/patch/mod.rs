@@ -14,7 +14,7 @@ use crate::decode::Decoder;
 use crate::limits::STEPS_PER_DOCUMENT;
 use crate::pack::{LEGACY, Pack};
 use crate::yaml::{self, Node};
-use crate::{Capability, Diagnostic, Diagnostics, Document, Location, Source, Version};
+use crate::{Capability, Code, Diagnostic, Diagnostics, Document, Location, Source, Version};
 
 /// A strategic merge patch or a JSON patch (RFC 6902), read by the rules of one Talos release.
 #[derive(Clone)]
@@ -92,7 +92,7 @@ impl std::fmt::Debug for Patch {
 }
 
 fn ignored(message: impl Into<String>, at: &Location) -> Diagnostic {
-    Diagnostic::warning("merge-ignored", message).at(at)
+    Diagnostic::warning(Code::MERGE_IGNORED, message).at(at)
 }
 
 fn steps(documents: Vec<Node>, decoder: &mut Decoder<'_>) -> Vec<Step> {
@@ -131,7 +131,7 @@ fn steps(documents: Vec<Node>, decoder: &mut Decoder<'_>) -> Vec<Step> {
 }
 
 pub(crate) fn empty_document(node: &Node, release: &Version) -> Diagnostic {
-    let error = Diagnostic::error("document", format!("Talos {release} refuses an empty document"));
+    let error = Diagnostic::error(Code::DOCUMENT, format!("Talos {release} refuses an empty document"));
     error.at(&node.location).help("remove the `---` that nothing follows")
 }
 
@@ -152,7 +152,7 @@ fn limit_steps(steps: &[Step]) -> Result<(), Diagnostic> {
         };
         if *counts.entry(identity).and_modify(|count| *count += 1).or_insert(1) > STEPS_PER_DOCUMENT {
             let message = format!("a patch may repeat or delete from one document at most {STEPS_PER_DOCUMENT} times");
-            return Err(Diagnostic::error("limit", message).at(at).help("delete the whole list or map instead"));
+            return Err(Diagnostic::error(Code::LIMIT, message).at(at).help("delete the whole list or map instead"));
         }
     }
     Ok(())
@@ -169,7 +169,7 @@ fn drop_or_refuse_repeats(steps: &mut Vec<Step>, decoder: &mut Decoder<'_>) {
         let finding = if decoder.pack.has(Capability::Multidoc) {
             let message =
                 format!("{} stands twice in this file, which Talos {} refuses", document.label(), decoder.release);
-            Diagnostic::error("repeated-document", message).at(document.location())
+            Diagnostic::error(Code::REPEATED_DOCUMENT, message).at(document.location())
         } else {
             ignored(format!("Talos {} reads only the first document of a file", decoder.release), document.location())
         };

@@ -17,7 +17,7 @@ fn patch(release: &str, patches: &[&str]) -> (Config, String) {
     }
     said.extend(config.unprinted());
     let lines: Vec<_> =
-        said.iter().map(|finding| format!("{}[{}] {finding}", finding.severity, finding.code)).collect();
+        said.iter().map(|finding| format!("{}[{}] {finding}", finding.severity, finding.code.unwrap())).collect();
     (config, lines.join("\n"))
 }
 

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 
 use super::{Content, Requested};
 use crate::yaml::{self, Kind, Node, Typed};
-use crate::{Diagnostic, Diagnostics};
+use crate::{Code, Diagnostic, Diagnostics};
 
 type Fields = &'static [(&'static str, Shape)];
 
@@ -110,7 +110,8 @@ impl Reader {
             let word = key.text().unwrap_or_default();
             let names = || fields.iter().map(|(name, _)| *name);
             if !names().any(|name| name == word) {
-                let error = Diagnostic::error("schematic", format!("{name} has no field `{word}`")).at(&key.location);
+                let error =
+                    Diagnostic::error(Code::SCHEMATIC, format!("{name} has no field `{word}`")).at(&key.location);
                 let known = format!("its fields are {}", names().collect::<Vec<_>>().join(", "));
                 self.errors.push(error.help(known).suggest(word, names()));
             }
@@ -164,7 +165,7 @@ impl Reader {
     }
 
     fn error(&mut self, node: &Node, message: String) {
-        self.errors.push(Diagnostic::error("schematic", message).at(&node.location));
+        self.errors.push(Diagnostic::error(Code::SCHEMATIC, message).at(&node.location));
     }
 }
 

@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Factory, Schematic, SchematicId, is_sha256};
 use crate::yaml::{self, Node};
-use crate::{Diagnostic, Location, Source};
+use crate::{Code, Diagnostic, Location, Source};
 
 const FORMAT: i64 = 1;
 
@@ -45,7 +45,8 @@ impl Lock {
         };
         let format = root.get("format").ok_or_else(|| damaged(&root.location, "`format: 1`"))?;
         if format.as_int() != Some(FORMAT) {
-            let error = Diagnostic::error("lock", format!("this talforge reads only format {FORMAT} of the lock file"));
+            let error =
+                Diagnostic::error(Code::LOCK, format!("this talforge reads only format {FORMAT} of the lock file"));
             return Err(error.at(&format.location).help("update talforge"));
         }
         let is_known = |key: &Node| matches!(key.text(), Some("format" | "schematics" | "assets"));
@@ -137,7 +138,7 @@ fn section<T: PartialEq>(
 }
 
 fn damaged(location: &Location, expected: &str) -> Diagnostic {
-    Diagnostic::error("lock", format!("the lock file is damaged: expected {expected}"))
+    Diagnostic::error(Code::LOCK, format!("the lock file is damaged: expected {expected}"))
         .at(location)
         .help("restore it from git, or delete it to pin everything anew")
 }

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::check::Check;
-use crate::{Diagnostic, Location, View};
+use crate::{Code, Diagnostic, Location, View};
 
 /// More would tell a user nothing new, and each finding searches its document for the field's path.
 const MAX_PER_CODE: usize = 50;
@@ -12,7 +12,7 @@ const MAX_PER_CODE: usize = 50;
 #[derive(Default)]
 pub(super) struct Findings {
     pub list: Vec<Diagnostic>,
-    counts: HashMap<&'static str, usize>,
+    counts: HashMap<Option<Code>, usize>,
 }
 
 /// What the functions in a table can say. The code and severity are those of the row that called them.

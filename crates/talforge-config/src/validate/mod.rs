@@ -32,7 +32,8 @@ use self::check::Check;
 pub use self::claims::{Claim, Claims};
 pub use self::lints::unsupported_kubernetes;
 use self::rule::Book;
-use crate::{Config, Diagnostic, Mode, Platform};
+pub(crate) use self::rule::RuleName;
+use crate::{Code, Config, Diagnostic, Mode, Platform};
 
 static RULES: LazyLock<Book> = LazyLock::new(|| Book::new(rules::ALL));
 static LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::ALL));
@@ -57,11 +58,12 @@ pub fn lint(config: &Config, mode: Mode, machine: Machine<'_>) -> Vec<Diagnostic
 }
 
 /// The codes of Talos's rules.
-pub fn rule_codes() -> BTreeSet<&'static str> {
+pub(crate) fn rule_codes() -> BTreeSet<Code> {
     RULES.codes()
 }
 
 /// The codes that [`lint`] gives.
-pub fn lint_codes() -> BTreeSet<&'static str> {
+#[cfg(test)]
+pub(crate) fn lint_codes() -> BTreeSet<Code> {
     LINTS.codes()
 }

@@ -9,13 +9,14 @@ use super::cel::Environment;
 use super::changes::Change;
 use super::check::Check;
 use super::format::Format;
-use crate::{LEGACY, Severity, View};
+use crate::{Code, LEGACY, Severity, View};
 
 pub(super) type Predicate = fn(View<'_>) -> bool;
 
 #[derive(Clone, Copy)]
 pub(super) struct Rule {
-    pub code: &'static str,
+    /// None for a row that only leads to other rows.
+    pub code: Option<Code>,
     pub field: &'static str,
     pub test: Test,
     /// An unset field fails. Otherwise only fields that are set are tested.
@@ -80,14 +81,23 @@ pub(super) const fn whole(rules: &'static [Rule]) -> Subject {
     kinds(&[WHOLE], rules)
 }
 
+/// A code as a row spells it. Only a row can make one, so the registry finds every such code by walking the tables.
+pub(crate) struct RuleName(&'static str);
+
+impl RuleName {
+    pub const fn as_str(&self) -> &'static str {
+        self.0
+    }
+}
+
 const fn row(code: &'static str, field: &'static str, test: Test) -> Rule {
-    let severity = Severity::Error;
+    let (code, severity) = (Some(Code::of_rule(RuleName(code))), Severity::Error);
     Rule { code, field, test, required: false, when: None, only: None, since: None, until: None, severity, help: None }
 }
 
 /// Applies a table to the field, if it is there.
 pub(super) const fn within(field: &'static str, rules: &'static [Rule]) -> Rule {
-    row("", field, Test::Within(rules))
+    Rule { code: None, ..row("", field, Test::Within(rules)) }
 }
 
 pub(super) const fn required(code: &'static str, field: &'static str) -> Rule {
@@ -216,13 +226,13 @@ impl Book {
         self.0.get(kind).map_or(&[], Vec::as_slice)
     }
 
-    pub fn codes(&self) -> BTreeSet<&'static str> {
+    pub fn codes(&self) -> BTreeSet<Code> {
         let mut pending: Vec<&Rule> = self.0.values().flatten().copied().flatten().collect();
         let mut codes = BTreeSet::new();
         while let Some(rule) = pending.pop() {
             match rule.test {
                 Test::Within(inner) => pending.extend(inner),
-                _ => codes.extend([rule.code]),
+                _ => codes.extend(rule.code),
             }
         }
         codes

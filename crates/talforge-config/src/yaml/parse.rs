@@ -8,7 +8,7 @@ use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, Span, Stru
 
 use super::mend::Mended;
 use super::{Dialect, Kind, Node, Scalar, Style};
-use crate::{Diagnostic, Location, Source, limits};
+use crate::{Code, Diagnostic, Location, Source, limits};
 
 /// One node for each document. An empty document is a null.
 pub fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
@@ -33,12 +33,12 @@ fn syntax_error(source: &Arc<Source>, error: &ScanError) -> Diagnostic {
     let location = Location::new(source, error.marker().line() as u32, error.marker().col() as u32 + 1);
     match error.kind() {
         ErrorKind::RecursionLimitExceeded => too_deep(&location),
-        kind => Diagnostic::error("yaml-syntax", format!("this is not valid YAML: {kind}")).at(&location),
+        kind => Diagnostic::error(Code::YAML_SYNTAX, format!("this is not valid YAML: {kind}")).at(&location),
     }
 }
 
 fn too_deep(location: &Location) -> Diagnostic {
-    Diagnostic::error("limit", format!("YAML may nest at most {} levels deep", limits::YAML_DEPTH)).at(location)
+    Diagnostic::error(Code::LIMIT, format!("YAML may nest at most {} levels deep", limits::YAML_DEPTH)).at(location)
 }
 
 enum Stop {
@@ -152,7 +152,7 @@ impl<'a> Builder<'a> {
         if self.total.values > limits::YAML_VALUES || self.total.bytes > limits::YAML_EXPANDED_BYTES {
             let (values, mebibytes) = (limits::YAML_VALUES, limits::YAML_EXPANDED_BYTES >> 20);
             let message = format!("a YAML file may hold at most {values} values and {mebibytes} MiB, aliases expanded");
-            return Err(Diagnostic::error("limit", message).at(&self.location(span)));
+            return Err(Diagnostic::error(Code::LIMIT, message).at(&self.location(span)));
         }
         if self.open.len() + size.depth > limits::YAML_DEPTH { Err(too_deep(&self.location(span))) } else { Ok(()) }
     }
@@ -212,7 +212,7 @@ impl<'a> Builder<'a> {
 
     fn alias(&mut self, anchor: Option<usize>, span: Span) -> Result<(), Diagnostic> {
         let Some((target, size)) = anchor.and_then(|anchor| self.anchors.get(&anchor)).cloned() else {
-            return Err(Diagnostic::error("yaml-syntax", "this alias has no finished anchor before it")
+            return Err(Diagnostic::error(Code::YAML_SYNTAX, "this alias has no finished anchor before it")
                 .at(&self.location(span))
                 .help("if it is text that starts with `*`, put it in quotes"));
         };

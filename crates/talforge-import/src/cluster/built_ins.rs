@@ -1,7 +1,7 @@
 //! Takes the hostname, the install disk and the installer out of a finished config, and makes settings of them.
 
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Document, LEGACY, disk_selector};
+use talforge_config::{Capability, Code, Config, Contract, Diagnostic, Diagnostics, Document, LEGACY, disk_selector};
 
 use super::Member;
 use crate::delta::Edit;
@@ -107,7 +107,7 @@ fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (B
     let booted = running.and_then(|running| running.schematic.clone()).filter(|booted| *booted != build.schematic);
     build.schematic = booted.clone().unwrap_or(build.schematic);
     let mut warn = |message: String, help: &str| {
-        findings.push(Diagnostic::warning("import-installer", message).help(help).node(name))
+        findings.push(Diagnostic::warning(Code::IMPORT_INSTALLER, message).help(help).node(name))
     };
     let Some(written) = written else { return (build.clone(), build.settings(&build.installer(talos), talos)) };
     let has_own_tag = installer::release(written).as_ref() == Some(talos);
@@ -131,7 +131,7 @@ fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (B
             format!("the installer is not that of Talos {talos}, so that rule is switched off"),
             "make `talos` and `image` agree before an upgrade",
         );
-        settings.push(Setting::new("ignore", Node::seq([Node::plain(installer::TAG_RULE)])));
+        settings.push(Setting::new("ignore", Node::seq([Node::plain(Code::INSTALLER_TAG.name())])));
     }
     (build, settings)
 }

@@ -4,7 +4,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Diagnostic, Diagnostics, Source};
+use talforge_config::{Code, Diagnostic, Diagnostics, Source};
 use talforge_secrets::sops::Keys;
 
 use super::Finished;
@@ -14,7 +14,7 @@ use crate::vault::Vault;
 
 /// Each machine config of a folder, named after its file; or one file. Other YAML, such as a bundle, is passed over.
 pub fn read_folder(path: &Path, keys: &Keys) -> Result<Vec<Finished>, Diagnostics> {
-    let unreadable = |error| Diagnostic::error("unreadable-file", format!("{error}"));
+    let unreadable = |error| Diagnostic::error(Code::UNREADABLE_FILE, format!("{error}"));
     let is_yaml = |path: &std::path::PathBuf| {
         path.is_file() && path.extension().is_some_and(|ending| ending == "yaml" || ending == "yml")
     };
@@ -29,7 +29,7 @@ pub fn read_folder(path: &Path, keys: &Keys) -> Result<Vec<Finished>, Diagnostic
         configs.extend(config(&opened.source)?.map(|config| Finished { name: stem(&file), config, running: None }));
     }
     match configs.is_empty() {
-        true => Err(Diagnostic::error("import-source", format!("{} holds no machine config", path.display()))
+        true => Err(Diagnostic::error(Code::IMPORT_SOURCE, format!("{} holds no machine config", path.display()))
             .help("a config is a .yaml file with `machine.type`")
             .into()),
         false => Ok(configs),

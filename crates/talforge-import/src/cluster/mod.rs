@@ -11,8 +11,8 @@ use std::sync::Arc;
 use talforge_config::validate::Claims;
 use talforge_config::yaml::{Comments, Node};
 use talforge_config::{
-    Arch, Base, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Platform, Role, SchematicId,
-    Secrets, Source, Version,
+    Arch, Base, Code, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Platform, Role,
+    SchematicId, Secrets, Source, Version,
 };
 use talforge_secrets::bundle;
 
@@ -68,7 +68,8 @@ pub(crate) fn draft(
     let mut members =
         configs.iter().map(|finished| Member::read(finished, options, &mut findings)).collect::<Result<Vec<_>, _>>()?;
     members.sort_by_key(|member| member.role == Role::Worker);
-    let first = members.first().ok_or_else(|| Diagnostic::error("import-source", "there is no config to import"))?;
+    let first =
+        members.first().ok_or_else(|| Diagnostic::error(Code::IMPORT_SOURCE, "there is no config to import"))?;
     let bundle = match &options.secrets {
         Some(path) => Bundle::read(Some(path), vault, |text| Ok(text.to_owned()), &mut findings)?,
         None => Bundle::recovered(recover(first, &mut findings), vault),
@@ -99,7 +100,7 @@ pub(crate) fn draft(
     factor::into_steps(&mut machines, &edits, vault);
     if configs.iter().any(|finished| finished.running.is_none()) {
         findings.push(
-            Diagnostic::note("import-address", "a config does not say where its node answers")
+            Diagnostic::note(Code::IMPORT_ADDRESS, "a config does not say where its node answers")
                 .help("give each node its `address` before a live command"),
         );
     }
@@ -124,7 +125,7 @@ fn recover(member: &Member, findings: &mut Diagnostics) -> Secrets {
     let mut secrets = bundle::from_config(&member.config);
     if member.role == Role::Worker {
         let warning = Diagnostic::warning(
-            "import-secrets",
+            Code::IMPORT_SECRETS,
             "a worker's config has no keys of the cluster's authorities, so the bundle lacks them",
         );
         findings.push(
@@ -154,7 +155,7 @@ impl<'a> Member<'a> {
             "controlplane" | "init" => Role::ControlPlane,
             "worker" | "join" => Role::Worker,
             _ => {
-                return Err(Diagnostic::error("import-source", "`machine.type` names no role")
+                return Err(Diagnostic::error(Code::IMPORT_SOURCE, "`machine.type` names no role")
                     .at(&Location::whole(&finished.config))
                     .into());
             }
@@ -199,7 +200,7 @@ impl<'a> Member<'a> {
                 running.address.parse::<talforge_project::Address>().map(|address| address.host).unwrap_or_default();
             if Claims::of(&self.config).virtual_ips.iter().any(|shared| shared.value.to_string() == host) {
                 let warning = Diagnostic::warning(
-                    "import-address",
+                    Code::IMPORT_ADDRESS,
                     "this node was reached at an address that moves between nodes",
                 );
                 findings.push(warning.help("give it its own `address` before a live command").node(name));
@@ -220,13 +221,13 @@ impl Cluster {
         let find =
             |path, legacy| members.iter().find_map(|member| either(&member.config, "KubeClusterConfig", path, legacy));
         let endpoint = find("endpoint", "cluster.controlPlane.endpoint")
-            .ok_or_else(|| Diagnostic::error("import-source", "no config names the cluster's endpoint"))?;
+            .ok_or_else(|| Diagnostic::error(Code::IMPORT_SOURCE, "no config names the cluster's endpoint"))?;
         let is_foreign = |member: &&Member| {
             !bundle.is_stand_in && bundle::from_config(&member.config).os.crt != bundle.secrets.os.crt
         };
         if let Some(foreign) = members.iter().find(is_foreign) {
             let error = Diagnostic::error(
-                "import-source",
+                Code::IMPORT_SOURCE,
                 format!("{} has another Talos authority, so it is of another cluster", foreign.finished.config.name()),
             );
             return Err(error.help("import one cluster at a time, and finish a rotation of its authority first"));

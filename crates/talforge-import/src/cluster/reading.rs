@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Config, Diagnostic, Diagnostics, Pack, Version};
+use talforge_config::{Code, Config, Diagnostic, Diagnostics, Pack, Version};
 
 use super::Finished;
 use crate::{Options, installer};
@@ -19,7 +19,8 @@ pub fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostic
     let stated = finished.running.as_ref().map(|running| &running.talos).or(options.talos.as_ref());
     let talos = stated.cloned().or_else(|| named_release(&documents)).ok_or_else(|| {
         let message = format!("{} names no Talos version in its installer", finished.config.name());
-        Diagnostic::error("import-version", message).help("say which release the nodes run, such as `--talos v1.12.6`")
+        Diagnostic::error(Code::IMPORT_VERSION, message)
+            .help("say which release the nodes run, such as `--talos v1.12.6`")
     })?;
     // An installer's tag is often older than the node, which is upgraded without a change to its config.
     let later = Pack::all()

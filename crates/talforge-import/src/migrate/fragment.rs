@@ -6,7 +6,7 @@ use std::sync::Arc;
 
 use talforge_config::layout::{self, Audience, Context, Rewritten, tree};
 use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed};
-use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Source};
+use talforge_config::{Capability, Code, Config, Contract, Diagnostic, Diagnostics, Location, Source};
 use talforge_project::{Format, Fragment, Node, Project};
 use talforge_secrets::sops;
 
@@ -185,7 +185,7 @@ impl<'a> Input<'a> {
         let dropped = parts.iter().flat_map(|part| &part.dropped).map(|(path, location)| {
             let message =
                 format!("`{path}` is left out: it does nothing on a worker, and its document is refused there");
-            Diagnostic::note("migrate-dropped", message).at(&self.place(location))
+            Diagnostic::note(Code::MIGRATE_DROPPED, message).at(&self.place(location))
         });
         Ok(dropped.collect())
     }

@@ -18,7 +18,7 @@ mod template;
 #[cfg(test)]
 mod tests;
 
-use talforge_config::{Contract, Diagnostic, Diagnostics};
+use talforge_config::{Code, Contract, Diagnostic, Diagnostics};
 use talforge_project::{Node, Project};
 
 pub use change::{Change, Plan};
@@ -57,5 +57,5 @@ pub fn plan(project: &Project, request: &Request) -> Result<Plan, Diagnostics> {
 }
 
 fn refusal(message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error("migrate", message)
+    Diagnostic::error(Code::MIGRATE, message)
 }

@@ -1,7 +1,7 @@
 //! What a migration has to tell: what stays in the legacy form, and why it cannot go on.
 
 use talforge_config::layout::SECTIONS;
-use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, Location};
+use talforge_config::{Capability, Code, Contract, Diagnostic, Diagnostics, Location};
 
 use super::compare::Difference;
 use super::fragment::guard;
@@ -67,7 +67,7 @@ pub fn broken(errors: Diagnostics) -> Diagnostics {
 pub fn own_choice(subject: &Subject, difference: &Difference) -> Diagnostic {
     let message =
         format!("{} changes, because the project has a form of its own for this contract", difference.place.label());
-    let mut warning = Diagnostic::warning("migrate-differs", message).node(&subject.node.name);
+    let mut warning = Diagnostic::warning(Code::MIGRATE_DIFFERS, message).node(&subject.node.name);
     warning.location = difference.actual.as_ref().map(|actual| actual.location.clone()).filter(is_in_fragment);
     warning
 }
@@ -82,7 +82,7 @@ pub fn notes(subject: &Subject, request: &Request) -> Vec<Diagnostic> {
         let Some(Some(reason)) = subject.kept.get(section.name) else { continue };
         let root = section.roots.first().copied().unwrap_or("machine.files");
         let mut note =
-            Diagnostic::warning("migrate-kept", format!("`{root}` stays in the legacy document: {}", reason.text))
+            Diagnostic::warning(Code::MIGRATE_KEPT, format!("`{root}` stays in the legacy document: {}", reason.text))
                 .help("Talos supports that, and the node behaves as before");
         note.location = reason.location.clone().filter(is_in_fragment);
         notes.push(note);
@@ -96,7 +96,7 @@ pub fn notes(subject: &Subject, request: &Request) -> Vec<Diagnostic> {
             ("`machine.network.interfaces` stays as it is, which Talos supports".to_owned(), "")
         };
         let help = if help.is_empty() { format!("`--links` moves it too, but {effect}") } else { help.to_owned() };
-        notes.push(Diagnostic::note("migrate-links", message).help(help));
+        notes.push(Diagnostic::note(Code::MIGRATE_LINKS, message).help(help));
     }
     let install = legacy.get("machine.install");
     let has_disk = !install.get("disk").is_zero() || install.get("diskSelector").is_set();
@@ -105,7 +105,7 @@ pub fn notes(subject: &Subject, request: &Request) -> Vec<Diagnostic> {
         let message =
             "from its next upgrade, a node that boots with GRUB takes its kernel arguments from the image alone";
         let help = "put them in the schematic, or set `machine.install.grubUseUKICmdline: false` to keep the legacy install section";
-        notes.push(Diagnostic::note("migrate-grub", message).help(help));
+        notes.push(Diagnostic::note(Code::MIGRATE_GRUB, message).help(help));
     }
     notes.into_iter().map(|note| note.node(&subject.node.name)).collect()
 }

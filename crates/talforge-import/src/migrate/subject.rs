@@ -128,7 +128,8 @@ impl<'a> Subject<'a> {
     fn check(&self, documents: &[Yaml]) -> Result<Config, Diagnostics> {
         let (config, _) = Config::from_nodes(documents, &self.node.settings.talos)?;
         let findings = validate(&config, self.node.settings.platform.facts().mode).into_iter();
-        let errors = findings.filter(|finding| finding.is_error() && !self.node.ignores(finding.code));
+        let errors =
+            findings.filter(|finding| finding.is_error() && !finding.is_ignored_by(&self.node.settings.ignore));
         let errors: Diagnostics = errors.map(|error| error.node(&self.node.name)).collect();
         if errors.is_empty() { Ok(config) } else { Err(errors) }
     }

@@ -1,7 +1,7 @@
 //! The typed fields at the top of `talconfig.yaml`.
 
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Diagnostic, Location, Role};
+use talforge_config::{Code, Diagnostic, Location, Role};
 
 use super::entry::{Entry, Field};
 use super::talconfig::MANIFEST;
@@ -71,7 +71,7 @@ impl Importer<'_, '_> {
             key.text().unwrap_or_default(),
             self.talos.contract()
         );
-        self.findings.push(Diagnostic::warning("import-ignored", message).at(&key.location));
+        self.findings.push(Diagnostic::warning(Code::IMPORT_IGNORED, message).at(&key.location));
     }
 
     fn take_key(&mut self, replay: &mut Replay, name: &str, scope: Scope, patch: &[Node]) {
@@ -134,7 +134,7 @@ impl Importer<'_, '_> {
         } else if name == "flannel" && cni.is_some() {
             let message =
                 format!("talhelper also gives workers a {FLANNEL}, which Talos refuses there, so they get none");
-            self.findings.push(Diagnostic::warning("import-ignored", message).at(&place));
+            self.findings.push(Diagnostic::warning(Code::IMPORT_IGNORED, message).at(&place));
         }
     }
 }

@@ -1,7 +1,7 @@
 //! A node's schematic and installer, and the settings that give them.
 
 use talforge_config::yaml::Node;
-use talforge_config::{Capability, Diagnostic, Diagnostics, Factory, Location, Platform, Schematic};
+use talforge_config::{Capability, Code, Diagnostic, Diagnostics, Factory, Location, Platform, Schematic};
 
 use super::Importer;
 use super::entry::{Entry, Field};
@@ -68,7 +68,8 @@ impl Importer<'_, '_> {
 
     fn or_warn<T: Default>(&mut self, value: Option<T>, map: &Node, key: &str, what: &str) -> T {
         value.unwrap_or_else(|| {
-            let warning = Diagnostic::warning("import-boot", format!("this is {what}, so only the installer keeps it"));
+            let warning =
+                Diagnostic::warning(Code::IMPORT_BOOT, format!("this is {what}, so only the installer keeps it"));
             self.findings.push(warning.at(remarks::place(map, key).unwrap_or(&map.location)));
             T::default()
         })
@@ -87,8 +88,10 @@ impl Importer<'_, '_> {
         let output = Template::parse(pattern.as_deref().unwrap_or(INSTALLER))
             .and_then(|mut template| template.run(&data, &|_| None, &|_| false));
         output.map(|output| output.text).map_err(|error| {
-            let error =
-                Diagnostic::error("import-template", format!("the installer cannot be worked out: {}", error.message));
+            let error = Diagnostic::error(
+                Code::IMPORT_TEMPLATE,
+                format!("the installer cannot be worked out: {}", error.message),
+            );
             error.at(remarks::place(factory, "installerURLTmpl").unwrap_or(&factory.location))
         })
     }
@@ -125,7 +128,7 @@ impl Importer<'_, '_> {
         for (key, _) in keys.into_iter().filter_map(|(map, key)| remarks::entry(map, key)) {
             let message = format!("`{}` changes no config, and is left out", key.text().unwrap_or_default());
             self.findings.push(
-                Diagnostic::warning("import-boot", message)
+                Diagnostic::warning(Code::IMPORT_BOOT, message)
                     .at(&key.location)
                     .help("`talforge image url` takes the kind of image as a flag"),
             );
@@ -137,7 +140,7 @@ impl Importer<'_, '_> {
             let path = free_name(&format!("schematics/{name}-boot"), is_taken) + ".yaml";
             let message =
                 format!("boot images now come from the node's `schematic`; this one is kept, unused, in {path}");
-            self.findings.push(Diagnostic::warning("import-boot", message).at(&field.key.location));
+            self.findings.push(Diagnostic::warning(Code::IMPORT_BOOT, message).at(&field.key.location));
             self.files.insert(path, Content { template: None, ..content });
         }
         Ok(())

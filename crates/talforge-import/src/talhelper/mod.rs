@@ -15,7 +15,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use talforge_config::yaml::Node;
-use talforge_config::{Base, Capability, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
+use talforge_config::{Base, Capability, Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
 
 use self::entry::Entry;
 use self::talconfig::Talconfig;
@@ -159,12 +159,12 @@ impl<'a, 'k> Importer<'a, 'k> {
                 entries.push(entry);
             } else {
                 let message = "talhelper overwrites this node's config with that of a later node, so it is left out";
-                self.findings.push(Diagnostic::warning("import-ignored", message).at(&node.location));
+                self.findings.push(Diagnostic::warning(Code::IMPORT_IGNORED, message).at(&node.location));
             }
         }
         entries.reverse();
         match entries.is_empty() {
-            true => Err(Diagnostic::error("import-source", "`nodes` lists no node")
+            true => Err(Diagnostic::error(Code::IMPORT_SOURCE, "`nodes` lists no node")
                 .at(remarks::place(root, "nodes").unwrap_or(&root.location))),
             false => Ok(entries),
         }
@@ -200,7 +200,7 @@ impl<'a, 'k> Importer<'a, 'k> {
             texts.map(|text| Some(Setting { value: Node::string(text), ..all.clone() })).collect();
         if addresses.len() > 1 && !self.flag(entry.node.get("ignoreHostname")) {
             let message = "a node has one address, so only the first of these is kept";
-            self.findings.push(Diagnostic::warning("import-address", message).at(&all.place));
+            self.findings.push(Diagnostic::warning(Code::IMPORT_ADDRESS, message).at(&all.place));
             addresses.truncate(1);
         }
         if addresses.is_empty() { vec![None] } else { addresses }
@@ -259,7 +259,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         if let Some((name, content)) = schematic {
             let path = format!("schematics/{name}.yaml");
             let message = format!("no node has the role {}, so its schematic is kept, unused, in {path}", entry.role);
-            self.findings.push(Diagnostic::warning("import-boot", message));
+            self.findings.push(Diagnostic::warning(Code::IMPORT_BOOT, message));
             self.files.insert(path, Content { template: None, ..content });
         }
         for finding in self.findings.iter_mut().skip(known) {

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use talforge_config::yaml::{Node, Style};
-use talforge_config::{Diagnostic, Location};
+use talforge_config::{Code, Diagnostic, Location};
 
 use super::entry::{Entry, Field};
 use super::talconfig::unset;
@@ -192,7 +192,7 @@ impl Importer<'_, '_> {
         replay: &mut Replay,
     ) -> Result<(Template, Output), Diagnostic> {
         let fail = |error: crate::gotemplate::Error| {
-            Diagnostic::error("import-template", &error.message).at(&origin.locate(error.line(text)))
+            Diagnostic::error(Code::IMPORT_TEMPLATE, &error.message).at(&origin.locate(error.line(text)))
         };
         let is_hidden = |value: &str| {
             self.source
@@ -207,7 +207,7 @@ impl Importer<'_, '_> {
             .map_err(fail)?;
         for field in &output.unset {
             let warning = Diagnostic::warning(
-                "import-template",
+                Code::IMPORT_TEMPLATE,
                 format!("the config has no value for `{field}`, so it prints nothing"),
             );
             replay.findings.push(warning.at(&origin.locate(1)).help("check the result with `--against`"));

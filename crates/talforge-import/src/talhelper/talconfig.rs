@@ -5,7 +5,7 @@ use std::rc::Rc;
 
 use talforge_config::redact::is_named_as_secret;
 use talforge_config::yaml::{self, Comments, Kind, Node, Style};
-use talforge_config::{Diagnostic, Diagnostics, Location, Source};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Source};
 
 use super::dotenv;
 use super::variables::{Secrecy, Variable, Variables, escaped};
@@ -113,7 +113,7 @@ pub fn read(
 ) -> Result<Talconfig, Diagnostics> {
     let opened = vault.open(path)?;
     if opened.secret.is_some() {
-        let error = Diagnostic::error("import-source", "talhelper does not read an encrypted talconfig");
+        let error = Diagnostic::error(Code::IMPORT_SOURCE, "talhelper does not read an encrypted talconfig");
         return Err(error.at(&Location::whole(&opened.on_disk)).help("import a decrypted copy").into());
     }
     let (comments, remarks) = remarks::read(&opened.on_disk)?;
@@ -144,7 +144,7 @@ pub fn read(
 }
 
 pub fn unset(name: &str) -> Diagnostic {
-    let error = Diagnostic::error("import-variable", format!("the variable `{name}` is unset or empty"));
+    let error = Diagnostic::error(Code::IMPORT_VARIABLE, format!("the variable `{name}` is unset or empty"));
     error.help(match name {
         "patch" => "talhelper needs `$$patch` here",
         _ => "set it in talenv.yaml, in a file given with `--env-file`, or in the environment",
@@ -159,7 +159,7 @@ impl Talconfig {
             Err(line) => {
                 let message = "talhelper reads this file as dotenv and fails here, so it takes no variable from it";
                 let place = Location::new(&opened.source.to_secret(), line, 1);
-                findings.push(Diagnostic::warning("import-ignored", message).at(&place));
+                findings.push(Diagnostic::warning(Code::IMPORT_IGNORED, message).at(&place));
                 return Ok(());
             }
         };
@@ -236,7 +236,7 @@ fn settle(node: &mut Node, variables: &Variables, problems: &mut Diagnostics) {
     let parsed = yaml::parse(&Source::secret("value", format!("value: {written}")));
     let Some(mut value) = parsed.ok().and_then(|documents| documents.first()?.get("value").cloned()) else {
         return problems.push(
-            Diagnostic::error("import-variable", "with its variables filled in, this is not valid YAML")
+            Diagnostic::error(Code::IMPORT_VARIABLE, "with its variables filled in, this is not valid YAML")
                 .at(&node.location),
         );
     };

@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::{Kind, Node, Style, Typed};
-use talforge_config::{Diagnostic, Location, Pack, Patch};
+use talforge_config::{Code, Diagnostic, Location, Pack, Patch};
 
 use super::entry::Field;
 use super::reencode::reencode;
@@ -97,7 +97,7 @@ impl Importer<'_, '_> {
         let filled = documents.iter().map(|document| self.filled(document).0).collect();
         let errors = Patch::from_nodes(filled, Pack::newest().release()).err().into_iter().flatten();
         let places: Vec<_> = errors
-            .filter(|error| error.code == "unknown-field")
+            .filter(|error| error.is(Code::UNKNOWN_FIELD))
             .filter_map(|error| error.location.clone())
             .filter(Location::is_written)
             .collect();

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Diagnostic, Diagnostics};
+use talforge_config::{Code, Diagnostic, Diagnostics};
 
 use super::patches::is_reference;
 use super::text;
@@ -37,7 +37,7 @@ fn data_of(owner: &Node, findings: &mut Diagnostics) -> Node {
             entries.extract_if(.., |(_, value)| is_reference(value) || value.items().iter().any(is_reference))
         {
             let error = Diagnostic::error(
-                "not-imported",
+                Code::NOT_IMPORTED,
                 "talforge resolves no `ref+` reference, so this value is not carried over",
             );
             findings.push(

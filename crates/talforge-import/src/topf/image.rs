@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use talforge_config::yaml::Node;
-use talforge_config::{Diagnostic, Diagnostics, Location, Schematic, Source};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Schematic, Source};
 
 use super::{Candidate, Importer, stated};
 use crate::draft::{Content, stem};
@@ -33,7 +33,9 @@ impl<'a> Importer<'a, '_> {
         context.insert("SchematicID".into(), id.map_or(build.schematic.as_str(), |(id, _)| id).into());
         if let Some((id, place)) = id {
             build.schematic = match id.strip_prefix('@') {
-                None => id.parse().map_err(|error| Diagnostic::error("import-source", format!("{error}")).at(place))?,
+                None => {
+                    id.parse().map_err(|error| Diagnostic::error(Code::IMPORT_SOURCE, format!("{error}")).at(place))?
+                }
                 Some(name) => {
                     let path = self.dir.join(name);
                     let content = self

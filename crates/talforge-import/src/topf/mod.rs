@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::Node;
-use talforge_config::{Base, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
+use talforge_config::{Base, Code, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
 
 use self::data::Data;
 use self::image::Image;
@@ -143,7 +143,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         let kubernetes = versions::kubernetes(stated(root, "kubernetesVersion"), &talos, options, &mut findings)?;
         if let Some((_, place)) = stated(root, "nodesProvider") {
             let error = Diagnostic::error(
-                "not-imported",
+                Code::NOT_IMPORTED,
                 "talforge runs no provider, so the nodes that this one lists are not carried over",
             );
             findings.push(error.at(place).help("add the provider's output to `nodes` in a copy of the file"));
@@ -186,7 +186,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         if dir.is_dir() {
             Ok(dir)
         } else {
-            Err(Diagnostic::error("import-source", format!("{} is no folder", dir.display())).at(place))
+            Err(Diagnostic::error(Code::IMPORT_SOURCE, format!("{} is no folder", dir.display())).at(place))
         }
     }
 
@@ -199,7 +199,7 @@ impl<'a, 'k> Importer<'a, 'k> {
                 .into_iter()
                 .find(|known| folder_of(*known) == role)
                 .ok_or_else(|| {
-                    Diagnostic::error("import-source", "`role` must be control-plane or worker")
+                    Diagnostic::error(Code::IMPORT_SOURCE, "`role` must be control-plane or worker")
                         .at(remarks::place(entry, "role").unwrap_or(&entry.location))
                 })?;
             let is_encrypted = setting("name", entry, "host").is_some_and(|host| host.is_encrypted);
@@ -216,7 +216,7 @@ impl<'a, 'k> Importer<'a, 'k> {
             (candidate.role == Role::Worker, (candidate.role != Role::Worker).then(|| text(candidate.entry, "host")))
         });
         match candidates.is_empty() {
-            true => Err(Diagnostic::error("import-source", "`nodes` lists no node")
+            true => Err(Diagnostic::error(Code::IMPORT_SOURCE, "`nodes` lists no node")
                 .at(remarks::place(self.root, "nodes").unwrap_or(&self.root.location))),
             false => Ok(candidates),
         }
@@ -300,7 +300,7 @@ impl<'a, 'k> Importer<'a, 'k> {
             path.is_dir() && !path.file_name().is_some_and(|name| hosts.contains(&*name.to_string_lossy()))
         }) {
             let message = format!("{} is for no node of the cluster, so it is left out", folder.display());
-            self.findings.push(Diagnostic::warning("import-ignored", message));
+            self.findings.push(Diagnostic::warning(Code::IMPORT_IGNORED, message));
         }
         let absent = [Role::ControlPlane, Role::Worker]
             .into_iter()

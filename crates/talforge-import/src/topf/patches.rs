@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use talforge_config::yaml::{self, Comments, Node};
-use talforge_config::{Diagnostic, Diagnostics, Location, Source};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Source};
 
 use super::data::Data;
 use crate::Options;
@@ -71,7 +71,7 @@ fn files(folder: &Path) -> Vec<Result<PathBuf, Diagnostic>> {
     let mut files = Vec::new();
     match folder.is_dir().then(|| walk(folder, 0, &mut 0, &mut files)) {
         Some(Err(error)) => {
-            vec![Err(Diagnostic::error("not-imported", format!("cannot read {}: {error}", folder.display())))]
+            vec![Err(Diagnostic::error(Code::NOT_IMPORTED, format!("cannot read {}: {error}", folder.display())))]
         }
         _ => files.into_iter().map(Ok).collect(),
     }
@@ -118,7 +118,7 @@ impl<'a, 'k> Reader<'a, 'k> {
                 let template =
                     Template::parse(opened.source.text()).ok().and_then(|template| translate(&template, data));
                 let untranslated = || {
-                    Diagnostic::error("import-template", "this template has no translation")
+                    Diagnostic::error(Code::IMPORT_TEMPLATE, "this template has no translation")
                         .at(&Location::whole(&opened.on_disk))
                 };
                 Content { template: Some(template.ok_or_else(untranslated)?), ..Content::default() }
@@ -140,13 +140,13 @@ impl<'a, 'k> Reader<'a, 'k> {
     ) -> Result<Step, Diagnostic> {
         let whole = Location::whole(&self.open(path)?.on_disk);
         if !is_template(path) && has_reference(&content.text) {
-            let error = Diagnostic::error("not-imported", "talforge resolves no `ref+` reference").at(&whole);
+            let error = Diagnostic::error(Code::NOT_IMPORTED, "talforge resolves no `ref+` reference").at(&whole);
             return Err(error.help("import a copy that `vals eval` has resolved and `sops` has encrypted"));
         }
         if !["yaml", "yml", "tpl"].iter().any(|ending| path.extension().is_some_and(|own| own == *ending)) {
             let message =
                 format!("topf applies {}, since its name holds `.yaml`, and so does the project", path.display());
-            findings.push(Diagnostic::warning("import-applied", message));
+            findings.push(Diagnostic::warning(Code::IMPORT_APPLIED, message));
         }
         let origin = Origin::Lines(whole, 0);
         if let Some(text) = as_topf_reads(&content.text, &origin, findings) {
@@ -164,7 +164,7 @@ impl<'a, 'k> Reader<'a, 'k> {
             return Ok(Content { text: written.to_owned(), template: None, secret: opened.secret.clone() });
         }
         let fail = |error: gotemplate::Error| {
-            Diagnostic::error("import-template", &error.message).at(&Location::new(
+            Diagnostic::error(Code::IMPORT_TEMPLATE, &error.message).at(&Location::new(
                 &opened.on_disk,
                 error.line(written),
                 1,

@@ -3,7 +3,7 @@
 use std::fmt::Display;
 use std::str::FromStr;
 
-use talforge_config::{Diagnostic, Location, yaml};
+use talforge_config::{Code, Diagnostic, Location, yaml};
 
 use super::keys::{self, Key};
 use crate::suggestion::suggest;
@@ -46,13 +46,13 @@ impl<'a> Fields<'a> {
 
     pub fn require(&mut self, key: &str, example: &str) {
         if self.get(key).is_none() {
-            let error = Diagnostic::error("missing-key", format!("`{key}` is missing")).at(self.location);
+            let error = Diagnostic::error(Code::MISSING_KEY, format!("`{key}` is missing")).at(self.location);
             self.problems.push(error.help(format!("add it, such as `{key}: {example}`")));
         }
     }
 
     pub fn refuse(&mut self, value: &yaml::Node, message: impl Into<String>) {
-        self.problems.push(Diagnostic::error("bad-value", message).at(&origin(value)));
+        self.problems.push(Diagnostic::error(Code::BAD_VALUE, message).at(&origin(value)));
     }
 
     /// Reads a scalar with `parse`, which gets its text as written but for blanks around it.
@@ -121,11 +121,11 @@ fn origin(value: &yaml::Node) -> Location {
 
 pub(super) fn repeated(key: &yaml::Node, first: &Location) -> Diagnostic {
     let message = format!("`{}` is given twice", key.text().unwrap_or_default());
-    Diagnostic::error("repeated-key", message).at(&key.location).also(first, "first here")
+    Diagnostic::error(Code::REPEATED_KEY, message).at(&key.location).also(first, "first here")
 }
 
 fn unknown_key<'a>(name: &str, what: &str, known: impl Iterator<Item = &'a str>) -> Diagnostic {
-    let error = Diagnostic::error("unknown-key", format!("{what} has no key `{name}`"));
+    let error = Diagnostic::error(Code::UNKNOWN_KEY, format!("{what} has no key `{name}`"));
     let is_in = |table: &[Key]| table.iter().any(|key| key.name == name);
     match (is_in(keys::NODE), is_in(keys::PROJECT)) {
         (true, false) => error.help(format!("`{name}` stands only on a node")),

@@ -14,7 +14,7 @@ use std::collections::HashMap;
 use std::path::Path;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Diagnostics, Location, check_endpoint, yaml};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, check_endpoint, yaml};
 
 pub(crate) use nodes::Draft;
 pub use schema::schema;
@@ -109,7 +109,7 @@ fn document(tree: &Tree, opener: &Opener) -> Result<(yaml::Node, bool), Diagnost
     let opened = opener.open(&source)?;
     let locked = opened.locked;
     let Some(mut document) = opened.into_single()?.filter(yaml::Node::is_map) else {
-        let error = Diagnostic::error("bad-value", format!("{PROJECT_FILE} holds no settings"));
+        let error = Diagnostic::error(Code::BAD_VALUE, format!("{PROJECT_FILE} holds no settings"));
         return Err(error.at(&Location::new(&source, 1, 1)).help("`talforge init` writes one to start from").into());
     };
     let mut problems = Vec::new();
@@ -123,7 +123,7 @@ fn document(tree: &Tree, opener: &Opener) -> Result<(yaml::Node, bool), Diagnost
 fn check_format(fields: &Fields) -> Result<(), Diagnostic> {
     match fields.get("format") {
         Some(format) if format.text().map(str::trim) != Some(&FORMAT.to_string()) => {
-            let error = Diagnostic::error("format", format!("this talforge reads only `format: {FORMAT}`"));
+            let error = Diagnostic::error(Code::FORMAT, format!("this talforge reads only `format: {FORMAT}`"));
             Err(error.at(&format.location).help("a later format needs a later talforge"))
         }
         _ => Ok(()),
@@ -163,10 +163,8 @@ fn node_entries<'a>(fields: &mut Fields<'a>) -> Result<&'a [yaml::Node], Diagnos
         fields.refuse(list, format!("`nodes` is a list, not {}", list.describe()));
     }
     match list.items().get(limits::NODES) {
-        Some(extra) => {
-            Err(Diagnostic::error("limit", format!("a project has at most {} nodes", limits::NODES))
-                .at(&extra.location))
-        }
+        Some(extra) => Err(Diagnostic::error(Code::LIMIT, format!("a project has at most {} nodes", limits::NODES))
+            .at(&extra.location)),
         None => Ok(list.items()),
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Location, Role, Schematic, yaml};
+use talforge_config::{Code, Diagnostic, Location, Role, Schematic, yaml};
 
 use super::fields::Fields;
 use super::keys;
@@ -120,7 +120,7 @@ impl NodeReader<'_, '_> {
                 }
                 Err(problem) => problem,
             };
-            fields.problems.push(Diagnostic::error("bad-value", problem).at(&location));
+            fields.problems.push(Diagnostic::error(Code::BAD_VALUE, problem).at(&location));
         }
         groups
     }
@@ -130,7 +130,7 @@ impl NodeReader<'_, '_> {
         let mut seen = HashMap::new();
         for (name, location) in &self.names {
             if let Some(first) = seen.insert(name.to_ascii_lowercase(), location) {
-                let error = Diagnostic::error("repeated-node", format!("two nodes are named `{name}`"));
+                let error = Diagnostic::error(Code::REPEATED_NODE, format!("two nodes are named `{name}`"));
                 self.problems.push(error.at(location).also(first, "the other one").node(name));
             }
         }
@@ -141,7 +141,7 @@ impl NodeReader<'_, '_> {
             drafts.iter().map(|Draft { node, .. }| (node.name.clone(), (node.role, node.address.clone()))).collect();
         let control_planes = || known.iter().filter(|(_, (role, _))| *role == Role::ControlPlane);
         let resolve = |text: &str| {
-            let refuse = |why: &str| Diagnostic::error("bad-value", format!("`via`: `{text}` {why}"));
+            let refuse = |why: &str| Diagnostic::error(Code::BAD_VALUE, format!("`via`: `{text}` {why}"));
             match (known.get(text), text.parse::<Address>()) {
                 (Some((Role::ControlPlane, address)), _) => Ok(address.clone()),
                 (Some(_), _) => Err(refuse("is a worker, and only control planes pass calls on")),
@@ -206,7 +206,7 @@ impl Scopes<'_> {
         let origin = |key| origins.iter().find(|(known, _)| *known == key).map(|(_, location)| location);
         for (key, example) in [("talos", "v1.14.1"), ("contract", "v1.14"), ("kubernetes", "v1.35.4")] {
             if origin(key).is_none() {
-                let error = Diagnostic::error("missing-key", format!("`{key}` is not set, and has no default"));
+                let error = Diagnostic::error(Code::MISSING_KEY, format!("`{key}` is not set, and has no default"));
                 let help = format!("set it at the top, in a group or on the node, such as `{key}: {example}`");
                 fields.problems.push(error.at(&top).help(help));
             }
@@ -214,7 +214,7 @@ impl Scopes<'_> {
         let (talos, contract) = self.pick(|scope| &scope.talos).zip(self.pick(|scope| &scope.contract))?;
         if contract > talos.contract() {
             let message = format!("contract {contract} is ahead of Talos {talos}, which cannot read that layout");
-            let error = Diagnostic::error("contract-ahead", message).at(origin("contract")?);
+            let error = Diagnostic::error(Code::CONTRACT_AHEAD, message).at(origin("contract")?);
             let help = format!("raise `talos`, or set `contract: {}` beside it", talos.contract());
             fields.problems.push(error.also(origin("talos")?, "the release").help(help));
             return None;

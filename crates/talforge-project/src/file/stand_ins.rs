@@ -1,7 +1,7 @@
 //! Placeholders for the encrypted settings of a `talforge.yaml` that there is no key to.
 
-use talforge_config::Diagnostic;
 use talforge_config::yaml::{Kind, Node};
+use talforge_config::{Code, Diagnostic};
 
 /// Gives each encrypted setting a value of its form, and refuses those that no config can be made without.
 pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>) {
@@ -11,7 +11,7 @@ pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>)
         Kind::Scalar(_) => match stand_in(key, node.location.line().unwrap_or(0)) {
             Some(text) => *node = Node::plain(text).at(&node.location),
             None => problems.push(
-                Diagnostic::error("no-key", format!("`{key}` is encrypted, and there is no key to read it with"))
+                Diagnostic::error(Code::NO_KEY, format!("`{key}` is encrypted, and there is no key to read it with"))
                     .at(&node.location)
                     .help("provide the key, or keep this value in clear with `encrypted_regex`"),
             ),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 use std::path::Path;
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Location, yaml};
+use talforge_config::{Code, Diagnostic, Location, yaml};
 
 use super::fields::{Fields, repeated};
 use crate::sealed::{Opener, SecretTexts};
@@ -74,7 +74,7 @@ impl<'a> Variables<'a> {
     ) -> Option<Arc<Layer>> {
         if !map.is_map() {
             let message = format!("{what} is a map of names to values, not {}", map.describe());
-            problems.push(Diagnostic::error("bad-value", message).at(&map.location));
+            problems.push(Diagnostic::error(Code::BAD_VALUE, message).at(&map.location));
             return None;
         }
         check_keys(map, problems);
@@ -92,7 +92,7 @@ fn check_keys(node: &yaml::Node, problems: &mut Vec<Diagnostic>) {
             Some(_) if key.is_merge_key() => {}
             Some(name) => problems.extend(seen.insert(&name.text, key).map(|first| repeated(key, &first.location))),
             None => {
-                let error = Diagnostic::error("bad-value", format!("a name is text, not {}", key.describe()));
+                let error = Diagnostic::error(Code::BAD_VALUE, format!("a name is text, not {}", key.describe()));
                 problems.push(error.at(&key.location).help("`{{ }}` means nothing here; quote it to keep it as text"));
             }
         }

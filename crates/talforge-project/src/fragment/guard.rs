@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use talforge_config::{Capability, Diagnostic, Diagnostics, Location, Pack, Source};
+use talforge_config::{Capability, Code, Diagnostic, Diagnostics, Location, Pack, Source};
 
 use crate::Settings;
 use crate::suggestion::suggest;
@@ -49,7 +49,7 @@ pub(super) fn parse(source: &Arc<Source>) -> Result<Vec<Guard>, Diagnostics> {
             },
             // An indented one may be text in a block scalar.
             Some(words) if line.starts_with('#') && guard(words).is_ok() => problems.push(
-                Diagnostic::error("guard", "a guard holds for a whole file, so it stands at the top")
+                Diagnostic::error(Code::GUARD, "a guard holds for a whole file, so it stands at the top")
                     .at(&location())
                     .help("move it above the first key, or what follows into a file of its own"),
             ),
@@ -68,7 +68,7 @@ fn guard(words: &str) -> Result<Guard, Diagnostic> {
         [mood @ ("when" | "unless"), "kind", name] => (mood == "when", kind(name)?),
         [mood @ ("when" | "unless"), name] if name != "kind" => (mood == "when", capability(name)?),
         _ => {
-            return Err(Diagnostic::error("guard", "this is no guard")
+            return Err(Diagnostic::error(Code::GUARD, "this is no guard")
                 .help("write `# talforge: when CAPABILITY` or `# talforge: when kind KIND`, or `unless`, one a line"));
         }
     };
@@ -77,7 +77,7 @@ fn guard(words: &str) -> Result<Guard, Diagnostic> {
 
 fn capability(name: &str) -> Result<Subject, Diagnostic> {
     Capability::named(name).map(Subject::Capability).ok_or_else(|| {
-        let error = Diagnostic::error("guard", format!("there is no capability `{name}`"));
+        let error = Diagnostic::error(Code::GUARD, format!("there is no capability `{name}`"));
         suggest(error.help("`talforge versions` lists the capabilities"), name, Capability::names())
     })
 }
@@ -88,6 +88,6 @@ fn kind(name: &str) -> Result<Subject, Diagnostic> {
     if newest.has_kind(name) {
         return Ok(Subject::Kind(name.to_owned()));
     }
-    let error = Diagnostic::error("guard", format!("no Talos release that talforge knows has a kind `{name}`"));
+    let error = Diagnostic::error(Code::GUARD, format!("no Talos release that talforge knows has a kind `{name}`"));
     Err(error.suggest(name, newest.kinds().iter().map(|kind| kind.name)))
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
-use talforge_config::{Diagnostic, Location, Platform};
+use talforge_config::{Code, Diagnostic, Location, Platform};
 
 use super::{Format, Fragment};
 use crate::suggestion::suggest;
@@ -52,7 +52,9 @@ impl Layers {
             match tree.canonical(root).map(|canonical| seen.insert(canonical)) {
                 // A shared library also serves other clusters, with their own nodes and groups.
                 Ok(true) => layers.add_root(tree, root, (index + 1 == roots.len()).then_some(known), problems),
-                Ok(false) => problems.push(Diagnostic::error("bad-value", "this folder is listed twice").at(location)),
+                Ok(false) => {
+                    problems.push(Diagnostic::error(Code::BAD_VALUE, "this folder is listed twice").at(location))
+                }
                 Err(_) if may_lack && tree.lacks(root) => {}
                 Err(error) => problems.push(unreadable(root, &error).at(location)),
             }
@@ -73,7 +75,7 @@ impl Layers {
                 }
                 name if LAYERS.contains(&name) => self.0.entry(layer).or_default().folders.push(folder),
                 name => {
-                    let error = Diagnostic::error("unknown-layer", format!("{} is no layer", name_of(&folder)));
+                    let error = Diagnostic::error(Code::UNKNOWN_LAYER, format!("{} is no layer", name_of(&folder)));
                     problems.push(suggest(error, name, LAYERS));
                 }
             }
@@ -110,7 +112,7 @@ fn subfolders(tree: &Tree, parent: &Path, example: &str, problems: &mut Vec<Diag
         match entry.is_folder {
             Ok(true) => folders.push((entry.name.to_string_lossy().into_owned(), path)),
             Ok(false) if Format::of(&path).is_some() => problems.push(
-                Diagnostic::error("unknown-layer", format!("{} is in no layer", name_of(&path)))
+                Diagnostic::error(Code::UNKNOWN_LAYER, format!("{} is in no layer", name_of(&path)))
                     .help(format!("move it into a folder such as {}/", name_of(&parent.join(example)))),
             ),
             Ok(false) => {}
@@ -125,10 +127,10 @@ fn check_name(layer: &str, name: &str, folder: &Path, known: Option<&Known>, hel
     let (code, lacks, names) = match (layer, known) {
         ("platform", _) => {
             platforms = Platform::ALL.map(Platform::name).into();
-            ("unknown-platform", "Talos has no platform", &platforms)
+            (Code::UNKNOWN_PLATFORM, "Talos has no platform", &platforms)
         }
-        ("group", Some(known)) => ("unknown-group", "the project has no group", &known.groups),
-        (_, Some(known)) => ("unknown-node", "the project has no node", &known.nodes),
+        ("group", Some(known)) => (Code::UNKNOWN_GROUP, "the project has no group", &known.groups),
+        (_, Some(known)) => (Code::UNKNOWN_NODE, "the project has no node", &known.nodes),
         (_, None) => return Ok(()),
     };
     if names.contains(name) {
@@ -183,11 +185,11 @@ impl Walk<'_> {
         self.seen.insert(parent.clone());
         if parent.starts_with(&target) || !self.seen.insert(target) {
             let message = format!("{name} is a symbolic link that forms a loop, or repeats a folder of its layer");
-            return Err(Diagnostic::error("symlink-loop", message).help("remove the link"));
+            return Err(Diagnostic::error(Code::SYMLINK_LOOP, message).help("remove the link"));
         }
         if depth >= limits::FOLDER_DEPTH {
             return Err(Diagnostic::error(
-                "limit",
+                Code::LIMIT,
                 format!("{name} is more than {} folders deep", limits::FOLDER_DEPTH),
             ));
         }

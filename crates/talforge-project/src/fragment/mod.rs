@@ -6,7 +6,7 @@ mod layers;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
-use talforge_config::{Diagnostic, Diagnostics, Patch, Source, yaml};
+use talforge_config::{Code, Diagnostic, Diagnostics, Patch, Source, yaml};
 use talforge_secrets::sops;
 
 pub(crate) use layers::{DEFAULT_ROOT, Known, Layers};
@@ -170,10 +170,10 @@ impl Contents {
 }
 
 fn may_come_from_placeholder(error: &Diagnostic) -> bool {
-    error.code == "template-value" || error.location.as_ref().is_some_and(|location| location.source.is_secret())
+    error.is(Code::TEMPLATE_VALUE) || error.location.as_ref().is_some_and(|location| location.source.is_secret())
 }
 
 fn skipped(source: &Arc<Source>, why: &str) -> Prepared {
     let message = format!("{} is skipped, because {why}; the result is partial", source.name());
-    Prepared::Skipped(Diagnostic::warning("fragment-skipped", message))
+    Prepared::Skipped(Diagnostic::warning(Code::FRAGMENT_SKIPPED, message))
 }

@@ -5,16 +5,10 @@ use std::net::IpAddr;
 
 use talforge_config::identity::TALOS_PORT;
 use talforge_config::validate::Claim;
-use talforge_config::{Diagnostic, Location};
+use talforge_config::{Code, Diagnostic, Location};
 
 use super::Member;
 use crate::{Address, Node, Project};
-
-pub(super) const ADDRESS: &str = "duplicate-address";
-pub(super) const HOSTNAME: &str = "duplicate-hostname";
-pub(super) const MAC: &str = "duplicate-mac";
-pub(super) const UUID: &str = "duplicate-uuid";
-pub(super) const VIP: &str = "vip-is-node-address";
 
 type Values<'a> = Vec<(String, &'a Location)>;
 type Reader = for<'a> fn(&'a Member<'_>) -> Values<'a>;
@@ -26,7 +20,7 @@ struct Register<'a> {
 }
 
 impl<'a> Register<'a> {
-    fn new(project: &Project, members: &'a [Member<'_>], code: &str, values: Reader) -> Self {
+    fn new(project: &Project, members: &'a [Member<'_>], code: Code, values: Reader) -> Self {
         let mut register = Self { positions: HashMap::new(), holders: Vec::new() };
         for member in members.iter().filter(|member| !member.node.ignores(code)) {
             for (value, location) in values(member).into_iter().filter(|(_, at)| !project.is_placeholder(at)) {
@@ -52,8 +46,12 @@ impl<'a> Register<'a> {
 }
 
 pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
-    let kinds: [(_, _, Reader); 4] =
-        [(ADDRESS, "address", addresses), (HOSTNAME, "hostname", hostnames), (MAC, "MAC", macs), (UUID, "UUID", uuids)];
+    let kinds: [(_, _, Reader); 4] = [
+        (Code::DUPLICATE_ADDRESS, "address", addresses),
+        (Code::DUPLICATE_HOSTNAME, "hostname", hostnames),
+        (Code::DUPLICATE_MAC, "MAC", macs),
+        (Code::DUPLICATE_UUID, "UUID", uuids),
+    ];
     let mut found = Vec::new();
     for (code, noun, values) in kinds {
         let register = Register::new(project, members, code, values);
@@ -63,7 +61,7 @@ pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic>
     found
 }
 
-fn clash(code: &'static str, noun: &str, holders: &[(&Node, &Location)]) -> Option<Diagnostic> {
+fn clash(code: Code, noun: &str, holders: &[(&Node, &Location)]) -> Option<Diagnostic> {
     let mut finding = match holders {
         [(node, location)] if node.pool => {
             Diagnostic::error(code, format!("every machine of a pool would have this {noun}")).at(location)
@@ -86,16 +84,19 @@ fn clash(code: &'static str, noun: &str, holders: &[(&Node, &Location)]) -> Opti
 
 /// A VIP moves between control planes, and exists only once etcd runs, so it cannot be how a node is reached.
 fn virtual_ips_in_use(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
-    let register = Register::new(project, members, VIP, addresses);
+    let register = Register::new(project, members, Code::VIP_IS_NODE_ADDRESS, addresses);
     let mut found = Vec::new();
-    for member in members.iter().filter(|member| !member.node.ignores(VIP)) {
+    for member in members.iter().filter(|member| !member.node.ignores(Code::VIP_IS_NODE_ADDRESS)) {
         let vips = member.claims.iter().flat_map(|claims| &claims.virtual_ips);
         for vip in vips.filter(|vip| !project.is_placeholder(&vip.location)) {
             found.extend(register.first_holder(&vip.value.to_string()).map(|(owner, location)| {
-                Diagnostic::error(VIP, format!("this virtual IP is also the address of {}", owner.name))
-                    .at(&vip.location)
-                    .also(location, "the address is here")
-                    .node(&member.node.name)
+                Diagnostic::error(
+                    Code::VIP_IS_NODE_ADDRESS,
+                    format!("this virtual IP is also the address of {}", owner.name),
+                )
+                .at(&vip.location)
+                .also(location, "the address is here")
+                .node(&member.node.name)
             }));
         }
     }

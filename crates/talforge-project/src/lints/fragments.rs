@@ -2,11 +2,9 @@
 
 use std::collections::HashSet;
 
-use talforge_config::{Diagnostic, Location};
+use talforge_config::{Code, Diagnostic, Location};
 
 use crate::{Fragment, Project};
-
-pub(super) const UNUSED: &str = "fragment-unused";
 
 /// Only the project's own root is looked at: a shared library also serves other clusters.
 pub(super) fn unused(project: &Project) -> Vec<Diagnostic> {
@@ -21,7 +19,7 @@ pub(super) fn unused(project: &Project) -> Vec<Diagnostic> {
 fn finding(project: &Project, fragment: &Fragment) -> Option<Diagnostic> {
     let source = fragment.source(project).ok()?;
     source.text().lines().map(str::trim).find(|line| !line.is_empty() && !line.starts_with('#') && *line != "---")?;
-    let finding = Diagnostic::warning(UNUSED, format!("{} reaches no node", fragment.name()));
+    let finding = Diagnostic::warning(Code::FRAGMENT_UNUSED, format!("{} reaches no node", fragment.name()));
     // Unquoted, since no node has shown which of its values are secret.
     Some(
         finding

@@ -3,13 +3,11 @@
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 
-use talforge_config::{Diagnostic, Location, go};
+use talforge_config::{Code, Diagnostic, Location, go};
 use talforge_secrets::sops;
 
 use crate::Project;
 use crate::tree::{git, name_of};
-
-pub(super) const SECRET: &str = "secret-in-git";
 
 /// `-----BEGIN ` in base64, as bundles, finished configs, talosconfigs and kubeconfigs hold PEM.
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
@@ -57,8 +55,10 @@ fn finding(project: &Project, file: &Path, holds_variables: bool) -> Option<Diag
         None if holds_variables && !sops::is_encrypted(&source) => (1, "secret variables"),
         None => return None,
     };
-    let finding =
-        Diagnostic::warning(SECRET, format!("git tracks {}, which holds {what} in clear text", name_of(file)));
+    let finding = Diagnostic::warning(
+        Code::SECRET_IN_GIT,
+        format!("git tracks {}, which holds {what} in clear text", name_of(file)),
+    );
     let help = "encrypt it with SOPS, or untrack it with `git rm --cached`; if it was ever pushed, replace the secrets";
     Some(finding.at(&Location::new(&source.to_secret(), line, 1)).help(help))
 }

@@ -13,28 +13,10 @@ use std::collections::{HashMap, HashSet};
 use std::sync::{Mutex, PoisonError};
 
 use talforge_config::validate::{Claims, Machine, lint};
-use talforge_config::{Diagnostic, Diagnostics, Location, Role};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Role};
 
 use crate::render::Rules;
 use crate::{Fleet, Node, Project, Rendered};
-
-/// The codes of the lints in this module.
-const CODES: [&str; 12] = [
-    duplicates::ADDRESS,
-    duplicates::HOSTNAME,
-    duplicates::MAC,
-    duplicates::UUID,
-    duplicates::VIP,
-    versions::UNSUPPORTED,
-    versions::SKEW,
-    versions::CONTRACT_BEHIND,
-    EVEN_CONTROL_PLANES,
-    fragments::UNUSED,
-    git::SECRET,
-    ignore::UNKNOWN,
-];
-
-const EVEN_CONTROL_PLANES: &str = "even-control-planes";
 
 /// Everything that `validate` has to say of a project.
 pub struct Review {
@@ -59,21 +41,21 @@ impl Project {
     /// Talos's rules and every lint, for these nodes and for the project as a whole.
     pub fn review(&self, nodes: &[&Node]) -> Review {
         let mut findings = self.lint_each(nodes, drop).map_or_else(|findings| findings, |fleet| fleet.warnings);
-        let partial = findings.iter().any(|finding| matches!(finding.code, "partial" | "fragment-skipped"));
-        let behind = nodes.iter().filter(|node| !node.ignores(versions::CONTRACT_BEHIND));
+        let partial =
+            findings.iter().any(|finding| matches!(finding.code, Some(Code::PARTIAL | Code::FRAGMENT_SKIPPED)));
+        let behind = nodes.iter().filter(|node| !node.ignores(Code::CONTRACT_BEHIND));
         let mut more: Diagnostics = behind.filter_map(|node| versions::contract_behind(node)).collect();
         more.extend(even_control_planes(self));
         let whole = [
-            (fragments::UNUSED, fragments::unused as fn(&Self) -> _),
-            (git::SECRET, git::secrets),
-            (ignore::UNKNOWN, ignore::unknown),
+            (Code::FRAGMENT_UNUSED, fragments::unused as fn(&Self) -> _),
+            (Code::SECRET_IN_GIT, git::secrets),
+            (Code::IGNORE_UNKNOWN, ignore::unknown),
         ];
-        more.extend(
-            whole
-                .iter()
-                .filter(|(code, _)| !self.ignore.iter().any(|ignored| ignored == code))
-                .flat_map(|(_, lint)| lint(self)),
-        );
+        for (code, lint) in whole {
+            if !code.is_in(&self.ignore) {
+                more.extend(lint(self));
+            }
+        }
         findings.extend(self.redact(more.grouped()));
         findings
             .sort_by_cached_key(|finding| finding.location.as_ref().map(|at| (at.source.name().to_owned(), at.line())));
@@ -147,7 +129,7 @@ fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
         kernel_args: settings.schematic.kernel_args(),
     };
     let mut lints = lint(&rendered.config, settings.platform.facts().mode, machine);
-    lints.retain(|lint| !node.ignores(lint.code));
+    lints.retain(|lint| !lint.is_ignored_by(&settings.ignore));
     for lint in &mut lints {
         lint.nodes = vec![node.name.clone()];
         lint.location = lint.location.take().filter(Location::is_written).or_else(|| Some(node.location.clone()));
@@ -159,23 +141,12 @@ fn even_control_planes(project: &Project) -> Option<Diagnostic> {
     let members: Vec<&Node> = project.nodes.iter().filter(|node| node.role == Role::ControlPlane).collect();
     let (count, last) = (members.len(), members.last()?);
     // A pool's size is not known.
-    let applies = count.is_multiple_of(2) && !members.iter().any(|node| node.pool || node.ignores(EVEN_CONTROL_PLANES));
+    let applies =
+        count.is_multiple_of(2) && !members.iter().any(|node| node.pool || node.ignores(Code::EVEN_CONTROL_PLANES));
     applies.then(|| {
         let message = format!("{count} control planes survive no more failures than {} would", count - 1);
-        Diagnostic::warning(EVEN_CONTROL_PLANES, message)
+        Diagnostic::warning(Code::EVEN_CONTROL_PLANES, message)
             .at(&last.location)
             .help("etcd needs a majority: run 1, 3 or 5")
     })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn every_lint_is_documented() {
-        let manual = include_str!("../../../../docs/lints.md");
-        let mut missing = talforge_config::validate::lint_codes();
-        missing.extend(super::CODES);
-        missing.retain(|code| !manual.contains(&format!("\n| `{code}` |")));
-        assert!(missing.is_empty(), "{missing:?}");
-    }
 }

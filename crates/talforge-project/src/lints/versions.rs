@@ -2,14 +2,10 @@
 
 use talforge_config::compatibility::{Skew, SkewClass};
 use talforge_config::validate::{Claim, Claims, unsupported_kubernetes};
-use talforge_config::{Contract, Diagnostic, KubernetesVersion, Location, Role};
+use talforge_config::{Code, Contract, Diagnostic, KubernetesVersion, Location, Role};
 
 use super::Member;
 use crate::Node;
-
-pub(super) const UNSUPPORTED: &str = "kubernetes-unsupported";
-pub(super) const SKEW: &str = "kubernetes-skew";
-pub(super) const CONTRACT_BEHIND: &str = "contract-behind";
 
 /// A Kubernetes component on a node: its release, and the line that chose it.
 #[derive(Clone, Copy)]
@@ -39,16 +35,17 @@ impl<'a> Component<'a> {
             "{name} v1.{} is {relation} the API server v1.{} on {}",
             self.version.minor, server.version.minor, server.node.name
         );
-        let finding =
-            Diagnostic::error(SKEW, message).at(self.location).also(server.location, "the API server's version");
-        (!self.node.ignores(SKEW)).then(|| finding.node(&self.node.name))
+        let finding = Diagnostic::error(Code::KUBERNETES_SKEW, message)
+            .at(self.location)
+            .also(server.location, "the API server's version");
+        (!self.node.ignores(Code::KUBERNETES_SKEW)).then(|| finding.node(&self.node.name))
     }
 }
 
 pub(super) fn contract_behind(node: &Node) -> Option<Diagnostic> {
     let (contract, newest) = (node.settings.contract, node.settings.talos.contract().min(Contract::NEWEST));
     (contract < newest).then(|| {
-        Diagnostic::note(CONTRACT_BEHIND, format!("contract {contract} is behind Talos {newest}, which is fine"))
+        Diagnostic::note(Code::CONTRACT_BEHIND, format!("contract {contract} is behind Talos {newest}, which is fine"))
             .at(node.location_of("contract"))
             .node(&node.name)
             .help(format!("`talforge migrate --contract {newest}` moves to the newer layout"))
@@ -61,8 +58,8 @@ pub(super) fn kubernetes(members: &[Member<'_>]) -> Vec<Diagnostic> {
 
 fn unsupported(node: &Node) -> Option<Diagnostic> {
     let fault = unsupported_kubernetes(&node.settings.talos, &node.settings.kubernetes)
-        .filter(|_| !node.ignores(UNSUPPORTED))?;
-    let finding = Diagnostic::error(UNSUPPORTED, fault).at(node.location_of("kubernetes"));
+        .filter(|_| !node.ignores(Code::KUBERNETES_UNSUPPORTED))?;
+    let finding = Diagnostic::error(Code::KUBERNETES_UNSUPPORTED, fault).at(node.location_of("kubernetes"));
     Some(finding.also(node.location_of("talos"), "the Talos version").node(&node.name))
 }
 

@@ -4,7 +4,7 @@ mod sharing;
 #[cfg(test)]
 mod tests;
 
-use talforge_config::{BuiltIns, Config, Diagnostic, Diagnostics, Setting, Severity, validate};
+use talforge_config::{BuiltIns, Code, Config, Diagnostic, Diagnostics, Setting, Severity, validate};
 
 use self::sharing::Merged;
 pub(crate) use self::sharing::base;
@@ -90,7 +90,7 @@ impl Project {
         let bundle = bundle_missing.map(|why| (crate::tree::name_of(&self.secrets_path), why));
         let files = self.locked.iter().map(|name| (name.clone(), "cannot be decrypted"));
         let note = |(name, why)| {
-            Diagnostic::note("partial", format!("{name} {why}, so placeholders stand in; the result is partial"))
+            Diagnostic::note(Code::PARTIAL, format!("{name} {why}, so placeholders stand in; the result is partial"))
         };
         bundle.into_iter().chain(files).map(note).collect()
     }
@@ -110,12 +110,12 @@ impl Project {
                     let help = "give `image` without a tag, or write `{{ node.talos }}` in a template";
                     error.also(node.location_of("talos"), "the release").help(help)
                 }));
-                broken.retain(|finding| !node.ignores(finding.code));
+                broken.retain(|finding| !finding.is_ignored_by(&node.settings.ignore));
                 findings.extend(broken.into_iter().filter_map(|finding| self.weigh(node, finding, complete, skipped)));
             }
             Rendered { node: node.name.clone(), config, installer }
         });
-        findings.retain(|finding| finding.is_error() || !node.ignores(finding.code));
+        findings.retain(|finding| finding.is_error() || !finding.is_ignored_by(&node.settings.ignore));
         findings.iter_mut().for_each(|finding| finding.nodes = vec![node.name.clone()]);
         (rendered.filter(|_| !findings.iter().any(Diagnostic::is_error)), findings)
     }

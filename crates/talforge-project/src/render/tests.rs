@@ -1,4 +1,4 @@
-use talforge_config::{Contract, Diagnostics, Pack};
+use talforge_config::{Code, Contract, Diagnostics, Pack};
 
 use crate::fixture::{VERSIONS, load};
 use crate::{Fleet, Project};
@@ -23,7 +23,11 @@ fn render(contract: &str, settings: &str, fragments: &[&str]) -> Result<Fleet, D
 /// What the config says of its hostname, disk and installer, in both layouts.
 fn built_ins(contract: &str, settings: &str, fragments: &[&str]) -> String {
     let fleet = render(contract, settings, fragments).unwrap_or_else(|errors| panic!("{errors}"));
-    assert!(fleet.warnings.iter().all(|warning| !warning.code.starts_with("merge")), "{}", fleet.warnings);
+    assert!(
+        fleet.warnings.iter().all(|warning| !matches!(warning.code, Some(Code::MERGE_ERASED | Code::MERGE_IGNORED))),
+        "{}",
+        fleet.warnings
+    );
     let config = &fleet.items[0].config;
     let document = |kind, path| config.of_kind(kind).next().map(|document| document.view().get(path));
     let values = [
@@ -127,7 +131,7 @@ fn a_set_setting_beside_a_fragment_is_an_error_with_both_places() {
 
 #[test]
 fn a_rule_can_be_switched_off() {
-    let errors = |settings| render("1.12", settings, &[]).err().map(|errors| errors[0].code);
+    let errors = |settings| render("1.12", settings, &[]).err().map(|errors| errors[0].code.unwrap().name());
     assert_eq!(errors("disk: /dev/a, image: 'r/i:custom'"), Some("installer-tag"));
     assert_eq!(errors("disk: /dev/a, image: 'r/i:custom', ignore: installer-tag"), None);
 }
@@ -222,7 +226,7 @@ fn every_release_renders_every_contract_that_it_knows() {
         match load(&format!("{versions}{nodes}"), &[]).and_then(|project| render_all(&project)) {
             Ok(fleet) => assert!(fleet.items[1].config.to_yaml().contains("hostname: w\n"), "{versions}"),
             Err(errors) => {
-                assert!(contract > pack.release().contract() && errors[0].code == "contract-ahead", "{errors}")
+                assert!(contract > pack.release().contract() && errors[0].is(Code::CONTRACT_AHEAD), "{errors}")
             }
         }
     }
@@ -237,7 +241,7 @@ fn only_the_erased_selector_that_is_put_back_goes_without_a_warning() {
         &volume("{maxSize: 5GB}"),
     ];
     let warnings = render("1.14", "disk: /dev/sda", &fragments).unwrap().warnings;
-    let erased = warnings.iter().filter(|warning| warning.code == "merge-erased");
+    let erased = warnings.iter().filter(|warning| warning.is(Code::MERGE_ERASED));
     let places: Vec<_> = erased.map(|warning| warning.location.as_ref().unwrap().to_string()).collect();
     assert_eq!(places, ["fragments/all/2.yaml:1"]);
 }

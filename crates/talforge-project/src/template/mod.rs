@@ -19,7 +19,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
-use talforge_config::{Diagnostic, Location, Redactor, Source, yaml};
+use talforge_config::{Code, Diagnostic, Location, Redactor, Source, yaml};
 
 pub(crate) use context::{Cluster, Stage};
 pub(crate) use memo::Memo;
@@ -93,7 +93,7 @@ impl Engine {
         self.texts.add(template);
         trace::start();
         let documents = self.documents(template, node, fleet);
-        if let Some(error) = documents.as_ref().err().filter(|error| error.code == "limit") {
+        if let Some(error) = documents.as_ref().err().filter(|error| error.is(Code::LIMIT)) {
             exhausted().insert(template.name().to_owned(), error.clone());
         }
         Run { documents, reads: trace::reads() }
@@ -164,26 +164,26 @@ impl Engine {
         };
         let found = match error.kind() {
             ErrorKind::OutOfFuel => too_much_work(),
-            ErrorKind::InvalidOperation | ErrorKind::CannotUnpack => Diagnostic::error("template-value", plain()),
+            ErrorKind::InvalidOperation | ErrorKind::CannotUnpack => Diagnostic::error(Code::TEMPLATE_VALUE, plain()),
             // Such as the second half of a text that was split.
             ErrorKind::UndefinedError if error.detail().is_none_or(|detail| detail.contains(['|', '['])) => {
-                Diagnostic::error("template-value", plain())
+                Diagnostic::error(Code::TEMPLATE_VALUE, plain())
             }
             ErrorKind::UndefinedError => {
-                let found = Diagnostic::error("template-undefined", error.detail().unwrap_or_default());
+                let found = Diagnostic::error(Code::TEMPLATE_UNDEFINED, error.detail().unwrap_or_default());
                 context::suggest_name(found, error.detail().unwrap_or_default(), node)
             }
             ErrorKind::UnknownFilter if error.detail().is_some_and(|detail| detail.contains("safe")) => {
-                Diagnostic::error("template", plain()).help("a value needs no marking, and text cannot become YAML")
+                Diagnostic::error(Code::TEMPLATE, plain()).help("a value needs no marking, and text cannot become YAML")
             }
-            _ => Diagnostic::error("template", plain()),
+            _ => Diagnostic::error(Code::TEMPLATE, plain()),
         };
         found.at(&location)
     }
 }
 
 fn too_much_work() -> Diagnostic {
-    Diagnostic::error("limit", "this template does more work or prints more than the limit allows")
+    Diagnostic::error(Code::LIMIT, "this template does more work or prints more than the limit allows")
         .help("look for a loop that is far longer than it was meant to be")
 }
 

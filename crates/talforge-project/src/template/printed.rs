@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use talforge_config::yaml::{Kind, Node, Scalar, Style, Typed};
-use talforge_config::{Diagnostic, Location, Source};
+use talforge_config::{Code, Diagnostic, Location, Source};
 
 use super::places::Places;
 use super::trace;
@@ -149,7 +149,7 @@ impl<'a> Filler<'a> {
             Some((printed.get(number.parse::<usize>().ok()?)?, tail))
         };
         let parts: Option<Vec<_>> = pieces.map(part).collect();
-        let parts = parts.ok_or_else(|| Diagnostic::error("template", CHANGED_BLOCK))?;
+        let parts = parts.ok_or_else(|| Diagnostic::error(Code::TEMPLATE, CHANGED_BLOCK))?;
         match parts[..] {
             [(value, "")] if head.is_empty() && scalar.style == Style::Plain && scalar.tag.is_none() => {
                 self.whole(value, location)
@@ -181,7 +181,7 @@ impl<'a> Filler<'a> {
         let mut hide_all = false;
         for (index, &(value, tail)) in parts.iter().enumerate() {
             let piece = value.as_text().ok_or_else(|| {
-                Diagnostic::error("template", "a null value cannot be part of a text")
+                Diagnostic::error(Code::TEMPLATE, "a null value cannot be part of a text")
                     .help("give it a value, or write `| default('', true)`")
             })?;
             self.spend(piece.len())?;

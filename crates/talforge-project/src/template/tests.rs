@@ -107,7 +107,13 @@ fn mistakes_say_what_and_where() {
     let message = |template| {
         let error = run(&project, 1, template).unwrap_err();
         let at = error.location.as_ref().unwrap();
-        format!("{}: {} [{}] {}", at.line().unwrap(), error.message, error.code, error.help.as_deref().unwrap_or("-"))
+        format!(
+            "{}: {} [{}] {}",
+            at.line().unwrap(),
+            error.message,
+            error.code.unwrap(),
+            error.help.as_deref().unwrap_or("-")
+        )
     };
     let templates = [
         "a: 1\nb: {{ vars.mut }}",

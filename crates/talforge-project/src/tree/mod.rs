@@ -10,7 +10,7 @@ use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Source};
+use talforge_config::{Code, Diagnostic, Source};
 
 pub(crate) use changed::Changed;
 pub(crate) use memory::Memory;
@@ -79,7 +79,7 @@ pub(crate) fn name_of(path: &Path) -> String {
 }
 
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
-    Diagnostic::error("unreadable-file", format!("cannot read {}: {error}", name_of(path)))
+    Diagnostic::error(Code::UNREADABLE_FILE, format!("cannot read {}: {error}", name_of(path)))
 }
 
 fn too_large() -> io::Error {

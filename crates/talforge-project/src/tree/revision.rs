@@ -9,7 +9,7 @@ use std::path::{Component, Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::sync::{Mutex, PoisonError};
 
-use talforge_config::Diagnostic;
+use talforge_config::{Code, Diagnostic};
 
 use super::{Entry, disk, too_large};
 use crate::limits;
@@ -35,13 +35,13 @@ struct Blob {
 
 impl Revision {
     pub fn open(project: &Path, name: &str) -> Result<Self, Diagnostic> {
-        let failed = |error: io::Error| Diagnostic::error("git", format!("cannot read revision `{name}`: {error}"));
+        let failed = |error: io::Error| Diagnostic::error(Code::GIT, format!("cannot read revision `{name}`: {error}"));
         let project = fs_err::canonicalize(project).map_err(failed)?;
         let root = git(&project, &["rev-parse", "--show-toplevel"]).map_err(failed)?;
         let root = fs_err::canonicalize(root.trim_end_matches('\n')).map_err(failed)?;
         let tree = git(&root, &["rev-parse", "--verify", "--quiet", "--end-of-options", &format!("{name}^{{tree}}")])
             .map_err(|_| {
-            Diagnostic::error("git", format!("`{name}` is no revision of this repository"))
+            Diagnostic::error(Code::GIT, format!("`{name}` is no revision of this repository"))
                 .help("name a branch, tag or commit; a shallow clone must fetch it first")
         })?;
         let mut revision = Self {

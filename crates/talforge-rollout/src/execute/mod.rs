@@ -16,7 +16,7 @@ use std::path::PathBuf;
 use std::sync::atomic::AtomicBool;
 
 use talforge_api::Stage;
-use talforge_config::{Diagnostic, Diagnostics};
+use talforge_config::{Code, Diagnostic, Diagnostics};
 
 use self::run::Run;
 use crate::kubernetes::{KubeError, Lease};
@@ -241,7 +241,7 @@ fn check_unlisted(request: &Request, seen: &Observation) -> Result<(), Diagnosti
         (Some(_), Ok(_)) => "nor has the cluster an etcd member or Node of that name",
         _ => "and the cluster cannot be asked whether it has",
     };
-    let error = Diagnostic::error("unknown-node", format!("the project has no node `{name}`, {cluster}"));
+    let error = Diagnostic::error(Code::UNKNOWN_NODE, format!("the project has no node `{name}`, {cluster}"));
     Err(error.help("`talforge status` lists both").into())
 }
 

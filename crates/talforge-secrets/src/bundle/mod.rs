@@ -10,7 +10,7 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use talforge_config::layout::tree;
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Capability, Contract, Diagnostic, Diagnostics, KeyPair, Location, Role, Secrets, Source};
+use talforge_config::{Capability, Code, Contract, Diagnostic, Diagnostics, KeyPair, Location, Role, Secrets, Source};
 
 use crate::pki::{self, Authority, Error, KeyKind, random};
 
@@ -102,7 +102,9 @@ pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
     #[cfg(feature = "sops")]
     let source = crate::sops::open(&source, &crate::sops::Keys::from_environment())?.source;
     if source.text().contains("ENC[AES256_GCM,") {
-        return Err(Diagnostic::error("secrets", format!("{} is encrypted: decrypt it first", source.name())).into());
+        return Err(
+            Diagnostic::error(Code::SECRETS, format!("{} is encrypted: decrypt it first", source.name())).into()
+        );
     }
     parse(&source.to_secret(), Demand::Complete)
 }
@@ -146,7 +148,7 @@ pub fn check(secrets: &Secrets, demand: Demand) -> Vec<Diagnostic> {
         match Authority::new(&pair.crt, &pair.key) {
             Ok(_) => {}
             Err(error @ Error::Mismatch) => {
-                findings.push(Diagnostic::warning("secrets", &unusable(name, error).message))
+                findings.push(Diagnostic::warning(Code::SECRETS, &unusable(name, error).message))
             }
             Err(error) => findings.push(unusable(name, error)),
         }
@@ -158,14 +160,14 @@ pub fn check(secrets: &Secrets, demand: Demand) -> Vec<Diagnostic> {
 }
 
 fn gaps(secrets: &Secrets) -> Vec<Diagnostic> {
-    let fault = |message: String| Diagnostic::error("secrets", message);
+    let fault = |message: String| Diagnostic::error(Code::SECRETS, message);
     let missing = secrets.missing_for(Role::ControlPlane);
     let mut findings: Vec<_> =
         missing.iter().map(|path| fault(format!("the secrets bundle has no `{path}`"))).collect();
     match (secrets.secretbox_secret.is_empty(), secrets.aescbc_secret.is_empty()) {
         (true, true) => findings.push(fault("the secrets bundle has no `secrets.secretboxencryptionsecret`".into())),
         (false, false) => findings.push(Diagnostic::error(
-            "secrets-both-keys",
+            Code::SECRETS_BOTH_KEYS,
             "the secrets bundle has both an aescbc and a secretbox key, which talosctl refuses",
         )),
         _ => {}
@@ -208,11 +210,14 @@ fn authorities(secrets: &Secrets) -> [(&'static str, &'static str, &KeyPair); 4]
 /// One of the bundle's authorities, ready to sign. `name` is its key under `certs`.
 pub(crate) fn authority(pair: &KeyPair, name: &str) -> Result<Authority, Diagnostic> {
     if pair.key.is_empty() {
-        return Err(Diagnostic::error("secrets", format!("the secrets bundle has no `certs.{name}.key` to sign with")));
+        return Err(Diagnostic::error(
+            Code::SECRETS,
+            format!("the secrets bundle has no `certs.{name}.key` to sign with"),
+        ));
     }
     Authority::new(&pair.crt, &pair.key).map_err(|error| unusable(name, error))
 }
 
 fn unusable(name: &str, error: Error) -> Diagnostic {
-    Diagnostic::error("secrets", format!("in `certs.{name}` of the secrets bundle, {error}"))
+    Diagnostic::error(Code::SECRETS, format!("in `certs.{name}` of the secrets bundle, {error}"))
 }

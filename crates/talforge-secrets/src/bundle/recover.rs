@@ -2,7 +2,7 @@
 
 use std::path::Path;
 
-use talforge_config::{Config, Contract, Diagnostic, KeyPair, Role, Secrets, View, go};
+use talforge_config::{Code, Config, Contract, Diagnostic, KeyPair, Role, Secrets, View, go};
 
 use crate::pki::{self, Authority};
 
@@ -43,13 +43,13 @@ pub fn recover(config: &Config) -> Result<(Secrets, Vec<Diagnostic>), Diagnostic
     let secrets = from_config(config);
     // Clusters from before discovery have no id and secret.
     if let Some(path) = secrets.missing_for(Role::ControlPlane).iter().find(|path| !path.starts_with("cluster.")) {
-        return Err(Diagnostic::error("secrets", format!("this config has nothing for the bundle's `{path}`"))
+        return Err(Diagnostic::error(Code::SECRETS, format!("this config has nothing for the bundle's `{path}`"))
             .help("only the config of a control plane holds all of a cluster's secrets"));
     }
     let name = etcd_key(config, "secretbox").get("name");
     let renamed = (name.is_set() && name.str() != "key2").then(|| {
         let message = format!("the etcd encryption key is named `{}`, and a bundle's is always `key2`", name.str());
-        Diagnostic::warning("etcd-key-name", message)
+        Diagnostic::warning(Code::ETCD_KEY_NAME, message)
             .at(name.location())
             .help("keep this KubeEtcdEncryptionConfig as a patch, or the cluster's Secrets become unreadable")
     });
@@ -72,7 +72,7 @@ fn pem(base64: View) -> String {
 pub fn from_kubernetes_pki(folder: &Path, bootstrap_token: &str, contract: Contract) -> Result<Secrets, Diagnostic> {
     let read = |name: &str| talforge_fs::read(&folder.join(name)).map(|source| source.text().to_owned());
     let unusable =
-        |name: &str, error| Diagnostic::error("secrets", format!("in {}, {error}", folder.join(name).display()));
+        |name: &str, error| Diagnostic::error(Code::SECRETS, format!("in {}, {error}", folder.join(name).display()));
     let authority = |name: &str| {
         let pair = KeyPair { crt: read(&format!("{name}.crt"))?, key: read(&format!("{name}.key"))? };
         Authority::new(&pair.crt, &pair.key).map(|_| pair).map_err(|error| unusable(&format!("{name}.*"), error))

@@ -63,7 +63,7 @@ fn a_control_plane_gives_the_bundle_back_in_every_layout() {
 fn an_etcd_key_of_another_name_is_warned_of() {
     let text = config(&quick(), Role::ControlPlane, Contract::NEWEST).to_yaml().replace("name: key2", "name: key1");
     let config = Config::load(&Source::new("cp.yaml", text), &Version::new(1, 14, 1)).unwrap();
-    assert_eq!(recover(&config).unwrap().1[0].code, "etcd-key-name");
+    assert_eq!(recover(&config).unwrap().1[0].code, Some(Code::ETCD_KEY_NAME));
 }
 
 #[test]

@@ -10,7 +10,7 @@ use rcgen::{
     BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
     KeyUsagePurpose, PublicKeyData, SanType, SerialNumber,
 };
-use talforge_config::{Diagnostic, KeyPair as PemPair};
+use talforge_config::{Code, Diagnostic, KeyPair as PemPair};
 use time::OffsetDateTime;
 use x509_parser::certificate::X509Certificate;
 
@@ -44,7 +44,7 @@ pub enum Error {
 
 impl From<Error> for Diagnostic {
     fn from(error: Error) -> Self {
-        Diagnostic::error("certificate", error.to_string())
+        Diagnostic::error(Code::CERTIFICATE, error.to_string())
     }
 }
 

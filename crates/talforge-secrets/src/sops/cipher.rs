@@ -5,9 +5,9 @@ use aes_gcm::aead::{Aead, Payload};
 use aes_gcm::aes::Aes256;
 use aes_gcm::{AesGcm, KeyInit};
 use sha2::{Digest, Sha256, Sha512};
-use talforge_config::Diagnostic;
 use talforge_config::go::base64;
 use talforge_config::yaml::{Dialect, Node, Typed, resolve};
+use talforge_config::{Code, Diagnostic};
 
 use crate::pki::random;
 
@@ -133,7 +133,7 @@ impl Cipher {
     pub fn seal(&self, clear: &Clear, context: &str) -> Result<String, Diagnostic> {
         let nonce = random::<32>()?;
         let sealed = self.0.encrypt((&nonce).into(), Payload { msg: &clear.bytes, aad: context.as_bytes() });
-        let sealed = sealed.map_err(|_| Diagnostic::error("sops-encrypt", "a value is too long to encrypt"))?;
+        let sealed = sealed.map_err(|_| Diagnostic::error(Code::SOPS_ENCRYPT, "a value is too long to encrypt"))?;
         let (data, tag) = sealed.split_at(sealed.len() - TAG_BYTES);
         let [data, nonce, tag] = [data, &nonce, tag].map(base64::encode);
         let kind = TYPE_NAMES.iter().find(|(kind, _)| *kind == clear.kind).map_or("str", |(_, name)| name);

@@ -5,7 +5,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use talforge_config::yaml::{self, Comment, Comments, Kind, Node};
-use talforge_config::{Diagnostic, Location, Source};
+use talforge_config::{Code, Diagnostic, Location, Source};
 
 use super::cipher::{self, Checksum, Cipher, Clear, DataKey, Sealed, Type};
 use super::metadata::{self, Metadata};
@@ -95,7 +95,7 @@ pub fn placeholders(source: &Arc<Source>) -> Result<Decrypted, Diagnostic> {
 }
 
 fn damaged(message: &str, location: &Location) -> Diagnostic {
-    Diagnostic::error("sops-invalid", message).at(location).help(
+    Diagnostic::error(Code::SOPS_INVALID, message).at(location).help(
         "restore the file from git; an encrypted file can be changed only with `sops edit` or after decrypting it",
     )
 }
@@ -137,7 +137,7 @@ impl File {
                 keys.places()
             ),
         };
-        Error::NoKey(Diagnostic::error("sops-no-key", message).at(&Location::whole(&self.source)).help(help))
+        Error::NoKey(Diagnostic::error(Code::SOPS_NO_KEY, message).at(&Location::whole(&self.source)).help(help))
     }
 
     /// Has `sops` decrypt the file. Its output has other lines, so values and comments are matched by their order.
@@ -215,7 +215,7 @@ fn check_mac(cipher: &Cipher, checksum: Checksum, metadata: &Metadata) -> Result
         return Ok(());
     }
     let mut error = damaged("the MAC does not match: this file was changed after it was encrypted", &metadata.location);
-    error.code = "sops-mac";
+    error.code = Some(Code::SOPS_MAC);
     Err(error)
 }
 

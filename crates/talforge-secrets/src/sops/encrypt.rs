@@ -5,7 +5,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use talforge_config::yaml::{self, Comment, Comments, Kind, Node, Typed};
-use talforge_config::{Diagnostic, Location, Source};
+use talforge_config::{Code, Diagnostic, Location, Source};
 
 use super::cipher::{self, Checksum, Cipher, Clear, DataKey, Type};
 use super::metadata::{self, Metadata};
@@ -64,7 +64,7 @@ pub fn respelled(source: &Arc<Source>, encrypted: &str) -> Vec<Diagnostic> {
                 // A file mode means the same in any base.
                 if encrypted_keys.contains(&name) && !["permissions", "mode"].contains(&name.as_str()) {
                     warnings.extend(std::iter::once(value).chain(value.items()).filter(is_respelled).map(|number| {
-                        Diagnostic::warning("sops-number", format!("`{name}` is now stored as a decimal number"))
+                        Diagnostic::warning(Code::SOPS_NUMBER, format!("`{name}` is now stored as a decimal number"))
                             .at(&number.location)
                             .help("if it is text, such as a password, put it in quotes and encrypt again")
                     }));
@@ -76,7 +76,7 @@ pub fn respelled(source: &Arc<Source>, encrypted: &str) -> Vec<Diagnostic> {
 }
 
 fn refusal(message: impl Into<String>) -> Diagnostic {
-    Diagnostic::error("sops-encrypt", message)
+    Diagnostic::error(Code::SOPS_ENCRYPT, message)
 }
 
 fn new_key(recipients: &[String]) -> Result<(DataKey, Vec<(String, Node)>), Diagnostic> {

@@ -1,7 +1,7 @@
 //! The `sops` block of an encrypted file.
 
 use talforge_config::yaml::Node;
-use talforge_config::{Diagnostic, Location, go};
+use talforge_config::{Code, Diagnostic, Location, go};
 
 use super::scope::Scope;
 
@@ -30,7 +30,7 @@ pub struct AgeEntry<'a> {
 impl Metadata {
     pub fn read(block: &Node) -> Result<Self, Diagnostic> {
         let text = |name: &str| {
-            let missing = || Diagnostic::error("sops-invalid", format!("the `sops` block has no `{name}`"));
+            let missing = || Diagnostic::error(Code::SOPS_INVALID, format!("the `sops` block has no `{name}`"));
             block.get(name).and_then(Node::text).map(str::to_owned).ok_or_else(|| missing().at(&block.location))
         };
         let is_filled = |node: &&Node| !node.items().is_empty() || node.as_int().is_some();

@@ -2,14 +2,14 @@
 
 use std::path::Path;
 
-use talforge_config::{Diagnostic, Location, Secrets, Source};
+use talforge_config::{Code, Diagnostic, Location, Secrets, Source};
 
 use super::{Decrypted, Error, Keys, Rule};
 
 /// Replaces a file by its encrypted form, for `recipients` or else for whom [`Rule::find`] finds. Gives warnings.
 pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<Vec<Diagnostic>, Diagnostic> {
     let source = talforge_fs::read(path)?.to_secret();
-    let refusal = |message: &str| Diagnostic::error("sops-encrypt", message).at(&Location::whole(&source));
+    let refusal = |message: &str| Diagnostic::error(Code::SOPS_ENCRYPT, message).at(&Location::whole(&source));
     let rule = match (Rule::find(path, keys)?, recipients) {
         (Some(rule), []) => rule,
         (Some(rule), _) => rule.for_age(recipients),
@@ -30,7 +30,7 @@ pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<V
     match super::decrypt(&encrypted, keys) {
         Ok(_) => {}
         Err(Error::NoKey(_)) => warnings.push(
-            Diagnostic::warning("sops-no-key", "no key on this machine can decrypt this file again")
+            Diagnostic::warning(Code::SOPS_NO_KEY, "no key on this machine can decrypt this file again")
                 .at(&Location::whole(&source)),
         ),
         Err(Error::Invalid(error)) => return Err(error),
@@ -43,6 +43,6 @@ pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<V
 pub fn decrypt_file(path: &Path, keys: &Keys) -> Result<Decrypted, Diagnostic> {
     let source = talforge_fs::read(path)?;
     let not_encrypted =
-        || Diagnostic::error("sops-invalid", "this file is not encrypted").at(&Location::whole(&source));
+        || Diagnostic::error(Code::SOPS_INVALID, "this file is not encrypted").at(&Location::whole(&source));
     super::open(&source, keys)?.decrypted.ok_or_else(not_encrypted)
 }

@@ -4,8 +4,8 @@ use std::path::{Path, PathBuf};
 use std::{env, fmt};
 
 use regex::Regex;
-use talforge_config::Diagnostic;
 use talforge_config::yaml::{self, Node};
+use talforge_config::{Code, Diagnostic};
 
 use super::cipher::DataKey;
 use super::keys::{self, Keys};
@@ -135,7 +135,7 @@ fn resolve(path: &Path) -> PathBuf {
 fn fits(rule: &Node, path: &str) -> Result<bool, Diagnostic> {
     let Some(pattern) = rule.get("path_regex") else { return Ok(true) };
     let invalid =
-        |_| Diagnostic::error("sops-settings", "`path_regex` is not a regular expression").at(&pattern.location);
+        |_| Diagnostic::error(Code::SOPS_SETTINGS, "`path_regex` is not a regular expression").at(&pattern.location);
     Ok(Regex::new(pattern.text().unwrap_or_default()).map_err(invalid)?.is_match(path))
 }
 

@@ -1,8 +1,8 @@
 //! Which of a file's values are encrypted.
 
 use regex::Regex;
-use talforge_config::Diagnostic;
 use talforge_config::yaml::Node;
+use talforge_config::{Code, Diagnostic};
 
 /// The same setting stands in a rule of `.sops.yaml` and in a file's metadata.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ impl Scope {
         let mut found = None;
         for (key, value) in settings.merged_entries() {
             let (name, text) = (key.text().unwrap_or_default(), value.text().unwrap_or_default());
-            let invalid = |message: String| Diagnostic::error("sops-settings", message).at(&key.location);
+            let invalid = |message: String| Diagnostic::error(Code::SOPS_SETTINGS, message).at(&key.location);
             let regex = || Regex::new(text).map_err(|_| invalid(format!("`{name}` is not a regular expression")));
             let test = match name.strip_prefix("un").unwrap_or(name) {
                 _ if text.is_empty() => continue,

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Args;
 use serde_json::json;
-use talforge_config::{Diagnostic, Schematic, Source, limits};
+use talforge_config::{Code, Diagnostic, Schematic, Source, limits};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::selection::Nodes;
@@ -47,7 +47,7 @@ impl Id {
 
 pub(super) fn read_schematic(file: &Path) -> anyhow::Result<Schematic> {
     if file.extension().is_some_and(|ending| ending == "j2") {
-        let error = Diagnostic::error("schematic", format!("{} is a template, which needs a node", file.display()));
+        let error = Diagnostic::error(Code::SCHEMATIC, format!("{} is a template, which needs a node", file.display()));
         return Err(error.help("name it in talforge.yaml, and pick the node with `-n NAME`").into());
     }
     let source = if file == Path::new("-") {

@@ -7,7 +7,7 @@ use anyhow::{Context as _, bail};
 use clap::Args;
 use talforge_api::proto::specs::ClusterMember;
 use talforge_api::{Address, Client, Credentials};
-use talforge_config::{Diagnostic, Secrets, Source};
+use talforge_config::{Code, Diagnostic, Secrets, Source};
 use talforge_import::{Finished, Running};
 use talforge_secrets::Talosconfig;
 use talforge_secrets::sops::{self, Keys};
@@ -70,7 +70,7 @@ impl Nodes {
                     findings.extend(reader.add(&address).await.err().map(|error| unread(&address, &error)))
                 }
                 None => findings.push(Diagnostic::warning(
-                    "import-members",
+                    Code::IMPORT_MEMBERS,
                     format!("the cluster also has `{}`, which is not imported", member.hostname),
                 )),
             }
@@ -99,7 +99,7 @@ impl Nodes {
 }
 
 fn unread(address: &str, error: &anyhow::Error) -> Diagnostic {
-    Diagnostic::error("not-imported", format!("the node at {address} cannot be read: {error:#}"))
+    Diagnostic::error(Code::NOT_IMPORTED, format!("the node at {address} cannot be read: {error:#}"))
 }
 
 fn member_address(member: &ClusterMember) -> Option<String> {

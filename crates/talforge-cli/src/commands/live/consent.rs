@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::io::{self, IsTerminal, Write};
 
 use clap::Args;
-use talforge_config::Diagnostic;
+use talforge_config::{Code, Diagnostic};
 use talforge_rollout::{Plan, Word};
 
 #[derive(Args, Clone, Default)]
@@ -27,7 +27,7 @@ impl Consent {
             Some(digest) if !digest.trim().eq_ignore_ascii_case(&plan.digest) => {
                 let message =
                     format!("the plan is {}, not the one that was reviewed, so nothing was changed", plan.digest);
-                Err(Diagnostic::error("unexpected-plan", message)
+                Err(Diagnostic::error(Code::UNEXPECTED_PLAN, message)
                     .help("the project or the cluster has changed; review the new plan"))
             }
             _ => Ok(()),
@@ -42,13 +42,16 @@ impl Consent {
             return Ok(());
         }
         if self.yes {
-            let error =
-                Diagnostic::error("not-allowed", "the plan has steps that were not allowed, so nothing was changed");
+            let error = Diagnostic::error(
+                Code::NOT_ALLOWED,
+                "the plan has steps that were not allowed, so nothing was changed",
+            );
             return Err(error.help(format!("add `--allow {words}`")).into());
         }
         if !io::stdin().is_terminal() {
             let flags = if missing.is_empty() { "--yes".to_owned() } else { format!("--yes --allow {words}") };
-            let error = Diagnostic::error("not-confirmed", "there is no terminal to ask on, so nothing was changed");
+            let error =
+                Diagnostic::error(Code::NOT_CONFIRMED, "there is no terminal to ask on, so nothing was changed");
             return Err(error.help(format!("add `{flags}`")).into());
         }
         let question =
@@ -59,7 +62,7 @@ impl Consent {
         if agrees(&answer, &missing) {
             Ok(())
         } else {
-            Err(Diagnostic::error("not-confirmed", "nothing was changed").into())
+            Err(Diagnostic::error(Code::NOT_CONFIRMED, "nothing was changed").into())
         }
     }
 }

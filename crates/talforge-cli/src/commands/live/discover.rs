@@ -46,7 +46,7 @@ impl Discover {
             print(&texts.collect::<Vec<_>>().join("\n"))?;
         }
         let errors: Diagnostics =
-            found.iter().filter_map(|found| Some(Diagnostic::error("", found.as_ref().err()?.to_string()))).collect();
+            found.iter().filter_map(|found| Some(Diagnostic::error(None, found.as_ref().err()?.to_string()))).collect();
         context.report(&errors);
         Ok(if errors.is_empty() { Exit::Done } else { Exit::Failed })
     }

@@ -8,7 +8,7 @@ use std::{env, process};
 use anyhow::Context as _;
 use serde_json::json;
 use talforge_boot::libvirt;
-use talforge_config::{Diagnostic, Diagnostics, Severity};
+use talforge_config::{Code, Diagnostic, Diagnostics, Severity};
 use talforge_project::{Node, Project};
 use talforge_rollout::snapshot::Recipient;
 use talforge_rollout::{Cluster, Error, Event, Notice, Options, Plan, Request, Rollout, Targets, Timing, Word};
@@ -127,13 +127,13 @@ impl<'a> Session<'a> {
             let needs = needs.map_or_else(String::new, |words| format!("; needs {words}"));
             self.print(&format!("{steps}Plan {}: {}{needs}\n", plan.digest, count(plan.steps().count(), "step")))?;
         }
-        self.report(Severity::Note, "", &plan.notices);
-        self.report(Severity::Warning, "skipped", &plan.skipped);
-        self.report(Severity::Error, "refused", &plan.refusals);
+        self.report(Severity::Note, None, &plan.notices);
+        self.report(Severity::Warning, Some(Code::SKIPPED), &plan.skipped);
+        self.report(Severity::Error, Some(Code::REFUSED), &plan.refusals);
         Ok(())
     }
 
-    fn report(&self, severity: Severity, code: &'static str, notices: &[Notice]) {
+    fn report(&self, severity: Severity, code: Option<Code>, notices: &[Notice]) {
         let diagnostic = |notice: &Notice| Diagnostic::new(severity, code, notice.to_string());
         self.context.report(&self.project.redact(notices.iter().map(diagnostic).collect()));
     }
@@ -162,7 +162,7 @@ impl Change {
         }
         let errors = match outcome {
             Ok(Ending::Ran) => Diagnostics::default(),
-            Ok(Ending::Repinned) => Diagnostic::error("", "the Image Factory keeps changing a schematic's id").into(),
+            Ok(Ending::Repinned) => Diagnostic::error(None, "the Image Factory keeps changing a schematic's id").into(),
             Err(errors) => errors,
         };
         context.report(&errors);
@@ -232,7 +232,7 @@ impl Change {
             (false, true) => format!("\n{GOOD}Done.{GOOD:#}"),
             (false, false) => {
                 session.context.say("");
-                session.report(Severity::Warning, "skipped", &plan.skipped);
+                session.report(Severity::Warning, Some(Code::SKIPPED), &plan.skipped);
                 "Done, but for what was skipped.".to_owned()
             }
         });
@@ -283,9 +283,9 @@ fn diagnostics(error: Error) -> Diagnostics {
     let mut found: Vec<Diagnostic> = match error {
         Error::Project(diagnostics) => return diagnostics,
         Error::Stopped(failures) => {
-            failures.iter().map(|failure| Diagnostic::error("stopped", failure.to_string())).collect()
+            failures.iter().map(|failure| Diagnostic::error(Code::STOPPED, failure.to_string())).collect()
         }
-        other => vec![Diagnostic::error("", other.to_string())],
+        other => vec![Diagnostic::error(None, other.to_string())],
     };
     if let Some(last) = found.last_mut() {
         last.help = advice.map(str::to_owned);

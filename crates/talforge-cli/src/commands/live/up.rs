@@ -108,7 +108,7 @@ fn write_credentials(session: &Session<'_>) -> anyhow::Result<()> {
             context.say(format_args!("Wrote {name}, kept out of git."));
         } else if !talforge_fs::read(&path).is_ok_and(|file| marks.iter().all(|mark| file.text().contains(mark))) {
             let warning =
-                Diagnostic::warning("", format!("{} is not for this cluster, and was left as it is", path.display()));
+                Diagnostic::warning(None, format!("{} is not for this cluster, and was left as it is", path.display()));
             context.report(&[warning.help(format!("`talforge {name} --out {name} --force` replaces it"))]);
         }
     }

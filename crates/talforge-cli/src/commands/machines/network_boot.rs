@@ -85,7 +85,7 @@ impl Listening {
         for firmware in arches.into_iter().flat_map(|arch| self.loaders.missing(arch)) {
             let message =
                 format!("there is no iPXE program for {firmware}, so only cards with iPXE built in will boot");
-            context.report(&[Diagnostic::warning("", message).help("install the ipxe package, or give --ipxe DIR")]);
+            context.report(&[Diagnostic::warning(None, message).help("install the ipxe package, or give --ipxe DIR")]);
         }
         context.say(format_args!("Serving {machines} on {interface}: proxyDHCP, TFTP and {origin}"));
     }
@@ -113,7 +113,7 @@ impl Listening {
 }
 
 pub(super) fn warn_of<'a>(context: &Context, problems: impl Iterator<Item = (&'a Node, impl Into<String>)>) {
-    let warnings = problems.map(|(node, problem)| Diagnostic::warning("", problem).node(&node.name));
+    let warnings = problems.map(|(node, problem)| Diagnostic::warning(None, problem).node(&node.name));
     context.report(&warnings.collect::<Diagnostics>().grouped());
 }
 

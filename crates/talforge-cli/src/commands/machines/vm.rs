@@ -8,8 +8,8 @@ use serde_json::json;
 use talforge_boot::Image;
 use talforge_boot::libvirt::{self, Spec, Step};
 use talforge_boot::userdata::UserData;
-use talforge_config::Diagnostic;
 use talforge_config::identity::TALOS_PORT;
+use talforge_config::{Code, Diagnostic};
 use talforge_project::{Node, Project};
 use talforge_rollout::Word;
 
@@ -70,7 +70,7 @@ impl Command {
         let project = context.project()?;
         let specs = Spec::all(&project, &common.nodes.select(&project)?)?;
         if specs.is_empty() {
-            let error = Diagnostic::error("no-nodes", "none of these nodes has a `libvirt` setting");
+            let error = Diagnostic::error(Code::NO_NODES, "none of these nodes has a `libvirt` setting");
             return Err(error
                 .help("add `libvirt: true` to talforge.yaml, or start from `talforge init --libvirt`")
                 .into());
@@ -190,7 +190,7 @@ async fn find_addresses(
         let address = libvirt::find_address(spec, patience.saturating_sub(start.elapsed()), waiting).await?;
         if address.is_none() && spec.address.is_none() {
             let error = Diagnostic::error(
-                "no-lease",
+                Code::NO_LEASE,
                 format!("{} runs, but has no lease in the network {}", spec.domain, spec.network),
             );
             let help = "look at its console; on a network without libvirt's DHCP, give the node an `address`";

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use clap::Subcommand;
 use serde_json::json;
-use talforge_config::Diagnostic;
+use talforge_config::{Code, Diagnostic};
 use talforge_secrets::bundle::{self, Expiry};
 use talforge_secrets::sops::{self, Keys, Rule};
 
@@ -100,7 +100,7 @@ pub fn keeping(path: &Path, is_encrypted: bool) -> String {
 fn generate(context: &Context, recipients: &[String]) -> Outcome {
     let path = bundle_path(context)?;
     if path.symlink_metadata().is_ok() {
-        let error = Diagnostic::error("file-exists", format!("{} already exists", path.display()));
+        let error = Diagnostic::error(Code::FILE_EXISTS, format!("{} already exists", path.display()));
         return Err(error
             .help("new secrets are a new cluster; if that is what you want, move the file away first")
             .into());
@@ -145,7 +145,7 @@ fn expiry(context: &Context, within: u32) -> Outcome {
     }
     let due = certificates.iter().filter(|one| one.days_left() < within.into()).map(|one| {
         let when = if one.days_left() < 0 { "has expired".to_owned() } else { format!("expires within {within} days") };
-        Diagnostic::error("expiry", format!("the {} certificate {when}", one.purpose))
+        Diagnostic::error(Code::EXPIRY, format!("the {} certificate {when}", one.purpose))
     });
     let due: Vec<_> = due.collect();
     context.report(&due);

@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use clap::builder::PossibleValuesParser;
-use talforge_config::{Source, go, yaml};
+use talforge_config::{Code, Source, go, yaml};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::selection::Nodes;
@@ -97,7 +97,7 @@ impl Destination {
                     talforge_fs::create_private(path, text)
                 }
                 .map_err(|error| {
-                    if error.code == "file-exists" { error.help("`--force` replaces it") } else { error }
+                    if error.is(Code::FILE_EXISTS) { error.help("`--force` replaces it") } else { error }
                 })?;
                 let inside = |folder: PathBuf| path.canonicalize().is_ok_and(|path| path.starts_with(folder));
                 if talforge_fs::is_in_work_tree(path) || context.directory().canonicalize().is_ok_and(inside) {

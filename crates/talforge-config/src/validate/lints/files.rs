@@ -1,18 +1,19 @@
 //! Files that a config writes.
 
+use crate::Code;
 use crate::validate::prelude::*;
 
 pub(super) const LINTS: &[Subject] =
     &[legacy(&[within("machine.files.*", FILE)]), kinds(&["EtcFileConfig"], &[within("mode", &[DECIMAL_MODE])])];
 
-const DECIMAL_MODE: Rule = custom("decimal-file-mode", mode_is_octal).warning();
+const DECIMAL_MODE: Rule = custom(Code::DECIMAL_FILE_MODE.name(), mode_is_octal).warning();
 
 const FILE: &[Rule] = &[
     within("permissions", &[DECIMAL_MODE]),
-    one_of("file-operation", "op", &["create", "overwrite", "append"])
+    one_of(Code::FILE_OPERATION.name(), "op", &["create", "overwrite", "append"])
         .required()
         .help("Talos does not finish booting if it cannot write a file"),
-    format("file-outside-var", "path", &text("under /var for `op: create`", may_be_created))
+    format(Code::FILE_OUTSIDE_VAR.name(), "path", &text("under /var for `op: create`", may_be_created))
         .when(|file| file.get("op").str() == "create")
         .help("Talos does not finish booting if it cannot write a file; a file that exists takes `op: overwrite`"),
 ];

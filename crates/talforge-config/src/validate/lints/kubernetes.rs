@@ -2,12 +2,12 @@
 
 use crate::validate::claims::{either_layout, image_version};
 use crate::validate::prelude::*;
-use crate::{KubernetesVersion, Version, compatibility};
+use crate::{Code, KubernetesVersion, Version, compatibility};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("cluster.apiServer.admissionControl.*", ADMISSION).only(Machines::ControlPlanes)]),
     kinds(&["KubeAdmissionControlConfig"], ADMISSION),
-    whole(&[custom("kubernetes-unsupported", images_suit_the_release)]),
+    whole(&[custom(Code::KUBERNETES_UNSUPPORTED.name(), images_suit_the_release)]),
 ];
 
 const ADMISSION: &[Rule] =
@@ -15,7 +15,7 @@ const ADMISSION: &[Rule] =
         .when(|plugin| plugin.get("name").str() == "PodSecurity")];
 
 const fn once(list: &'static str) -> Rule {
-    unique("pod-security-exemption-repeated", list, "").help(
+    unique(Code::POD_SECURITY_EXEMPTION_REPEATED.name(), list, "").help(
         "the API server refuses to start with this; lists append, and the base config already exempts kube-system",
     )
 }

@@ -2,14 +2,16 @@
 
 use std::collections::HashMap;
 
+use crate::Code;
 use crate::validate::claims::{Link, links};
 use crate::validate::prelude::*;
 
 pub(super) const LINTS: &[Subject] = &[
-    whole(&[custom("link-in-both-layouts", links_have_one_layout).warning()]),
+    whole(&[custom(Code::LINK_IN_BOTH_LAYOUTS.name(), links_have_one_layout).warning()]),
     kinds(
         &["RegistryMirrorConfig"],
-        &[custom("mirror-in-both-layouts", |check, mirror| hides_registry(check, mirror, "mirrors", "")).warning()],
+        &[custom(Code::MIRROR_IN_BOTH_LAYOUTS.name(), |check, mirror| hides_registry(check, mirror, "mirrors", ""))
+            .warning()],
     ),
     kinds(
         &["RegistryAuthConfig"],
@@ -29,7 +31,7 @@ pub(super) const LINTS: &[Subject] = &[
     ),
 ];
 
-const HIDDEN: &str = "setting-in-both-layouts";
+const HIDDEN: &str = Code::SETTING_IN_BOTH_LAYOUTS.name();
 
 fn links_have_one_layout(check: &mut Check<'_>, _: View<'_>) {
     let (old, new): (Vec<Link<'_>>, Vec<Link<'_>>) = links(check.config()).into_iter().partition(|link| link.is_legacy);

@@ -2,15 +2,15 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::go;
 use crate::validate::claims::{LINK_KINDS, Link, VIP_KINDS, documents, link_address, links};
 use crate::validate::prelude::*;
+use crate::{Code, go};
 
 pub(super) const LINTS: &[Subject] = &[
     kinds(VIP_KINDS, &[ON_WORKER]),
     whole(&[
-        custom("vip-link-unknown", vips_have_their_links).warning(),
-        custom("vip-outside-subnet", vips_are_in_their_subnets).warning(),
+        custom(Code::VIP_LINK_UNKNOWN.name(), vips_have_their_links).warning(),
+        custom(Code::VIP_OUTSIDE_SUBNET.name(), vips_are_in_their_subnets).warning(),
     ]),
     legacy(&[
         within(
@@ -25,11 +25,11 @@ pub(super) const LINTS: &[Subject] = &[
 ];
 
 const ON_WORKER: Rule =
-    refuse("vip-on-worker", "", |_| true, "is on a worker, which has no etcd to win the address with")
+    refuse(Code::VIP_ON_WORKER.name(), "", |_| true, "is on a worker, which has no etcd to win the address with")
         .only(Machines::Workers)
         .help("move it to `fragments/controlplane/`");
 
-const REPEATED: &str = "entry-repeated";
+const REPEATED: &str = Code::ENTRY_REPEATED.name();
 
 const fn once(list: &'static str, key: &'static str) -> Rule {
     unique(REPEATED, list, key).warning().help("a fragment's list is appended to that of the fragments before it")

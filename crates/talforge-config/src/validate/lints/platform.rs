@@ -1,25 +1,26 @@
 //! Settings that the machine's platform or way of booting defeats.
 
+use crate::Code;
 use crate::validate::claims::links;
 use crate::validate::prelude::*;
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("machine.install", INSTALL)]),
     whole(&[
-        custom("install-disk-missing", something_is_installed)
+        custom(Code::INSTALL_DISK_MISSING.name(), something_is_installed)
             .warning()
             .only(Machines::Installed)
             .since(Change::LegacySectionsOptional),
-        custom("mtu-above-platform", links_fit_the_network).warning(),
-        custom("hostname-on-cloud", provider_names_the_machine).warning(),
+        custom(Code::MTU_ABOVE_PLATFORM.name(), links_fit_the_network).warning(),
+        custom(Code::HOSTNAME_ON_CLOUD.name(), provider_names_the_machine).warning(),
     ]),
 ];
 
 const INSTALL: &[Rule] = &[
-    custom("kernel-args-ignored", kernel_args_reach_the_kernel).warning().help(
+    custom(Code::KERNEL_ARGS_IGNORED.name(), kernel_args_reach_the_kernel).warning().help(
         "put them in the node's `schematic`, under `customization.extraKernelArgs`; they take effect with an upgrade",
     ),
-    forbid("disk-beside-selector", "disk", "has no effect, since `diskSelector` wins")
+    forbid(Code::DISK_BESIDE_SELECTOR.name(), "disk", "has no effect, since `diskSelector` wins")
         .when(|install| install.get("diskSelector").is_set())
         .warning(),
 ];

@@ -80,7 +80,8 @@ impl Case {
     }
 }
 
-fn assert_cases(file: &'static str, mut uncovered: BTreeSet<&str>, judge: impl Fn(&Case, &Config) -> Vec<Diagnostic>) {
+fn assert_cases(file: &'static str, codes: BTreeSet<Code>, judge: impl Fn(&Case, &Config) -> Vec<Diagnostic>) {
+    let mut uncovered: BTreeSet<&str> = codes.into_iter().map(Code::name).collect();
     let mut wrong = Vec::new();
     for case in cases(file) {
         let releases = Contract::all().map(|contract| Version::new(1, contract.minor, 0));
@@ -91,8 +92,9 @@ fn assert_cases(file: &'static str, mut uncovered: BTreeSet<&str>, judge: impl F
         for config in configs {
             let found = judge(&case, &config);
             let fires = case.fires_on(config.release());
-            let is_stray = |finding: &Diagnostic| finding.code != case.code && (finding.is_error() || !fires);
-            if fires != found.iter().any(|finding| finding.code == case.code) || found.iter().any(is_stray) {
+            let is_wanted = |finding: &Diagnostic| finding.code.map(Code::name) == Some(case.code);
+            let is_stray = |finding: &Diagnostic| !is_wanted(finding) && (finding.is_error() || !fires);
+            if fires != found.iter().any(is_wanted) || found.iter().any(is_stray) {
                 wrong.push(format!("{}: {}\n{}", config.release(), case.line, crate::Diagnostics(found)));
             } else if fires {
                 uncovered.remove(case.code);

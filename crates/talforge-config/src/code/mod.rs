@@ -1,0 +1,55 @@
+//! The registry of diagnostic codes.
+
+mod table;
+#[cfg(test)]
+mod tests;
+
+use std::fmt;
+
+use crate::validate::{self, RuleName};
+
+/// The stable name of a kind of finding, such as `unknown-field`. It is one of the constants, or a rule's of Talos.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Code(&'static str);
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Class {
+    /// Has a row in docs/lints.md, and `ignore` reaches it.
+    Lint,
+    /// No lint, but `ignore` reaches it, as it does each of Talos's rules.
+    Ignorable,
+    /// Listing it under `ignore` is a mistake.
+    Fixed,
+}
+
+impl Code {
+    /// Talos's rules keep their names in their own tables, where they are read beside what they test.
+    pub(crate) const fn of_rule(name: RuleName) -> Self {
+        Self(name.as_str())
+    }
+
+    /// As users read and write it.
+    pub const fn name(self) -> &'static str {
+        self.0
+    }
+
+    /// Whether a user's `ignore` list has it.
+    pub fn is_in(self, ignore: &[String]) -> bool {
+        ignore.iter().any(|listed| listed == self.0)
+    }
+
+    /// The codes that `ignore` reaches, in no particular order.
+    pub fn ignorable() -> impl Iterator<Item = Self> {
+        registry().filter(|(_, class)| *class != Class::Fixed).map(|(code, _)| code)
+    }
+}
+
+impl fmt::Display for Code {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(self.0)
+    }
+}
+
+fn registry() -> impl Iterator<Item = (Code, Class)> {
+    table::NAMED.iter().copied().chain(validate::rule_codes().into_iter().map(|code| (code, Class::Ignorable)))
+}
