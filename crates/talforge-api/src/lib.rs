@@ -13,6 +13,7 @@ pub mod install;
 pub mod json;
 mod log;
 pub mod machine;
+mod poll;
 pub mod proto;
 mod status;
 mod tls;
@@ -26,6 +27,7 @@ pub use client::{
 };
 pub use error::{Error, InvalidInput, Result};
 pub use identity::{Identity, WrongMachine};
+pub use poll::Poll;
 pub use proto::etcd::{AlarmType, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus};
 pub use proto::machine::RebootMode;
 pub use proto::specs::{Condition, MachineStage as Stage};

@@ -4,7 +4,9 @@
 //! place in a file came from one of them. The rest is written again, which puts back what a merge erased.
 
 use crate::yaml::{Kind, Node as Yaml};
-use crate::{Capability, Code, Config, Contract, Diagnostic, Document, Location, Patch, Version, View, layout};
+use crate::{
+    Capability, Code, Config, Contract, Diagnostic, Document, ImageRef, Location, Patch, Version, View, layout,
+};
 
 const HOSTNAME: &str = "HostnameConfig";
 const INSTALL: &str = "UnattendedInstallConfig";
@@ -53,7 +55,7 @@ impl BuiltIns<'_> {
     /// Upgrades go to the rendered installer, so it must be the release that the config was made for.
     pub fn check_tag(&self, config: &Config) -> Option<Diagnostic> {
         let ((image, location), talos) = (self.upgrades_to(config)?, config.release());
-        let found = match image_tag(image) {
+        let found = match ImageRef::parse(image).tag {
             Some(tag) if tag.parse::<Version>().is_ok_and(|tag| tag == *talos) => return None,
             Some(_) if location.source.is_secret() => "another tag".into(),
             Some(tag) => format!("the tag `{tag}`"),
@@ -67,21 +69,6 @@ impl BuiltIns<'_> {
         let rendered = config.installer().map(|image| (image.str(), image.location()));
         rendered.or(self.installer.map(|setting| (setting.value, setting.location)))
     }
-}
-
-/// An image reference, with the release as its tag if it has none.
-pub fn tagged_image(reference: &str, talos: &Version) -> String {
-    match reference.split_once('@') {
-        _ if image_tag(reference).is_some() => reference.to_owned(),
-        Some((name, digest)) => format!("{name}:{talos}@{digest}"),
-        None => format!("{reference}:{talos}"),
-    }
-}
-
-/// The tag of an image reference, which is neither a registry's port nor part of a digest.
-pub fn image_tag(reference: &str) -> Option<&str> {
-    let name = reference.split('@').next()?;
-    name.rsplit('/').next()?.split_once(':').map(|(_, tag)| tag)
 }
 
 /// The patch that the settings come to.

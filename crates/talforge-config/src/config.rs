@@ -120,44 +120,6 @@ impl Config {
         self.documents.iter().map(Document::to_node).collect()
     }
 
-    /// The fixed hostname, in either layout.
-    pub fn hostname(&self) -> Option<View<'_>> {
-        let documents = self.documents.iter().filter(|document| document.kind() == "HostnameConfig");
-        let names = documents.map(|document| document.view().get("hostname"));
-        names.chain([self.legacy().get("machine.network.hostname")]).find(|name| !name.is_zero())
-    }
-
-    /// Whether a machine with no hostname derives one from its identity, and not from its address.
-    pub fn has_stable_hostname(&self) -> bool {
-        self.view("HostnameConfig", "").get("auto").str() == "stable"
-            || self.legacy().get("machine.features.stableHostname").bool()
-    }
-
-    /// The installer image, from either layout.
-    pub fn installer(&self) -> Option<View<'_>> {
-        let images = [
-            self.view("UnattendedInstallConfig", "").get("installer.image"),
-            self.legacy().get("machine.install.image"),
-        ];
-        images.into_iter().find(|image| !image.is_zero())
-    }
-
-    /// The URL of the Kubernetes API, from either layout.
-    pub fn endpoint(&self) -> Option<View<'_>> {
-        let urls =
-            [self.view("KubeClusterConfig", "").get("endpoint"), self.legacy().get("cluster.controlPlane.endpoint")];
-        urls.into_iter().find(|url| !url.str().is_empty())
-    }
-
-    /// The port on which a control plane's own API server listens, from either layout.
-    pub fn api_port(&self) -> u16 {
-        let ports = [
-            self.view("KubeAPIServerConfig", "").get("apiPort"),
-            self.legacy().get("cluster.controlPlane.localAPIServerPort"),
-        ];
-        ports.into_iter().filter_map(|port| u16::try_from(port.int()).ok()).find(|&port| port != 0).unwrap_or(6443)
-    }
-
     /// Warns of settings that are merged and then never printed. Ask the finished config: a later patch may mend them.
     pub fn unprinted(&self) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();

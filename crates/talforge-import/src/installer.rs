@@ -12,7 +12,7 @@ pub fn of(config: &Config) -> Option<&str> {
 /// The reference without its tag, and the tag.
 pub fn split_tag(reference: &str) -> (&str, Option<&str>) {
     let named = reference.split_once('@').map_or(reference, |(named, _)| named);
-    let tag = talforge_config::image_tag(reference);
+    let tag = talforge_config::ImageRef::parse(reference).tag;
     (&named[..named.len() - tag.map_or(0, |tag| tag.len() + 1)], tag)
 }
 

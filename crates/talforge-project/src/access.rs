@@ -2,16 +2,43 @@
 
 use std::time::Duration;
 
-use talforge_config::{Config, Diagnostics, Role, Secrets, go};
+use talforge_config::{Diagnostics, Role, Secrets, View};
 use talforge_secrets::bundle::{self, Expiry};
 use talforge_secrets::{Kubeconfig, Talosconfig, pki};
 
-use crate::Project;
+use crate::{Project, Rendered};
+
+/// What it takes to reach a project's cluster as its administrator.
+pub struct Access {
+    /// The authorities that the control planes run with.
+    pub secrets: Secrets,
+    /// The URL of the Kubernetes API.
+    pub endpoint: String,
+    kubeconfig_lifetime: Option<Duration>,
+}
 
 impl Project {
+    /// The one source of credentials, for the files that users get and for every command that dials.
+    ///
+    /// They come from a control plane's config, since a fragment may replace an authority or the endpoint. While the
+    /// fragments are broken, which is no time to lose access, they come from the bundle and `talforge.yaml`.
+    pub fn access(&self) -> Result<Access, Diagnostics> {
+        let secrets = self.secrets()?;
+        let first = self.nodes.iter().find(|node| node.role == Role::ControlPlane);
+        let Some(Rendered { config, .. }) = first.and_then(|node| self.render_unvalidated(&[node]).ok()?.items.pop())
+        else {
+            return Ok(Access { secrets: secrets.clone(), endpoint: self.endpoint.clone(), kubeconfig_lifetime: None });
+        };
+        Ok(Access {
+            secrets: bundle::from_config(&config),
+            endpoint: config.endpoint().map_or(&*self.endpoint, View::str).to_owned(),
+            kubeconfig_lifetime: config.kubeconfig_lifetime(),
+        })
+    }
+
     /// A talosconfig whose endpoints are the control planes. It names no nodes, so talosctl asks for them.
     pub fn talosconfig(&self, roles: &[impl AsRef<str>], lifetime: Duration) -> Result<Talosconfig, Diagnostics> {
-        let mut talosconfig = Talosconfig::issue(&self.name, &self.running_secrets()?.0, roles, lifetime)?;
+        let mut talosconfig = Talosconfig::issue(&self.name, &self.access()?.secrets, roles, lifetime)?;
         let control_planes = self.nodes.iter().filter(|node| node.role == Role::ControlPlane);
         talosconfig.endpoints = control_planes.filter_map(|node| Some(node.address.as_ref()?.to_string())).collect();
         Ok(talosconfig)
@@ -19,25 +46,9 @@ impl Project {
 
     /// An administrator's kubeconfig. Without `lifetime` it has the one that the config asks for.
     pub fn kubeconfig(&self, lifetime: Option<Duration>) -> Result<Kubeconfig, Diagnostics> {
-        let (secrets, config) = self.running_secrets()?;
-        let setting = |kind: &str, path: &str| {
-            Some(config.as_ref()?.view(kind, "").get(path).str()).filter(|text| !text.is_empty())
-        };
-        let legacy = |path| setting(talforge_config::LEGACY, path);
-        let endpoint = setting("KubeClusterConfig", "endpoint").or(legacy("cluster.controlPlane.endpoint"));
-        let asked = legacy("cluster.adminKubeconfig.certLifetime").and_then(go::duration::parse);
-        let asked = asked.and_then(|nanoseconds| u64::try_from(nanoseconds).ok()).filter(|&span| span > 0);
-        let lifetime = lifetime.or(asked.map(Duration::from_nanos)).unwrap_or(pki::YEAR);
-        Ok(Kubeconfig::issue(&self.name, endpoint.unwrap_or(&self.endpoint), &secrets, lifetime)?)
-    }
-
-    /// The secrets in a control plane's config, since a fragment may replace an authority. While the fragments are
-    /// broken, which is no time to lose access, those of the bundle.
-    fn running_secrets(&self) -> Result<(Secrets, Option<Config>), Diagnostics> {
-        let secrets = self.secrets()?;
-        let first = self.nodes.iter().find(|node| node.role == Role::ControlPlane);
-        let config = first.and_then(|node| self.render_unvalidated(&[node]).ok()?.items.pop()).map(|one| one.config);
-        Ok((config.as_ref().map_or_else(|| secrets.clone(), bundle::from_config), config))
+        let access = self.access()?;
+        let lifetime = lifetime.or(access.kubeconfig_lifetime).unwrap_or(pki::YEAR);
+        Ok(Kubeconfig::issue(&self.name, &access.endpoint, &access.secrets, lifetime)?)
     }
 
     /// When the authorities end, and the `talosconfig` and `kubeconfig` in the project's folder if they are there.

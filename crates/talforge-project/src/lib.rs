@@ -27,6 +27,7 @@ mod suggestion;
 mod template;
 mod tree;
 
+pub use access::Access;
 pub use compare::{Comparison, Group, Notice, Subject};
 pub use excerpt::{excerpt, redact};
 pub use explain::{Explained, Origin};

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use talforge_config::{Arch, Contract, Factory, KubernetesVersion, Platform, Schematic, Version, tagged_image};
+use talforge_config::{Arch, Contract, Factory, ImageRef, KubernetesVersion, Platform, Schematic, Version};
 
 use crate::template::Vars;
 use talforge_config::identity::Address;
@@ -58,7 +58,7 @@ impl Settings {
         match &self.image {
             BuiltIn::Off => None,
             BuiltIn::Unset => Some(self.factory_installer()),
-            BuiltIn::Set(image) => Some(tagged_image(image, &self.talos)),
+            BuiltIn::Set(image) => Some(ImageRef::parse(image).with_default_tag(&self.talos)),
         }
     }
 

@@ -4,7 +4,6 @@
 //! A [`Rollout`] carries the plan out. Nothing is remembered between runs but what the cluster itself reports.
 
 mod cluster;
-mod component;
 pub mod discover;
 mod error;
 mod execute;

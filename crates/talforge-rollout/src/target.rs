@@ -35,7 +35,7 @@ impl Targets {
         let fleet = project.render_linted(&nodes)?;
 
         let control_planes = nodes.iter().zip(&fleet.items).filter(|(node, _)| node.role == Role::ControlPlane);
-        let has_cni = control_planes.map(|(_, rendered)| has_cni(&rendered.config)).next().unwrap_or(true);
+        let has_cni = control_planes.map(|(_, rendered)| rendered.config.has_cni()).next().unwrap_or(true);
         let by_name =
             nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), Target::new(node, rendered)));
         let secrets = project.secrets()?.clone();
@@ -93,14 +93,5 @@ impl Target {
                 self.talos, error.message
             )),
         }
-    }
-}
-
-fn has_cni(config: &Config) -> bool {
-    let has = |kind| config.of_kind(kind).next().is_some();
-    if has("KubeNetworkConfig") {
-        has("KubeFlannelCNIConfig")
-    } else {
-        config.legacy().get("cluster.network.cni.name").str() != "none"
     }
 }

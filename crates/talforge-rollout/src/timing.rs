@@ -1,8 +1,8 @@
-//! How long things may take, and waiting for them.
+//! How long things may take.
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use talforge_api::Poll;
 
 /// The patience of a run. The defaults suit real machines.
 #[derive(Clone, Copy, Debug)]
@@ -49,28 +49,7 @@ impl Timing {
         self.node / 8
     }
 
-    pub(crate) fn patience(&self, limit: Duration) -> Patience {
-        Patience { started: Instant::now(), limit, pause: self.poll / 16, longest_pause: self.poll }
-    }
-}
-
-/// Paces a polling loop: quick looks first, then slower ones, until a limit.
-pub(crate) struct Patience {
-    started: Instant,
-    limit: Duration,
-    pause: Duration,
-    longest_pause: Duration,
-}
-
-impl Patience {
-    /// Pauses before the next look. False when the time is up.
-    pub(crate) async fn pause(&mut self) -> bool {
-        let left = self.limit.saturating_sub(self.started.elapsed());
-        if left.is_zero() {
-            return false;
-        }
-        sleep(self.pause.min(left)).await;
-        self.pause = (self.pause * 3 / 2).min(self.longest_pause);
-        true
+    pub(crate) fn patience(&self, limit: Duration) -> Poll {
+        Poll::new(limit, self.poll)
     }
 }

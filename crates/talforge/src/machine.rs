@@ -5,8 +5,8 @@ use std::fmt;
 use std::sync::Arc;
 
 use talforge_config::{
-    Base, BuiltIns, Code, Config, Diagnostic, Factory, Location, Patch, Platform, Redactor, Schematic, Setting, Source,
-    tagged_image,
+    Base, BuiltIns, Code, Config, Diagnostic, Factory, ImageRef, Location, Patch, Platform, Redactor, Schematic,
+    Setting, Source,
 };
 
 use crate::{Error, Finding, MachineConfig, Secrets, Versions};
@@ -99,7 +99,7 @@ impl Machine {
         let platform = self.platform.as_deref().map_or(Ok(Platform::Metal), str::parse);
         let platform = platform.map_err(|error| Error::new(Code::PLATFORM, error))?;
         let installer = match &self.image {
-            Some(reference) => tagged_image(reference, talos),
+            Some(reference) => ImageRef::parse(reference).with_default_tag(talos),
             None => Factory::default().installer(platform, false, Schematic::default().id(), talos),
         };
         let (mut config, mut findings) = self.patched(secrets, &installer)?;

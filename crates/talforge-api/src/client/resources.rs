@@ -28,10 +28,16 @@ impl Component {
 
     /// Also its pod's label `k8s-app`.
     pub fn name(self) -> &'static str {
-        match self {
-            Self::ApiServer => "kube-apiserver",
-            Self::ControllerManager => "kube-controller-manager",
-            Self::Scheduler => "kube-scheduler",
+        talforge_config::Component::from(self).name()
+    }
+}
+
+impl From<Component> for talforge_config::Component {
+    fn from(pod: Component) -> Self {
+        match pod {
+            Component::ApiServer => Self::ApiServer,
+            Component::ControllerManager => Self::ControllerManager,
+            Component::Scheduler => Self::Scheduler,
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use talforge_config::{Config, Contract, Role, Source, Version};
+use talforge_config::{Config, Contract, Source, Version};
 use tokio::time::{Instant, sleep};
 
 use super::wait::{Progress, Wait};
@@ -73,7 +73,7 @@ impl Machine {
 
         let reboots = client.check_config(config).await?;
         let parsed = read(client, config).await?;
-        if let (Some(expected), Some(found)) = (role(&parsed), client.role().await?)
+        if let (Some(expected), Some(found)) = (parsed.role(), client.role().await?)
             && expected != found
         {
             let mismatch = WrongMachine::role(expected, found);
@@ -136,14 +136,6 @@ async fn read(client: &Client, config: &str) -> Result<Config, Error> {
     let parsed =
         client.release().await?.into_iter().chain(known).find_map(|release| Config::load(&source, &release).ok());
     parsed.ok_or_else(|| unfit(client, "no release that is known here can read it".to_owned()))
-}
-
-fn role(config: &Config) -> Option<Role> {
-    match config.legacy().get("machine.type").str() {
-        "init" | "controlplane" => Some(Role::ControlPlane),
-        "worker" | "join" => Some(Role::Worker),
-        _ => None,
-    }
 }
 
 async fn check_disk(client: &Client, config: &Config) -> Result<(), Error> {

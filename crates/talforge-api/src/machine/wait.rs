@@ -2,12 +2,11 @@
 
 use std::time::Duration;
 
-use tokio::time::{Instant, sleep};
+use tokio::time::Instant;
 
 use super::{Error, Machine};
-use crate::Outlook;
+use crate::{Outlook, Poll};
 
-const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
 /// What one look at the machine gives.
@@ -29,21 +28,19 @@ impl From<Outlook> for Progress<()> {
 
 pub(super) struct Wait<'a> {
     machine: &'a Machine,
-    start: Instant,
-    pause: Duration,
+    poll: Poll,
     /// Since when every look has failed the certificate check.
     distrusted_since: Option<Instant>,
 }
 
 impl<'a> Wait<'a> {
     pub fn new(machine: &'a Machine) -> Self {
-        Self { machine, start: Instant::now(), pause: FIRST_PAUSE, distrusted_since: None }
+        Self { machine, poll: Poll::new(machine.timeout, LONGEST_PAUSE), distrusted_since: None }
     }
 
     /// Takes the result of a look. Gives nothing, after a pause, if it is time for another.
     pub async fn after<T>(&mut self, look: Result<Progress<T>, Error>) -> Result<Option<T>, Error> {
         let Machine { address, timeout, grace, .. } = self.machine;
-        let left = timeout.checked_sub(self.start.elapsed());
         let distrusted_since = self.distrusted_since.take();
         let reason = match look {
             Ok(Progress::Done(result)) => return Ok(Some(result)),
@@ -52,7 +49,7 @@ impl<'a> Wait<'a> {
             Err(Error::Call(error @ crate::Error::Certificate { .. })) if error.may_pass() => {
                 let since = self.distrusted_since.insert(distrusted_since.unwrap_or_else(Instant::now));
                 // A clock is set whenever a time server answers, but new addresses are named at once.
-                if left.is_none() || !error.is_about_clocks() && since.elapsed() >= *grace {
+                if self.poll.is_over() || !error.is_about_clocks() && since.elapsed() >= *grace {
                     return Err(error.into());
                 }
                 error.to_string()
@@ -60,11 +57,9 @@ impl<'a> Wait<'a> {
             Err(Error::Call(error)) if error.may_pass() => error.to_string(),
             Err(error) => return Err(error),
         };
-        let Some(left) = left else {
+        if !self.poll.pause().await {
             return Err(Error::Timeout { address: address.clone(), waited: *timeout, reason });
-        };
-        sleep(self.pause.min(left)).await;
-        self.pause = (self.pause * 3 / 2).min(LONGEST_PAUSE);
+        }
         Ok(None)
     }
 }
@@ -90,7 +85,6 @@ mod tests {
         ] {
             let error = crate::Error::Certificate { address: machine.address.clone(), reason: reason.to_owned() };
             let mut wait = Wait::new(machine);
-            sleep(Duration::from_millis(1)).await;
             match wait.after::<()>(Err(error.clone().into())).await {
                 Ok(None) => assert!(goes_on, "{reason}"),
                 ended => assert!(!goes_on && matches!(ended, Err(Error::Call(same)) if same == error), "{reason}"),

@@ -75,7 +75,7 @@ impl Sight {
         if self.lacks("time").is_some() {
             let (running, text) = futures::try_join!(client.version(), client.active_config())?;
             let config = Config::load(&Source::secret("config", text.unwrap_or_default()), &running.release);
-            self.time_is_optional = config.is_ok_and(|config| has_boot_timeout(&config));
+            self.time_is_optional = config.is_ok_and(|config| config.boots_without_time());
         }
         Ok(())
     }
@@ -166,9 +166,4 @@ impl Sight {
         };
         format!("waiting for {awaited}: {}", unmet.reason)
     }
-}
-
-fn has_boot_timeout(config: &Config) -> bool {
-    !config.legacy().get("machine.time.bootTimeout").is_zero()
-        || config.of_kind("TimeSyncConfig").any(|document| !document.view().get("bootTimeout").is_zero())
 }

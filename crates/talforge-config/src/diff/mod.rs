@@ -1,5 +1,6 @@
 //! What differs between two configs, value by value and with secrets masked.
 
+mod effects;
 mod pair;
 
 use std::collections::HashMap;
@@ -101,6 +102,11 @@ pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Chan
         Differ { document, shapes, redactor, changes: &mut changes }.compare(old.as_ref(), new.as_ref(), &Path::Root);
     }
     changes
+}
+
+/// Compares values, not text: other tools print a config anew when they patch it.
+pub fn is_same(one: &Config, other: &Config) -> bool {
+    between(one, other, &Redactor::default()).is_empty()
 }
 
 struct Differ<'a> {

@@ -3,7 +3,7 @@
 use super::{Hazard, Machine, Place, Topic, Verdict};
 use crate::diff::Pair;
 use crate::go::netip::Prefix;
-use crate::{Config, KubernetesVersion, View, image_tag};
+use crate::{Config, ImageRef, KubernetesVersion, View};
 
 const API_ARGUMENTS: Place = Place("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
 const PODS: Place = Place("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
@@ -129,7 +129,8 @@ fn is_enabled(config: &Config, section: &str, kind: &str) -> bool {
 
 /// A default that moves with Kubernetes belongs to its upgrade, so both sides get the same one.
 fn changes_proxy_mode(configs: Pair<'_>) -> bool {
-    let version = image_tag(PROXY_IMAGE.read(configs.old).str()).and_then(|tag| tag.parse::<KubernetesVersion>().ok());
+    let version =
+        ImageRef::parse(PROXY_IMAGE.read(configs.old).str()).tag.and_then(|tag| tag.parse::<KubernetesVersion>().ok());
     let default = if version.is_some_and(|version| version.minor < 31) { "iptables" } else { "nftables" };
     has_proxy(configs.old)
         && has_proxy(configs.new)

@@ -1,7 +1,7 @@
 //! Which etcd can start on a control plane.
 
 use super::{Hazard, Machine, Topic, Verdict};
-use crate::{Capability, Config, SemVer, Version, image_tag};
+use crate::{Capability, Config, ImageRef, SemVer, Version};
 
 /// Judges going from `config` on the machine's release to the config and release of `next`.
 pub(super) fn judge(config: &Config, next: (&Config, &Version), machine: &Machine<'_>) -> Option<Hazard> {
@@ -56,7 +56,9 @@ fn pinned(config: &Config) -> Option<&str> {
 /// The minor of etcd 3 that a control plane runs. None if a pinned image's tag does not tell.
 fn minor(config: &Config, release: &Version) -> Option<u32> {
     match pinned(config) {
-        Some(image) => image_tag(image)?.parse::<SemVer<()>>().ok().filter(|tag| tag.major == 3).map(|tag| tag.minor),
+        Some(image) => {
+            ImageRef::parse(image).tag?.parse::<SemVer<()>>().ok().filter(|tag| tag.major == 3).map(|tag| tag.minor)
+        }
         None if release.has(Capability::Etcd37) => Some(7),
         None if release.has(Capability::Etcd36) => Some(6),
         None => Some(5),

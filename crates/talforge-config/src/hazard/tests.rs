@@ -11,7 +11,7 @@ fn pem(contents: &str) -> String {
     format!("-----BEGIN CERTIFICATE-----\n{}\n-----END CERTIFICATE-----\n", go::base64::encode(contents))
 }
 
-fn secrets() -> Secrets {
+pub(crate) fn secrets() -> Secrets {
     let pair = |name: &str| KeyPair { crt: pem(name), key: pem(&format!("key of {name}")) };
     Secrets {
         cluster_id: "id".into(),

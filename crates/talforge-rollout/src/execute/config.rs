@@ -1,7 +1,7 @@
 //! Changing the config of a running machine, and with it Kubernetes's components.
 
 use talforge_api::{ApplyMode, ImageStore, Readiness};
-use talforge_config::{Capability, Config, KubernetesVersion};
+use talforge_config::{Capability, Component, Config, KubernetesVersion};
 use tokio::time::sleep;
 
 use super::cycle::{Goal, note_for};
@@ -11,7 +11,6 @@ use super::in_force::Programs;
 use super::run::{Look, Result, Run};
 use crate::Cause;
 use crate::cluster::Machine;
-use crate::component::Component;
 use crate::kubernetes::{KubeNode, Pending};
 use crate::observe::Glance;
 use crate::plan::Method;

@@ -2,7 +2,7 @@
 
 use jiff::Timestamp;
 use talforge_api::{ApplyMode, ImageStore, RebootMode, Watch};
-use talforge_config::{Capability, Config, Schematic, Version};
+use talforge_config::{Capability, Config, Schematic, Version, diff};
 
 use super::Event;
 use super::etcd::Purpose;
@@ -11,7 +11,7 @@ use super::in_force::{Programs, nodename};
 use super::run::{Look, Result, Run, made_if_sent};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeNode, Note, Pending};
-use crate::observe::{Glance, load_config, same_config};
+use crate::observe::{Glance, load_config};
 use crate::{Cause, Readiness};
 
 /// What a reboot is for.
@@ -40,7 +40,7 @@ impl Goal<'_> {
             Self::Config(config) => {
                 let active = client.active_config().await?.unwrap_or_default();
                 let is_same = load_config(&machine.name, &active, config.release())
-                    .is_ok_and(|active| same_config(&active, config));
+                    .is_ok_and(|active| diff::is_same(&active, config));
                 (!is_same).then(|| "its config is not the one that was staged".to_owned())
             }
             Self::Upgrade { to, schematic, .. } => {

@@ -5,13 +5,13 @@
 //! been replaced, and has stayed well.
 
 use talforge_api::{KubeletState, PodState, Readiness, WantedPod, Watch};
-use talforge_config::{Config, KubernetesVersion};
+use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage};
 use tokio::time::Instant;
 
 use super::health::awaited;
 use super::run::{Look, Result, Run};
 use crate::cluster::Machine;
-use crate::component::{Component, Image, mirror_of};
+use crate::kubernetes::mirror_of;
 
 /// What a machine runs for Kubernetes at one moment. The default is a machine that has just booted.
 #[derive(Clone, Default, PartialEq)]
@@ -143,14 +143,14 @@ impl Run<'_> {
     /// The first component for which Talos or the Node does not yet show the config's image.
     async fn image_behind(&self, machine: &Machine, now: &Programs, config: &Config) -> Result<Option<String>> {
         for component in Component::ALL {
-            let wanted = now.wanted.iter().find(|wanted| Some(wanted.component) == component.static_pod());
+            let wanted = now.wanted.iter().find(|wanted| Component::from(wanted.component) == component);
             if let (Some(wanted), Some(image)) = (wanted, component.image(config))
                 && wanted.image != image.reference
             {
                 return Ok(Some(format!("waiting for {component}: Talos has not asked for {}", image.reference)));
             }
         }
-        if let Some(Image { version, .. }) = Component::Kubelet.image(config)
+        if let Some(ReleaseImage { version, .. }) = Component::Kubelet.image(config)
             && self.has_kubernetes
             && let Some(node) = self.cluster.kubernetes.node(&nodename(machine).await?).await?
             && node.kubelet.parse::<KubernetesVersion>().ok().as_ref() != Some(&version)

@@ -18,6 +18,7 @@ use talforge_config::Secrets;
 
 use self::failover::Failover;
 pub use self::lease::Lease;
+pub(crate) use self::nodes::mirror_of;
 pub use self::nodes::{KubeNode, Note, Pending, StaticPod};
 use self::request::Request;
 use self::server::Access;

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
+use talforge_api::WantedPod;
 
 use super::{Kubernetes, Result, items, text};
 use crate::kubernetes::request::Request;
@@ -78,6 +79,12 @@ pub struct StaticPod {
     /// The id of its container, with the runtime's prefix. Empty until there is one.
     pub container: String,
     pub restarts: u32,
+}
+
+/// The mirror pod that shows a node to run what Talos asks of it, and to be ready.
+pub(crate) fn mirror_of<'a>(wanted: &WantedPod, node: &str, pods: &'a [StaticPod]) -> Option<&'a StaticPod> {
+    let pod = pods.iter().find(|pod| pod.node == node && pod.app == wanted.component.name())?;
+    (pod.ready && pod.image == wanted.image && pod.versions == wanted.versions).then_some(pod)
 }
 
 impl Kubernetes {

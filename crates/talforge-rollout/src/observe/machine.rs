@@ -1,7 +1,7 @@
 //! What one machine reports.
 
 use talforge_api::{BlockDevice, Client, EtcdData, MachineStatus, Stage, Volume, WantedPod};
-use talforge_config::{Config, Redactor, Role, Source, Version, diff};
+use talforge_config::{Config, Role, Source, Version, diff};
 
 use super::identity::{Identity, wrong_hardware};
 use crate::Cluster;
@@ -143,7 +143,7 @@ impl Cluster {
         let config = active.as_deref().ok_or_else(|| "it reports no config".to_owned()).and_then(load);
         let unsaved =
             saved.filter(|saved| Some(saved) != active.as_ref()).is_some_and(|saved| match (&config, load(&saved)) {
-                (Ok(active), Ok(saved)) => !same_config(active, &saved),
+                (Ok(active), Ok(saved)) => !diff::is_same(active, &saved),
                 _ => true,
             });
         Ok(Running {
@@ -190,11 +190,6 @@ impl Running {
     pub(crate) fn has_etcd_data(&self) -> bool {
         self.etcd_data == Some(EtcdData::Present)
     }
-}
-
-/// Compares values, not text: other tools print a config anew when they patch it.
-pub(crate) fn same_config(one: &Config, other: &Config) -> bool {
-    diff::between(one, other, &Redactor::default()).is_empty()
 }
 
 pub(crate) fn load_config(node: &str, text: &str, release: &Version) -> Result<Config, String> {

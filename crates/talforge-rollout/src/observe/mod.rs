@@ -15,7 +15,7 @@ use talforge_config::identity::TALOS_PORT;
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
-pub(crate) use self::machine::{Glance, Running, State, Unconfigured, load_config, same_config};
+pub(crate) use self::machine::{Glance, Running, State, Unconfigured, load_config};
 use crate::Cluster;
 use crate::cluster::{Machine, is_same_host};
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};

@@ -5,11 +5,11 @@
 use std::collections::BTreeMap;
 
 use talforge_api::Readiness;
-use talforge_config::{Config, KubernetesVersion, Role, Version};
+use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage, Role, Version};
 
 use super::{Action, Pace, Plan, Step, Word, install};
-use crate::component::{Component, Image, mirror_of};
 use crate::kubernetes::Pending;
+use crate::kubernetes::mirror_of;
 use crate::observe::{Observed, Running, State, Unconfigured};
 use crate::target::Target;
 use crate::{Observation, Targets};
@@ -267,10 +267,10 @@ impl<'a> Model<'a> {
 
     /// For a machine that is in no cluster yet, and so has nothing to upgrade in steps: its config goes as it is.
     fn at_its_versions(self) -> Self {
-        let installer = self.target.installer.as_deref().and_then(Image::<Version>::parse);
+        let installer = self.target.installer.as_deref().and_then(ReleaseImage::<Version>::parse);
         Self {
             talos: self.target.talos.clone(),
-            schematic: installer.as_ref().and_then(Image::schematic).map(str::to_owned),
+            schematic: installer.as_ref().and_then(ReleaseImage::schematic).map(|id| id.to_string()),
             versions: claimed_versions(self.node.role, &self.target.config),
             ..self
         }
@@ -305,7 +305,7 @@ fn running_versions(node: &Observed, seen: &Observation) -> BTreeMap<Component, 
     versions.extend(kube.kubelet.parse().ok().map(|version| (Component::Kubelet, version)));
     for pod in seen.kubernetes.iter().flat_map(|view| &view.pods).filter(|pod| pod.node == kube.name) {
         let component = Component::ALL.into_iter().find(|component| component.name() == pod.app);
-        versions.extend(component.zip(Image::parse(&pod.image).map(|image| image.version)));
+        versions.extend(component.zip(ReleaseImage::parse(&pod.image).map(|image| image.version)));
     }
     versions
 }

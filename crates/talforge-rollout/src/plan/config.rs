@@ -1,12 +1,14 @@
 //! Planning config changes.
 
-use talforge_config::Config;
-use talforge_config::diff::Pair;
+use talforge_config::diff::{self, Change, Pair};
 use talforge_config::hazard::Verdict;
+use talforge_config::redact::mentions_free_text;
+use talforge_config::{Component, Config, Redactor};
 
 use super::apply::{Model, Planner};
-use super::{Action, Method, Payload, Step, effects};
-use crate::component::Component;
+use super::kubernetes::with_image;
+use super::{Action, Method, Payload, Step};
+use crate::Targets;
 
 impl Planner<'_> {
     /// Gives the project's config to every node whose Talos is ready for it. False if there is no such node.
@@ -60,7 +62,7 @@ impl Planner<'_> {
         let old = std::mem::replace(&mut model.config, config.clone());
         let unsaved = std::mem::take(&mut model.unsaved);
         let node = model.node;
-        let changes = effects::changes(&old, &config, self.targets);
+        let changes = changes(&old, &config, self.targets);
         if changes.is_empty() && !unsaved && !reboot {
             // What is left is wrong with the node as it is, and would show at its next boot.
             for hazard in hazards {
@@ -72,15 +74,15 @@ impl Planner<'_> {
         let configs = Pair { old: &old, new: &config };
         let method = if reboot || hazards.iter().any(|hazard| hazard.verdict == Verdict::Reboot) {
             Method::Reboot
-        } else if effects::may_cut_off(configs) {
+        } else if configs.may_cut_off() {
             Method::Try
         } else {
             Method::Live
         };
         let installed = node.running().is_none_or(|running| running.installed);
-        let deferred = if installed { effects::deferred(configs) } else { Vec::new() };
+        let deferred = if installed { configs.deferred_install_settings() } else { Vec::new() };
         let serves_manifests = node.is_control_plane() && installed && self.seen.exists();
-        let changes_manifests = serves_manifests && effects::touches_manifests(configs, &model.talos);
+        let changes_manifests = serves_manifests && configs.touches_manifests(&model.talos);
         self.manifests_due |= changes_manifests;
 
         let only_on_node = changes.iter().any(|change| change.after.is_none());
@@ -118,7 +120,20 @@ impl Model<'_> {
                     || (running..=&wanted.version).contains(&&claimed.version)
                         && claimed.version.minor <= running.minor + 1
             });
-            component.with_image(&config, &on_the_way.unwrap_or_else(|| wanted.at(running)))
+            with_image(*component, &config, &on_the_way.unwrap_or_else(|| wanted.at(running)))
         })
     }
+}
+
+/// The redacted differences, with what is only on the node first.
+fn changes(old: &Config, new: &Config, targets: &Targets) -> Vec<Change> {
+    let mut changes = diff::between(old, new, &targets.redactor);
+    // A value that has left the project may have come from an encrypted fragment, and nothing is left to tell by.
+    for change in changes.iter_mut().filter(|change| change.after.is_none()) {
+        if mentions_free_text(&format!("{} {}", change.subject(), change.before.as_deref().unwrap_or_default())) {
+            change.before = Some(Redactor::MASK.to_owned());
+        }
+    }
+    changes.sort_by_key(|change| change.after.is_some());
+    changes
 }

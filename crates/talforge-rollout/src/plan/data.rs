@@ -8,9 +8,7 @@ use serde::Serialize;
 use sha2::{Digest, Sha256};
 use talforge_api::Readiness;
 use talforge_config::diff::Change;
-use talforge_config::{Config, KubernetesVersion, Version};
-
-use crate::component::Component;
+use talforge_config::{Component, Config, KubernetesVersion, Version};
 
 #[derive(Clone, Default, Serialize)]
 pub struct Plan {

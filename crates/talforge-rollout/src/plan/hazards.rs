@@ -2,11 +2,10 @@
 
 use talforge_api::Stage;
 use talforge_config::hazard::{self, Hazard, Machine, Verdict, Volume};
-use talforge_config::{Config, Version};
+use talforge_config::{Config, ReleaseImage, Version};
 
 use super::apply::Planner;
 use super::{Step, Word};
-use crate::component::Image;
 use crate::observe::{Observed, Running};
 
 impl Planner<'_> {
@@ -20,7 +19,7 @@ impl Planner<'_> {
     }
 
     /// Why a node cannot take an installer, if it cannot.
-    pub(super) fn hazard_of_upgrade(&self, index: usize, image: &Image) -> Option<String> {
+    pub(super) fn hazard_of_upgrade(&self, index: usize, image: &ReleaseImage<Version>) -> Option<String> {
         let config = &self.models[index].config;
         let refusals = hazard::of_upgrade(config, &image.reference, &image.version, &self.machine(index));
         refusals.into_iter().next().map(|hazard| hazard.message)

@@ -2,10 +2,10 @@
 
 use talforge_api::install::{self, Choice};
 use talforge_api::{BlockDevice, Readiness};
-use talforge_config::{Config, hazard};
+use talforge_config::{Config, diff, hazard};
 
 use super::{Action, Method, Pace, Payload, Plan, Step, Word};
-use crate::observe::{Observed, Running, State, Unconfigured, same_config};
+use crate::observe::{Observed, Running, State, Unconfigured};
 use crate::target::Target;
 use crate::{Observation, Targets};
 
@@ -43,7 +43,7 @@ pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, se
             State::Configured(running) if has_reached(running, node, until) => {}
             State::Configured(running) => {
                 let is_sent = plan.steps().any(|step| step.node == node.name);
-                if !is_sent && running.config.as_ref().is_ok_and(|config| !same_config(config, &target.config)) {
+                if !is_sent && running.config.as_ref().is_ok_and(|config| !diff::is_same(config, &target.config)) {
                     plan.notice(&node.name, "its config is not the project's; `talforge apply` sends that");
                 }
                 steps.push(wait_step(node, until));
@@ -92,7 +92,7 @@ pub(super) fn wait_step(node: &Observed, until: Readiness) -> Step {
 }
 
 fn bootstrap_step(targets: &Targets, seen: &Observation) -> Option<Step> {
-    let founds_itself = |(_, target): (_, &Target)| target.config.legacy().get("machine.type").str() == "init";
+    let founds_itself = |(_, target): (_, &Target)| target.config.founds_etcd_by_itself();
     let first = seen.control_planes().next().filter(|_| !targets.pair(seen.control_planes()).any(founds_itself))?;
     Some(Step::new(&first.name, Action::Bootstrap))
 }

@@ -1,12 +1,11 @@
 //! Planning Kubernetes upgrades: a minor at a time, component by component, within the skew policy.
 
-use talforge_config::KubernetesVersion;
 use talforge_config::compatibility::{self, Skew};
+use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage};
 
 use super::apply::{Model, Planner};
 use super::talos::runs;
 use super::{Action, Pace, Payload, Step};
-use crate::component::{Component, Image};
 use crate::observe::State;
 
 impl Planner<'_> {
@@ -53,7 +52,7 @@ impl Planner<'_> {
             .kubernetes
             .as_ref()
             .ok()
-            .and_then(|view| Image::<KubernetesVersion>::parse(view.proxy_image.as_ref()?));
+            .and_then(|view| ReleaseImage::<KubernetesVersion>::parse(view.proxy_image.as_ref()?));
         let claimed = Component::Proxy.image(&source.config).filter(|_| Component::Proxy.is_enabled(&source.config));
         let already_synced = self.plan.steps().any(|step| matches!(step.action, Action::SyncManifests));
         let proxy_differs = !already_synced
@@ -64,7 +63,11 @@ impl Planner<'_> {
     }
 
     /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
-    fn next_image(&self, model: &Model, component: Component) -> Result<Option<Image<KubernetesVersion>>, String> {
+    fn next_image(
+        &self,
+        model: &Model,
+        component: Component,
+    ) -> Result<Option<ReleaseImage<KubernetesVersion>>, String> {
         let wanted = component.image(&model.target.config).filter(|_| component.is_enabled(&model.target.config));
         let (Some(wanted), Some(current)) = (wanted, model.versions.get(&component)) else { return Ok(None) };
         if wanted.version == *current {
@@ -137,10 +140,10 @@ impl Planner<'_> {
 }
 
 impl Model<'_> {
-    fn set_image(&mut self, component: Component, image: &Image<KubernetesVersion>) -> Result<Step, String> {
+    fn set_image(&mut self, component: Component, image: &ReleaseImage<KubernetesVersion>) -> Result<Step, String> {
         let to = image.version.clone();
         let from = self.versions.insert(component, to.clone()).unwrap_or_else(|| to.clone());
-        self.config = component.with_image(&self.config, image)?;
+        self.config = with_image(component, &self.config, image)?;
         // Sending a config saves it.
         self.unsaved = false;
         let config = Payload(self.config.clone());
@@ -154,4 +157,12 @@ fn next_kubernetes(current: &KubernetesVersion, wanted: &KubernetesVersion) -> K
         return wanted.clone();
     }
     compatibility::known_kubernetes(current.minor + 1)
+}
+
+pub(super) fn with_image(
+    component: Component,
+    config: &Config,
+    image: &ReleaseImage<KubernetesVersion>,
+) -> Result<Config, String> {
+    component.with_image(config, image).map_err(|error| format!("cannot set the image of {component}: {error}"))
 }

@@ -3,7 +3,6 @@
 mod apply;
 mod config;
 mod data;
-mod effects;
 mod guards;
 mod hazards;
 mod install;

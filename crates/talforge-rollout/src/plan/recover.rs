@@ -1,6 +1,7 @@
 //! Planning the way back from a lost quorum.
 
 use talforge_api::{EtcdData, Readiness};
+use talforge_config::Config;
 
 use super::apply::skip_unreachable;
 use super::{Action, Pace, Plan, Step, install};
@@ -31,7 +32,7 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
     let mut clearing = Vec::new();
     for (node, target) in targets.pair(seen.control_planes()) {
         match &node.state {
-            State::Configured(running) if running.config.as_ref().is_ok_and(|config| config.legacy().get("machine.type").str() == "init") => {
+            State::Configured(running) if running.config.as_ref().is_ok_and(Config::founds_etcd_by_itself) => {
                 plan.refuse(&node.name, "its machine.type is init, so it would found an empty cluster by itself");
             }
             State::Configured(running) if running.etcd_data == Some(EtcdData::Empty) => {}

@@ -1,10 +1,9 @@
 //! Planning Talos upgrades, a minor at a time.
 
-use talforge_config::{KubernetesVersion, Schematic, Version, compatibility};
+use talforge_config::{KubernetesVersion, ReleaseImage, Schematic, Version, compatibility};
 
 use super::apply::{Model, Planner};
 use super::{Action, Pace, Step};
-use crate::component::Image;
 
 impl Planner<'_> {
     /// Takes every node that can go one release further. False if none can.
@@ -41,7 +40,7 @@ impl Planner<'_> {
         if model.is_container() {
             return Some(Step::new(&model.node.name, Action::Finish));
         }
-        let current = || Image::parse(model.target.installer.as_deref()?).map(|image| image.at(&model.talos));
+        let current = || ReleaseImage::parse(model.target.installer.as_deref()?).map(|image| image.at(&model.talos));
         let Some(image) = self.next_installer(index).ok().flatten().or_else(current) else {
             return Some(Step::new(&model.node.name, Action::Reboot { power_cycle: false }));
         };
@@ -73,7 +72,7 @@ impl Planner<'_> {
     }
 
     /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
-    fn next_installer(&self, index: usize) -> Result<Option<Image>, String> {
+    fn next_installer(&self, index: usize) -> Result<Option<ReleaseImage<Version>>, String> {
         let model = &self.models[index];
         let Some(image) = model.next_hop()? else { return Ok(None) };
         match self.hazard_of_upgrade(index, &image) {
@@ -85,12 +84,12 @@ impl Planner<'_> {
 
 impl Model<'_> {
     /// As [`Planner::next_installer`], before the hazards table has its say.
-    fn next_hop(&self) -> Result<Option<Image>, String> {
+    fn next_hop(&self) -> Result<Option<ReleaseImage<Version>>, String> {
         if self.is_container() {
             return Ok(None);
         }
         let (target, arrived) = (&self.target.talos, self.talos == self.target.talos);
-        let installer = self.target.installer.as_deref().and_then(Image::parse);
+        let installer = self.target.installer.as_deref().and_then(ReleaseImage::parse);
         if arrived
             && (self.unnamed_schematic().is_some()
                 || installer.as_ref().is_none_or(|image| self.runs_schematic_of(image)))
@@ -126,8 +125,10 @@ impl Model<'_> {
     }
 
     /// An image that no factory made counts as the empty schematic: neither has extensions.
-    fn runs_schematic_of(&self, installer: &Image) -> bool {
-        installer.schematic().is_none_or(|wanted| wanted == self.schematic.as_deref().unwrap_or(&empty_schematic()))
+    fn runs_schematic_of(&self, installer: &ReleaseImage<Version>) -> bool {
+        installer
+            .schematic()
+            .is_none_or(|wanted| wanted.as_str() == self.schematic.as_deref().unwrap_or(&empty_schematic()))
     }
 
     /// The schematic that it runs, if an upgrade would drop it only because the project says nothing.
@@ -135,8 +136,8 @@ impl Model<'_> {
         self.schematic.as_deref().filter(|id| self.target.default_installer && *id != empty_schematic())
     }
 
-    fn install(&mut self, image: &Image) -> Step {
-        let schematic = image.schematic().map(str::to_owned);
+    fn install(&mut self, image: &ReleaseImage<Version>) -> Step {
+        let schematic = image.schematic().map(|id| id.to_string());
         let from = std::mem::replace(&mut self.talos, image.version.clone());
         let action = Action::Upgrade {
             from,

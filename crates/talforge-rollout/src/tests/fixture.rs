@@ -1,10 +1,10 @@
 //! Observations that are made up, for testing the planner alone.
 
 use talforge_api::{EtcdData, MachineStatus, Stage};
+use talforge_config::{Component, ReleaseImage};
 
 use super::lab::Draft;
 use crate::Observation;
-use crate::component::{Component, Image};
 use crate::kubernetes::{KubeNode, StaticPod};
 use crate::observe::{Etcd, Identity, KubeView, Member, Observed, Running, State};
 
@@ -16,7 +16,10 @@ pub(crate) fn running(draft: &Draft) -> Observation {
         let (name, target) = (node.name.clone(), targets.get(&node.name).unwrap());
         let machine = Running {
             release: target.talos.clone(),
-            schematic: <Image>::parse(target.installer.as_ref().unwrap()).unwrap().schematic().map(str::to_owned),
+            schematic: ReleaseImage::<talforge_config::Version>::parse(target.installer.as_ref().unwrap())
+                .unwrap()
+                .schematic()
+                .map(|id| id.to_string()),
             boot_id: "boot".to_owned(),
             status: MachineStatus { stage: Stage::Running, ready: true, unmet: Vec::new() },
             hostname: Some(name.clone()),

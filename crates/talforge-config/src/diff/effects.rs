@@ -1,10 +1,7 @@
 //! How a config change reaches a running machine, and what follows from it. What it may break is in the hazards table.
 
-use talforge_config::diff::{self, Change, Pair};
-use talforge_config::redact::mentions_free_text;
-use talforge_config::{Capability, Config, Redactor, Version};
-
-use crate::Targets;
+use super::{Pair, differ};
+use crate::{Capability, Version};
 
 /// Documents with which a machine cannot cut itself off. Any other kind goes in try mode, known or not.
 #[rustfmt::skip]
@@ -52,59 +49,46 @@ const MANIFEST_KINDS: &[&str] = &[
     "KubeTalosAPIAccessConfig",
 ];
 
-/// Whether the machine may be out of reach afterwards.
-pub(super) fn may_cut_off(configs: Pair<'_>) -> bool {
-    !configs.changed_keys("machine.network", &["hostname"]).is_empty()
-        || configs.changed_kinds().iter().any(|kind| !HARMLESS_KINDS.contains(kind))
-}
-
-/// Whether a control plane of this release makes other manifests afterwards. Talos never updates those that exist.
-pub(super) fn touches_manifests(configs: Pair<'_>, release: &Version) -> bool {
-    let (mut paths, mut kinds) = (MANIFEST_PATHS.to_vec(), MANIFEST_KINDS.to_vec());
-    if release.has(Capability::FlannelFollowsKubeSpan) {
-        paths.push("machine.network.kubespan");
-        kinds.push("KubeSpanConfig");
+impl Pair<'_> {
+    /// Whether the machine may be out of reach afterwards.
+    pub fn may_cut_off(self) -> bool {
+        !self.changed_keys("machine.network", &["hostname"]).is_empty()
+            || self.changed_kinds().iter().any(|kind| !HARMLESS_KINDS.contains(kind))
     }
-    // Until then, CoreDNS reached the host's resolver through a Service.
-    if !release.has(Capability::HostDnsForwarding) {
-        paths.push("machine.features.hostDNS");
-    }
-    paths.iter().any(|path| configs.differ_at(path)) || configs.changed_kinds().iter().any(|kind| kinds.contains(kind))
-}
 
-/// A sentence for each install setting that an installed machine accepts and does not act on.
-pub(super) fn deferred(configs: Pair<'_>) -> Vec<String> {
-    let install = configs.changed_keys("machine.install", &["image", "disk", "diskSelector", "wipe"]);
-    let mut remarks: Vec<_> = install.iter().map(|key| format!("{key} waits for the next upgrade")).collect();
-    let [old, new] =
-        [configs.old, configs.new].map(|config| config.view("UnattendedInstallConfig", "").get("provisioning"));
-    if configs.differ_at("machine.install.disk")
-        || configs.differ_at("machine.install.diskSelector")
-        || diff::differ(old, new)
-    {
-        remarks.push("the install disk counts only when Talos is installed anew".to_owned());
-    }
-    remarks
-}
-
-/// The redacted differences, with what is only on the node first.
-pub(super) fn changes(old: &Config, new: &Config, targets: &Targets) -> Vec<Change> {
-    let mut changes = diff::between(old, new, &targets.redactor);
-    // A value that has left the project may have come from an encrypted fragment, and nothing is left to tell by.
-    for change in changes.iter_mut().filter(|change| change.after.is_none()) {
-        if mentions_free_text(&format!("{} {}", change.subject(), change.before.as_deref().unwrap_or_default())) {
-            change.before = Some(Redactor::MASK.to_owned());
+    /// Whether a control plane of this release makes other manifests afterwards. Talos never updates those that exist.
+    pub fn touches_manifests(self, release: &Version) -> bool {
+        let (mut paths, mut kinds) = (MANIFEST_PATHS.to_vec(), MANIFEST_KINDS.to_vec());
+        if release.has(Capability::FlannelFollowsKubeSpan) {
+            paths.push("machine.network.kubespan");
+            kinds.push("KubeSpanConfig");
         }
+        // Until then, CoreDNS reached the host's resolver through a Service.
+        if !release.has(Capability::HostDnsForwarding) {
+            paths.push("machine.features.hostDNS");
+        }
+        paths.iter().any(|path| self.differ_at(path)) || self.changed_kinds().iter().any(|kind| kinds.contains(kind))
     }
-    changes.sort_by_key(|change| change.after.is_some());
-    changes
+
+    /// A sentence for each install setting that an installed machine accepts and does not act on.
+    pub fn deferred_install_settings(self) -> Vec<String> {
+        let install = self.changed_keys("machine.install", &["image", "disk", "diskSelector", "wipe"]);
+        let mut remarks: Vec<_> = install.iter().map(|key| format!("{key} waits for the next upgrade")).collect();
+        let [old, new] =
+            [self.old, self.new].map(|config| config.view("UnattendedInstallConfig", "").get("provisioning"));
+        if self.differ_at("machine.install.disk") || self.differ_at("machine.install.diskSelector") || differ(old, new)
+        {
+            remarks.push("the install disk counts only when Talos is installed anew".to_owned());
+        }
+        remarks
+    }
 }
 
 #[cfg(test)]
 mod tests {
     use std::collections::BTreeSet;
 
-    use talforge_config::{LEGACY, Pack};
+    use crate::{LEGACY, Pack};
 
     use super::HARMLESS_KINDS;
 

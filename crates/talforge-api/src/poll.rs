@@ -1,0 +1,36 @@
+//! Pacing a loop that looks at something until it is there.
+
+use std::time::Duration;
+
+use tokio::time::{Instant, sleep};
+
+/// The pauses of one wait: short ones first, since much is over at once, and then longer ones, up to a limit.
+pub struct Poll {
+    started: Instant,
+    limit: Duration,
+    pause: Duration,
+    longest_pause: Duration,
+}
+
+impl Poll {
+    /// A wait that begins now, ends after `limit`, and never leaves more than `longest_pause` between two looks.
+    pub fn new(limit: Duration, longest_pause: Duration) -> Self {
+        Self { started: Instant::now(), limit, pause: longest_pause / 16, longest_pause }
+    }
+
+    /// Whether the time is up.
+    pub fn is_over(&self) -> bool {
+        self.started.elapsed() >= self.limit
+    }
+
+    /// Pauses before the next look, or gives false if the time is up. The last pause ends at the limit, so that
+    /// whatever arrives in time is seen.
+    pub async fn pause(&mut self) -> bool {
+        if self.is_over() {
+            return false;
+        }
+        sleep(self.pause.min(self.limit.saturating_sub(self.started.elapsed()))).await;
+        self.pause = (self.pause * 3 / 2).min(self.longest_pause);
+        true
+    }
+}
