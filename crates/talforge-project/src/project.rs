@@ -309,7 +309,7 @@ mod tests {
     #[test]
     fn a_review_needs_neither_the_bundle_nor_its_key() {
         let clear = Source::secret(DEFAULT_SECRETS, bundle::to_yaml(&bundle::placeholder()));
-        let strangers = Rule::age(&Keys::parse(&Keys::generate()).recipients());
+        let strangers = Rule::age(Keys::parse(&Keys::generate()).recipients());
         for bundle in [None, Some(sops::encrypt(&clear, &strangers).unwrap())] {
             let project = project(bundle, Options { keyless: true });
             let review = project.review(&project.nodes.iter().collect::<Vec<_>>());
