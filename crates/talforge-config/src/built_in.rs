@@ -3,9 +3,9 @@
 //! The base already has the disk and the installer, as with talosctl's flags. After the fragments, a value that has a
 //! place in a file came from one of them. The rest is written again, which puts back what a merge erased.
 
-use crate::yaml::{Kind, Node as Yaml};
+use crate::yaml::{Node as Yaml, edit};
 use crate::{
-    Capability, Code, Config, Contract, Diagnostic, Document, ImageRef, Location, Patch, Version, View, layout,
+    Capability, Code, Config, Contract, Diagnostic, Document, ImageRef, Location, Patch, Version, View, disk_selector,
 };
 
 const HOSTNAME: &str = "HostnameConfig";
@@ -42,7 +42,10 @@ impl BuiltIns<'_> {
         plan.hostname();
         plan.install();
         let Plan { mut documents, legacy, .. } = plan;
-        documents.extend((!legacy.is_empty()).then(|| nested(legacy)));
+        if let Some((_, first)) = legacy.first() {
+            let empty = Yaml::map::<&str>([]).at(&first.location);
+            documents.push(filled(empty, legacy));
+        }
         if !documents.is_empty() {
             match Patch::from_nodes(documents, config.release()) {
                 Ok(patch) => findings.extend(config.apply(&patch).err()),
@@ -68,6 +71,17 @@ impl BuiltIns<'_> {
     fn upgrades_to<'a>(&'a self, config: &'a Config) -> Option<(&'a str, &'a Location)> {
         let rendered = config.installer().map(|image| (image.str(), image.location()));
         rendered.or(self.installer.map(|setting| (setting.value, setting.location)))
+    }
+}
+
+/// The CEL expression that matches the disk at this path.
+///
+/// The path may be a link, such as those in `/dev/disk/by-id`. A disk lists those apart from its `dev_path`.
+pub fn install_disk_match(path: &str) -> String {
+    if path.starts_with("/dev/disk/") || path.starts_with("/dev/mapper/") {
+        format!("{} in disk.symlinks", serde_json::Value::from(path))
+    } else {
+        disk_selector(path)
     }
 }
 
@@ -124,7 +138,7 @@ impl Plan<'_> {
     fn drop_stable_hostname(&mut self, because: &Location) {
         let stable = self.config.legacy().get(STABLE_HOSTNAME);
         if stable.is_set() && !stable.location().is_written() {
-            self.legacy.push((STABLE_HOSTNAME, deletion(because)));
+            self.legacy.push((STABLE_HOSTNAME, edit::deletion().at(because)));
         }
     }
 
@@ -152,7 +166,7 @@ impl Plan<'_> {
             (None, Some(value)) => {
                 let install = self.config.legacy().get(LEGACY_INSTALL);
                 if install.is_set() && !any_written(install) {
-                    self.legacy.push((LEGACY_INSTALL, deletion(value.location())));
+                    self.legacy.push((LEGACY_INSTALL, edit::deletion().at(value.location())));
                 }
                 self.write_install_document(disk, selector, image);
             }
@@ -172,7 +186,7 @@ impl Plan<'_> {
         let selector = match (disk, selector) {
             (Some(disk), _) => {
                 self.drop_erasure_warnings(disk.location);
-                text(&layout::install_disk_match(disk.value), disk.location)
+                text(&install_disk_match(disk.value), disk.location)
             }
             // Any patch to this document erases a selector that it does not repeat.
             (None, Some(selector)) if image.is_some() => text(selector.str(), selector.location()),
@@ -223,10 +237,8 @@ impl Plan<'_> {
     }
 
     fn add_document(&mut self, kind: &str, values: Vec<(&'static str, Yaml)>, location: &Location) {
-        let header = [("apiVersion", Yaml::string("v1alpha1")), ("kind", Yaml::string(kind))];
-        let mut document = nested(header.into_iter().chain(values).collect());
-        document.location = location.clone();
-        self.documents.push(document);
+        let empty = Yaml { location: location.clone(), ..edit::document(kind, []) };
+        self.documents.push(filled(empty, values));
     }
 
     fn delete_document(&mut self, kind: &str, because: &Location) {
@@ -252,25 +264,14 @@ fn text(value: &str, location: &Location) -> Yaml {
     Yaml::string(value).at(location)
 }
 
-fn deletion(because: &Location) -> Yaml {
-    Yaml::map([("$patch", Yaml::string("delete"))]).at(because)
-}
-
-/// The map that has these values at these dotted paths. Each map stands where its first value does.
-fn nested(values: Vec<(&str, Yaml)>) -> Yaml {
-    let location = values.first().map_or_else(Location::generated, |(_, value)| value.location.clone());
-    let mut entries = Vec::new();
-    let mut maps: Vec<(&str, Vec<(&str, Yaml)>)> = Vec::new();
+/// The map with these values added at their dotted paths.
+///
+/// Each key and map on the way stands where the first value under it does, so that a message about any of them points
+/// at the setting or fragment that caused it.
+fn filled(mut map: Yaml, values: Vec<(&str, Yaml)>) -> Yaml {
     for (path, value) in values {
-        match path.split_once('.') {
-            None => entries.push((path, value)),
-            Some((key, rest)) => match maps.iter_mut().find(|(known, _)| *known == key) {
-                Some((_, inner)) => inner.push((rest, value)),
-                None => maps.push((key, vec![(rest, value)])),
-            },
-        }
+        let location = value.location.clone();
+        edit::fill(&mut map, edit::nested(path, value).at(&location));
     }
-    entries.extend(maps.into_iter().map(|(key, inner)| (key, nested(inner))));
-    let keyed = |(key, value): (&str, Yaml)| (text(key, &value.location), value);
-    Yaml { location, ..Yaml::new(Kind::Map(entries.into_iter().map(keyed).collect())) }
+    map
 }

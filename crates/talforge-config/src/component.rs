@@ -5,7 +5,7 @@ use std::fmt;
 use serde::Serialize;
 
 use crate::compatibility::SkewClass;
-use crate::yaml::Node;
+use crate::yaml::{Node, edit};
 use crate::{Config, Diagnostics, KubernetesVersion, Patch, Place, ReleaseImage, Role};
 
 /// A part of Kubernetes whose image a config names. They sort in the order in which they are upgraded.
@@ -89,10 +89,8 @@ impl Component {
     pub fn with_image(self, config: &Config, image: &ReleaseImage<KubernetesVersion>) -> Result<Config, Diagnostics> {
         let (place, image) = (self.image_place(), Node::string(&image.reference));
         let patch = match place.moved.filter(|(kind, _)| config.find(kind, "").is_some()) {
-            Some((kind, field)) => {
-                Node::map([("apiVersion", Node::string("v1alpha1")), ("kind", Node::string(kind)), (field, image)])
-            }
-            None => place.legacy.rsplit('.').fold(image, |value, key| Node::map([(key, value)])),
+            Some((kind, field)) => edit::document(kind, [(field, image)]),
+            None => edit::nested(place.legacy, image),
         };
         let mut config = config.clone();
         config.apply(&Patch::from_nodes(vec![patch], config.release())?)?;

@@ -37,7 +37,7 @@ mod view;
 pub mod yaml;
 
 pub use base::{Base, check_endpoint, disk_selector};
-pub use built_in::{BuiltIns, Setting};
+pub use built_in::{BuiltIns, Setting, install_disk_match};
 pub use capability::Capability;
 pub use code::Code;
 pub use component::Component;
@@ -48,7 +48,7 @@ pub use facts::Place;
 pub use image_ref::{ImageRef, ReleaseImage};
 pub use pack::{LEGACY, Pack};
 pub use patch::Patch;
-pub use path::child_path;
+pub use path::{KeyPath, child_path};
 pub use platform::{Arch, Artifact, Mode, Platform};
 pub use redact::Redactor;
 pub use schematic::{Digest, Factory, Lock, Pin, Schematic, SchematicId};

@@ -1,8 +1,49 @@
 //! The way from a document's top to a value.
 
 use std::fmt;
+use std::ops::Deref;
 
-/// Lives on the stack of a walk, so that it costs nothing until it is printed.
+/// A path that can be kept: the keys of maps, and the indices of lists as text. It reads as a slice of them.
+///
+/// A JSON pointer does not say whether `0` is a key or an index, so neither does this. The empty path is the document.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct KeyPath(Vec<String>);
+
+impl KeyPath {
+    /// Reads a JSON pointer (RFC 6901), such as `/machine/nodeLabels/example.com~1rack`.
+    ///
+    /// What stands before the first slash is ignored, as it is when Talos applies a JSON patch.
+    pub fn from_pointer(pointer: &str) -> Self {
+        // In the other order, `~01` would become a slash, not `~1`.
+        pointer.split('/').skip(1).map(|key| key.replace("~1", "/").replace("~0", "~")).collect()
+    }
+
+    /// The text that [`Self::from_pointer`] reads back as this path.
+    pub fn to_pointer(&self) -> String {
+        self.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect()
+    }
+
+    /// This path and one more key, which is taken whole even if it holds dots or slashes.
+    pub fn child(&self, key: &str) -> Self {
+        self.iter().map(String::as_str).chain([key]).collect()
+    }
+}
+
+impl Deref for KeyPath {
+    type Target = [String];
+
+    fn deref(&self) -> &[String] {
+        &self.0
+    }
+}
+
+impl<K: Into<String>> FromIterator<K> for KeyPath {
+    fn from_iter<I: IntoIterator<Item = K>>(keys: I) -> Self {
+        Self(keys.into_iter().map(Into::into).collect())
+    }
+}
+
+/// The path of a walk in progress. Each step lives in the stack frame that took it, so it costs nothing until printed.
 #[derive(Clone, Copy)]
 pub(crate) enum Path<'a> {
     Root,
@@ -38,5 +79,18 @@ impl fmt::Display for Path<'_> {
                 if is_bare { write!(f, "{parent}{dot}{key}") } else { write!(f, "{parent}{dot}{key:?}") }
             }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_pointer_reads_back_as_its_keys() {
+        let path = KeyPath::from_iter(["a/b", "~1", ""]).child("c.d");
+        assert_eq!(path.to_pointer(), "/a~1b/~01//c.d");
+        assert_eq!(KeyPath::from_pointer(&path.to_pointer()), path);
+        assert!(KeyPath::from_pointer("").is_empty());
     }
 }

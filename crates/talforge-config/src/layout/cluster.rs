@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use super::machine::item_document;
 use super::mover::{Audience, Mover, Target, pem};
-use super::tree::{self, Entry, beside, is_deletion};
+use crate::yaml::edit::{self, Entry, beside, is_deletion};
 use crate::yaml::{Kind, Node};
 
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
@@ -46,23 +46,23 @@ pub fn node(mover: &mut Mover) {
                 .for_each(|label| mover.put_entry(if is_worker { target } else { on_control_planes }, to, label));
         }
     }
-    let has_role = |map: &str| tree::get(&mover.original, map).is_some_and(|map| map.get(CONTROL_PLANE_ROLE).is_some());
+    let has_role = |map: &str| edit::get(&mover.original, map).is_some_and(|map| map.get(CONTROL_PLANE_ROLE).is_some());
     let (has_label, has_taint) = (has_role("machine.nodeLabels"), has_role("machine.nodeTaints"));
     if is_implied && !has_label {
         mover.put_entry(on_control_planes, "labels", (Node::string(CONTROL_PLANE_ROLE), Node::string("")));
     }
     let Some(is_allowed) = flag(mover, if mover.after(ALLOW).is_some() { ALLOW } else { OLD_ALLOW }) else { return };
     let cause = mover.take(ALLOW).or(mover.take(OLD_ALLOW)).map(|(key, _)| key).or(is_implied.then(Node::null));
-    let taint = if is_allowed { tree::deletion() } else { Node::plain("NoSchedule") };
+    let taint = if is_allowed { edit::deletion() } else { Node::plain("NoSchedule") };
     let was_allowed = was_on(mover, if mover.before(ALLOW).is_some() { ALLOW } else { OLD_ALLOW });
     if let Some(key) = cause.filter(|_| !has_taint && !(is_allowed && (was_allowed || mover.is_finished()))) {
-        mover.put_entry(on_control_planes, "taints", (tree::renamed(&key, CONTROL_PLANE_ROLE), taint));
+        mover.put_entry(on_control_planes, "taints", (edit::renamed(&key, CONTROL_PLANE_ROLE), taint));
     }
 }
 
 pub fn kubelet(mover: &mut Mover) {
     const DIRECTORY: &str = "machine.kubelet.disableManifestsDirectory";
-    let section = tree::entry(&mover.legacy, "machine.kubelet").filter(|_| mover.is_finished());
+    let section = edit::entry(&mover.legacy, "machine.kubelet").filter(|_| mover.is_finished());
     if let Some((key, _)) = section.filter(|_| mover.peek(DIRECTORY).is_none()).cloned() {
         mover.obstruct("the kubelet's manifests directory is in use, and the new layout turns it off", &key.location);
     }
@@ -127,7 +127,7 @@ pub fn discovery(mover: &mut Mover) {
 
 /// The legacy endpoint is also the issuer of service account tokens.
 pub fn issuer(mover: &mut Mover) {
-    let endpoint = tree::entry(&mover.original, "cluster.controlPlane.endpoint");
+    let endpoint = edit::entry(&mover.original, "cluster.controlPlane.endpoint");
     if let Some((key, endpoint)) = endpoint.filter(|(_, endpoint)| endpoint.text().is_some()).cloned() {
         mover.put(mover.target(), "issuer.issuerURL", &beside(&key, ""), endpoint);
     }
@@ -166,7 +166,7 @@ pub fn extra_manifests(mover: &mut Mover) {
 
 fn external_manifests(mover: &mut Mover, target: Target, path: &str) {
     let Some((_, list)) = mover.peek(path).filter(|(_, list)| list.is_seq()) else { return };
-    let headers = tree::entry(&mover.original, "cluster.extraManifestHeaders").cloned();
+    let headers = edit::entry(&mover.original, "cluster.extraManifestHeaders").cloned();
     mover.remove(path);
     for url in list.items() {
         let name = Node::string(manifest_name(url.text().unwrap_or_default()));
@@ -200,7 +200,7 @@ pub fn inline_manifests(mover: &mut Mover) {
 
 pub fn pods(mover: &mut Mover) {
     for pod in mover.take_items("machine.pods") {
-        let part = |path| tree::get(&pod, path).and_then(Node::text).unwrap_or("default");
+        let part = |path| edit::get(&pod, path).and_then(Node::text).unwrap_or("default");
         let name = Node::string(format!("{}-{}", part("metadata.namespace"), part("metadata.name")));
         if is_deletion(&pod) {
             mover.delete(mover.target().named(&name), &pod);
@@ -275,7 +275,7 @@ pub fn authorizers(mover: &mut Mover) {
     let mut items = mover.take_items("cluster.apiServer.authorizationConfig");
     let defaults = [("node", "Node"), ("rbac", "RBAC")];
     let has = |items: &[Node], kind: &str| items.iter().any(|item| item.get("type").and_then(Node::text) == Some(kind));
-    let is_implied = mover.is_finished() && tree::get(&mover.original, "cluster.apiServer").is_some();
+    let is_implied = mover.is_finished() && edit::get(&mover.original, "cluster.apiServer").is_some();
     if is_implied || defaults.iter().any(|(_, kind)| has(&items, kind)) {
         for (index, (name, kind)) in defaults.into_iter().enumerate() {
             mover.delete(mover.target().named(&Node::plain(name)), &Node::null());
@@ -292,7 +292,7 @@ pub fn authorizers(mover: &mut Mover) {
 
 /// A legacy API server takes no anonymous requests, and so has no probes.
 pub fn api_server(mover: &mut Mover) {
-    let section: Option<Entry> = tree::entry(&mover.original, "cluster.apiServer").cloned();
+    let section: Option<Entry> = edit::entry(&mover.original, "cluster.apiServer").cloned();
     let Some((key, _)) = section.filter(|_| mover.is_finished()) else { return };
     let authentication = mover.target().kind("KubeAuthenticationConfig");
     if mover.was_written(authentication) {

@@ -13,15 +13,6 @@ const PATTERNS: [(&str, &str); 6] = [
     ("busPath", "bus_path"),
 ];
 
-/// What matches the disk at this path, which may be a link such as those in `/dev/disk/by-id`.
-pub fn install_disk_match(path: &str) -> String {
-    if path.starts_with("/dev/disk/") || path.starts_with("/dev/mapper/") {
-        format!("{} in disk.symlinks", string(path))
-    } else {
-        crate::disk_selector(path)
-    }
-}
-
 /// What Talos itself makes of a `diskSelector`. None if it has a key that Talos no longer matches by.
 pub(super) fn selector_match(get: impl Fn(&str) -> Option<Node>) -> Option<String> {
     let text = |key: &str| get(key).and_then(|value| value.text().map(str::to_owned));

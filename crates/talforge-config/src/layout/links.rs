@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 
+use crate::yaml::edit::{self, Entry};
 use crate::yaml::{Kind, Node};
 
 /// Whose translation to make.
@@ -75,8 +76,6 @@ const SELECTORS: [(&str, &str); 5] = [
     ("driver", "link.driver"),
     ("pciID", "link.pciid"),
 ];
-
-type Entry = (Node, Node);
 
 fn entry(key: &str, value: Node) -> Entry {
     (Node::string(key), value)
@@ -153,8 +152,8 @@ impl Converter<'_> {
     }
 
     fn document(&mut self, kind: &str, name: &Node, body: impl IntoIterator<Item = Entry>) {
-        let header = [("apiVersion", Node::plain("v1alpha1")), ("kind", Node::plain(kind)), ("name", name.clone())];
-        self.out.documents.push(map(header.into_iter().map(|(key, value)| entry(key, value)).chain(body)));
+        let name = entry("name", name.clone());
+        self.out.documents.push(edit::document_of(kind, std::iter::once(name).chain(body)));
     }
 
     fn device(&mut self, device: &Node) {

@@ -1,9 +1,9 @@
 //! The moves of machine settings that are more than a renaming.
 
 use super::mover::{Mover, Target, pem};
-use super::tree::{self, Entry, beside, is_deletion};
 use super::{disk, links};
 use crate::Capability;
+use crate::yaml::edit::{self, Entry, beside, is_deletion};
 use crate::yaml::{Kind, Node};
 
 const CRI_CUSTOMIZATION: &str = "/etc/cri/conf.d/20-customization.part";
@@ -57,7 +57,7 @@ pub fn interfaces(mover: &mut Mover) {
 pub fn resolver(mover: &mut Mover) {
     const DOMAINS: &str = "machine.network.searchDomains";
     if let Some((key, list)) = mover.take("machine.network.nameservers") {
-        let servers = Node::seq(list.items().iter().map(|address| tree::wrapped(address, "address")));
+        let servers = Node::seq(list.items().iter().map(|address| edit::wrapped(address, "address")));
         mover.put(mover.target(), "nameservers", &key, if is_deletion(&list) { list } else { servers });
     }
     if let Some((key, mut list)) = mover.take(DOMAINS) {
@@ -79,7 +79,7 @@ pub fn item_document(mover: &mut Mover, target: Target, item: &Node, name_key: &
     }
     mover.document(target, Some(&item.location));
     for (from, to) in fields {
-        if let Some((key, value)) = tree::entry(item, from).filter(|(_, value)| !tree::is_empty(value)) {
+        if let Some((key, value)) = edit::entry(item, from).filter(|(_, value)| !edit::is_empty(value)) {
             mover.put(target, to, key, value.clone());
         }
     }
@@ -118,17 +118,17 @@ pub fn mirrors(mover: &mut Mover) {
             continue;
         }
         mover.document(target, Some(&host.location));
-        let override_path = tree::entry(&mirror, "overridePath").filter(|(_, flag)| flag.as_bool() != Some(false));
+        let override_path = edit::entry(&mirror, "overridePath").filter(|(_, flag)| flag.as_bool() != Some(false));
         let endpoint = |url: &Node| {
-            let mut item = tree::wrapped(url, "url");
-            tree::entries_mut(&mut item).into_iter().for_each(|entries| entries.extend(override_path.cloned()));
+            let mut item = edit::wrapped(url, "url");
+            edit::entries_mut(&mut item).into_iter().for_each(|entries| entries.extend(override_path.cloned()));
             item
         };
-        if let Some((key, list)) = tree::entry(&mirror, "endpoints") {
+        if let Some((key, list)) = edit::entry(&mirror, "endpoints") {
             let endpoints = if list.is_seq() { Node::seq(list.items().iter().map(endpoint)) } else { list.clone() };
             mover.put(target, "endpoints", key, endpoints);
         }
-        if let Some((key, flag)) = tree::entry(&mirror, "skipFallback") {
+        if let Some((key, flag)) = edit::entry(&mirror, "skipFallback") {
             mover.put(target, "skipFallback", key, flag.clone());
         }
     }
@@ -142,7 +142,7 @@ pub fn registries(mover: &mut Mover) {
         ("tls.clientIdentity.key", "clientIdentity.key"),
     ];
     let is_readable = |(_, registry): &Entry| {
-        let mut values = TLS.iter().filter_map(|(from, _)| tree::get(registry, from));
+        let mut values = TLS.iter().filter_map(|(from, _)| edit::get(registry, from));
         values.all(|value| value.is_null() || pem(value).is_some())
     };
     if !mover.peek(PATH).is_some_and(|(_, all)| all.entries().iter().all(is_readable)) {
@@ -155,18 +155,18 @@ pub fn registries(mover: &mut Mover) {
             match registry.get(part) {
                 _ if is_deletion(&registry) => mover.delete(target, &host),
                 Some(value) if is_deletion(value) => mover.delete(target, &host),
-                Some(value) if !tree::is_empty(value) => drop(mover.document(target, Some(&host.location))),
+                Some(value) if !edit::is_empty(value) => drop(mover.document(target, Some(&host.location))),
                 _ => {}
             }
         }
         let credentials = registry.get("auth").filter(|auth| !is_deletion(auth)).map(Node::entries);
         credentials.unwrap_or_default().iter().for_each(|entry| mover.put_entry(auth, "", entry.clone()));
         for (from, to) in TLS {
-            if let Some((key, text)) = tree::entry(&registry, from).and_then(|(key, value)| Some((key, pem(value)?))) {
+            if let Some((key, text)) = edit::entry(&registry, from).and_then(|(key, value)| Some((key, pem(value)?))) {
                 mover.put(tls, to, key, text);
             }
         }
-        if let Some((key, flag)) = tree::entry(&registry, "tls.insecureSkipVerify") {
+        if let Some((key, flag)) = edit::entry(&registry, "tls.insecureSkipVerify") {
             mover.put(tls, "insecureSkipVerify", key, flag.clone());
         }
     }
@@ -188,7 +188,7 @@ pub fn install(mover: &mut Mover) {
         let Some(expression) = disk::selector_match(|key| mover.after(&format!("{SELECTOR}.{key}"))) else { return };
         Some(expression)
     } else {
-        mover.after(DISK).and_then(|disk| disk.text().map(disk::install_disk_match))
+        mover.after(DISK).and_then(|disk| disk.text().map(crate::install_disk_match))
     };
     let other = [IMAGE, WIPE].iter().find_map(|path| mover.peek(path));
     let repeated = other.filter(|_| mover.context.repeats_disk).map(|(key, _)| beside(&key, ""));
@@ -236,7 +236,7 @@ pub fn files(mover: &mut Mover) {
     let moved: Vec<_> = items.extract_if(.., |file| file_document(file).is_some()).collect();
     for (file, (kind, name, fields)) in moved.iter().filter_map(|file| Some((file, file_document(file)?))) {
         let mut named = file.clone();
-        tree::entries_mut(&mut named)
+        edit::entries_mut(&mut named)
             .into_iter()
             .for_each(|entries| entries.push((Node::string("name"), name.clone())));
         item_document(mover, mover.target().kind(kind), &named, "name", fields);
@@ -244,7 +244,7 @@ pub fn files(mover: &mut Mover) {
     if moved.is_empty() {
         return;
     }
-    let machine = tree::map_at(&mut mover.legacy, ["machine"]);
+    let machine = edit::map_at(&mut mover.legacy, ["machine"]);
     if let Some(entry) = machine.and_then(|entries| entries.iter_mut().find(|(name, _)| name.text() == key.text())) {
         entry.1 = list;
     }

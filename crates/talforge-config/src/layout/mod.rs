@@ -6,8 +6,6 @@ pub mod links;
 mod machine;
 mod mover;
 mod section;
-pub mod tree;
 
-pub use disk::install_disk_match;
 pub use mover::{Audience, Context, Obstacle, Rewritten, rewrite};
 pub use section::{SECTIONS, Section};

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::section::{Change, SECTIONS, Section};
-use super::tree::{self, Entry};
+use crate::yaml::edit::{self, Entry, StandsAt};
 use crate::yaml::{Kind, Node};
 use crate::{Contract, Location, go};
 
@@ -48,8 +48,13 @@ pub struct Obstacle {
 }
 
 pub fn rewrite(documents: &[Node], context: &Context) -> Rewritten {
+    let expanded = |document: &Node| {
+        let mut copy = document.clone();
+        edit::expand(&mut copy, StandsAt::Alias);
+        copy
+    };
     let (legacy, others): (Vec<_>, Vec<_>) =
-        documents.iter().filter(|document| !document.is_null()).map(tree::expanded).partition(tree::is_legacy);
+        documents.iter().filter(|document| !document.is_null()).map(expanded).partition(edit::is_legacy);
     let mut mover = Mover {
         context: *context,
         section: &SECTIONS[0],
@@ -110,10 +115,15 @@ impl<'a> Target<'a> {
         Self { control_plane: true, ..self }
     }
 
+    /// The document with nothing but its identity.
+    fn header(self) -> Node {
+        edit::document(self.kind, self.name.map(|name| ("name", name.clone())))
+    }
+
     fn is(&self, document: &Node) -> bool {
-        tree::kind(document) == Some(self.kind)
+        edit::kind(document) == Some(self.kind)
             && document.get("name").and_then(Node::text) == self.name.and_then(Node::text)
-            && !tree::is_deletion(document)
+            && !edit::is_deletion(document)
     }
 }
 
@@ -157,7 +167,7 @@ impl Mover<'_> {
 
     fn deleted_root(&self) -> Option<Node> {
         let root = self.section.roots.first().filter(|_| self.section.owns_kinds)?;
-        self.peek(root).filter(|(_, value)| tree::is_deletion(value)).map(|(key, _)| key)
+        self.peek(root).filter(|(_, value)| edit::is_deletion(value)).map(|(key, _)| key)
     }
 
     fn move_field(&mut self, from: &str, to: &str, change: Change) {
@@ -170,9 +180,9 @@ impl Mover<'_> {
         while let Some((key, value)) = self.peek(&path) {
             let changed = match change {
                 Change::Obsolete => None,
-                Change::Implied(implied) if value.as_bool() == Some(implied) || tree::is_deletion(&value) => None,
+                Change::Implied(implied) if value.as_bool() == Some(implied) || edit::is_deletion(&value) => None,
                 Change::Implied(_) => return,
-                _ if tree::is_deletion(&value) => Some(value),
+                _ if edit::is_deletion(&value) => Some(value),
                 Change::Same => Some(value),
                 Change::Inverted if let Some(flag) = value.as_bool() => Some(Node::bool(!flag)),
                 Change::Pem if let Some(text) = pem(&value) => Some(text),
@@ -189,7 +199,7 @@ impl Mover<'_> {
 
     /// Removes what is empty under a root. Anything else there has no equivalent.
     fn clear(&mut self, root: &str) {
-        let Some((key, value)) = tree::entry(&self.legacy, root).cloned() else { return };
+        let Some((key, value)) = edit::entry(&self.legacy, root).cloned() else { return };
         match first_setting(root.to_owned(), &key, &value) {
             Some((path, location)) => self.obstruct(format!("`{path}` has no equivalent in the new layout"), &location),
             None => drop(self.remove(root)),
@@ -211,13 +221,13 @@ impl Mover<'_> {
     }
 
     pub fn before(&self, path: &str) -> Option<&Node> {
-        tree::get(self.context.before?, path).filter(|value| !tree::is_empty(value))
+        edit::get(self.context.before?, path).filter(|value| !edit::is_empty(value))
     }
 
     /// The value that a path has once this patch is merged, unless it is a collection.
     pub fn after(&self, path: &str) -> Option<Node> {
         match find(&self.original, path) {
-            Some((_, value)) if tree::is_deletion(value) => None,
+            Some((_, value)) if edit::is_deletion(value) => None,
             Some((_, value)) if value.text().is_some_and(|text| !text.is_empty()) => Some(value.clone()),
             _ => self.before(path).cloned(),
         }
@@ -230,7 +240,7 @@ impl Mover<'_> {
     /// What the patch does at a path: sets it, or deletes it or a map above it. None if that changes nothing.
     pub fn peek(&self, path: &str) -> Option<Entry> {
         let (key, value) = find(&self.legacy, path)?;
-        let has_effect = if tree::is_deletion(value) { self.before(path).is_some() } else { !tree::is_empty(value) };
+        let has_effect = if edit::is_deletion(value) { self.before(path).is_some() } else { !edit::is_empty(value) };
         has_effect.then(|| (key.clone(), value.clone()))
     }
 
@@ -241,7 +251,7 @@ impl Mover<'_> {
     }
 
     pub fn remove(&mut self, path: &str) -> Option<Entry> {
-        let removed = tree::remove(&mut self.legacy, path);
+        let removed = edit::remove(&mut self.legacy, path);
         self.is_touched |= removed.is_some();
         removed
     }
@@ -249,22 +259,22 @@ impl Mover<'_> {
     /// The items of a list. Deleting the list is deleting each item that it had.
     pub fn take_items(&mut self, path: &str) -> Vec<Node> {
         let Some((key, list)) = self.take(path) else { return Vec::new() };
-        if !tree::is_deletion(&list) {
+        if !edit::is_deletion(&list) {
             return list.items().to_vec();
         }
         let place = key.location.beside();
         let deleted =
-            |item: &Node| Node::new(Kind::Map([item.entries(), tree::deletion().entries()].concat())).at(&place);
+            |item: &Node| Node::new(Kind::Map([item.entries(), edit::deletion().entries()].concat())).at(&place);
         self.before(path).map(Node::items).unwrap_or_default().iter().map(deleted).collect()
     }
 
     /// The entries of a map. Deleting the map is deleting each key that it had.
     pub fn take_entries(&mut self, path: &str) -> Vec<Entry> {
         let Some((key, map)) = self.take(path) else { return Vec::new() };
-        if !tree::is_deletion(&map) {
+        if !edit::is_deletion(&map) {
             return map.entries().to_vec();
         }
-        let deleted = |(name, _): &Entry| (tree::beside(&key, name.text().unwrap_or_default()), tree::deletion());
+        let deleted = |(name, _): &Entry| (edit::beside(&key, name.text().unwrap_or_default()), edit::deletion());
         self.before(path).map(Node::entries).unwrap_or_default().iter().map(deleted).collect()
     }
 
@@ -278,8 +288,8 @@ impl Mover<'_> {
     pub fn document(&mut self, target: Target, heading: Option<&Location>) -> &mut Node {
         let documents = &mut self.output(target).documents;
         let index = documents.iter().position(|document| target.is(document)).unwrap_or_else(|| {
-            let mut document = tree::header(target.kind, target.name);
-            let first = tree::entries_mut(&mut document).and_then(|entries| entries.first_mut());
+            let mut document = target.header();
+            let first = edit::entries_mut(&mut document).and_then(|entries| entries.first_mut());
             if let (Some((key, _)), Some(heading)) = (first, heading) {
                 key.location = heading.clone();
             }
@@ -297,21 +307,21 @@ impl Mover<'_> {
     /// Sets a path of a document, with the comments of `key`. A list is added to one that was put there before.
     pub fn put(&mut self, target: Target, path: &str, key: &Node, value: Node) {
         let (parents, name) = path.rsplit_once('.').unwrap_or(("", path));
-        self.put_entry(target, parents, (tree::renamed(key, name), value));
+        self.put_entry(target, parents, (edit::renamed(key, name), value));
     }
 
     /// The same, for a key that may have dots in it.
     pub fn put_entry(&mut self, target: Target, parents: &str, (key, value): Entry) {
-        let root = self.section.roots.first().and_then(|root| tree::entry(&self.original, root));
+        let root = self.section.roots.first().and_then(|root| edit::entry(&self.original, root));
         let heading = root.map(|(root, _)| root.location.clone()).filter(|root| *root != key.location);
         let parents = || parents.split('.').filter(|name| !name.is_empty());
         let written = self.written.iter().find(|document| target.is(document));
         let written = written.and_then(|document| parents().try_fold(document, Node::get)?.get(key.text()?));
-        if written.is_some_and(|written| !(tree::is_empty(written) || written.is_map() && value.is_map())) {
+        if written.is_some_and(|written| !(edit::is_empty(written) || written.is_map() && value.is_map())) {
             return;
         }
         let has_own = written.is_some();
-        let Some(entries) = tree::map_at(self.document(target, heading.as_ref()), parents()) else { return };
+        let Some(entries) = edit::map_at(self.document(target, heading.as_ref()), parents()) else { return };
         let is_named = target.name.is_some();
         match entries.iter_mut().find(|(other, _)| other.text() == key.text()).map(|(_, old)| old) {
             Some(old) if has_own && old.is_map() => {
@@ -330,9 +340,9 @@ impl Mover<'_> {
         if self.is_finished() {
             return;
         }
-        let mut document = tree::header(target.kind, target.name);
-        if let Some(entries) = tree::entries_mut(&mut document) {
-            entries.push((tree::renamed(cause, "$patch"), Node::plain("delete")));
+        let mut document = target.header();
+        if let Some(entries) = edit::entries_mut(&mut document) {
+            entries.push((edit::renamed(cause, "$patch"), Node::plain("delete")));
         }
         self.output(target).deletions.push(document);
     }
@@ -340,13 +350,13 @@ impl Mover<'_> {
 
 /// The entry at a path, or the deletion of a map above it.
 fn find<'a>(document: &'a Node, path: &str) -> Option<&'a Entry> {
-    let mut above = path.match_indices('.').filter_map(|(end, _)| tree::entry(document, &path[..end]));
-    above.find(|(_, value)| tree::is_deletion(value)).or_else(|| tree::entry(document, path))
+    let mut above = path.match_indices('.').filter_map(|(end, _)| edit::entry(document, &path[..end]));
+    above.find(|(_, value)| edit::is_deletion(value)).or_else(|| edit::entry(document, path))
 }
 
 /// The first key at or under this one that sets something.
 fn first_setting(path: String, key: &Node, value: &Node) -> Option<(String, Location)> {
-    if tree::is_empty(value) || tree::is_deletion(value) || value.text() == Some("") {
+    if edit::is_empty(value) || edit::is_deletion(value) || value.text() == Some("") {
         return None;
     }
     if !value.is_map() {

@@ -6,8 +6,9 @@ use crate::config::Deletion;
 use crate::decode::Decoder;
 use crate::pack::Shape;
 use crate::value::{Data, Fields, Value};
+use crate::yaml::edit::{self, StandsAt};
 use crate::yaml::{Kind, Node, Style, Typed, after_printing};
-use crate::{Code, Config, Diagnostic, Document, Location, go, limits};
+use crate::{Code, Config, Diagnostic, Document, KeyPath, Location, go, limits};
 
 #[derive(Clone)]
 pub(super) struct Operation {
@@ -65,14 +66,9 @@ fn as_printed(mut tree: Node, config: &Config) -> Node {
 
 /// The value as it comes back from JSON: no aliases, and numbers and dates respelled.
 fn through_json(mut value: Node) -> Result<Node, Diagnostic> {
+    edit::expand(&mut value, StandsAt::Anchor);
     let mut error = None;
     value.visit_mut(&mut |node| {
-        if let Kind::Alias(_) = node.kind {
-            *node = node.target().clone();
-        }
-        if node.entries().iter().any(|(key, _)| key.is_merge_key()) {
-            node.kind = Kind::Map(node.merged_entries().into_iter().cloned().collect());
-        }
         if let Some((key, _)) = node.entries().iter().find(|(key, _)| key.typed() != Some(Typed::Str)) {
             error = Some(fault("the keys in a JSON patch must be text", &key.location).help("put it in quotes"));
         }
@@ -116,7 +112,7 @@ pub(super) fn apply(
         }
         operation.apply(&mut tree)?;
         if let Action::Remove = operation.action {
-            let keys = operation.path.split('/').skip(1).map(unescape).collect();
+            let keys = KeyPath::from_pointer(&operation.path).to_vec();
             next.record(Deletion::new(before.clone(), keys, None, &operation.location));
         }
     }
@@ -171,15 +167,12 @@ impl Operation {
     }
 }
 
-fn unescape(segment: &str) -> String {
-    segment.replace("~1", "/").replace("~0", "~")
-}
-
 /// The parent of what a pointer names, and its last segment.
 fn locate<'a>(tree: &'a mut Node, pointer: &str) -> Option<(&'a mut Node, String)> {
-    let (parents, last) = pointer.rsplit_once('/')?;
-    let parent = parents.split('/').skip(1).try_fold(tree, |node, segment| child(node, &unescape(segment)))?;
-    (parent.is_map() || parent.is_seq()).then(|| (parent, unescape(last)))
+    let path = KeyPath::from_pointer(pointer);
+    let (last, parents) = path.split_last()?;
+    let parent = parents.iter().try_fold(tree, |node, key| child(node, key))?;
+    (parent.is_map() || parent.is_seq()).then(|| (parent, last.clone()))
 }
 
 /// A negative index counts from the end.

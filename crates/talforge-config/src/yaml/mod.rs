@@ -1,6 +1,7 @@
 //! YAML as Go's go-yaml reads and writes it.
 
 mod comments;
+pub mod edit;
 mod emit;
 mod json;
 mod key_order;

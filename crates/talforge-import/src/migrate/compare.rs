@@ -3,16 +3,16 @@
 use std::collections::BTreeMap;
 
 use serde_json::Value;
-use talforge_config::layout::{SECTIONS, Section, tree};
-use talforge_config::yaml::Node;
-use talforge_config::{Config, LEGACY, Location, Role};
+use talforge_config::layout::{SECTIONS, Section};
+use talforge_config::yaml::{Node, edit};
+use talforge_config::{Config, KeyPath, LEGACY, Location, Role};
 
 /// Where a setting stands.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Place {
     pub kind: String,
     pub name: String,
-    pub keys: Vec<String>,
+    pub keys: KeyPath,
 }
 
 #[derive(Clone)]
@@ -85,12 +85,13 @@ impl Meaning {
     pub fn of(config: &Config, role: Role) -> Self {
         let mut settings = BTreeMap::new();
         for (position, document) in config.documents().iter().enumerate() {
-            let place = Place { kind: document.kind().to_owned(), name: document.name().to_owned(), keys: Vec::new() };
+            let place =
+                Place { kind: document.kind().to_owned(), name: document.name().to_owned(), keys: KeyPath::default() };
             // Authorizers are asked in the order of their documents.
             if document.kind() == "KubeAuthorizerConfig" {
                 let earlier = config.documents()[..position].iter().filter(|other| other.kind() == document.kind());
                 let setting = Setting { value: earlier.count().into(), location: document.location().clone() };
-                settings.insert(Place { keys: vec!["(position)".into()], ..place.clone() }, setting);
+                settings.insert(Place { keys: place.keys.child("(position)"), ..place.clone() }, setting);
             }
             flatten(place, &document.to_node(), &mut settings);
         }
@@ -149,11 +150,11 @@ impl Difference {
 
 fn flatten(place: Place, node: &Node, settings: &mut BTreeMap<Place, Setting>) {
     for (key, value) in node.entries() {
-        let keys = [place.keys.as_slice(), &[key.scalar().map(|key| key.text.clone()).unwrap_or_default()]].concat();
+        let keys = place.keys.child(key.scalar().map_or("", |key| &key.text));
         flatten(Place { keys, ..place.clone() }, value, settings);
     }
     // An empty list of search domains turns off those from DHCP.
-    if node.is_map() || (tree::is_empty(node) && !place.is("ResolverConfig", "searchDomains.domains")) {
+    if node.is_map() || (edit::is_empty(node) && !place.is("ResolverConfig", "searchDomains.domains")) {
         return;
     }
     let mut value = node.to_json();

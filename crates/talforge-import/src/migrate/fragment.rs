@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use talforge_config::layout::{self, Audience, Context, Rewritten, tree};
-use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed};
+use talforge_config::layout::{self, Audience, Context, Rewritten};
+use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed, edit};
 use talforge_config::{Capability, Code, Config, Contract, Diagnostic, Diagnostics, Location, Source};
 use talforge_project::{Format, Fragment, Node, Project};
 use talforge_secrets::sops;
@@ -55,7 +55,7 @@ impl Content {
         let mut documents = yaml::parse(&source)?;
         let mut comments = Comments::of(&source, &documents);
         // What stands above `machine:` or the first operation is about the whole file.
-        let first = documents.iter().find(|document| !document.is_null()).filter(|first| tree::kind(first).is_none());
+        let first = documents.iter().find(|document| !document.is_null()).filter(|first| edit::kind(first).is_none());
         if let Some(first) =
             first.and_then(|first| first.entries().first().map(|(key, _)| key).or(first.items().first()))
         {

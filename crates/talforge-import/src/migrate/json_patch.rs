@@ -1,8 +1,7 @@
 //! JSON6902 operations as merge patches, which are all that a config of several documents takes.
 
-use talforge_config::Location;
-use talforge_config::layout::tree;
-use talforge_config::yaml::{Kind, Node as Yaml};
+use talforge_config::yaml::{Kind, Node as Yaml, edit};
+use talforge_config::{KeyPath, Location};
 
 /// Lists that a merge replaces. It adds to all others.
 const REPLACED: [&str; 3] =
@@ -21,9 +20,12 @@ pub struct Merges {
 pub fn convert(operations: &[Yaml], before: &Yaml, after: &Yaml, clears_maps: bool) -> Merges {
     let empty = || Yaml::map::<&str>([]);
     let mut converter = Converter { before: before.clone(), after, clears_maps, clearing: empty(), patch: empty() };
-    operations.iter().for_each(|operation| converter.operation(&tree::expanded(operation)));
+    for mut operation in operations.iter().cloned() {
+        edit::expand(&mut operation, edit::StandsAt::Alias);
+        converter.operation(&operation);
+    }
     let Converter { before: cleared, clearing, patch, .. } = converter;
-    Merges { clearing: Some(clearing).filter(|clearing| !tree::is_empty(clearing)), cleared, patch }
+    Merges { clearing: Some(clearing).filter(|clearing| !edit::is_empty(clearing)), cleared, patch }
 }
 
 struct Converter<'a> {
@@ -34,16 +36,11 @@ struct Converter<'a> {
     patch: Yaml,
 }
 
-fn keys_of(pointer: Option<&Yaml>) -> Vec<String> {
-    let parts = pointer.and_then(Yaml::text).unwrap_or_default().split('/').skip(1);
-    parts.map(|part| part.replace("~1", "/").replace("~0", "~")).collect()
+fn keys_of(pointer: Option<&Yaml>) -> KeyPath {
+    KeyPath::from_pointer(pointer.and_then(Yaml::text).unwrap_or_default())
 }
 
-fn at<'a>(document: &'a Yaml, keys: &[String]) -> Option<&'a Yaml> {
-    keys.iter().try_fold(document, |node, key| node.get(key))
-}
-
-fn lacks(entries: &[tree::Entry], key: &Yaml) -> bool {
+fn lacks(entries: &[edit::Entry], key: &Yaml) -> bool {
     !entries.iter().any(|(other, _)| other.text() == key.text())
 }
 
@@ -58,7 +55,7 @@ impl Converter<'_> {
         match (operation.get("op").and_then(Yaml::text), operation.get("value"), list) {
             (Some("test"), ..) => {}
             (Some("add" | "replace"), Some(value), None) => self.replace(&keys, value.clone(), here),
-            (Some("remove"), _, None) => self.set(&keys, tree::deletion(), here),
+            (Some("remove"), _, None) => self.set(&keys, edit::deletion(), here),
             (Some("add"), Some(item), Some((list, [end]))) if end == "-" => self.append(list, item.clone(), here),
             (Some("remove"), _, Some((list, [index]))) if let Some(item) = self.named_item(list, index) => {
                 self.append(list, item, here);
@@ -69,14 +66,15 @@ impl Converter<'_> {
 
     /// How many of the keys lead to a list, if the rest go into one.
     fn list_above(&self, keys: &[String]) -> Option<usize> {
-        (1..keys.len())
-            .find(|&end| [&self.before, self.after].iter().any(|side| at(side, &keys[..end]).is_some_and(Yaml::is_seq)))
+        (1..keys.len()).find(|&end| {
+            [&self.before, self.after].iter().any(|side| edit::get_under(side, &keys[..end]).is_some_and(Yaml::is_seq))
+        })
     }
 
     /// The item that deletes the one at this index by its name.
     fn named_item(&self, list: &[String], index: &str) -> Option<Yaml> {
-        let item = at(&self.before, list)
-            .filter(|_| at(&self.patch, list).is_none())?
+        let item = edit::get_under(&self.before, list)
+            .filter(|_| edit::get_under(&self.patch, list).is_none())?
             .items()
             .get(index.parse::<usize>().ok()?)?;
         Some(Yaml::map([("name", item.get("name")?.clone()), ("$patch", Yaml::plain("delete"))]))
@@ -85,9 +83,9 @@ impl Converter<'_> {
     /// Takes from the result what no merge can say step by step.
     fn copy_result(&mut self, keys: &[String], here: &Location) {
         let keys = &keys[..self.list_above(keys).unwrap_or(keys.len())];
-        match at(self.after, keys).filter(|_| !keys.is_empty()) {
+        match edit::get_under(self.after, keys).filter(|_| !keys.is_empty()) {
             Some(value) => self.replace(keys, value.clone().at(&here.beside()), here),
-            None => self.set(keys, tree::deletion(), here),
+            None => self.set(keys, edit::deletion(), here),
         }
     }
 
@@ -98,9 +96,9 @@ impl Converter<'_> {
 
     /// Makes `value` also undo what was at its place before.
     fn displace(&mut self, keys: &mut Vec<String>, value: &mut Yaml, here: &Location) {
-        let Some(old) = at(&self.before, keys).filter(|old| !tree::is_empty(old)).cloned() else { return };
-        if tree::is_empty(value) && !value.is_map() || value.text() == Some("") {
-            *value = tree::deletion();
+        let Some(old) = edit::get_under(&self.before, keys).filter(|old| !edit::is_empty(old)).cloned() else { return };
+        if edit::is_empty(value) && !value.is_map() || value.text() == Some("") {
+            *value = edit::deletion();
             return;
         }
         match &mut value.kind {
@@ -117,7 +115,7 @@ impl Converter<'_> {
                 let gone = old.entries().iter().filter(|(key, _)| lacks(entries, key));
                 let gone: Vec<_> = gone.filter_map(|(key, _)| key.text()).collect();
                 let place = here.beside();
-                entries.extend(gone.into_iter().map(|name| (Yaml::string(name).at(&place), tree::deletion())));
+                entries.extend(gone.into_iter().map(|name| (Yaml::string(name).at(&place), edit::deletion())));
             }
             // No base of several documents lists the endpoint's host.
             Kind::Seq(_) if keys.last().is_some_and(|key| key == "certSANs") && !old.items().iter().any(is_users) => {}
@@ -127,28 +125,22 @@ impl Converter<'_> {
     }
 
     fn clear(&mut self, keys: &[String]) {
-        put(&mut self.clearing, keys, tree::deletion(), &Location::generated());
-        put(&mut self.before, keys, Yaml::null(), &Location::generated());
+        edit::set(&mut self.clearing, keys, edit::deletion(), &Location::generated());
+        edit::set(&mut self.before, keys, Yaml::null(), &Location::generated());
     }
 
     fn append(&mut self, list: &[String], item: Yaml, here: &Location) {
-        let pending = at(&self.patch, list).filter(|pending| pending.is_seq());
-        let replaced =
-            || at(&self.before, list).filter(|_| list.len() == 3 && REPLACED.contains(&list.join("/").as_str()));
+        let pending = edit::get_under(&self.patch, list).filter(|pending| pending.is_seq());
+        let replaced = || {
+            edit::get_under(&self.before, list)
+                .filter(|_| list.len() == 3 && REPLACED.contains(&list.join("/").as_str()))
+        };
         let mut items = pending.or_else(replaced).map(|earlier| earlier.items().to_vec()).unwrap_or_default();
         items.push(Yaml { location: here.clone(), ..item });
         self.set(list, Yaml::seq(items), &here.beside());
     }
 
     fn set(&mut self, keys: &[String], value: Yaml, here: &Location) {
-        put(&mut self.patch, keys, value, here);
+        edit::set(&mut self.patch, keys, value, here);
     }
-}
-
-/// Sets a value under these keys. The last key takes the comments at `here`.
-fn put(document: &mut Yaml, keys: &[String], value: Yaml, here: &Location) {
-    let Some((name, parents)) = keys.split_last() else { return };
-    let Some(entries) = tree::map_at(document, parents.iter().map(String::as_str)) else { return };
-    entries.retain(|(key, _)| key.text() != Some(name));
-    entries.push((Yaml::string(name).at(here), value));
 }

@@ -4,9 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::Value;
 use talforge_config::Capability::{self, *};
-use talforge_config::layout::tree;
-use talforge_config::yaml::{Comment, Comments, Node as Yaml};
-use talforge_config::{Contract, LEGACY};
+use talforge_config::yaml::{Comment, Comments, Node as Yaml, edit};
+use talforge_config::{Contract, KeyPath, LEGACY};
 
 use super::compare::{Difference, Place};
 use super::subject::{Subject, is_in_fragment};
@@ -80,7 +79,7 @@ impl Remedy {
             let is_users =
                 actual.as_ref().is_some_and(|actual| is_in_fragment(&actual.location) && !actual.value.is_array());
             let is_needed = !own.is_empty() || !subject.expected.has_document(&place.kind, &place.name);
-            let keys = if own.is_empty() { Vec::new() } else { place.keys.clone() };
+            let keys = if own.is_empty() { KeyPath::default() } else { place.keys.clone() };
             let place = Place { keys, ..place.clone() };
             (is_needed && !is_users).then(|| Self {
                 section: None,
@@ -99,7 +98,7 @@ impl Remedy {
         match (expected, actual) {
             (None, Some(actual)) if !place.is_legacy() && !is_in_fragment(&actual.location) => {
                 let is_gone = !subject.expected.has_document(&place.kind, &place.name);
-                let place = Place { keys: Vec::new(), ..place.clone() };
+                let place = Place { keys: KeyPath::default(), ..place.clone() };
                 remedy(place, DELETE.to_owned(), "It cannot stand beside the legacy form.").filter(|_| is_gone)
             }
             (Some(old), _) if is_lacking && place.is_legacy() && !is_in_fragment(&old.location) && !section.secret => {
@@ -171,8 +170,8 @@ fn print(remedies: &[&Remedy]) -> String {
     for Remedy { place, value, comment, .. } in remedies {
         let new = || match place.name.as_str() {
             _ if place.is_legacy() => Yaml::map::<&str>([]),
-            "" => tree::header(&place.kind, None),
-            name => tree::header(&place.kind, Some(&Yaml::string(name))),
+            "" => edit::document(&place.kind, []),
+            name => edit::document(&place.kind, [("name", Yaml::string(name))]),
         };
         let document = documents.entry((!place.is_legacy(), &place.kind, &place.name)).or_insert_with(new);
         let here = comments.new_place();
@@ -180,12 +179,11 @@ fn print(remedies: &[&Remedy]) -> String {
             .at(&here)
             .above
             .extend((!comment.is_empty()).then(|| Comment { line: 0, text: format!("# {comment}") }));
-        let (parents, key, value) = match place.keys.split_last() {
-            Some((key, parents)) => (parents, key.as_str(), parsed(value)),
-            None => (&[][..], "$patch", Yaml::plain("delete")),
-        };
-        let entries = tree::map_at(document, parents.iter().map(String::as_str));
-        entries.into_iter().for_each(|entries| entries.push((Yaml::string(key).at(&here), value.clone())));
+        if place.keys.is_empty() {
+            edit::fill(document, edit::deletion().at(&here));
+        } else {
+            edit::set(document, &place.keys, parsed(value), &here);
+        }
     }
     comments.print(&documents.into_values().collect::<Vec<_>>())
 }

@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use talforge_config::layout::{self, Audience, Context, SECTIONS, Section, tree};
-use talforge_config::yaml::Node as Yaml;
+use talforge_config::layout::{self, Audience, Context, SECTIONS, Section};
+use talforge_config::yaml::{Node as Yaml, edit};
 use talforge_config::{Contract, Diagnostics, Role};
 use talforge_project::{Format, Fragment, Node, PROJECT_FILE, Project, Rendered};
 use talforge_secrets::sops;
@@ -180,7 +180,7 @@ impl<'a> Solver<'a> {
             before: Some(&before),
             repeats_disk: false,
         };
-        let legacy: Vec<_> = documents.iter().filter(|document| tree::is_legacy(document)).cloned().collect();
+        let legacy: Vec<_> = documents.iter().filter(|document| edit::is_legacy(document)).cloned().collect();
         touched(layout::rewrite(&legacy, &context)).map(|section| section.name).collect()
     }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use talforge_config::layout::{self, Audience, Context, Rewritten, Section, tree};
-use talforge_config::yaml::Node as Yaml;
+use talforge_config::layout::{self, Audience, Context, Rewritten, Section};
+use talforge_config::yaml::{Node as Yaml, edit};
 use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Role, validate};
 use talforge_project::{Node, Project, Rendered};
 
@@ -111,12 +111,12 @@ impl<'a> Subject<'a> {
         let is_built_in = !is_in_fragment(install.get("image").location());
         let moves = self.contract.has(Capability::UnattendedInstall) && !kept.contains("install");
         if let Some(legacy) = documents.first_mut().filter(|_| moves && is_built_in && !has_disk) {
-            tree::remove(legacy, "machine.install.image");
+            edit::remove(legacy, "machine.install.image");
         }
         // Old workers were not told the cluster's name. Telling them changes nothing.
         let is_told = self.stage == Stage::Moving && self.contract.has(Capability::WorkerClusterName);
         if is_told && self.old.config.find("KubeClusterConfig", "").is_none() {
-            let cluster = documents.first_mut().and_then(|legacy| tree::map_at(legacy, ["cluster"]));
+            let cluster = documents.first_mut().and_then(|legacy| edit::map_at(legacy, ["cluster"]));
             let nameless = cluster.filter(|_| self.old.config.legacy().get("cluster.clusterName").is_zero());
             nameless
                 .into_iter()

@@ -8,7 +8,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
-use talforge_config::layout::tree;
+use talforge_config::yaml::edit;
 use talforge_config::yaml::{self, Node};
 use talforge_config::{Capability, Code, Contract, Diagnostic, Diagnostics, KeyPair, Location, Role, Secrets, Source};
 
@@ -131,10 +131,8 @@ pub fn create(path: &Path, secrets: &Secrets, rule: Option<&crate::sops::Rule>) 
 pub fn to_yaml(secrets: &Secrets) -> String {
     let mut bundle = Node::map::<&str>([]);
     for part in secrets.parts().into_iter().filter(|part| !part.text.is_empty()) {
-        let (parents, name) = part.path.rsplit_once('.').unwrap_or_default();
         let text = if part.is_pem { BASE64_STANDARD.encode(part.text) } else { part.text.clone() };
-        let entries = tree::map_at(&mut bundle, parents.split('.'));
-        entries.into_iter().for_each(|entries| entries.push((Node::string(name), Node::string(&text))));
+        edit::fill(&mut bundle, edit::nested(part.path, Node::string(text)));
     }
     yaml::print(&[bundle], 4)
 }
