@@ -166,7 +166,7 @@ impl Plan<'_> {
             (None, Some(value)) => {
                 let install = self.config.legacy().get(LEGACY_INSTALL);
                 if install.is_set() && !any_written(install) {
-                    self.legacy.push((LEGACY_INSTALL, edit::deletion().at(value.location())));
+                    self.legacy.insert(0, (LEGACY_INSTALL, edit::deletion().at(value.location())));
                 }
                 self.write_install_document(disk, selector, image);
             }

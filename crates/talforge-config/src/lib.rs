@@ -19,7 +19,6 @@ pub mod go;
 pub mod hazard;
 pub mod identity;
 mod image_ref;
-pub mod layout;
 pub mod limits;
 mod merge;
 pub mod pack;

@@ -1,4 +1,4 @@
-//! Importing talhelper, topf and finished configs, and rewriting fragments.
+//! Importing talhelper, topf and finished configs.
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
@@ -15,7 +15,6 @@ mod installer;
 mod keys;
 mod layers;
 mod manifest;
-pub mod migrate;
 mod numbers;
 mod plan;
 mod remarks;

@@ -4,7 +4,7 @@ use std::io::{self, IsTerminal, Write};
 
 use serde_json::json;
 use talforge_config::{Code, Contract, Diagnostic};
-use talforge_import::migrate::{self, Change, Plan, Request};
+use talforge_migrate::{FileChange, Plan, Request};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::report;
@@ -39,7 +39,7 @@ impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let project = context.project()?;
         let request = Request { contract: self.contract, nodes: &self.nodes.select(&project)?, links: self.links };
-        let plan = migrate::plan(&project, &request)?;
+        let plan = talforge_migrate::plan(&project, &request)?;
         if !context.json() {
             plan.changes.iter().try_for_each(|change| context.write(&change.diff))?;
         }
@@ -80,7 +80,7 @@ impl Arguments {
     }
 
     fn to_json(&self, plan: &Plan, written: bool) -> serde_json::Value {
-        let change = |change: &Change| json!({"file": change.path, "action": change.action(), "diff": change.diff});
+        let change = |change: &FileChange| json!({"file": change.path, "action": change.action(), "diff": change.diff});
         json!({
             "ok": true,
             "contract": self.contract.to_string(),

@@ -2,9 +2,9 @@
 
 use std::collections::HashSet;
 
-use talforge_config::layout::links;
 use talforge_config::yaml::{Kind, Node};
 use talforge_config::{Capability, Diagnostic, Role};
+use talforge_migrate::links;
 
 use super::entry::{Entry, Field};
 use super::image::Image;

@@ -7,5 +7,5 @@ mod machine;
 mod mover;
 mod section;
 
-pub use mover::{Audience, Context, Obstacle, Rewritten, rewrite};
+pub use mover::{Audience, Context, Rewritten, rewrite};
 pub use section::{SECTIONS, Section};

@@ -52,7 +52,7 @@ impl Lab {
         plan.write().unwrap();
         let shown =
             plan.changes.iter().filter(|change| !skip.iter().any(|part| change.path.to_string_lossy().contains(part)));
-        let file = |change: &Change| {
+        let file = |change: &FileChange| {
             let text = fs::read_to_string(self.dir().join(&change.path)).unwrap_or_else(|_| "(removed)\n".into());
             format!("== {}\n{text}", change.path.display())
         };
@@ -661,9 +661,9 @@ fn real_talos_reads_the_same_from_a_migrated_config() {
     let module = "module behaviour\ngo 1.26.8\nrequire github.com/siderolabs/talos/pkg/machinery v1.14.1
         replace github.com/cosi-project/runtime => github.com/cosi-project/runtime v1.14.1
         replace github.com/jsimonetti/rtnetlink/v2 => github.com/jsimonetti/rtnetlink/v2 v2.2.1-0.20260317095713-310581b9c6ac\n";
-    let lab = Lab::new("v1.6", "", &[("all/a.yaml", include_str!("../../testdata/every-section.yaml"))]);
+    let lab = Lab::new("v1.6", "", &[("all/a.yaml", include_str!("../testdata/every-section.yaml"))]);
     lab.write("../go/go.mod", module);
-    lab.write("../go/main.go", include_str!("../../testdata/behaviour.go"));
+    lab.write("../go/main.go", include_str!("../testdata/behaviour.go"));
     let answers = || {
         lab.write("../go/config.yaml", &lab.render("cp"));
         let mut go = std::process::Command::new("go");
@@ -707,7 +707,7 @@ fn real_talos_reads_the_same_from_a_migrated_config() {
 
 #[test]
 fn every_section_has_a_document_to_go_to() {
-    let lab = Lab::new("v1.11", "", &[("all/a.yaml", include_str!("../../testdata/every-section.yaml"))]);
+    let lab = Lab::new("v1.11", "", &[("all/a.yaml", include_str!("../testdata/every-section.yaml"))]);
     assert!(!lab.to_newest().contains("stays in the legacy"));
     let rest = fs::read_to_string(lab.dir().join("fragments/all/a.yaml")).unwrap();
     insta::assert_snapshot!(rest.split("---").next().unwrap(), @r"

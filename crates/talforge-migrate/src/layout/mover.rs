@@ -2,10 +2,10 @@
 
 use std::collections::BTreeSet;
 
-use super::section::{Change, SECTIONS, Section};
-use crate::yaml::edit::{self, Entry, StandsAt};
-use crate::yaml::{Kind, Node};
-use crate::{Contract, Location, go};
+use super::section::{Conversion, SECTIONS, Section};
+use talforge_config::yaml::edit::{self, Entry, StandsAt};
+use talforge_config::yaml::{Kind, Node};
+use talforge_config::{Contract, Location, go};
 
 /// The roles of the nodes that a patch reaches.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,13 +96,13 @@ impl Output {
 
 /// A document to write to.
 #[derive(Clone, Copy)]
-pub(super) struct Target<'a> {
+pub(super) struct Destination<'a> {
     pub kind: &'static str,
     pub name: Option<&'a Node>,
     pub control_plane: bool,
 }
 
-impl<'a> Target<'a> {
+impl<'a> Destination<'a> {
     pub fn kind(self, kind: &'static str) -> Self {
         Self { kind, ..self }
     }
@@ -153,7 +153,7 @@ impl Mover<'_> {
         } else if let Some(cause) = self.deleted_root() {
             for kind in section.kinds {
                 let control_plane = section.control_plane || *kind == "KubeFlannelCNIConfig";
-                self.delete(Target { kind, name: None, control_plane }, &cause);
+                self.delete(Destination { kind, name: None, control_plane }, &cause);
             }
         } else {
             (section.rest)(self);
@@ -170,7 +170,7 @@ impl Mover<'_> {
         self.peek(root).filter(|(_, value)| edit::is_deletion(value)).map(|(key, _)| key)
     }
 
-    fn move_field(&mut self, from: &str, to: &str, change: Change) {
+    fn move_field(&mut self, from: &str, to: &str, change: Conversion) {
         let path = match (from.strip_prefix('.'), self.section.roots.first().copied().unwrap_or_default()) {
             (Some(absolute), _) => absolute.to_owned(),
             (None, root) if from.is_empty() => root.to_owned(),
@@ -179,14 +179,14 @@ impl Mover<'_> {
         // A template may have the key once in each branch.
         while let Some((key, value)) = self.peek(&path) {
             let changed = match change {
-                Change::Obsolete => None,
-                Change::Implied(implied) if value.as_bool() == Some(implied) || edit::is_deletion(&value) => None,
-                Change::Implied(_) => return,
+                Conversion::Obsolete => None,
+                Conversion::Implied(implied) if value.as_bool() == Some(implied) || edit::is_deletion(&value) => None,
+                Conversion::Implied(_) => return,
                 _ if edit::is_deletion(&value) => Some(value),
-                Change::Same => Some(value),
-                Change::Inverted if let Some(flag) = value.as_bool() => Some(Node::bool(!flag)),
-                Change::Pem if let Some(text) = pem(&value) => Some(text),
-                Change::Inverted | Change::Pem => return,
+                Conversion::Same => Some(value),
+                Conversion::Inverted if let Some(flag) = value.as_bool() => Some(Node::bool(!flag)),
+                Conversion::Pem if let Some(text) = pem(&value) => Some(text),
+                Conversion::Inverted | Conversion::Pem => return,
             };
             if let Some(value) = changed {
                 self.put(self.target(), to, &key, value);
@@ -211,9 +211,9 @@ impl Mover<'_> {
     }
 
     /// The section's first document.
-    pub fn target(&self) -> Target<'static> {
+    pub fn target(&self) -> Destination<'static> {
         let kind = self.section.kinds.first().copied().unwrap_or_default();
-        Target { kind, name: None, control_plane: self.section.control_plane }
+        Destination { kind, name: None, control_plane: self.section.control_plane }
     }
 
     pub fn is_finished(&self) -> bool {
@@ -233,7 +233,7 @@ impl Mover<'_> {
         }
     }
 
-    pub fn was_written(&self, target: Target) -> bool {
+    pub fn was_written(&self, target: Destination) -> bool {
         self.written.iter().any(|document| target.is(document))
     }
 
@@ -278,14 +278,14 @@ impl Mover<'_> {
         self.before(path).map(Node::entries).unwrap_or_default().iter().map(deleted).collect()
     }
 
-    fn output(&mut self, target: Target) -> &mut Output {
+    fn output(&mut self, target: Destination) -> &mut Output {
         self.is_touched = true;
         let is_apart = target.control_plane && self.context.audience != Audience::ControlPlanes;
         if is_apart { &mut self.control_plane } else { &mut self.shared }
     }
 
     /// The target document, which is added if it is new. It then takes the comments of `heading`.
-    pub fn document(&mut self, target: Target, heading: Option<&Location>) -> &mut Node {
+    pub fn document(&mut self, target: Destination, heading: Option<&Location>) -> &mut Node {
         let documents = &mut self.output(target).documents;
         let index = documents.iter().position(|document| target.is(document)).unwrap_or_else(|| {
             let mut document = target.header();
@@ -305,13 +305,13 @@ impl Mover<'_> {
     }
 
     /// Sets a path of a document, with the comments of `key`. A list is added to one that was put there before.
-    pub fn put(&mut self, target: Target, path: &str, key: &Node, value: Node) {
+    pub fn put(&mut self, target: Destination, path: &str, key: &Node, value: Node) {
         let (parents, name) = path.rsplit_once('.').unwrap_or(("", path));
         self.put_entry(target, parents, (edit::renamed(key, name), value));
     }
 
     /// The same, for a key that may have dots in it.
-    pub fn put_entry(&mut self, target: Target, parents: &str, (key, value): Entry) {
+    pub fn put_entry(&mut self, target: Destination, parents: &str, (key, value): Entry) {
         let root = self.section.roots.first().and_then(|root| edit::entry(&self.original, root));
         let heading = root.map(|(root, _)| root.location.clone()).filter(|root| *root != key.location);
         let parents = || parents.split('.').filter(|name| !name.is_empty());
@@ -336,7 +336,7 @@ impl Mover<'_> {
     }
 
     /// Deletes a document that the base config or an earlier patch may have added.
-    pub fn delete(&mut self, target: Target, cause: &Node) {
+    pub fn delete(&mut self, target: Destination, cause: &Node) {
         if self.is_finished() {
             return;
         }

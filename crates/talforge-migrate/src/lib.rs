@@ -8,6 +8,7 @@ mod change;
 mod compare;
 mod fragment;
 mod json_patch;
+mod layout;
 mod manifest;
 mod remedy;
 mod report;
@@ -21,7 +22,8 @@ mod tests;
 use talforge_config::{Code, Contract, Diagnostic, Diagnostics};
 use talforge_project::{Node, Project};
 
-pub use change::{Change, Plan};
+pub use change::{FileChange, Plan};
+pub use layout::links;
 
 pub struct Request<'a> {
     pub contract: Contract,

@@ -1,10 +1,10 @@
 //! The moves of machine settings that are more than a renaming.
 
-use super::mover::{Mover, Target, pem};
+use super::mover::{Destination, Mover, pem};
 use super::{disk, links};
-use crate::Capability;
-use crate::yaml::edit::{self, Entry, beside, is_deletion};
-use crate::yaml::{Kind, Node};
+use talforge_config::Capability;
+use talforge_config::yaml::edit::{self, Entry, beside, is_deletion};
+use talforge_config::yaml::{Kind, Node};
 
 const CRI_CUSTOMIZATION: &str = "/etc/cri/conf.d/20-customization.part";
 
@@ -71,7 +71,7 @@ pub fn resolver(mover: &mut Mover) {
 }
 
 /// Makes a document of a list item, named by its field `name_key`. Other fields are renamed as given, or dropped.
-pub fn item_document(mover: &mut Mover, target: Target, item: &Node, name_key: &str, fields: &[(&str, &str)]) {
+pub fn item_document(mover: &mut Mover, target: Destination, item: &Node, name_key: &str, fields: &[(&str, &str)]) {
     let Some(name) = item.get(name_key) else { return };
     let target = target.named(name);
     if is_deletion(item) {
@@ -188,7 +188,7 @@ pub fn install(mover: &mut Mover) {
         let Some(expression) = disk::selector_match(|key| mover.after(&format!("{SELECTOR}.{key}"))) else { return };
         Some(expression)
     } else {
-        mover.after(DISK).and_then(|disk| disk.text().map(crate::install_disk_match))
+        mover.after(DISK).and_then(|disk| disk.text().map(talforge_config::install_disk_match))
     };
     let other = [IMAGE, WIPE].iter().find_map(|path| mover.peek(path));
     let repeated = other.filter(|_| mover.context.repeats_disk).map(|(key, _)| beside(&key, ""));

@@ -4,16 +4,16 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use talforge_config::layout::{self, Audience, Context, Rewritten};
+use crate::layout::{self, Audience, Context, Rewritten};
 use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed, edit};
 use talforge_config::{Capability, Code, Config, Contract, Diagnostic, Diagnostics, Location, Source};
 use talforge_project::{Format, Fragment, Node, Project};
 use talforge_secrets::sops;
 
-use super::change::{Draft, Drafts};
-use super::json_patch;
-use super::roots::{Position, renamed};
-use super::template::{self, Template};
+use crate::change::{Draft, Drafts};
+use crate::json_patch;
+use crate::roots::{Position, renamed};
+use crate::template::{self, Template};
 
 /// A fragment that reaches a moving node, before the move and after it.
 pub struct Input<'a> {

@@ -1,12 +1,12 @@
 //! What a migration has to tell: what stays in the legacy form, and why it cannot go on.
 
-use talforge_config::layout::SECTIONS;
+use crate::layout::SECTIONS;
 use talforge_config::{Capability, Code, Contract, Diagnostic, Diagnostics, Location};
 
-use super::compare::Difference;
-use super::fragment::guard;
-use super::subject::{Reason, Stage, Subject, is_in_fragment};
-use super::{Request, refusal};
+use crate::compare::Difference;
+use crate::fragment::guard;
+use crate::subject::{Reason, Stage, Subject, is_in_fragment};
+use crate::{Request, refusal};
 
 /// Sections in which not even a project's own new form may differ.
 pub const NEVER_CHANGE: [&str; 2] = ["hostname", "etcd-encryption"];

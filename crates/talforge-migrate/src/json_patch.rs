@@ -45,7 +45,7 @@ fn lacks(entries: &[edit::Entry], key: &Yaml) -> bool {
 }
 
 fn is_users(value: &Yaml) -> bool {
-    super::subject::is_in_fragment(&value.location)
+    crate::subject::is_in_fragment(&value.location)
 }
 
 impl Converter<'_> {

@@ -3,8 +3,8 @@
 use std::collections::HashSet;
 use std::net::SocketAddr;
 
-use crate::yaml::edit::{self, Entry};
-use crate::yaml::{Kind, Node};
+use talforge_config::yaml::edit::{self, Entry};
+use talforge_config::yaml::{Kind, Node};
 
 /// Whose translation to make.
 pub struct Style<'a> {
@@ -337,7 +337,7 @@ impl Converter<'_> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::{Source, yaml};
+    use talforge_config::{Source, yaml};
 
     const INTERFACES: &str = "
 - {deviceSelector: {driver: igb, physical: true}, dhcp: true, vip: {ip: 10.0.0.9, hcloud: {apiToken: t}}}

@@ -7,8 +7,8 @@ use talforge_config::Capability::{self, *};
 use talforge_config::yaml::{Comment, Comments, Node as Yaml, edit};
 use talforge_config::{Contract, KeyPath, LEGACY};
 
-use super::compare::{Difference, Place};
-use super::subject::{Subject, is_in_fragment};
+use crate::compare::{Difference, Place};
+use crate::subject::{Subject, is_in_fragment};
 
 /// One setting of such a fragment.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]

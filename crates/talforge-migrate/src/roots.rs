@@ -53,7 +53,7 @@ fn is_shared(project: &Project, root: &Path) -> bool {
 /// The fewest folders of the project's own that reach all of `nodes` and none of `others`.
 pub fn folders_for(project: &Project, nodes: &[&Node], others: &[&Node]) -> Result<Vec<PathBuf>, Diagnostic> {
     let root = project.roots.iter().rev().find(|root| !is_shared(project, root)).ok_or_else(|| {
-        super::refusal(
+        crate::refusal(
             "the move needs fragments for this cluster alone, and all its folders of fragments lie outside it",
         )
         .help("make a folder `fragments` in the project, and list it last under `fragments` in talforge.yaml")

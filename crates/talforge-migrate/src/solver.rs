@@ -3,19 +3,19 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
-use talforge_config::layout::{self, Audience, Context, SECTIONS, Section};
+use crate::layout::{self, Audience, Context, SECTIONS, Section};
 use talforge_config::yaml::{Node as Yaml, edit};
 use talforge_config::{Contract, Diagnostics, Role};
 use talforge_project::{Format, Fragment, Node, PROJECT_FILE, Project, Rendered};
 use talforge_secrets::sops;
 
-use super::change::{Draft, Drafts, Plan};
-use super::compare::{Difference, Meaning};
-use super::fragment::{Content, Input, guard};
-use super::remedy::{Remedies, Remedy};
-use super::roots::{self, Position};
-use super::subject::{Reason, Stage, Subject};
-use super::{Request, manifest, refusal, report};
+use crate::change::{Draft, Drafts, Plan};
+use crate::compare::{Difference, Meaning};
+use crate::fragment::{Content, Input, guard};
+use crate::remedy::{Remedies, Remedy};
+use crate::roots::{self, Position};
+use crate::subject::{Reason, Stage, Subject};
+use crate::{Request, manifest, refusal, report};
 
 struct Solver<'a> {
     project: &'a Project,

@@ -1,7 +1,7 @@
 //! The legacy install disk and its selector, as a CEL expression.
 
-use crate::go;
-use crate::yaml::Node;
+use talforge_config::go;
+use talforge_config::yaml::Node;
 
 /// Selector keys that are patterns, with the disk's property that they match.
 const PATTERNS: [(&str, &str); 6] = [

@@ -13,12 +13,12 @@ pub struct Plan {
     dir: PathBuf,
     /// The nodes whose contract moves.
     pub nodes: Vec<String>,
-    pub changes: Vec<Change>,
+    pub changes: Vec<FileChange>,
     /// What stays in the legacy form and why, and what behaves differently after all.
     pub notes: Diagnostics,
 }
 
-pub struct Change {
+pub struct FileChange {
     /// From the project's folder.
     pub path: PathBuf,
     /// A unified diff, redacted.
@@ -46,7 +46,7 @@ impl Drafts {
             Some(change) => change.is_none(),
             None => project.dir.join(path).symlink_metadata().is_err(),
         };
-        let numbered = (2..).map(|number: usize| super::roots::renamed(path, &[&number.to_string()]));
+        let numbered = (2..).map(|number: usize| crate::roots::renamed(path, &[&number.to_string()]));
         let free = std::iter::once(path.to_owned()).chain(numbered).find(is_free);
         self.0.extend(free.map(|path| (path, Some(draft))));
     }
@@ -57,7 +57,7 @@ impl Drafts {
     }
 }
 
-impl Change {
+impl FileChange {
     pub fn action(&self) -> &'static str {
         match (&self.before, &self.after) {
             (None, _) => "add",
@@ -82,18 +82,18 @@ impl Plan {
             };
             let (old, new) = (side(before.as_deref(), "a"), side(after.as_ref().map(|draft| &*draft.text), "b"));
             let diff = unified_diff(old, new);
-            self.changes.push(Change { path, diff, before, after });
+            self.changes.push(FileChange { path, diff, before, after });
         }
     }
 
     /// Makes every change, or none.
     pub fn write(&self) -> Result<(), Diagnostic> {
         let mut batch = Batch::default();
-        for Change { path, before, after, .. } in &self.changes {
+        for FileChange { path, before, after, .. } in &self.changes {
             let path = self.dir.join(path);
             if text_at(&path) != *before {
                 return Err(
-                    super::refusal(format!("{} has changed meanwhile", path.display())).help("run the command again")
+                    crate::refusal(format!("{} has changed meanwhile", path.display())).help("run the command again")
                 );
             }
             let Some(Draft { text, origin }) = after else {

@@ -2,7 +2,7 @@
 
 use super::mover::Mover;
 use super::{cluster, machine};
-use crate::Capability::{self, MultidocKubeSpan, MultidocKubernetes, MultidocNetwork, UnattendedInstall};
+use talforge_config::Capability::{self, MultidocKubeSpan, MultidocKubernetes, MultidocNetwork, UnattendedInstall};
 
 /// Legacy settings that move together or not at all.
 pub struct Section {
@@ -18,7 +18,7 @@ pub struct Section {
     /// Whether the base config fills it from the secrets bundle.
     pub secret: bool,
     /// The path under the first root, or from the top with a leading dot; and the path in the document.
-    pub(super) fields: &'static [(&'static str, &'static str, Change)],
+    pub(super) fields: &'static [(&'static str, &'static str, Conversion)],
     /// What a table cannot say. It runs before the fields are moved.
     pub(super) rest: fn(&mut Mover),
     /// Whether deleting the first root deletes the documents, as opposed to fields that they share with others.
@@ -26,7 +26,7 @@ pub struct Section {
 }
 
 #[derive(Clone, Copy)]
-pub(super) enum Change {
+pub(super) enum Conversion {
     Same,
     /// `disabled` becomes `enabled`.
     Inverted,
@@ -38,7 +38,7 @@ pub(super) enum Change {
     Obsolete,
 }
 
-use Change::{Implied, Inverted, Obsolete, Pem, Same};
+use Conversion::{Implied, Inverted, Obsolete, Pem, Same};
 
 type Names = &'static [&'static str];
 
@@ -74,7 +74,7 @@ impl Section {
         Self { owns_kinds: false, ..self }
     }
 
-    const fn fields(self, fields: &'static [(&'static str, &'static str, Change)]) -> Self {
+    const fn fields(self, fields: &'static [(&'static str, &'static str, Conversion)]) -> Self {
         Self { fields, ..self }
     }
 

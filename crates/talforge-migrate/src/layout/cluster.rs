@@ -3,15 +3,15 @@
 use sha2::{Digest, Sha256};
 
 use super::machine::item_document;
-use super::mover::{Audience, Mover, Target, pem};
-use crate::yaml::edit::{self, Entry, beside, is_deletion};
-use crate::yaml::{Kind, Node};
+use super::mover::{Audience, Destination, Mover, pem};
+use talforge_config::yaml::edit::{self, Entry, beside, is_deletion};
+use talforge_config::yaml::{Kind, Node};
 
 const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Sets a value that the legacy form has without saying so.
-fn imply(mover: &mut Mover, target: Target, path: &str, value: Node) {
+fn imply(mover: &mut Mover, target: Destination, path: &str, value: Node) {
     mover.put(target, path, &Node::null(), value);
 }
 
@@ -164,7 +164,7 @@ pub fn extra_manifests(mover: &mut Mover) {
     mover.remove("cluster.extraManifestHeaders");
 }
 
-fn external_manifests(mover: &mut Mover, target: Target, path: &str) {
+fn external_manifests(mover: &mut Mover, target: Destination, path: &str) {
     let Some((_, list)) = mover.peek(path).filter(|(_, list)| list.is_seq()) else { return };
     let headers = edit::entry(&mover.original, "cluster.extraManifestHeaders").cloned();
     mover.remove(path);
@@ -218,7 +218,7 @@ pub fn authority(mover: &mut Mover) {
     let certificates = others.iter().flat_map(|(_, list)| list.items()).map(|item| pem(item.get("crt")?));
     let Some(accepted) = certificates.collect::<Option<Vec<_>>>() else { return };
     let (target, audience) = (mover.target(), mover.context.audience);
-    let accept = |mover: &mut Mover, target: Target, key: &Node, own: Option<Node>| {
+    let accept = |mover: &mut Mover, target: Destination, key: &Node, own: Option<Node>| {
         let list: Vec<_> = own.into_iter().chain(accepted.iter().cloned()).collect();
         if !list.is_empty() {
             mover.put(target, "acceptedCAs", key, Node::seq(list));

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use crate::layout::{SECTIONS, Section};
 use serde_json::Value;
-use talforge_config::layout::{SECTIONS, Section};
 use talforge_config::yaml::{Node, edit};
 use talforge_config::{Config, KeyPath, LEGACY, Location, Role};
 

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use talforge_config::layout::{self, Audience, Context, Rewritten, Section};
+use crate::layout::{self, Audience, Context, Rewritten, Section};
 use talforge_config::yaml::{Node as Yaml, edit};
 use talforge_config::{Capability, Config, Contract, Diagnostic, Diagnostics, Location, Role, validate};
 use talforge_project::{Node, Project, Rendered};
 
-use super::compare::Meaning;
+use crate::compare::Meaning;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
