@@ -124,7 +124,7 @@ async fn a_member_has_the_short_hostname_as_it_is_written() {
 async fn an_etcd_that_is_older_than_its_data_does_not_start() {
     const KUBELET: &str = "machine: {kubelet: {image: 'r.invalid/kubelet:v1.33.0'}}";
     let cluster = Cluster::stopped(machines("v1.11.6", &["cp"])).await.provisioned_with(KUBELET).await;
-    cluster.client("cp").upgrade_legacy(&installer("v1.10.9")).await.unwrap();
+    cluster.client("cp").upgrade_legacy_to(&installer("v1.10.9"), &version("v1.10.9")).await.unwrap();
     cluster.pass(180).await;
     assert!(cluster.verdict("cp").await.contains("invalid downgrade"));
     assert_eq!(cluster.sim.node("cp").state().release, version("v1.10.9"));

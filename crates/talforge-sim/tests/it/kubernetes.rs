@@ -5,7 +5,7 @@ use talforge_api::RebootMode;
 use talforge_secrets::pki::{Authority, Leaf};
 use talforge_sim::{Fault, Kubernetes, Options, RealKubernetes};
 
-use crate::support::{Cluster, eventually, installer, kubernetes_ca, machines, secrets};
+use crate::support::{Cluster, eventually, installer, kubernetes_ca, machines, secrets, version};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 
@@ -168,7 +168,7 @@ async fn drain_and_deletion(cluster: &Cluster, api: &Api) {
     let owner = json!({"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "uid": "1", "controller": true});
     let spec = json!({"nodeName": "worker", "containers": [{"name": "app", "image": "app"}]});
     api.send("POST", PODS, json!({"metadata": {"name": "web", "ownerReferences": [owner]}, "spec": spec})).await;
-    cluster.client("worker").upgrade_legacy(&installer("v1.13.9")).await.unwrap();
+    cluster.client("worker").upgrade_legacy_to(&installer("v1.13.9"), &version("v1.13.9")).await.unwrap();
     cluster.until_ready("worker", 4).await;
     assert_eq!(api.names(PODS).await, ["b"], "Talos's drain leaves a pod that has no owner");
 

@@ -18,7 +18,7 @@ async fn a_legacy_upgrade_drains_reboots_and_lifts_its_own_cordon() {
         async || cluster.sim.request("GET", "/api/v1/nodes/worker", ().into()).await.1["spec"]["unschedulable"] == true;
 
     node.inject(Fault::Hang);
-    client.upgrade_legacy("registry.invalid/installer:v1.13.9").await.unwrap();
+    client.upgrade_legacy_to("registry.invalid/installer:v1.13.9", &version("v1.13.9")).await.unwrap();
     cluster.until(|| !node.state().powered).await;
     assert!(cordoned().await);
     node.heal();
@@ -32,7 +32,7 @@ async fn a_legacy_upgrade_drains_reboots_and_lifts_its_own_cordon() {
 async fn a_legacy_upgrade_refuses_to_risk_the_quorum() {
     let cluster = Cluster::ready("v1.13.9", &["cp-1", "cp-2", "cp-3"]).await;
     cluster.sim.node("cp-3").inject(Fault::PowerOff);
-    let error = cluster.client("cp-1").upgrade_legacy(&installer("v1.14.1")).await.unwrap_err();
+    let error = cluster.client("cp-1").upgrade_legacy_to(&installer("v1.14.1"), &version("v1.14.1")).await.unwrap_err();
     assert!(error.to_string().ends_with("member cp-3 is not healthy"), "{error}");
 }
 
@@ -132,7 +132,8 @@ async fn a_container_takes_a_config_and_refuses_all_that_needs_a_disk_or_a_reboo
     assert!(cluster.is_ready("cp") && node.state().boots == 1 && client.version().await.unwrap().is_container());
 
     assert_eq!(code(client.reboot(RebootMode::Default).await), Some(Code::FailedPrecondition));
-    assert_eq!(code(client.upgrade_legacy(&installer("v1.14.1")).await), Some(Code::FailedPrecondition));
+    let upgrade = client.upgrade_legacy_to(&installer("v1.14.1"), &version("v1.14.1")).await;
+    assert_eq!(code(upgrade), Some(Code::FailedPrecondition));
     assert_eq!(code(client.upgrade_lifecycle(&installer("v1.14.1")).await), Some(Code::FailedPrecondition));
     let reset = Reset { graceful: false, reboot: true, wipe: Wipe::StateAndEphemeral };
     assert_eq!(code(client.reset(reset).await), Some(Code::Unknown));
