@@ -5,9 +5,10 @@ mod render;
 mod unpack;
 
 use std::path::PathBuf;
-use std::time::Duration;
+use std::process::Command;
+use std::time::{Duration, Instant};
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use clap::{Args, ValueEnum};
 
 use crate::workspace;
@@ -46,4 +47,12 @@ fn median(runs: usize, time: impl FnMut(usize) -> Result<Duration>) -> Result<Du
     let mut times = (0..runs).map(time).collect::<Result<Vec<_>>>()?;
     times.sort();
     Ok(times[runs / 2])
+}
+
+/// Runs a command once. Another exit status is an error, since a run that failed early would look fast.
+fn wall_time(command: &mut Command, status: i32) -> Result<Duration> {
+    let started = Instant::now();
+    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
+    ensure!(output.status.code() == Some(status), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
+    Ok(started.elapsed())
 }

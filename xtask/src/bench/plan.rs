@@ -3,11 +3,11 @@
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::median;
+use super::{median, wall_time};
 use crate::workspace;
 
 const NODES: usize = 200;
@@ -38,14 +38,14 @@ pub fn run(binary: &Path) -> Result<()> {
     workspace::output(&mut talforge("gen secrets -o secrets.yaml"))?;
     let _simulator = start(talforge(&format!("sim --json --ready --latency {LATENCY_MS}")))?;
 
-    let unchanged = median(RUNS, |_| timed(&mut talforge("plan --exit-code"), 0))?;
+    let unchanged = median(RUNS, |_| wall_time(&mut talforge("plan --exit-code"), 0))?;
     fs_err::create_dir_all(folder.join("fragments/all"))?;
     fs_err::write(folder.join("fragments/all/sysctl.yaml"), "machine: {sysctls: {vm.swappiness: '10'}}\n")?;
-    let changed = median(RUNS, |_| timed(&mut talforge("plan --exit-code"), 3))?;
+    let changed = median(RUNS, |_| wall_time(&mut talforge("plan --exit-code"), 3))?;
 
     workspace::output(&mut talforge("render --out configs"))?;
     workspace::output(&mut talforge("talosconfig --out talosconfig"))?;
-    let peer = (1..=NODES).map(|number| timed(&mut dry_run(folder, number), 0)).sum::<Result<Duration>>()?;
+    let peer = (1..=NODES).map(|number| wall_time(&mut dry_run(folder, number), 0)).sum::<Result<Duration>>()?;
 
     println!("{NODES} simulated nodes, {LATENCY_MS} ms a round trip, the simulator on the same cores\n");
     println!("| Command | Seconds | talosctl takes |\n|---|---|---|");
@@ -87,11 +87,4 @@ fn dry_run(folder: &Path, number: usize) -> Command {
     command.current_dir(folder).args(["--talosconfig", "talosconfig", "apply-config", "--dry-run"]);
     command.args(["--endpoints", &address, "--nodes", &address, "--file", &file]);
     command
-}
-
-fn timed(command: &mut Command, status: i32) -> Result<Duration> {
-    let started = Instant::now();
-    let output = command.output().with_context(|| format!("cannot run {:?}", command.get_program()))?;
-    ensure!(output.status.code() == Some(status), "{command:?}: {}", String::from_utf8_lossy(&output.stderr));
-    Ok(started.elapsed())
 }

@@ -3,11 +3,11 @@
 use std::fmt::Write as _;
 use std::path::Path;
 use std::process::Command;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 
-use super::median;
+use super::{median, wall_time};
 use crate::workspace::output;
 
 const ENDPOINT: &str = "https://10.0.0.10:6443";
@@ -197,13 +197,13 @@ struct Cost {
 /// Each run writes a new folder, since a file that is already right would be left alone.
 fn measure_writing(into: &mut dyn FnMut(&str) -> Command, runs: usize) -> Result<Cost> {
     let mib = peak_memory(&into("out"))?;
-    let time = median(runs, |run| wall_time(&mut into(&format!("out-{run}"))))?;
+    let time = median(runs, |run| wall_time(&mut into(&format!("out-{run}")), 0))?;
     Ok(Cost { time, mib })
 }
 
 /// The median wall time of the whole process, and its peak resident memory in one more run.
 fn measure(command: &mut Command, runs: usize) -> Result<Cost> {
-    Ok(Cost { mib: peak_memory(command)?, time: median(runs, |_| wall_time(command))? })
+    Ok(Cost { mib: peak_memory(command)?, time: median(runs, |_| wall_time(command, 0))? })
 }
 
 fn peak_memory(command: &Command) -> Result<f64> {
@@ -215,10 +215,4 @@ fn peak_memory(command: &Command) -> Result<f64> {
     ensure!(done.status.success(), "{command:?} failed: {messages}");
     let kib: f64 = messages.lines().last().unwrap_or_default().parse().context("GNU time gave no size")?;
     Ok(kib / 1024.0)
-}
-
-fn wall_time(command: &mut Command) -> Result<Duration> {
-    let start = Instant::now();
-    ensure!(command.stderr(std::process::Stdio::null()).output()?.status.success(), "{command:?} failed");
-    Ok(start.elapsed())
 }

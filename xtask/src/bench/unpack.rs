@@ -43,7 +43,7 @@ pub fn run() -> Result<()> {
         println!("  talforge         {ours:6.2} s  {:.2} times as fast", theirs / ours);
         println!("  with its SHA-256 {hashed:6.2} s  {:.2} times as fast", theirs / hashed);
     }
-    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let status = fs_err::read_to_string("/proc/self/status").unwrap_or_default();
     if let Some(peak) = status.lines().find_map(|line| line.strip_prefix("VmHWM:")) {
         println!("talforge's peak memory: {}", peak.trim());
     }

@@ -53,6 +53,17 @@ impl<'a> Lab<'a> {
         Ok(())
     }
 
+    /// Switches machines with blank disks on, all before it waits for any, and returns when they take a config.
+    pub fn boot_to_maintenance(&mut self, machines: &[Machine]) -> Result<()> {
+        for &machine in machines {
+            self.power_on(machine)?;
+        }
+        for &machine in machines {
+            self.wait(&format!("{machine} to reach maintenance mode"), || self.check_maintenance(machine))?;
+        }
+        Ok(())
+    }
+
     pub fn power_off(&mut self, machine: Machine) {
         self.transcript.note(format_args!("# {machine} is switched off"));
         self.guests.remove(&machine);

@@ -97,12 +97,7 @@ impl Suite<'_> {
         let Some(earlier) = scenario.after else {
             let mut lab = Lab::new(self, folder, Project::create(&project, self.options)?);
             lab.project.set_nodes(scenario.machines)?;
-            for &machine in scenario.machines {
-                lab.power_on(machine)?;
-            }
-            for &machine in scenario.machines {
-                lab.wait(&format!("{machine} to reach maintenance mode"), || lab.check_maintenance(machine))?;
-            }
+            lab.boot_to_maintenance(scenario.machines)?;
             return Ok(lab);
         };
         let state = State::find(&self.states, earlier).with_context(|| format!("not run, since {earlier} failed"))?;
@@ -130,9 +125,7 @@ async fn fetch_iso(options: &Options, folder: &Path) -> Result<PathBuf> {
     let path = folder.join(format!("{id}.iso"));
     if !path.exists() {
         let iso = body(client.get(format!("{factory}/image/{id}/{}/metal-amd64.iso", options.talos))).await?;
-        let partial = tempfile::NamedTempFile::new_in(folder)?;
-        fs_err::write(partial.path(), iso)?;
-        partial.persist(&path)?;
+        talforge_fs::write_atomic(&path, iso)?;
     }
     Ok(path)
 }

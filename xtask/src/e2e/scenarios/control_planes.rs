@@ -49,12 +49,7 @@ pub fn replacement(lab: &mut Lab) -> Result<()> {
 
 /// Installs new machines, after which the cluster consists of `all`.
 fn add(lab: &mut Lab, new: &[Machine], all: &[Machine]) -> Result<()> {
-    for &machine in new {
-        lab.power_on(machine)?;
-    }
-    for &machine in new {
-        lab.wait(&format!("{machine} to reach maintenance mode"), || lab.check_maintenance(machine))?;
-    }
+    lab.boot_to_maintenance(new)?;
     lab.project.set_nodes(all)?;
     lab.change("apply --allow install")?.exits(0)?.never_says("bootstrapped on")?;
     lab.check_members(all)?;

@@ -49,16 +49,23 @@ impl Run {
         Self { sim, release, timeline: Timeline::default(), secrets, credentials, probe, second: 0 }
     }
 
+    /// A control plane and a worker that are Ready. The timeline starts only then.
     pub async fn ready(release: &str, recorded: &str) -> Self {
         let mut run = Self::blank(release, recorded).await;
-        for name in [CONTROL_PLANE, WORKER] {
-            run.install(name, &run.config(name, "")).await;
-        }
-        run.skip(60).await;
-        run.client(CONTROL_PLANE).bootstrap().await.unwrap();
+        run.install_and_bootstrap(Self::skip).await;
         run.skip(180).await;
         run.look().await;
         run
+    }
+
+    /// What `up` does to the first control plane and the worker. `pass` is [`Self::wait`] to record the time between
+    /// its two steps, or [`Self::skip`].
+    pub async fn install_and_bootstrap(&mut self, pass: impl AsyncFnOnce(&mut Self, u64)) {
+        for name in [CONTROL_PLANE, WORKER] {
+            self.install(name, &self.config(name, "")).await;
+        }
+        pass(self, 60).await;
+        self.client(CONTROL_PLANE).bootstrap().await.unwrap();
     }
 
     pub fn installer(release: &str) -> String {
@@ -117,7 +124,7 @@ impl Run {
     }
 
     /// Lets time pass without a look.
-    pub async fn skip(&self, seconds: u64) {
+    pub async fn skip(&mut self, seconds: u64) {
         self.sim.advance(Duration::from_secs(seconds)).await;
     }
 

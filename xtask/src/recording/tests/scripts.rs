@@ -53,11 +53,7 @@ fn awaits_bootstrap(moment: &Moment) -> bool {
 
 async fn bring_up(mut run: Run, is_ready: fn(&Moment) -> bool) -> Run {
     run.look().await;
-    for name in [CONTROL_PLANE, WORKER] {
-        run.install(name, &run.config(name, "")).await;
-    }
-    run.wait(60).await;
-    run.client(CONTROL_PLANE).bootstrap().await.unwrap();
+    run.install_and_bootstrap(Run::wait).await;
     run.until(is_ready).await;
     run
 }
