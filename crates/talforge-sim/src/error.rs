@@ -18,8 +18,10 @@ pub enum Error {
     Config { machine: String, reason: String },
     #[error("the simulated cluster did not come up: {0}")]
     Stuck(String),
+    #[cfg(feature = "real-kubernetes")]
     #[error("cannot run {program}: {reason}")]
     Program { program: &'static str, reason: String },
-    #[error("cannot set up TLS: {0}")]
-    Tls(String),
+    #[cfg(feature = "real-kubernetes")]
+    #[error("cannot set up TLS")]
+    Tls(#[source] Box<dyn std::error::Error + Send + Sync>),
 }

@@ -1,5 +1,7 @@
 //! A Talos image, as far as its reference tells. Nothing is ever pulled.
 
+use std::str::FromStr;
+
 use talforge_config::Version;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,6 +27,12 @@ pub fn is_missing(reference: &str) -> bool {
     matches!(name, Some("missing" | ""))
 }
 
+/// Nothing if the tag is missing, or is no version.
+pub fn tag_as<V: FromStr>(reference: &str) -> Option<V> {
+    name_and_tag(reference)?.1.parse().ok()
+}
+
+/// The last part of the path, and the tag.
 pub fn name_and_tag(reference: &str) -> Option<(&str, &str)> {
     reference.split('@').next()?.rsplit('/').next()?.split_once(':')
 }

@@ -27,6 +27,7 @@ mod world;
 pub use error::Error;
 pub use fault::Fault;
 pub use journal::{Call, Note};
+#[cfg(feature = "real-kubernetes")]
 pub use kubernetes::RealKubernetes;
 pub use options::{Kubernetes, Machine, Options};
 pub use rehearsal::{Rehearsal, Start};

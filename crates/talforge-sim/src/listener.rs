@@ -2,11 +2,15 @@
 //!
 //! A server that is down keeps its port, so that nothing else can take it, and resets each connection.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::time::Duration;
 
+use bytes::Bytes;
+use futures::future::BoxFuture;
 use http::{Request, Response};
-use hyper::body::{Body, Incoming};
+use http_body_util::combinators::UnsyncBoxBody;
+use hyper::body::Incoming;
 use hyper_util::rt::{TokioExecutor, TokioIo};
 use hyper_util::server::conn::auto;
 use tokio::net::{TcpListener, TcpStream};
@@ -18,6 +22,14 @@ use crate::{Error, tls};
 /// Time for the answers that were under way when a server went down.
 const LAST_ANSWERS: Duration = Duration::from_secs(2);
 const ROUND_TRIPS_TO_CONNECT: u32 = 3;
+
+// Both APIs use these same boxed types, so that hyper's server and tokio's tasks are compiled only once.
+pub type Body = UnsyncBoxBody<Bytes, Infallible>;
+pub type Task = BoxFuture<'static, ()>;
+/// Answers a request. It also gets the roles in the client's certificate, if that showed one.
+pub type Handler = dyn Fn(Option<Vec<String>>, Request<Incoming>) -> BoxFuture<'static, Result<Response<Body>, NoAnswer>>
+    + Send
+    + Sync;
 
 /// Makes a server drop a request without an answer.
 #[derive(Debug, thiserror::Error)]
@@ -39,7 +51,7 @@ pub async fn bind(owner: &str, address: &mut SocketAddr) -> Result<TcpListener, 
 }
 
 /// Dropping this future ends its connections too.
-pub async fn accept<F: Future<Output = ()> + Send + 'static>(listener: TcpListener, serve: impl Fn(TcpStream) -> F) {
+pub async fn accept(listener: TcpListener, serve: Box<dyn Fn(TcpStream) -> Task + Send>) {
     let mut connections = JoinSet::new();
     loop {
         match listener.accept().await {
@@ -57,23 +69,13 @@ pub async fn delay(duration: Duration) {
     }
 }
 
-/// Serves HTTP over TLS until `ends`. `answer` also gets the roles in the client's certificate, if it showed one.
-pub async fn serve<B, F>(
-    socket: TcpStream,
-    server: tls::Server,
-    latency: Duration,
-    ends: impl Future<Output = ()>,
-    answer: impl Fn(Option<Vec<String>>, Request<Incoming>) -> F,
-) where
-    B: Body<Data: Send, Error: std::error::Error + Send + Sync> + Send + 'static,
-    F: Future<Output = Result<Response<B>, NoAnswer>> + Send + 'static,
-{
+/// Serves HTTP over TLS until `ends`.
+pub async fn serve(socket: TcpStream, server: tls::Server, latency: Duration, mut ends: Task, answer: &Handler) {
     let handshake = async {
         delay(latency * ROUND_TRIPS_TO_CONNECT).await;
         socket.set_nodelay(true)?;
         TlsAcceptor::from(server.config).accept(socket).await
     };
-    let mut ends = std::pin::pin!(ends);
     let stream = tokio::select! {
         biased;
         () = &mut ends => return,

@@ -40,6 +40,7 @@ pub enum Kubernetes {
     /// Served here at all times, with this CA, whatever the machines do.
     Alone { address: SocketAddr, authority: Identity },
     /// A real API server that trusts the cluster's CA. The machines act as its kubelets.
+    #[cfg(feature = "real-kubernetes")]
     External(SocketAddr),
 }
 

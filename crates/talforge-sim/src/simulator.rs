@@ -4,6 +4,7 @@ use std::net::SocketAddr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use serde_json::Value;
 use talforge_api::{Address, Stage};
 use tokio::sync::{oneshot, watch};
@@ -15,9 +16,10 @@ use crate::etcd::Etcd;
 use crate::image::Image;
 use crate::journal::Journal;
 use crate::kubernetes::{self, Kubelets, Link, Store};
+use crate::listener::Task;
 use crate::node::Node;
 use crate::world::{Shared, World};
-use crate::{Call, Error, EtcdState, Fault, Kubernetes, Machine, NodeState, Note, Options, listener, talos, tls};
+use crate::{Call, Error, EtcdState, Fault, Kubernetes, Machine, NodeState, Note, Options, listener, talos};
 
 const LONGEST_PROVISION: Duration = Duration::from_secs(120);
 
@@ -43,21 +45,23 @@ impl Simulator {
         if !Options::SPEEDS.contains(&options.speed) {
             return Err(Error::Speed);
         }
-        let (mut doors, mut api_doors) = (Vec::new(), Vec::new());
+        // Each with the index of its machine. The listener of the cluster's endpoint belongs to none.
+        let (mut talos_listeners, mut api_listeners) = (Vec::new(), Vec::new());
         for (index, machine) in options.machines.iter_mut().enumerate() {
             let separate = machine.maintenance_address.take().filter(|a| *a != machine.address || a.port() == 0);
-            doors.push((index, listener::bind(&machine.name, &mut machine.address).await?));
+            talos_listeners.push((index, listener::bind(&machine.name, &mut machine.address).await?));
             if let Some(mut address) = separate {
-                doors.push((index, listener::bind(&machine.name, &mut address).await?));
+                talos_listeners.push((index, listener::bind(&machine.name, &mut address).await?));
                 machine.maintenance_address = Some(address);
             }
             if let (Some(address), Kubernetes::Simulated(_)) = (&mut machine.api_server_address, &options.kubernetes) {
-                api_doors.push((Some(index), listener::bind(&machine.name, address).await?));
+                api_listeners.push((Some(index), listener::bind(&machine.name, address).await?));
             }
         }
         let (mut kubernetes, lone_api, external) = match options.kubernetes {
             Kubernetes::Simulated(address) => (address, None, None),
             Kubernetes::Alone { address, authority } => (address, Some(authority), None),
+            #[cfg(feature = "real-kubernetes")]
             Kubernetes::External(address) => (address, None, Some(address)),
         };
         let shared = Shared::new(World {
@@ -71,23 +75,28 @@ impl Simulator {
             api: watch::Sender::new(None),
             api_outages: 0,
         });
-        let link = Link::new(shared.clone(), external);
-
-        let mut tasks = JoinSet::new();
         listener::require_loopback("the Kubernetes API", kubernetes)?;
         if external.is_none() {
-            api_doors.push((None, listener::bind("the Kubernetes API", &mut kubernetes).await?));
+            api_listeners.push((None, listener::bind("the Kubernetes API", &mut kubernetes).await?));
         }
-        for (machine, door) in api_doors {
-            tasks.spawn(kubernetes::serve(shared.clone(), machine, door));
+        let mut servers = Vec::new();
+        for (machine, listener) in api_listeners {
+            servers.push(kubernetes::serve(shared.clone(), machine, listener));
         }
-        for (index, door) in doors {
-            tasks.spawn(talos::serve(shared.clone(), index, door));
+        for (index, listener) in talos_listeners {
+            servers.push(talos::serve(shared.clone(), index, listener));
         }
-        tasks.spawn(shared.clone().keep_time());
+        Ok(Self::spawn(Link::new(shared.clone(), external), shared, kubernetes, servers))
+    }
+
+    /// Not `async`, since each crate that awaits an `async fn` compiles it again, with the futures that it spawns.
+    fn spawn(link: Link, shared: Shared, kubernetes: SocketAddr, servers: Vec<Task>) -> Self {
         let kubelets = Kubelets::new(shared.clone(), link.clone());
-        tasks.spawn(kubelets.clone().run());
-        Ok(Self { shared, link, kubelets, kubernetes, _tasks: tasks })
+        let mut tasks = JoinSet::new();
+        for task in servers.into_iter().chain([shared.clone().keep_time().boxed(), kubelets.clone().run().boxed()]) {
+            tasks.spawn(task);
+        }
+        Self { shared, link, kubelets, kubernetes, _tasks: tasks }
     }
 
     /// The URL of the Kubernetes API.
@@ -256,8 +265,9 @@ impl NodeHandle {
 
     pub fn state(&self) -> NodeState {
         let node = &mut self.shared.lock().nodes[self.index];
-        if node.boot.stage == Stage::Maintenance && node.tls.is_none() {
-            node.tls = tls::talos(node).ok();
+        if node.boot.stage == Stage::Maintenance {
+            // Its console shows the certificate's fingerprint before anybody has dialled it.
+            node.tls_server();
         }
         NodeState::of(node)
     }

@@ -8,17 +8,16 @@ use rustls::crypto::{CryptoProvider, aws_lc_rs};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, UnixTime};
 use rustls::server::WebPkiClientVerifier;
 use rustls::server::danger::{ClientCertVerified, ClientCertVerifier};
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
+use rustls::{CertificateError, DigitallySignedStruct, RootCertStore, ServerConfig, SignatureScheme};
 use talforge_api::{Fingerprint, MAINTENANCE_NAME};
 use talforge_secrets::pki::{self, Authority, Identity, KeyKind, Leaf};
 
-use crate::Error;
 use crate::node::{Mode, Node};
 use crate::release::Feature;
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 
-type Failure = Box<dyn std::error::Error>;
+pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 
 #[derive(Clone)]
 pub struct Server {
@@ -26,7 +25,7 @@ pub struct Server {
     pub fingerprint: Option<Fingerprint>,
 }
 
-fn provider() -> Arc<CryptoProvider> {
+pub fn provider() -> Arc<CryptoProvider> {
     aws_lc_rs::default_provider().into()
 }
 
@@ -83,26 +82,11 @@ fn server(identity: &Identity, clients: Arc<dyn ClientCertVerifier>, protocols: 
     Ok(Server { config: config.into(), fingerprint })
 }
 
-/// An HTTP client with every right in the Kubernetes cluster of this CA.
-pub fn kubernetes_admin(ca: &Identity) -> Result<reqwest::Client, Error> {
-    let build = || -> Result<_, Failure> {
-        let admin = Authority::new(&ca.certificate, &ca.key)?.issue(&Leaf::client("kubelets", &["system:masters"]))?;
-        let (chain, key) = der(&admin)?;
-        let config = ClientConfig::builder_with_provider(provider())
-            .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots(&ca.certificate)?)
-            .with_client_auth_cert(chain, key)?;
-        let client = reqwest::Client::builder().tls_backend_preconfigured(config).no_proxy();
-        Ok(client.timeout(Duration::from_secs(30)).build()?)
-    };
-    build().map_err(|error| Error::Tls(error.to_string()))
-}
-
-fn der(identity: &Identity) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Failure> {
+pub fn der(identity: &Identity) -> Result<(Vec<CertificateDer<'static>>, PrivateKeyDer<'static>), Failure> {
     Ok((vec![identity.certificate_der()?.into()], identity.key_der()?.try_into()?))
 }
 
-fn roots(pem: &str) -> Result<Arc<RootCertStore>, Failure> {
+pub fn roots(pem: &str) -> Result<Arc<RootCertStore>, Failure> {
     let mut roots = RootCertStore::empty();
     roots.add_parsable_certificates(pki::certificates_der(pem)?.into_iter().map(CertificateDer::from));
     Ok(roots.into())

@@ -10,7 +10,7 @@ use serde_json::{Map, Value, json};
 use talforge_config::{Config, Diagnostic, Mode, Source, Version, compatibility};
 use talforge_secrets::pki::Identity;
 
-pub use self::storage::{DEDICATED, Install, VolumeConfig};
+pub use self::storage::{DEDICATED, Install, Keys, VolumeConfig};
 use crate::release::{self, Feature};
 
 /// No `Debug`: it holds secrets.
@@ -263,9 +263,13 @@ impl NodeConfig {
     }
 }
 
-fn differing_keys<'a>(left: &'a Value, right: &'a Value) -> std::collections::BTreeSet<&'a str> {
+/// Sorted, and each once.
+fn differing_keys<'a>(left: &'a Value, right: &'a Value) -> Vec<&'a str> {
     let keys = [left, right].into_iter().filter_map(Value::as_object).flat_map(Map::keys);
-    keys.map(String::as_str).filter(|key| left[key] != right[key]).collect()
+    let mut keys: Vec<_> = keys.map(String::as_str).filter(|key| left[key] != right[key]).collect();
+    keys.sort_unstable();
+    keys.dedup();
+    keys
 }
 
 fn encoded_identity(value: &Value) -> Identity {

@@ -1,14 +1,15 @@
 //! What a config asks of the disks: an install, and volumes.
 
-use std::collections::BTreeMap;
-
-use serde_json::Value;
+use serde_json::{Map, Value};
 
 use super::{NodeConfig, items, text};
 use crate::drive::Selector;
 
 /// Folders in EPHEMERAL, unless the config gives them partitions.
 pub const DEDICATED: [&str; 4] = ["CRI", "ETCD", "KUBELET", "LOG"];
+
+/// Encryption keys, by the number of their slot. A volume with none is not encrypted.
+pub type Keys = Map<String, Value>;
 
 pub struct Install {
     pub image: Option<String>,
@@ -25,19 +26,18 @@ pub struct VolumeConfig {
     pub disk: Option<Selector>,
     pub whole_disk: bool,
     pub filesystem: String,
-    /// By slot. A volume with none is not encrypted.
-    pub keys: BTreeMap<u64, Value>,
+    pub keys: Keys,
 }
 
 impl VolumeConfig {
     fn new(id: String, document: &Value, encryption: &Value, filesystem: &str) -> Self {
-        let keys = items(&encryption["keys"]).iter().map(|key| (key["slot"].as_u64().unwrap_or(0), key.clone()));
+        let slot = |key: &Value| key["slot"].as_u64().unwrap_or(0).to_string();
         Self {
             id,
             disk: text(&document["provisioning"]["diskSelector"]["match"]).map(Selector::Expression),
             whole_disk: document["volumeType"] == "disk",
             filesystem: text(&document["filesystem"]["type"]).unwrap_or_else(|| filesystem.to_owned()),
-            keys: keys.collect(),
+            keys: items(&encryption["keys"]).iter().map(|key| (slot(key), key.clone())).collect(),
         }
     }
 }

@@ -13,6 +13,8 @@ use crate::journal::Journal;
 use crate::kubernetes::Store;
 use crate::node::Node;
 
+pub const NOT_RUNNING: &str = "error connecting to etcd: connection refused";
+
 /// What a machine's data folder says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Membership {
@@ -125,7 +127,7 @@ impl Etcd {
         let refusal = match self.local(node) {
             Some((_, member)) if member.learner => "etcdserver: rpc not supported for learner",
             Some(_) => "etcdserver: no leader",
-            None => "error connecting to etcd: connection refused",
+            None => NOT_RUNNING,
         };
         let membership = node.disk.etcd.filter(|_| self.serves(node));
         membership.and_then(|member| self.clusters.get_mut(member.cluster)).ok_or_else(|| Status::unknown(refusal))

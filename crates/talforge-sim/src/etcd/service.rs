@@ -3,11 +3,12 @@
 use std::time::SystemTime;
 
 use serde_json::Value;
+use talforge_config::Version;
 
 use super::{Cluster, Etcd};
 use crate::Fault;
 use crate::clock::{Clock, Hold};
-use crate::image::Image;
+use crate::image::tag_as;
 use crate::kubernetes::Store;
 use crate::node::{Boot, Node};
 
@@ -76,7 +77,7 @@ impl Service {
 
     /// Nothing if the image's tag does not tell.
     pub(super) fn minor(&self) -> Option<u64> {
-        Image::of_installer(&self.image).map(|image| image.release.minor.into())
+        tag_as::<Version>(&self.image).map(|version| version.minor.into())
     }
 }
 

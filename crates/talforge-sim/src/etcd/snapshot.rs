@@ -47,12 +47,19 @@ pub fn write(entries: impl Iterator<Item = (String, Vec<u8>)>) -> Option<Vec<u8>
         let change = KeyValue { key, create_revision: revision, mod_revision: revision, version: 1, value };
         ([&revision.to_be_bytes()[..], b"_", &[0; 8]].concat(), change.encode_to_vec())
     });
-    let empty = ["alarm", "auth", "authRoles", "authUsers", "cluster", "lease", "members", "members_removed"];
-    let mut buckets = Vec::from(empty.map(|name| (name, Vec::new())));
-    buckets.push(("key", changes.collect()));
-    buckets.push(("meta", vec![(b"consistent_index".to_vec(), 1u64.to_be_bytes().to_vec())]));
-    buckets.sort_by_key(|(name, _)| *name);
-    let mut file = bolt::write(&buckets)?;
+    let empty = |name| (name, Vec::new());
+    let mut file = bolt::write(&[
+        empty("alarm"),
+        empty("auth"),
+        empty("authRoles"),
+        empty("authUsers"),
+        empty("cluster"),
+        ("key", changes.collect()),
+        empty("lease"),
+        empty("members"),
+        empty("members_removed"),
+        ("meta", vec![(b"consistent_index".to_vec(), 1u64.to_be_bytes().to_vec())]),
+    ])?;
     let hash = Sha256::digest(&file);
     file.extend(hash);
     Some(file)

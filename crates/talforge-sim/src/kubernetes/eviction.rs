@@ -2,15 +2,15 @@
 
 use serde_json::{Value, json};
 
+use super::objects::{has_ended, is_terminating, text};
 use super::patch::contains;
 use super::request::Refusal;
-use super::store::{Store, Target, has_ended};
+use super::store::{Store, Target};
 use crate::config::items;
 
 pub fn evict(store: &mut Store, target: Target, eviction: &Value) -> Result<Value, Refusal> {
     let pod = store.get(target)?.clone();
-    let exempt =
-        pod["status"]["phase"] == "Pending" || has_ended(&pod) || !pod["metadata"]["deletionTimestamp"].is_null();
+    let exempt = pod["status"]["phase"] == "Pending" || has_ended(&pod) || is_terminating(&pod);
     let budgets = store.list("poddisruptionbudgets.policy", target.namespace);
     let budgets: Vec<_> =
         budgets.filter(|budget| !exempt && covers(&budget["spec"]["selector"], &pod)).cloned().collect();
@@ -24,7 +24,7 @@ pub fn evict(store: &mut Store, target: Target, eviction: &Value) -> Result<Valu
 }
 
 fn spend(store: &mut Store, pod: Target, budget: &Value) -> Result<(), Refusal> {
-    let name = budget["metadata"]["name"].as_str().unwrap_or_default();
+    let name = text(&budget["metadata"]["name"]);
     let current = budget["status"]["observedGeneration"].as_u64() >= budget["metadata"]["generation"].as_u64();
     let Some(left) = budget["status"]["disruptionsAllowed"].as_u64().and_then(|n| n.checked_sub(1)).filter(|_| current)
     else {
@@ -40,7 +40,7 @@ fn spend(store: &mut Store, pod: Target, budget: &Value) -> Result<(), Refusal> 
 fn covers(selector: &Value, pod: &Value) -> bool {
     let labels = &pod["metadata"]["labels"];
     let holds = |expression: &Value| {
-        let value = &labels[expression["key"].as_str().unwrap_or_default()];
+        let value = &labels[text(&expression["key"])];
         match expression["operator"].as_str() {
             Some("In") => items(&expression["values"]).contains(value),
             Some("NotIn") => !items(&expression["values"]).contains(value),

@@ -1,24 +1,30 @@
 //! How kubelets reach the Kubernetes API: the same requests go to the simulated one or to a real one.
 
 use std::net::SocketAddr;
-use std::sync::{Arc, OnceLock};
 
 use serde_json::Value;
 
 use super::patch::contains;
 use super::request::{APPLY_PATCH, MERGE_PATCH, Request};
-use crate::tls;
 use crate::world::Shared;
 
 #[derive(Clone)]
 pub struct Link {
     shared: Shared,
-    external: Option<(SocketAddr, Arc<OnceLock<reqwest::Client>>)>,
+    external: Option<SocketAddr>,
+    /// Made at the first request that finds a CA, which comes with a control plane's config.
+    #[cfg(feature = "real-kubernetes")]
+    client: std::sync::Arc<std::sync::OnceLock<super::real::AdminClient>>,
 }
 
 impl Link {
     pub fn new(shared: Shared, external: Option<SocketAddr>) -> Self {
-        Self { shared, external: external.map(|address| (address, Arc::default())) }
+        Self {
+            shared,
+            external,
+            #[cfg(feature = "real-kubernetes")]
+            client: Default::default(),
+        }
     }
 
     /// Nothing tells the simulator when others change an external API.
@@ -33,28 +39,27 @@ impl Link {
             "PATCH" => MERGE_PATCH,
             _ => "application/json",
         };
-        let Some((address, client)) = &self.external else {
-            let mut world = self.shared.lock();
-            let before = world.store.revision;
-            let answer = Request::new(method, path, content_type, body).answer(&mut world);
-            if world.store.revision != before {
-                self.shared.announce();
-            }
-            return answer;
-        };
-        let send = async {
-            if client.get().is_none() {
-                let ca = self.shared.lock().api.borrow().clone()?;
-                let _ = client.set(tls::kubernetes_admin(&ca).ok()?);
-            }
-            let mut request = client.get()?.request(method.parse().ok()?, format!("https://{address}{path}"));
-            if !body.is_null() {
-                request = request.header("content-type", content_type).body(body.to_string());
-            }
-            let response = request.send().await.ok()?;
-            Some((response.status().as_u16(), response.json().await.unwrap_or_default()))
-        };
-        send.await.unwrap_or((503, Value::Null))
+        #[cfg(feature = "real-kubernetes")]
+        if let Some(address) = self.external {
+            let answer = async { self.client(address)?.request(method, path, content_type, &body).await };
+            return answer.await.unwrap_or((503, Value::Null));
+        }
+        let mut world = self.shared.lock();
+        let before = world.store.revision;
+        let answer = Request::new(method, path, content_type, body).answer(&mut world);
+        if world.store.revision != before {
+            self.shared.announce();
+        }
+        answer
+    }
+
+    #[cfg(feature = "real-kubernetes")]
+    fn client(&self, address: SocketAddr) -> Option<&super::real::AdminClient> {
+        if self.client.get().is_none() {
+            let ca = self.shared.lock().api.borrow().clone()?;
+            let _ = self.client.set(super::real::AdminClient::new(address, &ca).ok()?);
+        }
+        self.client.get()
     }
 
     /// The body of an answer that is a success.

@@ -69,8 +69,11 @@ impl Manifests {
 
     /// Each object with the path of its collection: namespaces and definitions first.
     pub fn in_order(&self) -> Vec<(String, &Value)> {
-        let mut objects: Vec<_> = self.groups.iter().flat_map(|(_, objects)| objects).collect();
-        objects.sort_by_key(|object| object["kind"] != "Namespace" && object["kind"] != "CustomResourceDefinition");
+        let goes_first =
+            |object: &&Value| object["kind"] == "Namespace" || object["kind"] == "CustomResourceDefinition";
+        let (mut objects, rest): (Vec<_>, Vec<_>) =
+            self.groups.iter().flat_map(|(_, group)| group).partition(goes_first);
+        objects.extend(rest);
         let mut kinds = Kind::built_in();
         kinds.extend(objects.iter().flat_map(|object| Kind::defined_by(object)));
         let placed = objects.into_iter().filter_map(|object| {

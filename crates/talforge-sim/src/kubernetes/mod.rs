@@ -8,16 +8,18 @@ mod manifests;
 mod objects;
 mod patch;
 mod pods;
+#[cfg(feature = "real-kubernetes")]
 mod real;
 mod request;
 mod rounds;
 pub mod static_pods;
 mod store;
 
-use bytes::Bytes;
-use http::{Response, StatusCode};
+use futures::FutureExt;
+use http::Response;
 use http_body_util::{BodyExt, Full, Limited};
 use hyper::body::Incoming;
+use serde_json::Value;
 use talforge_api::Code;
 use talforge_secrets::pki::Identity;
 use tokio::net::{TcpListener, TcpStream};
@@ -26,11 +28,12 @@ use tokio::sync::watch;
 pub use self::kubelet::Registration;
 pub use self::link::Link;
 pub use self::manifests::Manifests;
+#[cfg(feature = "real-kubernetes")]
 pub use self::real::RealKubernetes;
 use self::request::{Refusal, Request};
 pub use self::rounds::Kubelets;
 pub use self::store::Store;
-use crate::listener::{self, NoAnswer};
+use crate::listener::{self, Body, NoAnswer, Task};
 use crate::world::{Shared, World};
 use crate::{Call, tls};
 
@@ -38,8 +41,8 @@ use crate::{Call, tls};
 const LARGEST_BODY: usize = 3 << 20;
 
 /// Serves for the API server of one machine, or else for any, as a load balancer does.
-pub async fn serve(shared: Shared, machine: Option<usize>, door: TcpListener) {
-    listener::accept(door, |socket| connection(shared.clone(), machine, socket)).await
+pub fn serve(shared: Shared, machine: Option<usize>, listener: TcpListener) -> Task {
+    listener::accept(listener, Box::new(move |socket| connection(shared.clone(), machine, socket).boxed())).boxed()
 }
 
 fn api_of(world: &World, machine: Option<usize>) -> &watch::Sender<Option<Identity>> {
@@ -54,11 +57,9 @@ async fn connection(shared: Shared, machine: Option<usize>, socket: TcpStream) {
     let ca = api.borrow_and_update().clone();
     let server = ca.zip(socket.local_addr().ok()).and_then(|(ca, local)| tls::kubernetes(&ca, local.ip()).ok());
     if let Some(server) = server {
-        let ends = async move { drop(api.changed().await) };
-        listener::serve(socket, server, latency, ends, |groups, request| {
-            answer(shared.clone(), machine, groups, request)
-        })
-        .await;
+        let ends = async move { drop(api.changed().await) }.boxed();
+        let answer = move |groups, request| answer(shared.clone(), machine, groups, request).boxed();
+        listener::serve(socket, server, latency, ends, &answer).await;
     }
 }
 
@@ -67,7 +68,7 @@ async fn answer(
     machine: Option<usize>,
     groups: Option<Vec<String>>,
     request: http::Request<Incoming>,
-) -> Result<Response<Full<Bytes>>, NoAnswer> {
+) -> Result<Response<Body>, NoAnswer> {
     let (head, body) = request.into_parts();
     let body = Limited::new(body, LARGEST_BODY).collect().await.map(|body| body.to_bytes());
     let content_type = head.headers.get("content-type").and_then(|value| value.to_str().ok()).unwrap_or_default();
@@ -107,10 +108,14 @@ async fn answer(
     if !answered {
         std::future::pending::<()>().await;
     }
-    let response = Response::builder().status(StatusCode::from_u16(code).map_err(|_| NoAnswer)?);
-    let response = match body.as_str() {
-        Some(text) => response.body(text.to_owned().into()),
-        None => response.header("content-type", "application/json").body(body.to_string().into()),
+    let mut response = Response::builder().status(code);
+    // The health checks answer in plain text.
+    let text = match body {
+        Value::String(text) => text,
+        object => {
+            response = response.header("content-type", "application/json");
+            object.to_string()
+        }
     };
-    response.map_err(|_| NoAnswer)
+    response.body(Full::from(text).boxed_unsync()).map_err(|_| NoAnswer)
 }

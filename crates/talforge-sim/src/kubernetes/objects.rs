@@ -1,5 +1,6 @@
 //! The Kubernetes objects that a machine stands for.
 
+use jiff::Timestamp;
 use serde_json::{Map, Value, json};
 
 use crate::image::name_and_tag;
@@ -16,7 +17,9 @@ pub fn node_labels(node: &Node) -> Value {
     labels.insert("kubernetes.io/hostname".into(), node.nodename().into());
     labels.insert("kubernetes.io/arch".into(), node.machine.arch.as_str().into());
     labels.insert("kubernetes.io/os".into(), "linux".into());
-    labels.extend(node.is_control_plane().then(|| ("node-role.kubernetes.io/control-plane".into(), "".into())));
+    if node.is_control_plane() {
+        labels.insert("node-role.kubernetes.io/control-plane".into(), "".into());
+    }
     labels.into()
 }
 
@@ -27,7 +30,7 @@ pub fn node_status(node: &Node, kubelet_image: &str, ready: bool) -> Value {
             {"type": "InternalIP", "address": node.machine.address.ip().to_string()},
             {"type": "Hostname", "address": node.hostname()},
         ],
-        "conditions": ready_condition(if ready { "True" } else { "False" }),
+        "conditions": ready_condition(ready),
         "nodeInfo": {
             "architecture": node.machine.arch,
             "bootID": node.boot_id(),
@@ -43,12 +46,26 @@ pub fn node_status(node: &Node, kubelet_image: &str, ready: bool) -> Value {
     })
 }
 
-pub fn ready_condition(status: &str) -> Value {
-    json!([{"type": "Ready", "status": status}])
+/// The conditions of a Node or a pod, of which only `Ready` is simulated.
+pub fn ready_condition(ready: bool) -> Value {
+    json!([{"type": "Ready", "status": if ready { "True" } else { "False" }}])
+}
+
+/// To the second, as Kubernetes writes a time.
+pub fn timestamp(time: Timestamp) -> String {
+    time.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
+}
+
+pub fn has_ended(pod: &Value) -> bool {
+    matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
+}
+
+pub fn is_terminating(pod: &Value) -> bool {
+    !pod["metadata"]["deletionTimestamp"].is_null()
 }
 
 pub fn pod_status(ready: bool) -> Value {
-    json!({"phase": "Running", "conditions": ready_condition(if ready { "True" } else { "False" })})
+    json!({"phase": "Running", "conditions": ready_condition(ready)})
 }
 
 pub fn guarded_name(nodename: &str) -> String {

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::Link;
-use super::objects::{self, MIRROR, text};
+use super::objects::{self, MIRROR, is_terminating, text};
 use super::patch::contains;
 use crate::config::items;
 
@@ -66,10 +66,6 @@ fn is_copy(pod: &Value, wanted: &Value) -> bool {
 
 fn is_mirror(pod: &Value) -> bool {
     pod["metadata"]["annotations"][MIRROR].is_string()
-}
-
-fn is_terminating(pod: &Value) -> bool {
-    !pod["metadata"]["deletionTimestamp"].is_null()
 }
 
 fn collection_path(pod: &Value) -> String {

@@ -1,7 +1,5 @@
 //! One request to the simulated Kubernetes API, from its URL to its answer.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use serde_json::{Value, json};
 use talforge_config::{Source, yaml};
 
@@ -9,7 +7,7 @@ use super::eviction::evict;
 use super::kinds::Kind;
 use super::patch::selects;
 use super::store::{Store, Target};
-use crate::image::name_and_tag;
+use crate::image::tag_as;
 use crate::world::World;
 
 pub const MERGE_PATCH: &str = "application/merge-patch+json";
@@ -18,7 +16,7 @@ pub const APPLY_PATCH: &str = "application/apply-patch+yaml";
 pub struct Request {
     method: String,
     path: String,
-    query: BTreeMap<String, String>,
+    query: Vec<(String, String)>,
     content_type: String,
     body: Value,
 }
@@ -74,12 +72,12 @@ impl Request {
     }
 
     fn is_dry_run(&self) -> bool {
-        self.query.contains_key("dryRun")
+        self.query.iter().any(|(name, _)| name == "dryRun")
             || [&self.body, &self.body["deleteOptions"]].iter().any(|o| o["dryRun"][0] == "All")
     }
 
     fn parameter(&self, name: &str) -> &str {
-        self.query.get(name).map_or("", String::as_str)
+        self.query.iter().rfind(|(key, _)| key == name).map_or("", |(_, value)| value)
     }
 
     pub fn answer(self, world: &mut World) -> (u16, Value) {
@@ -156,21 +154,25 @@ impl Request {
 }
 
 fn groups(kinds: &[Kind]) -> Value {
-    let mut groups: BTreeMap<_, BTreeSet<_>> = BTreeMap::new();
-    for (group, version) in kinds.iter().filter_map(|kind| kind.api_version.split_once('/')) {
-        groups.entry(group).or_default().insert(version);
-    }
-    let groups = groups.into_iter().map(|(name, versions)| {
+    let sorted = |mut names: Vec<_>| {
+        names.sort_unstable();
+        names.dedup();
+        names
+    };
+    let served: Vec<_> = kinds.iter().filter_map(|kind| kind.api_version.split_once('/')).collect();
+    let mut groups = Vec::new();
+    for name in sorted(served.iter().map(|(group, _)| *group).collect()) {
+        let versions = sorted(served.iter().filter(|(group, _)| *group == name).map(|(_, version)| *version).collect());
         let versions: Vec<_> =
             versions.iter().map(|v| json!({"groupVersion": format!("{name}/{v}"), "version": v})).collect();
-        json!({"name": name, "preferredVersion": versions.first(), "versions": versions})
-    });
-    json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups.collect::<Vec<_>>()})
+        groups.push(json!({"name": name, "preferredVersion": versions.first(), "versions": versions}));
+    }
+    json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
 }
 
 fn version(world: &World) -> Value {
     let pod = world.api_servers().find_map(|node| node.boot.pods.api_server());
-    let version = pod.and_then(|pod| name_and_tag(&pod.spec.image)?.1.parse().ok());
+    let version = pod.and_then(|pod| tag_as(&pod.spec.image));
     let version = version.unwrap_or(talforge_config::KubernetesVersion::new(1, 0, 0));
     json!({
         "major": version.major.to_string(), "minor": version.minor.to_string(), "gitVersion": version.to_string(),

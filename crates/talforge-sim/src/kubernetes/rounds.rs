@@ -1,6 +1,6 @@
 //! The one task that does the work of every kubelet, and the little that the controllers add to it.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use tokio::sync::Mutex;
 
 use super::kubelet::{Kubelet, node_path};
-use super::objects::{self, text};
+use super::objects::text;
 use super::patch::merge;
 use super::{Link, Manifests, pods};
 use crate::node::Node;
@@ -106,11 +106,14 @@ impl Rounds {
     }
 
     /// Each with the index of its machine. Of two with one name, the first gets the Node.
-    fn kubelets(&self) -> BTreeMap<String, (usize, Kubelet)> {
-        let world = self.shared.lock();
-        let running =
-            world.nodes.iter().enumerate().rev().filter_map(|(index, node)| Some((index, Kubelet::of(node)?)));
-        running.map(|(index, kubelet)| (kubelet.name().to_owned(), (index, kubelet))).collect()
+    fn kubelets(&self) -> HashMap<String, (usize, Kubelet)> {
+        let mut kubelets = HashMap::new();
+        for (index, node) in self.shared.lock().nodes.iter().enumerate() {
+            if let Some(kubelet) = Kubelet::of(node) {
+                kubelets.entry(kubelet.name().to_owned()).or_insert((index, kubelet));
+            }
+        }
+        kubelets
     }
 
     async fn visit_nodes(&mut self) -> Option<()> {
@@ -153,7 +156,7 @@ impl Rounds {
 
 /// What the node controller does when a kubelet stops reporting, without its 40 s of patience.
 async fn mark_lost(link: &Link, node: &Value, present: &[&Value]) {
-    let unknown = json!({"conditions": objects::ready_condition("Unknown")});
+    let unknown = json!({"conditions": [{"type": "Ready", "status": "Unknown"}]});
     for pod in present.iter().filter(|pod| pod["status"]["phase"] == "Running") {
         pods::set_status(link, pod, &unknown).await;
     }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::objects::{MIRROR, ready_condition};
+use super::objects::{MIRROR, ready_condition, timestamp};
 use super::patch::merge;
 use crate::node::{Node, Pod, PodPhase, PodSpec};
 
@@ -33,7 +33,7 @@ pub fn status(pod: &Pod) -> Value {
             waiting("CrashLoopBackOff", format!("back-off {}s restarting failed container={name}", pod.back_off()))
         }
         PodPhase::Starting | PodPhase::Serving => {
-            json!({"running": {"startedAt": pod.started.strftime("%Y-%m-%dT%H:%M:%SZ").to_string()}})
+            json!({"running": {"startedAt": timestamp(pod.started)}})
         }
     };
     let mut container = json!({
@@ -49,7 +49,7 @@ pub fn status(pod: &Pod) -> Value {
     }
     json!({
         "phase": if pod.is_pending() { "Pending" } else { "Running" },
-        "conditions": ready_condition(if pod.is_ready() { "True" } else { "False" }),
+        "conditions": ready_condition(pod.is_ready()),
         "containerStatuses": [container],
     })
 }

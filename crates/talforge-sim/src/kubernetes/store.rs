@@ -2,9 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use serde_json::{Value, json};
+use jiff::Timestamp;
+use serde_json::{Map, Value, json};
 
 use super::kinds::Kind;
+use super::objects::{has_ended, timestamp};
 use super::patch::{merge, retract};
 use super::request::Refusal;
 use crate::options::random_uuid;
@@ -22,7 +24,7 @@ pub struct Store {
 struct Stored {
     object: Value,
     /// What each field manager applied last.
-    applied: BTreeMap<String, Value>,
+    applied: Map<String, Value>,
 }
 
 /// What a request is about.
@@ -42,10 +44,6 @@ impl Target<'_> {
     fn refusal(&self, code: u16, reason: &'static str, what: &str) -> Refusal {
         Refusal::new(code, reason, format!("{} {:?} {what}", self.kind.resource(), self.name))
     }
-}
-
-pub fn timestamp() -> String {
-    jiff::Timestamp::now().strftime("%Y-%m-%dT%H:%M:%SZ").to_string()
 }
 
 impl Store {
@@ -69,7 +67,7 @@ impl Store {
             self.revision = self.revision.max(text("resourceVersion").parse::<u32>().unwrap_or_default().into());
             if let Some(kind) = self.kinds.iter().find(|kind| kind.describes(&object)) {
                 let key = (kind.resource(), text("namespace"), text("name"));
-                self.objects.insert(key, Stored { object, applied: BTreeMap::new() });
+                self.objects.insert(key, Stored { object, applied: Map::new() });
             }
         }
     }
@@ -103,8 +101,7 @@ impl Store {
             return Err(target.refusal(409, "AlreadyExists", "already exists"));
         }
         let namespace = Some(target.namespace).filter(|_| target.kind.namespaced);
-        let metadata =
-            json!({"namespace": namespace, "uid": random_uuid(), "creationTimestamp": timestamp(), "generation": 1});
+        let metadata = json!({"namespace": namespace, "uid": random_uuid(), "creationTimestamp": timestamp(Timestamp::now()), "generation": 1});
         merge(
             &mut object,
             &json!({"apiVersion": target.kind.api_version, "kind": target.kind.name, "metadata": metadata}),
@@ -172,7 +169,7 @@ impl Store {
         check_preconditions(target, &object, &options["preconditions"])?;
         let runs = object["kind"] == "Pod" && object["spec"]["nodeName"].is_string() && !has_ended(&object);
         if runs && options["gracePeriodSeconds"] != 0 {
-            merge(&mut object, &json!({"metadata": {"deletionTimestamp": timestamp()}}));
+            merge(&mut object, &json!({"metadata": {"deletionTimestamp": timestamp(Timestamp::now())}}));
             return Ok(self.put(target, object));
         }
         if !target.dry_run {
@@ -193,10 +190,6 @@ impl Store {
         }
         object
     }
-}
-
-pub fn has_ended(pod: &Value) -> bool {
-    matches!(pod["status"]["phase"].as_str(), Some("Succeeded" | "Failed"))
 }
 
 fn check_identity(target: Target, object: &Value) -> Result<(), Refusal> {

@@ -1,12 +1,11 @@
 //! What outlives a reboot, and which volume each part of it lies on.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
 
-use crate::config::NodeConfig;
+use crate::config::{Keys, NodeConfig};
 use crate::etcd::Membership;
 use crate::image::Image;
 
@@ -36,8 +35,8 @@ pub struct Volume {
     pub device: String,
     pub partition: Option<u32>,
     pub filesystem: String,
-    /// What opens it, by slot. A volume with none is not encrypted.
-    pub keys: BTreeMap<u64, Value>,
+    /// Those that were enrolled when it was last opened. Any of them opens it.
+    pub keys: Keys,
 }
 
 impl Volume {
@@ -110,7 +109,7 @@ mod tests {
             device: (*device).to_owned(),
             partition: Some(1),
             filesystem: "xfs".to_owned(),
-            keys: BTreeMap::new(),
+            keys: Keys::new(),
         };
         Disk {
             device: Some("sda".to_owned()),

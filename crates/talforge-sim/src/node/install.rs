@@ -7,7 +7,7 @@ use talforge_api::Stage;
 use talforge_api::proto::specs::InstallPhase;
 
 use super::disk::Volume;
-use super::timeline::{BOOT, RESTART};
+use super::timeline::{RESTART, first_boot};
 use super::{CONSOLE, Node, Sequence, Step};
 use crate::Fault;
 use crate::config::{Install, NodeConfig};
@@ -17,6 +17,7 @@ use crate::release::Feature;
 
 const INSTALLING: u16 = 20;
 const CONTROLLER: &str = "runtime.UnattendedInstallController";
+const NO_MATCH: &str = "no disks matched the expression of the disk selector";
 /// EFI, BIOS and BOOT come before it.
 const META_PARTITION: u32 = 4;
 
@@ -25,11 +26,6 @@ pub struct InstallStatus {
     pub image: String,
     pub phase: InstallPhase,
     pub error: String,
-}
-
-/// A boot that follows the first config at once, which it saves as soon as it has made STATE.
-fn first_boot() -> impl Iterator<Item = Step> {
-    [Step::OpenVolumes, Step::SaveConfig].into_iter().chain(BOOT)
 }
 
 impl Node {
@@ -58,7 +54,7 @@ impl Node {
         match install.disk {
             Selector::Path(_) if self.has(Feature::UncheckedDiskPath) => None,
             Selector::Path(path) => Some(format!("specified install disk does not exist: {path:?}")),
-            _ => Some("no disks matched the expression of the disk selector".to_owned()),
+            _ => Some(NO_MATCH.to_owned()),
         }
     }
 
@@ -80,7 +76,7 @@ impl Node {
         let disk = match (self.install_disk(&install), &install.disk) {
             (Some(drive), _) => drive.path.clone(),
             (None, Selector::Path(path)) => return Err(format!("lstat {path}: no such file or directory")),
-            (None, _) => return Err("no disks matched the expression of the disk selector".to_owned()),
+            (None, _) => return Err(NO_MATCH.to_owned()),
         };
         // The clock is set beside the install, which does not wait for it.
         self.boot.time_synced |= self.query_time();

@@ -11,6 +11,7 @@ mod timeline;
 mod volumes;
 
 use std::collections::BTreeMap;
+use std::net::SocketAddr;
 use std::sync::Arc;
 
 use jiff::Timestamp;
@@ -38,7 +39,7 @@ use crate::image::Image;
 use crate::kubernetes::{Manifests, Registration};
 use crate::options::random_uuid;
 use crate::release::Feature;
-use crate::{Error, Fault, Machine};
+use crate::{Error, Fault, Machine, tls};
 
 const DOWNLOADING_MANIFESTS: u16 = 10;
 
@@ -55,7 +56,7 @@ pub struct Node {
     pub timeline: Timeline,
     /// Connections end when this changes.
     pub face: watch::Sender<Face>,
-    pub tls: Option<crate::tls::Server>,
+    pub tls: Option<tls::Server>,
     /// The Kubernetes CA, while its own API server answers.
     pub api: watch::Sender<Option<Identity>>,
 }
@@ -203,6 +204,22 @@ impl Node {
     /// A container shows its host's, which no restart changes.
     pub fn boot_id(&self) -> &str {
         if self.machine.is_container() { &self.machine.uuid } else { &self.boot.id }
+    }
+
+    /// Where its Talos API answers. It listens at both of its addresses all the time, to keep their ports.
+    pub fn current_address(&self) -> SocketAddr {
+        match self.machine.maintenance_address {
+            Some(address) if self.boot.first_config.is_none() => address,
+            _ => self.machine.address,
+        }
+    }
+
+    /// Made at its first use, so that a machine which nobody dials generates no keys.
+    pub fn tls_server(&mut self) -> Option<tls::Server> {
+        if self.tls.is_none() {
+            self.tls = tls::talos(self).ok();
+        }
+        self.tls.clone()
     }
 
     pub fn clear_faults(&mut self) {

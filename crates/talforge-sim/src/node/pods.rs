@@ -1,10 +1,9 @@
 //! A control plane's static pods: what Talos wants, what the kubelet runs, and what Talos last heard of that.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use jiff::Timestamp;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use talforge_api::Component;
 
 use super::process::Versioned;
@@ -27,7 +26,7 @@ const LONGEST_BACK_OFF: u16 = 300;
 pub struct PodSpec {
     pub component: Component,
     pub image: String,
-    pub annotations: BTreeMap<&'static str, String>,
+    pub annotations: Map<String, Value>,
     probed: bool,
     flaw: Option<String>,
 }
@@ -93,15 +92,14 @@ impl StaticPods {
         for (component, own) in Component::ALL.into_iter().zip(&mut self.configs) {
             own.set(config.component(component));
             let Some(image) = own.image().map(str::to_owned) else { continue };
-            let annotations = BTreeMap::from([
-                ("talos.dev/config-version", own.version.to_string()),
-                ("talos.dev/secrets-version", self.secrets.version.to_string()),
-            ]);
-            let mut spec = PodSpec { component, image, annotations, probed: true, flaw: None };
+            let mut spec = PodSpec { component, image, annotations: Map::new(), probed: true, flaw: None };
+            // The annotations are added in the order of their names, which is how they are shown.
             if component == Component::ApiServer {
-                spec.annotations.insert("talos.dev/config-file-version", file_version.clone());
+                spec.annotations.insert("talos.dev/config-file-version".into(), file_version.clone().into());
                 (spec.probed, spec.flaw) = (config.probes_api_server(), config.api_server_flaw());
             }
+            spec.annotations.insert("talos.dev/config-version".into(), own.version.to_string().into());
+            spec.annotations.insert("talos.dev/secrets-version".into(), self.secrets.version.to_string().into());
             self.specs.push(spec.into());
         }
     }
@@ -172,6 +170,11 @@ impl Pod {
 
     pub fn name(&self, nodename: &str) -> String {
         format!("{}-{nodename}", self.spec.component.name())
+    }
+
+    /// Its container, as the calls about containers and logs name it.
+    pub fn container_name(&self, nodename: &str) -> String {
+        format!("kube-system/{}:{}", self.name(nodename), self.spec.component.name())
     }
 
     pub fn is_pending(&self) -> bool {

@@ -69,9 +69,15 @@ pub enum Step {
 
 use Step::*;
 
-pub(super) const BOOT: [Step; 9] =
-    [Wait(2), OpenVolumes, Wait(2), WriteFiles, StartCri, Wait(1), SyncTime, Wait(1), StartServices];
+/// The rest of a boot, once it has come to its volumes.
+const AFTER_VOLUMES: [Step; 7] = [Wait(2), WriteFiles, StartCri, Wait(1), SyncTime, Wait(1), StartServices];
 pub(super) const RESTART: [Step; 4] = [Wait(2), PowerDown, Wait(15), PowerUp];
+
+/// A boot that follows the first config at once, which it saves as soon as it has made STATE. It takes as long as any
+/// other.
+pub(super) fn first_boot() -> impl Iterator<Item = Step> {
+    [OpenVolumes, SaveConfig, Wait(2)].into_iter().chain(AFTER_VOLUMES)
+}
 
 #[derive(Default)]
 pub struct Timeline {
@@ -163,7 +169,7 @@ impl Node {
         self.disk.config = self.disk.config.take().map(|config| config.read_by(&self.boot.image.release));
         if let Some(config) = self.disk.config.clone() {
             self.configure(config);
-            self.timeline.steps = BOOT.into();
+            self.timeline.steps = [Wait(2), OpenVolumes].into_iter().chain(AFTER_VOLUMES).collect();
         }
     }
 

@@ -1,12 +1,11 @@
 //! Making and opening volumes. Only then does Talos look at their keys: a volume that is ready is left alone.
 
-use std::collections::BTreeMap;
-
 use serde_json::{Value, json};
 
 use super::Node;
 use super::disk::{Volume, is_system_volume};
-use crate::config::VolumeConfig;
+use crate::config::{DEDICATED, Keys, VolumeConfig};
+use crate::release::Feature;
 
 impl Node {
     /// Opens each volume of the config that is not open yet, and makes those that do not exist.
@@ -31,6 +30,14 @@ impl Node {
                 break;
             }
         }
+    }
+
+    /// Those of [`DEDICATED`] that this machine has, as folders or as partitions.
+    pub fn dedicated_volumes(&self) -> Vec<&'static str> {
+        if !self.has(Feature::DedicatedVolumes) {
+            return Vec::new();
+        }
+        DEDICATED.into_iter().filter(|id| *id != "ETCD" || self.is_control_plane()).collect()
     }
 
     /// The config cannot be saved, and the other volumes wait.
@@ -67,7 +74,7 @@ impl Node {
         }
     }
 
-    fn provision(&mut self, wanted: &VolumeConfig, keys: BTreeMap<u64, Value>) -> Result<(), String> {
+    fn provision(&mut self, wanted: &VolumeConfig, keys: Keys) -> Result<(), String> {
         let uuid = &self.machine.uuid;
         let is_monotonous = uuid.chars().any(|digit| uuid.matches(digit).count() > uuid.len() / 2);
         if is_monotonous && !keys.is_empty() && wanted.keys.values().all(|key| key.get("nodeID").is_some()) {
@@ -95,8 +102,8 @@ impl Node {
         Ok(())
     }
 
-    fn keys_of(&self, volume: &VolumeConfig) -> BTreeMap<u64, Value> {
+    fn keys_of(&self, volume: &VolumeConfig) -> Keys {
         let salted = |key: &Value| json!([key, (key["lockToState"] == true).then_some(self.disk.salt)]);
-        volume.keys.iter().map(|(slot, key)| (*slot, salted(key))).collect()
+        volume.keys.iter().map(|(slot, key)| (slot.clone(), salted(key))).collect()
     }
 }

@@ -72,7 +72,7 @@ pub fn containers(context: &mut Context, _: machine::ContainersRequest) -> Answe
     let mut containers = Vec::new();
     for pod in node.boot.pods.running().filter(|pod| !pod.is_pending()) {
         let info = |id: &String, status: &str| machine::ContainerInfo {
-            id: format!("kube-system/{}:{}:{id:.12}", pod.name(&node.nodename()), pod.spec.component.name()),
+            id: format!("{}:{id:.12}", pod.container_name(&node.nodename())),
             status: status.to_owned(),
         };
         if pod.phase == PodPhase::BackOff {

@@ -9,7 +9,7 @@ use tonic::Status;
 
 use super::dispatch::{Answer, Context};
 use crate::Fault;
-use crate::etcd::{Cluster, Founding, snapshot};
+use crate::etcd::{Cluster, Founding, NOT_RUNNING, snapshot};
 use crate::image::name_and_tag;
 use crate::release::Feature;
 
@@ -85,8 +85,7 @@ pub fn members(context: &mut Context, _: etcd::EtcdMemberListRequest) -> Answer<
 pub fn status(context: &mut Context, (): ()) -> Answer<etcd::EtcdStatus> {
     context.control_plane("etcd status")?;
     let (world, node) = (&*context.world, &context.world.nodes[context.index]);
-    let (cluster, member) =
-        world.etcd.local(node).ok_or_else(|| Status::unknown("error connecting to etcd: connection refused"))?;
+    let (cluster, member) = world.etcd.local(node).ok_or_else(|| Status::unknown(NOT_RUNNING))?;
     let errors = [(cluster.leader.is_none(), "etcdserver: no leader"), (node.suffers(Fault::Alarm), "alarm:NOSPACE")];
     let (_, version) = name_and_tag(&node.boot.etcd.image).unwrap_or_default();
     let status = etcd::EtcdMemberStatus {

@@ -2,7 +2,7 @@
 
 use std::io::Write;
 
-use futures::StreamExt;
+use futures::{StreamExt, stream};
 use prost::Message;
 use talforge_api::proto::common::Data;
 use talforge_api::proto::machine;
@@ -10,7 +10,6 @@ use talforge_config::{KeyPair, Secrets};
 use talforge_secrets::Kubeconfig;
 use talforge_secrets::pki::YEAR;
 use tokio::sync::mpsc;
-use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Status;
 
 use super::dispatch::{Answer, Context};
@@ -34,17 +33,22 @@ pub fn now() -> prost_types::Timestamp {
     std::time::SystemTime::now().into()
 }
 
+/// The last `count` items. A negative count asks for all.
+pub fn tail<T>(items: &[T], count: i32) -> &[T] {
+    &items[usize::try_from(count).map_or(0, |count| items.len().saturating_sub(count))..]
+}
+
 /// Opens with an empty marker, and then the history that was asked for.
 pub fn events(context: &mut Context, request: machine::EventsRequest) -> Reply {
     let boot = &mut context.node().boot;
-    let skipped = usize::try_from(request.tail_events).map_or(0, |tail| boot.events.len().saturating_sub(tail));
-    let history: Vec<_> = boot.events.iter().skip(skipped).cloned().collect();
-    let (sender, receiver) = mpsc::unbounded_channel();
+    let history = tail(&boot.events, request.tail_events).to_vec();
+    let (sender, mut receiver) = mpsc::unbounded_channel();
     boot.watchers.push(sender);
     let actor = request.with_actor_id;
     let wanted = move |event: &machine::Event| std::future::ready(actor.is_empty() || event.actor_id == actor);
-    let events = futures::stream::iter(history).chain(UnboundedReceiverStream::new(receiver)).filter(wanted);
-    Reply::Endless(futures::stream::iter([Vec::new()]).chain(events.map(|event| event.encode_to_vec())).boxed())
+    let later = stream::poll_fn(move |task| receiver.poll_recv(task));
+    let events = stream::iter(history).chain(later).filter(wanted);
+    Reply::Endless(stream::iter([Vec::new()]).chain(events.map(|event| event.encode_to_vec())).boxed())
 }
 
 pub fn kubeconfig(context: &mut Context, (): ()) -> Answer<Vec<Data>> {

@@ -5,8 +5,8 @@ use talforge_config::compatibility;
 use tonic::Status;
 
 use super::dispatch::{Answer, Context};
-use crate::config::{DEDICATED, NodeConfig};
-use crate::image::Image;
+use crate::config::NodeConfig;
+use crate::image::{Image, tag_as};
 use crate::node::{Node, PullFailure, Step};
 use crate::release::Feature;
 
@@ -49,9 +49,7 @@ pub fn reset(context: &mut Context, request: machine::ResetRequest) -> Answer<ma
 
 /// Only what has a location can be wiped, and a folder with the volume that it is in.
 fn check_wipe(node: &Node, label: &str, wiped: &[&str]) -> Result<(), String> {
-    let is_folder = DEDICATED.contains(&label)
-        && node.has(Feature::DedicatedVolumes)
-        && (label != "ETCD" || node.is_control_plane());
+    let is_folder = node.dedicated_volumes().contains(&label);
     match label {
         _ if node.disk.volume(label).is_some() => Ok(()),
         _ if is_folder && wiped.contains(&"EPHEMERAL") => Ok(()),
@@ -162,7 +160,7 @@ pub fn write_upgrade(
 fn preflight(node: &Node, reference: &str) -> Result<Image, String> {
     let image = Image::of_installer(reference).ok_or("the image is not a Talos installer")?;
     let (host, target) = (&node.boot.image.release, &image.release);
-    let kubelet = node.boot.kubelet.wanted.image().and_then(|image| crate::image::name_and_tag(image)?.1.parse().ok());
+    let kubelet = node.boot.kubelet.wanted.image().and_then(tag_as);
     match (compatibility::of(target), kubelet) {
         (Some(known), _) if !known.installs_from(host) => {
             Err(format!("Talos {target} cannot be installed from {host}"))

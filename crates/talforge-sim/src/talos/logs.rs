@@ -5,6 +5,7 @@ use talforge_api::proto::machine::{DmesgRequest, LogsRequest};
 use tonic::Status;
 
 use super::dispatch::{Answer, Context};
+use super::facts::tail;
 use super::services::service_ids;
 use crate::node::{CONSOLE, CONTROLLERS, MACHINED, Node, Pod, PodPhase};
 
@@ -26,8 +27,7 @@ pub fn logs(context: &mut Context, request: LogsRequest) -> Answer<Vec<Data>> {
     let (node, id) = (context.node(), request.id.as_str());
     let of_service = request.namespace == "system" || id == "kubelet";
     let lines = if of_service { service_log(node, id)? } else { container_log(node, id)? };
-    let skipped = usize::try_from(request.tail_lines).map_or(0, |tail| lines.len().saturating_sub(tail));
-    Ok(lines.into_iter().skip(skipped).map(data).collect())
+    Ok(tail(&lines, request.tail_lines).iter().cloned().map(data).collect())
 }
 
 fn service_log(node: &Node, id: &str) -> Answer<Vec<String>> {
@@ -45,7 +45,7 @@ fn service_log(node: &Node, id: &str) -> Answer<Vec<String>> {
 /// `id` is `NAMESPACE/POD:CONTAINER`, and may go on with the start of a container's id.
 fn container_log(node: &Node, id: &str) -> Answer<Vec<String>> {
     let is_meant = |pod: &&Pod| {
-        let name = format!("kube-system/{}:{}", pod.name(&node.nodename()), pod.spec.component.name());
+        let name = pod.container_name(&node.nodename());
         let mut containers = pod.previous.iter().chain([&pod.container]);
         let has = |start| containers.any(|container| container.starts_with(start));
         !pod.is_pending() && (id == name || id.strip_prefix(&format!("{name}:")).is_some_and(has))

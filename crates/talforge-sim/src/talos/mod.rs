@@ -18,46 +18,42 @@ mod wire;
 
 use std::time::Duration;
 
+use futures::FutureExt;
 use http::{Request, Response};
 use hyper::body::Incoming;
 use tokio::net::{TcpListener, TcpStream};
 
 use self::exchange::{Exchange, Fate};
-use crate::listener::{self, NoAnswer};
+use crate::listener::{self, Body, NoAnswer, Task};
 use crate::node::{Face, Mode};
-use crate::tls;
 use crate::world::Shared;
 
-pub async fn serve(shared: Shared, index: usize, door: TcpListener) {
-    listener::accept(door, |socket| connection(shared.clone(), index, socket)).await
+pub fn serve(shared: Shared, index: usize, listener: TcpListener) -> Task {
+    listener::accept(listener, Box::new(move |socket| connection(shared.clone(), index, socket).boxed())).boxed()
 }
 
-async fn connection(shared: Shared, index: usize, socket: TcpStream) {
+/// Serves one connection for as long as the machine keeps the face that it has now. Returning closes the socket.
+async fn connection(shared: Shared, index: usize, mut socket: TcpStream) {
     let (mut faces, face, server, latency) = {
         let mut world = shared.lock();
         let latency = world.latency_of(index);
         let node = &mut world.nodes[index];
         let face = *node.face.borrow();
-        let door = node.machine.maintenance_address.filter(|_| node.boot.first_config.is_none());
-        let is_door = socket.local_addr().is_ok_and(|local| local == door.unwrap_or(node.machine.address));
-        if face.mode == Mode::Closed || face.firewalled || !is_door {
+        let is_at_its_address = socket.local_addr().is_ok_and(|local| local == node.current_address());
+        if face.mode == Mode::Closed || face.firewalled || !is_at_its_address {
             return;
         }
-        if face.mode != Mode::Mute && node.tls.is_none() {
-            node.tls = tls::talos(node).ok();
-        }
-        (node.face.subscribe(), face, node.tls.clone().filter(|_| face.mode != Mode::Mute), latency)
+        let server = if face.mode == Mode::Mute { None } else { node.tls_server() };
+        (node.face.subscribe(), face, server, latency)
     };
-    let ends = async move { drop(faces.changed().await) };
-    match server {
-        Some(server) => {
-            let answer = |roles, request| answer(shared.clone(), index, face, roles, request);
-            listener::serve(socket, server, latency, ends, answer).await;
-        }
-        None => {
-            let (mut socket, mut sink) = (socket, tokio::io::sink());
-            tokio::select! { () = ends => {}, _ = tokio::io::copy(&mut socket, &mut sink) => {} }
-        }
+    let ends = async move { drop(faces.changed().await) }.boxed();
+    if let Some(server) = server {
+        let answer = move |roles, request| answer(shared.clone(), index, face, roles, request).boxed();
+        listener::serve(socket, server, latency, ends, &answer).await;
+    } else {
+        // Reading on is how a mute machine learns that the client has given up.
+        let mut sink = tokio::io::sink();
+        tokio::select! { () = ends => {}, _ = tokio::io::copy(&mut socket, &mut sink) => {} }
     }
 }
 
@@ -67,7 +63,7 @@ async fn answer(
     face: Face,
     roles: Option<Vec<String>>,
     request: Request<Incoming>,
-) -> Result<Response<wire::Body>, NoAnswer> {
+) -> Result<Response<Body>, NoAnswer> {
     let (head, body) = request.into_parts();
     let messages = match wire::read(body).await {
         Ok(messages) => messages,

@@ -11,7 +11,6 @@ use super::messages;
 use crate::config::DEDICATED;
 use crate::drive::Drive;
 use crate::node::Node;
-use crate::release::Feature;
 use crate::world::World;
 
 // The names of enums' values, each at its number.
@@ -87,9 +86,7 @@ pub fn volumes(_: &World, node: &Node) -> Vec<Entry> {
     let mut ids = vec!["META", "STATE"];
     if node.boot.config.is_some() {
         ids.push("EPHEMERAL");
-        if node.has(Feature::DedicatedVolumes) {
-            ids.extend(DEDICATED.into_iter().filter(|id| *id != "ETCD" || node.is_control_plane()));
-        }
+        ids.extend(node.dedicated_volumes());
     }
     ids.extend(node.boot.volumes.keys().map(String::as_str));
     ids.sort_unstable();

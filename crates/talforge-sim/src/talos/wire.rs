@@ -1,7 +1,5 @@
 //! gRPC on HTTP/2: frames, trailers, and the envelopes that Talos's proxy puts around answers.
 
-use std::convert::Infallible;
-
 use bytes::{Buf, BufMut, Bytes};
 use futures::StreamExt;
 use futures::stream::{self, BoxStream};
@@ -13,11 +11,10 @@ use talforge_api::proto::{common, methods};
 use tonic::Status;
 
 use super::dispatch::Answer;
+use crate::listener::Body;
 
 const LARGEST_MESSAGE: usize = 32 << 20;
 const LARGEST_UPLOAD: usize = 1 << 30;
-
-pub type Body = StreamBody<BoxStream<'static, Result<Frame<Bytes>, Infallible>>>;
 
 /// Encoded messages.
 pub enum Reply {
@@ -94,7 +91,7 @@ pub fn respond(reply: Answer<Reply>) -> Response<Body> {
     // The message is percent-encoded, and there are no details, so this cannot fail.
     let _ = status.add_header(&mut trailers);
     let frames = messages.map(frame).chain(stream::iter([Frame::trailers(trailers)])).map(Ok);
-    let mut response = Response::new(StreamBody::new(frames.boxed()));
+    let mut response = Response::new(StreamBody::new(frames).boxed_unsync());
     response.headers_mut().insert("content-type", HeaderValue::from_static("application/grpc"));
     response
 }

@@ -1,14 +1,18 @@
 //! A real etcd and kube-apiserver on loopback, for tests that the simulated API could pass wrongly.
 
+mod client;
+
 use std::net::{Ipv4Addr, SocketAddr, TcpListener};
 use std::path::Path;
 use std::time::Duration;
 
+use serde_json::Value;
 use talforge_secrets::pki::{Authority, Identity, Leaf};
 use tempfile::TempDir;
 use tokio::process::{Child, Command};
 
-use crate::{Error, tls};
+pub use self::client::AdminClient;
+use crate::Error;
 
 const LONGEST_START: Duration = Duration::from_secs(150);
 
@@ -24,10 +28,10 @@ impl RealKubernetes {
     /// Returns once the API is ready. It trusts clients of `ca`, which also signs its certificate.
     pub async fn start(ca: &Identity) -> Result<Self, Error> {
         let mut real = Self::spawn(ca).map_err(|error| failure("etcd and kube-apiserver", error))?;
-        let (client, started) = (tls::kubernetes_admin(ca)?, tokio::time::Instant::now());
-        for path in ["readyz", "api/v1/namespaces/kube-system", "api/v1/namespaces/default"] {
-            let url = format!("https://{}/{path}", real.address);
-            while !client.get(&url).send().await.is_ok_and(|response| response.status().is_success()) {
+        let (client, started) = (AdminClient::new(real.address, ca)?, tokio::time::Instant::now());
+        // The server makes its first namespaces in the background, and tests put objects into these two.
+        for path in ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"] {
+            while !matches!(client.request("GET", path, "", &Value::Null).await, Some((200..300, _))) {
                 real.check(started.elapsed() > LONGEST_START)?;
                 tokio::time::sleep(Duration::from_millis(200)).await;
             }
@@ -35,6 +39,7 @@ impl RealKubernetes {
         Ok(real)
     }
 
+    /// For [`crate::Kubernetes::External`].
     pub fn address(&self) -> SocketAddr {
         self.address
     }
@@ -53,6 +58,7 @@ impl RealKubernetes {
         {
             fs_err::write(folder.path().join(name), pem)?;
         }
+        // The three are bound at once, so that the ports differ, and are then freed for the programs.
         let reserve = || TcpListener::bind((Ipv4Addr::LOCALHOST, 0));
         let [clients, peers, address] = [reserve()?, reserve()?, reserve()?].map(|listener| listener.local_addr());
         let (clients, peers, address) = (clients?, peers?, address?);
