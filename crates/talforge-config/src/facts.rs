@@ -18,6 +18,11 @@ pub struct Place {
 }
 
 impl Place {
+    /// See [`Config::hostname`].
+    pub const HOSTNAME: Self = Self::new("machine.network.hostname", "HostnameConfig", "hostname");
+    /// See [`Config::installer`].
+    pub const INSTALLER: Self = Self::new("machine.install.image", "UnattendedInstallConfig", "installer.image");
+
     /// A setting that has moved from `legacy` to `path` in a document of `kind`.
     pub const fn new(legacy: &'static str, kind: &'static str, path: &'static str) -> Self {
         Self { legacy, moved: Some((kind, path)) }
@@ -43,8 +48,6 @@ impl Place {
     }
 }
 
-const HOSTNAME: Place = Place::new("machine.network.hostname", "HostnameConfig", "hostname");
-const INSTALLER: Place = Place::new("machine.install.image", "UnattendedInstallConfig", "installer.image");
 const ENDPOINT: Place = Place::new("cluster.controlPlane.endpoint", "KubeClusterConfig", "endpoint");
 const API_PORT: Place = Place::new("cluster.controlPlane.localAPIServerPort", "KubeAPIServerConfig", "apiPort");
 const TIME_BOOT_TIMEOUT: Place = Place::new("machine.time.bootTimeout", "TimeSyncConfig", "bootTimeout");
@@ -69,7 +72,7 @@ impl Config {
 
     /// The fixed hostname. Without one, Talos or the platform picks a name.
     pub fn hostname(&self) -> Option<View<'_>> {
-        HOSTNAME.find(self)
+        Place::HOSTNAME.find(self)
     }
 
     /// Whether a machine with no hostname derives one from its identity, and not from its address.
@@ -80,7 +83,7 @@ impl Config {
 
     /// The image that installs Talos on the machine's disk.
     pub fn installer(&self) -> Option<View<'_>> {
-        INSTALLER.find(self)
+        Place::INSTALLER.find(self)
     }
 
     /// The URL of the Kubernetes API.

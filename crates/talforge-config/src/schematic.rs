@@ -66,6 +66,11 @@ impl Schematic {
         canonical::read(node).map(Self::from_content)
     }
 
+    /// Where `node` has keys that no schematic has. [`Self::from_node`] refuses those.
+    pub fn unknown_keys(node: &yaml::Node) -> Vec<crate::Location> {
+        canonical::unknown_keys(node)
+    }
+
     pub fn from_id(id: SchematicId) -> Self {
         Self { id, content: None }
     }

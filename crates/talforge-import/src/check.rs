@@ -8,8 +8,8 @@ use talforge_project::{Project, Rendered};
 use talforge_secrets::sops::{Keys, Rule};
 
 use crate::cluster::read_folder;
-use crate::draft::{Draft, Machine, stem};
-use crate::layers::Liberties;
+use crate::draft::{Draft, DraftNode, stem};
+use crate::layers::Simplifications;
 use crate::plan::Plan;
 
 /// How a node's config differs from the source's.
@@ -31,46 +31,48 @@ pub fn configs(project: &Project) -> Result<Vec<Rendered>, Diagnostics> {
 }
 
 impl Checker<'_> {
-    pub fn project(&self, liberties: &Liberties) -> Result<Project, Diagnostics> {
+    pub fn project(&self, simplifications: &Simplifications) -> Result<Project, Diagnostics> {
         Project::from_files(
-            Plan::new(self.draft, liberties, self.rule).in_clear(),
+            Plan::new(self.draft, simplifications, self.rule).in_clear(),
             talforge_project::Options::default(),
         )
     }
 
-    pub fn is_exact(&self, liberties: &Liberties) -> bool {
-        let rendered = self.project(liberties).and_then(|project| configs(&project));
+    fn is_exact(&self, simplifications: &Simplifications) -> bool {
+        let rendered = self.project(simplifications).and_then(|project| configs(&project));
         rendered.is_ok_and(|rendered| self.with_expected(&rendered).is_empty())
     }
 
-    /// The most liberties with which the project still renders what the source did.
-    pub fn liberties(&self) -> Liberties {
+    /// The most simplifications with which the project still renders what the source did.
+    pub fn simplifications(&self) -> Simplifications {
         let machines = self.draft.machines.iter();
         let contents = machines.flat_map(|machine| {
             machine.steps.iter().map(|step| &step.content).chain(machine.schematic.iter().map(|(_, content)| content))
         });
-        let mut templates: Vec<&String> = contents.filter_map(|content| content.template.as_ref()).collect();
+        let mut templates: Vec<String> = contents.filter_map(|content| content.template.clone()).collect();
         templates.sort();
         templates.dedup();
-        let all = Liberties { templates: templates.iter().copied().cloned().collect(), reorder: true };
+        let all = Simplifications { templates: templates.iter().cloned().collect(), reorder: true };
         if self.is_exact(&all) {
             return all;
         }
-        let plain = [true, false].map(|reorder| Liberties { reorder, ..Liberties::default() });
-        let Some(mut liberties) = plain.into_iter().find(|plain| self.is_exact(plain)) else {
-            return Liberties { reorder: true, ..Liberties::default() };
+        let plain = [true, false].map(|reorder| Simplifications { reorder, ..Simplifications::default() });
+        let Some(mut simplifications) = plain.into_iter().find(|plain| self.is_exact(plain)) else {
+            return Simplifications { reorder: true, ..Simplifications::default() };
         };
-        self.salvage(&mut liberties, &templates);
-        liberties
+        self.salvage(&mut simplifications, &templates);
+        simplifications
     }
 
-    fn salvage(&self, liberties: &mut Liberties, templates: &[&String]) {
-        let mut more = liberties.clone();
-        more.templates.extend(templates.iter().copied().cloned());
+    fn salvage(&self, simplifications: &mut Simplifications, templates: &[String]) {
+        let mut more = simplifications.clone();
+        more.templates.extend(templates.iter().cloned());
         if self.is_exact(&more) {
-            *liberties = more;
+            *simplifications = more;
         } else if templates.len() > 1 {
-            templates.chunks(templates.len().div_ceil(2)).for_each(|half| self.salvage(liberties, half));
+            for half in templates.chunks(templates.len().div_ceil(2)) {
+                self.salvage(simplifications, half);
+            }
         }
     }
 
@@ -135,6 +137,6 @@ impl Checker<'_> {
     }
 }
 
-fn names(machine: &Machine) -> impl Iterator<Item = String> {
+fn names(machine: &DraftNode) -> impl Iterator<Item = String> {
     machine.rendered_as.iter().map(|name| stem(Path::new(name))).chain([machine.name.clone()])
 }

@@ -43,10 +43,11 @@ impl Edit {
 
     /// Whether the value that `config` has at this edit's path holds a secret.
     pub fn is_secret_in(&self, config: &Config) -> bool {
-        config.find(&self.kind, &self.name).filter(|_| self.value.is_some()).is_some_and(|document| {
-            let [clear, masked] = [document.to_node(), Redactor::default().view(document.view())];
-            self.within(&clear).map(Node::to_json) != self.within(&masked).map(Node::to_json)
-        })
+        self.value.is_some()
+            && config.find(&self.kind, &self.name).is_some_and(|document| {
+                let [clear, masked] = [document.to_node(), Redactor::default().view(document.view())];
+                self.within(&clear).map(Node::to_json) != self.within(&masked).map(Node::to_json)
+            })
     }
 
     /// What stands at this edit's path of a document's tree.
@@ -113,12 +114,18 @@ fn settle(from: &Config, at: &Edit, old: Option<&Node>, new: Option<&Node>) -> O
 /// The value at `at` once the edits are applied. None if Talos refuses them.
 fn outcome(from: &Config, at: &Edit, edits: &[Edit]) -> Option<Option<serde_json::Value>> {
     let mut config = from.clone();
-    let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.value.is_none());
-    for edits in [removals, rest].into_iter().filter(|edits| !edits.is_empty()) {
+    for edits in rounds(edits) {
         config.apply(&Patch::from_nodes(patch(&edits, from.release()), from.release()).ok()?).ok()?;
     }
     let document = config.find(&at.kind, &at.name).map(Document::to_node);
     Some(document.and_then(|document| at.within(&document).map(Node::to_json)))
+}
+
+/// The removals, then the rest, leaving out an empty round. Each round is one patch, because to replace a value it must
+/// first be deleted, and one patch cannot say both of one key.
+pub fn rounds(edits: &[Edit]) -> impl Iterator<Item = Vec<&Edit>> {
+    let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.value.is_none());
+    [removals, rest].into_iter().filter(|round| !round.is_empty())
 }
 
 /// The documents of one patch. The edits are all removals, or none is.
@@ -175,8 +182,7 @@ mod tests {
             to.apply(&Patch::parse(&Source::new("patch", *text), &release).unwrap()).unwrap();
         }
         let edits = between(&from, &to);
-        let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.value.is_none());
-        yaml::print(&[patch(&removals, &release), patch(&rest, &release)].concat(), 2)
+        yaml::print(&rounds(&edits).flat_map(|round| patch(&round, &release)).collect::<Vec<_>>(), 2)
     }
 
     #[test]

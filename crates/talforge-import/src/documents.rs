@@ -26,9 +26,9 @@ pub fn split(step: Step) -> Vec<Step> {
         };
         let identity = ["kind", "name"].map(|key| document.get(key).and_then(Node::text).map(str::to_owned));
         let is_new = document.get("$patch").is_some() && !seen.contains(&identity) || seen.insert(identity.clone());
-        match parts.last_mut().filter(|_| is_new) {
-            Some((_, part)) => *part += &(std::mem::take(&mut comments) + &text),
-            None => {
+        match parts.last_mut() {
+            Some((_, part)) if is_new => *part += &(std::mem::take(&mut comments) + &text),
+            _ => {
                 seen.retain(|known| *known == identity);
                 parts.push((line, std::mem::take(&mut comments) + &text));
             }
@@ -41,7 +41,7 @@ pub fn split(step: Step) -> Vec<Step> {
     if parts.len() == 1 && !has_empty {
         return vec![step];
     }
-    let template = step.content.template.clone().filter(|_| parts.len() == 1);
+    let template = if parts.len() == 1 { step.content.template.clone() } else { None };
     let part = |(line, text)| Step {
         content: Content { text, template: template.clone(), secret: step.content.secret.clone().map(Secret::changed) },
         origin: if matches!(step.origin, Origin::Lines(..)) {
@@ -60,9 +60,9 @@ fn documents(text: &str) -> Vec<(u32, String)> {
     for (line, number) in text.split_inclusive('\n').zip(1..) {
         let is_marker =
             line.strip_prefix("---").is_some_and(|rest| rest.is_empty() || rest.starts_with(char::is_whitespace));
-        match documents.last_mut().filter(|_| !is_marker) {
-            Some((_, document)) => *document += line,
-            None => documents.push((number, line.to_owned())),
+        match documents.last_mut() {
+            Some((_, document)) if !is_marker => *document += line,
+            _ => documents.push((number, line.to_owned())),
         }
     }
     documents

@@ -13,7 +13,7 @@ pub struct Draft {
     /// The keys of `talforge.yaml` that only the top level has.
     pub settings: Vec<Setting>,
     pub vars: Vars,
-    pub machines: Vec<Machine>,
+    pub machines: Vec<DraftNode>,
     /// Where the source lists them, for its comments.
     pub nodes_place: Location,
     /// Patches for a role that no node has yet.
@@ -35,7 +35,7 @@ impl Draft {
     }
 }
 
-pub struct Machine {
+pub struct DraftNode {
     pub name: String,
     pub role: Role,
     pub talos: Version,

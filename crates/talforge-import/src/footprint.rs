@@ -1,10 +1,10 @@
 //! The parts of a config that a patch touches. Two patches that touch no common part may change places.
 
-use talforge_config::Source;
 use talforge_config::yaml::{self, Node};
+use talforge_config::{Place, Source};
 
 /// The first step of the path of every document but the legacy one.
-pub const DOCUMENTS: &str = "---";
+const DOCUMENTS: &str = "---";
 
 /// Kinds whose documents take effect in the order in which they stand.
 pub const ORDERED_KINDS: [&str; 3] = ["LinkAliasConfig", "KubeAuthorizerConfig", "KubeAdmissionControlConfig"];
@@ -30,10 +30,15 @@ impl Footprint {
             match document.get("kind").and_then(Node::text) {
                 // Merging into a document can erase its other fields, so it counts as a whole.
                 Some(kind) => {
-                    let name = document.get("name").and_then(Node::text).filter(|_| !ORDERED_KINDS.contains(&kind));
+                    let name =
+                        if ORDERED_KINDS.contains(&kind) { None } else { document.get("name").and_then(Node::text) };
                     footprint.writes.push([DOCUMENTS, kind].into_iter().chain(name).map(str::to_owned).collect());
                 }
-                None if document.is_seq() => document.items().iter().for_each(|item| footprint.operation(item)),
+                None if document.is_seq() => {
+                    for operation in document.items() {
+                        footprint.operation(operation);
+                    }
+                }
                 None => footprint.merge(document, &mut Vec::new()),
             }
         }
@@ -76,7 +81,13 @@ impl Footprint {
         self.writes.push(path);
     }
 
-    pub fn writes(&self, path: &[impl AsRef<str>]) -> bool {
+    /// Whether the patch sets or deletes this setting, in either layout. A document counts as a whole.
+    pub fn writes_to(&self, place: Place) -> bool {
+        self.writes(&place.legacy.split('.').collect::<Vec<_>>())
+            || place.moved.is_some_and(|(kind, _)| self.writes(&[DOCUMENTS, kind]))
+    }
+
+    fn writes(&self, path: &[impl AsRef<str>]) -> bool {
         self.writes.iter().any(|written| overlap(path, written))
     }
 

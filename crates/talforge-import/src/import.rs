@@ -125,7 +125,7 @@ fn read(
 fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
     let count = |draft: &Draft| {
         let checker = Checker { draft, rule: None, redactor: &Redactor::default() };
-        let rendered = checker.project(&checker.liberties()).and_then(|project| check::configs(&project));
+        let rendered = checker.project(&checker.simplifications()).and_then(|project| check::configs(&project));
         rendered.map_or(usize::MAX, |rendered| {
             checker
                 .with_expected(&rendered)
@@ -138,12 +138,13 @@ fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> R
     let mut draft = cluster::draft(configs, true, options, vault)?;
     let differences = count(&draft);
     if differences > 0 {
-        draft = Some(cluster::draft(configs, false, options, vault)?)
-            .filter(|plain| count(plain) < differences)
-            .unwrap_or(draft);
+        let plain = cluster::draft(configs, false, options, vault)?;
+        if count(&plain) < differences {
+            draft = plain;
+        }
     }
     let checker = Checker { draft: &draft, rule: None, redactor: &Redactor::default() };
-    let broken = checker.project(&checker.liberties()).ok().and_then(|project| validated(&project).err());
+    let broken = checker.project(&checker.simplifications()).ok().and_then(|project| validated(&project).err());
     for mut finding in broken.into_iter().flatten().filter(Diagnostic::is_error) {
         let code = finding.code.map_or("", Code::name);
         for machine in draft.machines.iter_mut().filter(|machine| finding.nodes.contains(&machine.name)) {
@@ -176,16 +177,18 @@ fn write(
     vault: &Vault,
 ) -> Result<Report, Diagnostics> {
     let mut redactor = vault.redactor();
-    draft.machines.iter().for_each(|machine| redactor.add_config(&machine.expected));
+    for machine in &draft.machines {
+        redactor.add_config(&machine.expected);
+    }
     let checker = Checker { draft: &draft, rule: rule.as_ref(), redactor: &redactor };
-    let liberties = checker.liberties();
-    let plan = Plan::new(&draft, &liberties, rule.as_ref());
+    let simplifications = checker.simplifications();
+    let plan = Plan::new(&draft, &simplifications, rule.as_ref());
     let mut findings = draft.findings.clone();
     let mut differences = Vec::new();
-    match checker.project(&liberties).and_then(|project| Ok((check::configs(&project)?, project))) {
-        Err(errors) => findings.extend(plan.veiled(errors)),
+    match checker.project(&simplifications).and_then(|project| Ok((check::configs(&project)?, project))) {
+        Err(errors) => findings.extend(plan.with_secret_sources(errors)),
         Ok((rendered, project)) => {
-            findings.extend(plan.veiled(validated(&project).err().unwrap_or_default()));
+            findings.extend(plan.with_secret_sources(validated(&project).err().unwrap_or_default()));
             differences = match &options.against {
                 Some(_) if draft.bundle.is_stand_in => {
                     return Err(Diagnostic::error(
@@ -209,7 +212,7 @@ fn write(
             Project::load(out, talforge_project::Options::default()).and_then(|project| check::configs(&project));
         differences = on_disk.map(|rendered| checker.with_expected(&rendered)).unwrap_or_default();
     }
-    findings.extend(plan.notes(&liberties, &files));
+    findings.extend(plan.notes(&simplifications, &files));
     let nodes = draft.machines.iter().map(|machine| machine.name.clone()).collect();
     Ok(Report { nodes, files, findings: redacted(findings, &redactor), differences })
 }

@@ -1,23 +1,13 @@
 //! Installer references, and the settings that give them.
 
 use talforge_config::yaml::Node;
-use talforge_config::{Config, Factory, Platform, Schematic, SchematicId, SemVer, Version};
+use talforge_config::{Code, Factory, ImageRef, Platform, Schematic, SchematicId, Version};
 
 use crate::draft::Setting;
 
-pub fn of(config: &Config) -> Option<&str> {
-    config.installer().map(|image| image.str())
-}
-
-/// The reference without its tag, and the tag.
-pub fn split_tag(reference: &str) -> (&str, Option<&str>) {
-    let named = reference.split_once('@').map_or(reference, |(named, _)| named);
-    let tag = talforge_config::ImageRef::parse(reference).tag;
-    (&named[..named.len() - tag.map_or(0, |tag| tag.len() + 1)], tag)
-}
-
-pub fn release<Of>(reference: &str) -> Option<SemVer<Of>> {
-    split_tag(reference).1?.parse().ok()
+/// The setting that lets a node's installer be of another release than its `talos`.
+pub fn ignore_tag() -> Setting {
+    Setting::new("ignore", Node::seq([Node::plain(Code::INSTALLER_TAG.name())]))
 }
 
 /// What decides an Image Factory's installer, beside the release.
@@ -39,7 +29,7 @@ impl Default for Build {
 impl Build {
     /// Also reads the older form, which names no platform.
     pub fn parse(reference: &str) -> Option<Self> {
-        let (repository, schematic) = split_tag(reference).0.rsplit_once('/')?;
+        let (repository, schematic) = ImageRef::parse(reference).name.rsplit_once('/')?;
         let (factory, flavour) = repository.rsplit_once('/')?;
         let plain = flavour.strip_suffix("-secureboot");
         let platform = match plain.unwrap_or(flavour) {
@@ -61,7 +51,8 @@ impl Build {
     /// The settings that differ from their defaults, with `image` if they do not give `installer` by themselves.
     pub fn settings(&self, installer: &str, talos: &Version) -> Vec<Setting> {
         let usual = Self::default();
-        let follows_talos = installer.strip_suffix(&format!(":{talos}")).filter(|name| split_tag(name).1.is_none());
+        let follows_talos =
+            installer.strip_suffix(&format!(":{talos}")).filter(|name| ImageRef::parse(name).tag.is_none());
         let settings = [
             (self.platform != usual.platform).then(|| Setting::text("platform", self.platform)),
             self.secureboot.then(|| Setting::new("secureboot", Node::bool(true))),

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 
 use talforge_config::yaml::Node;
-use talforge_config::{Code, Diagnostic, Diagnostics, nearest};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, nearest};
 
 #[derive(Clone, Copy)]
 pub enum Shape {
@@ -13,13 +13,13 @@ pub enum Shape {
     /// A map that Talos or the Image Factory defines, or a free one.
     Map,
     Maps,
-    Record(&'static [Keys]),
-    Records(&'static [Keys]),
+    Record(&'static [KeyTable]),
+    Records(&'static [KeyTable]),
 }
 
-pub type Keys = &'static [(&'static str, Shape)];
+pub type KeyTable = &'static [(&'static str, Shape)];
 
-pub struct Checker<'a> {
+pub struct KeyChecker<'a> {
     pub tool: &'static str,
     /// Fills in a text's variables.
     pub read: &'a dyn Fn(&str) -> String,
@@ -31,8 +31,8 @@ pub fn ignored(tool: &str, key: &Node) -> Diagnostic {
     Diagnostic::warning(Code::IMPORT_IGNORED, message).at(&key.location)
 }
 
-impl Checker<'_> {
-    pub fn record(&mut self, node: &Node, tables: &[Keys]) {
+impl KeyChecker<'_> {
+    pub fn record(&mut self, node: &Node, tables: &[KeyTable]) {
         let known = || tables.iter().copied().flatten();
         let mut seen = HashSet::new();
         for (key, value) in node.merged_entries() {
@@ -68,7 +68,11 @@ impl Checker<'_> {
             _ if node.is_null() => {}
             _ if !fits => self.fail(node, format!("`{name}` must be {wanted}")),
             Shape::Record(tables) => self.record(node, tables),
-            Shape::Records(tables) => node.items().iter().for_each(|item| self.record(item, tables)),
+            Shape::Records(tables) => {
+                for item in node.items() {
+                    self.record(item, tables);
+                }
+            }
             _ => {}
         }
     }
@@ -82,4 +86,19 @@ impl Checker<'_> {
 pub fn required<'a>(map: &'a Node, key: &str) -> Result<&'a str, Diagnostic> {
     let text = map.get(key).and_then(Node::text).filter(|text| !text.is_empty());
     text.ok_or_else(|| Diagnostic::error(Code::IMPORT_SOURCE, format!("`{key}` is missing")).at(&map.location))
+}
+
+/// The entries of `nodes`, which both tools have. A file without any is an error.
+pub fn nodes(root: &Node) -> Result<Vec<&Node>, Diagnostic> {
+    let nodes: Vec<_> = root.get("nodes").map_or(&[][..], Node::items).iter().filter(|node| !node.is_null()).collect();
+    if nodes.is_empty() {
+        return Err(Diagnostic::error(Code::IMPORT_SOURCE, "`nodes` lists no node")
+            .at(crate::remarks::place_or_map(root, "nodes")));
+    }
+    Ok(nodes)
+}
+
+/// An error in a file that a key names stays in that file if it has a place there, and else points at the key.
+pub fn located(error: Diagnostic, place: &Location) -> Diagnostic {
+    if error.location.is_some() { error } else { error.at(place) }
 }

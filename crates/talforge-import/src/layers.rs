@@ -5,19 +5,19 @@ use std::collections::{BTreeMap, HashSet};
 use talforge_config::yaml;
 use talforge_config::{Role, Source};
 
-use crate::draft::{Content, Machine, Scope, Step, free_name, safe_name};
+use crate::draft::{Content, DraftNode, Scope, Step, free_name, safe_name};
 use crate::footprint::Footprint;
 
-/// The liberties that a layout takes. The import withdraws them until the project renders what the source did.
+/// The simplifications that a layout takes. The import withdraws them until the project renders what the source did.
 #[derive(Clone, Default)]
-pub struct Liberties {
+pub struct Simplifications {
     /// The templates to write. Any other is written as each node gets it.
     pub templates: HashSet<String>,
     /// Whether patches that touch different things may change places.
     pub reorder: bool,
 }
 
-impl Liberties {
+impl Simplifications {
     /// The one form of a file that is to be written.
     pub fn choose(&self, content: &Content) -> Content {
         match content.template.as_ref().filter(|template| self.templates.contains(*template)) {
@@ -59,11 +59,13 @@ struct Shared {
     members: Vec<(usize, Footprint)>,
 }
 
-pub fn arrange(machines: &[Machine], liberties: &Liberties) -> Layers {
-    let patches = share(machines, liberties);
+pub fn arrange(machines: &[DraftNode], simplifications: &Simplifications) -> Layers {
+    let patches = share(machines, simplifications);
     let mut sequences: Vec<Vec<(usize, &Footprint)>> = machines.iter().map(|_| Vec::new()).collect();
     for (index, patch) in patches.iter().enumerate() {
-        patch.members.iter().for_each(|(node, footprint)| sequences[*node].push((index, footprint)));
+        for (node, footprint) in &patch.members {
+            sequences[*node].push((index, footprint));
+        }
     }
     // A patch can go last only if all that must follow it can.
     let mut may_be_final: Vec<bool> = patches.iter().map(|patch| patch.members.len() == machines.len()).collect();
@@ -84,14 +86,16 @@ pub fn arrange(machines: &[Machine], liberties: &Liberties) -> Layers {
 }
 
 /// Merges the nodes' sequences into one, of which each node's is a part.
-fn share(machines: &[Machine], liberties: &Liberties) -> Vec<Shared> {
-    let mut stages: BTreeMap<u8, Vec<Shared>> = BTreeMap::new();
+fn share(machines: &[DraftNode], simplifications: &Simplifications) -> Vec<Shared> {
+    let last_stage = machines.iter().flat_map(|machine| &machine.steps).map(|step| step.stage).max().unwrap_or(0);
+    let mut stages: Vec<Vec<Shared>> = (0..=last_stage).map(|_| Vec::new()).collect();
     for (node, machine) in machines.iter().enumerate() {
-        let mut cursors: BTreeMap<u8, usize> = BTreeMap::new();
+        let mut cursors = vec![0; stages.len()];
         for step in &machine.steps {
-            let Some(mut patch) = Shared::new(step, liberties) else { continue };
-            let footprint = if liberties.reorder { Footprint::of(&step.content.text) } else { Footprint::everything() };
-            let (stage, cursor) = (stages.entry(step.stage).or_default(), cursors.entry(step.stage).or_default());
+            let Some(mut patch) = Shared::new(step, simplifications) else { continue };
+            let footprint =
+                if simplifications.reorder { Footprint::of(&step.content.text) } else { Footprint::everything() };
+            let (stage, cursor) = (&mut stages[usize::from(step.stage)], &mut cursors[usize::from(step.stage)]);
             match stage.iter_mut().enumerate().skip(*cursor).find(|(_, known)| known.identity == patch.identity) {
                 Some((index, known)) => {
                     known.absorb(&patch);
@@ -106,7 +110,7 @@ fn share(machines: &[Machine], liberties: &Liberties) -> Vec<Shared> {
             *cursor += 1;
         }
     }
-    stages.into_values().flatten().collect()
+    stages.into_iter().flatten().collect()
 }
 
 fn is_comment(line: &&str) -> bool {
@@ -115,11 +119,11 @@ fn is_comment(line: &&str) -> bool {
 
 impl Shared {
     /// None for an empty file, and for a template that gave this node nothing.
-    fn new(step: &Step, liberties: &Liberties) -> Option<Self> {
-        let content = liberties.choose(&step.content);
+    fn new(step: &Step, simplifications: &Simplifications) -> Option<Self> {
+        let content = simplifications.choose(&step.content);
         let is_own = step.is_expanded && content.template.is_none();
         let documents =
-            yaml::parse(&Source::secret("patch", &content.text)).ok().filter(|_| content.template.is_none());
+            if content.template.is_some() { None } else { yaml::parse(&Source::secret("patch", &content.text)).ok() };
         if content.text.trim().is_empty()
             || is_own && documents.as_ref().is_some_and(|documents| documents.iter().all(yaml::Node::is_null))
         {
@@ -143,7 +147,7 @@ impl Shared {
 }
 
 struct Placer<'a> {
-    machines: &'a [Machine],
+    machines: &'a [DraftNode],
     layers: Layers,
     placed: Vec<Vec<(Layer, &'a Footprint)>>,
 }
@@ -160,13 +164,21 @@ impl<'a> Placer<'a> {
         };
         let floor = members.iter().filter_map(earlier).max().unwrap_or(Layer::All);
         let Some((layer, folder)) = self.widest(patch, &nodes, floor, may_be_final) else {
-            let (left, right): (Vec<_>, Vec<_>) =
+            let (workers, control_planes): (Vec<_>, Vec<_>) =
                 members.iter().partition(|(node, _)| self.machines[*node].role == Role::Worker);
-            let parts =
-                if left.is_empty() || right.is_empty() { members.chunks(1).collect() } else { vec![&right[..], &left] };
-            return parts.into_iter().for_each(|part| self.place(patch, part, false));
+            let parts = if workers.is_empty() || control_planes.is_empty() {
+                members.chunks(1).collect()
+            } else {
+                vec![&control_planes[..], &workers]
+            };
+            for part in parts {
+                self.place(patch, part, false);
+            }
+            return;
         };
-        members.iter().for_each(|(node, footprint)| self.placed[*node].push((layer, footprint)));
+        for (node, footprint) in members {
+            self.placed[*node].push((layer, footprint));
+        }
         self.layers.folders.entry(folder).or_default().push((patch.name.clone(), patch.content.clone()));
     }
 
@@ -207,7 +219,7 @@ impl<'a> Placer<'a> {
 }
 
 /// What the names of these nodes, and of no others, start with: `pi` for `pi-1` and `pi-2`.
-pub fn family_name<'a>(machines: &'a [Machine], nodes: &[usize]) -> Option<&'a str> {
+pub fn family_name<'a>(machines: &'a [DraftNode], nodes: &[usize]) -> Option<&'a str> {
     let first = machines.get(*nodes.first()?)?.name.as_str();
     let mut prefixes = first.char_indices().filter(|(_, c)| !c.is_alphabetic()).filter_map(|(end, _)| first.get(..end));
     prefixes.rfind(|prefix| {

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use talforge_config::yaml::{Comment, Comments, Kind, Node};
 
-use crate::draft::{Draft, Machine, Setting, free_name, safe_name};
+use crate::draft::{Draft, DraftNode, Setting, free_name, safe_name};
 use crate::layers::{Group, family_name};
 
 /// Every node needs these, so the commonest value stands at the top.
@@ -31,10 +31,13 @@ struct Levels {
 
 impl Levels {
     fn lift_to_top(&mut self) {
-        for key in VERSIONS {
-            self.top.extend(commonest(key, &self.nodes).inspect(|setting| remove(&mut self.nodes, setting, |_| true)));
-        }
         let everyone: Vec<usize> = (0..self.nodes.len()).collect();
+        for key in VERSIONS {
+            if let Some(setting) = commonest(key, &self.nodes) {
+                remove(&mut self.nodes, &setting, &everyone);
+                self.top.push(setting);
+            }
+        }
         // One machine's disk and name say nothing about the next one's.
         for key in SHAREABLE.into_iter().filter(|key| everyone.len() > 1 || !["disk", "hostname"].contains(key)) {
             self.top.extend(hoist(key, &mut self.nodes, &everyone));
@@ -51,7 +54,7 @@ impl Levels {
     }
 
     /// Nodes that boot the same image become a group, even if they share no fragment.
-    fn group_by_image(&mut self, machines: &[Machine]) {
+    fn group_by_image(&mut self, machines: &[DraftNode]) {
         for key in ["schematic", "image"] {
             let mut sharing: BTreeMap<String, Vec<usize>> = BTreeMap::new();
             for (node, value) in
@@ -71,7 +74,9 @@ impl Levels {
 pub fn write(draft: &Draft, top: Vec<Setting>, nodes: Vec<Vec<Setting>>, groups: Vec<Group>) -> Manifest {
     let mut levels = Levels { top, groups: Vec::new(), nodes };
     levels.lift_to_top();
-    groups.into_iter().for_each(|group| levels.add_group(group));
+    for group in groups {
+        levels.add_group(group);
+    }
     levels.group_by_image(&draft.machines);
     let Levels { top, groups, mut nodes } = levels;
     for (node, settings) in nodes.iter_mut().enumerate() {
@@ -80,7 +85,9 @@ pub fn write(draft: &Draft, top: Vec<Setting>, nodes: Vec<Vec<Setting>>, groups:
             .filter(|(group, _)| group.members.contains(&node))
             .map(|(group, _)| Node::string(&group.name))
             .collect();
-        settings.extend((!own.is_empty()).then(|| Setting::new("groups", Node::seq(own))));
+        if !own.is_empty() {
+            settings.push(Setting::new("groups", Node::seq(own)));
+        }
     }
 
     let mut printer = Printer { comments: draft.comments.clone(), has_encrypted: false };
@@ -91,7 +98,8 @@ pub fn write(draft: &Draft, top: Vec<Setting>, nodes: Vec<Vec<Setting>>, groups:
             Node::map(groups.into_iter().map(|(group, settings)| (group.name, printer.map(settings)))),
         ));
     }
-    let entry = |(settings, machine): (_, &Machine)| Node { location: machine.place.clone(), ..printer.map(settings) };
+    let entry =
+        |(settings, machine): (_, &DraftNode)| Node { location: machine.place.clone(), ..printer.map(settings) };
     root.push((
         Node::string("nodes").at(&draft.nodes_place),
         Node::seq(nodes.into_iter().zip(&draft.machines).map(entry)),
@@ -134,14 +142,16 @@ fn is_same(left: &Setting, right: &Setting) -> bool {
 fn commonest(key: &str, nodes: &[Vec<Setting>]) -> Option<Setting> {
     let settings = || nodes.iter().filter_map(|settings| find(key, settings));
     let mut counts: HashMap<Option<&str>, usize> = HashMap::new();
-    settings().for_each(|setting| *counts.entry(setting.value.text()).or_default() += 1);
+    for setting in settings() {
+        *counts.entry(setting.value.text()).or_default() += 1;
+    }
     // Of equals, the last is the maximum.
     settings().rev().max_by_key(|setting| counts.get(&setting.value.text())).cloned()
 }
 
-fn remove(nodes: &mut [Vec<Setting>], setting: &Setting, is_member: impl Fn(usize) -> bool) {
-    for (_, settings) in nodes.iter_mut().enumerate().filter(|(node, _)| is_member(*node)) {
-        settings.retain(|own| !is_same(own, setting));
+fn remove(nodes: &mut [Vec<Setting>], setting: &Setting, members: &[usize]) {
+    for &node in members {
+        nodes[node].retain(|own| !is_same(own, setting));
     }
 }
 
@@ -149,7 +159,9 @@ fn remove(nodes: &mut [Vec<Setting>], setting: &Setting, is_member: impl Fn(usiz
 fn hoist(key: &str, nodes: &mut [Vec<Setting>], members: &[usize]) -> Option<Setting> {
     let own = |node: &usize| find(key, nodes.get(*node)?);
     let setting = own(members.first()?)?.clone();
-    members.iter().all(|node| own(node).is_some_and(|own| is_same(own, &setting))).then_some(())?;
-    remove(nodes, &setting, |node| members.binary_search(&node).is_ok());
+    if !members.iter().all(|node| own(node).is_some_and(|own| is_same(own, &setting))) {
+        return None;
+    }
+    remove(nodes, &setting, members);
     Some(setting)
 }

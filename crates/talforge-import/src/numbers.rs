@@ -21,15 +21,17 @@ pub fn respell(node: &mut Node, tool: &str, changed: &mut Vec<(Node, Diagnostic)
                 ));
             }
         }
-        Kind::Seq(items) => items.iter_mut().for_each(|item| respell(item, tool, changed)),
+        Kind::Seq(items) => {
+            for item in items {
+                respell(item, tool, changed);
+            }
+        }
         Kind::Map(entries) => {
-            let is_number = |key: &Node, value: &Node| {
-                NUMERIC_KEYS.contains(&key.text().unwrap_or_default()) && value.as_int().is_some()
-            };
-            entries
-                .iter_mut()
-                .filter(|(key, value)| !is_number(key, value))
-                .for_each(|(_, value)| respell(value, tool, changed));
+            for (key, value) in entries {
+                if !NUMERIC_KEYS.contains(&key.text().unwrap_or_default()) || value.as_int().is_none() {
+                    respell(value, tool, changed);
+                }
+            }
         }
         Kind::Alias(target) => respell(std::sync::Arc::make_mut(target), tool, &mut Vec::new()),
     }

@@ -1,6 +1,6 @@
 //! The files of the new project, as plain data, and writing them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::{Kind, Node};
@@ -8,8 +8,8 @@ use talforge_config::{Code, Diagnostic, Diagnostics, Source};
 use talforge_fs::Batch;
 use talforge_secrets::sops::{self, Rule};
 
-use crate::draft::{Content, Draft, Setting, Step, Vars, free_name, safe_name};
-use crate::layers::{self, Liberties};
+use crate::draft::{Content, Draft, Setting, Step, Vars, free_name, put, safe_name, set};
+use crate::layers::{self, Simplifications};
 use crate::manifest;
 use crate::vault::Secret;
 
@@ -35,13 +35,14 @@ pub enum Protection {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(draft: &'a Draft, liberties: &Liberties, rule: Option<&'a Rule>) -> Self {
+    pub fn new(draft: &'a Draft, simplifications: &Simplifications, rule: Option<&'a Rule>) -> Self {
         let mut plan =
             Self { draft, rule, files: draft.files.clone(), bundle: String::new(), is_manifest_encrypted: false };
-        let mut layers = layers::arrange(&draft.machines, liberties);
+        let mut layers = layers::arrange(&draft.machines, simplifications);
         for (role, step) in &draft.unused {
-            let content = Liberties { templates: step.content.template.iter().cloned().collect(), reorder: false }
-                .choose(&step.content);
+            let content =
+                Simplifications { templates: step.content.template.iter().cloned().collect(), reorder: false }
+                    .choose(&step.content);
             layers.folders.entry(role.to_string()).or_default().push((safe_name(&step.name), content));
         }
         for (folder, fragments) in layers.folders {
@@ -54,11 +55,13 @@ impl<'a> Plan<'a> {
         let mut nodes = Vec::new();
         for machine in &draft.machines {
             let mut settings = vec![Setting::text("name", &machine.name), Setting::text("role", machine.role)];
-            machine.settings.iter().for_each(|setting| crate::draft::put(&mut settings, setting.clone()));
+            for setting in &machine.settings {
+                put(&mut settings, setting.clone());
+            }
             settings.extend(plan.add_vars(&format!("vars/{}", machine.name), &machine.vars));
             if let Some((name, content)) = &machine.schematic {
-                let path = plan.add(&format!("schematics/{}", safe_name(name)), liberties.choose(content));
-                crate::draft::set(&mut settings, Setting::text("schematic", path));
+                let path = plan.add(&format!("schematics/{}", safe_name(name)), simplifications.choose(content));
+                set(&mut settings, Setting::text("schematic", path));
             }
             nodes.push(settings);
         }
@@ -81,7 +84,9 @@ impl<'a> Plan<'a> {
     fn add(&mut self, stem: &str, content: Content) -> String {
         let is_equal =
             |(path, known): &(&String, &Content)| path.starts_with("schematics/") && known.text == content.text;
-        if let Some((path, _)) = self.files.iter().filter(|_| stem.starts_with("schematics/")).find(is_equal) {
+        if stem.starts_with("schematics/")
+            && let Some((path, _)) = self.files.iter().find(is_equal)
+        {
             return path.clone();
         }
         let ending = match self.protection(&content) {
@@ -112,7 +117,7 @@ impl<'a> Plan<'a> {
     /// Appends the source's comments that no file has taken.
     fn keep_remarks(&mut self) {
         let lines = self.files.values().flat_map(|file| file.text.lines());
-        let kept: std::collections::HashSet<&str> =
+        let kept: HashSet<&str> =
             lines.flat_map(|line| line.match_indices('#').map(|(at, _)| line[at..].trim_end())).collect();
         let lost: String = self
             .draft
@@ -121,41 +126,43 @@ impl<'a> Plan<'a> {
             .filter(|remark| !kept.contains(remark.as_str()))
             .map(|remark| format!("{remark}\n"))
             .collect();
-        if let Some(manifest) = self.files.get_mut(MANIFEST).filter(|_| !lost.is_empty()) {
+        if !lost.is_empty()
+            && let Some(manifest) = self.files.get_mut(MANIFEST)
+        {
             manifest.text += &format!("\n# Comments of the source that belong to nothing in this project:\n{lost}");
         }
     }
 
     /// The project with nothing encrypted, to be rendered in memory.
     pub fn in_clear(&self) -> BTreeMap<PathBuf, Vec<u8>> {
-        let mut files: BTreeMap<_, _> =
-            self.files.iter().map(|(path, file)| (path.into(), file.text.clone().into_bytes())).collect();
+        let mut files = BTreeMap::new();
+        files.extend(self.files.iter().map(|(path, file)| (path.into(), file.text.clone().into_bytes())));
         files.insert(PathBuf::from(&self.bundle), self.draft.bundle.clear_text().into_bytes());
         files
     }
 
     /// Keeps findings about the project in memory from quoting a file that is secret on disk.
-    pub fn veiled(&self, mut findings: Diagnostics) -> Diagnostics {
+    pub fn with_secret_sources(&self, mut findings: Diagnostics) -> Diagnostics {
         let is_secret = |name: &str| match name {
             MANIFEST => self.is_manifest_encrypted,
             _ => self.files.get(name).is_some_and(|file| file.secret.is_some()),
         };
         for finding in findings.iter_mut().map(|finding| &mut **finding) {
             let places = finding.location.iter_mut().chain(finding.related.iter_mut().map(|(place, _)| place));
-            places
-                .filter(|place| is_secret(place.source.name()))
-                .for_each(|place| place.source = place.source.to_secret());
+            for place in places.filter(|place| is_secret(place.source.name())) {
+                place.source = place.source.to_secret();
+            }
         }
         findings
     }
 
     /// What a user should know of how the project was written.
-    pub fn notes(&self, liberties: &Liberties, written: &BTreeMap<String, Protection>) -> Vec<Diagnostic> {
+    pub fn notes(&self, simplifications: &Simplifications, written: &BTreeMap<String, Protection>) -> Vec<Diagnostic> {
         let mut notes = Vec::new();
         for machine in &self.draft.machines {
             let is_dropped = |step: &&Step| {
                 (step.is_expanded || step.content.template.is_some())
-                    && liberties.choose(&step.content).template.is_none()
+                    && simplifications.choose(&step.content).template.is_none()
             };
             let note = Diagnostic::note(
                 Code::IMPORT_EXPANDED,

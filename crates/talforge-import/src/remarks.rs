@@ -59,3 +59,8 @@ pub fn entry<'a>(map: &'a Node, key: &str) -> Option<&'a (Node, Node)> {
 pub fn place<'a>(map: &'a Node, key: &str) -> Option<&'a Location> {
     entry(map, key).map(|(key, _)| &key.location)
 }
+
+/// Where to report something about a key, which may be missing.
+pub fn place_or_map<'a>(map: &'a Node, key: &str) -> &'a Location {
+    place(map, key).unwrap_or(&map.location)
+}

@@ -1,15 +1,21 @@
 //! Applies a node's patches in the source's own order, which gives the config that the project must render.
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Base, Code, Config, Diagnostic, Diagnostics, Location, Patch, Redactor, Source, Version, diff};
+use talforge_config::{
+    Base, Code, Config, Diagnostic, Diagnostics, ImageRef, Location, Patch, Place, Source, Version, diff,
+};
 
 use crate::draft::{Content, Scope, Setting, Step, set};
-use crate::footprint::{DOCUMENTS, Footprint};
+use crate::footprint::Footprint;
 use crate::gotemplate::Value;
 use crate::vault::Secret;
 use crate::{delta, documents, installer, versions};
 
-const INSTALL_DOCUMENT: &[&str] = &[DOCUMENTS, "UnattendedInstallConfig"];
+/// Either of the legacy document's two ways to name the install disk overrides the setting `disk`.
+const DISK: [Place; 2] = [
+    Place::new("machine.install.disk", "UnattendedInstallConfig", "provisioning.diskSelector.match"),
+    Place::legacy("machine.install.diskSelector"),
+];
 
 /// What talforge writes from a setting, unless a fragment sets it too.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -28,20 +34,28 @@ impl BuiltIn {
         }
     }
 
-    fn paths(self) -> &'static [&'static [&'static str]] {
+    fn places(self) -> &'static [Place] {
         match self {
-            Self::Image => &[&["machine", "install", "image"], INSTALL_DOCUMENT],
-            Self::Disk => &[&["machine", "install", "disk"], &["machine", "install", "diskSelector"], INSTALL_DOCUMENT],
-            Self::Hostname => &[&["machine", "network", "hostname"], &[DOCUMENTS, "HostnameConfig"]],
+            Self::Image => &[Place::INSTALLER],
+            Self::Disk => &DISK,
+            Self::Hostname => &[Place::HOSTNAME],
         }
     }
+}
+
+/// A step that the config has taken.
+struct Applied {
+    step: Step,
+    patch: Patch,
+    /// Set while a setting is to stand for the step, which then becomes no fragment.
+    built_in: Option<BuiltIn>,
 }
 
 pub struct Replay {
     node: String,
     base: Config,
     config: Config,
-    applied: Vec<(Step, Patch, Option<BuiltIn>)>,
+    applied: Vec<Applied>,
     pub findings: Diagnostics,
 }
 
@@ -63,10 +77,6 @@ pub fn deletion() -> Node {
 
 pub fn document<'a>(kind: &str, body: impl IntoIterator<Item = (&'a str, Node)>) -> Node {
     Node::map([("apiVersion", Node::plain("v1alpha1")), ("kind", Node::plain(kind))].into_iter().chain(body))
-}
-
-fn is_equal(left: &Config, right: &Config) -> bool {
-    diff::between(left, right, &Redactor::default()).is_empty()
 }
 
 fn parsed(step: &Step, release: &Version) -> Result<Patch, Diagnostics> {
@@ -122,7 +132,9 @@ impl Replay {
 
     /// A step that does not apply is reported and left out.
     pub fn take(&mut self, step: Step) {
-        documents::split(step).into_iter().for_each(|step| self.apply(step, None));
+        for part in documents::split(step) {
+            self.apply(part, None);
+        }
     }
 
     pub fn take_built_in(&mut self, built_in: BuiltIn, step: Step) {
@@ -136,19 +148,20 @@ impl Replay {
 
     fn apply(&mut self, step: Step, built_in: Option<BuiltIn>) {
         let own = patched(&self.config, &step);
-        if own.as_ref().is_ok_and(|(.., warnings)| warnings.is_empty())
-            || !self.rewrite(&step, own.as_ref().ok().map(|(config, ..)| config))
-        {
-            match own {
-                Ok((config, patch, _)) => {
-                    self.config = config;
-                    self.applied.push((step, patch, built_in));
-                }
-                Err(errors) => {
-                    for error in errors.into_iter().filter(Diagnostic::is_error) {
-                        let line = error.location.as_ref().and_then(Location::line).unwrap_or(1);
-                        self.lose(Diagnostic::error(Code::NOT_IMPORTED, &error.message).at(&step.origin.locate(line)));
-                    }
+        // Only a merge that fails or warns is tried a second time, by the tools' rules.
+        let is_clean = own.as_ref().is_ok_and(|(.., warnings)| warnings.is_empty());
+        if !is_clean && self.rewrite(&step, own.as_ref().ok().map(|(config, ..)| config)) {
+            return;
+        }
+        match own {
+            Ok((config, patch, _)) => {
+                self.config = config;
+                self.applied.push(Applied { step, patch, built_in });
+            }
+            Err(errors) => {
+                for error in errors.into_iter().filter(Diagnostic::is_error) {
+                    let line = error.location.as_ref().and_then(Location::line).unwrap_or(1);
+                    self.lose(Diagnostic::error(Code::NOT_IMPORTED, &error.message).at(&step.origin.locate(line)));
                 }
             }
         }
@@ -157,7 +170,7 @@ impl Replay {
     /// Replaces a patch that the node's release refuses or merges differently with ones that give the tool's result.
     fn rewrite(&mut self, step: &Step, own: Option<&Config>) -> bool {
         let Some(theirs) =
-            by_the_tools(&self.config, step).filter(|theirs| !own.is_some_and(|own| is_equal(own, theirs)))
+            by_the_tools(&self.config, step).filter(|theirs| !own.is_some_and(|own| diff::is_same(own, theirs)))
         else {
             return false;
         };
@@ -183,18 +196,17 @@ impl Replay {
     /// Adds the steps that lead to `target`, or none. They start with the text of `like`.
     fn reach(&mut self, target: &Config, like: &Step) -> bool {
         let edits = delta::between(&self.config, target);
-        let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().partition(|edit| edit.value.is_none());
         let (mut config, mut applied) = (self.config.clone(), Vec::new());
-        for edits in [removals, rest].into_iter().filter(|edits| !edits.is_empty()) {
+        for edits in delta::rounds(&edits) {
             let mut step = like.clone();
             step.content.text += &yaml::print(&delta::patch(&edits, target.release()), 2);
             step.content.secret =
                 step.content.secret.or(edits.iter().any(|edit| edit.is_secret_in(target)).then(Secret::default));
             let Ok((next, patch, _)) = patched(&config, &step) else { return false };
             config = next;
-            applied.push((step, patch, None));
+            applied.push(Applied { step, patch, built_in: None });
         }
-        let is_reached = is_equal(&config, target);
+        let is_reached = diff::is_same(&config, target);
         if is_reached {
             self.config = config;
             self.applied.extend(applied);
@@ -212,20 +224,26 @@ impl Replay {
     /// Leaves to `settings` what they can say, and switches off those that a patch overrides.
     pub fn finish(mut self, settings: &mut Vec<Setting>) -> Replayed {
         for built_in in [BuiltIn::Image, BuiltIn::Disk, BuiltIn::Hostname] {
-            let Some(index) = self.applied.iter().position(|(.., kind)| *kind == Some(built_in)) else { continue };
-            let patches = self.applied.iter().filter(|(.., kind)| kind.is_none());
-            let mut footprints = patches.map(|(step, ..)| Footprint::of(&step.content.text));
-            let is_overridden = footprints.any(|footprint| built_in.paths().iter().any(|path| footprint.writes(path)));
+            let Some(index) = self.applied.iter().position(|applied| applied.built_in == Some(built_in)) else {
+                continue;
+            };
+            let patches = self.applied.iter().filter(|applied| applied.built_in.is_none());
+            let mut footprints = patches.map(|applied| Footprint::of(&applied.step.content.text));
+            if !footprints.any(|footprint| built_in.places().iter().any(|place| footprint.writes_to(*place))) {
+                continue;
+            }
             match built_in {
-                _ if !is_overridden => {}
                 BuiltIn::Disk => settings.retain(|setting| setting.key != "disk"),
                 _ => set(settings, Setting::new(built_in.key(), Node::bool(false))),
             }
-            // A step that the setting has taken over still counts for what comes after it.
-            self.applied[index].2 = (!is_overridden || !self.matters(index)).then_some(built_in);
+            // With the setting gone, whatever of the step the patches leave standing needs a fragment.
+            if self.matters(index) {
+                self.applied[index].built_in = None;
+            }
         }
         let talos = self.settle_release(settings);
-        let steps = self.applied.into_iter().filter(|(.., kind)| kind.is_none()).map(|(step, ..)| step).collect();
+        let steps =
+            self.applied.into_iter().filter(|applied| applied.built_in.is_none()).map(|applied| applied.step).collect();
         Replayed { talos, steps, config: self.config, findings: self.findings }
     }
 
@@ -233,18 +251,18 @@ impl Replay {
     fn matters(&self, index: usize) -> bool {
         let mut config = self.base.clone();
         let mut others = self.applied.iter().enumerate().filter(|(other, _)| *other != index);
-        others.any(|(_, (_, patch, _))| config.apply(patch).is_err()) || config.to_yaml() != self.config.to_yaml()
+        others.any(|(_, applied)| config.apply(&applied.patch).is_err()) || config.to_yaml() != self.config.to_yaml()
     }
 
     /// A patch may name the installer of another release than the source says. Upgrades go to the installer.
     fn settle_release(&mut self, settings: &mut Vec<Setting>) -> Version {
         let stated = self.config.release().clone();
-        let Some(image) = installer::of(&self.config) else { return stated };
-        let (talos, consequence) = match installer::release(image) {
+        let Some(image) = self.config.installer() else { return stated };
+        let (talos, consequence) = match ImageRef::parse(image.str()).tag_as::<Version>() {
             Some(tag) if tag == stated => return stated,
             Some(tag) if tag.contract() == stated.contract() => (tag, "its `talos` follows the installer"),
             _ => {
-                set(settings, Setting::new("ignore", Node::seq([Node::plain(Code::INSTALLER_TAG.name())])));
+                set(settings, installer::ignore_tag());
                 (stated.clone(), "that rule is switched off for it")
             }
         };

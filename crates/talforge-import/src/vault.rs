@@ -70,7 +70,9 @@ impl<'a> Vault<'a> {
             let secret = self.is_kept_out_of_git(path).then(Secret::default);
             return Ok(Opened { source, on_disk, secret, decrypted: None });
         };
-        decrypted.hidden.iter().for_each(|hidden| self.remember(&hidden.text));
+        for hidden in &decrypted.hidden {
+            self.remember(&hidden.text);
+        }
         self.rule.get_or_insert_with(|| decrypted.rule.clone());
         let secret = Secret { rule: Some(decrypted.rule.clone()), ciphertext: Some(on_disk.text().to_owned()) };
         Ok(Opened { source, on_disk, secret: Some(secret), decrypted: Some(decrypted.documents) })
@@ -97,7 +99,9 @@ impl<'a> Vault<'a> {
 
     pub fn redactor(&self) -> Redactor {
         let mut redactor = Redactor::default();
-        self.values.iter().for_each(|value| redactor.add(value));
+        for value in &self.values {
+            redactor.add(value);
+        }
         redactor
     }
 }

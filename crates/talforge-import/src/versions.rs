@@ -70,12 +70,20 @@ fn choose<Of: Clone + PartialEq>(
 
 /// Neither source tool ever wrote the layout that has Kubernetes in documents, whatever version it was given.
 pub fn contract(talos: &Version) -> Contract {
-    let written = Contract::all().rev().find(|contract| !contract.has(Capability::MultidocKubernetes));
-    written.filter(|_| talos.has(Capability::MultidocKubernetes)).unwrap_or(talos.contract())
+    if !talos.has(Capability::MultidocKubernetes) {
+        return talos.contract();
+    }
+    Contract::all().rev().find(|contract| !contract.has(Capability::MultidocKubernetes)).unwrap_or(talos.contract())
 }
 
 /// The release by whose rules the source tools patch a config for `talos`: they are built on one, whatever a node runs.
 pub fn of_tools(talos: &Version) -> Version {
-    let built_on = Pack::all().rfind(|pack| !pack.release().has(Capability::MultidocKubernetes));
-    built_on.filter(|_| !talos.has(Capability::MultidocKubernetes)).map_or(talos, Pack::release).clone()
+    if talos.has(Capability::MultidocKubernetes) {
+        return talos.clone();
+    }
+    Pack::all()
+        .map(Pack::release)
+        .rfind(|release| !release.has(Capability::MultidocKubernetes))
+        .unwrap_or(talos)
+        .clone()
 }

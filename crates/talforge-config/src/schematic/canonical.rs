@@ -55,6 +55,13 @@ struct Value {
 #[derive(Default)]
 struct Reader {
     errors: Diagnostics,
+    unknown_keys: Vec<crate::Location>,
+}
+
+pub(super) fn unknown_keys(root: &Node) -> Vec<crate::Location> {
+    let mut reader = Reader::default();
+    reader.value("a schematic", Shape::Record(SCHEMATIC), root);
+    reader.unknown_keys
 }
 
 pub(super) fn read(root: &Node) -> Result<Content, Diagnostics> {
@@ -114,6 +121,7 @@ impl Reader {
                     Diagnostic::error(Code::SCHEMATIC, format!("{name} has no field `{word}`")).at(&key.location);
                 let known = format!("its fields are {}", names().collect::<Vec<_>>().join(", "));
                 self.errors.push(error.help(known).suggest(word, names()));
+                self.unknown_keys.push(key.location.clone());
             }
         }
         let (mut entries, mut empty) = (Vec::new(), true);

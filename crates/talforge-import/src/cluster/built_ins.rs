@@ -1,7 +1,9 @@
 //! Takes the hostname, the install disk and the installer out of a finished config, and makes settings of them.
 
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Capability, Code, Config, Contract, Diagnostic, Diagnostics, Document, LEGACY, disk_selector};
+use talforge_config::{
+    Capability, Code, Config, Contract, Diagnostic, Diagnostics, ImageRef, LEGACY, Place, disk_selector,
+};
 
 use super::Member;
 use crate::delta::Edit;
@@ -44,7 +46,7 @@ pub fn take(
     let config = &member.config;
     let mut documents =
         Documents(config.documents().iter().map(|own| (own.kind().to_owned(), own.to_node())).collect());
-    let hostname = with_settings.then(|| hostname(config, contract, &mut documents)).flatten();
+    let hostname = if with_settings { hostname(config, contract, &mut documents) } else { None };
     let (disk, image) = if with_settings { install(config, contract, &mut documents) } else { (None, None) };
 
     let (build, mut settings) = image_settings(member, name, findings);
@@ -67,7 +69,7 @@ pub fn take(
 fn hostname(config: &Config, contract: Contract, documents: &mut Documents) -> Option<String> {
     let own = config.view(HOSTNAME, "");
     if !contract.has(Capability::MultidocNetwork) {
-        return config.find(HOSTNAME, "").is_none().then(|| documents.take(LEGACY, "machine.network.hostname"))?;
+        return config.find(HOSTNAME, "").is_none().then(|| documents.take(LEGACY, Place::HOSTNAME.legacy))?;
     }
     let name = Some(own.get("hostname").str()).filter(|name| !name.is_empty() && own.get("auto").str() == "off")?;
     documents.remove(HOSTNAME);
@@ -83,7 +85,7 @@ fn install(config: &Config, contract: Contract, documents: &mut Documents) -> (O
             let disk = (!legacy.get("diskSelector").is_set())
                 .then(|| documents.take(LEGACY, "machine.install.disk"))
                 .flatten();
-            (disk, documents.take(LEGACY, "machine.install.image"))
+            (disk, documents.take(LEGACY, Place::INSTALLER.legacy))
         }
         (true, false, true) => {
             let selector = own.get("provisioning.diskSelector.match").str();
@@ -91,7 +93,11 @@ fn install(config: &Config, contract: Contract, documents: &mut Documents) -> (O
             let disk = selector.split('"').nth(1).filter(|disk| disk_selector(disk) == selector);
             let provisioning = serde_json::json!({"diskSelector": {"match": selector}, "wipe": false});
             let is_plain = own.children().len() == 4 && own.get("provisioning").to_node().to_json() == provisioning;
-            let disk = disk.filter(|_| is_plain).inspect(|_| documents.remove(INSTALL));
+            // The setting `disk` writes the whole document, so it can only stand for one that says nothing else.
+            if disk.is_none() || !is_plain {
+                return (None, image);
+            }
+            documents.remove(INSTALL);
             (disk.map(str::to_owned), image)
         }
         _ => (None, None),
@@ -100,9 +106,8 @@ fn install(config: &Config, contract: Contract, documents: &mut Documents) -> (O
 
 fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (Build, Vec<Setting>) {
     let (talos, running) = (member.config.release(), member.finished.running.as_ref());
-    let written = installer::of(&member.config);
-    let named = written.and_then(Build::parse);
-    let mut build = named.clone().unwrap_or_default();
+    let written = member.config.installer().map(|image| image.str());
+    let mut build = written.and_then(Build::parse).unwrap_or_default();
     build.platform = running.and_then(|running| running.platform).unwrap_or(build.platform);
     let booted = running.and_then(|running| running.schematic.clone()).filter(|booted| *booted != build.schematic);
     build.schematic = booted.clone().unwrap_or(build.schematic);
@@ -110,7 +115,7 @@ fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (B
         findings.push(Diagnostic::warning(Code::IMPORT_INSTALLER, message).help(help).node(name))
     };
     let Some(written) = written else { return (build.clone(), build.settings(&build.installer(talos), talos)) };
-    let has_own_tag = installer::release(written).as_ref() == Some(talos);
+    let has_own_tag = ImageRef::parse(written).tag_as().as_ref() == Some(talos);
     if running.is_some() && (!has_own_tag || booted.is_some()) {
         // Upgrades go to the project's installer. The config's would take the node back, or take its extensions away.
         warn(
@@ -121,7 +126,7 @@ fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (B
         let current = if booted.is_some() {
             build.installer(talos)
         } else {
-            format!("{}:{talos}", installer::split_tag(written).0)
+            format!("{}:{talos}", ImageRef::parse(written).name)
         };
         return (build.clone(), build.settings(&current, talos));
     }
@@ -131,18 +136,17 @@ fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (B
             format!("the installer is not that of Talos {talos}, so that rule is switched off"),
             "make `talos` and `image` agree before an upgrade",
         );
-        settings.push(Setting::new("ignore", Node::seq([Node::plain(Code::INSTALLER_TAG.name())])));
+        settings.push(installer::ignore_tag());
     }
     (build, settings)
 }
 
 /// Beside a fragment's hostname, talforge turns the base's `auto` off, unless a fragment repeats it.
 pub fn kept_auto(config: &Config) -> Vec<Edit> {
-    let has_both = |own: &&Document| !own.view().get("hostname").is_zero() && own.view().get("auto").str() == "stable";
-    config
-        .find(HOSTNAME, "")
-        .filter(has_both)
-        .map(|own| Edit::whole(own).child("auto").setting(&Node::plain("stable")))
-        .into_iter()
-        .collect()
+    match config.find(HOSTNAME, "") {
+        Some(own) if !own.view().get("hostname").is_zero() && own.view().get("auto").str() == "stable" => {
+            vec![Edit::whole(own).child("auto").setting(&Node::plain("stable"))]
+        }
+        _ => Vec::new(),
+    }
 }

@@ -7,7 +7,7 @@ use talforge_config::redact::is_named_as_secret;
 use talforge_config::yaml::{self, Node, Typed};
 
 use crate::delta::{self, Edit};
-use crate::draft::{Content, Machine, Scope, Step};
+use crate::draft::{Content, DraftNode, Scope, Step};
 use crate::footprint::{ORDERED_KINDS, topic};
 use crate::vault::{Secret, Vault};
 
@@ -21,12 +21,14 @@ struct Atom {
     nodes: Vec<usize>,
 }
 
-pub fn into_steps(machines: &mut [Machine], edits: &[Vec<Edit>], vault: &mut Vault) {
+pub fn into_steps(machines: &mut [DraftNode], edits: &[Vec<Edit>], vault: &mut Vault) {
     let (mut atoms, mut positions): (Vec<Atom>, HashMap<String, usize>) = Default::default();
     for (node, (machine, edits)) in machines.iter().zip(edits).enumerate() {
         let (removals, rest): (Vec<_>, Vec<_>) = edits.iter().flat_map(spread).partition(|edit| edit.value.is_none());
         let mut sorted = [removals, rest];
-        sorted.iter_mut().for_each(|edits| edits.sort_by_key(|edit| (!edit.is_legacy()).then(|| edit.kind.clone())));
+        for edits in &mut sorted {
+            edits.sort_by_key(|edit| (!edit.is_legacy()).then(|| edit.kind.clone()));
+        }
         for edits in sorted.iter().flat_map(|edits| edits.chunk_by(belong_together)) {
             let text = yaml::print(&delta::patch(&edits.iter().collect::<Vec<_>>(), &machine.talos), 2);
             let position = *positions.entry(text).or_insert_with(|| {
@@ -51,7 +53,7 @@ pub fn into_steps(machines: &mut [Machine], edits: &[Vec<Edit>], vault: &mut Vau
         patches.entry(key).or_default().extend(&atom.edits);
     }
     for ((sets, _, _, subject, is_secret, nodes), mut edits) in patches {
-        edits.sort_by_key(|edit| edit.path.first().filter(|_| edit.is_legacy()));
+        edits.sort_by_key(|edit| if edit.is_legacy() { edit.path.first() } else { None });
         let scope = if edits.iter().all(|edit| is_about_the_cluster(edit)) { Scope::Role } else { Scope::Node };
         for &node in nodes {
             let text = yaml::print(&delta::patch(&edits, &machines[node].talos), 2);
@@ -98,7 +100,7 @@ fn belong_together(left: &Edit, right: &Edit) -> bool {
 }
 
 /// Whether an edit writes a secret: by Talos's schema, or by the look of it.
-fn remember_secrets(edit: &Edit, machine: &Machine, vault: &mut Vault) -> bool {
+fn remember_secrets(edit: &Edit, machine: &DraftNode, vault: &mut Vault) -> bool {
     let key = edit.path.last().map_or("", String::as_str);
     edit.value.as_ref().is_some_and(|value| suspects(key, value, vault)) || edit.is_secret_in(&machine.expected)
 }
@@ -118,7 +120,10 @@ fn suspects(key: &str, node: &Node, vault: &mut Vault) -> bool {
             || text.contains("PRIVATE KEY")
             || text.contains("kind: Secret")
             || text.lines().any(is_assignment);
-        return is_secret.then(|| vault.remember(text)).is_some();
+        if is_secret {
+            vault.remember(text);
+        }
+        return is_secret;
     }
     let items = node.items().iter().map(|item| (key, item));
     let children = items.chain(node.entries().iter().map(|(key, value)| (key.text().unwrap_or_default(), value)));

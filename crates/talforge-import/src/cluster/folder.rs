@@ -28,12 +28,11 @@ pub fn read_folder(path: &Path, keys: &Keys) -> Result<Vec<Finished>, Diagnostic
         let opened = Vault::new(keys).open(&file)?;
         configs.extend(config(&opened.source)?.map(|config| Finished { name: stem(&file), config, running: None }));
     }
-    match configs.is_empty() {
-        true => Err(Diagnostic::error(Code::IMPORT_SOURCE, format!("{} holds no machine config", path.display()))
-            .help("a config is a .yaml file with `machine.type`")
-            .into()),
-        false => Ok(configs),
+    if configs.is_empty() {
+        let error = Diagnostic::error(Code::IMPORT_SOURCE, format!("{} holds no machine config", path.display()));
+        return Err(error.help("a config is a .yaml file with `machine.type`").into());
     }
+    Ok(configs)
 }
 
 /// Also takes what `talosctl get machineconfig -o yaml` prints.

@@ -5,23 +5,28 @@ mod factor;
 mod folder;
 mod reading;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::sync::Arc;
 
 use talforge_config::validate::Claims;
 use talforge_config::yaml::{Comments, Node};
 use talforge_config::{
-    Arch, Base, Code, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Platform, Role,
-    SchematicId, Secrets, Source, Version,
+    Arch, Base, Code, Component, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Place,
+    Platform, Role, SchematicId, Secrets, Source, Version,
 };
 use talforge_secrets::bundle;
 
 pub use self::folder::read_folder;
 use self::reading::{leaves, load};
 use crate::bundle::Bundle;
-use crate::draft::{Draft, Machine, Setting, Vars, free_name, safe_name};
+use crate::draft::{Draft, DraftNode, Setting, Vars, free_name, safe_name};
 use crate::vault::Vault;
-use crate::{Options, delta, installer, versions};
+use crate::{Options, delta, versions};
+
+const CLUSTER_NAME: Place = Place::new("cluster.clusterName", "KubeClusterConfig", "clusterName");
+
+/// How far a contract counts as being from a node that is too old for it. No base has this many values.
+const TOO_NEW: usize = 1000;
 
 /// One node's finished config.
 pub struct Finished {
@@ -65,9 +70,13 @@ pub(crate) fn draft(
     vault: &mut Vault,
 ) -> Result<Draft, Diagnostics> {
     let mut findings = Diagnostics::default();
-    let mut members =
-        configs.iter().map(|finished| Member::read(finished, options, &mut findings)).collect::<Result<Vec<_>, _>>()?;
-    members.sort_by_key(|member| member.role == Role::Worker);
+    // The control planes go first, because the bundle is recovered from the first member and only they have its keys.
+    let (mut members, mut workers) = (Vec::new(), Vec::new());
+    for finished in configs {
+        let member = Member::read(finished, options, &mut findings)?;
+        if member.role == Role::Worker { workers.push(member) } else { members.push(member) }
+    }
+    members.append(&mut workers);
     let first =
         members.first().ok_or_else(|| Diagnostic::error(Code::IMPORT_SOURCE, "there is no config to import"))?;
     let bundle = match &options.secrets {
@@ -77,14 +86,14 @@ pub(crate) fn draft(
     let cluster = Cluster::of(&members, &bundle)?;
     let contracts = cluster.contracts(&members)?;
 
-    let (mut machines, mut edits, mut names) = (Vec::new(), Vec::new(), BTreeSet::new());
+    let (mut machines, mut edits, mut names) = (Vec::new(), Vec::new(), HashSet::new());
     for (member, contract) in members.iter().zip(contracts) {
         let name = free_name(&member.name(&cluster), |name| names.contains(name));
         names.insert(name.clone());
         let (mut settings, rest) = built_ins::take(member, &name, contract, with_settings, &mut findings)?;
         settings.extend(member.settings(&name, contract, &mut findings));
         edits.push([delta::between(&cluster.base(member, contract)?, &rest), built_ins::kept_auto(&rest)].concat());
-        machines.push(Machine {
+        machines.push(DraftNode {
             name,
             role: member.role,
             talos: member.config.release().clone(),
@@ -135,44 +144,25 @@ fn recover(member: &Member, findings: &mut Diagnostics) -> Secrets {
     // Clusters from before discovery have neither. A base needs both, and a fragment then deletes them.
     if secrets.cluster_id.is_empty() || secrets.cluster_secret.is_empty() {
         let fresh = bundle::quick();
-        for (own, fresh) in
-            [(&mut secrets.cluster_id, fresh.cluster_id), (&mut secrets.cluster_secret, fresh.cluster_secret)]
-        {
-            *own = if own.is_empty() { fresh } else { std::mem::take(own) };
+        if secrets.cluster_id.is_empty() {
+            secrets.cluster_id = fresh.cluster_id;
+        }
+        if secrets.cluster_secret.is_empty() {
+            secrets.cluster_secret = fresh.cluster_secret;
         }
     }
     secrets
 }
 
-fn either<'a>(config: &'a Config, kind: &str, path: &str, legacy: &str) -> Option<&'a str> {
-    [config.view(kind, "").get(path).str(), config.legacy().get(legacy).str()].into_iter().find(|text| !text.is_empty())
-}
-
 impl<'a> Member<'a> {
     fn read(finished: &'a Finished, options: &Options, findings: &mut Diagnostics) -> Result<Self, Diagnostics> {
         let config = load(finished, options)?;
-        let role = match config.legacy().get("machine.type").str() {
-            "controlplane" | "init" => Role::ControlPlane,
-            "worker" | "join" => Role::Worker,
-            _ => {
-                return Err(Diagnostic::error(Code::IMPORT_SOURCE, "`machine.type` names no role")
-                    .at(&Location::whole(&finished.config))
-                    .into());
-            }
-        };
-        let images = [
-            either(&config, "KubeletConfig", "image", "machine.kubelet.image"),
-            either(&config, "KubeAPIServerConfig", "image", "cluster.apiServer.image"),
-        ];
-        let tagged: Option<KubernetesVersion> = images.into_iter().flatten().find_map(installer::release);
-        let kubernetes = match tagged {
-            Some(mut version) => {
-                // A kubelet may be `v1.33.0-fat`.
-                if !version.pre.contains('.') {
-                    version.pre.clear();
-                }
-                version
-            }
+        let role = config.role().ok_or_else(|| {
+            Diagnostic::error(Code::IMPORT_SOURCE, "`machine.type` names no role")
+                .at(&Location::whole(&finished.config))
+        })?;
+        let kubernetes = match Component::Kubelet.image(&config).or_else(|| Component::ApiServer.image(&config)) {
+            Some(image) => image.version,
             None => versions::kubernetes(None, config.release(), options, findings)?,
         };
         Ok(Self { finished, config, role, kubernetes })
@@ -208,9 +198,9 @@ impl<'a> Member<'a> {
                 settings.push(Setting::text("address", &running.address));
             }
             settings.extend(running.arch.filter(|arch| *arch != Arch::Amd64).map(|arch| Setting::text("arch", arch)));
-            settings.extend(
-                (!running.via.is_empty()).then(|| Setting::new("via", Node::seq(running.via.iter().map(Node::string)))),
-            );
+            if !running.via.is_empty() {
+                settings.push(Setting::new("via", Node::seq(running.via.iter().map(Node::string))));
+            }
         }
         settings
     }
@@ -218,9 +208,9 @@ impl<'a> Member<'a> {
 
 impl Cluster {
     fn of(members: &[Member], bundle: &Bundle) -> Result<Self, Diagnostic> {
-        let find =
-            |path, legacy| members.iter().find_map(|member| either(&member.config, "KubeClusterConfig", path, legacy));
-        let endpoint = find("endpoint", "cluster.controlPlane.endpoint")
+        let endpoint = members
+            .iter()
+            .find_map(|member| member.config.endpoint())
             .ok_or_else(|| Diagnostic::error(Code::IMPORT_SOURCE, "no config names the cluster's endpoint"))?;
         let is_foreign = |member: &&Member| {
             !bundle.is_stand_in && bundle::from_config(&member.config).os.crt != bundle.secrets.os.crt
@@ -232,8 +222,9 @@ impl Cluster {
             );
             return Err(error.help("import one cluster at a time, and finish a rotation of its authority first"));
         }
-        let name = find("clusterName", "cluster.clusterName").unwrap_or("cluster");
-        Ok(Self { name: name.into(), endpoint: endpoint.into(), secrets: bundle.secrets.clone() })
+        let name =
+            members.iter().find_map(|member| CLUSTER_NAME.find(&member.config)).map_or("cluster", |name| name.str());
+        Ok(Self { name: name.into(), endpoint: endpoint.str().into(), secrets: bundle.secrets.clone() })
     }
 
     fn base(&self, member: &Member, contract: Contract) -> Result<Config, Diagnostics> {
@@ -243,27 +234,20 @@ impl Cluster {
 
     /// For each node, the contract whose base is nearest. Of equals, the one that is nearest to all nodes, then the newest.
     fn contracts(&self, members: &[Member]) -> Result<Vec<Contract>, Diagnostics> {
-        let mut distances: Vec<BTreeMap<Contract, usize>> = Vec::new();
+        // A row for each node, with a distance for each contract that its release can read, oldest first.
+        let contracts: Vec<Contract> = Contract::all().collect();
+        let mut distances: Vec<Vec<usize>> = Vec::new();
         for member in members {
             let own = leaves(&member.config.to_nodes());
-            let possible = Contract::all().filter(|contract| *contract <= member.config.release().contract());
-            let distance = |contract| {
-                Ok::<_, Diagnostics>((
-                    contract,
-                    leaves(&self.base(member, contract)?.to_nodes()).symmetric_difference(&own).count(),
-                ))
-            };
-            distances.push(possible.map(distance).collect::<Result<_, _>>()?);
+            let mut row = Vec::new();
+            for contract in contracts.iter().take_while(|contract| **contract <= member.config.release().contract()) {
+                row.push(leaves(&self.base(member, *contract)?.to_nodes()).symmetric_difference(&own).count());
+            }
+            distances.push(row);
         }
-        let totals: BTreeMap<Contract, usize> = Contract::all()
-            .map(|contract| (contract, distances.iter().map(|own| own.get(&contract).unwrap_or(&1000)).sum()))
-            .collect();
-        let nearest = |own: &BTreeMap<Contract, usize>| {
-            own.iter()
-                .rev()
-                .min_by_key(|(contract, distance)| (**distance, totals.get(contract)))
-                .map(|(contract, _)| *contract)
-        };
-        Ok(distances.iter().map(|own| nearest(own).unwrap_or(Contract::OLDEST)).collect())
+        let total = |column: usize| distances.iter().map(|row| row.get(column).unwrap_or(&TOO_NEW)).sum::<usize>();
+        let totals: Vec<usize> = (0..contracts.len()).map(total).collect();
+        let nearest = |row: &Vec<usize>| (0..row.len()).rev().min_by_key(|&column| (row[column], totals[column]));
+        Ok(distances.iter().map(|row| nearest(row).map_or(Contract::OLDEST, |column| contracts[column])).collect())
     }
 }

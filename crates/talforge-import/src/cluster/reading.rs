@@ -1,12 +1,12 @@
 //! Finds the release that a finished config is for.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Code, Config, Diagnostic, Diagnostics, Pack, Version};
+use talforge_config::{Code, Config, Diagnostic, Diagnostics, ImageRef, Pack, Place, Version};
 
 use super::Finished;
-use crate::{Options, installer};
+use crate::Options;
 
 /// Reads a config as the release that the node runs, or that was given, or else that its installer names.
 pub fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostics> {
@@ -38,23 +38,25 @@ pub fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostic
     }
 }
 
+/// The installer's tag. It is read from the bare YAML, since a config can only be decoded once its release is known.
 fn named_release(documents: &[Node]) -> Option<Version> {
-    let paths = [&["installer", "image"][..], &["machine", "install", "image"]];
+    let Place { legacy, moved } = Place::INSTALLER;
+    let paths = [moved?.1, legacy];
     let images = documents
         .iter()
-        .flat_map(|document| paths.map(|path| path.iter().try_fold(document, |node, key| node.get(key))));
-    images.flatten().find_map(|image| installer::release(image.text()?))
+        .flat_map(|document| paths.map(|path| path.split('.').try_fold(document, |node, key| node.get(key))));
+    images.flatten().find_map(|image| ImageRef::parse(image.text()?).tag_as())
 }
 
 /// The path of every value outside lists.
-pub fn leaves(documents: &[Node]) -> BTreeSet<String> {
-    fn add(node: &Node, path: String, paths: &mut BTreeSet<String>) {
+pub fn leaves(documents: &[Node]) -> HashSet<String> {
+    fn add(node: &Node, path: String, paths: &mut HashSet<String>) {
         for (key, value) in node.entries() {
             add(value, format!("{path}/{}", key.text().unwrap_or_default()), paths);
         }
         paths.insert(path);
     }
-    let mut paths = BTreeSet::new();
+    let mut paths = HashSet::new();
     for document in documents {
         let [kind, name] = ["kind", "name"].map(|key| document.get(key).and_then(Node::text).unwrap_or_default());
         add(document, format!("{kind} {name}"), &mut paths);

@@ -195,7 +195,7 @@ fn text(name: &str, arguments: &[Value]) -> Option<Value> {
         ("hasSuffix", [Text(suffix), Text(text)]) => return Some(Bool(text.ends_with(suffix))),
         ("splitList", [Text(separator), Text(text)]) => return Some(List(split(text, separator))),
         ("split", [Text(separator), Text(text)]) => {
-            return Some(Map((0..).map(|index| format!("_{index}")).zip(split(text, separator)).collect()));
+            return Some(Value::map((0..).map(|index| format!("_{index}")).zip(split(text, separator))));
         }
         ("regexMatch", [Text(pattern), Text(text)]) => return Some(Bool(Regex::new(pattern).ok()?.is_match(text))),
         ("regexFind", [Text(pattern), Text(text)]) => {
@@ -283,7 +283,7 @@ fn lists(name: &str, arguments: &[Value]) -> Option<Value> {
         ("compact", [List(items)]) => items.iter().filter(|item| item.is_true()).cloned().collect(),
         ("without", [List(items), unwanted @ ..]) => items.iter().filter(|i| !unwanted.contains(i)).cloned().collect(),
         ("uniq", [List(items)]) => {
-            let mut seen = std::collections::BTreeSet::new();
+            let mut seen = std::collections::HashSet::new();
             items.iter().filter(|item| seen.insert(item.to_json().to_string())).cloned().collect()
         }
         ("concat", all) => all.iter().try_fold(Vec::new(), |mut joined, list| {
@@ -305,7 +305,7 @@ fn lists(name: &str, arguments: &[Value]) -> Option<Value> {
 fn maps(name: &str, arguments: &[Value]) -> Option<Value> {
     Some(match (name, arguments) {
         ("index", [value, keys @ ..]) => keys.iter().try_fold(value, index)?.clone(),
-        ("dict", all) => Map(all.as_chunks().0.iter().map(|[key, value]| (key.to_string(), value.clone())).collect()),
+        ("dict", all) => Value::map(all.as_chunks().0.iter().map(|[key, value]| (key.to_string(), value.clone()))),
         ("get", [map, Text(key)]) => map.entries()?.get(key).cloned().unwrap_or("".into()),
         ("hasKey", [map, Text(key)]) => Bool(map.entries()?.contains_key(key)),
         ("keys", [map]) => List(map.entries()?.keys().cloned().map(Text).collect()),

@@ -1,6 +1,6 @@
 //! Translates a Go template into MiniJinja.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use super::syntax::{Block, Keyword, Operand, Part, Pipeline, Term, Trim};
 use super::value::Value;
@@ -43,7 +43,7 @@ fn variable(name: &str) -> String {
     if TAKEN.contains(&name) { format!("{name}_") } else { name.to_owned() }
 }
 
-pub fn translate(parts: &[Part], vocabulary: &Vocabulary, ranged_maps: &BTreeSet<usize>) -> Option<String> {
+pub fn translate(parts: &[Part], vocabulary: &Vocabulary, ranged_maps: &HashSet<usize>) -> Option<String> {
     let mut translator = Translator { vocabulary, ranged_maps, dots: Vec::new(), out: String::new() };
     translator.parts(parts)?;
     Some(translator.out)
@@ -89,7 +89,7 @@ impl Expression {
 
 struct Translator<'a> {
     vocabulary: &'a Vocabulary<'a>,
-    ranged_maps: &'a BTreeSet<usize>,
+    ranged_maps: &'a HashSet<usize>,
     /// What `.` stands for inside each `range` and `with`.
     dots: Vec<String>,
     out: String,
@@ -121,7 +121,10 @@ impl Translator<'_> {
     fn action(&mut self, pipeline: &Pipeline, trim: Trim) -> Option<()> {
         if let [name] = pipeline.variables.as_slice() {
             // An assignment does not outlive a MiniJinja loop.
-            let value = self.pipe(&pipeline.commands).filter(|_| !pipeline.reassigns || self.dots.is_empty())?;
+            if pipeline.reassigns && !self.dots.is_empty() {
+                return None;
+            }
+            let value = self.pipe(&pipeline.commands)?;
             self.statement(&format!("set {} = {}", variable(name), value.whole()), trim);
             return Some(());
         }

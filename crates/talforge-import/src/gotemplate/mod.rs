@@ -8,7 +8,7 @@ mod syntax;
 mod tests;
 mod value;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 pub use jinja::{Vocabulary, literal, member};
 pub use value::Value;
@@ -31,7 +31,7 @@ impl Error {
 pub struct Template {
     tree: syntax::Tree,
     /// Which `range` actions have gone over a map: Go's syntax does not tell, and MiniJinja's must.
-    ranged_maps: BTreeSet<usize>,
+    ranged_maps: HashSet<usize>,
 }
 
 pub struct Output {
@@ -44,7 +44,7 @@ pub struct Output {
 
 impl Template {
     pub fn parse(text: &str) -> Result<Self, Error> {
-        Ok(Self { tree: syntax::parse(text)?, ranged_maps: BTreeSet::new() })
+        Ok(Self { tree: syntax::parse(text)?, ranged_maps: HashSet::new() })
     }
 
     pub fn run(

@@ -1,6 +1,6 @@
 //! Runs a Go template.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
 use super::functions;
 use super::syntax::{Arm, Block, Keyword, Operand, Part, Pipeline, Term, Tree};
@@ -16,7 +16,7 @@ pub const MAX_OUTPUT: usize = 16 << 20;
 pub struct Run {
     pub text: String,
     /// Offsets of the `range` actions that went over a map.
-    pub ranged_maps: BTreeSet<usize>,
+    pub ranged_maps: HashSet<usize>,
     /// Fields that were printed although the machine config does not set them.
     pub unset: BTreeSet<String>,
 }
@@ -77,7 +77,9 @@ impl Runner<'_> {
         let value = self.assigned(pipeline, dot)?;
         if pipeline.variables.is_empty() {
             let text = if value == Value::Nil { "<no value>".into() } else { value.to_string() };
-            self.run.unset.extend(self.missed.take().filter(|_| text.is_empty()));
+            if text.is_empty() {
+                self.run.unset.extend(self.missed.take());
+            }
             self.run.text += &text;
         }
         Ok(())

@@ -25,8 +25,17 @@ impl From<&str> for Value {
 }
 
 impl Value {
-    pub fn map<'a>(entries: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        Self::Map(entries.into_iter().map(|(key, value)| (key.to_owned(), value)).collect())
+    /// The entries of a map. They are inserted one by one, since `collect` compiles a sort for each place that calls it.
+    pub fn fields(entries: impl IntoIterator<Item = (impl Into<String>, Value)>) -> BTreeMap<String, Value> {
+        let mut fields = BTreeMap::new();
+        for (key, value) in entries {
+            fields.insert(key.into(), value);
+        }
+        fields
+    }
+
+    pub fn map(entries: impl IntoIterator<Item = (impl Into<String>, Value)>) -> Self {
+        Self::Map(Self::fields(entries))
     }
 
     pub fn from_data(node: &Node) -> Self {
@@ -45,7 +54,7 @@ impl Value {
             Json::Number(number) => number.as_i64().map_or(Self::Float(number.as_f64().unwrap_or(0.0)), Self::Int),
             Json::String(text) => Self::Text(text.clone()),
             Json::Array(items) => Self::List(items.iter().map(|item| Self::from_json(item, map)).collect()),
-            Json::Object(entries) => map(entries.iter().map(|(k, v)| (k.clone(), Self::from_json(v, map))).collect()),
+            Json::Object(entries) => map(Self::fields(entries.iter().map(|(k, v)| (k, Self::from_json(v, map))))),
         }
     }
 
@@ -65,8 +74,7 @@ impl Value {
 
     /// The same value with another text in place of every scalar that `hide` picks.
     pub(super) fn masked(&self, hide: &dyn Fn(&str) -> bool) -> Self {
-        let mask =
-            |entries: &BTreeMap<String, Value>| entries.iter().map(|(k, v)| (k.clone(), v.masked(hide))).collect();
+        let mask = |entries: &BTreeMap<String, Value>| Self::fields(entries.iter().map(|(k, v)| (k, v.masked(hide))));
         match self {
             Self::List(items) => Self::List(items.iter().map(|item| item.masked(hide)).collect()),
             Self::Map(entries) => Self::Map(mask(entries)),

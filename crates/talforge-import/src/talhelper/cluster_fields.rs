@@ -24,7 +24,7 @@ impl Importer<'_, '_> {
         };
         let is_control_plane = entry.role == Role::ControlPlane;
         let for_control_planes =
-            |key| field(key).filter(|_| is_control_plane).map(|field| Field { scope: Scope::Role, ..field });
+            |key| if is_control_plane { field(key).map(|field| Field { scope: Scope::Role, ..field }) } else { None };
 
         let network = NETWORK.iter().filter_map(|(key, to)| Some((field(key)?, to)));
         let network: Vec<_> =
@@ -37,9 +37,10 @@ impl Importer<'_, '_> {
             self.take_at(replay, "cni", field("cniConfig"), "cluster.network.cni");
         }
         if let Some(first) = NETWORK.iter().find_map(|(key, _)| field(key)) {
-            let patch = match self.is_alpha_layout() {
-                true => Node::new(Kind::Map([document("KubeNetworkConfig", []).entries(), &network].concat())),
-                false => nested("cluster.network", Node::new(Kind::Map(network))),
+            let patch = if self.is_alpha_layout() {
+                Node::new(Kind::Map([document("KubeNetworkConfig", []).entries(), &network].concat()))
+            } else {
+                nested("cluster.network", Node::new(Kind::Map(network)))
             };
             self.take(replay, "cluster-network", first, vec![patch]);
         }
@@ -120,7 +121,9 @@ impl Importer<'_, '_> {
     fn alpha_cni(&mut self, cni: Option<Field>, is_control_plane: bool, replay: &mut Replay) {
         let place = cni.map_or_else(Location::generated, |cni| cni.key.location.clone());
         let name = cni.map_or("flannel".into(), |cni| self.read(cni.value.get("name")));
-        if let Some(cni) = cni.filter(|_| name == "custom") {
+        if let Some(cni) = cni
+            && name == "custom"
+        {
             self.take_at(replay, "cni", Field::of(cni.value, "urls", Scope::Cluster), "cluster.extraManifests");
         }
         if name == "flannel" && is_control_plane {

@@ -33,7 +33,9 @@ pub fn parse(text: &str) -> Result<Vec<Assignment>, u32> {
 fn assignment<'a>(text: &'a str, known: &HashMap<String, String>) -> Option<(&'a str, String, &'a str)> {
     let text = text.trim_start();
     let (name, rest) = text.strip_prefix("export ").unwrap_or(text).split_once([':', '='])?;
-    name.chars().all(|c| c.is_alphanumeric() || "_. \t".contains(c)).then_some(())?;
+    if !name.chars().all(|c| c.is_alphanumeric() || "_. \t".contains(c)) {
+        return None;
+    }
     let rest = rest.trim_start_matches([' ', '\t']);
     let Some(quote) = rest.chars().next().filter(|first| ['"', '\''].contains(first)) else {
         let (value, rest) = rest.split_once('\n').unwrap_or((rest, ""));

@@ -67,6 +67,7 @@ impl Importer<'_, '_> {
 
     /// The role's list, which a node's adds to unless `switch` is on and it has one.
     pub(super) fn inherited<'n>(&self, entry: &Entry<'n>, key: &str, switch: &str) -> Option<Field<'n>> {
-        entry.of_role(key).filter(|_| !self.flag(entry.node.get(switch)) || entry.own(key).is_none())
+        let is_overridden = self.flag(entry.node.get(switch)) && entry.own(key).is_some();
+        if is_overridden { None } else { entry.of_role(key) }
     }
 }

@@ -1,7 +1,7 @@
 //! A node's schematic and installer, and the settings that give them.
 
 use talforge_config::yaml::Node;
-use talforge_config::{Capability, Code, Diagnostic, Diagnostics, Factory, Location, Platform, Schematic};
+use talforge_config::{Capability, Code, Diagnostic, Diagnostics, Factory, Platform, Schematic};
 
 use super::Importer;
 use super::entry::{Entry, Field};
@@ -24,9 +24,10 @@ pub struct Image {
 impl Image {
     /// talhelper copies the schematic's into the config where GRUB does not take them from the image.
     pub(super) fn kernel_arguments<'n>(&self, entry: &Entry<'n>, importer: &Importer) -> Option<Field<'n>> {
-        let schematic = importer
-            .field(entry, "schematic")
-            .filter(|_| !self.is_uki && !importer.contract.has(Capability::UkiCmdline))?;
+        if self.is_uki || importer.contract.has(Capability::UkiCmdline) {
+            return None;
+        }
+        let schematic = importer.field(entry, "schematic")?;
         Field::of(schematic.value.get("customization")?, "extraKernelArgs", schematic.scope)
     }
 }
@@ -55,7 +56,10 @@ impl Importer<'_, '_> {
             None => self.installer(factory, &build, [&registry, &mode])?,
         };
         // Boot images are best made from the schematic that the installer names.
-        if let Some(named) = Build::parse(&installer).filter(|_| own.is_some() && schematic.is_none()) {
+        if let Some(named) = Build::parse(&installer)
+            && own.is_some()
+            && schematic.is_none()
+        {
             build =
                 Build { platform: if spec.get("mode").is_some() { build.platform } else { named.platform }, ..named };
         }
@@ -70,7 +74,7 @@ impl Importer<'_, '_> {
         value.unwrap_or_else(|| {
             let warning =
                 Diagnostic::warning(Code::IMPORT_BOOT, format!("this is {what}, so only the installer keeps it"));
-            self.findings.push(warning.at(remarks::place(map, key).unwrap_or(&map.location)));
+            self.findings.push(warning.at(remarks::place_or_map(map, key)));
             T::default()
         })
     }
@@ -92,7 +96,7 @@ impl Importer<'_, '_> {
                 Code::IMPORT_TEMPLATE,
                 format!("the installer cannot be worked out: {}", error.message),
             );
-            error.at(remarks::place(factory, "installerURLTmpl").unwrap_or(&factory.location))
+            error.at(remarks::place_or_map(factory, "installerURLTmpl"))
         })
     }
 
@@ -149,11 +153,7 @@ impl Importer<'_, '_> {
     fn schematic(&mut self, entry: &Entry, field: Field) -> Result<(String, Content, Schematic), Diagnostics> {
         let mut node = field.value.clone();
         flatten(&mut node);
-        let errors = Schematic::from_node(&self.filled(&node).0).err().into_iter().flatten();
-        let places: Vec<Location> = errors
-            .filter(|error| error.message.contains("has no field"))
-            .filter_map(|error| error.location.clone())
-            .collect();
+        let places = Schematic::unknown_keys(&self.filled(&node).0);
         self.findings.extend(remove_at(&mut node, &places).iter().map(|key| keys::ignored("talhelper", key)));
         if node.entries().is_empty() {
             node = Node::map([("customization", Node::map::<&str>([]))]);

@@ -11,17 +11,19 @@ mod talconfig;
 mod typed;
 mod variables;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{BTreeMap, HashSet};
 use std::path::Path;
 
 use talforge_config::yaml::Node;
-use talforge_config::{Base, Capability, Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
+use talforge_config::{
+    Base, Capability, Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Role, Severity, Version,
+};
 
 use self::entry::Entry;
 use self::talconfig::Talconfig;
 use self::variables::Secrecy;
 use crate::bundle::Bundle;
-use crate::draft::{Content, Draft, Machine, Scope, Setting, Step, Vars, free_name, safe_name, set};
+use crate::draft::{Content, Draft, DraftNode, Scope, Setting, Step, Vars, free_name, safe_name, set};
 use crate::gotemplate::{Template, Value};
 use crate::replay::Replay;
 use crate::vault::Vault;
@@ -59,15 +61,18 @@ struct Importer<'a, 'k> {
 pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
     let mut importer = Importer::new(path, options, vault)?;
     let root = importer.source.root.clone();
-    let mut machines: Vec<Machine> = Vec::new();
-    let mut names = BTreeSet::new();
+    let mut machines: Vec<DraftNode> = Vec::new();
+    let mut names = HashSet::new();
     for entry in importer.entries(&root)? {
         for (index, address) in importer.addresses(&entry).into_iter().enumerate() {
             let name = free_name(&importer.node_name(&entry), |name| names.contains(name));
             names.insert(name.clone());
             let mut machine = importer.machine(&entry, &name)?;
             machine.settings.extend(address);
-            machine.place = if index == 0 { machine.place } else { talforge_config::Location::generated() };
+            // The comments of an entry with several addresses go to the first of its nodes.
+            if index > 0 {
+                machine.place = Location::generated();
+            }
             machines.push(machine);
         }
     }
@@ -77,7 +82,7 @@ pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft,
     let vars = importer
         .vars(machines.iter().flat_map(|machine| &machine.steps).chain(unused.iter().map(|(_, step)| step)), &machines);
     let Importer { source: Talconfig { comments, remarks, .. }, bundle, files, findings, .. } = importer;
-    let nodes_place = remarks::place(&root, "nodes").unwrap_or(&root.location).clone();
+    let nodes_place = remarks::place_or_map(&root, "nodes").clone();
     Ok(Draft { settings, vars, machines, nodes_place, unused, bundle, files, comments, remarks, findings })
 }
 
@@ -89,7 +94,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         let (name, endpoint) = (keys::required(root, "clusterName")?, keys::required(root, "endpoint")?);
         let (name, endpoint) = (variables.read(name), variables.read(endpoint));
         talforge_config::check_endpoint(&endpoint)
-            .map_err(|error| error.at(remarks::place(root, "endpoint").unwrap_or(&root.location)))?;
+            .map_err(|error| error.at(remarks::place_or_map(root, "endpoint")))?;
 
         let [talos, kubernetes] = ["talosVersion", "kubernetesVersion"]
             .map(|key| root.get(key).map(|node| (variables.read(node.text().unwrap_or_default()), &node.location)));
@@ -147,8 +152,8 @@ impl<'a, 'k> Importer<'a, 'k> {
     /// The nodes, but for those whose config a later one overwrites.
     fn entries<'n>(&mut self, root: &'n Node) -> Result<Vec<Entry<'n>>, Diagnostic> {
         let mut entries: Vec<Entry> = Vec::new();
-        let mut files = BTreeSet::new();
-        for node in root.get("nodes").map_or(&[][..], Node::items).iter().rev().filter(|node| !node.is_null()) {
+        let mut files = HashSet::new();
+        for node in keys::nodes(root)?.into_iter().rev() {
             keys::required(node, "hostname")?;
             let entry = Entry::new(
                 root,
@@ -163,11 +168,7 @@ impl<'a, 'k> Importer<'a, 'k> {
             }
         }
         entries.reverse();
-        match entries.is_empty() {
-            true => Err(Diagnostic::error(Code::IMPORT_SOURCE, "`nodes` lists no node")
-                .at(remarks::place(root, "nodes").unwrap_or(&root.location))),
-            false => Ok(entries),
-        }
+        Ok(entries)
     }
 
     fn file_name(&self, entry: &Entry) -> Option<String> {
@@ -206,7 +207,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         if addresses.is_empty() { vec![None] } else { addresses }
     }
 
-    fn machine(&mut self, entry: &Entry, name: &str) -> Result<Machine, Diagnostics> {
+    fn machine(&mut self, entry: &Entry, name: &str) -> Result<DraftNode, Diagnostics> {
         let base =
             Base::new(entry.role, self.contract, &self.name, &self.endpoint, &self.kubernetes, &self.bundle.secrets);
         let mut replay = Replay::start(name, &base, &self.talos)?;
@@ -224,12 +225,14 @@ impl<'a, 'k> Importer<'a, 'k> {
         let image = self.image(entry)?;
         self.cluster_fields(entry, &mut replay);
         self.built_ins(entry, name, &image, &mut replay, &mut settings);
-        image.settings.iter().for_each(|setting| set(&mut settings, setting.clone()));
+        for setting in &image.settings {
+            set(&mut settings, setting.clone());
+        }
         self.node_fields(entry, &image, &mut replay);
         self.patches(entry, &mut replay);
         let replayed = replay.finish(&mut settings);
         self.findings.extend(replayed.findings);
-        Ok(Machine {
+        Ok(DraftNode {
             name: name.into(),
             role: entry.role,
             talos: replayed.talos,
@@ -244,7 +247,7 @@ impl<'a, 'k> Importer<'a, 'k> {
     }
 
     /// What `controlPlane` or `worker` says for a role that no node has.
-    fn unused(&mut self, root: &Node, machines: &[Machine]) -> Vec<(Role, Step)> {
+    fn unused(&mut self, root: &Node, machines: &[DraftNode]) -> Vec<(Role, Step)> {
         let absent = [Role::ControlPlane, Role::Worker]
             .into_iter()
             .find(|role| machines.iter().all(|machine| machine.role != *role));
@@ -264,17 +267,17 @@ impl<'a, 'k> Importer<'a, 'k> {
         }
         for finding in self.findings.iter_mut().skip(known) {
             finding.nodes.clear();
-            finding.severity = talforge_config::Severity::Warning;
+            finding.severity = Severity::Warning;
         }
         steps.into_iter().filter(|step| step.scope == Scope::Role).map(|step| (entry.role, step)).collect()
     }
 
     /// The variables that a template names.
-    fn vars<'s>(&mut self, steps: impl Iterator<Item = &'s Step>, machines: &'s [Machine]) -> Vars {
+    fn vars<'s>(&mut self, steps: impl Iterator<Item = &'s Step>, machines: &'s [DraftNode]) -> Vars {
         let contents = steps
             .map(|step| &step.content)
             .chain(machines.iter().filter_map(|machine| Some(&machine.schematic.as_ref()?.1)));
-        let named: BTreeSet<&str> = contents.flat_map(Content::named_vars).collect();
+        let named: HashSet<&str> = contents.flat_map(Content::named_vars).collect();
         let mut used: Vec<_> =
             self.source.variables.0.iter().filter(|(name, _)| named.contains(name.as_str())).collect();
         used.sort_by_key(|(_, variable)| (variable.place.source.name(), variable.place.line()));

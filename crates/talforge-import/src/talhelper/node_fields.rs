@@ -13,7 +13,7 @@ use super::typed::{flatten, moved, picked};
 use super::{Importer, Stage};
 use crate::draft::{Content, Scope, Setting, Step};
 use crate::gotemplate::Value;
-use crate::keys::Keys;
+use crate::keys::KeyTable;
 use crate::remarks;
 use crate::replay::{BuiltIn, Replay, deletion, document, nested};
 
@@ -50,13 +50,15 @@ impl Importer<'_, '_> {
             );
             settings.push(self.setting("disk", entry.node, "installDisk"));
         }
-        let Some(hostname) = entry.own("hostname").filter(|_| !self.flag(entry.node.get("ignoreHostname"))) else {
-            return settings
-                .push(Setting::new("hostname", Node::bool(false)).at(remarks::place(entry.node, "ignoreHostname")));
+        let hostname = if self.flag(entry.node.get("ignoreHostname")) { None } else { entry.own("hostname") };
+        let Some(hostname) = hostname else {
+            settings.push(Setting::new("hostname", Node::bool(false)).at(remarks::place(entry.node, "ignoreHostname")));
+            return;
         };
-        let patch = match self.has_network_documents() {
-            true => document("HostnameConfig", [("auto", Node::string("off")), ("hostname", hostname.value.clone())]),
-            false => nested("machine.network.hostname", hostname.value.clone()),
+        let patch = if self.has_network_documents() {
+            document("HostnameConfig", [("auto", Node::string("off")), ("hostname", hostname.value.clone())])
+        } else {
+            nested("machine.network.hostname", hostname.value.clone())
         };
         replay.take_built_in(
             BuiltIn::Hostname,
@@ -147,18 +149,21 @@ impl Importer<'_, '_> {
                     .map(|key| device.get(key).map(|value| self.filled(value).0.to_json().to_string()))
             };
             // A merge would fold devices of one name into one, which talhelper does not.
-            let patch = match devices.iter().all(|device| seen.insert(identity(device))) {
-                true => legacy[0].clone(),
-                false => Node::seq([Node::map([
+            let patch = if devices.iter().all(|device| seen.insert(identity(device))) {
+                legacy[0].clone()
+            } else {
+                Node::seq([Node::map([
                     ("op", Node::plain("add")),
                     ("path", Node::plain("/machine/network/interfaces")),
                     ("value", Node::seq(devices.to_vec())),
-                ])]),
+                ])])
             };
             return self.take(replay, "interfaces", field, vec![patch]);
         }
         let converted = links::convert(devices, &links::Style::talhelper(&|text| self.source.variables.read(text)));
-        converted.lost.iter().for_each(|key| self.without_effect(key));
+        for key in &converted.lost {
+            self.without_effect(key);
+        }
         self.take(replay, "links", field, converted.documents);
     }
 
@@ -223,7 +228,7 @@ impl Importer<'_, '_> {
     }
 
     /// Each record is a fragment, so that nodes share the ones that they have in common.
-    fn records(&mut self, replay: &mut Replay, field: Option<Field>, kind: &str, tables: &[Keys]) {
+    fn records(&mut self, replay: &mut Replay, field: Option<Field>, kind: &str, tables: &[KeyTable]) {
         let Some(field) = field else { return };
         for record in field.items() {
             let name =

@@ -12,6 +12,7 @@ use super::{Importer, Stage};
 use crate::draft::{Content, Origin, Scope, Step, stem};
 use crate::footprint::Footprint;
 use crate::gotemplate::{Output, Template, Value, Vocabulary, literal};
+use crate::keys::located;
 use crate::remarks;
 use crate::replay::Replay;
 use crate::vault::Secret;
@@ -39,8 +40,7 @@ impl Importer<'_, '_> {
                             step,
                             std::mem::take(&mut header) + &remarks::header(&mut self.source.comments, &item.location),
                         )),
-                        Err(error) if error.location.is_some() => replay.lose(error),
-                        Err(error) => replay.lose(error.at(&item.location)),
+                        Err(error) => replay.lose(located(error, &item.location)),
                     }
                 }
             }
@@ -142,8 +142,10 @@ impl Importer<'_, '_> {
         let (text, template, is_secret) = if is_expanded {
             let (template, output) = self.run(written, data, &origin, replay)?;
             (output.text, self.translate(&template, has_variables), output.is_secret)
+        } else if has_variables {
+            (written.to_owned(), self.source.variables.template(written), false)
         } else {
-            (written.to_owned(), self.source.variables.template(written).filter(|_| has_variables), false)
+            (written.to_owned(), None, false)
         };
         let filled =
             if has_variables { self.source.variables.fill_yaml(&text) } else { Filled { text, ..Filled::default() } };

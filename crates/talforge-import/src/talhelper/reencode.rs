@@ -45,7 +45,10 @@ impl Writer<'_> {
         let word =
             before.split_whitespace().nth_back(usize::from(is_block_scalar)).filter(|word| word.starts_with('&'));
         let is_its_own = is_block_scalar || self.is_block(node) == is_on_own_line;
-        word.filter(|_| is_its_own).map(|word| format!("{word} ")).unwrap_or_default()
+        match word {
+            Some(word) if is_its_own => format!("{word} "),
+            _ => String::new(),
+        }
     }
 
     fn block(&self, node: &Node, indent: usize) -> String {

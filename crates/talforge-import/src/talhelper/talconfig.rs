@@ -10,13 +10,13 @@ use talforge_config::{Code, Diagnostic, Diagnostics, Location, Source};
 use super::dotenv;
 use super::variables::{Secrecy, Variable, Variables, escaped};
 use crate::keys::Shape::{Flag, Map, Maps, Record, Records, Text, Texts};
-use crate::keys::{Checker, Keys};
+use crate::keys::{KeyChecker, KeyTable};
 use crate::vault::{Secret, Vault};
 use crate::{Options, numbers, remarks};
 
 const ENV_FILES: [&str; 4] = ["talenv.yaml", "talenv.sops.yaml", "talenv.yml", "talenv.sops.yml"];
 
-const CLUSTER: Keys = &[
+const CLUSTER: KeyTable = &[
     ("clusterName", Text),
     ("talosVersion", Text),
     ("kubernetesVersion", Text),
@@ -36,14 +36,14 @@ const CLUSTER: Keys = &[
     ("controlPlane", Record(&[ROLE])),
     ("worker", Record(&[ROLE])),
 ];
-const FACTORY: Keys = &[
+const FACTORY: KeyTable = &[
     ("registryURL", Text),
     ("schematicEndpoint", Text),
     ("protocol", Text),
     ("installerURLTmpl", Text),
     ("ISOURLTmpl", Text),
 ];
-const NODE: Keys = &[
+const NODE: KeyTable = &[
     ("hostname", Text),
     ("ipAddress", Text),
     ("controlPlane", Flag),
@@ -55,7 +55,7 @@ const NODE: Keys = &[
     ("overrideMachineCertSANs", Flag),
 ];
 /// The keys that a node has in common with `controlPlane` and `worker`.
-const ROLE: Keys = &[
+const ROLE: KeyTable = &[
     ("nodeLabels", Map),
     ("nodeAnnotations", Map),
     ("nodeTaints", Map),
@@ -79,7 +79,7 @@ const ROLE: Keys = &[
     ("userVolumes", Records(&[VOLUME, USER_VOLUME])),
     ("filenameTmpl", Text),
 ];
-const MACHINE_SPEC: Keys = &[
+const MACHINE_SPEC: KeyTable = &[
     ("mode", Text),
     ("arch", Text),
     ("secureboot", Flag),
@@ -87,13 +87,13 @@ const MACHINE_SPEC: Keys = &[
     ("bootMethod", Text),
     ("imageSuffix", Text),
 ];
-pub const MANIFEST: Keys = &[("name", Text), ("contents", Text), ("skipEnvsubst", Flag)];
-pub const FILE: Keys =
+pub const MANIFEST: KeyTable = &[("name", Text), ("contents", Text), ("skipEnvsubst", Flag)];
+pub const FILE: KeyTable =
     &[("content", Text), ("permissions", Text), ("path", Text), ("op", Text), ("skipEnvsubst", Flag)];
-pub const RULE: Keys = &[("name", Text), ("portSelector", Map), ("ingress", Maps)];
-pub const SERVICE: Keys = &[("name", Text), ("configFiles", Maps), ("environment", Texts)];
-pub const VOLUME: Keys = &[("name", Text), ("provisioning", Map), ("encryption", Map)];
-pub const USER_VOLUME: Keys = &[("volumeType", Text), ("filesystem", Map)];
+pub const RULE: KeyTable = &[("name", Text), ("portSelector", Map), ("ingress", Maps)];
+pub const SERVICE: KeyTable = &[("name", Text), ("configFiles", Maps), ("environment", Texts)];
+pub const VOLUME: KeyTable = &[("name", Text), ("provisioning", Map), ("encryption", Map)];
+pub const USER_VOLUME: KeyTable = &[("volumeType", Text), ("filesystem", Map)];
 
 pub struct Talconfig {
     pub dir: PathBuf,
@@ -134,7 +134,7 @@ pub fn read(
     let mut problems = talconfig.settle();
     if !problems.has_errors() {
         let read = |text: &str| talconfig.variables.read(text);
-        Checker { tool: "talhelper", read: &read, findings: &mut problems }.record(&talconfig.root, &[CLUSTER]);
+        KeyChecker { tool: "talhelper", read: &read, findings: &mut problems }.record(&talconfig.root, &[CLUSTER]);
     }
     if problems.has_errors() {
         return Err(findings.drain(..).chain(problems).collect::<Diagnostics>().grouped());
@@ -212,12 +212,18 @@ impl Talconfig {
 
 fn settle(node: &mut Node, variables: &Variables, problems: &mut Diagnostics) {
     let scalar = match &mut node.kind {
-        Kind::Seq(items) => return items.iter_mut().for_each(|item| settle(item, variables, problems)),
+        Kind::Seq(items) => {
+            for item in items {
+                settle(item, variables, problems);
+            }
+            return;
+        }
         Kind::Map(entries) => {
-            return entries
-                .iter_mut()
-                .flat_map(|(key, value)| [key, value])
-                .for_each(|node| settle(node, variables, problems));
+            for (key, value) in entries {
+                settle(key, variables, problems);
+                settle(value, variables, problems);
+            }
+            return;
         }
         Kind::Alias(target) => return settle(std::sync::Arc::make_mut(target), variables, problems),
         Kind::Scalar(scalar) if scalar.text.contains('$') => scalar,

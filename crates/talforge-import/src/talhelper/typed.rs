@@ -11,7 +11,7 @@ use super::talconfig::unset;
 use super::variables::{Secrecy, escaped};
 use super::{Importer, Stage};
 use crate::draft::{Content, Origin, Scope, Step, free_name, safe_name};
-use crate::keys::{self, Keys};
+use crate::keys::{self, KeyTable};
 use crate::remarks;
 use crate::replay::{Replay, nested};
 
@@ -22,7 +22,7 @@ pub fn moved(field: Field, path: &str, value: Node) -> Node {
 }
 
 /// The entries of a record that talhelper reads and hands to Talos.
-pub fn picked(record: &Node, tables: &[Keys]) -> Vec<(Node, Node)> {
+pub fn picked(record: &Node, tables: &[KeyTable]) -> Vec<(Node, Node)> {
     let is_read = |key: &Node| tables.iter().copied().flatten().any(|(name, _)| Some(*name) == key.text());
     let entries = record.merged_entries().into_iter().filter(|(key, value)| is_read(key) && !value.is_null());
     entries.filter(|(key, _)| key.text() != Some("skipEnvsubst")).cloned().collect()
@@ -80,20 +80,21 @@ impl Importer<'_, '_> {
         let print = |documents: &[Node]| remarks::without_head(&self.source.comments).print(documents);
         let (filled, secrecies): (Vec<_>, Vec<_>) = documents.iter().map(|document| self.filled(document)).unzip();
         let mut holds_secret = false;
-        documents
-            .to_vec()
-            .iter_mut()
-            .for_each(|document| document.visit_mut(&mut |node| holds_secret |= node.location.source.is_secret()));
+        for mut document in documents.iter().cloned() {
+            document.visit_mut(&mut |node| holds_secret |= node.location.source.is_secret());
+        }
         Content {
             text: print(&filled),
-            template: self.source.variables.template(&print(documents)).filter(|_| !holds_secret),
+            template: if holds_secret { None } else { self.source.variables.template(&print(documents)) },
             secret: secrecies.iter().any(|secrecy| *secrecy != Secrecy::Clear).then(|| self.source.secret.clone()),
         }
     }
 
     /// Drops the keys that Talos's types lack: talhelper reads its typed fields without looking for them.
     pub(super) fn prune(&mut self, documents: &mut [Node]) {
-        documents.iter_mut().for_each(flatten);
+        for document in documents.iter_mut() {
+            flatten(document);
+        }
         let filled = documents.iter().map(|document| self.filled(document).0).collect();
         let errors = Patch::from_nodes(filled, Pack::newest().release()).err().into_iter().flatten();
         let places: Vec<_> = errors
@@ -140,15 +141,14 @@ impl Importer<'_, '_> {
     }
 
     /// The records of `machineFiles` or `inlineManifests`, with what `key` includes put in.
-    pub(super) fn with_includes(&mut self, field: Field, tables: &[Keys], key: &str) -> Result<Node, Diagnostic> {
+    pub(super) fn with_includes(&mut self, field: Field, tables: &[KeyTable], key: &str) -> Result<Node, Diagnostic> {
         let mut records = Vec::new();
         for record in field.items() {
             let mut entries = picked(record, tables);
             for (_, value) in entries.iter_mut().filter(|(name, _)| name.text() == Some(key)) {
                 if let Some(path) = self.included_path(&self.read(Some(value))) {
                     let included = self.include(&path, !self.flag(record.get("skipEnvsubst")));
-                    *value = included
-                        .map_err(|error| if error.location.is_some() { error } else { error.at(&value.location) })?;
+                    *value = included.map_err(|error| keys::located(error, &value.location))?;
                 }
             }
             records.push(Node { location: record.location.clone(), ..Node::new(Kind::Map(entries)) });

@@ -76,18 +76,22 @@ fn reference(text: &str) -> Option<(Segment<'_>, &str)> {
     let (inside, rest) = rest.split_at(rest.find(['}', '\n'])?);
     let operator = [":-", ":=", ":+", "-", "=", "+"].into_iter().find(|operator| inside.starts_with(operator));
     let other = operator.and_then(|operator| inside.strip_prefix(operator)).unwrap_or_default();
-    let operator = operator.filter(|_| !other.is_empty()).unwrap_or_default();
+    let operator = if other.is_empty() { "" } else { operator.unwrap_or_default() };
     Some((Segment::Reference { name, operator, other }, rest.strip_prefix('}')?))
 }
 
 /// The pieces of a YAML text, and whether each is data. talhelper removes comments before it fills in variables.
 fn pieces(text: &str) -> Vec<(&str, bool)> {
     let source = Source::secret("text", text);
-    let Some(documents) = yaml::parse(&source).ok().filter(|_| source.text() == text) else {
-        return line_pieces(text);
+    // Spans are offsets into the source's text, which is not `text` if that had carriage returns or a byte order mark.
+    let documents = match yaml::parse(&source) {
+        Ok(documents) if source.text() == text => documents,
+        _ => return line_pieces(text),
     };
     let mut spans = Vec::new();
-    documents.iter().for_each(|document| scalar_spans(document, &mut spans));
+    for document in &documents {
+        scalar_spans(document, &mut spans);
+    }
     let (mut pieces, mut done) = (Vec::new(), 0);
     for span in spans {
         if let (Some(gap), Some(scalar)) = (text.get(done..span.start), text.get(span.clone())) {
@@ -107,8 +111,17 @@ fn scalar_spans(node: &Node, spans: &mut Vec<Range<usize>>) {
     match &node.kind {
         Kind::Scalar(scalar) if scalar.text.contains('$') => spans.push(node.span.clone()),
         Kind::Scalar(_) | Kind::Alias(_) => {}
-        Kind::Seq(items) => items.iter().for_each(|item| scalar_spans(item, spans)),
-        Kind::Map(entries) => entries.iter().flat_map(|(key, value)| [key, value]).for_each(|n| scalar_spans(n, spans)),
+        Kind::Seq(items) => {
+            for item in items {
+                scalar_spans(item, spans);
+            }
+        }
+        Kind::Map(entries) => {
+            for (key, value) in entries {
+                scalar_spans(key, spans);
+                scalar_spans(value, spans);
+            }
+        }
     }
 }
 

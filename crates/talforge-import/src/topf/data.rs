@@ -77,7 +77,10 @@ fn divide(map: &Node) -> [Vec<(Node, Node)>; 2] {
 impl Data {
     pub fn new(root: &Node, secret: Secret, findings: &mut Diagnostics) -> Self {
         let nodes = root.get("nodes").map_or(&[][..], Node::items);
-        nodes.iter().chain([root]).for_each(|owner| drop(data_of(owner, findings)));
+        // The findings are gathered here, once. Later readings of the same data drop theirs.
+        for owner in nodes.iter().chain([root]) {
+            data_of(owner, findings);
+        }
         let is_shared = |name: &str| root.get("data").is_some_and(|data| data.get(name).is_some());
         let collides = nodes.iter().flat_map(entries_of).filter_map(|(key, _)| key.text()).any(is_shared);
         let node_key = collides.then(|| {
@@ -116,7 +119,7 @@ impl Data {
             ("TalosVersion", "talosVersion"),
         ];
         let all = texts(root, &cluster).into_iter().chain([("Data", data(root)), ("Node", Value::map(node))]);
-        all.map(|(field, value)| (field.to_owned(), value)).collect()
+        Value::fields(all)
     }
 
     pub fn expression(&self, path: &[String]) -> Option<String> {

@@ -3,12 +3,13 @@
 use std::collections::BTreeMap;
 
 use talforge_config::yaml::Node;
-use talforge_config::{Code, Diagnostic, Diagnostics, Location, Schematic, Source};
+use talforge_config::{Code, Diagnostic, Diagnostics, Schematic, Source};
 
 use super::{Candidate, Importer, stated};
 use crate::draft::{Content, stem};
 use crate::gotemplate::Value;
 use crate::installer::Build;
+use crate::keys::located;
 
 pub struct Image {
     pub installer: String,
@@ -62,12 +63,8 @@ impl<'a> Importer<'a, '_> {
         let build = Build {
             factory: factory.parse().unwrap_or_default(),
             platform: platform.parse().unwrap_or_default(),
-            ..build.clone()
+            ..build
         };
         Ok(Image { installer, build, schematic: file })
     }
-}
-
-fn located(error: Diagnostic, place: &Location) -> Diagnostic {
-    if error.location.is_some() { error } else { error.at(place) }
 }

@@ -15,17 +15,17 @@ use self::image::Image;
 use self::patches::Reader;
 pub use self::patches::children;
 use crate::bundle::Bundle;
-use crate::draft::{Draft, Machine, Scope, Setting, Step, free_name, safe_name};
+use crate::draft::{Draft, DraftNode, Scope, Setting, Step, free_name, safe_name};
 use crate::gotemplate::Value;
 use crate::keys::Shape::{Flag, Map, Records, Text};
-use crate::keys::{self, Checker, Keys};
+use crate::keys::{self, KeyChecker, KeyTable};
 use crate::replay::Replay;
 use crate::vault::{Secret, Vault};
 use crate::{Options, remarks, versions};
 
 pub const FILE_NAMES: [&str; 2] = ["topf.yaml", "topf.yml"];
 
-const CLUSTER: Keys = &[
+const CLUSTER: KeyTable = &[
     ("clusterName", Text),
     ("clusterEndpoint", Text),
     ("kubernetesVersion", Text),
@@ -37,7 +37,7 @@ const CLUSTER: Keys = &[
     ("nodes", Records(&[&[("host", Text), ("ip", Text), ("role", Text)], SHARED])),
 ];
 /// The keys that a node has in common with the top level.
-const SHARED: Keys = &[
+const SHARED: KeyTable = &[
     ("talosVersion", Text),
     ("schematicId", Text),
     ("factory", Text),
@@ -108,7 +108,7 @@ pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft,
         .flatten()
         .collect();
     let Importer { bundle, findings, .. } = importer;
-    let nodes_place = remarks::place(&root, "nodes").unwrap_or(&root.location).clone();
+    let nodes_place = remarks::place_or_map(&root, "nodes").clone();
     Ok(Draft {
         settings,
         vars,
@@ -132,13 +132,13 @@ impl<'a, 'k> Importer<'a, 'k> {
         vault: &'a mut Vault<'k>,
     ) -> Result<Self, Diagnostics> {
         let mut findings = Diagnostics::default();
-        Checker { tool: "topf", read: &str::to_owned, findings: &mut findings }.record(root, &[CLUSTER, SHARED]);
+        KeyChecker { tool: "topf", read: &str::to_owned, findings: &mut findings }.record(root, &[CLUSTER, SHARED]);
         if findings.has_errors() {
             return Err(findings);
         }
         keys::required(root, "clusterName")?;
         talforge_config::check_endpoint(keys::required(root, "clusterEndpoint")?)
-            .map_err(|error| error.at(remarks::place(root, "clusterEndpoint").unwrap_or(&root.location)))?;
+            .map_err(|error| error.at(remarks::place_or_map(root, "clusterEndpoint")))?;
         let talos = versions::talos(stated(root, "talosVersion"), options, &mut findings)?;
         let kubernetes = versions::kubernetes(stated(root, "kubernetesVersion"), &talos, options, &mut findings)?;
         if let Some((_, place)) = stated(root, "nodesProvider") {
@@ -193,14 +193,14 @@ impl<'a, 'k> Importer<'a, 'k> {
     fn candidates(&mut self) -> Result<Vec<Candidate<'a>>, Diagnostic> {
         let mut names = HashSet::new();
         let mut candidates = Vec::new();
-        for entry in self.root.get("nodes").map_or(&[][..], Node::items).iter().filter(|entry| !entry.is_null()) {
+        for entry in keys::nodes(self.root)? {
             let (host, role) = (keys::required(entry, "host")?, keys::required(entry, "role")?);
             let role = [Role::ControlPlane, Role::Worker]
                 .into_iter()
                 .find(|known| folder_of(*known) == role)
                 .ok_or_else(|| {
                     Diagnostic::error(Code::IMPORT_SOURCE, "`role` must be control-plane or worker")
-                        .at(remarks::place(entry, "role").unwrap_or(&entry.location))
+                        .at(remarks::place_or_map(entry, "role"))
                 })?;
             let is_encrypted = setting("name", entry, "host").is_some_and(|host| host.is_encrypted);
             let name =
@@ -215,11 +215,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         candidates.sort_by_key(|candidate| {
             (candidate.role == Role::Worker, (candidate.role != Role::Worker).then(|| text(candidate.entry, "host")))
         });
-        match candidates.is_empty() {
-            true => Err(Diagnostic::error(Code::IMPORT_SOURCE, "`nodes` lists no node")
-                .at(remarks::place(self.root, "nodes").unwrap_or(&self.root.location))),
-            false => Ok(candidates),
-        }
+        Ok(candidates)
     }
 
     /// The node's entry if it has the key, or else the top level.
@@ -227,7 +223,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         if text(candidate.entry, key).is_some() { candidate.entry } else { self.root }
     }
 
-    fn machine(&mut self, candidate: &Candidate<'a>, patches: &Path) -> Result<Machine, Diagnostics> {
+    fn machine(&mut self, candidate: &Candidate<'a>, patches: &Path) -> Result<DraftNode, Diagnostics> {
         let Candidate { entry, name, role, talos, .. } = candidate;
         let contract = versions::contract(&self.talos);
         let (cluster, endpoint) =
@@ -250,12 +246,10 @@ impl<'a, 'k> Importer<'a, 'k> {
         ];
         settings.extend(setting("address", entry, "ip").or(setting("address", entry, "host")));
         for built in build.settings(&installer, talos) {
-            let from = if built.key == "schematic" {
-                "schematicId"
-            } else if built.key == "image" {
-                "factory"
-            } else {
-                built.key
+            let from = match built.key {
+                "schematic" => "schematicId",
+                "image" => "factory",
+                key => key,
             };
             let like = setting(built.key, self.owner(candidate, from), from);
             settings.push(Setting { value: built.value.clone(), ..like.unwrap_or(built) });
@@ -278,7 +272,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         }
         let replayed = replay.finish(&mut settings);
         self.findings.extend(replayed.findings);
-        Ok(Machine {
+        Ok(DraftNode {
             name: name.clone(),
             role: *role,
             talos: replayed.talos,

@@ -11,7 +11,7 @@ use talforge_config::{Code, Diagnostic, Diagnostics, Location, Source};
 
 use super::data::Data;
 use crate::Options;
-use crate::draft::{Content, Machine, Origin, Scope, Step, stem};
+use crate::draft::{Content, DraftNode, Origin, Scope, Step, stem};
 use crate::gotemplate::{self, Template, Value, Vocabulary, literal};
 use crate::numbers;
 use crate::vault::{Opened, Secret, Vault};
@@ -39,7 +39,9 @@ pub fn is_reference(node: &Node) -> bool {
 pub fn has_reference(text: &str) -> bool {
     let mut found = false;
     let mut documents = yaml::parse(&Source::secret("patch", text)).unwrap_or_default();
-    documents.iter_mut().for_each(|document| document.visit_mut(&mut |node| found |= is_reference(node)));
+    for document in &mut documents {
+        document.visit_mut(&mut |node| found |= is_reference(node));
+    }
     found
 }
 
@@ -180,15 +182,17 @@ impl<'a, 'k> Reader<'a, 'k> {
             self.vault.holds_secret(value) || self.environment.borrow().values().any(|known| known == value)
         };
         let output = template.run(context, &environment, &is_secret).map_err(fail)?;
-        let translated = translate(&template, data).filter(|_| opened.secret.is_none());
+        let translated = if opened.secret.is_some() { None } else { translate(&template, data) };
         self.templates.insert(path.to_owned(), template);
-        self.environment.borrow().values().for_each(|value| self.vault.remember(value));
+        for value in self.environment.borrow().values() {
+            self.vault.remember(value);
+        }
         let secret = opened.secret.clone().map(Secret::changed).or(output.is_secret.then(|| data.secret.clone()));
         Ok(Content { text: output.text, template: translated, secret })
     }
 
     /// The environment variables that translated templates now read from `vars`.
-    pub fn environment_vars(&self, machines: &[Machine]) -> Vec<(Node, Node)> {
+    pub fn environment_vars(&self, machines: &[DraftNode]) -> Vec<(Node, Node)> {
         let steps = || machines.iter().flat_map(|machine| &machine.steps);
         let environment = self.environment.borrow();
         let named = environment
@@ -226,8 +230,8 @@ fn as_topf_reads(text: &str, origin: &Origin, findings: &mut Diagnostics) -> Opt
         text.get(node.span.clone())?;
         text.replace_range(node.span.clone(), node.text()?);
     }
-    match has_merge_key {
-        true => Some(Comments::of(&source, &documents).print(&documents)),
-        false => (!respelled.is_empty()).then_some(text),
+    if has_merge_key {
+        return Some(Comments::of(&source, &documents).print(&documents));
     }
+    (!respelled.is_empty()).then_some(text)
 }
