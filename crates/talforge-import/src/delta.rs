@@ -3,11 +3,10 @@
 //! How a value merges depends on its field and on the release, so nothing here knows: each way to write a change is
 //! tried on the config, the plainest first.
 
-use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Capability, Config, Document, Patch, Redactor, Version};
+use talforge_config::yaml::{Kind, Node, edit};
+use talforge_config::{Capability, Config, Document, KeyPath, Patch, Redactor, Version};
 
 use crate::footprint::ORDERED_KINDS;
-use crate::replay::deletion;
 
 /// One change to one document.
 #[derive(Clone)]
@@ -17,7 +16,7 @@ pub struct Edit {
     pub kind: String,
     pub name: String,
     /// Empty for the whole document.
-    pub path: Vec<String>,
+    pub path: KeyPath,
     /// None removes what is there.
     pub value: Option<Node>,
 }
@@ -26,7 +25,13 @@ impl Edit {
     pub fn whole(document: &Document) -> Self {
         let is_header = |(key, _): &&(Node, Node)| matches!(key.text(), Some("apiVersion" | "kind" | "name"));
         let header = document.to_node().entries().iter().filter(is_header).cloned().collect();
-        Self { header, kind: document.kind().into(), name: document.name().into(), path: Vec::new(), value: None }
+        Self {
+            header,
+            kind: document.kind().into(),
+            name: document.name().into(),
+            path: KeyPath::default(),
+            value: None,
+        }
     }
 
     pub fn is_legacy(&self) -> bool {
@@ -34,7 +39,7 @@ impl Edit {
     }
 
     pub fn child(&self, key: &str) -> Self {
-        Self { path: [self.path.as_slice(), &[key.to_owned()]].concat(), value: None, ..self.clone() }
+        Self { path: self.path.child(key), value: None, ..self.clone() }
     }
 
     pub fn setting(&self, value: &Node) -> Self {
@@ -46,13 +51,9 @@ impl Edit {
         self.value.is_some()
             && config.find(&self.kind, &self.name).is_some_and(|document| {
                 let [clear, masked] = [document.to_node(), Redactor::default().view(document.view())];
-                self.within(&clear).map(Node::to_json) != self.within(&masked).map(Node::to_json)
+                edit::get_under(&clear, &self.path).map(Node::to_json)
+                    != edit::get_under(&masked, &self.path).map(Node::to_json)
             })
-    }
-
-    /// What stands at this edit's path of a document's tree.
-    fn within<'a>(&self, document: &'a Node) -> Option<&'a Node> {
-        self.path.iter().try_fold(document, |node, key| node.get(key))
     }
 }
 
@@ -118,7 +119,7 @@ fn outcome(from: &Config, at: &Edit, edits: &[Edit]) -> Option<Option<serde_json
         config.apply(&Patch::from_nodes(patch(&edits, from.release()), from.release()).ok()?).ok()?;
     }
     let document = config.find(&at.kind, &at.name).map(Document::to_node);
-    Some(document.and_then(|document| at.within(&document).map(Node::to_json)))
+    Some(document.and_then(|document| edit::get_under(&document, &at.path).map(Node::to_json)))
 }
 
 /// The removals, then the rest, leaving out an empty round. Each round is one patch, because to replace a value it must
@@ -131,35 +132,20 @@ pub fn rounds(edits: &[Edit]) -> impl Iterator<Item = Vec<&Edit>> {
 /// The documents of one patch. The edits are all removals, or none is.
 pub fn patch(edits: &[&Edit], release: &Version) -> Vec<Node> {
     if !release.has(Capability::PatchDelete) && edits.iter().all(|edit| edit.value.is_none()) {
-        let pointer = |edit: &Edit| {
-            edit.path.iter().map(|key| format!("/{}", key.replace('~', "~0").replace('/', "~1"))).collect::<String>()
-        };
         return vec![Node::seq(
-            edits.iter().map(|edit| Node::map([("op", Node::plain("remove")), ("path", Node::string(pointer(edit)))])),
+            edits
+                .iter()
+                .map(|edit| Node::map([("op", Node::plain("remove")), ("path", Node::string(edit.path.to_pointer()))])),
         )];
     }
     let documents = edits.chunk_by(|a, b| (&a.kind, &a.name) == (&b.kind, &b.name)).filter_map(|edits| {
         let mut document = Node::new(Kind::Map(edits.first()?.header.clone()));
-        edits.iter().for_each(|edit| insert(&mut document, &edit.path, edit.value.clone().unwrap_or_else(deletion)));
+        for Edit { path, value, .. } in edits {
+            edit::fill(&mut document, edit::nested_under(path, value.clone().unwrap_or_else(edit::deletion)));
+        }
         Some(document)
     });
     documents.collect()
-}
-
-fn insert(map: &mut Node, path: &[String], value: Node) {
-    let Kind::Map(entries) = &mut map.kind else { return };
-    let Some((key, rest)) = path.split_first() else {
-        let is_new = |(key, _): &&(Node, Node)| entries.iter().all(|(known, _)| known.text() != key.text());
-        let new: Vec<_> = value.entries().iter().filter(is_new).cloned().collect();
-        return entries.extend(new);
-    };
-    // Edits come in the order of the tree, so a key that two of them share is the last one.
-    match entries.last_mut().filter(|(known, _)| known.text() == Some(key)) {
-        Some((_, inner)) => insert(inner, rest, value),
-        None => {
-            entries.push((Node::string(key), rest.iter().rev().fold(value, |value, key| Node::map([(key, value)]))))
-        }
-    }
 }
 
 #[cfg(test)]

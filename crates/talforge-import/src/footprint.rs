@@ -1,7 +1,7 @@
 //! The parts of a config that a patch touches. Two patches that touch no common part may change places.
 
-use talforge_config::yaml::{self, Node};
-use talforge_config::{Place, Source};
+use talforge_config::yaml::{self, Node, edit};
+use talforge_config::{KeyPath, Place, Source};
 
 /// The first step of the path of every document but the legacy one.
 const DOCUMENTS: &str = "---";
@@ -9,13 +9,11 @@ const DOCUMENTS: &str = "---";
 /// Kinds whose documents take effect in the order in which they stand.
 pub const ORDERED_KINDS: [&str; 3] = ["LinkAliasConfig", "KubeAuthorizerConfig", "KubeAdmissionControlConfig"];
 
-type Path = Vec<String>;
-
 #[derive(Default)]
 pub struct Footprint {
-    writes: Vec<Path>,
+    writes: Vec<KeyPath>,
     /// What must exist, or must not, for the patch to apply.
-    needs: Vec<Path>,
+    needs: Vec<KeyPath>,
 }
 
 fn overlap(left: &[impl AsRef<str>], right: &[String]) -> bool {
@@ -27,57 +25,62 @@ impl Footprint {
         let Ok(documents) = yaml::parse(&Source::secret("patch", patch)) else { return Self::everything() };
         let mut footprint = Self::default();
         for document in &documents {
-            match document.get("kind").and_then(Node::text) {
+            match edit::kind(document) {
                 // Merging into a document can erase its other fields, so it counts as a whole.
                 Some(kind) => {
                     let name =
                         if ORDERED_KINDS.contains(&kind) { None } else { document.get("name").and_then(Node::text) };
-                    footprint.writes.push([DOCUMENTS, kind].into_iter().chain(name).map(str::to_owned).collect());
+                    footprint.writes.push([DOCUMENTS, kind].into_iter().chain(name).collect());
                 }
                 None if document.is_seq() => {
                     for operation in document.items() {
                         footprint.operation(operation);
                     }
                 }
-                None => footprint.merge(document, &mut Vec::new()),
+                None => footprint.merge(document, &KeyPath::default()),
             }
         }
         footprint
     }
 
     pub fn everything() -> Self {
-        Self { writes: vec![Vec::new()], needs: Vec::new() }
+        Self { writes: vec![KeyPath::default()], needs: Vec::new() }
     }
 
-    fn merge(&mut self, node: &Node, path: &mut Path) {
+    fn merge(&mut self, node: &Node, path: &KeyPath) {
         let entries = node.merged_entries();
         if node.get("$patch").is_some() {
             self.change_within_parent(path.clone());
         } else if !node.is_map() && !node.is_null() {
             self.writes.push(path.clone());
         } else if entries.is_empty() && !path.is_empty() {
-            self.writes.push([path.as_slice(), &["{}".to_owned()]].concat());
+            self.writes.push(path.child("{}"));
         } else {
             for (key, value) in entries {
-                path.push(key.text().unwrap_or_default().to_owned());
-                self.merge(value, path);
-                path.pop();
+                self.merge(value, &path.child(key.text().unwrap_or_default()));
             }
         }
     }
 
     fn operation(&mut self, operation: &Node) {
         // Talos takes JSON6902 only while the config is one document.
-        self.needs.push(vec![DOCUMENTS.to_owned()]);
+        self.needs.push(KeyPath::from_iter([DOCUMENTS]));
         for pointer in ["path", "from"].iter().filter_map(|key| operation.get(key)?.text()) {
-            let keys = pointer.split('/').skip(1).take_while(|key| *key != "-" && key.parse::<usize>().is_err());
-            self.change_within_parent(keys.map(|key| key.replace("~1", "/").replace("~0", "~")).collect());
+            // An item's index depends on what else is in its list, so the whole list counts.
+            let path = KeyPath::from_pointer(pointer);
+            self.change_within_parent(
+                path.iter().take_while(|key| *key != "-" && key.parse::<usize>().is_err()).collect(),
+            );
         }
     }
 
-    fn change_within_parent(&mut self, path: Path) {
+    fn change_within_parent(&mut self, path: KeyPath) {
         // Every base has `machine` and `cluster`.
-        self.needs.extend(path.split_last().map(|(_, parent)| parent.to_vec()).filter(|parent| parent.len() > 1));
+        if let Some((_, parent)) = path.split_last()
+            && parent.len() > 1
+        {
+            self.needs.push(parent.iter().collect());
+        }
         self.writes.push(path);
     }
 

@@ -1,6 +1,6 @@
 //! Applies a node's patches in the source's own order, which gives the config that the project must render.
 
-use talforge_config::yaml::{self, Node};
+use talforge_config::yaml::{self, Node, edit};
 use talforge_config::{
     Base, Code, Config, Diagnostic, Diagnostics, ImageRef, Location, Patch, Place, Source, Version, diff,
 };
@@ -66,19 +66,6 @@ pub struct Replayed {
     pub findings: Diagnostics,
 }
 
-/// The map that has `value` at a path of keys joined by dots.
-pub fn nested(path: &str, value: Node) -> Node {
-    path.rsplit('.').fold(value, |value, key| Node::map([(key, value)]))
-}
-
-pub fn deletion() -> Node {
-    Node::map([("$patch", Node::plain("delete"))])
-}
-
-pub fn document<'a>(kind: &str, body: impl IntoIterator<Item = (&'a str, Node)>) -> Node {
-    Node::map([("apiVersion", Node::plain("v1alpha1")), ("kind", Node::plain(kind))].into_iter().chain(body))
-}
-
 fn parsed(step: &Step, release: &Version) -> Result<Patch, Diagnostics> {
     let source = Source::new(step.origin.locate(1).source.name(), &step.content.text);
     Patch::parse(&if step.content.secret.is_some() { source.to_secret() } else { source }, release)
@@ -142,7 +129,7 @@ impl Replay {
     }
 
     pub fn take_installer(&mut self, stage: u8, image: &str) {
-        let text = yaml::print(&[nested("machine.install.image", Node::string(image))], 2);
+        let text = yaml::print(&[edit::nested(Place::INSTALLER.legacy, Node::string(image))], 2);
         self.take_built_in(BuiltIn::Image, Step::new(stage, "installer", Scope::Node, Content::clear(text)));
     }
 

@@ -1,6 +1,6 @@
 //! Takes the hostname, the install disk and the installer out of a finished config, and makes settings of them.
 
-use talforge_config::yaml::{Kind, Node};
+use talforge_config::yaml::{Node, edit};
 use talforge_config::{
     Capability, Code, Config, Contract, Diagnostic, Diagnostics, ImageRef, LEGACY, Place, disk_selector,
 };
@@ -9,7 +9,6 @@ use super::Member;
 use crate::delta::Edit;
 use crate::draft::{Setting, set};
 use crate::installer::{self, Build};
-use crate::replay::document;
 
 const HOSTNAME: &str = "HostnameConfig";
 const INSTALL: &str = "UnattendedInstallConfig";
@@ -20,19 +19,17 @@ struct Documents(Vec<(String, Node)>);
 impl Documents {
     fn take(&mut self, kind: &str, path: &str) -> Option<String> {
         let (_, document) = self.0.iter_mut().find(|(own, _)| own == kind)?;
-        take_from(document, path)?.text().map(str::to_owned)
+        let text = edit::get(document, path)?.text()?.to_owned();
+        // `edit::remove` would also take a map that this leaves empty. The base may have that map, and a fragment would
+        // then be made to delete it.
+        let (parents, key) = path.rsplit_once('.')?;
+        edit::map_at(document, parents.split('.'))?.retain(|(own, _)| own.text() != Some(key));
+        Some(text)
     }
 
     fn remove(&mut self, kind: &str) {
         self.0.retain(|(own, _)| own != kind);
     }
-}
-
-fn take_from(map: &mut Node, path: &str) -> Option<Node> {
-    let Kind::Map(entries) = &mut map.kind else { return None };
-    let (key, rest) = path.split_once('.').unwrap_or((path, ""));
-    let index = entries.iter().position(|(own, _)| own.text() == Some(key))?;
-    if rest.is_empty() { Some(entries.remove(index).1) } else { take_from(&mut entries[index].1, rest) }
 }
 
 /// The settings, and the config that fragments must then give. What is not in the contract's own form stays in that.
@@ -73,7 +70,7 @@ fn hostname(config: &Config, contract: Contract, documents: &mut Documents) -> O
     }
     let name = Some(own.get("hostname").str()).filter(|name| !name.is_empty() && own.get("auto").str() == "off")?;
     documents.remove(HOSTNAME);
-    documents.0.push((HOSTNAME.into(), document(HOSTNAME, [("auto", Node::plain("stable"))])));
+    documents.0.push((HOSTNAME.into(), edit::document(HOSTNAME, [("auto", Node::plain("stable"))])));
     Some(name.to_owned())
 }
 

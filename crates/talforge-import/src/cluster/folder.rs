@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use talforge_config::yaml::{self, Node};
+use talforge_config::yaml::{self, Node, edit};
 use talforge_config::{Code, Diagnostic, Diagnostics, Source};
 use talforge_secrets::sops::Keys;
 
@@ -38,15 +38,12 @@ pub fn read_folder(path: &Path, keys: &Keys) -> Result<Vec<Finished>, Diagnostic
 /// Also takes what `talosctl get machineconfig -o yaml` prints.
 fn config(source: &Arc<Source>) -> Result<Option<Arc<Source>>, Diagnostic> {
     let documents = yaml::parse(&source.to_secret())?;
-    let is_config = |document: &Node| {
-        document.get("version").is_some()
-            && document.get("machine").is_some_and(|machine| machine.get("type").is_some())
-    };
+    let is_config =
+        |document: &Node| document.get("version").is_some() && edit::get(document, "machine.type").is_some();
     if documents.iter().any(is_config) {
         return Ok(Some(Source::new(source.name(), source.text())));
     }
-    let is_active =
-        |document: &&Node| document.get("metadata").and_then(|metadata| metadata.get("id")?.text()) == Some("v1alpha1");
+    let is_active = |document: &&Node| edit::get(document, "metadata.id").and_then(Node::text) == Some("v1alpha1");
     let spec = documents.iter().find(is_active).and_then(|resource| resource.get("spec"));
     Ok(spec.map(|spec| {
         Source::new(

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use talforge_config::yaml::{self, Node};
+use talforge_config::yaml::{self, Node, edit};
 use talforge_config::{Code, Config, Diagnostic, Diagnostics, ImageRef, Pack, Place, Version};
 
 use super::Finished;
@@ -42,9 +42,7 @@ pub fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostic
 fn named_release(documents: &[Node]) -> Option<Version> {
     let Place { legacy, moved } = Place::INSTALLER;
     let paths = [moved?.1, legacy];
-    let images = documents
-        .iter()
-        .flat_map(|document| paths.map(|path| path.split('.').try_fold(document, |node, key| node.get(key))));
+    let images = documents.iter().flat_map(|document| paths.map(|path| edit::get(document, path)));
     images.flatten().find_map(|image| ImageRef::parse(image.text()?).tag_as())
 }
 

@@ -1,5 +1,6 @@
 //! The typed fields at the top of `talconfig.yaml`.
 
+use talforge_config::yaml::edit::{document, document_of, nested, renamed};
 use talforge_config::yaml::{Kind, Node};
 use talforge_config::{Code, Diagnostic, Location, Role};
 
@@ -9,7 +10,7 @@ use super::typed::moved;
 use super::variables::Secrecy;
 use super::{Importer, Stage};
 use crate::draft::{Content, Scope, Step};
-use crate::replay::{Replay, document, nested};
+use crate::replay::Replay;
 use crate::vault::Secret;
 
 const NETWORK: [(&str, &str); 3] =
@@ -27,8 +28,7 @@ impl Importer<'_, '_> {
             |key| if is_control_plane { field(key).map(|field| Field { scope: Scope::Role, ..field }) } else { None };
 
         let network = NETWORK.iter().filter_map(|(key, to)| Some((field(key)?, to)));
-        let network: Vec<_> =
-            network.map(|(field, to)| (Node::string(*to).at(&field.key.location), field.value.clone())).collect();
+        let network: Vec<_> = network.map(|(field, to)| (renamed(field.key, to), field.value.clone())).collect();
         if self.is_alpha_layout() {
             self.alpha_layout(entry.role, replay);
             self.alpha_cni(field("cniConfig"), is_control_plane, replay);
@@ -38,7 +38,7 @@ impl Importer<'_, '_> {
         }
         if let Some(first) = NETWORK.iter().find_map(|(key, _)| field(key)) {
             let patch = if self.is_alpha_layout() {
-                Node::new(Kind::Map([document("KubeNetworkConfig", []).entries(), &network].concat()))
+                document_of("KubeNetworkConfig", network)
             } else {
                 nested("cluster.network", Node::new(Kind::Map(network)))
             };

@@ -1,11 +1,11 @@
 //! A node's schematic and installer, and the settings that give them.
 
 use talforge_config::yaml::Node;
+use talforge_config::yaml::edit::{self, StandsAt};
 use talforge_config::{Capability, Code, Diagnostic, Diagnostics, Factory, Platform, Schematic};
 
 use super::Importer;
 use super::entry::{Entry, Field};
-use super::typed::{flatten, remove_at};
 use crate::draft::{Content, Scope, Setting, free_name, set};
 use crate::gotemplate::{Template, Value};
 use crate::installer::Build;
@@ -152,9 +152,9 @@ impl Importer<'_, '_> {
 
     fn schematic(&mut self, entry: &Entry, field: Field) -> Result<(String, Content, Schematic), Diagnostics> {
         let mut node = field.value.clone();
-        flatten(&mut node);
+        edit::expand(&mut node, StandsAt::Anchor);
         let places = Schematic::unknown_keys(&self.filled(&node).0);
-        self.findings.extend(remove_at(&mut node, &places).iter().map(|key| keys::ignored("talhelper", key)));
+        self.findings.extend(edit::remove_at(&mut node, &places).iter().map(|key| keys::ignored("talhelper", key)));
         if node.entries().is_empty() {
             node = Node::map([("customization", Node::map::<&str>([]))]);
         }

@@ -2,30 +2,27 @@
 
 use std::collections::HashSet;
 
+use talforge_config::yaml::edit::{self, StandsAt, deletion, document, document_of, nested};
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Capability, Diagnostic, Role};
+use talforge_config::{Capability, Diagnostic, Place, Role};
 use talforge_migrate::links;
 
 use super::entry::{Entry, Field};
 use super::image::Image;
 use super::talconfig::{FILE, RULE, SERVICE, USER_VOLUME, VOLUME};
-use super::typed::{flatten, moved, picked};
+use super::typed::{moved, picked};
+use super::variables::Secrecy;
 use super::{Importer, Stage};
-use crate::draft::{Content, Scope, Setting, Step};
+use crate::draft::{Content, Origin, Scope, Setting, Step};
 use crate::gotemplate::Value;
 use crate::keys::KeyTable;
 use crate::remarks;
-use crate::replay::{BuiltIn, Replay, deletion, document, nested};
+use crate::replay::{BuiltIn, Replay};
 
 const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
-/// A document whose entries keep their comments.
-fn document_of(kind: &str, entries: impl IntoIterator<Item = (Node, Node)>) -> Node {
-    Node::new(Kind::Map(document(kind, []).entries().iter().cloned().chain(entries).collect()))
-}
-
 fn under(field: Field, key: &str, value: Node) -> (Node, Node) {
-    (Node::string(key).at(&field.key.location), value)
+    (edit::renamed(field.key, key), value)
 }
 
 impl Importer<'_, '_> {
@@ -58,7 +55,7 @@ impl Importer<'_, '_> {
         let patch = if self.has_network_documents() {
             document("HostnameConfig", [("auto", Node::string("off")), ("hostname", hostname.value.clone())])
         } else {
-            nested("machine.network.hostname", hostname.value.clone())
+            nested(Place::HOSTNAME.legacy, hostname.value.clone())
         };
         replay.take_built_in(
             BuiltIn::Hostname,
@@ -117,10 +114,7 @@ impl Importer<'_, '_> {
             return self.take_at(replay, "search-domain", no_search, "machine.network.disableSearchDomain");
         }
         let Some(narrowest) = servers.into_iter().chain(no_search).max_by_key(|field| field.scope) else { return };
-        let address = |item: &Node| Node {
-            location: item.location.clone(),
-            ..Node::new(Kind::Map(vec![(Node::string("address").at(&item.location), item.clone())]))
-        };
+        let address = |item| edit::wrapped(item, "address");
         let servers = servers.map(|field| under(field, "nameservers", Node::seq(field.items().map(address))));
         let flag = no_search.map_or((Node::string("disableDefault"), Node::bool(false)), |field| {
             under(field, "disableDefault", field.value.clone())
@@ -138,10 +132,7 @@ impl Importer<'_, '_> {
         let Some(field) = self.field(entry, "networkInterfaces").filter(|field| !field.is_empty()) else { return };
         let mut legacy = [moved(field, "machine.network.interfaces", field.value.clone())];
         self.prune(&mut legacy);
-        let devices = ["machine", "network", "interfaces"]
-            .iter()
-            .try_fold(&legacy[0], |node, key| node.get(key))
-            .map_or(&[][..], Node::items);
+        let devices = edit::get(&legacy[0], "machine.network.interfaces").map_or(&[][..], Node::items);
         if !self.has_network_documents() {
             let mut seen = HashSet::new();
             let identity = |device: &Node| {
@@ -197,15 +188,15 @@ impl Importer<'_, '_> {
 
     fn run_in_values(&mut self, map: &Node, data: &Value, replay: &mut Replay) -> Result<(Node, bool), Diagnostic> {
         let mut map = map.clone();
-        flatten(&mut map);
+        edit::expand(&mut map, StandsAt::Anchor);
         let mut is_expanded = false;
         let Kind::Map(entries) = &mut map.kind else { return Ok((map, false)) };
         for (_, value) in entries {
             let Some(text) = value.text().filter(|text| self.source.variables.read(text).contains("{{")) else {
                 continue;
             };
-            let content = self.run_inline(text, data, &crate::draft::Origin::Field(value.location.clone()), replay)?;
-            let secrecy = if content.secret.is_some() { super::Secrecy::Private } else { super::Secrecy::Clear };
+            let content = self.run_inline(text, data, &Origin::Field(value.location.clone()), replay)?;
+            let secrecy = if content.secret.is_some() { Secrecy::Private } else { Secrecy::Clear };
             let template = content.template.map(|template| format!("\"{template}\""));
             *value = Node::string(self.source.variables.splice(content.text, secrecy, template)).at(&value.location);
             is_expanded = true;

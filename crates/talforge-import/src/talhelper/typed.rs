@@ -2,6 +2,7 @@
 
 use std::path::{Path, PathBuf};
 
+use talforge_config::yaml::edit::{self, StandsAt};
 use talforge_config::yaml::{Kind, Node, Style, Typed};
 use talforge_config::{Code, Diagnostic, Location, Pack, Patch};
 
@@ -13,12 +14,12 @@ use super::{Importer, Stage};
 use crate::draft::{Content, Origin, Scope, Step, free_name, safe_name};
 use crate::keys::{self, KeyTable};
 use crate::remarks;
-use crate::replay::{Replay, nested};
+use crate::replay::Replay;
 
 /// The field's value under another key, in a document that has it at `parents`.
 pub fn moved(field: Field, path: &str, value: Node) -> Node {
     let (parents, key) = path.rsplit_once('.').unwrap_or_default();
-    nested(parents, Node::new(Kind::Map(vec![(Node::string(key).at(&field.key.location), value)])))
+    edit::nested(parents, Node::new(Kind::Map(vec![(edit::renamed(field.key, key), value)])))
 }
 
 /// The entries of a record that talhelper reads and hands to Talos.
@@ -26,33 +27,6 @@ pub fn picked(record: &Node, tables: &[KeyTable]) -> Vec<(Node, Node)> {
     let is_read = |key: &Node| tables.iter().copied().flatten().any(|(name, _)| Some(*name) == key.text());
     let entries = record.merged_entries().into_iter().filter(|(key, value)| is_read(key) && !value.is_null());
     entries.filter(|(key, _)| key.text() != Some("skipEnvsubst")).cloned().collect()
-}
-
-/// Removes the entry whose key stands at one of `places`, at any depth, and returns those keys.
-pub fn remove_at(node: &mut Node, places: &[Location]) -> Vec<Node> {
-    let mut removed = Vec::new();
-    node.visit_mut(&mut |node| {
-        if let Kind::Map(entries) = &mut node.kind {
-            removed.extend(entries.extract_if(.., |(key, _)| places.contains(&key.location)).map(|(key, _)| key));
-        }
-    });
-    removed
-}
-
-/// Writes out aliases and `<<`, which Talos does not take everywhere.
-pub fn flatten(node: &mut Node) {
-    node.visit_mut(&mut |node| {
-        let target = node.target();
-        let kind = if target.is_map() {
-            Kind::Map(target.merged_entries().into_iter().cloned().collect())
-        } else {
-            target.kind.clone()
-        };
-        if matches!(node.kind, Kind::Alias(_)) {
-            (node.location, node.span) = (target.location.clone(), target.span.clone());
-        }
-        node.kind = kind;
-    });
 }
 
 impl Importer<'_, '_> {
@@ -93,7 +67,7 @@ impl Importer<'_, '_> {
     /// Drops the keys that Talos's types lack: talhelper reads its typed fields without looking for them.
     pub(super) fn prune(&mut self, documents: &mut [Node]) {
         for document in documents.iter_mut() {
-            flatten(document);
+            edit::expand(document, StandsAt::Anchor);
         }
         let filled = documents.iter().map(|document| self.filled(document).0).collect();
         let errors = Patch::from_nodes(filled, Pack::newest().release()).err().into_iter().flatten();
@@ -103,7 +77,7 @@ impl Importer<'_, '_> {
             .filter(Location::is_written)
             .collect();
         for document in documents {
-            self.findings.extend(remove_at(document, &places).iter().map(|key| keys::ignored("talhelper", key)));
+            self.findings.extend(edit::remove_at(document, &places).iter().map(|key| keys::ignored("talhelper", key)));
         }
     }
 
