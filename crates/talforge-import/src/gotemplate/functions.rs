@@ -6,9 +6,9 @@ use regex::Regex;
 use sha2::{Digest, Sha256};
 use talforge_config::go::base64;
 
-use super::Environment;
 use super::run::MAX_OUTPUT;
 use super::value::Value::{self, Bool, Int, List, Map, Nil, Text};
+use super::{Environment, semver};
 
 const MAX_ITEMS: usize = 100_000;
 
@@ -72,45 +72,18 @@ fn logic(name: &str, arguments: &[Value]) -> Option<Value> {
         ("ternary", [yes, no, Bool(test)]) => if *test { yes } else { no }.clone(),
         ("kindOf", [value]) => kind(value).into(),
         ("kindIs", [Text(wanted), value]) => Bool(kind(value) == wanted),
-        ("semverCompare", [Text(constraint), Text(version)]) => Bool(satisfies(version, constraint)?),
+        ("semverCompare", [Text(constraint), Text(version)]) => Bool(semver::satisfies(version, constraint)?),
         _ => return None,
     })
-}
-
-/// Comparisons joined by commas or `||`. A partial version stands for its whole series.
-fn satisfies(version: &str, constraint: &str) -> Option<bool> {
-    let numbers = |text: &str| -> Option<Vec<u64>> {
-        let release = text.trim().trim_start_matches('v').split(['-', '+']).next()?;
-        release.split('.').take_while(|part| !matches!(*part, "x" | "*")).map(|part| part.parse().ok()).collect()
-    };
-    let version = numbers(version)?;
-    let holds = |comparison: &str| {
-        let comparison = comparison.trim();
-        let (operator, bound) = comparison.split_at(comparison.find(|c: char| c.is_alphanumeric())?);
-        let bound = numbers(bound)?;
-        let order = version.iter().take(bound.len()).cmp(&bound);
-        let shares = |parts: usize| version.iter().zip(&bound).take(parts).all(|(a, b)| a == b);
-        Some(match operator.trim() {
-            "" | "=" => order.is_eq(),
-            "!=" => order.is_ne(),
-            ">" => order.is_gt(),
-            ">=" => order.is_ge(),
-            "<" => order.is_lt(),
-            "<=" => order.is_le(),
-            "~" => order.is_ge() && shares(2),
-            "^" => order.is_ge() && shares(1),
-            _ => return None,
-        })
-    };
-    let all = |choice: &str| choice.split(',').try_fold(true, |all, comparison| Some(holds(comparison)? && all));
-    constraint.split("||").try_fold(false, |any, choice| Some(all(choice)? || any))
 }
 
 fn numbers(name: &str, arguments: &[Value]) -> Option<Value> {
     let numbers: Vec<i64> = arguments.iter().map(Value::to_int).collect();
     let count = |from: i64, to: i64, step: i64| {
-        let step = usize::try_from(step).ok().filter(|step| *step > 0)?;
-        let items: Vec<Value> = (from..to).step_by(step).take(MAX_ITEMS + 1).map(Int).collect();
+        // A step of 0, or one that leads away from `to`, gives no number at all.
+        let is_short = |number: &i64| if step < 0 { *number > to } else { step > 0 && *number < to };
+        let steps = std::iter::successors(Some(from), |number| number.checked_add(step));
+        let items: Vec<Value> = steps.take_while(is_short).take(MAX_ITEMS + 1).map(Int).collect();
         (items.len() <= MAX_ITEMS).then_some(List(items))
     };
     Some(Int(match (name, numbers.as_slice()) {
@@ -124,13 +97,13 @@ fn numbers(name: &str, arguments: &[Value]) -> Option<Value> {
         ("mod", [left, right]) => left.checked_rem(*right)?,
         ("max", all) => *all.iter().max()?,
         ("min", all) => *all.iter().min()?,
-        ("until", [to]) => return count(0, *to, 1),
+        ("until", [to]) => return count(0, *to, to.signum()),
         ("untilStep", [from, to, step]) => return count(*from, *to, *step),
         _ => return None,
     }))
 }
 
-fn joined(values: &[Value], separator: &str, show: impl Fn(String) -> String) -> String {
+fn joined(values: &[Value], separator: &str, show: fn(String) -> String) -> String {
     let shown: Vec<String> =
         values.iter().filter(|value| **value != Nil).map(|value| show(value.to_string())).collect();
     shown.join(separator)
@@ -141,34 +114,78 @@ fn indent(width: i64, text: &str) -> Option<String> {
     Some(format!("{pad}{}", text.replace('\n', &format!("\n{pad}"))))
 }
 
-fn characters(text: &str, from: i64, to: i64) -> String {
-    let bound = |number: i64| usize::try_from(number).ok();
-    text.chars().take(bound(to).unwrap_or(usize::MAX)).skip(bound(from).unwrap_or(0)).collect()
+/// Sprig counts bytes, and a bound that is out of range stands for that end. None if a character would be cut.
+fn substring(text: &str, from: i64, to: i64) -> Option<String> {
+    let end = usize::try_from(to).map_or(text.len(), |to| to.min(text.len()));
+    text.get(usize::try_from(from).unwrap_or(0)..end).map(str::to_owned)
 }
 
+fn capitalized(word: &str) -> String {
+    let mut letters = word.chars();
+    letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
+}
+
+/// Go's `%q`, but that of the characters beyond ASCII it escapes only controls and spaces.
+fn quoted(text: &str) -> String {
+    let mut quoted = String::from('"');
+    for character in text.chars() {
+        let code = u32::from(character);
+        match "\"\\\x07\x08\x0c\n\r\t\x0b".find(character) {
+            Some(index) => quoted.extend(['\\', char::from(b"\"\\abfnrtv"[index])]),
+            None if character.is_ascii_control() => quoted += &format!("\\x{code:02x}"),
+            None if !character.is_ascii() && (character.is_control() || character.is_whitespace()) => {
+                quoted += &format!("\\u{code:04x}")
+            }
+            None => quoted.push(character),
+        }
+    }
+    quoted + "\""
+}
+
+/// Go's `path.Dir`, which also resolves `.` and `..` and drops repeated slashes.
+fn directory(path: &str) -> String {
+    let is_absolute = path.starts_with('/');
+    let mut names = Vec::new();
+    for name in path.rsplit_once('/').map_or("", |(parent, _)| parent).split('/') {
+        match name {
+            "" | "." => {}
+            ".." if is_absolute || names.last().is_some_and(|last| *last != "..") => drop(names.pop()),
+            name => names.push(name),
+        }
+    }
+    match names.join("/") {
+        names if is_absolute => format!("/{names}"),
+        names if names.is_empty() => ".".into(),
+        names => names,
+    }
+}
+
+/// Whether `count` copies of `text` stay within the limit. It is asked first, so that they are never allocated.
 fn fits(count: usize, text: &str) -> bool {
     count.saturating_mul(text.len()) <= MAX_OUTPUT
 }
 
 fn text(name: &str, arguments: &[Value]) -> Option<Value> {
-    let split = |text: &str, separator: &str| -> Vec<Value> { text.split(separator).map(Value::from).collect() };
+    let split = |text: &str, separator: &str| -> Vec<Value> {
+        // An empty separator splits between characters. Rust would add an empty piece at each end.
+        text.split(separator).filter(|piece| !(separator.is_empty() && piece.is_empty())).map(Value::from).collect()
+    };
     Some(Text(match (name, arguments) {
         ("printf", [Text(format), values @ ..]) => printf(format, values)?,
         ("print", _) => print(arguments),
-        ("println", _) => joined(arguments, " ", |text| text) + "\n",
+        ("println", _) => arguments.iter().map(Value::to_string).collect::<Vec<_>>().join(" ") + "\n",
         ("cat", _) => joined(arguments, " ", |text| text),
         ("toString", [value]) => value.to_string(),
-        ("quote", _) => joined(arguments, " ", |text| serde_json::Value::from(text).to_string()),
+        ("quote", _) => joined(arguments, " ", |text| quoted(&text)),
         ("squote", _) => joined(arguments, " ", |text| format!("'{text}'")),
         ("join", [Text(separator), List(items)]) if fits(items.len(), separator) => {
             joined(items, separator, |text| text)
         }
         ("upper", [Text(text)]) => text.to_uppercase(),
         ("lower", [Text(text)]) => text.to_lowercase(),
-        ("title", [Text(text)]) => text
-            .split_inclusive(|c: char| !c.is_alphanumeric() && c != '_')
-            .map(|word| characters(word, 0, 1).to_uppercase() + &characters(word, 1, -1))
-            .collect(),
+        ("title", [Text(text)]) => {
+            text.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_').map(capitalized).collect()
+        }
         ("trim", [Text(text)]) => text.trim().into(),
         ("nospace", [Text(text)]) => text.split_whitespace().collect(),
         ("trimAll", [Text(set), Text(text)]) => text.trim_matches(|c| set.contains(c)).into(),
@@ -178,18 +195,14 @@ fn text(name: &str, arguments: &[Value]) -> Option<Value> {
             text.replace(old, new)
         }
         ("repeat", [Int(count), Text(text)]) => text.repeat(usize::try_from(*count).ok().filter(|n| fits(*n, text))?),
-        ("substr", [Int(from), Int(to), Text(text)]) | ("slice", [Text(text), Int(from), Int(to)]) => {
-            characters(text, *from, *to)
-        }
-        ("slice", [Text(text), Int(from)]) => characters(text, *from, -1),
-        ("trunc", [Int(count @ 0..), Text(text)]) => characters(text, 0, *count),
-        ("trunc", [Int(count), Text(text)]) => characters(text, i64::try_from(text.len()).ok()? + count, -1),
+        ("substr", [Int(from), Int(to), Text(text)]) => substring(text, *from, *to)?,
+        ("trunc", [Int(count @ 0..), Text(text)]) => substring(text, 0, *count)?,
+        ("trunc", [Int(count), Text(text)]) => substring(text, i64::try_from(text.len()).ok()? + count, -1)?,
         ("indent", [Int(width), Text(text)]) => indent(*width, text)?,
         ("nindent", [Int(width), Text(text)]) => format!("\n{}", indent(*width, text)?),
-        ("base", [Text(path)]) => path.trim_end_matches('/').rsplit('/').next()?.into(),
-        ("dir", [Text(path)]) => {
-            path.rsplit_once('/').map_or(".", |(dir, _)| if dir.is_empty() { "/" } else { dir }).into()
-        }
+        ("base", [Text(path)]) if path.is_empty() => ".".into(),
+        ("base", [Text(path)]) => path.rsplit('/').find(|name| !name.is_empty()).unwrap_or("/").into(),
+        ("dir", [Text(path)]) => directory(path),
         ("contains", [Text(part), Text(text)]) => return Some(Bool(text.contains(part))),
         ("hasPrefix", [Text(prefix), Text(text)]) => return Some(Bool(text.starts_with(prefix))),
         ("hasSuffix", [Text(suffix), Text(text)]) => return Some(Bool(text.ends_with(suffix))),
@@ -229,17 +242,23 @@ fn printf(format: &str, values: &[Value]) -> Option<String> {
     while let Some((before, directive)) = rest.split_once('%') {
         let (flags, tail) = directive.split_at(directive.find(|c: char| !c.is_ascii_digit())?);
         let (verb, tail) = tail.split_at_checked(1)?;
-        let shown = match (verb, if verb == "%" { &Nil } else { values.next()? }) {
+        let value = if verb == "%" { &Nil } else { values.next()? };
+        let shown = match (verb, value) {
             ("%", _) => "%".into(),
             ("v", value) | ("s", value @ Text(_)) | ("d", value @ Int(_)) | ("t", value @ Bool(_)) => value.to_string(),
-            ("q", Text(text)) => serde_json::Value::from(text.as_str()).to_string(),
+            ("q", Text(text)) => quoted(text),
             ("x", Int(number @ 0..)) => format!("{number:x}"),
             ("X", Int(number @ 0..)) => format!("{number:X}"),
             _ => return None,
         };
         let width = if flags.is_empty() { 0 } else { flags.parse::<u8>().ok()? };
-        let pad = if flags.starts_with('0') { "0" } else { " " };
-        text += &format!("{before}{}{shown}", pad.repeat(usize::from(width).saturating_sub(shown.len())));
+        let missing = usize::from(width).saturating_sub(shown.chars().count());
+        text += before;
+        text += &match shown.strip_prefix('-') {
+            _ if !flags.starts_with('0') => " ".repeat(missing) + &shown,
+            Some(digits) if !matches!(value, Text(_)) => format!("-{}{digits}", "0".repeat(missing)),
+            _ => "0".repeat(missing) + &shown,
+        };
         rest = tail;
     }
     values.next().is_none().then(|| text + rest)
@@ -255,7 +274,7 @@ fn encodings(name: &str, arguments: &[Value]) -> Option<Value> {
         ("toRawJson", [value]) => value.to_json().to_string(),
         ("toPrettyJson", [value]) => escaped(serde_json::to_string_pretty(&value.to_json()).ok()?),
         ("fromJson" | "mustFromJson", [Text(text)]) => {
-            return Some(Value::from_json(&serde_json::from_str(text).ok()?, Map));
+            return Some(Value::from_json(&serde_json::from_str(text).ok()?, Map).with_floats());
         }
         _ => return None,
     }))
@@ -292,7 +311,7 @@ fn lists(name: &str, arguments: &[Value]) -> Option<Value> {
             Some(joined)
         })?,
         ("sortAlpha" | "toStrings", [List(items)]) => {
-            let mut texts: Vec<String> = items.iter().map(Value::to_string).collect();
+            let mut texts: Vec<String> = items.iter().filter(|item| **item != Nil).map(Value::to_string).collect();
             if name == "sortAlpha" {
                 texts.sort();
             }
@@ -305,7 +324,10 @@ fn lists(name: &str, arguments: &[Value]) -> Option<Value> {
 fn maps(name: &str, arguments: &[Value]) -> Option<Value> {
     Some(match (name, arguments) {
         ("index", [value, keys @ ..]) => keys.iter().try_fold(value, index)?.clone(),
-        ("dict", all) => Value::map(all.as_chunks().0.iter().map(|[key, value]| (key.to_string(), value.clone()))),
+        // A last key without a value gets an empty text.
+        ("dict", all) => {
+            Value::map(all.chunks(2).map(|pair| (pair[0].to_string(), pair.get(1).cloned().unwrap_or("".into()))))
+        }
         ("get", [map, Text(key)]) => map.entries()?.get(key).cloned().unwrap_or("".into()),
         ("hasKey", [map, Text(key)]) => Bool(map.entries()?.contains_key(key)),
         ("keys", [map]) => List(map.entries()?.keys().cloned().map(Text).collect()),

@@ -1,8 +1,11 @@
 //! Go templates with Sprig's functions: run as talhelper and topf run them, and translated to MiniJinja.
 
 mod functions;
+#[cfg(test)]
+mod go_tests;
 mod jinja;
 mod run;
+mod semver;
 mod syntax;
 #[cfg(test)]
 mod tests;

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeSet, HashSet};
 
+use talforge_config::go;
+
 use super::functions;
 use super::syntax::{Arm, Block, Keyword, Operand, Part, Pipeline, Term, Tree};
 use super::value::{Value, config_field};
@@ -130,7 +132,10 @@ impl Runner<'_> {
         };
         let scope = self.variables.len();
         for (key, item) in &items {
-            self.variables.extend(pipeline.variables.iter().rev().cloned().zip([item.clone(), key.clone()]));
+            // A single variable gets the item. Of two, the first gets the key.
+            for (name, value) in pipeline.variables.iter().rev().zip([item, key]) {
+                self.bind(name, value, pipeline.reassigns);
+            }
             let flow = self.parts(&arm.body, item)?;
             self.variables.truncate(scope);
             if flow == Flow::Break {
@@ -143,12 +148,17 @@ impl Runner<'_> {
     fn assigned(&mut self, pipeline: &Pipeline, dot: &Value) -> Result<Value, Error> {
         let value = self.value(pipeline, dot)?;
         for name in &pipeline.variables {
-            match self.variables.iter_mut().rfind(|(known, _)| pipeline.reassigns && known == name) {
-                Some((_, slot)) => *slot = value.clone(),
-                None => self.variables.push((name.clone(), value.clone())),
-            }
+            self.bind(name, &value, pipeline.reassigns);
         }
         Ok(value)
+    }
+
+    /// `=` changes the innermost variable of that name, and `:=` declares one that hides it.
+    fn bind(&mut self, name: &str, value: &Value, reassigns: bool) {
+        match self.variables.iter_mut().rfind(|(known, _)| known == name) {
+            Some((_, slot)) if reassigns => *slot = value.clone(),
+            _ => self.variables.push((name.to_owned(), value.clone())),
+        }
     }
 
     fn value(&mut self, pipeline: &Pipeline, dot: &Value) -> Result<Value, Error> {
@@ -220,15 +230,14 @@ impl Runner<'_> {
 
 /// The methods of the addresses and URLs that the data holds as text.
 fn text_method(text: &str, method: &str) -> Result<Value, String> {
-    let host = text.split('/').nth(2);
-    let port = host.and_then(|host| host.rsplit_once(':')).filter(|(_, port)| !port.ends_with(']'));
-    Ok(match (method, host) {
+    let url = go::url::parse(text).filter(|url| !url.host.is_empty());
+    Ok(match (method, &url) {
         ("String" | "URL", _) => text.into(),
         ("Is4", None) => Value::Bool(!text.contains(':')),
         ("Is6", None) => Value::Bool(text.contains(':')),
-        ("Host", Some(host)) => host.into(),
-        ("Hostname", Some(host)) => port.map_or(host, |(name, _)| name).trim_matches(['[', ']']).into(),
-        ("Port", Some(_)) => port.map_or("", |(_, port)| port).into(),
+        ("Host", Some(url)) => url.host.as_str().into(),
+        ("Hostname", Some(url)) => url.hostname().into(),
+        ("Port", Some(url)) => url.port().into(),
         _ => return Err(format!("`{method}` is read from a value that has no fields")),
     })
 }

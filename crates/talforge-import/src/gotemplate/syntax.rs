@@ -3,7 +3,11 @@
 use super::Error;
 use super::value::Value;
 
+/// Parsing, running and translating all recurse, so nesting is bounded to keep a template from overflowing the stack.
 const MAX_DEPTH: usize = 64;
+
+/// What `{{-` and `-}}` trim. Go leaves Unicode's other spaces alone.
+const SPACE: [char; 4] = [' ', '\t', '\r', '\n'];
 
 /// Whether an action is written `{{-` and `-}}`.
 #[derive(Clone, Copy, Debug, Default)]
@@ -143,9 +147,9 @@ impl<'a> Parser<'a> {
             let (written, rest) = self.rest.split_at(self.rest.find("{{").unwrap_or(self.rest.len()));
             self.rest = rest;
             let opened = self.eat("{{");
-            let before = opened && ["- ", "-\n", "-\t"].iter().any(|dash| self.eat(dash));
-            let shown = if self.trim_next { written.trim_start() } else { written };
-            let shown = if before { shown.trim_end() } else { shown };
+            let before = opened && SPACE.iter().any(|space| self.eat(&format!("-{space}")));
+            let shown = if self.trim_next { written.trim_start_matches(SPACE) } else { written };
+            let shown = if before { shown.trim_end_matches(SPACE) } else { shown };
             parts.push(Part::Text { written: written.into(), shown: shown.into() });
             if !opened {
                 return Ok((parts, Stop::Input));

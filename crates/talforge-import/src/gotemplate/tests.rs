@@ -1,14 +1,19 @@
 use super::*;
 
-fn data() -> Value {
-    let json = serde_json::json!({
+pub(super) fn json_data() -> serde_json::Value {
+    serde_json::json!({
         "Host": "cp-1", "IP": "10.0.0.11", "Token": "hunter2", "Links": ["eth0", "eth1"], "Zones": {"b": 2, "a": 1},
-    });
-    Value::from_json(&json, Value::Map)
+        "Ratio": 1234567.5, "Addr": "10.0.0.11", "URL": "https://[fd00::1]:6443",
+    })
 }
 
-fn run(text: &str) -> Result<Output, Error> {
-    Template::parse(text)?.run(&data(), &|name| (name == "SITE").then(|| "shed".into()), &|text| text == "hunter2")
+fn data() -> Value {
+    Value::from_json(&json_data(), Value::Map)
+}
+
+pub(super) fn run(text: &str) -> Result<Output, Error> {
+    Template::parse(text)?
+        .run(&data(), &|name| (name == "SITE").then(|| "shed".into()), &|text| ["hunter2", "1234567.5"].contains(&text))
 }
 
 fn jinja(text: &str) -> Option<String> {
@@ -19,37 +24,9 @@ fn jinja(text: &str) -> Option<String> {
 }
 
 #[test]
-fn templates_print_what_go_prints() {
-    for (template, printed) in [
-        ("a \n{{- .Host -}}\n b{{/* gone */}}", "acp-1b"),
-        (
-            r#"{{ $n := last (splitList "." .IP) }}{{ add $n 100 }} {{ printf "%03d-%s" (atoi $n) .Host }}"#,
-            "111 011-cp-1",
-        ),
-        ("{{ range $k, $v := .Zones }}{{ $k }}={{ $v }},{{ end }}", "a=1,b=2,"),
-        ("{{ range $i, $l := .Links }}{{ if $i }}{{ break }}{{ end }}{{ $.Host }}/{{ . }}{{ end }}", "cp-1/eth0"),
-        (r#"{{ index .Zones "c" }} {{ index .Zones "c" | default 7 }} {{ .Links }}"#, "<no value> 7 [eth0 eth1]"),
-        (r#"{{ if eq .Host "a" "b" }}1{{ else if and .Links (not "") }}2{{ else }}3{{ end }}"#, "2"),
-        (
-            r#"{{ with index .Zones "c" }}{{ . }}{{ else }}none{{ end }} {{ env "SITE" | upper | quote }}"#,
-            "none \"SHED\"",
-        ),
-        (
-            r#"{{ define "x" }}<{{ . }}>{{ end }}{{ $s := "" }}{{ range .Links }}{{ $s = print $s . }}{{ end }}{{ template "x" $s }}"#,
-            "<eth0eth1>",
-        ),
-        (
-            r#"{{ semverCompare ">=1.12, <1.14" "v1.13.2" }} {{ .Zones | toJson }} {{ .IP.Is6 }}"#,
-            r#"true {"a":1,"b":2} false"#,
-        ),
-    ] {
-        assert_eq!(run(template).unwrap().text, printed, "{template}");
-    }
-}
-
-#[test]
 fn a_secret_is_followed_through_functions() {
     assert!(run("{{ .Token | b64enc | upper }}").unwrap().is_secret);
+    assert!(run("{{ .Ratio }}").unwrap().is_secret);
     assert!(!run("{{ if .Token }}{{ .Host }}{{ end }}").unwrap().is_secret);
 }
 

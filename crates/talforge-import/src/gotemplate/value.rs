@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use talforge_config::go;
 use talforge_config::yaml::Node;
 
 #[derive(Clone, Debug, PartialEq)]
@@ -63,12 +64,24 @@ impl Value {
             Self::Nil => serde_json::Value::Null,
             Self::Bool(flag) => (*flag).into(),
             Self::Int(number) => (*number).into(),
+            // Go writes 1.0 as `1`.
+            Self::Float(number) if *number == *number as i64 as f64 => (*number as i64).into(),
             Self::Float(number) => (*number).into(),
             Self::Text(text) => text.as_str().into(),
             Self::List(items) => items.iter().map(Self::to_json).collect(),
             Self::Map(entries) | Self::Config(entries) => {
                 entries.iter().map(|(key, value)| (key.clone(), value.to_json())).collect()
             }
+        }
+    }
+
+    /// The value as Go reads it from JSON, where every number is a float.
+    pub(super) fn with_floats(self) -> Self {
+        match self {
+            Self::Int(number) => Self::Float(number as f64),
+            Self::List(items) => Self::List(items.into_iter().map(Self::with_floats).collect()),
+            Self::Map(entries) => Self::map(entries.into_iter().map(|(key, value)| (key, value.with_floats()))),
+            other => other,
         }
     }
 
@@ -79,6 +92,8 @@ impl Value {
             Self::List(items) => Self::List(items.iter().map(|item| item.masked(hide)).collect()),
             Self::Map(entries) => Self::Map(mask(entries)),
             Self::Config(entries) => Self::Config(mask(entries)),
+            // Go prints a large float with an exponent, but its file is more likely to spell it out.
+            Self::Float(number) if hide(&number.to_string()) => "masked".into(),
             scalar if hide(&scalar.to_string()) => "masked".into(),
             scalar => scalar.clone(),
         }
@@ -103,13 +118,18 @@ impl Value {
         }
     }
 
-    /// Sprig's conversion, in which what is no number is 0.
+    /// Sprig's conversion, in which a text that is no whole number, such as `1.5`, is 0. `1.0` is one.
     pub(super) fn to_int(&self) -> i64 {
         match self {
             Self::Int(number) => *number,
             Self::Float(number) => *number as i64,
             Self::Bool(flag) => i64::from(*flag),
-            Self::Text(text) => parse_int(text).unwrap_or(0),
+            Self::Text(text) => {
+                let whole = text
+                    .split_once('.')
+                    .filter(|(_, zeros)| !zeros.is_empty() && zeros.bytes().all(|digit| digit == b'0'));
+                parse_int(whole.map_or(text, |(whole, _)| whole)).unwrap_or(0)
+            }
             _ => 0,
         }
     }
@@ -122,7 +142,7 @@ impl fmt::Display for Value {
             Self::Nil => f.write_str("<nil>"),
             Self::Bool(flag) => write!(f, "{flag}"),
             Self::Int(number) => write!(f, "{number}"),
-            Self::Float(number) => write!(f, "{number}"),
+            Self::Float(number) => f.write_str(&go::float::format(*number)),
             Self::Text(text) => f.write_str(text),
             Self::List(items) => write!(f, "[{}]", items.iter().map(Self::to_string).collect::<Vec<_>>().join(" ")),
             Self::Map(entries) | Self::Config(entries) => {
