@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use crate::encode::Shaped;
-use crate::pack::{Field, Kind, LEGACY, Shape, Struct};
+use crate::pack::{Effect, Field, Kind, LEGACY, Shape, Struct};
 use crate::value::{Data, Value};
 use crate::yaml::{Dialect, Emitter, Node, Slot};
 use crate::{Location, View};
@@ -126,6 +126,7 @@ pub(crate) fn unknown_kind() -> &'static Kind {
         };
         Shape::Struct(Struct { fields: ["apiVersion", "kind", "name"].map(field).into(), ..Struct::default() })
     });
-    static KIND: LazyLock<Kind> = LazyLock::new(|| Kind { name: "", shape: &SHAPE, is_named: true, namespace: None });
+    static KIND: LazyLock<Kind> =
+        LazyLock::new(|| Kind { name: "", shape: &SHAPE, is_named: true, namespace: None, effect: Effect::UNKNOWN });
     &KIND
 }

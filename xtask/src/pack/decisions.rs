@@ -1,4 +1,48 @@
-//! What a person decided about Go types whose behaviour is code. Types are named `package.Type`.
+//! What the syntax of Talos's source does not tell, and so had to be decided. Types are named `package.Type`.
+
+use talforge_config::{Capability, LEGACY, Version};
+
+/// What a change to a document of this kind may do to a running node, as a pack spells it.
+///
+/// - `cuts-off`: the node may be out of reach afterwards, so the change goes in try mode. If in doubt, choose this.
+/// - `manifests`: a control plane makes other bootstrap manifests afterwards, so they are synced.
+///
+/// There is no default: the extraction stops at a kind that is missing here.
+#[rustfmt::skip]
+pub fn effect(kind: &str, release: &Version) -> Option<&'static str> {
+    Some(match kind {
+        // It can do anything, so `talforge-config` asks which of its fields changed.
+        LEGACY => "cuts-off,manifests",
+
+        "KubeSpanConfig" if release.has(Capability::FlannelFollowsKubeSpan) => "cuts-off,manifests",
+
+        "BGPInstanceConfig" | "BlackholeRouteConfig" | "BondConfig" | "BridgeConfig" | "DHCPv4Config" | "DHCPv6Config"
+        | "DummyLinkConfig" | "EthernetConfig" | "HCloudVIPConfig" | "KubeSpanConfig" | "KubeSpanEndpointsConfig"
+        | "Layer2VIPConfig" | "LinkAliasConfig" | "LinkConfig" | "NetworkDefaultActionConfig" | "NetworkRuleConfig"
+        | "PCIDriverRebindConfig" | "ResolverConfig" | "RoutingRuleConfig" | "SideroLinkConfig" | "StaticHostConfig"
+        | "VLANConfig" | "VRFConfig" | "VethConfig" | "WireguardConfig" => "cuts-off",
+
+        "KubeClusterConfig" | "KubeCoreDNSConfig" | "KubeExternalManifestConfig" | "KubeFlannelCNIConfig"
+        | "KubeInlineManifestConfig" | "KubeNetworkConfig" | "KubePrismConfig" | "KubeProxyConfig"
+        | "KubeTalosAPIAccessConfig" => "manifests",
+
+        "CRIBaseRuntimeSpecConfig" | "CRICustomizationConfig" | "ContainerConfig" | "DiscoveryIdentityConfig"
+        | "DiscoveryServiceConfig" | "EnvironmentConfig" | "EtcFileConfig" | "EventSinkConfig" | "ExistingVolumeConfig"
+        | "ExtensionServiceConfig" | "ExternalVolumeConfig" | "FilesystemScrubConfig" | "FilesystemTrimConfig"
+        | "HTTPProbeConfig" | "HostnameConfig" | "ImageCacheConfig" | "ImageVerificationConfig" | "KernelModuleConfig"
+        | "KmsgLogConfig" | "KubeAPIServerCAConfig" | "KubeAPIServerConfig" | "KubeAdmissionControlConfig"
+        | "KubeAggregatorCAConfig" | "KubeAuditPolicyConfig" | "KubeAuthenticationConfig" | "KubeAuthorizerConfig"
+        | "KubeControllerManagerConfig" | "KubeCredentialProviderConfig" | "KubeEtcdEncryptionConfig" | "KubeNodeConfig"
+        | "KubeSchedulerConfig" | "KubeServiceAccountConfig" | "KubeStaticPodConfig" | "KubeletConfig"
+        | "LVMLogicalVolumeConfig" | "LVMVolumeGroupConfig" | "OOMConfig" | "RAIDArrayConfig" | "RawVolumeConfig"
+        | "RegistryAuthConfig" | "RegistryMirrorConfig" | "RegistryTLSConfig" | "SecurityProfileConfig"
+        | "SwapVolumeConfig" | "SysctlConfig" | "SysfsConfig" | "TCPProbeConfig" | "TimeSyncConfig"
+        | "TrustedRootsConfig" | "UdevRulesConfig" | "UnattendedInstallConfig" | "UserVolumeConfig" | "VolumeConfig"
+        | "WatchdogTimerConfig" | "ZswapConfig" => "none",
+
+        _ => return None,
+    })
+}
 
 /// Types that talforge reads, merges and prints with a codec of its own, and that codec's name in a pack.
 pub fn codec(name: &str) -> Option<&'static str> {

@@ -25,8 +25,26 @@ pub fn extract(root: &Path, release: &Version) -> Result<String> {
     }
     extractor.hooks.check()?;
     extractor.check_secrets()?;
-    let kinds: String = kinds.iter().map(|(kind, rest)| format!("kind {kind} {rest}\n")).collect();
+    let kinds = kind_lines(&kinds, release)?;
     Ok(format!("# Made by `cargo xtask pack`. Do not edit.\nrelease {release}\n{}{kinds}", extractor.text))
+}
+
+/// The `kind` lines, sorted by name as `Pack::kind` needs them. Names every unclassified kind at once.
+fn kind_lines(kinds: &BTreeMap<String, String>, release: &Version) -> Result<String> {
+    let (mut lines, mut unclassified) = (String::new(), Vec::new());
+    for (kind, rest) in kinds {
+        match decisions::effect(kind, release) {
+            Some(effect) => lines += &format!("kind {kind} {rest} effect={effect}\n"),
+            None => unclassified.push(kind.as_str()),
+        }
+    }
+    ensure!(
+        unclassified.is_empty(),
+        "nobody has classified these kinds. Find out whether each can cut a node off the network or changes the \
+         bootstrap manifests, and add it to `effect` in xtask/src/pack/decisions.rs:\n{}",
+        unclassified.join("\n")
+    );
+    Ok(lines)
 }
 
 struct Extractor<'a> {
@@ -221,4 +239,34 @@ fn namespace(code: &str) -> Result<&'static str> {
     ];
     let found = NAMESPACES.iter().find(|(mark, _)| code.contains(mark));
     found.map(|&(_, namespace)| namespace).with_context(|| format!("no namespace for {code}"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The pack of a module that registers this one kind.
+    fn extract_kind(kind: &str) -> Result<String> {
+        let root = tempfile::tempdir()?;
+        let source = r#"package types
+
+func init() {
+    registry.Register("KIND", func(version string) config.Document { return &Example{} })
+}
+
+type Example struct {
+    Size int `yaml:"size"`
+}
+"#;
+        fs_err::create_dir_all(root.path().join("config/types"))?;
+        fs_err::write(root.path().join("config/types/example.go"), source.replace("KIND", kind))?;
+        extract(root.path(), &Version::new(1, 15, 0))
+    }
+
+    #[test]
+    fn a_kind_that_nobody_has_classified_stops_the_extraction() {
+        assert!(extract_kind("LinkConfig").unwrap().ends_with("\nkind LinkConfig types.Example effect=cuts-off\n"));
+        let error = extract_kind("TunnelConfig").unwrap_err().to_string();
+        assert!(error.ends_with("add it to `effect` in xtask/src/pack/decisions.rs:\nTunnelConfig"), "{error}");
+    }
 }

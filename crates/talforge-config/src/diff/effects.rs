@@ -1,26 +1,9 @@
 //! How a config change reaches a running machine, and what follows from it. What it may break is in the hazards table.
+//!
+//! What a kind does is in the packs. The legacy document does everything, so its fields are named here.
 
 use super::{Pair, differ};
-use crate::{Capability, Version};
-
-/// Documents with which a machine cannot cut itself off. Any other kind goes in try mode, known or not.
-#[rustfmt::skip]
-const HARMLESS_KINDS: &[&str] = &[
-    "CRIBaseRuntimeSpecConfig", "CRICustomizationConfig", "ContainerConfig", "DiscoveryIdentityConfig",
-    "DiscoveryServiceConfig", "EnvironmentConfig", "EtcFileConfig", "EventSinkConfig", "ExistingVolumeConfig",
-    "ExtensionServiceConfig", "ExternalVolumeConfig", "FilesystemScrubConfig", "FilesystemTrimConfig",
-    "HTTPProbeConfig", "HostnameConfig", "ImageCacheConfig", "ImageVerificationConfig", "KernelModuleConfig",
-    "KmsgLogConfig", "KubeAPIServerCAConfig", "KubeAPIServerConfig", "KubeAdmissionControlConfig",
-    "KubeAggregatorCAConfig", "KubeAuditPolicyConfig", "KubeAuthenticationConfig", "KubeAuthorizerConfig",
-    "KubeClusterConfig", "KubeControllerManagerConfig", "KubeCoreDNSConfig", "KubeCredentialProviderConfig",
-    "KubeEtcdEncryptionConfig", "KubeExternalManifestConfig", "KubeFlannelCNIConfig", "KubeInlineManifestConfig",
-    "KubeNetworkConfig", "KubeNodeConfig", "KubePrismConfig", "KubeProxyConfig", "KubeSchedulerConfig",
-    "KubeServiceAccountConfig", "KubeStaticPodConfig", "KubeTalosAPIAccessConfig", "KubeletConfig",
-    "LVMLogicalVolumeConfig", "LVMVolumeGroupConfig", "OOMConfig", "RAIDArrayConfig", "RawVolumeConfig",
-    "RegistryAuthConfig", "RegistryMirrorConfig", "RegistryTLSConfig", "SecurityProfileConfig", "SwapVolumeConfig",
-    "SysctlConfig", "SysfsConfig", "TCPProbeConfig", "TimeSyncConfig", "TrustedRootsConfig", "UdevRulesConfig",
-    "UnattendedInstallConfig", "UserVolumeConfig", "VolumeConfig", "WatchdogTimerConfig", "ZswapConfig",
-];
+use crate::{Capability, Pack, Version};
 
 /// What the bootstrap manifests are made from. kube-proxy and flannel hold KubePrism's port, or else the endpoint.
 const MANIFEST_PATHS: &[&str] = &[
@@ -37,37 +20,26 @@ const MANIFEST_PATHS: &[&str] = &[
     "machine.features.kubePrism",
     "machine.features.kubernetesTalosAPIAccess",
 ];
-const MANIFEST_KINDS: &[&str] = &[
-    "KubeClusterConfig",
-    "KubeCoreDNSConfig",
-    "KubeExternalManifestConfig",
-    "KubeFlannelCNIConfig",
-    "KubeInlineManifestConfig",
-    "KubeNetworkConfig",
-    "KubePrismConfig",
-    "KubeProxyConfig",
-    "KubeTalosAPIAccessConfig",
-];
 
 impl Pair<'_> {
     /// Whether the machine may be out of reach afterwards.
     pub fn may_cut_off(self) -> bool {
         !self.changed_keys("machine.network", &["hostname"]).is_empty()
-            || self.changed_kinds().iter().any(|kind| !HARMLESS_KINDS.contains(kind))
+            || self.changed_kinds().iter().any(|kind| Pack::effect(self.new.release(), kind).may_cut_off)
     }
 
     /// Whether a control plane of this release makes other manifests afterwards. Talos never updates those that exist.
     pub fn touches_manifests(self, release: &Version) -> bool {
-        let (mut paths, mut kinds) = (MANIFEST_PATHS.to_vec(), MANIFEST_KINDS.to_vec());
+        let mut paths = MANIFEST_PATHS.to_vec();
         if release.has(Capability::FlannelFollowsKubeSpan) {
             paths.push("machine.network.kubespan");
-            kinds.push("KubeSpanConfig");
         }
         // Until then, CoreDNS reached the host's resolver through a Service.
         if !release.has(Capability::HostDnsForwarding) {
             paths.push("machine.features.hostDNS");
         }
-        paths.iter().any(|path| self.differ_at(path)) || self.changed_kinds().iter().any(|kind| kinds.contains(kind))
+        paths.iter().any(|path| self.differ_at(path))
+            || self.changed_kinds().iter().any(|kind| Pack::effect(release, kind).changes_manifests)
     }
 
     /// A sentence for each install setting that an installed machine accepts and does not act on.
@@ -86,26 +58,36 @@ impl Pair<'_> {
 
 #[cfg(test)]
 mod tests {
-    use std::collections::BTreeSet;
+    use super::*;
+    use crate::{Config, Source};
 
-    use crate::{LEGACY, Pack};
-
-    use super::HARMLESS_KINDS;
-
-    #[rustfmt::skip]
-    const TRIED_KINDS: &[&str] = &[
-        "BGPInstanceConfig", "BlackholeRouteConfig", "BondConfig", "BridgeConfig", "DHCPv4Config", "DHCPv6Config",
-        "DummyLinkConfig", "EthernetConfig", "HCloudVIPConfig", "KubeSpanConfig", "KubeSpanEndpointsConfig",
-        "Layer2VIPConfig", "LinkAliasConfig", "LinkConfig", "NetworkDefaultActionConfig", "NetworkRuleConfig",
-        "PCIDriverRebindConfig", "ResolverConfig", "RoutingRuleConfig", "SideroLinkConfig", "StaticHostConfig",
-        "VLANConfig", "VRFConfig", "VethConfig", "WireguardConfig",
-    ];
+    /// Whether a document that a config for `release` gains may cut off, and touches the manifests of `running`.
+    fn effects(document: &str, release: &str, running: &str) -> (bool, bool) {
+        let load = |text: &str| Config::load(&Source::new("config", text), &release.parse().unwrap()).unwrap();
+        let (old, new) =
+            (load("machine: {}"), load(&format!("machine: {{}}\n---\n{{apiVersion: v1alpha1, {document}}}")));
+        let configs = Pair { old: &old, new: &new };
+        (configs.may_cut_off(), configs.touches_manifests(&running.parse().unwrap()))
+    }
 
     #[test]
-    fn every_kind_of_every_pack_is_classified_once() {
-        let known: BTreeSet<_> = Pack::all().flat_map(Pack::kinds).map(|kind| kind.name).collect();
-        let mut classified = [HARMLESS_KINDS, TRIED_KINDS, &[LEGACY]].concat();
-        classified.sort_unstable();
-        assert_eq!(Vec::from_iter(known), classified);
+    fn a_kind_does_what_its_pack_says() {
+        assert_eq!(effects("kind: LinkConfig, name: eth0", "v1.12.6", "v1.12.6"), (true, false));
+        assert_eq!(effects("kind: HostnameConfig, hostname: a", "v1.12.6", "v1.12.6"), (false, false));
+        assert_eq!(effects("kind: KubePrismConfig, port: 7446", "v1.14.1", "v1.14.1"), (false, true));
+        assert_eq!(effects("kind: KubeSpanConfig, enabled: true", "v1.14.1", "v1.14.1"), (true, true));
+    }
+
+    #[test]
+    fn the_running_release_decides_about_manifests_even_for_kinds_that_it_lacks() {
+        assert_eq!(effects("kind: KubePrismConfig, port: 7446", "v1.14.1", "v1.13.9"), (false, true));
+        assert_eq!(effects("kind: KubeSpanConfig, enabled: true", "v1.14.1", "v1.13.9"), (true, false));
+        assert_eq!(effects("kind: KubeSpanConfig, enabled: true", "v1.14.1", "v1.12.6"), (true, false));
+    }
+
+    #[test]
+    fn past_every_pack_only_a_kind_that_none_knows_is_taken_to_cut_off() {
+        assert_eq!(effects("kind: FutureConfig, name: a", "v1.99.0", "v1.99.0"), (true, false));
+        assert_eq!(effects("kind: KubePrismConfig, port: 7446", "v1.99.0", "v1.99.0"), (false, true));
     }
 }

@@ -5,6 +5,7 @@ mod shape;
 
 use std::sync::OnceLock;
 
+pub(crate) use shape::Effect;
 pub use shape::{Codec, Enum, Field, Kind, ListRule, Shape, Struct};
 
 use crate::yaml::Dialect;
@@ -67,6 +68,15 @@ impl Pack {
 
     pub fn has_kind(&self, name: &str) -> bool {
         self.kind(name).is_some()
+    }
+
+    /// What a kind does to a node that runs this release.
+    ///
+    /// Around an upgrade, a config may have kinds that the release lacks. The first later pack that has one answers.
+    pub(crate) fn effect(release: &Version, kind: &str) -> Effect {
+        let first = release.contract().min(Contract::NEWEST);
+        let mut packs = Contract::all().filter(|minor| *minor >= first).filter_map(Self::of);
+        packs.find_map(|pack| pack.kind(kind)).map_or(Effect::UNKNOWN, |kind| kind.effect)
     }
 
     pub(crate) fn has(&self, capability: Capability) -> bool {

@@ -6,14 +6,15 @@
 //! struct NAME [indivisible] [zero-without=PATH,...]
 //!   FIELD TYPE [omitempty] [replace] [secret]
 //!   ... STRUCT                 its fields, inlined
-//! kind KIND STRUCT [named] [namespace=NAME]
+//! kind KIND STRUCT [named] [namespace=NAME] effect=EFFECT,...
 //! ```
 //!
-//! A type is a name, `*TYPE`, `{}TYPE` for a map, or `[RULE]TYPE` for a list.
+//! A type is a name, `*TYPE`, `{}TYPE` for a map, or `[RULE]TYPE` for a list. An effect is `none`, `cuts-off` or
+//! `manifests`.
 
 use std::collections::HashMap;
 
-use super::{Codec, Enum, Field, Kind, ListRule, Pack, Shape, Struct};
+use super::{Codec, Effect, Enum, Field, Kind, ListRule, Pack, Shape, Struct};
 
 type Text = &'static str;
 
@@ -43,7 +44,8 @@ pub(super) fn parse(text: Text) -> Option<Pack> {
                 name,
                 shape: types.shape(words.next()?)?,
                 is_named: words.clone().any(|word| word == "named"),
-                namespace: words.find_map(|word| option(word, "namespace")),
+                namespace: words.clone().find_map(|word| option(word, "namespace")),
+                effect: effect(words.find_map(|word| option(word, "effect"))?)?,
             }),
             _ => return None,
         }
@@ -53,6 +55,20 @@ pub(super) fn parse(text: Text) -> Option<Pack> {
 
 fn option(word: Text, name: &str) -> Option<Text> {
     word.strip_prefix(name)?.strip_prefix('=')
+}
+
+/// None for a misspelt effect, which would otherwise read as a harmless one.
+fn effect(list: Text) -> Option<Effect> {
+    let mut effect = Effect { may_cut_off: false, changes_manifests: false };
+    for name in list.split(',') {
+        match name {
+            "none" => {}
+            "cuts-off" => effect.may_cut_off = true,
+            "manifests" => effect.changes_manifests = true,
+            _ => return None,
+        }
+    }
+    Some(effect)
 }
 
 fn enumeration(words: Vec<Text>) -> Option<Enum> {

@@ -8,6 +8,21 @@ pub struct Kind {
     pub is_named: bool,
     /// Kinds in one namespace may not share a name.
     pub namespace: Option<&'static str>,
+    pub(crate) effect: Effect,
+}
+
+/// What a document that comes, goes or changes may do to a running node. `xtask/src/pack/decisions.rs` decides it.
+#[derive(Clone, Copy)]
+pub(crate) struct Effect {
+    /// The node may be out of reach afterwards, so the change goes in try mode.
+    pub may_cut_off: bool,
+    /// A control plane makes other bootstrap manifests afterwards.
+    pub changes_manifests: bool,
+}
+
+impl Effect {
+    /// Of a kind that no pack has. It may be a later release's network document, and try mode costs little.
+    pub const UNKNOWN: Self = Self { may_cut_off: true, changes_manifests: false };
 }
 
 pub enum Shape {
