@@ -23,6 +23,8 @@ enum Task {
     Bench(bench::Options),
     /// Compares rendering and validation with Talos's Go module, on random patches
     Compare(compare::Options),
+    /// Records what Talos's Go module makes of the cases that `cargo test` compares
+    Answers(compare::answers::Options),
     /// Generates the command reference, and checks the links between pages
     Docs(docs::Options),
     /// Drives real Talos, in QEMU, with the talforge binary
@@ -36,6 +38,7 @@ fn main() -> anyhow::Result<()> {
         Task::Pack(options) => pack::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
+        Task::Answers(options) => compare::answers::run(&options),
         Task::Docs(options) => docs::run(&options),
         Task::E2e(options) => e2e::run(&options),
         Task::Dist => dist::run(),

@@ -1,4 +1,4 @@
-// Command talos renders and validates cases with Talos's own Go module, for `cargo xtask compare`.
+// Command talos renders and validates cases with Talos's own Go module, for `cargo xtask compare` and `answers`.
 //
 // Its argument is a secrets bundle. It reads one JSON question a line and writes one JSON answer a line.
 package main

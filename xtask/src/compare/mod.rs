@@ -1,5 +1,6 @@
 //! Compares talforge with Talos's own Go module on random patches.
 
+pub mod answers;
 mod case;
 mod patches;
 mod talos;
@@ -33,8 +34,7 @@ pub fn run(options: &Options) -> Result<()> {
     for release in &options.releases {
         let (pack, mut rng) = (Pack::for_release(release)?, fastrand::Rng::with_seed(options.seed));
         let cases: Vec<Case> = (0..options.count).map(|_| Case::draw(pack, &mut rng)).collect();
-        let answers = talos::ask(release, &secrets, &cases)?;
-        ensure!(answers.len() == cases.len(), "Talos {release} answered only {} cases", answers.len());
+        let answers = talos::ask(release, &bundle::to_yaml(&secrets), &cases)?;
 
         let mut outcomes = BTreeMap::<_, usize>::new();
         for (case, answer) in cases.iter().zip(&answers) {
@@ -43,7 +43,9 @@ pub fn run(options: &Options) -> Result<()> {
             disagreements += 1;
             if disagreements <= options.show {
                 println!("== {release}, contract {}, {}, {}: {fault}", case.contract, case.role, case.mode);
-                case.patches.iter().for_each(|patch| println!("-- patch\n{patch}"));
+                for patch in &case.patches {
+                    println!("-- patch\n{patch}");
+                }
             }
         }
         println!("{release}: {outcomes:?}");
@@ -52,6 +54,7 @@ pub fn run(options: &Options) -> Result<()> {
     Ok(())
 }
 
+/// None if they agree, or if Talos crashes: talforge is then free to give an error or a result.
 fn disagreement(case: &Case, ours: Result<Config, Diagnostics>, talos: &Answer) -> Option<String> {
     let config = match (ours, talos.outcome) {
         (_, Outcome::Crashes) | (Err(_), Outcome::Refuses) => return None,

@@ -3,22 +3,23 @@
 use std::io::{Seek, Write};
 use std::process::Command;
 
-use anyhow::Result;
-use serde::Deserialize;
-use talforge_config::{Capability, Pack, Secrets, Version};
-use talforge_secrets::bundle;
+use anyhow::{Result, ensure};
+use serde::{Deserialize, Serialize};
+use talforge_config::{Capability, Pack, Version};
 
-use super::case::Case;
 use crate::pack::MODULE;
 use crate::workspace;
 
 #[derive(Deserialize)]
 pub struct Answer {
     pub outcome: Outcome,
+    /// Empty if Talos crashes or refuses.
     pub config: String,
+    /// Talos's error, if it refuses the case or finds it invalid.
     pub reason: String,
 }
 
+/// The last step that Talos reached.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Outcome {
@@ -31,11 +32,12 @@ pub enum Outcome {
     Valid,
 }
 
-pub fn ask(release: &Version, secrets: &Secrets, cases: &[Case]) -> Result<Vec<Answer>> {
+/// Builds the program against a release, and gives one answer for each case. `bundle` is a secrets bundle's text.
+pub fn ask(release: &Version, bundle: &str, cases: &[impl Serialize]) -> Result<Vec<Answer>> {
     let folder = tempfile::tempdir()?;
     let go = |arguments: &[&str]| workspace::output(Command::new("go").args(arguments).current_dir(&folder));
     fs_err::copy(workspace::path("xtask/talos/main.go"), folder.path().join("main.go"))?;
-    fs_err::write(folder.path().join("secrets.yaml"), bundle::to_yaml(secrets))?;
+    fs_err::write(folder.path().join("secrets.yaml"), bundle)?;
     fs_err::write(
         folder.path().join("go.mod"),
         format!("module talos\nrequire {MODULE} {release}\n{}", replacements(release)),
@@ -53,9 +55,12 @@ pub fn ask(release: &Version, secrets: &Secrets, cases: &[Case]) -> Result<Vec<A
     questions.rewind()?;
     let mut talos = Command::new(folder.path().join("talos"));
     let answers = workspace::output(talos.arg(folder.path().join("secrets.yaml")).stdin(questions))?;
-    Ok(answers.lines().map(serde_json::from_str).collect::<Result<_, _>>()?)
+    let answers: Vec<Answer> = answers.lines().map(serde_json::from_str).collect::<Result<_, _>>()?;
+    ensure!(answers.len() == cases.len(), "Talos {release} answered only {} cases", answers.len());
+    Ok(answers)
 }
 
+/// The `replace` lines of the program's go.mod.
 fn replacements(release: &Version) -> &'static str {
     if !release.has(Capability::YamlV4) {
         // talosctl was built with this fork, which the module's own go.mod cannot ask for.
