@@ -48,6 +48,7 @@ impl Place {
     }
 }
 
+const WITH_FQDN: Place = Place::new("machine.kubelet.registerWithFQDN", "KubeNodeConfig", "registerWithFQDN");
 const ENDPOINT: Place = Place::new("cluster.controlPlane.endpoint", "KubeClusterConfig", "endpoint");
 const API_PORT: Place = Place::new("cluster.controlPlane.localAPIServerPort", "KubeAPIServerConfig", "apiPort");
 const TIME_BOOT_TIMEOUT: Place = Place::new("machine.time.bootTimeout", "TimeSyncConfig", "bootTimeout");
@@ -79,6 +80,11 @@ impl Config {
     pub fn has_stable_hostname(&self) -> bool {
         self.view("HostnameConfig", "").get("auto").str() == "stable"
             || self.legacy().get("machine.features.stableHostname").bool()
+    }
+
+    /// Whether the Node is named for the whole hostname, and not only for the part before its first dot.
+    pub(crate) fn registers_with_fqdn(&self) -> bool {
+        WITH_FQDN.read(self).bool()
     }
 
     /// The image that installs Talos on the machine's disk.

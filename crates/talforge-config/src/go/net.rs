@@ -9,7 +9,10 @@ pub fn parse_ip(text: &str) -> Option<IpAddr> {
 /// The address, which may have host bits, and the prefix length.
 pub fn parse_cidr(text: &str) -> Option<(IpAddr, u8)> {
     let (address, length) = text.split_once('/')?;
-    let (address, length) = (parse_ip(address)?, length.parse::<u8>().ok().filter(|_| !length.starts_with('+'))?);
+    if length.starts_with('+') {
+        return None;
+    }
+    let (address, length) = (parse_ip(address)?, length.parse::<u8>().ok()?);
     (length <= if address.is_ipv4() { 32 } else { 128 }).then_some((address, length))
 }
 

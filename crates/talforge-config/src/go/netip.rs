@@ -91,7 +91,7 @@ impl fmt::Display for AddrPort {
 
 /// Digits alone, unlike Rust's own parser, which takes a plus sign.
 pub fn port_number(text: &str) -> Option<u16> {
-    text.parse().ok().filter(|_| !text.starts_with('+'))
+    if text.starts_with('+') { None } else { text.parse().ok() }
 }
 
 #[cfg(test)]

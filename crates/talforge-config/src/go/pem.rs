@@ -16,9 +16,11 @@ pub fn blocks(text: &str) -> Vec<Block<'_>> {
         if let Some(label) = marker("-----BEGIN ") {
             open = label.map(|label| (label, Vec::new()));
         } else if let Some(end) = marker("-----END ") {
-            found.extend(
-                open.take().filter(|(label, _)| end == Some(label)).and_then(|(label, lines)| block(label, &lines)),
-            );
+            if let Some((label, lines)) = open.take()
+                && end == Some(label)
+            {
+                found.extend(block(label, &lines));
+            }
         } else if let Some((_, lines)) = &mut open {
             lines.push(line);
         }

@@ -101,7 +101,9 @@ impl Url {
     fn set_authority(&mut self, authority: &str) -> Option<()> {
         let (userinfo, host) = authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
         if let Some(userinfo) = userinfo {
-            holds_only(userinfo, b":!$&'()*+,;=%@").then_some(())?;
+            if !holds_only(userinfo, b":!$&'()*+,;=%@") {
+                return None;
+            }
             let parts = userinfo.splitn(2, ':').map(|part| Some(escape(&unescape(part)?, USER)));
             self.userinfo = Some(parts.collect::<Option<Vec<_>>>()?.join(":"));
         }
@@ -119,7 +121,10 @@ impl Url {
         let is_sound = is_digits(port)
             && host.bytes().all(|byte| !byte.is_ascii() || byte == b'%' || is_kept(byte, HOST))
             && !host.split('%').skip(1).any(escapes_ascii);
-        self.host = escape(&unescape(host).filter(|_| is_sound)?, HOST);
+        if !is_sound {
+            return None;
+        }
+        self.host = escape(&unescape(host)?, HOST);
         Some(())
     }
 }
@@ -134,7 +139,9 @@ impl fmt::Display for Url {
             if has_authority || !(self.scheme.is_empty() || self.omits_host || self.path.is_empty()) {
                 f.write_str("//")?;
             }
-            self.userinfo.iter().try_for_each(|userinfo| write!(f, "{userinfo}@"))?;
+            if let Some(userinfo) = &self.userinfo {
+                write!(f, "{userinfo}@")?;
+            }
             let lacks_slash = !(self.host.is_empty() || self.path.is_empty() || self.path.starts_with('/'));
             write!(f, "{}{}{}", self.host, if lacks_slash { "/" } else { "" }, self.path)?;
         }
@@ -182,14 +189,15 @@ pub fn unescape(text: &str) -> Option<Vec<u8>> {
 
 /// Percent-escapes all but letters, digits, `-_.~` and `kept`.
 pub fn escape(bytes: &[u8], kept: &[u8]) -> String {
-    bytes.iter().fold(String::new(), |mut text, &byte| {
+    let mut text = String::new();
+    for &byte in bytes {
         if is_kept(byte, kept) {
             text.push(char::from(byte));
         } else {
             text += &format!("%{byte:02X}");
         }
-        text
-    })
+    }
+    text
 }
 
 #[cfg(test)]

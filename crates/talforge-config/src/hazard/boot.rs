@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Hazard, Machine, Topic, Verdict};
+use super::{Hazard, MachineState, Topic, Verdict};
 use crate::diff::Pair;
 use crate::{Capability, Config, Version, View};
 
@@ -28,7 +28,7 @@ const LIVE_KEYS: &[&str] = &[
 ];
 const LIVE_FEATURES: &[&str] = &["hostDNS", "kubePrism", "kubernetesTalosAPIAccess"];
 
-pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Vec<Hazard> {
+pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard> {
     // The install ends in a reboot, and one before it would lose the config.
     if machine.awaits_install && machine.release.has(Capability::ApplyNeverReboots) {
         return Vec::new();

@@ -1,16 +1,15 @@
 //! Settings that running workloads rely on.
 
-use super::{Hazard, Machine, Place, Topic, Verdict};
+use super::{Hazard, MachineState, Topic, Verdict};
 use crate::diff::Pair;
 use crate::go::netip::Prefix;
-use crate::{Config, ImageRef, KubernetesVersion, View};
+use crate::{Component, Config, Place, View};
 
-const API_ARGUMENTS: Place = Place("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
-const PODS: Place = Place("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
-const SERVICES: Place = Place("cluster.network.serviceSubnets", "KubeNetworkConfig", "serviceSubnets");
-const DNS_DOMAIN: Place = Place("cluster.network.dnsDomain", "KubeNetworkConfig", "dnsDomain");
-const PROXY_MODE: Place = Place("cluster.proxy.mode", "KubeProxyConfig", "mode");
-const PROXY_IMAGE: Place = Place("cluster.proxy.image", "KubeProxyConfig", "image");
+const API_ARGUMENTS: Place = Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
+const PODS: Place = Place::new("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
+const SERVICES: Place = Place::new("cluster.network.serviceSubnets", "KubeNetworkConfig", "serviceSubnets");
+const DNS_DOMAIN: Place = Place::new("cluster.network.dnsDomain", "KubeNetworkConfig", "dnsDomain");
+const PROXY_MODE: Place = Place::new("cluster.proxy.mode", "KubeProxyConfig", "mode");
 
 struct Row {
     applies: fn(Pair<'_>) -> bool,
@@ -76,7 +75,7 @@ const ON_CONTROL_PLANES: &[Row] = &[
     ),
 ];
 
-pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Vec<Hazard> {
+pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard> {
     let own = if machine.is_control_plane() { ON_CONTROL_PLANES } else { &[] };
     let rows = ON_EVERY_NODE.iter().chain(own).filter(|row| (row.applies)(configs));
     rows.map(|row| Hazard::new(row.verdict, Topic::Other, row.message)).collect()
@@ -115,23 +114,18 @@ fn flannel(config: &Config) -> Option<(&str, i64)> {
 }
 
 fn has_proxy(config: &Config) -> bool {
-    is_enabled(config, "cluster.proxy", "KubeProxyConfig")
+    Component::Proxy.is_enabled(config)
 }
 
 fn has_core_dns(config: &Config) -> bool {
-    is_enabled(config, "cluster.coreDNS", "KubeCoreDNSConfig")
-}
-
-fn is_enabled(config: &Config, section: &str, kind: &str) -> bool {
-    let enabled = config.view(kind, "").get("enabled");
-    if enabled.is_set() { enabled.bool() } else { !config.legacy().get(section).get("disabled").bool() }
+    let enabled = config.view("KubeCoreDNSConfig", "").get("enabled");
+    if enabled.is_set() { enabled.bool() } else { !config.legacy().get("cluster.coreDNS.disabled").bool() }
 }
 
 /// A default that moves with Kubernetes belongs to its upgrade, so both sides get the same one.
 fn changes_proxy_mode(configs: Pair<'_>) -> bool {
-    let version =
-        ImageRef::parse(PROXY_IMAGE.read(configs.old).str()).tag.and_then(|tag| tag.parse::<KubernetesVersion>().ok());
-    let default = if version.is_some_and(|version| version.minor < 31) { "iptables" } else { "nftables" };
+    let is_before_nftables = Component::Proxy.image(configs.old).is_some_and(|image| image.version.minor < 31);
+    let default = if is_before_nftables { "iptables" } else { "nftables" };
     has_proxy(configs.old)
         && has_proxy(configs.new)
         && configs.disagree(|config| text_or(PROXY_MODE.read(config), default))

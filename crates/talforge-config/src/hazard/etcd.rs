@@ -1,10 +1,10 @@
 //! Which etcd can start on a control plane.
 
-use super::{Hazard, Machine, Topic, Verdict};
+use super::{Hazard, MachineState, Topic, Verdict};
 use crate::{Capability, Config, ImageRef, SemVer, Version};
 
 /// Judges going from `config` on the machine's release to the config and release of `next`.
-pub(super) fn judge(config: &Config, next: (&Config, &Version), machine: &Machine<'_>) -> Option<Hazard> {
+pub(super) fn judge(config: &Config, next: (&Config, &Version), machine: &MachineState<'_>) -> Option<Hazard> {
     if !machine.is_control_plane() {
         return None;
     }
@@ -57,7 +57,8 @@ fn pinned(config: &Config) -> Option<&str> {
 fn minor(config: &Config, release: &Version) -> Option<u32> {
     match pinned(config) {
         Some(image) => {
-            ImageRef::parse(image).tag?.parse::<SemVer<()>>().ok().filter(|tag| tag.major == 3).map(|tag| tag.minor)
+            let tag: SemVer<()> = ImageRef::parse(image).tag_as()?;
+            (tag.major == 3).then_some(tag.minor)
         }
         None if release.has(Capability::Etcd37) => Some(7),
         None if release.has(Capability::Etcd36) => Some(6),

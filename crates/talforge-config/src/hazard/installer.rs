@@ -1,14 +1,15 @@
 //! Installers that a machine cannot boot from.
 
-use super::{Hazard, Machine, Topic, Verdict};
-use crate::Config;
+use super::{Hazard, MachineState, Topic, Verdict};
 use crate::diff::Pair;
+use crate::{Config, ImageRef};
 
 /// Whether an installer is signed for SecureBoot. None for an image of one's own, which may be either.
 pub fn is_for_secure_boot(installer: &str) -> Option<bool> {
-    let mut path = installer.rsplit('/').map(|part| part.split([':', '@']).next().unwrap_or(part));
+    let image = ImageRef::parse(installer);
+    let mut path = image.name.rsplit('/');
     let (last, parent) = (path.next()?, path.next()?);
-    let is_schematic = last.len() == 64 && last.bytes().all(|byte| byte.is_ascii_hexdigit());
+    let is_schematic = image.schematic().is_some();
     if is_schematic && parent.ends_with("installer-secureboot") {
         Some(true)
     } else if is_schematic && parent.ends_with("installer") || (parent, last) == ("siderolabs", "installer") {
@@ -19,7 +20,7 @@ pub fn is_for_secure_boot(installer: &str) -> Option<bool> {
 }
 
 /// A config's installer does nothing at once, but the next upgrade would take it for what the machine has.
-pub(super) fn judge_config(configs: Pair<'_>, machine: &Machine<'_>) -> Option<Hazard> {
+pub(super) fn judge_config(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<Hazard> {
     if !configs.disagree(kind_in) {
         return None;
     }
@@ -27,7 +28,7 @@ pub(super) fn judge_config(configs: Pair<'_>, machine: &Machine<'_>) -> Option<H
 }
 
 /// Judges `installer` for a machine that has `config`.
-pub(super) fn judge(config: &Config, installer: &str, machine: &Machine<'_>) -> Option<Hazard> {
+pub(super) fn judge(config: &Config, installer: &str, machine: &MachineState<'_>) -> Option<Hazard> {
     let is_signed = is_for_secure_boot(installer)?;
     let fits = match machine.secure_boot {
         Some(enforced) if enforced == is_signed => true,

@@ -1,16 +1,16 @@
 //! The keys and tokens that a cluster cannot do without.
 
-use super::{Hazard, Machine, Place, Topic, Verdict};
+use super::{Hazard, MachineState, Topic, Verdict};
 use crate::diff::Pair;
-use crate::{Config, View, go};
+use crate::{Config, Place, View, go};
 
 struct Key {
     what: &'static str,
     /// Its path in a secrets bundle.
     part: &'static str,
     place: Place,
-    /// A list of others that count as much.
-    accepted: Option<Place>,
+    /// The path, in each layout that has one, of a list of others that count as much.
+    accepted: &'static [&'static str],
     loss: Loss,
 }
 
@@ -25,18 +25,26 @@ enum Loss {
 }
 
 const fn key(what: &'static str, part: &'static str, place: Place, loss: Loss) -> Key {
-    Key { what, part, place, accepted: None, loss }
+    Key { what, part, place, accepted: &[], loss }
 }
 
 impl Key {
-    const fn or_among(self, accepted: Place) -> Self {
-        Self { accepted: Some(accepted), ..self }
+    const fn or_among(self, accepted: &'static [&'static str]) -> Self {
+        Self { accepted, ..self }
     }
 
+    /// The key and those that are accepted beside it.
+    ///
+    /// Only the list in the key's own document counts. Talos takes `cluster.acceptedCAs` beside a
+    /// KubeAPIServerCAConfig and ignores it, so a CA that is left there is dropped.
     fn values(&self, config: &Config) -> Vec<Vec<u8>> {
-        let accepted = self.accepted.into_iter().flat_map(|list| list.read(config).items());
-        let accepted = accepted.map(|item| if item.str().is_empty() { item.get("crt") } else { item });
-        std::iter::once(self.place.read(config)).chain(accepted).flat_map(contents).collect()
+        let own = self.place.read(config);
+        let mut values = contents(own);
+        for item in self.accepted.iter().flat_map(|list| own.document().view().get(list).items()) {
+            // The legacy document lists maps, and the others list PEM.
+            values.extend(contents(if item.str().is_empty() { item.get("crt") } else { item }));
+        }
+        values
     }
 }
 
@@ -50,22 +58,24 @@ const IDENTITY: &str = "DiscoveryIdentityConfig";
 #[rustfmt::skip]
 const KEYS: &[Key] = &[
     key("a Talos CA", "certs.os.crt", Place::legacy("machine.ca.crt"), Loss::Access)
-        .or_among(Place::legacy("machine.acceptedCAs")),
+        .or_among(&["machine.acceptedCAs"]),
     key("the key of the Talos CA", "certs.os.key", Place::legacy("machine.ca.key"), Loss::Access),
     key("the etcd CA", "certs.etcd.crt", Place::legacy("cluster.etcd.ca.crt"), Loss::Trust),
     key("the key of the etcd CA", ETCD_KEY_PART, ETCD_KEY, Loss::Trust),
-    key("a Kubernetes CA", "certs.k8s.crt", Place("cluster.ca.crt", API_CA, "issuingCA.cert"), Loss::Trust)
-        .or_among(Place("cluster.acceptedCAs", API_CA, "acceptedCAs")),
-    key("the key of the Kubernetes CA", "certs.k8s.key", Place("cluster.ca.key", API_CA, "issuingCA.key"), Loss::Trust),
+    key("a Kubernetes CA", "certs.k8s.crt", Place::new("cluster.ca.crt", API_CA, "issuingCA.cert"), Loss::Trust)
+        .or_among(&["cluster.acceptedCAs", "acceptedCAs"]),
+    key("the key of the Kubernetes CA", "certs.k8s.key",
+        Place::new("cluster.ca.key", API_CA, "issuingCA.key"), Loss::Trust),
     key("an aggregator CA", "certs.k8saggregator.crt",
-        Place("cluster.aggregatorCA.crt", AGGREGATOR_CA, "issuingCA.cert"), Loss::Trust)
-        .or_among(Place("", AGGREGATOR_CA, "acceptedCAs")),
+        Place::new("cluster.aggregatorCA.crt", AGGREGATOR_CA, "issuingCA.cert"), Loss::Trust)
+        .or_among(&["acceptedCAs"]),
     key("the key of the aggregator CA", "certs.k8saggregator.key",
-        Place("cluster.aggregatorCA.key", AGGREGATOR_CA, "issuingCA.key"), Loss::Trust),
+        Place::new("cluster.aggregatorCA.key", AGGREGATOR_CA, "issuingCA.key"), Loss::Trust),
     key("the service account key", "certs.k8sserviceaccount.key",
-        Place("cluster.serviceAccount.key", SERVICE_ACCOUNT, "issuer.privateKey"), Loss::Trust),
-    key("the cluster's id", "cluster.id", Place("cluster.id", IDENTITY, "clusterID"), Loss::Discovery),
-    key("the cluster's secret", "cluster.secret", Place("cluster.secret", IDENTITY, "clusterSecret"), Loss::Discovery),
+        Place::new("cluster.serviceAccount.key", SERVICE_ACCOUNT, "issuer.privateKey"), Loss::Trust),
+    key("the cluster's id", "cluster.id", Place::new("cluster.id", IDENTITY, "clusterID"), Loss::Discovery),
+    key("the cluster's secret", "cluster.secret",
+        Place::new("cluster.secret", IDENTITY, "clusterSecret"), Loss::Discovery),
     key("the bootstrap token", "secrets.bootstraptoken", Place::legacy("cluster.token"), Loss::Joining),
     key("the Talos token", "trustdinfo.token", Place::legacy("machine.token"), Loss::Joining),
 ];
@@ -76,7 +86,7 @@ const LEGACY_ENCRYPTION: [(&str, &str, &str, &str); 2] = [
     ("aescbc", "key1", "cluster.aescbcEncryptionSecret", "secrets.aescbcencryptionsecret"),
 ];
 
-pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Vec<Hazard> {
+pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for key in KEYS {
         let kept = key.values(configs.new);
@@ -116,7 +126,7 @@ fn contents(value: View<'_>) -> Vec<Vec<u8>> {
 }
 
 /// etcd trusts one CA, so a member with a new one cannot rejoin, and a rollout could not get past it.
-fn etcd_authority(configs: Pair<'_>, machine: &Machine<'_>) -> Option<Hazard> {
+fn etcd_authority(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<Hazard> {
     let key_in = |config: &Config| contents(ETCD_KEY.read(config));
     let is_shared = machine.peers.iter().any(|(peer, _)| key_in(peer) == key_in(configs.new));
     if machine.peers.is_empty() || is_shared || !configs.disagree(key_in) {

@@ -16,7 +16,7 @@ use serde::Serialize;
 pub use self::etcd::of_join;
 pub use self::installer::is_for_secure_boot;
 use crate::diff::Pair;
-use crate::{Config, Role, Version, View};
+use crate::{Config, Role, Version};
 
 /// One thing that a change does, and what that calls for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -57,7 +57,7 @@ pub enum Topic {
 
 /// What is known of the machine that gets a change.
 #[derive(Clone)]
-pub struct Machine<'a> {
+pub struct MachineState<'a> {
     pub role: Role,
     /// The release that it runs when the change reaches it.
     pub release: &'a Version,
@@ -87,7 +87,7 @@ pub struct Volume {
     pub filesystem: String,
 }
 
-impl<'a> Machine<'a> {
+impl<'a> MachineState<'a> {
     /// A member of a running cluster, of which nothing else is known.
     pub fn new(role: Role, release: &'a Version) -> Self {
         Self {
@@ -109,7 +109,7 @@ impl<'a> Machine<'a> {
 }
 
 /// Judges giving `new` to a machine that has `old`.
-pub fn of_config(old: &Config, new: &Config, machine: &Machine<'_>) -> Vec<Hazard> {
+pub fn of_config(old: &Config, new: &Config, machine: &MachineState<'_>) -> Vec<Hazard> {
     let configs = Pair { old, new };
     let mut hazards = volumes::judge(configs, machine);
     hazards.extend(installer::judge_config(configs, machine));
@@ -124,7 +124,7 @@ pub fn of_config(old: &Config, new: &Config, machine: &Machine<'_>) -> Vec<Hazar
 }
 
 /// Judges installing `installer`, of release `to`, on a machine that keeps `config`. All that it finds are refusals.
-pub fn of_upgrade(config: &Config, installer: &str, to: &Version, machine: &Machine<'_>) -> Vec<Hazard> {
+pub fn of_upgrade(config: &Config, installer: &str, to: &Version, machine: &MachineState<'_>) -> Vec<Hazard> {
     let mut hazards = Vec::from_iter(installer::judge(config, installer, machine));
     if machine.in_cluster {
         hazards.extend(etcd::judge(config, (config, to), machine));
@@ -135,23 +135,6 @@ pub fn of_upgrade(config: &Config, installer: &str, to: &Version, machine: &Mach
 impl Hazard {
     fn new(verdict: Verdict, topic: Topic, message: impl Into<String>) -> Self {
         Self { verdict, topic, message: message.into() }
-    }
-}
-
-/// Where a value stands: its path in the legacy document, and the kind and path of the document that it has moved to.
-#[derive(Clone, Copy)]
-struct Place(&'static str, &'static str, &'static str);
-
-impl Place {
-    /// For a value that has no document.
-    const fn legacy(path: &'static str) -> Self {
-        Self(path, "", "")
-    }
-
-    /// A document wins over the legacy field, as in Talos.
-    fn read(self, config: &Config) -> View<'_> {
-        let Self(legacy, kind, path) = self;
-        config.find(kind, "").map_or_else(|| config.legacy().get(legacy), |document| document.view().get(path))
     }
 }
 

@@ -1,10 +1,8 @@
 //! A new name is a new Node, and a new name for an etcd member.
 
-use super::{Hazard, Machine, Place, Topic, Verdict};
+use super::{Hazard, MachineState, Topic, Verdict};
 use crate::Config;
 use crate::diff::Pair;
-
-const WITH_FQDN: Place = Place("machine.kubelet.registerWithFQDN", "KubeNodeConfig", "registerWithFQDN");
 
 #[derive(Clone, Copy, PartialEq)]
 enum Naming<'a> {
@@ -23,12 +21,12 @@ impl<'a> Naming<'a> {
     }
 }
 
-pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Option<Hazard> {
+pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<Hazard> {
     let message = hostname(configs, machine).or_else(|| nodename(configs, machine))?;
     Some(Hazard::new(Verdict::Rename, Topic::Name, message))
 }
 
-fn hostname(configs: Pair<'_>, machine: &Machine<'_>) -> Option<String> {
+fn hostname(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<String> {
     let (old, new) = (Naming::of(configs.old), Naming::of(configs.new));
     let current = machine.hostname.unwrap_or("what it is");
     match new {
@@ -41,8 +39,8 @@ fn hostname(configs: Pair<'_>, machine: &Machine<'_>) -> Option<String> {
 }
 
 /// Where the hostname stays, its domain can still come into the Node's name, or leave it.
-fn nodename(configs: Pair<'_>, machine: &Machine<'_>) -> Option<String> {
-    let (had_domain, gets_domain) = (WITH_FQDN.read(configs.old).bool(), WITH_FQDN.read(configs.new).bool());
+fn nodename(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<String> {
+    let (had_domain, gets_domain) = (configs.old.registers_with_fqdn(), configs.new.registers_with_fqdn());
     if had_domain == gets_domain && !(gets_domain && configs.disagree(Naming::of)) {
         return None;
     }

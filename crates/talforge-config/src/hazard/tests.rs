@@ -54,8 +54,8 @@ fn legacy(patches: &[&str]) -> Config {
     generate(14, 11, &secrets(), patches)
 }
 
-fn machine(config: &Config) -> Machine<'_> {
-    Machine::new(Role::ControlPlane, config.release())
+fn machine(config: &Config) -> MachineState<'_> {
+    MachineState::new(Role::ControlPlane, config.release())
 }
 
 fn judged(old: &Config, new: &Config) -> Vec<Hazard> {
@@ -79,9 +79,9 @@ fn ephemeral(keys: &[&str]) -> Config {
     config(13, &[&encrypted("VolumeConfig name: EPHEMERAL", keys)])
 }
 
-fn with_volume<'a>(config: &'a Config, id: &str, is_open: bool, encrypted: bool) -> Machine<'a> {
+fn with_volume<'a>(config: &'a Config, id: &str, is_open: bool, encrypted: bool) -> MachineState<'a> {
     let volume = Volume { id: id.to_owned(), is_open, encrypted, filesystem: "xfs".to_owned() };
-    Machine { volumes: Some(vec![volume]), ..machine(config) }
+    MachineState { volumes: Some(vec![volume]), ..machine(config) }
 }
 
 #[test]
@@ -133,7 +133,7 @@ fn what_workloads_rely_on_disrupts_in_either_layout_and_only_in_a_cluster() {
         for old in [legacy(&[]), config(14, &[isolated])] {
             for new in &changed {
                 assert_finds(judged(&old, new), &[(Verdict::Disrupt, text)]);
-                assert_finds(of_config(&old, new, &Machine { in_cluster: false, ..machine(&old) }), &[]);
+                assert_finds(of_config(&old, new, &MachineState { in_cluster: false, ..machine(&old) }), &[]);
             }
         }
     }
@@ -158,7 +158,7 @@ fn a_volume_that_exists_is_neither_encrypted_nor_decrypted() {
     let state = legacy(&["{machine: {systemDiskEncryption: {state: {provider: luks2, keys: [{nodeID: {}}]}}}}"]);
     assert_finds(judged(&legacy(&[]), &state), &[(Verdict::Refuse, "STATE is not encrypted")]);
 
-    assert_finds(of_config(&plain, &locked, &Machine { volumes: Some(Vec::new()), ..machine(&plain) }), &[]);
+    assert_finds(of_config(&plain, &locked, &MachineState { volumes: Some(Vec::new()), ..machine(&plain) }), &[]);
     assert_finds(judged(&plain, &config(13, &[&encrypted("UserVolumeConfig name: new", &[NODE_KEY])])), &[]);
 }
 
@@ -229,7 +229,7 @@ fn etcd_is_never_older_than_its_data() {
 
     // An upgrade that stopped at its first control plane has not moved the data.
     let (ahead, behind) = (config(14, &[]), config(13, &[]));
-    let first = Machine { peers: vec![(&behind, behind.release())], ..machine(&ahead) };
+    let first = MachineState { peers: vec![(&behind, behind.release())], ..machine(&ahead) };
     assert_finds(of_upgrade(&ahead, "own/image", behind.release(), &first), &[]);
 }
 
@@ -243,7 +243,7 @@ fn secure_boot_and_plain_installers_do_not_take_over_from_each_other() {
     assert_finds(judged(&on_signed, &on_plain), &[(Verdict::Refuse, "a plain installer cannot")]);
 
     let is_refused = |config: &Config, installer: &str, enforced| {
-        let machine = Machine { secure_boot: Some(enforced), ..machine(config) };
+        let machine = MachineState { secure_boot: Some(enforced), ..machine(config) };
         !of_upgrade(config, installer, config.release(), &machine).is_empty()
     };
     assert!(is_refused(&on_plain, &plain, true) && is_refused(&on_plain, &signed, false));
@@ -285,6 +285,17 @@ fn every_part_of_a_bundle_is_followed_in_either_layout() {
 }
 
 #[test]
+fn a_legacy_list_of_accepted_cas_does_not_count_beside_a_document() {
+    let renewed = Secrets { kubernetes: KeyPair { crt: pem("renewed"), ..secrets().kubernetes }, ..secrets() };
+    let in_legacy = format!("{{cluster: {{acceptedCAs: [{{crt: {}}}]}}}}", go::base64::encode(pem("kubernetes")));
+    let in_document = format!("KubeAPIServerCAConfig acceptedCAs: [{:?}]", pem("kubernetes"));
+    assert_finds(judged(&legacy(&[]), &generate(14, 11, &renewed, &[&in_legacy])), &[]);
+    let old = config(14, &[]);
+    assert_finds(judged(&old, &generate(14, 14, &renewed, &[&in_document])), &[]);
+    assert_finds(judged(&old, &generate(14, 14, &renewed, &[&in_legacy])), &[(Verdict::DropKey, "a Kubernetes CA")]);
+}
+
+#[test]
 fn a_ca_that_stays_accepted_is_not_dropped_and_etcd_members_share_theirs() {
     let old = config(13, &[]);
     let accepted = format!("{{machine: {{acceptedCAs: [{{crt: {}}}]}}}}", go::base64::encode(pem("os")));
@@ -295,7 +306,7 @@ fn a_ca_that_stays_accepted_is_not_dropped_and_etcd_members_share_theirs() {
 
     let new = generate(13, 13, &Secrets { etcd: secrets().os, ..secrets() }, &[]);
     let is_refused = |from: &Config, to: &Config| {
-        let member = Machine { peers: vec![(&old, old.release())], ..machine(from) };
+        let member = MachineState { peers: vec![(&old, old.release())], ..machine(from) };
         of_config(from, to, &member).iter().any(|hazard| hazard.verdict == Verdict::Refuse)
     };
     assert!(is_refused(&old, &new) && !is_refused(&new, &old));
@@ -317,7 +328,7 @@ fn what_acts_only_at_a_boot_depends_on_the_release() {
         assert_finds(after(release, "{machine: {env: {A: b}}}"), &[(Verdict::Reboot, "machine.env")]);
     }
     let (old, new) = (config(14, &[]), config(14, &["{machine: {env: {A: b}}}"]));
-    assert_finds(of_config(&old, &new, &Machine { awaits_install: true, ..machine(&old) }), &[]);
+    assert_finds(of_config(&old, &new, &MachineState { awaits_install: true, ..machine(&old) }), &[]);
 }
 
 #[test]
@@ -346,7 +357,7 @@ fn registering_with_the_domain_renames_a_node_that_has_one() {
     assert_finds(judged(&config(14, &[]), &document), &[(Verdict::Rename, "if its hostname has a domain")]);
 
     let old = legacy(&[fqdn]);
-    let known_as = |nodename| Machine { hostname: Some("a"), nodename: Some(nodename), ..machine(&old) };
+    let known_as = |nodename| MachineState { hostname: Some("a"), nodename: Some(nodename), ..machine(&old) };
     assert_finds(of_config(&old, &legacy(&[]), &known_as("a")), &[]);
     assert_finds(of_config(&old, &legacy(&[]), &known_as("a.example")), &[(Verdict::Rename, "domain")]);
     assert_finds(

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::{Hazard, Machine, Topic, Verdict, Volume};
+use super::{Hazard, MachineState, Topic, Verdict, Volume};
 use crate::diff::{self, Pair};
 use crate::{Config, Document, View};
 
@@ -40,7 +40,7 @@ impl Key<'_> {
     }
 }
 
-pub(super) fn judge(configs: Pair<'_>, machine: &Machine<'_>) -> Vec<Hazard> {
+pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard> {
     let (old, new) = (specs(configs.old), specs(configs.new));
     let volumes = machine.volumes.clone().unwrap_or_else(|| old.iter().map(|(id, spec)| spec.as_volume(id)).collect());
     let mut hazards = moved_folders(&old, &new, &volumes);

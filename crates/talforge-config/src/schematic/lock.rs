@@ -81,7 +81,10 @@ impl Lock {
 
     /// The schematic under the id that this factory gave it.
     pub fn pinned(&self, factory: &Factory, schematic: Schematic) -> Schematic {
-        match schematic.text().and_then(|_| self.schematic(factory, &schematic.computed_id())) {
+        if schematic.text().is_none() {
+            return schematic;
+        }
+        match self.schematic(factory, &schematic.computed_id()) {
             Some(id) => schematic.with_id(id.clone()),
             None => schematic,
         }

@@ -5,29 +5,33 @@ use super::findings::Findings;
 use super::format::Format;
 use super::rule::{Book, Machines, NAME, Rule, Test, WHOLE};
 use super::{Machine, cel};
-use crate::{Config, Diagnostic, Mode, Severity, View};
+use crate::{Config, Diagnostic, Mode, Role, Severity, View};
 
 pub(super) struct Check<'a> {
     config: &'a Config,
     release: Release,
     mode: Mode,
     machine: Machine<'a>,
-    machine_type: &'a str,
+    role: Option<Role>,
     pub(super) rule: &'static Rule,
     pub(super) found: Findings,
 }
 
 impl<'a> Check<'a> {
     pub fn new(config: &'a Config, mode: Mode, machine: Machine<'a>) -> Self {
-        let (release, machine_type) = (Release::of(config.release()), config.legacy().get("machine.type").str());
-        Self { config, release, mode, machine, machine_type, rule: &NAME, found: Findings::default() }
+        let (release, role) = (Release::of(config.release()), config.role());
+        Self { config, release, mode, machine, role, rule: &NAME, found: Findings::default() }
     }
 
     pub fn run(mut self, book: &Book) -> Vec<Diagnostic> {
         for document in self.config.documents() {
-            book.about(document.kind()).iter().for_each(|table| self.apply(table, document.view()));
+            for table in book.about(document.kind()) {
+                self.apply(table, document.view());
+            }
         }
-        book.about(WHOLE).iter().for_each(|table| self.apply(table, self.config.legacy()));
+        for table in book.about(WHOLE) {
+            self.apply(table, self.config.legacy());
+        }
         self.found.list
     }
 
@@ -50,7 +54,9 @@ impl<'a> Check<'a> {
             None => self.test(rule, section, step(path)),
             Some((list, rest)) => {
                 let rest = rest.trim_start_matches('.');
-                step(list.trim_end_matches('.')).items().for_each(|item| self.follow(rule, section, item, rest));
+                for item in step(list.trim_end_matches('.')).items() {
+                    self.follow(rule, section, item, rest);
+                }
             }
         }
     }
@@ -64,12 +70,12 @@ impl<'a> Check<'a> {
             Test::Within(_) => {}
             Test::Custom(judge) => judge(self, field),
             Test::Replaces(paths, clashes) => {
-                let legacy = self.config.legacy();
-                paths
-                    .iter()
-                    .map(|path| legacy.get(path))
-                    .filter(|old| clashes(*old))
-                    .for_each(|old| self.conflict(old, section));
+                for path in paths {
+                    let old = self.legacy(path);
+                    if clashes(old) {
+                        self.conflict(old, section);
+                    }
+                }
             }
             Test::Refused(complaint) => self.fail(field, complaint),
             Test::Either(other) if field.is_zero() && section.get(other).is_zero() => {
@@ -95,9 +101,15 @@ impl<'a> Check<'a> {
             }
             Test::Format(format) => self.conform(field, field.str(), format, ""),
             Test::Keys(format) => {
-                field.entries().for_each(|(key, value)| self.conform(value, key, format, "is not allowed: the key "))
+                for (key, value) in field.entries() {
+                    self.conform(value, key, format, "is not allowed: the key ");
+                }
             }
-            Test::Values(format) => field.entries().for_each(|(_, value)| self.conform(value, value.str(), format, "")),
+            Test::Values(format) => {
+                for (_, value) in field.entries() {
+                    self.conform(value, value.str(), format, "");
+                }
+            }
             Test::Unique("") => self.repeats(field.items()),
             Test::Unique(key) => self.repeats(field.items().map(|item| item.get(key))),
             Test::Forbidden(complaint) => self.fail(field, complaint),
@@ -131,10 +143,14 @@ impl<'a> Check<'a> {
     }
 
     pub fn is(&self, machines: Machines) -> bool {
-        let is_control_plane = matches!(self.machine_type, "controlplane" | "init");
+        let is_control_plane = self.role == Some(Role::ControlPlane);
         match machines {
             Machines::ControlPlanes => is_control_plane,
-            Machines::Workers => matches!(self.machine_type, "worker" | "join" | "") && self.config.legacy().is_set(),
+            Machines::Workers => {
+                // Talos takes a legacy document without a type for a worker's.
+                self.role == Some(Role::Worker)
+                    || (self.config.legacy().is_set() && self.legacy("machine.type").is_zero())
+            }
             Machines::AllButControlPlanes => !is_control_plane,
             Machines::Installed => self.mode.requires_install(),
             Machines::Containers => self.mode == Mode::Container,
@@ -154,7 +170,7 @@ impl<'a> Check<'a> {
     }
 
     pub fn all(&self, kind: &'static str) -> impl Iterator<Item = View<'a>> + use<'a> {
-        self.config.documents().iter().filter(move |document| document.kind() == kind).map(|document| document.view())
+        self.config.of_kind(kind).map(|document| document.view())
     }
 
     pub fn first(&self, kind: &'static str) -> Option<View<'a>> {

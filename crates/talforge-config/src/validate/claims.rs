@@ -4,7 +4,7 @@ use std::borrow::Cow;
 use std::net::IpAddr;
 
 use crate::go::netip::Prefix;
-use crate::{Config, KubernetesVersion, Location, View, go};
+use crate::{Component, Config, ImageRef, KubernetesVersion, Location, View, go};
 
 pub(super) const LINK_KINDS: &[&str] = &[
     "LinkConfig",
@@ -44,14 +44,14 @@ impl Claims {
         let legacy_vips = links.iter().filter(|link| link.is_legacy).map(|link| link.view.get("vip.ip"));
         let vips = documents(config, VIP_KINDS).map(|vip| vip.get("name"));
         let macs = on_network().filter(|link| !link.is_legacy).map(|link| link.view.get("hardwareAddr"));
-        let version = |legacy, kind| claim(either_layout(config, legacy, kind, "image")?, image_version);
+        let version = |component: Component| claim(component.image_place().read(config), image_version);
         Self {
             hostname: node_name(config),
             addresses: addresses.collect(),
             virtual_ips: legacy_vips.chain(vips).filter_map(|place| claim(place, go::net::parse_ip)).collect(),
             macs: macs.filter_map(|place| claim(place, |mac| (!mac.is_empty()).then(|| mac.to_lowercase()))).collect(),
-            kubelet: version("machine.kubelet.image", "KubeletConfig"),
-            api_server: version("cluster.apiServer.image", "KubeAPIServerConfig"),
+            kubelet: version(Component::Kubelet),
+            api_server: version(Component::ApiServer),
         }
     }
 }
@@ -64,20 +64,13 @@ pub(super) fn documents<'a>(config: &'a Config, kinds: &'a [&str]) -> impl Itera
     config.documents().iter().filter(|document| kinds.contains(&document.kind())).map(|document| document.view())
 }
 
-/// A setting, from its document or else from the legacy one.
-pub(super) fn either_layout<'a>(config: &'a Config, legacy: &str, kind: &str, field: &str) -> Option<View<'a>> {
-    let new = config.view(kind, "").get(field);
-    [new, config.legacy().get(legacy)].into_iter().find(|setting| !setting.is_zero())
-}
-
 fn node_name(config: &Config) -> Option<Claim<String>> {
-    let whole = either_layout(config, "machine.kubelet.registerWithFQDN", "KubeNodeConfig", "registerWithFQDN");
-    let is_whole = whole.is_some_and(|whole| whole.bool());
+    let is_whole = config.registers_with_fqdn();
     claim(config.hostname()?, |name| Some(if is_whole { name } else { name.split('.').next()? }.to_lowercase()))
 }
 
 pub(super) fn image_version(image: &str) -> Option<KubernetesVersion> {
-    image.split('@').next()?.rsplit_once(':')?.1.parse().ok()
+    ImageRef::parse(image).tag_as()
 }
 
 /// An address with or without a prefix length.

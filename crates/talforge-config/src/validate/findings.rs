@@ -26,7 +26,8 @@ impl Check<'_> {
     pub fn fail_beside(&mut self, field: View<'_>, complaint: impl Display, other: View<'_>) {
         self.add(|check| {
             let finding = check.finding(format!("{} {complaint}", name(field)));
-            match (written(field), written(other).filter(|_| other.is_set())) {
+            let there = if other.is_set() { written(other) } else { None };
+            match (written(field), there) {
                 (Some(here), Some(there)) if here != there => finding.at(here).also(there, "the other one is here"),
                 (Some(place), _) | (None, Some(place)) => finding.at(place),
                 (None, None) => finding.at(&check.blame(field)),
@@ -108,18 +109,21 @@ impl Check<'_> {
         let document = field.document();
         let is_whole_legacy = document.is_legacy() && field.path().is_empty();
         let own = if is_whole_legacy { None } else { written(field) };
-        let nearby = || written(document.view()).filter(|_| !document.is_legacy());
+        let nearby = || if document.is_legacy() { None } else { written(document.view()) };
         self.deletion(field).or(own).or_else(nearby).unwrap_or(field.location()).clone()
     }
 
     fn deletion(&self, field: View<'_>) -> Option<&Location> {
+        if !field.is_zero() {
+            return None;
+        }
         let (document, path) = (field.document().label(), field.path());
         let covers = |gone: View<'_>| {
             let rest = path.strip_prefix(&gone.path());
             gone.document().label() == document
                 && rest.is_some_and(|rest| rest.is_empty() || rest.starts_with(['.', '[']))
         };
-        let deletions = self.config().losses().filter(|deletion| field.is_zero() && covers(deletion.view()));
+        let deletions = self.config().losses().filter(|deletion| covers(deletion.view()));
         deletions.last().map(|deletion| &deletion.location)
     }
 }

@@ -217,7 +217,9 @@ impl Book {
     pub fn new(subjects: &[&[Subject]]) -> Self {
         let mut tables: HashMap<_, Vec<_>> = HashMap::new();
         for subject in subjects.iter().copied().flatten() {
-            subject.kinds.iter().for_each(|&kind| tables.entry(kind).or_default().push(subject.rules));
+            for &kind in subject.kinds {
+                tables.entry(kind).or_default().push(subject.rules);
+            }
         }
         Self(tables)
     }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 use talforge_config::diff::Change;
-use talforge_config::hazard::{self, Hazard, Machine, Topic, Verdict};
+use talforge_config::hazard::{self, Hazard, MachineState, Topic, Verdict};
 use talforge_config::{Redactor, Secrets};
 
 use crate::{Node, Rendered};
@@ -108,10 +108,10 @@ impl Side<'_> {
 fn hazards(before: &Side, after: &Side, config_changes: bool) -> Vec<Hazard> {
     let (old, new) = (&before.rendered.config, &after.rendered.config);
     let (from, to) = (&before.node.settings.talos, &after.node.settings.talos);
-    let machine = |release| Machine {
+    let machine = |release| MachineState {
         secure_boot: before.rendered.installer.as_deref().and_then(hazard::is_for_secure_boot),
         peers: if before.has_peers { vec![(old, release)] } else { Vec::new() },
-        ..Machine::new(before.node.role, release)
+        ..MachineState::new(before.node.role, release)
     };
     let mut hazards = Vec::new();
     // An upgrade comes before the new config, and a downgrade after it.

@@ -1,7 +1,7 @@
 //! Putting what a cluster reports before the hazards table, and its verdicts into the plan.
 
 use talforge_api::Stage;
-use talforge_config::hazard::{self, Hazard, Machine, Verdict, Volume};
+use talforge_config::hazard::{self, Hazard, MachineState, Verdict, Volume};
 use talforge_config::{Config, ReleaseImage, Version};
 
 use super::apply::Planner;
@@ -49,9 +49,9 @@ impl Planner<'_> {
         }
     }
 
-    fn machine(&self, index: usize) -> Machine<'_> {
+    fn machine(&self, index: usize) -> MachineState<'_> {
         let model = &self.models[index];
-        let mut machine = Machine::new(model.node.role, &model.talos);
+        let mut machine = MachineState::new(model.node.role, &model.talos);
         if model.node.is_control_plane() {
             let others = self.seen.control_planes().filter(|other| other.name != model.node.name);
             machine.peers = others.filter_map(|other| self.state_of(other)).collect();
@@ -62,7 +62,7 @@ impl Planner<'_> {
             // Such a node is modelled at the project's release, which it need not run.
             machine.release = &running.release;
         }
-        Machine {
+        MachineState {
             awaits_install: !running.installed,
             volumes: volumes(running, machine.in_cluster),
             secure_boot: running.secure_boot,

@@ -149,7 +149,7 @@ impl Bindings {
     pub(super) fn fit(&mut self, given: &[Type], wanted: &[Type]) -> bool {
         let fits = self.unify_all(given, wanted);
         while let Some((index, before)) = self.undo.pop() {
-            if let Some(slot) = self.types.get_mut(index).filter(|_| !fits) {
+            if !fits && let Some(slot) = self.types.get_mut(index) {
                 *slot = before;
             }
         }
@@ -182,7 +182,10 @@ impl Bindings {
         }
         let fits = if self.bound(index).is_some() { self.unify(&to, &known) } else { !to.mentions(index) };
         let general = if self.bound(index).is_some() { to.most_general(known) } else { to };
-        if let Some(slot) = self.types.get_mut(index).filter(|_| fits && !general.mentions(index)) {
+        if fits
+            && !general.mentions(index)
+            && let Some(slot) = self.types.get_mut(index)
+        {
             self.undo.push((index, slot.replace(general)));
         }
         fits

@@ -1,8 +1,8 @@
 //! Kubernetes settings that stop a component from starting.
 
-use crate::validate::claims::{either_layout, image_version};
+use crate::validate::claims::image_version;
 use crate::validate::prelude::*;
-use crate::{Code, KubernetesVersion, Version, compatibility};
+use crate::{Code, Component, KubernetesVersion, Version, compatibility};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("cluster.apiServer.admissionControl.*", ADMISSION).only(Machines::ControlPlanes)]),
@@ -20,14 +20,6 @@ const fn once(list: &'static str) -> Rule {
     )
 }
 
-/// The kubelet, and then the components that only control planes run.
-const IMAGES: [(&str, &str); 4] = [
-    ("machine.kubelet.image", "KubeletConfig"),
-    ("cluster.apiServer.image", "KubeAPIServerConfig"),
-    ("cluster.controllerManager.image", "KubeControllerManagerConfig"),
-    ("cluster.scheduler.image", "KubeSchedulerConfig"),
-];
-
 /// Why a Talos release does not run a Kubernetes release, if it does not.
 pub fn unsupported_kubernetes(talos: &Version, kubernetes: &KubernetesVersion) -> Option<String> {
     let row = compatibility::of(talos).filter(|row| !row.runs(kubernetes))?;
@@ -35,15 +27,23 @@ pub fn unsupported_kubernetes(talos: &Version, kubernetes: &KubernetesVersion) -
     Some(format!("Talos {} runs Kubernetes v1.{oldest} to v1.{newest}, not {kubernetes}", row.talos))
 }
 
-/// The images of the base config follow a setting, which is for its owner to check.
+/// Reports only the first image at fault, since they usually share one version.
 fn images_suit_the_release(check: &mut Check<'_>, _: View<'_>) {
+    use Component::{ApiServer, ControllerManager, Kubelet, Scheduler};
     let config = check.config();
-    let running = IMAGES.iter().take(if check.is(Machines::ControlPlanes) { IMAGES.len() } else { 1 });
-    let images = running.filter_map(|(legacy, kind)| either_layout(config, legacy, kind, "image"));
-    let mut faults = images
-        .filter(|image| image.location().is_written())
-        .filter_map(|image| Some((image, unsupported_kubernetes(config.release(), &image_version(image.str())?)?)));
-    if let Some((image, fault)) = faults.next() {
-        check.report(image, fault);
+    let running: &[Component] = if check.is(Machines::ControlPlanes) {
+        &[Kubelet, ApiServer, ControllerManager, Scheduler]
+    } else {
+        &[Kubelet]
+    };
+    for component in running {
+        let image = component.image_place().read(config);
+        // The images of the base config follow the `kubernetes` setting, which is checked where it is written.
+        if image.location().is_written()
+            && let Some(version) = image_version(image.str())
+            && let Some(fault) = unsupported_kubernetes(config.release(), &version)
+        {
+            return check.report(image, fault);
+        }
     }
 }

@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use crate::go;
 use crate::validate::prelude::*;
+use crate::{Digest, ImageRef, go};
 
 pub(super) const RULES: &[Subject] = &[
     kinds(&["ContainerConfig"], CONTAINER),
@@ -19,7 +19,9 @@ const CONTAINER: &[Rule] = &[
     format(
         "container-image-unpinned",
         "image",
-        &text("pinned to a digest, or a restart may run another image", |image| image.contains('@')),
+        &text("pinned to a digest, or a restart may run another image", |image| {
+            ImageRef::parse(image).digest.is_some()
+        }),
     )
     .warning(),
     format("container-environment", "environment.*", &text("written `NAME=value`", |variable| variable.contains('='))),
@@ -89,21 +91,14 @@ fn is_millicores(text: &str) -> bool {
 }
 
 fn is_image_reference(reference: &str) -> bool {
-    let is_sha256 = |hex: &str| hex.len() == 64 && hex.bytes().all(|digit| matches!(digit, b'0'..=b'9' | b'a'..=b'f'));
-    match reference.split_once('@') {
-        Some((name, digest)) => is_tagged_name(name) && digest.strip_prefix("sha256:").is_some_and(is_sha256),
-        None => is_tagged_name(reference),
-    }
-}
-
-fn is_tagged_name(name: &str) -> bool {
-    let (name, tag) = name.rsplit_once(':').filter(|(_, tag)| !tag.contains('/')).unwrap_or((name, "latest"));
+    let ImageRef { name, tag, digest } = ImageRef::parse(reference);
     let is_host = |first: &str| first == "localhost" || first.contains(['.', ':']);
     let (registry, repository) = name.split_once('/').filter(|(first, _)| is_host(first)).unwrap_or(("", name));
-    let good_tag = (1..=128).contains(&tag.len()) && is_made_of(tag, "_-.");
+    let good_tag = tag.is_none_or(|tag| (1..=128).contains(&tag.len()) && is_made_of(tag, "_-."));
     let good_repository =
         (2..=255).contains(&repository.len()) && is_lower_case(repository) && is_made_of(repository, "_-./");
-    good_tag && good_repository && url_is(&format!("//{registry}"), |url| url.host == registry)
+    let good_digest = digest.is_none_or(|digest| digest.parse::<Digest>().is_ok());
+    good_tag && good_digest && good_repository && url_is(&format!("//{registry}"), |url| url.host == registry)
 }
 
 fn sources(mount: View<'_>) -> impl Iterator<Item = View<'_>> {

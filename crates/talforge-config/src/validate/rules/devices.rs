@@ -132,8 +132,8 @@ fn members_have_one_master(check: &mut Check<'_>, devices: View<'_>) {
     for device in devices.items() {
         let master = device.get("interface").str();
         for member in device.get("bond.interfaces").items().chain(device.get("bridge.interfaces").items()) {
-            if let Some((_, earlier)) =
-                claims.insert(member.str(), (master, member)).filter(|(other, _)| *other != master)
+            if let Some((other, earlier)) = claims.insert(member.str(), (master, member))
+                && other != master
             {
                 check.fail_beside(member, "is already part of another bond or bridge", earlier);
             }
@@ -142,8 +142,11 @@ fn members_have_one_master(check: &mut Check<'_>, devices: View<'_>) {
 }
 
 fn members_have_no_addresses(check: &mut Check<'_>, devices: View<'_>) {
-    let masters =
-        &["bond.interfaces", "bridge.interfaces"][..if check.has(Change::BridgeMembersUnaddressed) { 2 } else { 1 }];
+    let masters: &[&str] = if check.has(Change::BridgeMembersUnaddressed) {
+        &["bond.interfaces", "bridge.interfaces"]
+    } else {
+        &["bond.interfaces"]
+    };
     let members = devices.items().flat_map(|device| masters.iter().flat_map(move |master| device.get(master).items()));
     let members: HashMap<&str, View<'_>> = members.map(|member| (member.str(), member)).collect();
     for device in devices.items().filter(|device| is_managed(*device)) {

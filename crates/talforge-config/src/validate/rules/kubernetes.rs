@@ -251,8 +251,9 @@ fn secrets_are_encrypted(check: &mut Check<'_>, config: View<'_>) {
     let has_legacy_key = ["cluster.secretboxEncryptionSecret", "cluster.aescbcEncryptionSecret"]
         .iter()
         .any(|key| !config.get(key).is_zero());
-    if let Some(authority) =
-        authority(check).filter(|_| !has_legacy_key && check.first("KubeEtcdEncryptionConfig").is_none())
+    if let Some(authority) = authority(check)
+        && !has_legacy_key
+        && check.first("KubeEtcdEncryptionConfig").is_none()
     {
         check.report_lack(
             "KubeEtcdEncryptionConfig",

@@ -15,12 +15,7 @@ pub(super) const RULES: &[Subject] = &[legacy(&[
 ])];
 
 const MACHINE: &[Rule] = &[
-    refuse(
-        "machine-type",
-        "type",
-        |machine| !TYPES.contains(&machine.get("type").str()),
-        "must be `controlplane` or `worker`",
-    ),
+    custom("machine-type", type_names_a_role),
     refuse(
         "machine-type-alias",
         "type",
@@ -51,9 +46,6 @@ const MACHINE: &[Rule] = &[
     one_of("address-sort-algorithm", "features.nodeAddressSortAlgorithm", &["v1", "v2", "V1", "V2"]),
     within("features", API_ACCESS).when(|machine| machine.get("features.kubernetesTalosAPIAccess.enabled").bool()),
 ];
-
-/// An empty type and `join` mean `worker`.
-const TYPES: [&str; 5] = ["controlplane", "init", "worker", "join", ""];
 
 const AUTHORITY: &[Rule] = &[
     required("machine-ca-key", "ca.key").only(Machines::ControlPlanes),
@@ -107,6 +99,14 @@ const ROLES: &[&str] = &[
     "os:image:verifier",
     "os:meta:writer",
 ];
+
+/// An empty type means `worker`, and only draws a warning.
+fn type_names_a_role(check: &mut Check<'_>, machine: View<'_>) {
+    let written = machine.get("type");
+    if check.config().role().is_none() && !written.is_zero() {
+        check.fail(written, "must be `controlplane` or `worker`");
+    }
+}
 
 fn partitions_leave_room(check: &mut Check<'_>, disk: View<'_>) {
     let partitions: Vec<View<'_>> = disk.get("partitions").items().collect();

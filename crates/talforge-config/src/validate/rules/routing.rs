@@ -92,7 +92,9 @@ fn is_free_priority(text: &str) -> bool {
 fn neighbors_differ(check: &mut Check<'_>, bgp: View<'_>) {
     let mut seen = HashMap::new();
     for name in bgp.get("neighbors").items().flat_map(|neighbor| [neighbor.get("address"), neighbor.get("link")]) {
-        if let Some(earlier) = seen.insert(name.str(), name).filter(|_| !name.is_zero()) {
+        if let Some(earlier) = seen.insert(name.str(), name)
+            && !name.is_zero()
+        {
             check.fail_beside(name, "names a neighbor a second time", earlier);
         }
     }
@@ -138,9 +140,13 @@ fn report_overlaps<T: Ord + Copy>(check: &mut Check<'_>, mut spans: Vec<(RangeIn
     spans.sort_by_key(|(span, _)| *span.start());
     let mut widest: Option<(T, View<'_>)> = None;
     for (span, place) in spans {
-        if let Some((_, other)) = widest.filter(|(end, _)| span.start() <= end) {
+        if let Some((end, other)) = widest
+            && *span.start() <= end
+        {
             check.fail_beside(place, "overlaps another entry", other);
         }
-        widest = widest.filter(|(end, _)| end >= span.end()).or(Some((*span.end(), place)));
+        if widest.is_none_or(|(end, _)| end < *span.end()) {
+            widest = Some((*span.end(), place));
+        }
     }
 }
