@@ -20,6 +20,8 @@ pub mod hazard;
 pub mod identity;
 mod image_ref;
 pub mod limits;
+#[cfg(test)]
+mod literals;
 mod merge;
 pub mod pack;
 mod patch;

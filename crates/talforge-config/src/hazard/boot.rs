@@ -26,6 +26,7 @@ const LIVE_KEYS: &[&str] = &[
     "sysfs",
     "time",
 ];
+/// The same for keys of `machine.features`.
 const LIVE_FEATURES: &[&str] = &["hostDNS", "kubePrism", "kubernetesTalosAPIAccess"];
 
 pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard> {
@@ -56,30 +57,49 @@ pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard
     settings.into_iter().map(|setting| Hazard::new(Verdict::Reboot, Topic::Other, setting)).collect()
 }
 
+/// The keys of the legacy document that call for no reboot by merely changing. Any other key does, so a new or
+/// misspelt one errs on the safe side.
+struct LiveKeys {
+    top: Vec<&'static str>,
+    machine: Vec<&'static str>,
+    features: Vec<&'static str>,
+}
+
+impl LiveKeys {
+    fn of(release: &Version) -> Self {
+        // `machine` is judged key by key.
+        let top = vec!["machine", "cluster", "debug"];
+        let mut live = Self { top, machine: LIVE_KEYS.to_vec(), features: LIVE_FEATURES.to_vec() };
+        if release.has(Capability::LiveMachineCa) {
+            live.machine.push("ca");
+        }
+        if release.has(Capability::LiveImageCache) {
+            live.features.extend(["imageCache", "nodeAddressSortAlgorithm"]);
+        }
+        if release.has(Capability::ApplyNeverReboots) {
+            // These are live, or not read at all, or judged by their value in either layout.
+            live.top.push("persist");
+            live.machine.extend(["baseRuntimeSpecOverrides", "env", "systemDiskEncryption", "udev"]);
+            live.features.extend(["apidCheckExtKeyUsage", "rbac", "stableHostname"]);
+        }
+        live
+    }
+}
+
 /// The changed keys of the legacy document that are not known to act on a running machine.
 fn legacy_keys(configs: Pair<'_>, release: &Version) -> Vec<String> {
-    let mut top = vec!["machine", "cluster", "debug"];
-    let (mut keys, mut features) = (LIVE_KEYS.to_vec(), LIVE_FEATURES.to_vec());
-    if release.has(Capability::LiveMachineCa) {
-        keys.push("ca");
+    let mut live = LiveKeys::of(release);
+    // A release that reboots for a change excuses the live features only if both configs have the section.
+    let looks_into_features = release.has(Capability::ApplyNeverReboots)
+        || !configs.disagree(|config| config.legacy().get("machine.features").is_set());
+    if looks_into_features {
+        live.machine.push("features");
     }
-    if release.has(Capability::LiveImageCache) {
-        features.extend(["imageCache", "nodeAddressSortAlgorithm"]);
+    let mut changed = configs.changed_keys("machine", &live.machine);
+    if looks_into_features {
+        changed.extend(configs.changed_keys("machine.features", &live.features));
     }
-    if release.has(Capability::ApplyNeverReboots) {
-        // These are live, or no longer read, or judged by their value in either layout.
-        top.push("persist");
-        keys.extend(["baseRuntimeSpecOverrides", "env", "features", "systemDiskEncryption", "udev"]);
-        features.extend(["apidCheckExtKeyUsage", "rbac", "stableHostname"]);
-    } else if !configs.disagree(|config| config.legacy().get("machine.features").is_set()) {
-        // Talos excuses the live features only if both configs have the section.
-        keys.push("features");
-    }
-    let mut changed = configs.changed_keys("machine", &keys);
-    if keys.contains(&"features") {
-        changed.extend(configs.changed_keys("machine.features", &features));
-    }
-    changed.extend(configs.changed_keys("", &top));
+    changed.extend(configs.changed_keys("", &live.top));
     changed
 }
 
@@ -109,4 +129,21 @@ fn module_parameters(config: &Config) -> BTreeMap<&str, Vec<&str>> {
     }
     modules.retain(|_, parameters| !parameters.is_empty());
     modules
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::literals::has_path;
+    use crate::{LEGACY, Pack};
+
+    #[test]
+    fn every_live_key_is_in_a_pack() {
+        let live = LiveKeys::of(Pack::newest().release());
+        for (section, keys) in [("", live.top), ("machine.", live.machine), ("machine.features.", live.features)] {
+            for key in keys {
+                assert!(has_path(LEGACY, &format!("{section}{key}")), "{section}{key}");
+            }
+        }
+    }
 }

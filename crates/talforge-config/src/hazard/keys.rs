@@ -171,3 +171,25 @@ fn encryption_keys(config: &Config) -> Vec<(&str, &str, &str)> {
     }
     keys
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::literals::has_path;
+    use crate::{LEGACY, Secrets};
+
+    #[test]
+    fn every_key_is_in_a_pack_and_in_a_bundle() {
+        let is_part = |path| Secrets::default().parts().iter().any(|part| part.path == path);
+        for Key { what, part, place, accepted, .. } in KEYS {
+            assert!(is_part(*part) && has_path(LEGACY, place.legacy), "{what}");
+            assert!(place.moved.is_none_or(|(kind, path)| has_path(kind, path)), "{what}");
+            for list in *accepted {
+                assert!(has_path(LEGACY, list) || place.moved.is_some_and(|(kind, _)| has_path(kind, list)), "{list}");
+            }
+        }
+        for (provider, _, path, part) in LEGACY_ENCRYPTION {
+            assert!(is_part(part) && has_path(LEGACY, path), "{provider}");
+        }
+    }
+}

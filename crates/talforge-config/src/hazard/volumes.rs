@@ -9,8 +9,9 @@ use crate::{Config, Document, View};
 /// Each kind with what Talos puts before a document's name to make the volume's id.
 const KINDS: [(&str, &str); 4] =
     [("VolumeConfig", ""), ("UserVolumeConfig", "u-"), ("RawVolumeConfig", "r-"), ("SwapVolumeConfig", "s-")];
-/// Every installed machine has these, whatever its config says. Each with its field in the legacy document.
-const ALWAYS: [(&str, &str); 2] = [("STATE", "state"), ("EPHEMERAL", "ephemeral")];
+/// Every installed machine has these, whatever its config says. Each with its encryption in the legacy document.
+const ALWAYS: [(&str, &str); 2] =
+    [("STATE", "machine.systemDiskEncryption.state"), ("EPHEMERAL", "machine.systemDiskEncryption.ephemeral")];
 /// Folders of EPHEMERAL, unless a document provisions them.
 const FOLDERS: [&str; 4] = ["CRI", "ETCD", "KUBELET", "LOG"];
 
@@ -76,11 +77,11 @@ fn specs(config: &Config) -> BTreeMap<String, Spec<'_>> {
             }
         }
     }
-    for (name, field) in ALWAYS {
+    for (name, path) in ALWAYS {
         let none = Document::blank().view();
         let spec = specs.entry(name.to_owned()).or_insert(Spec { name, document: none, encryption: none });
         if !spec.encryption.is_set() {
-            spec.encryption = config.legacy().get("machine.systemDiskEncryption").key(field);
+            spec.encryption = config.legacy().get(path);
         }
     }
     specs

@@ -1,5 +1,7 @@
 //! Runs the cases in the text files beside this one.
 
+mod paths;
+
 use std::process::Command;
 
 use super::*;
@@ -38,7 +40,10 @@ fn patch(short: &str) -> String {
         ("PKCS8_KEY", quoted(include_str!("pkcs8.pem"))),
     ];
     let text = words.iter().fold(short.to_owned(), |text, (word, meaning)| text.replace(word, meaning));
-    match text.split_once(' ').filter(|_| !text.starts_with('{')) {
+    if text.starts_with('{') {
+        return text;
+    }
+    match text.split_once(' ') {
         Some(("DEVICES", devices)) => format!("{{machine: {{network: {{interfaces: {devices}}}}}}}"),
         Some((kind, fields)) => format!("{{apiVersion: v1alpha1, kind: {kind}, {}", &fields[1..]),
         None => text,
