@@ -10,31 +10,51 @@ use crate::{Capability, nearest};
 /// A value of Talos's `talos.platform` kernel argument.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Platform {
+    /// Bare metal, and any virtual machine that is treated as such.
     #[default]
     Metal,
+    /// Amazon EC2.
     Aws,
+    /// Microsoft Azure.
     Azure,
+    /// Google Compute Engine.
     Gcp,
+    /// DigitalOcean, spelled `digital-ocean`.
     DigitalOcean,
+    /// OpenStack, by config drive or metadata service.
     Openstack,
+    /// VMware vSphere, by guestinfo.
     Vmware,
+    /// cloud-init's NoCloud source, as on Proxmox and libvirt.
     Nocloud,
+    /// Hetzner Cloud.
     Hcloud,
+    /// Oracle Cloud Infrastructure.
     Oracle,
+    /// Scaleway Instances.
     Scaleway,
+    /// Vultr, which boots an ISO or by PXE.
     Vultr,
+    /// UpCloud servers.
     Upcloud,
+    /// Akamai, formerly Linode.
     Akamai,
+    /// Equinix Metal, formerly Packet. Talos validates it as metal.
     EquinixMetal,
+    /// Exoscale Compute.
     Exoscale,
+    /// OpenNebula, by its context volume.
     Opennebula,
+    /// Apache CloudStack.
     Cloudstack,
+    /// Alibaba Cloud.
     Alibabacloud,
 }
 
 /// One row of the platform table.
 #[derive(Debug)]
 pub struct Facts {
+    /// As Talos and `talforge.yaml` spell it.
     pub name: &'static str,
     /// Another name that Talos accepts, for image references, which cannot hold capitals.
     pub lower_case_name: Option<&'static str>,
@@ -44,11 +64,13 @@ pub struct Facts {
     pub names_machines: bool,
     /// The largest MTU that the provider's network is known to carry.
     pub mtu: Option<u32>,
+    /// Those that the Image Factory has images for.
     pub arches: &'static [Arch],
     /// The Image Factory offers SecureBoot images.
     pub secureboot: bool,
     /// What a release must have to run here, unless all of them do.
     pub needs: Option<Capability>,
+    /// How a machine here gets its config.
     pub user_data: UserData,
     /// What machines boot from here. The first is the default.
     pub artifacts: &'static [Artifact],
@@ -61,7 +83,9 @@ pub struct Facts {
 pub struct UserData {
     /// The provider's command line tool takes base64, and does not encode for its user.
     pub base64: bool,
+    /// Whether a config may be made smaller for it.
     pub compression: Compression,
+    /// None if no limit is known.
     pub limit: Option<Limit>,
     /// The volume that Talos looks for, if it reads its config from one.
     pub seed: Option<Seed>,
@@ -70,7 +94,9 @@ pub struct UserData {
 /// Talos unpacks gzip everywhere, but not every provider carries binary data.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Compression {
+    /// The config goes as plain text.
     Never,
+    /// The provider carries binary data.
     Gzip,
     /// The provider carries only text, which releases with this capability decode from base64.
     GzipInBase64(Capability),
@@ -79,47 +105,66 @@ pub enum Compression {
 /// The most user data that a provider takes, in bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Limit {
+    /// The provider counts the bytes that it is given.
     BeforeBase64(usize),
+    /// The provider counts them once they are encoded, which makes them a third more.
     AfterBase64(usize),
 }
 
 /// A kind of volume that holds a config.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Seed {
+    /// Labelled `metal-iso`. Talos reads it only with the kernel argument `talos.config=metal-iso`.
     MetalIso,
+    /// OpenStack's, labelled `config-2`.
     ConfigDrive,
+    /// NoCloud's, labelled `cidata`.
     Cidata,
 }
 
 /// Something to boot or install from, in the form that its user needs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Artifact {
+    /// A CD image. Talos runs from it until it is installed on a disk.
     Iso,
+    /// A disk image, unpacked. Like all disk images, it boots as already installed.
     Raw,
+    /// A disk image in gzip.
     RawGz,
+    /// A disk image in QEMU's format.
     Qcow2,
+    /// A disk image as Azure imports it.
     Vhd,
+    /// A disk image in an archive, as Google Compute Engine imports it.
     TarGz,
+    /// A VMware appliance.
     Ova,
     /// Kernel, initramfs and command line.
     Pxe,
+    /// A unified kernel image: kernel, initramfs and command line in one EFI program.
     Uki,
     /// The installer's container image, as a tar file.
     Installer,
 }
 
+/// A processor architecture, under Go's name for it.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Arch {
+    /// Also known as `x86_64`.
     #[default]
     Amd64,
+    /// Also known as `aarch64`.
     Arm64,
 }
 
 /// Talos's runtime mode, which decides some of its validation rules.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Mode {
+    /// Talos installs itself on a disk.
     Metal,
+    /// The machine boots a disk image, so a config need not say where to install.
     Cloud,
+    /// Talos runs in a container. No [`Platform`] has this mode.
     Container,
 }
 
@@ -133,6 +178,7 @@ pub struct UnknownName {
 }
 
 impl Platform {
+    /// Names are read by searching this, so a platform that is missing here cannot be named.
     pub const ALL: [Self; 19] = [
         Self::Metal,
         Self::Aws,
@@ -155,16 +201,19 @@ impl Platform {
         Self::Alibabacloud,
     ];
 
+    /// Its row of the platform table.
     pub fn facts(self) -> &'static Facts {
         table::row(self)
     }
 
+    /// See [`Facts::name`].
     pub fn name(self) -> &'static str {
         self.facts().name
     }
 }
 
 impl Artifact {
+    /// All that can be named.
     pub const ALL: [Self; 10] = [
         Self::Iso,
         Self::Raw,
@@ -178,6 +227,7 @@ impl Artifact {
         Self::Installer,
     ];
 
+    /// As users write it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Iso => "iso",
@@ -195,8 +245,10 @@ impl Artifact {
 }
 
 impl Arch {
+    /// All that can be named.
     pub const ALL: [Self; 2] = [Self::Amd64, Self::Arm64];
 
+    /// As users write it, and as the Image Factory names its files.
     pub fn name(self) -> &'static str {
         match self {
             Self::Amd64 => "amd64",
@@ -206,8 +258,10 @@ impl Arch {
 }
 
 impl Mode {
+    /// All that can be named.
     pub const ALL: [Self; 3] = [Self::Metal, Self::Cloud, Self::Container];
 
+    /// As `talosctl validate --mode` takes it.
     pub fn name(self) -> &'static str {
         match self {
             Self::Metal => "metal",

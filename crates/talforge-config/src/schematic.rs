@@ -26,6 +26,7 @@ pub struct Schematic {
 #[serde(try_from = "String")]
 pub struct SchematicId(String);
 
+/// Text that is no [`SchematicId`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("a schematic id is 64 hexadecimal digits in lower case")]
 pub struct SchematicIdError;
@@ -33,7 +34,9 @@ pub struct SchematicIdError;
 /// A name that a schematic asks a factory for, and where it does.
 #[derive(Clone, Debug)]
 pub struct Requested {
+    /// Such as `siderolabs/zfs` or `rpi_5`.
     pub name: String,
+    /// The line to blame if the factory does not have it.
     pub location: Location,
 }
 
@@ -45,9 +48,11 @@ struct Content {
     kernel_args: Vec<String>,
 }
 
+/// The canonical text of the schematic that changes nothing.
 const EMPTY: &str = "customization: {}\n";
 
 impl Schematic {
+    /// Reads a file of one YAML document. An unknown field is an error, since the id would not show that it was lost.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostics> {
         let documents = yaml::parse(source)?;
         let mut documents = documents.iter().filter(|document| !document.is_null());
@@ -62,6 +67,7 @@ impl Schematic {
         }
     }
 
+    /// Reads a schematic that stands inside another file, and reports all of its mistakes.
     pub fn from_node(node: &yaml::Node) -> Result<Self, Diagnostics> {
         canonical::read(node).map(Self::from_content)
     }
@@ -71,6 +77,7 @@ impl Schematic {
         canonical::unknown_keys(node)
     }
 
+    /// Its content is not known, so it cannot be registered, and lists no extensions, overlay or kernel arguments.
     pub fn from_id(id: SchematicId) -> Self {
         Self { id, content: None }
     }
@@ -99,10 +106,12 @@ impl Schematic {
         self.content.as_ref().map(|content| content.text.as_str())
     }
 
+    /// Whether it gives the stock image. This also holds for the bare id of the empty schematic.
     pub fn is_empty(&self) -> bool {
         self.computed_id() == SchematicId::of(EMPTY)
     }
 
+    /// The official extensions, in the order in which they were written.
     pub fn extensions(&self) -> &[Requested] {
         self.content.as_ref().map_or(&[], |content| &content.extensions)
     }
@@ -112,6 +121,7 @@ impl Schematic {
         self.content.as_ref()?.overlay.as_ref()
     }
 
+    /// The extra arguments that it builds into the image. They may hold a secret.
     pub fn kernel_args(&self) -> &[String] {
         self.content.as_ref().map_or(&[], |content| &content.kernel_args)
     }
@@ -123,6 +133,7 @@ impl Default for Schematic {
     }
 }
 
+/// The id names the image, so a schematic equals its bare id.
 impl PartialEq for Schematic {
     fn eq(&self, other: &Self) -> bool {
         self.id == other.id
@@ -143,6 +154,7 @@ impl SchematicId {
         Self(hex::encode(Sha256::digest(text)))
     }
 
+    /// As it stands in URLs and image references.
     pub fn as_str(&self) -> &str {
         &self.0
     }

@@ -6,6 +6,7 @@ use base64::engine::general_purpose::{GeneralPurpose, GeneralPurposeConfig};
 const ENGINE: GeneralPurpose =
     GeneralPurpose::new(&base64::alphabet::STANDARD, GeneralPurposeConfig::new().with_decode_allow_trailing_bits(true));
 
+/// Padding is required, and spaces are not skipped.
 pub fn decode(text: &str) -> Option<Vec<u8>> {
     if text.contains(['\r', '\n']) {
         ENGINE.decode(text.replace(['\r', '\n'], "")).ok()
@@ -14,6 +15,7 @@ pub fn decode(text: &str) -> Option<Vec<u8>> {
     }
 }
 
+/// With padding, on one line.
 pub fn encode(bytes: impl AsRef<[u8]>) -> String {
     ENGINE.encode(bytes)
 }

@@ -2,12 +2,14 @@
 
 const SECOND: u64 = 1_000_000_000;
 
+/// Reads durations such as `1h30m` and `-1.5s`. Only `0` needs no unit, and there is none for days.
 pub fn parse(text: &str) -> Option<i64> {
     let mut rest = text.strip_prefix(['+', '-']).unwrap_or(text);
     if rest == "0" {
         return Some(0);
     }
     let mut total: i128 = 0;
+    // Each turn takes a number and a unit off `rest`, or gives up: an empty unit is none.
     loop {
         let is_numeric = |c: char| c.is_ascii_digit() || c == '.';
         let (number, after) = rest.split_at(rest.find(|c| !is_numeric(c))?);
@@ -32,6 +34,7 @@ fn nanoseconds_in(unit: &str) -> Option<u64> {
     })
 }
 
+/// One number with its unit. Digits past the eighteenth of a fraction are dropped, so that it fits a `u64`.
 fn term(number: &str, unit: u64) -> Option<i128> {
     let (whole, fraction) = number.split_once('.').unwrap_or((number, ""));
     if (whole.is_empty() && fraction.is_empty()) || fraction.contains('.') {
@@ -43,6 +46,7 @@ fn term(number: &str, unit: u64) -> Option<i128> {
     Some(i128::from(value(whole)?) * i128::from(unit) + part as i128)
 }
 
+/// As Go prints it, with every unit below the largest: `1h30m0s`. Under a second it has one unit: `500ms`.
 pub fn format(nanoseconds: i64) -> String {
     let sign = if nanoseconds < 0 { "-" } else { "" };
     let decimal = |value: u64, digits: u32| {

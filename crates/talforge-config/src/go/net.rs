@@ -2,6 +2,7 @@
 
 use std::net::IpAddr;
 
+/// `net.ParseIP`, which takes no zone and no IPv4 part with a leading zero.
 pub fn parse_ip(text: &str) -> Option<IpAddr> {
     text.parse().ok()
 }

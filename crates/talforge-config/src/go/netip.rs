@@ -3,14 +3,17 @@
 use std::fmt;
 use std::net::IpAddr;
 
+/// `netip.Addr`: an address that may have a zone.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Addr {
+    /// Always IPv6 if there is a zone.
     pub ip: IpAddr,
     /// The `eth0` of `fe80::1%eth0`.
     pub zone: String,
 }
 
 impl Addr {
+    /// A zone must not be empty, and only IPv6 may have one.
     pub fn parse(text: &str) -> Option<Self> {
         match text.split_once('%') {
             None => Some(Self { ip: text.parse().ok()?, zone: String::new() }),
@@ -26,14 +29,17 @@ impl fmt::Display for Addr {
     }
 }
 
-/// Host bits are kept.
+/// `netip.Prefix`, such as `10.0.0.5/24`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Prefix {
+    /// With its host bits.
     pub ip: IpAddr,
+    /// The length of the prefix, at most [`Self::width`].
     pub bits: u8,
 }
 
 impl Prefix {
+    /// The length must have no sign and no leading zero.
     pub fn parse(text: &str) -> Option<Self> {
         let (ip, bits) = text.rsplit_once('/')?;
         let prefix = Self { ip: ip.parse().ok()?, bits: bits.parse().ok()? };
@@ -56,6 +62,7 @@ impl Prefix {
         Self { ip, ..*self }
     }
 
+    /// Never true of an address of the other family.
     pub fn contains(&self, ip: IpAddr) -> bool {
         Self { ip, ..*self }.masked() == self.masked()
     }
@@ -67,13 +74,17 @@ impl fmt::Display for Prefix {
     }
 }
 
+/// `netip.AddrPort`: an address and a port, such as `[fd00::1]:80`. A host name is not allowed.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AddrPort {
+    /// In brackets when written, exactly if it is IPv6.
     pub addr: Addr,
+    /// May be 0.
     pub port: u16,
 }
 
 impl AddrPort {
+    /// The port is required, and must be a number.
     pub fn parse(text: &str) -> Option<Self> {
         let (host, port) = text.rsplit_once(':')?;
         let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));

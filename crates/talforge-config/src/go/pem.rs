@@ -2,12 +2,17 @@
 
 use super::base64;
 
+/// What stands between a BEGIN line and its END line.
 pub struct Block<'a> {
+    /// Such as `CERTIFICATE`.
     pub label: &'a str,
+    /// It starts with `Name: value` lines. Go's certificate pools skip such a block.
     pub has_headers: bool,
+    /// The body, decoded.
     pub bytes: Vec<u8>,
 }
 
+/// The well-formed blocks, in order.
 pub fn blocks(text: &str) -> Vec<Block<'_>> {
     let mut found = Vec::new();
     let mut open: Option<(&str, Vec<&str>)> = None;

@@ -7,14 +7,19 @@ use super::netip::Addr;
 /// Every part is held as it prints, escapes included.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Url {
+    /// In lower case. Empty for a relative URL.
     pub scheme: String,
     /// What follows the scheme when no slash does: the `6443` of `host:6443`.
     pub opaque: String,
+    /// What stands before the `@`, which may hold a password.
     pub userinfo: Option<String>,
     /// With its port.
     pub host: String,
+    /// Empty for `https://host`.
     pub path: String,
+    /// Without its `?`, and never checked.
     pub query: String,
+    /// Without its `#`.
     pub fragment: String,
     /// As in `file:/path`.
     omits_host: bool,
@@ -30,6 +35,7 @@ const FRAGMENT: &[u8] = b"$&+,/:;=?@!()*";
 /// A path or fragment that holds only these besides its own keeps its spelling.
 const TOLERATED: &[u8] = b"!'()*[]%";
 
+/// `url.Parse`. Much passes that is no web address, such as `host:6443`, so callers check the parts that they need.
 pub fn parse(text: &str) -> Option<Url> {
     let (text, fragment) = text.split_once('#').unwrap_or((text, ""));
     if text.starts_with(':') || text.contains(|c: char| c.is_ascii_control()) {
@@ -98,6 +104,7 @@ impl Url {
         self.host.rsplit_once(':').filter(|(_, port)| is_digits(port)).unwrap_or((&self.host, ""))
     }
 
+    /// Reads `user:password@host:port`. None if Go refuses it.
     fn set_authority(&mut self, authority: &str) -> Option<()> {
         let (userinfo, host) = authority.rsplit_once('@').map_or((None, authority), |(user, host)| (Some(user), host));
         if let Some(userinfo) = userinfo {
@@ -117,6 +124,7 @@ impl Url {
             None if matches!(self.scheme.as_str(), "http" | "https") => host.split_once(':').unwrap_or_default().1,
             None => host.rsplit_once(':').unwrap_or_default().1,
         };
+        // A host may escape only what is not ASCII, and the `%` before a zone.
         let escapes_ascii = |escape: &str| escape.starts_with(|c| matches!(c, '0'..='7')) && !escape.starts_with("25");
         let is_sound = is_digits(port)
             && host.bytes().all(|byte| !byte.is_ascii() || byte == b'%' || is_kept(byte, HOST))
@@ -170,6 +178,7 @@ fn holds_only(text: &str, kept: &[u8]) -> bool {
     text.bytes().all(|byte| is_kept(byte, kept))
 }
 
+/// A path or fragment as Go prints it. None if one of its escapes is malformed.
 fn respell(text: &str, kept: &[u8]) -> Option<String> {
     let bytes = unescape(text)?;
     Some(if holds_only(text, &[kept, TOLERATED].concat()) { text.to_owned() } else { escape(&bytes, kept) })

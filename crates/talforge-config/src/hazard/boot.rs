@@ -103,11 +103,13 @@ fn legacy_keys(configs: Pair<'_>, release: &Version) -> Vec<String> {
     changed
 }
 
+/// Both layouts count together, and the document wins for a name that is in both.
 fn environment(config: &Config) -> BTreeMap<&str, &str> {
     let maps = [config.legacy().get("machine.env"), config.view("EnvironmentConfig", "").get("variables")];
     maps.into_iter().flat_map(View::entries).map(|(name, value)| (name, value.str())).collect()
 }
 
+/// By host. A registry's document hides its legacy entry, and an empty login is the same as none.
 fn registry_logins(config: &Config) -> BTreeMap<&str, [&str; 4]> {
     let legacy = config.legacy().get("machine.registries.config").entries();
     let legacy = legacy.map(|(host, registry)| (host, registry.get("auth")));

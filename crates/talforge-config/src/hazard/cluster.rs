@@ -81,6 +81,7 @@ pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard
     rows.map(|row| Hazard::new(row.verdict, Topic::Other, row.message)).collect()
 }
 
+/// An unset value is compared as its default, so that writing the default out is no change.
 fn text_or<'a>(value: View<'a>, default: &'a str) -> &'a str {
     if value.str().is_empty() { default } else { value.str() }
 }
@@ -95,6 +96,7 @@ fn subnets(list: View<'_>, default: &str) -> Vec<Option<Prefix>> {
     texts.into_iter().map(|text| Some(Prefix::parse(text)?.masked())).collect()
 }
 
+/// None if KubePrism is off. Its document has no switch: being there turns it on.
 fn kube_prism_port(config: &Config) -> Option<i64> {
     if let Some(document) = config.find("KubePrismConfig", "") {
         return Some(document.view().get("port").int());
@@ -138,16 +140,19 @@ fn rejects_old_tokens(configs: Pair<'_>) -> bool {
     !keeps_issuer || !audiences(configs.old).iter().any(|audience| accepted.contains(audience))
 }
 
+/// The issuer that Talos gives the API server unless an extra argument replaces it.
 fn issuer(config: &Config) -> &str {
     text_or(config.view("KubeServiceAccountConfig", "").get("issuer.issuerURL"), endpoint(config))
 }
 
+/// All that the API server accepts. It signs new tokens as the first.
 fn issuers(config: &Config) -> Vec<&str> {
     let accepted = config.view("KubeServiceAccountConfig", "").get("accepted.issuers").strings();
     argument(config, "service-account-issuer")
         .unwrap_or_else(|| std::iter::once(issuer(config)).chain(accepted).collect())
 }
 
+/// All that the API server accepts. Its argument is a list with commas.
 fn audiences(config: &Config) -> Vec<&str> {
     if let Some(lists) = argument(config, "api-audiences") {
         return lists.into_iter().flat_map(|list| list.split(',')).collect();

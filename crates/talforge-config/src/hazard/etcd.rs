@@ -1,4 +1,7 @@
 //! Which etcd can start on a control plane.
+//!
+//! etcd opens the data of its own minor and of the one before, and no other. A control plane whose etcd does not start
+//! costs the cluster a vote, so such a change is refused. All numbers here are minors of etcd 3.
 
 use super::{Hazard, MachineState, Topic, Verdict};
 use crate::{Capability, Config, ImageRef, SemVer, Version};
@@ -9,7 +12,9 @@ pub(super) fn judge(config: &Config, next: (&Config, &Version), machine: &Machin
         return None;
     }
     let (next_config, release) = next;
+    // An image whose tag tells no minor is the user's to judge.
     let (own, wanted) = (minor(config, machine.release), minor(next_config, release)?);
+    // What runs as it did is not this change's fault, and must not stand in the way of every other change.
     if own == Some(wanted) && starts(machine.release, wanted) == starts(release, wanted) {
         return None;
     }
@@ -37,6 +42,7 @@ pub fn of_join(config: &Config, release: &Version, members: &[(&Config, &Version
     (wanted < data || wanted > data + 1).then(|| Hazard::new(Verdict::Refuse, Topic::Image, reason()))
 }
 
+/// The refusal of an etcd that is older than its data, with the way that works on this release.
 fn too_old(wanted: u32, data: u32, is_pinned: bool, release: &Version) -> String {
     let by_hand = "downgrade etcd with `talosctl etcd downgrade` and then make this change with talosctl";
     let way = if !starts(release, data) {

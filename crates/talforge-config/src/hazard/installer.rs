@@ -49,6 +49,7 @@ pub(super) fn judge(config: &Config, installer: &str, machine: &MachineState<'_>
     Some(Hazard::new(Verdict::Refuse, Topic::Image, reason))
 }
 
+/// Whether the config's installer is for SecureBoot. None if it has none, or one of the user's own.
 fn kind_in(config: &Config) -> Option<bool> {
     is_for_secure_boot(config.installer()?.str())
 }

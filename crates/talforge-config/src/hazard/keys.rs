@@ -24,6 +24,7 @@ enum Loss {
     Joining,
 }
 
+/// A key that has no list of others beside it.
 const fn key(what: &'static str, part: &'static str, place: Place, loss: Loss) -> Key {
     Key { what, part, place, accepted: &[], loss }
 }
@@ -115,6 +116,8 @@ pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard
 }
 
 /// What a value holds, whether it is PEM, PEM in base64 as in the legacy document, or a token.
+///
+/// The bytes are compared and not the text, since a key that moves to the other layout is encoded differently there.
 fn contents(value: View<'_>) -> Vec<Vec<u8>> {
     let text = value.str();
     let decoded = go::base64::decode(text).and_then(|bytes| String::from_utf8(bytes).ok());
@@ -126,6 +129,8 @@ fn contents(value: View<'_>) -> Vec<Vec<u8>> {
 }
 
 /// etcd trusts one CA, so a member with a new one cannot rejoin, and a rollout could not get past it.
+///
+/// A key that another member already has is the way back from such a mistake, and passes.
 fn etcd_authority(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<Hazard> {
     let key_in = |config: &Config| contents(ETCD_KEY.read(config));
     let is_shared = machine.peers.iter().any(|(peer, _)| key_in(peer) == key_in(configs.new));
@@ -137,6 +142,7 @@ fn etcd_authority(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<Hazar
     Some(Hazard::new(Verdict::Refuse, Topic::Key(Some(ETCD_KEY_PART)), reason))
 }
 
+/// A key that is lost needs consent. A key that is added or moved in the list draws only a remark.
 fn etcd_encryption(configs: Pair<'_>) -> Vec<Hazard> {
     let (old, new) = (encryption_keys(configs.old), encryption_keys(configs.new));
     let mut hazards = Vec::new();

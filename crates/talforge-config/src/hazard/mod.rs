@@ -21,7 +21,9 @@ use crate::{Config, Role, Version};
 /// One thing that a change does, and what that calls for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hazard {
+    /// Whether a plan stops for it, asks consent, or only mentions it.
     pub verdict: Verdict,
+    /// Lets a caller group it with its own notices on the same subject.
     pub topic: Topic,
     /// For [`Verdict::Reboot`] the setting that is to blame, and otherwise a sentence.
     pub message: String,
@@ -50,14 +52,18 @@ pub enum Verdict {
 pub enum Topic {
     /// With the key's path in a secrets bundle, if bundles have one like it.
     Key(Option<&'static str>),
+    /// The installer or the version of etcd.
     Image,
+    /// The hostname or the name of the Node.
     Name,
+    /// None of the subjects that callers tell apart.
     Other,
 }
 
 /// What is known of the machine that gets a change.
 #[derive(Clone)]
 pub struct MachineState<'a> {
+    /// Rows about etcd and the Kubernetes control plane are skipped for a worker.
     pub role: Role,
     /// The release that it runs when the change reaches it.
     pub release: &'a Version,
@@ -67,7 +73,9 @@ pub struct MachineState<'a> {
     pub awaits_install: bool,
     /// Those on its disks. If it does not tell, they are taken to be as its present config describes them.
     pub volumes: Option<Vec<Volume>>,
+    /// Whether it booted with SecureBoot. None if that is not known.
     pub secure_boot: Option<bool>,
+    /// The one that it runs with, without a domain. None if that is not known.
     pub hostname: Option<&'a str>,
     /// The name of its Node.
     pub nodename: Option<&'a str>,
@@ -82,6 +90,7 @@ pub struct Volume {
     pub id: String,
     /// False if the present config has not opened it. Then neither that config nor the fields below tell what it is.
     pub is_open: bool,
+    /// As it is on the disk, which need not be what its config asks for.
     pub encrypted: bool,
     /// Empty if it is not known.
     pub filesystem: String,
@@ -109,6 +118,8 @@ impl<'a> MachineState<'a> {
 }
 
 /// Judges giving `new` to a machine that has `old`.
+///
+/// Disks, the installer and the Talos CA can lock a machine out before there is any cluster, so they are always judged.
 pub fn of_config(old: &Config, new: &Config, machine: &MachineState<'_>) -> Vec<Hazard> {
     let configs = Pair { old, new };
     let mut hazards = volumes::judge(configs, machine);

@@ -4,6 +4,7 @@ use super::{Hazard, MachineState, Topic, Verdict};
 use crate::Config;
 use crate::diff::Pair;
 
+/// How a config decides the hostname.
 #[derive(Clone, Copy, PartialEq)]
 enum Naming<'a> {
     Static(&'a str),

@@ -132,6 +132,7 @@ impl<'a> Spec<'a> {
     }
 }
 
+/// Refuses what would leave the volume closed at the next boot, and asks consent for a reboot and for each lost key.
 fn encryption(old: Spec<'_>, new: Spec<'_>, volume: &Volume) -> Vec<Hazard> {
     let name = new.name;
     let hazard = |verdict, message: String| Hazard::new(verdict, Topic::Key(None), message);
@@ -153,6 +154,8 @@ fn encryption(old: Spec<'_>, new: Spec<'_>, volume: &Volume) -> Vec<Hazard> {
         return Vec::new();
     }
     let (enrolled, kept) = (old.keys(), new.keys());
+    // The old config tells which keys are enrolled only if it has opened the volume. If it has not, other keys are the
+    // way out, and must not be refused.
     let is_known = volume.is_open && volume.encrypted && !enrolled.is_empty();
     if is_known && !enrolled.iter().any(|key| kept.iter().any(|other| key.may_be(other))) {
         let message = format!(
@@ -168,6 +171,7 @@ fn encryption(old: Spec<'_>, new: Spec<'_>, volume: &Volume) -> Vec<Hazard> {
     hazards
 }
 
+/// One hazard for each key of `old` that is not among `kept`.
 fn dropped_keys(old: Spec<'_>, kept: &[Key<'_>]) -> Vec<Hazard> {
     let hazard = |key: &Key<'_>| {
         let which = format!("the key in slot {} of {}", key.slot, old.name);
@@ -181,8 +185,10 @@ fn dropped_keys(old: Spec<'_>, kept: &[Key<'_>]) -> Vec<Hazard> {
     old.keys().iter().filter(|key| !kept.contains(key)).map(hazard).collect()
 }
 
+/// Talos places and formats a volume once. Only the gravest of the changes to that is reported.
 fn layout(old: Spec<'_>, new: Spec<'_>, volume: &Volume) -> Option<Hazard> {
     let name = new.name;
+    // Going back to the filesystem that the disk really has is the mend, and passes.
     let has_filesystem = volume.is_open && volume.filesystem == new.filesystem();
     let (verdict, message) = if old.backing() != new.backing() {
         (Verdict::Disrupt, format!("the volume {name} gets another type: its data stays behind in the old place"))
@@ -197,6 +203,7 @@ fn layout(old: Spec<'_>, new: Spec<'_>, volume: &Volume) -> Option<Hazard> {
     Some(Hazard::new(verdict, Topic::Other, message))
 }
 
+/// Once EPHEMERAL exists, each of [`FOLDERS`] stays where it is. A change to what the disk already has passes.
 fn moved_folders(
     old: &BTreeMap<String, Spec<'_>>,
     new: &BTreeMap<String, Spec<'_>>,

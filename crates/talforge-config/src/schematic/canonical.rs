@@ -24,6 +24,8 @@ enum Shape {
     Always(&'static Shape),
 }
 
+// The order of these fields, and which of them are written when empty, decide the id. Changing either can rename
+// an image.
 const TEXT: Shape = Shape::Always(&Shape::Text);
 const OVERLAY: Fields = &[("image", TEXT), ("name", TEXT), ("options", Shape::FreeMap)];
 const META: Fields = &[("key", Shape::Always(&Shape::Number { max: 255 })), ("value", TEXT)];
@@ -82,6 +84,7 @@ pub(super) fn read(root: &Node) -> Result<Content, Diagnostics> {
 }
 
 impl Reader {
+    /// Reports a value of the wrong shape and goes on as if it were empty, so that all mistakes are found in one pass.
     fn value(&mut self, name: &str, shape: Shape, node: &Node) -> Value {
         let read = match shape {
             Shape::Always(inner) => return self.value(name, *inner, node),
@@ -183,6 +186,7 @@ fn text(node: &Node) -> Option<Value> {
     Some(Value { node: Node::string(text).at(&node.location), empty: text.is_empty() })
 }
 
+/// `none` is the zero of its type in the factory, so it is left out like an empty value.
 fn choice(words: &[&str], node: &Node) -> Option<Value> {
     match text(node)? {
         value if value.empty => Some(value),

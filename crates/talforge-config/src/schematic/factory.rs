@@ -27,10 +27,12 @@ pub struct Factory {
 pub struct FactoryError(&'static str);
 
 impl Factory {
+    /// Host, port and path, without a scheme or credentials: `factory.example.com:8443/talos`.
     pub fn registry(&self) -> &str {
         &self.registry
     }
 
+    /// Whether it is Sidero Labs' own, which is the default.
     pub fn is_public(&self) -> bool {
         self.registry == PUBLIC
     }
@@ -83,6 +85,7 @@ impl FromStr for Factory {
     }
 }
 
+/// The host of `host:port`, without the brackets of an IPv6 address.
 fn host_of(authority: &str) -> Result<&str, FactoryError> {
     let (host, port) = match authority.rsplit_once(':') {
         Some((host, port)) if !authority.ends_with(']') => (host, Some(port)),

@@ -11,8 +11,10 @@ use super::{Factory, Schematic, SchematicId, is_sha256};
 use crate::yaml::{self, Node};
 use crate::{Code, Diagnostic, Location, Source};
 
+/// Any other is refused: a talforge that rewrote a file it half understood would drop pins.
 const FORMAT: i64 = 1;
 
+/// The content of the lock file. Its maps are sorted, so the same pins always print the same file.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Lock {
     /// By `<factory>/<computed id>`.
@@ -24,7 +26,9 @@ pub struct Lock {
 /// What a file's content is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Pin {
+    /// Of the bytes as the factory served them.
     pub digest: Digest,
+    /// In bytes.
     pub size: u64,
 }
 
@@ -34,8 +38,10 @@ pub struct Pin {
 pub struct Digest(String);
 
 impl Lock {
+    /// It lies beside `talforge.yaml`.
     pub const FILE_NAME: &str = "talforge.lock";
 
+    /// An empty file has no pins. Anything that is not understood is an error, since a lost pin would be trusted anew.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostic> {
         let documents = yaml::parse(source)?;
         let root = match &documents[..] {
@@ -63,6 +69,7 @@ impl Lock {
         })
     }
 
+    /// The whole file, which [`Self::parse`] reads back.
     pub fn to_yaml(&self) -> String {
         let mut text =
             format!("# Written by talforge. Commit it: it pins what the Image Factory served.\nformat: {FORMAT}\n");
@@ -90,6 +97,7 @@ impl Lock {
         }
     }
 
+    /// The factory's id for a schematic. None if it is the computed one, or was never recorded.
     pub fn schematic(&self, factory: &Factory, computed: &SchematicId) -> Option<&SchematicId> {
         self.schematics.get(&schematic_key(factory, computed))
     }
@@ -104,10 +112,12 @@ impl Lock {
         }
     }
 
+    /// `key` is the URL without its scheme. None before the first download.
     pub fn asset(&self, key: &str) -> Option<&Pin> {
         self.assets.get(key)
     }
 
+    /// Replaces an earlier pin, so the caller compares with [`Self::asset`] first.
     pub fn pin_asset(&mut self, key: &str, pin: Pin) {
         self.assets.insert(key.to_owned(), pin);
     }
@@ -149,10 +159,12 @@ fn damaged(location: &Location, expected: &str) -> Diagnostic {
 impl Digest {
     const PREFIX: &str = "sha256:";
 
+    /// From a finished hash, not from the content.
     pub fn sha256(hash: [u8; 32]) -> Self {
         Self(format!("{}{}", Self::PREFIX, hex::encode(hash)))
     }
 
+    /// The digits alone. They are checked on the way in, so they are safe as a file name.
     pub fn hex(&self) -> &str {
         &self.0[Self::PREFIX.len()..]
     }

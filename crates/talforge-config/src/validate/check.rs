@@ -7,12 +7,15 @@ use super::rule::{Book, Machines, NAME, Rule, Test, WHOLE};
 use super::{Machine, cel};
 use crate::{Config, Diagnostic, Mode, Role, Severity, View};
 
+/// One run of a [`Book`] over one config.
 pub(super) struct Check<'a> {
     config: &'a Config,
     release: Release,
     mode: Mode,
     machine: Machine<'a>,
     role: Option<Role>,
+    /// The row that is being tested, which gives a finding its code, severity and help. Before the first it means
+    /// nothing.
     pub(super) rule: &'static Rule,
     pub(super) found: Findings,
 }
@@ -23,6 +26,7 @@ impl<'a> Check<'a> {
         Self { config, release, mode, machine, role, rule: &NAME, found: Findings::default() }
     }
 
+    /// A broken rule stops nothing, so that a user sees every mistake at once.
     pub fn run(mut self, book: &Book) -> Vec<Diagnostic> {
         for document in self.config.documents() {
             for table in book.about(document.kind()) {
@@ -47,7 +51,7 @@ impl<'a> Check<'a> {
         }
     }
 
-    /// Tests each field that `path` leads to from `from`.
+    /// Tests each field that `path` leads to from `from`. Each level of recursion uses up one `*` of the path.
     fn follow(&mut self, rule: &'static Rule, section: View<'_>, from: View<'_>, path: &str) {
         let step = |path: &str| if path.is_empty() { from } else { from.get(path) };
         match path.split_once('*') {
@@ -61,6 +65,7 @@ impl<'a> Check<'a> {
         }
     }
 
+    /// The first arms hold the tests that also speak of an unset field. All others pass it, unless the row requires it.
     fn test(&mut self, rule: &'static Rule, section: View<'_>, field: View<'_>) {
         self.rule = rule;
         // An item of a list is there even if it is empty or zero.
@@ -119,6 +124,7 @@ impl<'a> Check<'a> {
         }
     }
 
+    /// `lead` goes between the name of the field and the complaint.
     fn conform(&mut self, field: View<'_>, text: &str, format: &Format, lead: &str) {
         if !(format.accepts)(text) {
             let verb = if self.rule.severity == Severity::Error { "must" } else { "should" };

@@ -6,6 +6,7 @@ use std::net::IpAddr;
 use crate::go::netip::Prefix;
 use crate::{Component, Config, ImageRef, KubernetesVersion, Location, View, go};
 
+/// The kinds that configure a link, and so have addresses and routes.
 pub(super) const LINK_KINDS: &[&str] = &[
     "LinkConfig",
     "BondConfig",
@@ -19,24 +20,32 @@ pub(super) const LINK_KINDS: &[&str] = &[
 
 pub(super) const VIP_KINDS: &[&str] = &["Layer2VIPConfig", "HCloudVIPConfig"];
 
+/// A value, and the line to blame if it clashes with that of another node.
 pub struct Claim<T> {
+    /// In a form that compares by meaning: parsed, or in lower case.
     pub value: T,
+    /// Where the config has it, which may be in the base config.
     pub location: Location,
 }
 
+/// What must be unique in a fleet, or must fit the other nodes. A value that does not parse is left to validation.
 pub struct Claims {
     /// The name that the node registers with Kubernetes, if the config fixes it.
     pub hostname: Option<Claim<String>>,
     /// Static addresses, but for those that machines may rightly share.
     pub addresses: Vec<Claim<IpAddr>>,
+    /// Control planes share these, but no node may have one as its own address.
     pub virtual_ips: Vec<Claim<IpAddr>>,
     /// MACs that the config gives to bonds and bridges.
     pub macs: Vec<Claim<String>>,
+    /// The version in its image's tag. None if the tag is no version.
     pub kubelet: Option<Claim<KubernetesVersion>>,
+    /// Likewise. None also if the config names no API server, as a worker's need not.
     pub api_server: Option<Claim<KubernetesVersion>>,
 }
 
 impl Claims {
+    /// Reads them from a finished config, valid or not.
     pub fn of(config: &Config) -> Self {
         let links = links(config);
         let on_network = || links.iter().filter(|link| !link.is_private);
@@ -64,11 +73,13 @@ pub(super) fn documents<'a>(config: &'a Config, kinds: &'a [&str]) -> impl Itera
     config.documents().iter().filter(|document| kinds.contains(&document.kind())).map(|document| document.view())
 }
 
+/// Two hostnames that differ only in case, or in a domain that the kubelet leaves out, name one Node.
 fn node_name(config: &Config) -> Option<Claim<String>> {
     let is_whole = config.registers_with_fqdn();
     claim(config.hostname()?, |name| Some(if is_whole { name } else { name.split('.').next()? }.to_lowercase()))
 }
 
+/// The whole tag counts, so that a message spells the version as the user did.
 pub(super) fn image_version(image: &str) -> Option<KubernetesVersion> {
     ImageRef::parse(image).tag_as()
 }
@@ -79,6 +90,7 @@ pub(super) fn link_address(text: &str) -> Option<Prefix> {
     go::net::parse_cidr(text).or_else(alone).map(|(ip, bits)| Prefix { ip, bits })
 }
 
+/// None for an address that every machine may have.
 fn own_address(text: &str) -> Option<IpAddr> {
     Some(link_address(text)?.ip).filter(|ip| match ip {
         IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
@@ -97,6 +109,7 @@ pub(super) struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
+    /// Its static addresses, with the deprecated `cidr` of the legacy document.
     pub fn addresses(&self) -> impl Iterator<Item = View<'a>> + use<'a> {
         let is_legacy = self.is_legacy;
         let listed =
@@ -105,6 +118,7 @@ impl<'a> Link<'a> {
     }
 }
 
+/// The links of both layouts, but for legacy interfaces with `ignore: true`.
 pub(super) fn links(config: &Config) -> Vec<Link<'_>> {
     let mut links = Vec::new();
     for device in

@@ -89,6 +89,7 @@ impl Check<'_> {
         });
     }
 
+    /// Takes a function, so that a finding past the limit is never worked out.
     fn add(&mut self, finding: impl FnOnce(&Self) -> Diagnostic) {
         let count = self.found.counts.entry(self.rule.code).or_default();
         if *count < MAX_PER_CODE {
@@ -113,6 +114,7 @@ impl Check<'_> {
         self.deletion(field).or(own).or_else(nearby).unwrap_or(field.location()).clone()
     }
 
+    /// The last patch that removed this field or something around it, if the field is empty.
     fn deletion(&self, field: View<'_>) -> Option<&Location> {
         if !field.is_zero() {
             return None;
@@ -128,6 +130,7 @@ impl Check<'_> {
     }
 }
 
+/// How a message refers to a field: with its document, unless that is the legacy one.
 fn name(field: View<'_>) -> String {
     let (document, path) = (field.document(), field.path());
     match (document.is_legacy(), path.is_empty()) {

@@ -5,9 +5,12 @@ use x509_parser::asn1_rs::{Any, FromDer, Tag};
 use super::memo::Memo;
 use crate::go::pem::{self, Block};
 
+/// Talos reads each field with another of Go's parsers, and they differ in what they let through.
 #[derive(Clone, Copy, Hash)]
 pub(super) enum Form {
+    /// There is at least one block, whatever it holds.
     Pem,
+    /// Every block is labelled as a certificate, whatever it holds.
     PemCertificates,
     /// The first block is a certificate, whatever its label.
     Certificate,
@@ -62,6 +65,7 @@ fn sequence(der: &[u8]) -> Vec<Any<'_>> {
         .map_or_else(Vec::new, |(_, outer)| values(outer.data))
 }
 
+/// The DER values that follow each other in `der`. Each takes at least two bytes, so the loop ends.
 fn values(mut der: &[u8]) -> Vec<Any<'_>> {
     let mut found = Vec::new();
     while let Ok((rest, value)) = Any::from_der(der) {
@@ -84,6 +88,7 @@ fn is_ec_key(der: &[u8], outer_curve: Option<&[u8]>) -> bool {
     version.data == [1] && secret.tag() == Tag::OctetString && curve.is_some_and(|curve| NIST_CURVES.contains(&curve))
 }
 
+/// The identifier of the key's algorithm, if the key has the structure that this calls for.
 fn pkcs8_algorithm(der: &[u8]) -> Option<&[u8]> {
     let parts = sequence(der);
     let [_version, algorithm, key, ..] = parts.as_slice() else { return None };

@@ -1,4 +1,11 @@
 //! Talos's own offline validation, and lints for configs that it accepts but that do not work.
+//!
+//! Both are tables of rows (`rule`) that one interpreter runs (`check`). They differ in who decides: a rule must give
+//! the verdict of the node's Talos release, even where that is odd, because a stricter rule refuses a config that works
+//! and a laxer one lets a rollout fail halfway. A lint is talforge's own opinion.
+//!
+//! One table serves every release. A field that a release lacks reads as unset, so its rows are silent there, and a row
+//! that came or went while its field stayed names a `Change`.
 
 mod cel;
 mod changes;
@@ -41,7 +48,9 @@ static LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::ALL));
 /// What lints need to know of a machine and cannot read in its config.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Machine<'a> {
+    /// None for a config that belongs to no project. Lints about a platform are then skipped.
     pub platform: Option<Platform>,
+    /// It boots a SecureBoot image, whose kernel command line no config can change.
     pub secureboot: bool,
     /// The arguments that its schematic builds into the image.
     pub kernel_args: &'a [String],

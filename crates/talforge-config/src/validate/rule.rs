@@ -24,12 +24,15 @@ pub(super) struct Rule {
     /// Asked of the section, not of the field.
     pub when: Option<Predicate>,
     pub only: Option<Machines>,
+    /// The row applies from the release that made this change.
     pub since: Option<Change>,
+    /// The row applies before the release that made this change.
     pub until: Option<Change>,
     pub severity: Severity,
     pub help: Option<&'static str>,
 }
 
+/// What a row asks of its field. The function that makes each row says more.
 #[derive(Clone, Copy)]
 pub(super) enum Test {
     Within(&'static [Rule]),
@@ -49,12 +52,14 @@ pub(super) enum Test {
     Custom(fn(&mut Check<'_>, View<'_>)),
 }
 
+/// The machines to which a row can be limited.
 #[derive(Clone, Copy, PartialEq)]
 pub(super) enum Machines {
     ControlPlanes,
     Workers,
     /// Workers, and machines whose type is missing or unknown.
     AllButControlPlanes,
+    /// Those whose mode makes Talos insist on an install disk.
     Installed,
     Containers,
 }
@@ -100,10 +105,12 @@ pub(super) const fn within(field: &'static str, rules: &'static [Rule]) -> Rule 
     Rule { code: None, ..row("", field, Test::Within(rules)) }
 }
 
+/// The field is neither unset nor empty, false or 0. A pointer, such as `*bool`, only has to be set.
 pub(super) const fn required(code: &'static str, field: &'static str) -> Rule {
     row(code, field, Test::Nothing).required()
 }
 
+/// Both ends are allowed. A 0 that Talos cannot tell from unset passes, unless the row is required.
 pub(super) const fn range(code: &'static str, field: &'static str, least: i64, most: i64) -> Rule {
     row(code, field, Test::Range(least, most))
 }
@@ -160,6 +167,7 @@ pub(super) const fn either(code: &'static str, field: &'static str, other: &'sta
     row(code, field, Test::Either(other))
 }
 
+/// The field is a CEL expression that type-checks against the environment's variables.
 pub(super) const fn cel(code: &'static str, field: &'static str, environment: Environment) -> Rule {
     row(code, field, Test::Cel(environment))
 }
@@ -169,6 +177,7 @@ pub(super) const fn replaces(code: &'static str, paths: &'static [&'static str])
     replaces_if(code, paths, |setting| !setting.is_zero())
 }
 
+/// Like [`replaces`], where Talos counts a legacy setting only if it `clashes`.
 pub(super) const fn replaces_if(code: &'static str, paths: &'static [&'static str], clashes: Predicate) -> Rule {
     row(code, "", Test::Replaces(paths, clashes))
 }
@@ -224,6 +233,7 @@ impl Book {
         Self(tables)
     }
 
+    /// In the order in which they were given, which is that of the findings.
     pub fn about(&self, kind: &str) -> &[&'static [Rule]] {
         self.0.get(kind).map_or(&[], Vec::as_slice)
     }

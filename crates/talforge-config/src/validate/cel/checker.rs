@@ -19,6 +19,7 @@ pub(super) struct Checker<'a> {
     environment: Environment,
     release: Release,
     bindings: Bindings,
+    /// The variables of the macros around the present expression, the innermost last.
     locals: Vec<(&'a str, Type)>,
 }
 

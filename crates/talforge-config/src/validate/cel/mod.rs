@@ -31,6 +31,7 @@ pub(super) fn fault(text: &str, environment: Environment, release: Release) -> O
 
 /// Parsing recurses, and a caller's stack may be too small for an expression that nests deeply.
 fn with_room(text: &str, work: impl FnOnce() -> Result<(), String> + Send) -> Result<(), String> {
+    // Every level of nesting needs punctuation, so an expression with little of it is shallow and needs no thread.
     const FEW: usize = 32;
     const STACK_BYTES: usize = 64 << 20;
     if text.bytes().filter(u8::is_ascii_punctuation).count() <= FEW {

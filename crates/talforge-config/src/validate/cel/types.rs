@@ -64,6 +64,7 @@ impl Type {
         matches!(self, Null | Message(_) | Duration | Timestamp | Generic(self::Generic::Optional, _))
     }
 
+    /// Whether this type is at least as general as `other`.
     fn covers(&self, other: &Type) -> bool {
         match (self, other) {
             (Self::Dyn | Self::Variable(_), _) => true,
@@ -111,6 +112,7 @@ const MAX_PARTS: usize = 64;
 #[derive(Default)]
 pub(super) struct Bindings {
     types: Vec<Option<Type>>,
+    /// What each binding of the present [`Self::fit`] replaced, so that a signature that fails halfway leaves no trace.
     undo: Vec<(usize, Option<Type>)>,
 }
 
@@ -130,6 +132,7 @@ impl Bindings {
         self.resolve_within(of, &mut { MAX_PARTS })
     }
 
+    /// Each step spends from `budget`, so this ends however the variables refer to each other.
     fn resolve_within(&self, of: &Type, budget: &mut usize) -> Type {
         let Some(left) = budget.checked_sub(1) else { return Type::Dyn };
         *budget = left;
@@ -175,6 +178,8 @@ impl Bindings {
         }
     }
 
+    /// A variable that is bound already widens to the more general of the two types. It is never bound to a type that
+    /// mentions it, which would be infinite.
     fn bind(&mut self, index: usize, to: &Type) -> bool {
         let (known, to) = (self.resolve(&Type::Variable(index)), self.resolve(to));
         if known == to {

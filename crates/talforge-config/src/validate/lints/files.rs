@@ -27,6 +27,7 @@ fn mode_is_octal(check: &mut Check<'_>, mode: View<'_>) {
     }
 }
 
+/// Talos makes two exceptions outside /var: static pods, and the file that customises the CRI.
 fn may_be_created(path: &str) -> bool {
     let is_static_pod = path.rsplit_once('/').is_some_and(|(folder, _)| folder == "/etc/kubernetes/manifests");
     path.trim_start_matches('/').starts_with("var/") || is_static_pod || path == "/etc/cri/conf.d/20-customization.part"

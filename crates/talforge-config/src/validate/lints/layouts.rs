@@ -47,6 +47,7 @@ fn links_have_one_layout(check: &mut Check<'_>, _: View<'_>) {
     }
 }
 
+/// `table` is a map under `machine.registries`, and `part` a field of its entry, or empty for the whole entry.
 fn hides_registry(check: &mut Check<'_>, document: View<'_>, table: &str, part: &str) {
     let entry = check.legacy("machine.registries").get(table).key(document.get("name").str());
     hides(check, document, if part.is_empty() { entry } else { entry.get(part) });

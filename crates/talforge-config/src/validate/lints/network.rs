@@ -50,6 +50,7 @@ fn vips_have_their_links(check: &mut Check<'_>, _: View<'_>) {
     let aliases = check.all("LinkAliasConfig").map(|alias| alias.get("name").str());
     let names: HashSet<&str> = links.iter().map(|link| &*link.name).chain(peers).chain(aliases).collect();
     for link in documents(config, VIP_KINDS).map(|vip| vip.get("link")) {
+        // An alias such as `net%d` names `net0`, `net1` and so on.
         let pattern = format!("{}%d", link.str().trim_end_matches(|c: char| c.is_ascii_digit()));
         let is_named = names.contains(link.str()) || names.contains(pattern.as_str());
         if !is_named && !KERNEL_PREFIXES.iter().any(|prefix| link.str().starts_with(prefix)) {
@@ -58,6 +59,8 @@ fn vips_have_their_links(check: &mut Check<'_>, _: View<'_>) {
     }
 }
 
+/// A link with DHCP has subnets that the config does not tell, and a provider's API routes its own VIPs. Neither is
+/// judged.
 fn vips_are_in_their_subnets(check: &mut Check<'_>, _: View<'_>) {
     let config = check.config();
     let links = links(config);

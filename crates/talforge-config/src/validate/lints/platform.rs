@@ -32,6 +32,8 @@ fn kernel_args_reach_the_kernel(check: &mut Check<'_>, install: View<'_>) {
     let Some(lost) = arguments.find(|argument| !machine.kernel_args.iter().any(|built| built == argument.str())) else {
         return;
     };
+    // Where a machine that installs has `grubUseUKICmdline: true`, Talos's own rule refuses the arguments, so this
+    // lint keeps quiet.
     let grub_cmdline = install.get("grubUseUKICmdline");
     let expects_grub = install.get("legacyBIOSSupport").bool() || (grub_cmdline.is_set() && !grub_cmdline.bool());
     if machine.secureboot || install.get("image").str().contains("installer-secureboot/") {

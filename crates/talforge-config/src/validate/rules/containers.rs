@@ -90,6 +90,8 @@ fn is_millicores(text: &str) -> bool {
         .is_some_and(|count| !count.starts_with('+') && count.parse::<u64>().is_ok_and(|count| count > 0))
 }
 
+/// As Talos reads a container's image. The first part of the name is a registry only if it looks like a host, and must
+/// then be what Go takes for the host of a URL.
 fn is_image_reference(reference: &str) -> bool {
     let ImageRef { name, tag, digest } = ImageRef::parse(reference);
     let is_host = |first: &str| first == "localhost" || first.contains(['.', ':']);
@@ -139,6 +141,9 @@ fn dependencies_exist(check: &mut Check<'_>, _: View<'_>) {
 }
 
 /// Walks depth first, without recursion. An edge back to a container that is still being walked closes a cycle.
+///
+/// The walk ends because a container enters `path` only by leaving `unvisited`, and each other turn uses up one of its
+/// edges or takes it off again.
 fn dependencies_have_no_cycle(check: &mut Check<'_>, _: View<'_>) {
     let containers = dependencies(check);
     let mut unvisited: HashMap<&str, &[View<'_>]> =

@@ -59,6 +59,7 @@ const ROUTE: &[Rule] = &[
     format("route-source", "source", LEGACY_IP),
 ];
 
+/// The last three came with [`Change::ArpFilterModes`].
 const ARP_VALIDATE: &[&str] = &["none", "active", "backup", "all", "filter", "filter-active", "filter-backup"];
 
 const BOND: &[Rule] = &[
@@ -119,6 +120,7 @@ fn is_in_mode(bond: View<'_>, modes: &[&str]) -> bool {
     modes.contains(&bond.get("mode").str())
 }
 
+/// No delay fits a `miimon` of 0.
 fn fits_miimon(bond: View<'_>, delay: &str) -> bool {
     bond.get(delay).int().checked_rem(bond.get("miimon").int()) == Some(0)
 }

@@ -196,6 +196,7 @@ const API_ACCESS: &[Rule] = &[
     .warning(),
 ];
 
+/// Talos validates each of these documents by itself, so only the document's own switch counts. Unset means on.
 fn is_enabled(component: View<'_>) -> bool {
     component.get("enabled").bool() || !component.get("enabled").is_set()
 }

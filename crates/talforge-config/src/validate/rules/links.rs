@@ -42,6 +42,7 @@ const VETH: &[Rule] = &[
     format("veth-name", "peer.name", KERNEL_LINK_NAME).required(),
     forbid("veth-name", "peer.name", "must differ from `name`")
         .when(|veth| veth.get("name").str() == veth.get("peer.name").str()),
+    // All but the first row, since the name of the peer has rules of its own above.
     within("peer", LINK.split_at(1).1),
 ];
 

@@ -90,6 +90,7 @@ pub(super) const API_ROLES: &[Rule] = &[
     one_of("api-access-role", "allowedRoles.*", ROLES).since(Change::ImageAndMetaRoles),
 ];
 
+/// The last two came with [`Change::ImageAndMetaRoles`].
 const ROLES: &[&str] = &[
     "os:admin",
     "os:operator",

@@ -144,6 +144,7 @@ fn overrides_fit_the_spec(check: &mut Check<'_>, overrides: View<'_>) {
     fit(check, &overrides.to_node(), &SPEC);
 }
 
+/// Reports each value in `node` that Go could not read into `shape`.
 fn fit(check: &mut Check<'_>, node: &Node, shape: &Shape) {
     if let Since(change, newer) = shape {
         return fit(check, node, if check.has(*change) { newer } else { &Any });

@@ -136,6 +136,8 @@ fn ports(range: View<'_>) -> RangeInclusive<i64> {
     bounds.unwrap_or(range.int()..=range.int())
 }
 
+/// In order of their starts, a span overlaps an earlier one exactly if it overlaps the one that reaches furthest. So a
+/// list of thousands needs no comparison of every pair.
 fn report_overlaps<T: Ord + Copy>(check: &mut Check<'_>, mut spans: Vec<(RangeInclusive<T>, View<'_>)>) {
     spans.sort_by_key(|(span, _)| *span.start());
     let mut widest: Option<(T, View<'_>)> = None;

@@ -72,6 +72,7 @@ fn is_variable(name: &str) -> bool {
     name.starts_with(|first: char| !first.is_ascii_digit()) && is_made_of(name, "_")
 }
 
+/// Whether no `..` in the path climbs above the folder that it starts in.
 fn stays_inside(path: &str) -> bool {
     let descend = |depth: usize, part: &str| match part {
         ".." => depth.checked_sub(1),

@@ -31,6 +31,7 @@ const LABEL: Rule = format(
 )
 .required();
 
+/// In the order in which releases added them, so that each release knows the first few.
 const SYSTEM_NAMES: &[&str] = &["EPHEMERAL", "IMAGECACHE", "STATE", "ETCD", "CRI", "KUBELET", "LOG"];
 
 const fn system_name(known: usize) -> Rule {
