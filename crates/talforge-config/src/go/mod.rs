@@ -1,7 +1,7 @@
 //! The parsers and printers of Go's libraries that decide what Talos accepts and writes.
 //!
-//! Rust's crates for the same formats differ from Go at the edges, and there a config would be refused that Talos takes,
-//! or print other bytes than talosctl's. So these follow Go, quirks included. A parser gives `None` where Go gives an error.
+//! Rust's crates for the same formats differ from Go at the edges. There talforge would refuse a config that Talos
+//! takes, or print other bytes than talosctl. So these follow Go, quirks included, and give `None` for its errors.
 
 pub mod base64;
 pub mod bytes;

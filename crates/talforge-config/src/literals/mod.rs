@@ -3,9 +3,11 @@
 //! [`crate::View::get`] reads a path that does not exist as "unset", because one rule serves releases that have a field
 //! and releases that do not. A typo would therefore switch a rule or a safety check off in silence.
 //!
-//! The tests here scan the source of every crate. The tables of rules and hazards know where each of their paths starts,
-//! so their own tests ask [`has_path`], which is stricter than the scan can be. The scan misses a single key that
-//! reaches a lookup through a variable or a function of the caller's own, and a path that `format!` builds.
+//! The tests here scan the source of every crate. The tables of rules and hazards know where their paths start, so
+//! their own tests ask [`has_path`], which is stricter than the scan can be.
+//!
+//! The scan misses a path that `format!` builds, a single key that reaches a lookup through a variable or a function of
+//! the caller's own, and a relative path whose typo is the name of another field.
 
 mod scan;
 
@@ -31,7 +33,7 @@ const EXCEPTIONS: &[(&str, &str, &str)] = &[
     ("talforge-import", "cluster.name", "a variable of our templates"),
 ];
 
-/// Whether some release has this dotted path in this kind. `*` stands for a list's items, and an empty path for the top.
+/// Whether some release has this dotted path in this kind. `*` stands for a list's items, and `""` for the top.
 pub(crate) fn has_path(kind: &str, path: &str) -> bool {
     Pack::all().filter_map(|pack| pack.kind(kind)).any(|kind| leads_somewhere(kind.shape, path))
 }
