@@ -28,6 +28,7 @@ mod patch;
 mod path;
 pub mod platform;
 pub mod redact;
+pub mod render;
 pub mod schematic;
 mod secrets;
 mod source;

@@ -83,12 +83,12 @@ pub fn redact(findings: &mut Diagnostics, redactor: &Redactor) {
         location.source = Arc::clone(replacement);
     };
     for finding in findings.iter_mut() {
-        finding.message = redactor.text(&finding.message).into();
-        finding.help = finding.help.as_ref().map(|help| redactor.text(help).into());
-        finding.location.iter_mut().for_each(&mut mask_source);
-        for (location, label) in &mut finding.related {
+        finding.redact(redactor);
+        if let Some(location) = &mut finding.location {
             mask_source(location);
-            *label = redactor.text(label).into();
+        }
+        for (location, _) in &mut finding.related {
+            mask_source(location);
         }
     }
 }

@@ -10,11 +10,11 @@ mod file;
 #[cfg(test)]
 mod fixture;
 mod fragment;
-mod gather;
 mod limits;
 mod lints;
 mod node;
 mod output;
+mod parallel;
 mod project;
 mod render;
 mod revise;

@@ -115,8 +115,7 @@ impl Project {
 
     /// Renders what can be rendered of a project that failed to load, so that one run shows every mistake.
     fn with_errors_of_fragments(&self, mut problems: Vec<Diagnostic>) -> Diagnostics {
-        problems
-            .sort_by_cached_key(|problem| problem.location.as_ref().map(|at| (at.source.name().to_owned(), at.line())));
+        sort_by_place(&mut problems);
         // The fragments can be checked without secrets, and the command may have no need of them.
         if let Err(errors) = self.read_bundle() {
             problems.extend(errors.into_iter().filter(|error| !error.is(Code::SOPS_NO_KEY)));
@@ -130,6 +129,11 @@ impl Project {
     /// Where a key at the top of `talforge.yaml`, such as `endpoint`, has its value.
     pub fn origin(&self, key: &str) -> Option<&Location> {
         self.origins.iter().find(|(name, _)| *name == key).map(|(_, location)| location)
+    }
+
+    /// Nothing can be concluded from a value that stands in for an encrypted one.
+    pub(crate) fn is_placeholder(&self, location: &Location) -> bool {
+        !self.locked.is_empty() && location.source.is_secret()
     }
 
     /// The bundle, which is read and decrypted on the first call. In a keyless project it may be a placeholder.
@@ -223,6 +227,14 @@ impl fmt::Debug for Project {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Project").field("dir", &self.dir).field("nodes", &self.nodes).finish_non_exhaustive()
     }
+}
+
+/// By file and line. Findings of one line keep their order, and those with no place come first.
+pub(crate) fn sort_by_place(findings: &mut [Diagnostic]) {
+    fn place(finding: &Diagnostic) -> Option<(&str, Option<u32>)> {
+        finding.location.as_ref().map(|at| (at.source.name(), at.line()))
+    }
+    findings.sort_by(|a, b| place(a).cmp(&place(b)));
 }
 
 fn layers(tree: &Tree, file: &ProjectFile, problems: &mut Vec<Diagnostic>) -> Layers {

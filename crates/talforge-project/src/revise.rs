@@ -24,14 +24,18 @@ impl Project {
 
     /// Each fragment that reaches a node, with the config before and after it. It ends where one cannot be merged.
     pub fn steps(&self, node: &Node) -> Vec<(&Fragment, Config, Config)> {
-        let mut config = self.secrets().ok().and_then(|secrets| crate::render::base(self, secrets, node).config);
-        let step = |fragment| {
-            let before = config.clone()?;
-            if let Prepared::Patch(patch) = &*Fragment::prepare(fragment, self, node, true).0 {
-                config.as_mut()?.apply(patch).ok()?;
+        let base = self.secrets().map(|secrets| self.base(secrets, node));
+        let Some(mut config) = base.ok().and_then(|base| base.config().cloned()) else { return Vec::new() };
+        let mut steps = Vec::new();
+        for fragment in self.fragments_of(node) {
+            let before = config.clone();
+            if let Prepared::Patch(patch) = &*fragment.prepare(self, node, true).0
+                && config.apply(patch).is_err()
+            {
+                break;
             }
-            Some((fragment, before, config.clone()?))
-        };
-        self.fragments_of(node).into_iter().map_while(step).collect()
+            steps.push((fragment, before, config.clone()));
+        }
+        steps
     }
 }

@@ -172,8 +172,9 @@ impl Scaffold {
 
 /// Renders the project in memory, so that a bad flag leaves nothing behind. Gives its contract.
 fn check(manifest: &str, bundle_name: &str) -> Result<Contract, Diagnostics> {
-    let files = [(PROJECT_FILE, manifest.to_owned()), (bundle_name, bundle::to_yaml(&bundle::placeholder()))];
-    let files = BTreeMap::from(files.map(|(name, text)| (PathBuf::from(name), text.into_bytes())));
+    let mut files = BTreeMap::new();
+    files.insert(PROJECT_FILE.into(), manifest.into());
+    files.insert(bundle_name.into(), bundle::to_yaml(&bundle::placeholder()).into());
     let project = Project::from_files(files, Options::default())?;
     project.render(&project.nodes.iter().collect::<Vec<_>>())?;
     Ok(project.nodes.first().map_or(Contract::NEWEST, |node| node.settings.contract))

@@ -8,22 +8,28 @@ use crate::{Node, PROJECT_FILE, Project};
 
 type Side<'a> = (&'a Project, &'a [&'a Node]);
 
+/// The names of the files, in order, that one side cannot decrypt and whose encrypted text differs.
 pub(super) fn changed(before: Side, after: Side) -> Vec<String> {
-    let names: BTreeSet<String> = [before, after].into_iter().flat_map(locked).collect();
-    let differs = |name: &String| {
-        let [old, new] = [before, after].map(|side| used(side, name).then(|| content(side.0, name)).flatten());
-        old != new
-    };
-    names.into_iter().filter(differs).collect()
+    let mut names = BTreeSet::new();
+    add_locked(before, &mut names);
+    add_locked(after, &mut names);
+    let text = |side: Side, name: &str| if used(side, name) { content(side.0, name) } else { None };
+    names.into_iter().filter(|name| text(before, name) != text(after, name)).collect()
 }
 
-fn locked((project, nodes): Side) -> BTreeSet<String> {
-    let mut names: BTreeSet<String> = project.locked.iter().cloned().collect();
-    let is_locked = project.bundle().is_ok_and(|bundle| bundle.missing.is_some());
-    names.extend((is_locked && !project.tree.lacks(&project.secrets_path)).then(|| name_of(&project.secrets_path)));
-    let fragments = nodes.iter().flat_map(|node| project.fragments_of(node));
-    names.extend(fragments.filter(|fragment| fragment.is_locked()).map(|fragment| fragment.name().to_owned()));
-    names
+fn add_locked((project, nodes): Side, names: &mut BTreeSet<String>) {
+    names.extend(project.locked.iter().cloned());
+    let is_placeholder = project.bundle().is_ok_and(|bundle| bundle.missing.is_some());
+    if is_placeholder && !project.tree.lacks(&project.secrets_path) {
+        names.insert(name_of(&project.secrets_path));
+    }
+    for node in nodes {
+        for fragment in project.fragments_of(node) {
+            if fragment.is_locked() {
+                names.insert(fragment.name().to_owned());
+            }
+        }
+    }
 }
 
 /// A file that is there on both sides has still come or gone if only one side names it.

@@ -4,10 +4,10 @@ mod ciphertext;
 mod notices;
 
 use std::collections::{HashMap, HashSet};
-
 use std::path::Path;
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 
+use indexmap::IndexMap;
 use serde::Serialize;
 use talforge_config::diff::{self, Change};
 use talforge_config::{Diagnostics, Role};
@@ -15,7 +15,7 @@ use talforge_config::{Diagnostics, Role};
 pub use notices::{Notice, Subject};
 
 use self::notices::Side;
-use crate::gather::gather;
+use crate::parallel::lock;
 use crate::project::Bundle;
 use crate::render::Rules;
 use crate::tree::{Revision, Tree};
@@ -127,7 +127,7 @@ impl Project {
         let all = Mutex::new(HashMap::new());
         // A node with an error is missing from the result, which is all that is said of it.
         let _: Result<_, Diagnostics> = self.render_with(nodes, Ok(bundle.clone()), Rules::Skip, |node, rendered| {
-            all.lock().unwrap_or_else(PoisonError::into_inner).insert(node.name.clone(), rendered);
+            lock(&all).insert(node.name.clone(), rendered);
         });
         all.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
@@ -136,32 +136,32 @@ impl Project {
 impl Comparison {
     /// `differences` has an entry for each node: None for a new one.
     fn take(&mut self, nodes: &[&Node], differences: Vec<Option<Vec<Difference>>>) {
-        let mut pairs = Vec::new();
+        let mut nodes_by_difference: IndexMap<Difference, Vec<usize>> = IndexMap::new();
         for (position, (node, differences)) in nodes.iter().zip(differences).enumerate() {
             match differences {
                 None => self.added.push(node.name.clone()),
                 Some(none) if none.is_empty() => self.unchanged += 1,
                 Some(differences) => {
                     self.changed.push(node.name.clone());
-                    pairs.extend(differences.into_iter().map(|difference| (difference, position)));
+                    for difference in differences {
+                        nodes_by_difference.entry(difference).or_default().push(position);
+                    }
                 }
             }
         }
-        let by_difference = gather(pairs).into_iter().map(|(difference, mut positions)| {
+        let mut groups: IndexMap<Vec<usize>, Group> = IndexMap::new();
+        for (difference, mut positions) in nodes_by_difference {
             positions.dedup();
-            (positions, difference)
-        });
-        for (positions, differences) in gather(by_difference) {
-            let nodes = positions.into_iter().map(|position| nodes[position].name.clone()).collect();
-            let mut group = Group { nodes, notices: Vec::new(), changes: Vec::new() };
-            for difference in differences {
-                match difference {
-                    Difference::Notice(notice) => group.notices.push(notice),
-                    Difference::Change(change) => group.changes.push(change),
-                }
+            let group = groups.entry(positions).or_insert_with_key(|positions| {
+                let nodes = positions.iter().map(|&position| nodes[position].name.clone()).collect();
+                Group { nodes, notices: Vec::new(), changes: Vec::new() }
+            });
+            match difference {
+                Difference::Notice(notice) => group.notices.push(notice),
+                Difference::Change(change) => group.changes.push(change),
             }
-            self.groups.push(group);
         }
+        self.groups = groups.into_values().collect();
         self.groups.sort_by_key(|group| std::cmp::Reverse(group.nodes.len()));
     }
 }

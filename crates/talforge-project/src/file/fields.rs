@@ -57,24 +57,31 @@ impl<'a> Fields<'a> {
 
     /// Reads a scalar with `parse`, which gets its text as written but for blanks around it.
     pub fn with<T, E: Display>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, E>) -> Option<T> {
-        self.item(key, self.get(key)?, &parse)
+        let value = self.get(key)?;
+        match parse(self.text(key, value)?) {
+            Ok(parsed) => Some(parsed),
+            Err(error) => {
+                self.refuse_unparsed(key, value, &error);
+                None
+            }
+        }
     }
 
-    fn item<T, E: Display>(
-        &mut self,
-        key: &str,
-        value: &yaml::Node,
-        parse: impl Fn(&str) -> Result<T, E>,
-    ) -> Option<T> {
+    fn refuse_unparsed(&mut self, key: &str, value: &yaml::Node, error: &dyn Display) {
+        // A parser's error may quote its input.
+        if origin(value).source.is_secret() {
+            self.refuse(value, format!("the encrypted value of `{key}` is not valid"));
+        } else {
+            self.refuse(value, format!("`{key}`: {error}"));
+        }
+    }
+
+    fn text(&mut self, key: &str, value: &'a yaml::Node) -> Option<&'a str> {
         let message = match value.text().map(str::trim) {
             None => format!("`{key}` takes text, not {}", value.describe()),
             Some("") => format!("`{key}` is empty"),
             Some(text) if text.contains(char::is_control) => format!("`{key}` holds a line break or control character"),
-            Some(text) => match parse(text) {
-                Ok(parsed) => return Some(parsed),
-                Err(_) if origin(value).source.is_secret() => format!("the encrypted value of `{key}` is not valid"),
-                Err(error) => format!("`{key}`: {error}"),
-            },
+            Some(text) => return Some(text),
         };
         self.refuse(value, message);
         None
@@ -88,7 +95,7 @@ impl<'a> Fields<'a> {
     pub fn texts(&mut self, key: &str) -> Option<Vec<(String, Location)>> {
         let value = self.get(key)?;
         let items = if value.is_seq() { value.items() } else { std::slice::from_ref(value) };
-        Some(items.iter().filter_map(|item| Some((self.item(key, item, String::from_str)?, origin(item)))).collect())
+        Some(items.iter().filter_map(|item| Some((self.text(key, item)?.to_owned(), origin(item)))).collect())
     }
 
     pub fn flag(&mut self, key: &str) -> Option<bool> {

@@ -6,6 +6,7 @@ mod layers;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
+use talforge_config::render::Draft;
 use talforge_config::{Code, Diagnostic, Diagnostics, Patch, Source, yaml};
 use talforge_secrets::sops;
 
@@ -58,6 +59,16 @@ pub(crate) enum Prepared {
     /// For lack of a key.
     Skipped(Diagnostic),
     Failed(Diagnostics),
+}
+
+impl Prepared {
+    pub fn apply_to(&self, draft: &mut Draft) {
+        match self {
+            Self::Patch(patch) => draft.apply(patch),
+            Self::Skipped(warning) => draft.findings.push(warning.clone()),
+            Self::Failed(errors) => draft.findings.extend_from_slice(errors),
+        }
+    }
 }
 
 impl Fragment {

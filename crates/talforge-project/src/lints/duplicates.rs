@@ -1,8 +1,8 @@
 //! Addresses, names and identities that two machines claim. The values are not printed: they may be secret.
 
-use std::collections::HashMap;
 use std::net::IpAddr;
 
+use indexmap::IndexMap;
 use talforge_config::identity::TALOS_PORT;
 use talforge_config::validate::Claim;
 use talforge_config::{Code, Diagnostic, Location};
@@ -14,35 +14,24 @@ type Values<'a> = Vec<(String, &'a Location)>;
 type Reader = for<'a> fn(&'a Member<'_>) -> Values<'a>;
 
 /// For each value, in the order of first use, the nodes that claim it and where.
-struct Register<'a> {
-    positions: HashMap<String, usize>,
-    holders: Vec<Vec<(&'a Node, &'a Location)>>,
-}
+type Holders<'a> = IndexMap<String, Vec<(&'a Node, &'a Location)>>;
 
-impl<'a> Register<'a> {
-    fn new(project: &Project, members: &'a [Member<'_>], code: Code, values: Reader) -> Self {
-        let mut register = Self { positions: HashMap::new(), holders: Vec::new() };
-        for member in members.iter().filter(|member| !member.node.ignores(code)) {
-            for (value, location) in values(member).into_iter().filter(|(_, at)| !project.is_placeholder(at)) {
-                register.add(value, member.node, location);
+fn holders<'a>(project: &Project, members: &'a [Member<'_>], code: Code, values: Reader) -> Holders<'a> {
+    let mut all = Holders::new();
+    for member in members.iter().filter(|member| !member.node.ignores(code)) {
+        let node = member.node;
+        for (value, location) in values(member) {
+            if project.is_placeholder(location) {
+                continue;
+            }
+            let holders = all.entry(value).or_default();
+            // A node may well name its own address twice: in `talforge.yaml`, and on a link.
+            if holders.last().is_none_or(|(last, _)| last.name != node.name) {
+                holders.push((node, if location.is_written() { location } else { &node.location }));
             }
         }
-        register
     }
-
-    fn add(&mut self, value: String, node: &'a Node, location: &'a Location) {
-        let location = if location.is_written() { location } else { &node.location };
-        let position = *self.positions.entry(value).or_insert(self.holders.len());
-        match self.holders.get_mut(position) {
-            Some(holders) if holders.last().is_some_and(|(last, _)| last.name == node.name) => {}
-            Some(holders) => holders.push((node, location)),
-            None => self.holders.push(vec![(node, location)]),
-        }
-    }
-
-    fn first_holder(&self, value: &str) -> Option<&(&'a Node, &'a Location)> {
-        self.holders.get(*self.positions.get(value)?)?.first()
-    }
+    all
 }
 
 pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
@@ -54,8 +43,9 @@ pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic>
     ];
     let mut found = Vec::new();
     for (code, noun, values) in kinds {
-        let register = Register::new(project, members, code, values);
-        found.extend(register.holders.iter().filter_map(|holders| clash(code, noun, holders)));
+        for holders in holders(project, members, code, values).values() {
+            found.extend(clash(code, noun, holders));
+        }
     }
     found.extend(virtual_ips_in_use(project, members));
     found
@@ -84,29 +74,23 @@ fn clash(code: Code, noun: &str, holders: &[(&Node, &Location)]) -> Option<Diagn
 
 /// A VIP moves between control planes, and exists only once etcd runs, so it cannot be how a node is reached.
 fn virtual_ips_in_use(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
-    let register = Register::new(project, members, Code::VIP_IS_NODE_ADDRESS, addresses);
+    let code = Code::VIP_IS_NODE_ADDRESS;
+    let holders = holders(project, members, code, addresses);
     let mut found = Vec::new();
-    for member in members.iter().filter(|member| !member.node.ignores(Code::VIP_IS_NODE_ADDRESS)) {
-        let vips = member.claims.iter().flat_map(|claims| &claims.virtual_ips);
-        for vip in vips.filter(|vip| !project.is_placeholder(&vip.location)) {
-            found.extend(register.first_holder(&vip.value.to_string()).map(|(owner, location)| {
-                Diagnostic::error(
-                    Code::VIP_IS_NODE_ADDRESS,
-                    format!("this virtual IP is also the address of {}", owner.name),
-                )
-                .at(&vip.location)
-                .also(location, "the address is here")
-                .node(&member.node.name)
-            }));
+    for member in members.iter().filter(|member| !member.node.ignores(code)) {
+        let Some(claims) = &member.claims else { continue };
+        for vip in claims.virtual_ips.iter().filter(|vip| !project.is_placeholder(&vip.location)) {
+            if let Some((owner, location)) = holders.get(&vip.value.to_string()).and_then(|holders| holders.first()) {
+                let error = Diagnostic::error(code, format!("this virtual IP is also the address of {}", owner.name));
+                found.push(error.at(&vip.location).also(location, "the address is here").node(&member.node.name));
+            }
         }
     }
     found
 }
 
-fn claimed<'a, T: ToString + 'a>(
-    claims: impl IntoIterator<Item = &'a Claim<T>>,
-) -> impl Iterator<Item = (String, &'a Location)> {
-    claims.into_iter().map(|claim| (claim.value.to_string(), &claim.location))
+fn claimed<'a, T: ToString>(claims: &'a [Claim<T>]) -> Values<'a> {
+    claims.iter().map(|claim| (claim.value.to_string(), &claim.location)).collect()
 }
 
 /// Machines behind one address are told apart by their ports.
@@ -116,17 +100,29 @@ fn spelled(address: &Address) -> String {
 }
 
 fn addresses<'a>(member: &'a Member<'_>) -> Values<'a> {
-    let listed = member.node.address.iter().map(|address| (spelled(address), member.node.location_of("address")));
-    listed.chain(claimed(member.claims.iter().flat_map(|claims| &claims.addresses))).collect()
+    let mut values = Values::new();
+    if let Some(address) = &member.node.address {
+        values.push((spelled(address), member.node.location_of("address")));
+    }
+    if let Some(claims) = &member.claims {
+        values.extend(claimed(&claims.addresses));
+    }
+    values
 }
 
 fn hostnames<'a>(member: &'a Member<'_>) -> Values<'a> {
-    claimed(member.claims.iter().flat_map(|claims| &claims.hostname)).collect()
+    member.claims.as_ref().map(|claims| claimed(claims.hostname.as_slice())).unwrap_or_default()
 }
 
 fn macs<'a>(member: &'a Member<'_>) -> Values<'a> {
-    let listed = member.node.mac.iter().map(|mac| (mac.clone(), member.node.location_of("mac")));
-    listed.chain(claimed(member.claims.iter().flat_map(|claims| &claims.macs))).collect()
+    let mut values = Values::new();
+    if let Some(mac) = &member.node.mac {
+        values.push((mac.clone(), member.node.location_of("mac")));
+    }
+    if let Some(claims) = &member.claims {
+        values.extend(claimed(&claims.macs));
+    }
+    values
 }
 
 fn uuids<'a>(member: &'a Member<'_>) -> Values<'a> {

@@ -1,6 +1,6 @@
 //! Private keys in clear text that git tracks.
 
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use talforge_config::{Code, Diagnostic, Location, go};
@@ -18,13 +18,22 @@ const CLUES: [&str; 4] = ["PRIVATE KEY-----", PEM_IN_BASE64, AGE_KEY, WIREGUARD_
 
 /// Looks in the project's folder, and in whatever the project names outside it.
 pub(super) fn secrets(project: &Project) -> Vec<Diagnostic> {
-    let is_outside = |path: &&PathBuf| path.is_absolute() || path.starts_with("..");
-    let outside = project.roots.iter().chain([&project.secrets_path]).filter(is_outside);
-    let likely = outside.map(PathBuf::as_path).chain([Path::new("")]).flat_map(|place| tracked(project, place, &CLUES));
-    let variables: BTreeSet<PathBuf> =
-        project.secret_vars.iter().flat_map(|file| tracked(project, file, &[""])).collect();
-    let files: BTreeSet<PathBuf> = likely.chain(variables.iter().cloned()).collect();
-    files.iter().filter_map(|file| finding(project, file, variables.contains(file))).collect()
+    // With each file, whether it is one of `secretVars`.
+    let mut files = BTreeMap::new();
+    let mut places = vec![Path::new("")];
+    for path in project.roots.iter().chain([&project.secrets_path]) {
+        if path.is_absolute() || path.starts_with("..") {
+            places.push(path);
+        }
+    }
+    for place in places {
+        files.extend(tracked(project, place, &CLUES).into_iter().map(|file| (file, false)));
+    }
+    for place in &project.secret_vars {
+        // The empty text is in every line: these files are secret whatever they hold.
+        files.extend(tracked(project, place, &[""]).into_iter().map(|file| (file, true)));
+    }
+    files.iter().filter_map(|(file, &holds_variables)| finding(project, file, holds_variables)).collect()
 }
 
 /// The tracked files at or under `place` that hold one of the texts. None without git or a repository.
@@ -43,7 +52,10 @@ fn tracked(project: &Project, place: &Path, texts: &[&str]) -> Vec<PathBuf> {
         "--no-color",
         "-lzIF",
     ];
-    arguments.extend(texts.iter().flat_map(|text| ["-e", text]).chain(["--", name]));
+    for text in texts {
+        arguments.extend(["-e", text]);
+    }
+    arguments.extend(["--", name]);
     let listing = git(&project.dir.join(folder), &arguments).unwrap_or_default();
     listing.split_terminator('\0').map(|file| folder.join(file)).collect()
 }

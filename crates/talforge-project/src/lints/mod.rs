@@ -10,11 +10,13 @@ mod ignore;
 mod versions;
 
 use std::collections::{HashMap, HashSet};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use talforge_config::validate::{Claims, Machine, lint};
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, Role};
 
+use crate::parallel::lock;
+use crate::project::sort_by_place;
 use crate::render::Rules;
 use crate::{Fleet, Node, Project, Rendered};
 
@@ -57,8 +59,7 @@ impl Project {
             }
         }
         findings.extend(self.redact(more.grouped()));
-        findings
-            .sort_by_cached_key(|finding| finding.location.as_ref().map(|at| (at.source.name().to_owned(), at.line())));
+        sort_by_place(&mut findings);
         Review { findings, partial }
     }
 
@@ -69,11 +70,10 @@ impl Project {
     ) -> Result<Fleet<T>, Diagnostics> {
         let picked: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
         let seen = Mutex::new(HashMap::new());
-        let lock = || seen.lock().unwrap_or_else(PoisonError::into_inner);
         let note = |node: &Node, rendered: &Rendered| {
             let lints = if picked.contains(node.name.as_str()) { config_lints(node, rendered) } else { Vec::new() };
             let claims = Claims::of(&rendered.config);
-            lock().insert(node.name.clone(), (claims, lints));
+            lock(&seen).insert(node.name.clone(), (claims, lints));
         };
         let outcome = self.render_each(nodes, |node, rendered| {
             note(node, &rendered);
@@ -81,43 +81,41 @@ impl Project {
         });
 
         // A node that breaks a rule still gets its lints, and one that was not picked can clash with one that was.
-        let others: Vec<&Node> = self.nodes.iter().filter(|node| !lock().contains_key(&node.name)).collect();
+        let others: Vec<&Node> = self.nodes.iter().filter(|node| !lock(&seen).contains_key(&node.name)).collect();
         if !others.is_empty() {
             let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, config| note(node, &config));
         }
 
-        let mut lints = self.fleet_lints(seen.into_inner().unwrap_or_else(PoisonError::into_inner));
+        let mut lints = self.fleet_lints(&mut lock(&seen));
         lints.retain(|lint| lint.nodes.iter().any(|name| picked.contains(name.as_str())));
         let lints = self.redact(lints.grouped());
         match outcome {
-            Ok(fleet) if !lints.has_errors() => {
-                Ok(Fleet { warnings: fleet.warnings.into_iter().chain(lints).collect(), ..fleet })
+            Ok(mut fleet) if !lints.has_errors() => {
+                fleet.warnings.extend(lints);
+                Ok(fleet)
             }
-            Ok(Fleet { warnings: found, .. }) | Err(found) => Err(found.into_iter().chain(lints).collect()),
+            Ok(Fleet { warnings: mut found, .. }) | Err(mut found) => {
+                found.extend(lints);
+                Err(found)
+            }
         }
     }
 
-    fn fleet_lints(&self, mut seen: HashMap<String, (Claims, Vec<Diagnostic>)>) -> Diagnostics {
+    fn fleet_lints(&self, seen: &mut HashMap<String, (Claims, Vec<Diagnostic>)>) -> Diagnostics {
         let mut lints = Diagnostics::default();
         let mut members = Vec::with_capacity(self.nodes.len());
         for node in &self.nodes {
             let (claims, found) = seen.remove(&node.name).unzip();
-            lints.extend(
-                found
-                    .into_iter()
-                    .flatten()
-                    .filter(|lint| !lint.location.as_ref().is_some_and(|at| self.is_placeholder(at))),
-            );
+            for lint in found.unwrap_or_default() {
+                if !lint.location.as_ref().is_some_and(|at| self.is_placeholder(at)) {
+                    lints.push(lint);
+                }
+            }
             members.push(Member { node, claims });
         }
         lints.extend(duplicates::find(self, &members));
         lints.extend(versions::kubernetes(&members));
         lints
-    }
-
-    /// Nothing can be concluded from a value that stands in for an encrypted one.
-    fn is_placeholder(&self, location: &Location) -> bool {
-        !self.locked.is_empty() && location.source.is_secret()
     }
 }
 

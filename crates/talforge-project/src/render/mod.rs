@@ -1,20 +1,26 @@
-//! Rendering nodes: the base config, the fragments in order, the built-in settings, and Talos's own rules.
+//! Rendering a project's nodes. The steps are those of [`talforge_config::render`]; this adds what only a project has:
+//! many nodes, settings with places in a file, and keys that may be missing.
 
 mod sharing;
 #[cfg(test)]
 mod tests;
 
-use talforge_config::{BuiltIns, Code, Config, Diagnostic, Diagnostics, Setting, Severity, validate};
+use std::hash::Hash;
+use std::sync::Mutex;
 
-use self::sharing::Merged;
-pub(crate) use self::sharing::base;
+use talforge_config::render::{Draft, Finished, Recipe};
+use talforge_config::{Base, BuiltIns, Code, Config, Diagnostic, Diagnostics, Secrets, Setting, Severity};
+
+use crate::parallel::lock;
 use crate::project::Bundle;
 use crate::{Node, Project};
 
 /// One node's finished config.
 #[derive(Clone)]
 pub struct Rendered {
+    /// The node's name.
     pub node: String,
+    /// Holds secrets in clear text.
     pub config: Config,
     /// What upgrades go to: the config's installer, or else the `image` setting. None only with `image: false`.
     pub installer: Option<String>,
@@ -30,6 +36,7 @@ pub struct Fleet<T = Rendered> {
     pub partial: bool,
 }
 
+/// Whether Talos's own rules are checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rules {
     Apply,
@@ -64,26 +71,47 @@ impl Project {
         rules: Rules,
         take: impl Fn(&Node, Rendered) -> T + Sync,
     ) -> Result<Fleet<T>, Diagnostics> {
+        let slots: Vec<Mutex<Option<T>>> = nodes.iter().map(|_| Mutex::new(None)).collect();
+        let Fleet { warnings, partial, .. } =
+            self.render_by_position(nodes, bundle, rules, &|position, rendered| {
+                let item = take(nodes[position], rendered);
+                *lock(&slots[position]) = Some(item);
+            })?;
+        Ok(Fleet { items: slots.iter().filter_map(|slot| lock(slot).take()).collect(), warnings, partial })
+    }
+
+    /// All of [`Self::render_with`] that need not be compiled again for each caller. It leaves `items` empty.
+    fn render_by_position(
+        &self,
+        nodes: &[&Node],
+        bundle: Result<Bundle, Diagnostics>,
+        rules: Rules,
+        take: &(dyn Fn(usize, Rendered) + Sync),
+    ) -> Result<Fleet<()>, Diagnostics> {
         // Without the bundle the fragments are still checked, so that one run shows every mistake.
         let (bundle, mut findings) = match bundle {
             Ok(bundle) => (bundle.clone(), self.placeholders(bundle.missing)),
             Err(errors) => (Bundle::placeholder("cannot be read"), errors),
         };
+        // Then the configs have keys that anyone can make, which nobody asked for, so none may reach `take`.
         let usable = !findings.has_errors();
         let mut partial = !findings.is_empty();
-        let outcomes = sharing::merge_all(self, &bundle.secrets, nodes, &|node, merged| {
-            let skipped = merged.skipped;
-            let (rendered, findings) = self.finish(node, merged, rules);
-            (rendered.filter(|_| usable).map(|rendered| take(node, rendered)), findings, skipped)
+        // By position, so that the order of the findings does not depend on the threads.
+        let outcomes = Mutex::new(vec![(Vec::new(), false); nodes.len()]);
+        sharing::merge_all(self, &bundle.secrets, nodes, &|position, draft| {
+            let skipped = draft.findings.iter().any(|finding| finding.is(Code::FRAGMENT_SKIPPED));
+            let (rendered, findings) = self.finish(nodes[position], draft, rules, skipped);
+            lock(&outcomes)[position] = (findings, skipped);
+            if usable && let Some(rendered) = rendered {
+                take(position, rendered);
+            }
         });
-        let mut items = Vec::with_capacity(nodes.len());
-        for (item, found, skipped) in outcomes {
-            items.extend(item);
+        for (found, skipped) in lock(&outcomes).drain(..) {
             findings.extend(found);
             partial |= skipped;
         }
         let findings = self.redact(findings.grouped());
-        if findings.has_errors() { Err(findings) } else { Ok(Fleet { items, warnings: findings, partial }) }
+        if findings.has_errors() { Err(findings) } else { Ok(Fleet { items: Vec::new(), warnings: findings, partial }) }
     }
 
     fn placeholders(&self, bundle_missing: Option<&str>) -> Diagnostics {
@@ -95,62 +123,81 @@ impl Project {
         bundle.into_iter().chain(files).map(note).collect()
     }
 
-    /// None if there is an error among the findings.
-    fn finish(&self, node: &Node, merged: Merged, rules: Rules) -> (Option<Rendered>, Vec<Diagnostic>) {
-        let Merged { config, mut findings, skipped } = merged;
-        let complete = !findings.iter().any(Diagnostic::is_error) && !self.faulty.contains(&node.name);
-        let rendered = config.map(|mut config| {
-            let installer = node.settings.installer();
-            let built_ins = built_ins(node, installer.as_deref());
-            let installer = built_ins.write(&mut config, &mut findings);
-            findings.extend(config.unprinted());
-            if rules == Rules::Apply {
-                let mut broken = validate(&config, node.settings.platform.facts().mode);
-                broken.extend(built_ins.check_tag(&config).map(|error| {
-                    let help = "give `image` without a tag, or write `{{ node.talos }}` in a template";
-                    error.also(node.location_of("talos"), "the release").help(help)
-                }));
-                broken.retain(|finding| !finding.is_ignored_by(&node.settings.ignore));
-                findings.extend(broken.into_iter().filter_map(|finding| self.weigh(node, finding, complete, skipped)));
-            }
-            Rendered { node: node.name.clone(), config, installer }
-        });
-        findings.retain(|finding| finding.is_error() || !finding.is_ignored_by(&node.settings.ignore));
-        findings.iter_mut().for_each(|finding| finding.nodes = vec![node.name.clone()]);
-        (rendered.filter(|_| !findings.iter().any(Diagnostic::is_error)), findings)
+    /// A node's config before any fragment. Whatever this reads of the node must be among the [`base_inputs`].
+    pub(crate) fn base(&self, secrets: &Secrets, node: &Node) -> Draft {
+        let settings = &node.settings;
+        let (name, endpoint) = (self.name.as_str(), self.endpoint.as_str());
+        let mut base = Base::new(node.role, settings.contract, name, endpoint, &settings.kubernetes, secrets);
+        // Any value of the base with the same text takes an origin too, so a plain name, which may be any word, gets none.
+        if let Some(origin) = self.origin("name").filter(|origin| origin.source.is_secret()) {
+            base.origins.push((name, origin.clone()));
+        }
+        if let Some(origin) = self.origin("endpoint") {
+            base.origins.push((endpoint, origin.clone()));
+        }
+        recipe(node, settings.installer().as_deref()).start(base)
     }
 
-    /// Drops or softens what may be found only because a part of the config is not there.
-    fn weigh(&self, node: &Node, mut finding: Diagnostic, complete: bool, skipped: bool) -> Option<Diagnostic> {
-        let at_secret = finding.location.as_ref().is_some_and(|at| at.source.is_secret() && at.is_written());
-        if at_secret && !self.locked.is_empty() || !complete && !is_written(&finding) {
+    /// None if there is an error among the findings. `skipped`: a fragment was left out for lack of a key.
+    fn finish(&self, node: &Node, draft: Draft, rules: Rules, skipped: bool) -> (Option<Rendered>, Vec<Diagnostic>) {
+        let installer = node.settings.installer();
+        let recipe = recipe(node, installer.as_deref());
+        let (finished, mut findings) = match rules {
+            Rules::Apply => recipe.finish(draft, &|finding| self.weigh(node, finding, skipped)),
+            Rules::Skip => recipe.finish_unvalidated(draft),
+        };
+        for finding in &mut findings {
+            finding.nodes = vec![node.name.clone()];
+        }
+        (
+            finished.map(|Finished { config, installer }| Rendered { node: node.name.clone(), config, installer }),
+            findings,
+        )
+    }
+
+    /// Drops or softens what a rule may find only because a part of the config is not there, and says where in the
+    /// project to mend the rest.
+    fn weigh(&self, node: &Node, mut finding: Diagnostic, skipped: bool) -> Option<Diagnostic> {
+        if finding.is(Code::INSTALLER_TAG) {
+            let help = "give `image` without a tag, or write `{{ node.talos }}` in a template";
+            finding = finding.also(node.location_of("talos"), "the release").help(help);
+        }
+        if finding.is_on_a_line() {
+            let is_placeholder = finding.location.as_ref().is_some_and(|at| self.is_placeholder(at));
+            return (!is_placeholder).then_some(finding);
+        }
+        // No line is wrong, so one is missing for this node. It may be the setting that could not be read.
+        if self.faulty.contains(&node.name) {
             return None;
         }
-        if skipped && finding.is_error() && !is_written(&finding) {
+        if finding.is_error() && skipped {
             finding.severity = Severity::Warning;
             finding.help = Some("a skipped fragment may mend this".into());
-        } else if finding.is_error() && !is_written(&finding) {
-            // No line is wrong, so one is missing for this node.
+        } else if finding.is_error() {
             finding.location = Some(node.location.clone());
         }
         Some(finding)
     }
 }
 
-fn built_ins<'a>(node: &'a Node, installer: Option<&'a str>) -> BuiltIns<'a> {
+/// Nodes that agree in these have the same [`Project::base`], and share one.
+fn base_inputs(node: &Node) -> impl Hash + Eq {
+    let settings = &node.settings;
+    (node.role, &settings.talos, settings.contract, &settings.kubernetes, settings.disk.value(), settings.installer())
+}
+
+fn recipe<'a>(node: &'a Node, installer: Option<&'a str>) -> Recipe<'a> {
     // The first of `keys` that is set asks for the value; else it is a default that follows from `fallback`.
     let setting = |value: Option<&'a str>, keys: &[&'static str], fallback| {
         let key = keys.iter().copied().find(|key| node.origin(key).is_some());
         Some(Setting { value: value?, location: node.location_of(key.unwrap_or(fallback)), key })
     };
-    BuiltIns {
-        contract: node.settings.contract,
+    let settings = &node.settings;
+    let built_ins = BuiltIns {
+        contract: settings.contract,
         hostname: setting(node.hostname(), &["hostname"], "name"),
-        disk: setting(node.settings.disk.value(), &["disk"], "name"),
+        disk: setting(settings.disk.value(), &["disk"], "name"),
         installer: setting(installer, &["image", "schematic"], "talos"),
-    }
-}
-
-fn is_written(finding: &Diagnostic) -> bool {
-    finding.location.as_ref().is_some_and(|location| location.is_written())
+    };
+    Recipe { talos: &settings.talos, mode: settings.platform.facts().mode, built_ins, ignore: &settings.ignore }
 }

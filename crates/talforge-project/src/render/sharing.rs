@@ -3,95 +3,46 @@
 //! The nodes move through their fragments together, and part ways where their next patch differs. Only the configs on
 //! the way to the nodes in hand are alive at any time.
 
-use std::hash::Hash;
 use std::sync::Arc;
 
-use rayon::iter::Either;
-use rayon::prelude::*;
-use talforge_config::{Base, Config, Diagnostic, Secrets};
+use indexmap::IndexMap;
+use talforge_config::render::Draft;
+use talforge_config::{Diagnostic, Secrets};
 
 use crate::fragment::{Fragment, Prepared};
-use crate::gather::gather;
-use crate::{Node, Project};
+use crate::{Node, Project, parallel};
 
-/// A config with some or all of its fragments.
-#[derive(Clone)]
-pub(crate) struct Merged {
-    /// None if not even the base could be made.
-    pub config: Option<Config>,
-    pub findings: Vec<Diagnostic>,
-    /// A fragment was left out for lack of a key.
-    pub skipped: bool,
-}
-
-impl Merged {
-    fn apply(&mut self, prepared: &Prepared) {
-        match (prepared, &mut self.config) {
-            (Prepared::Patch(patch), Some(config)) => {
-                self.findings.extend(config.apply(patch).unwrap_or_else(|error| vec![error]));
-            }
-            (Prepared::Patch(_), None) => {}
-            (Prepared::Failed(errors), _) => self.findings.extend(errors.iter().cloned()),
-            (Prepared::Skipped(warning), _) => {
-                self.findings.push(warning.clone());
-                self.skipped = true;
-            }
-        }
-    }
-}
-
-/// A node on its way.
+/// A node, with all that is to be merged for it.
 struct Job<'a> {
+    /// In the list of nodes that was asked for.
     position: usize,
     node: &'a Node,
-    /// What is still to be merged, the next one last. With each, whether other nodes have it too.
+    /// In order, each with whether its layer is for other nodes too.
     fragments: Vec<(&'a Fragment, bool)>,
+    /// What is wrong with the folders of its layers.
     problems: Vec<Diagnostic>,
 }
 
-type Finish<'a, T> = &'a (dyn Fn(&Node, Merged) -> T + Sync);
+/// Takes a node's position, and its config with every fragment merged.
+type Done<'a> = &'a (dyn Fn(usize, Draft) + Sync);
 
-struct Walk<'a, T> {
+struct Walk<'a> {
     project: &'a Project,
-    finish: Finish<'a, T>,
+    done: Done<'a>,
 }
 
-/// What `finish` makes of each node with all of its fragments merged, in the order of `nodes`.
-pub(super) fn merge_all<T: Send>(project: &Project, secrets: &Secrets, nodes: &[&Node], finish: Finish<T>) -> Vec<T> {
-    let walk = Walk { project, finish };
-    // One node is not worth starting threads for.
-    if let [node] = nodes {
-        return vec![walk.alone(base(project, secrets, node), Job::new(project, 0, node)).1];
+/// Calls `done` exactly once for each of `nodes`, on several threads and in any order.
+pub(super) fn merge_all(project: &Project, secrets: &Secrets, nodes: &[&Node], done: Done) {
+    let jobs = parallel::map(nodes.len(), |position| Job::new(project, position, nodes[position]));
+    let mut families: IndexMap<_, Vec<&Job>> = IndexMap::new();
+    for job in &jobs {
+        families.entry(super::base_inputs(job.node)).or_default().push(job);
     }
-    let jobs: Vec<Job> =
-        nodes.par_iter().enumerate().map(|(position, node)| Job::new(project, position, node)).collect();
-    let families = group(jobs, |job| {
-        let (role, settings) = (job.node.role, &job.node.settings);
-        let versions = (&settings.talos, settings.contract, &settings.kubernetes);
-        (role, versions, settings.disk.value(), settings.installer())
+    let walk = Walk { project, done };
+    parallel::for_each(families.len(), &|index| {
+        let family = &families[index];
+        walk.together(project.base(secrets, family[0].node), family.clone(), 0);
     });
-    let start = |jobs: Vec<Job>| walk.together(base(project, secrets, jobs[0].node), jobs);
-    let mut done: Vec<(usize, T)> = families.into_par_iter().flat_map_iter(start).collect();
-    done.sort_unstable_by_key(|&(position, _)| position);
-    done.into_iter().map(|(_, outcome)| outcome).collect()
-}
-
-pub(crate) fn base(project: &Project, secrets: &Secrets, node: &Node) -> Merged {
-    let settings = &node.settings;
-    let (name, endpoint) = (project.name.as_str(), project.endpoint.as_str());
-    // Any value of the base with the same text takes an origin too, so a plain name, which may be any word, gets none.
-    let name_origin = project.origin("name").filter(|location| location.source.is_secret());
-    let origins = [(name, name_origin), (endpoint, project.origin("endpoint"))];
-    let base = Base {
-        install_disk: settings.disk.value().unwrap_or_default(),
-        install_image: &settings.installer().unwrap_or_default(),
-        origins: origins.into_iter().filter_map(|(text, location)| Some((text, location?.clone()))).collect(),
-        ..Base::new(node.role, settings.contract, name, endpoint, &settings.kubernetes, secrets)
-    };
-    match Config::generate(&base, &settings.talos) {
-        Ok(config) => Merged { config: Some(config), findings: Vec::new(), skipped: false },
-        Err(errors) => Merged { config: None, findings: errors.0, skipped: false },
-    }
 }
 
 impl<'a> Job<'a> {
@@ -99,63 +50,78 @@ impl<'a> Job<'a> {
         let mut job = Self { position, node, fragments: Vec::new(), problems: Vec::new() };
         for layer in project.layers.of(node) {
             let listing = layer.listing(&project.tree);
-            let reaching = listing.fragments.iter().filter(|fragment| fragment.reaches(project, node));
-            job.fragments.extend(reaching.map(|fragment| (fragment, !layer.is_for_one_node)));
-            job.problems.extend(listing.problems.iter().cloned());
+            for fragment in &listing.fragments {
+                if fragment.reaches(project, node) {
+                    job.fragments.push((fragment, !layer.is_for_one_node));
+                }
+            }
+            job.problems.extend_from_slice(&listing.problems);
         }
-        job.fragments.reverse();
         job
     }
 }
 
-impl<'a, T: Send> Walk<'a, T> {
-    fn together(&self, mut merged: Merged, mut jobs: Vec<Job<'a>>) -> Vec<(usize, T)> {
-        let mut done = Vec::new();
-        loop {
-            let (onward, finished): (Vec<_>, Vec<_>) =
-                jobs.into_par_iter().partition_map(|job| self.step(&merged, job));
-            done.extend(finished);
-            let mut branches = group(onward, |(prepared, _)| Arc::as_ptr(prepared));
-            let advance = |merged: &mut Merged, branch: Vec<(Arc<Prepared>, Job<'a>)>| {
-                merged.apply(&branch[0].0);
-                branch.into_iter().map(|(_, job)| job).collect()
-            };
-            if branches.len() == 1 {
-                jobs = advance(&mut merged, branches.remove(0));
-                continue;
+impl Walk<'_> {
+    /// Takes `jobs` from their first `merged` fragments to the end.
+    ///
+    /// The invariant: for every one of `jobs`, `draft` is exactly what its own base and its own first `merged`
+    /// fragments would give, findings included. It holds at the start, since a family has the same base. It goes on
+    /// holding because jobs stay together only while their next patch is the very same object, and a merge depends on
+    /// nothing but the config and the patch. The same file would not be enough: a template gives each node its own
+    /// patch, and one node would get another's address.
+    ///
+    /// Each round merges one more fragment, and a job that has none left drops out, so the loop ends.
+    fn together(&self, mut draft: Draft, mut jobs: Vec<&Job>, mut merged: usize) {
+        while jobs.len() > 1 {
+            let patches = parallel::map(jobs.len(), |index| self.next_shared(&draft, jobs[index], merged));
+            merged += 1;
+            // `patches` outlives the map, so two equal addresses are one patch.
+            let mut branches: IndexMap<usize, (&Prepared, Vec<&Job>)> = IndexMap::new();
+            for (job, patch) in jobs.iter().zip(&patches) {
+                let Some(patch) = patch else { continue };
+                branches.entry(Arc::as_ptr(patch).addr()).or_insert((patch, Vec::new())).1.push(job);
             }
-            done.par_extend(branches.into_par_iter().flat_map_iter(|branch| {
-                let mut merged = merged.clone();
-                let jobs = advance(&mut merged, branch);
-                self.together(merged, jobs)
-            }));
-            return done;
-        }
-    }
-
-    /// The node's next patch if other nodes may have it too. Otherwise the node goes on alone, to the end.
-    fn step(&self, merged: &Merged, mut job: Job<'a>) -> Either<(Arc<Prepared>, Job<'a>), (usize, T)> {
-        let next = job.fragments.pop().map(|(fragment, shared)| fragment.prepare(self.project, job.node, shared));
-        match next {
-            Some((prepared, true)) => Either::Left((prepared, job)),
-            own => {
-                let mut merged = merged.clone();
-                own.iter().for_each(|(prepared, _)| merged.apply(prepared));
-                Either::Right(self.alone(merged, job))
+            if branches.len() != 1 {
+                return parallel::for_each(branches.len(), &|index| {
+                    let (patch, jobs) = &branches[index];
+                    let mut draft = draft.clone();
+                    patch.apply_to(&mut draft);
+                    self.together(draft, jobs.clone(), merged);
+                });
             }
+            // Only a fork recurses, so a long run of shared fragments takes no stack.
+            let (patch, onward) = &mut branches[0];
+            patch.apply_to(&mut draft);
+            jobs = std::mem::take(onward);
+        }
+        if let [job] = jobs[..] {
+            self.alone(draft, job, merged);
         }
     }
 
-    fn alone(&self, mut merged: Merged, mut job: Job<'a>) -> (usize, T) {
-        while let Some((fragment, shared)) = job.fragments.pop() {
-            merged.apply(&fragment.prepare(self.project, job.node, shared).0);
+    /// The job's next patch, if other nodes may have it too. Otherwise the job is taken to its end here and now, so
+    /// that a patch for one node is never kept while those of all the others are made.
+    fn next_shared(&self, draft: &Draft, job: &Job, merged: usize) -> Option<Arc<Prepared>> {
+        let Some(&(fragment, shared)) = job.fragments.get(merged) else {
+            self.alone(draft.clone(), job, merged);
+            return None;
+        };
+        let (patch, is_shared) = fragment.prepare(self.project, job.node, shared);
+        if is_shared {
+            return Some(patch);
         }
-        merged.findings.append(&mut job.problems);
-        (job.position, (self.finish)(job.node, merged))
+        let mut draft = draft.clone();
+        patch.apply_to(&mut draft);
+        self.alone(draft, job, merged + 1);
+        None
     }
-}
 
-/// Groups that are not empty, in the order of their first items.
-fn group<T, K: Hash + Eq>(items: Vec<T>, key: impl Fn(&T) -> K) -> Vec<Vec<T>> {
-    gather(items.into_iter().map(|item| (key(&item), item))).into_iter().map(|(_, items)| items).collect()
+    fn alone(&self, mut draft: Draft, job: &Job, merged: usize) {
+        for &(fragment, shared) in &job.fragments[merged..] {
+            let (patch, _) = fragment.prepare(self.project, job.node, shared);
+            patch.apply_to(&mut draft);
+        }
+        draft.findings.extend_from_slice(&job.problems);
+        (self.done)(job.position, draft);
+    }
 }

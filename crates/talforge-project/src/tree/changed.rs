@@ -17,7 +17,7 @@ pub(crate) struct Changed {
 impl Changed {
     pub fn new(under: &Arc<Tree>, changes: BTreeMap<PathBuf, Option<Vec<u8>>>) -> Self {
         let replaced = changes.keys().cloned().collect();
-        let written = changes.into_iter().filter_map(|(path, content)| Some((path, content?))).collect();
+        let written = changes.into_iter().filter_map(|(path, content)| Some((path, content?)));
         Self { under: Arc::clone(under), written: Memory::new(written), replaced }
     }
 

@@ -6,11 +6,16 @@ use std::path::{Component, Path, PathBuf};
 
 use super::Entry;
 
+/// Sorted by path, so the files of a folder stand together. A folder exists only while a file is in it.
 pub(crate) struct Memory(BTreeMap<PathBuf, Vec<u8>>);
 
 impl Memory {
-    pub fn new(files: BTreeMap<PathBuf, Vec<u8>>) -> Self {
-        Self(files.into_iter().map(|(path, bytes)| (plain(&path), bytes)).collect())
+    pub fn new(files: impl IntoIterator<Item = (PathBuf, Vec<u8>)>) -> Self {
+        let mut memory = Self(BTreeMap::new());
+        for (path, bytes) in files {
+            memory.0.insert(plain(&path), bytes);
+        }
+        memory
     }
 
     /// The rest of the path of each file at or under `path`.
@@ -27,9 +32,15 @@ impl Memory {
     }
 
     pub fn list(&self, path: &Path) -> io::Result<Vec<Entry>> {
-        let first_step = |rest: &Path| Some((rest.iter().next()?.to_owned(), rest.iter().count() > 1));
-        let names: BTreeMap<_, _> = self.under(self.resolve(path)?).filter_map(first_step).collect();
-        Ok(names.into_iter().map(|(name, is_folder)| Entry { name, is_folder: Ok(is_folder) }).collect())
+        let mut entries: Vec<Entry> = Vec::new();
+        for rest in self.under(self.resolve(path)?) {
+            let mut steps = rest.iter();
+            let Some(name) = steps.next() else { continue };
+            // All the files of a subfolder give one entry.
+            entries.pop_if(|last| last.name == name);
+            entries.push(Entry { name: name.to_owned(), is_folder: Ok(steps.next().is_some()) });
+        }
+        Ok(entries)
     }
 }
 

@@ -7,12 +7,13 @@ use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::{Component, Path, PathBuf};
 use std::process::{Child, Command, Stdio};
-use std::sync::{Mutex, PoisonError};
+use std::sync::Mutex;
 
 use talforge_config::{Code, Diagnostic};
 
 use super::{Entry, disk, too_large};
 use crate::limits;
+use crate::parallel::lock;
 
 /// As many as Linux follows.
 const MAX_LINKS: usize = 40;
@@ -166,7 +167,7 @@ struct Store {
 
 impl Store {
     fn read(&self, id: &str) -> io::Result<Vec<u8>> {
-        let mut reader = self.reader.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut reader = lock(&self.reader);
         let child = match &mut *reader {
             Some(child) => child,
             empty => empty.insert(
