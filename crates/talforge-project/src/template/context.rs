@@ -1,18 +1,20 @@
 //! The names that a template sees: `cluster`, `node`, `nodes`, `vars` and `caps`.
 
+use std::fmt;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, OnceLock};
 
 use minijinja::Value;
-use minijinja::value::{Enumerator, Object};
+use minijinja::value::{Enumerator, Object, ObjectRepr};
 use talforge_config::{Capability, Contract, Diagnostic};
 
-use super::trace;
-use crate::settings::BuiltIn;
-use crate::{Address, Node};
+use super::attributes::{ATTRIBUTES, attribute, is_secret};
+use super::trace::Trace;
+use crate::Node;
 
 /// Whether secrets are themselves, or other values of their type.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Veil {
+pub(super) enum Masking {
     Real,
     Masked,
 }
@@ -29,6 +31,7 @@ pub(crate) enum Stage {
 pub(crate) struct Cluster {
     /// Each with its name, and whether it was encrypted.
     pub values: Vec<(&'static str, String, bool)>,
+    /// The number of nodes.
     pub size: usize,
     /// The encrypted values of `talforge.yaml` are placeholders.
     pub locked: bool,
@@ -37,121 +40,67 @@ pub(crate) struct Cluster {
 pub(super) struct Context {
     cluster: Arc<Cluster>,
     stage: Stage,
-    /// Made once for all templates, for each veil.
-    nodes: [OnceLock<Value>; 2],
+    /// What `nodes` lists. MiniJinja's objects cannot borrow, so this is a copy, which is made only once a template
+    /// asks for it: rendering one node of a large fleet would otherwise pay for them all.
+    fleet: OnceLock<Arc<[Node]>>,
 }
 
 impl Context {
     pub fn new(cluster: Cluster, stage: Stage) -> Self {
-        Self { cluster: Arc::new(cluster), stage, nodes: Default::default() }
+        Self { cluster: Arc::new(cluster), stage, fleet: OnceLock::new() }
     }
 
-    pub fn root(&self, node: &Node, fleet: &[Node], veil: Veil, with_nodes: bool) -> Value {
-        let view = |node: &Node, traced| {
-            Value::from_object(NodeView {
-                node: node.clone(),
-                veil,
-                stage: self.stage,
-                locked: self.cluster.locked,
-                traced,
-            })
-        };
-        let nodes = || fleet.iter().map(|node| view(node, false)).collect::<Vec<_>>().into();
-        let nodes = with_nodes.then(|| ("nodes", self.nodes[veil as usize].get_or_init(nodes).clone()));
-        let others = [
-            ("cluster", Value::from_object(ClusterView { cluster: Arc::clone(&self.cluster), veil })),
-            ("node", view(node, true)),
-            ("vars", node.settings.vars.value(veil, true)),
+    /// Calls `render` with the names that a template sees for `node`. Every call must pass the same `fleet`.
+    ///
+    /// A running template cannot reach `fleet`, which is borrowed. So the first one to look `nodes` up is stopped
+    /// there, and is run again once the copy is made. What it had read by then, it reads again.
+    pub fn render<T>(
+        &self,
+        node: &Node,
+        fleet: &[Node],
+        masking: Masking,
+        trace: &Arc<Trace>,
+        render: impl Fn(Value) -> T,
+    ) -> T {
+        let root = self.root(node, masking, trace);
+        let outcome = render(Value::from_dyn_object(Arc::clone(&root)));
+        if !root.missed_nodes.load(Ordering::Relaxed) {
+            return outcome;
+        }
+        self.fleet.get_or_init(|| fleet.into());
+        trace.take_printed();
+        render(Value::from_dyn_object(self.root(node, masking, trace)))
+    }
+
+    fn root(&self, node: &Node, masking: Masking, trace: &Arc<Trace>) -> Arc<Root> {
+        let scene = Arc::new(Scene {
+            cluster: Arc::clone(&self.cluster),
+            node: node.clone(),
+            fleet: self.fleet.get().cloned(),
+            stage: self.stage,
+            masking,
+            trace: Arc::clone(trace),
+        });
+        let values = [
+            ("cluster", Value::from_object(ClusterView(Arc::clone(&scene)))),
+            ("node", Value::from_object(NodeView { scene: Arc::clone(&scene), position: None })),
+            ("vars", node.settings.vars.value(masking, trace, true)),
             ("caps", Value::from_object(Capabilities(node.settings.contract))),
         ];
-        Value::from_pairs(others.into_iter().chain(nodes))
+        let nodes = scene.fleet.is_some().then(|| Value::from_object(FleetView(Arc::clone(&scene))));
+        Arc::new(Root { scene, values, nodes, missed_nodes: AtomicBool::new(false) })
+    }
+
+    #[cfg(test)]
+    pub fn has_copied_fleet(&self) -> bool {
+        self.fleet.get().is_some()
     }
 }
 
-/// Other text than `text`, whatever filters do to the two.
+/// Text to stand for a secret in the second run. It differs from `text` in its first character, and is no letter or
+/// digit, so that the two stay apart under a change of case, an encoding or a slice.
 pub(super) fn mask(text: &str) -> Value {
     if text.starts_with('~') { "^" } else { "~" }.into()
-}
-
-/// Each name under `node`, with the keys of `talforge.yaml` that it comes from.
-const ATTRIBUTES: &[(&str, &[&str])] = &[
-    ("name", &["name"]),
-    ("role", &[]),
-    ("address", &["address"]),
-    ("host", &["address"]),
-    ("maintenanceAddress", &["maintenanceAddress"]),
-    ("groups", &[]),
-    ("pool", &[]),
-    ("mac", &["mac"]),
-    ("uuid", &["uuid"]),
-    ("talos", &[]),
-    ("contract", &[]),
-    ("kubernetes", &[]),
-    ("platform", &[]),
-    ("arch", &[]),
-    ("secureboot", &[]),
-    ("factory", &["factory"]),
-    ("image", &["image"]),
-    ("disk", &["disk"]),
-    ("hostname", &["hostname"]),
-    ("via", &["via"]),
-    ("maxUnavailable", &[]),
-    ("ignore", &[]),
-    ("installer", &["image", "factory", "schematic"]),
-    ("schematic", &["schematic"]),
-    ("schematicId", &["schematic"]),
-    ("schematic_id", &["schematic"]),
-    ("vars", &[]),
-];
-
-/// None where the node has no such value, which a template sees as undefined.
-pub(super) fn attribute(node: &Node, key: &str) -> Option<Value> {
-    let settings = &node.settings;
-    let text = |value: &dyn ToString| Some(Value::from(value.to_string()));
-    let built_in = |setting: &BuiltIn, value: Option<&str>| match setting {
-        BuiltIn::Off => Some(Value::from(false)),
-        _ => value.map(Value::from),
-    };
-    match key {
-        "name" => text(&node.name),
-        "role" => text(&node.role),
-        "address" => text(node.address.as_ref()?),
-        "host" => text(&node.address.as_ref()?.host),
-        "maintenanceAddress" => text(node.maintenance_address.as_ref()?),
-        "groups" => Some(node.groups.clone().into()),
-        "pool" => Some(node.pool.into()),
-        "mac" => text(node.mac.as_ref()?),
-        "uuid" => text(node.uuid.as_ref()?),
-        "talos" => text(&settings.talos),
-        "contract" => text(&settings.contract),
-        "kubernetes" => text(&settings.kubernetes),
-        "platform" => text(&settings.platform),
-        "arch" => text(&settings.arch),
-        "secureboot" => Some(settings.secureboot.into()),
-        "factory" => text(&settings.factory.registry()),
-        "image" => built_in(&settings.image, settings.installer().as_deref()),
-        "disk" => built_in(&settings.disk, settings.disk.value()),
-        "hostname" => built_in(&settings.hostname, node.hostname()),
-        "via" => Some(settings.via.iter().map(Address::to_string).collect::<Vec<_>>().into()),
-        "maxUnavailable" => Some(settings.max_unavailable.into()),
-        "ignore" => Some(settings.ignore.clone().into()),
-        "installer" => text(&settings.installer().unwrap_or_else(|| settings.factory_installer())),
-        "schematic" | "schematicId" | "schematic_id" => text(settings.schematic.id()),
-        _ => None,
-    }
-}
-
-fn origins(key: &str) -> &'static [&'static str] {
-    ATTRIBUTES.iter().find(|(name, _)| *name == key).map_or(&[], |(_, origins)| origins)
-}
-
-pub(super) fn is_secret(node: &Node, key: &str) -> bool {
-    origins(key).iter().filter_map(|key| node.origin(key)).any(|location| location.source.is_secret())
-}
-
-/// Whether two nodes hardly ever have the same value here.
-pub(super) fn tells_nodes_apart(key: &str) -> bool {
-    ["name", "address", "host", "maintenanceAddress", "mac", "uuid", "hostname"].contains(&key)
 }
 
 /// Adds help to an error whose `detail` quotes an undefined name, such as `vars.gatway`.
@@ -163,7 +112,7 @@ pub(super) fn suggest_name(error: Diagnostic, detail: &str, node: &Node) -> Diag
         "node" => ATTRIBUTES.iter().map(|(name, _)| name.to_string()).collect(),
         "caps" => Capability::names().map(|name| name.replace('-', "_")).collect(),
         _ => {
-            let vars = node.settings.vars.value(Veil::Real, false);
+            let vars = node.settings.vars.value(Masking::Real, &Arc::default(), false);
             let map = parent.strip_prefix("vars").and_then(|rest| {
                 rest.split('.').skip(1).try_fold(vars, |map, key| map.as_object()?.get_value(&key.into()))
             });
@@ -177,36 +126,115 @@ pub(super) fn suggest_name(error: Diagnostic, detail: &str, node: &Node) -> Diag
     error.suggest(name, known.iter().map(String::as_str))
 }
 
-fn unveil(value: Value, veil: Veil, locked: bool) -> Value {
-    trace::note_secret(locked);
-    if veil == Veil::Masked { mask(&value.to_string()) } else { value }
+/// What the objects of one run share.
+struct Scene {
+    cluster: Arc<Cluster>,
+    /// The one that is being rendered.
+    node: Node,
+    fleet: Option<Arc<[Node]>>,
+    stage: Stage,
+    masking: Masking,
+    trace: Arc<Trace>,
+}
+
+impl Scene {
+    fn fleet(&self) -> &[Node] {
+        self.fleet.as_deref().unwrap_or_default()
+    }
+
+    /// An encrypted value of `talforge.yaml`, as this run is to see it.
+    fn secret(&self, value: Value) -> Value {
+        self.trace.note_secret(self.cluster.locked);
+        if self.masking == Masking::Masked { mask(&value.to_string()) } else { value }
+    }
+}
+
+// Any value may have been encrypted.
+impl fmt::Debug for Scene {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Scene").finish_non_exhaustive()
+    }
+}
+
+#[derive(Debug)]
+struct Root {
+    scene: Arc<Scene>,
+    values: [(&'static str, Value); 4],
+    /// None until the fleet has been copied.
+    nodes: Option<Value>,
+    missed_nodes: AtomicBool,
+}
+
+impl Object for Root {
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        self.get_value_by_str(key.as_str()?)
+    }
+
+    fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
+        match key {
+            Trace::NAME => Some(Value::from_dyn_object(Arc::clone(&self.scene.trace))),
+            "nodes" if self.nodes.is_none() => {
+                self.missed_nodes.store(true, Ordering::Relaxed);
+                // An error as a value ends the run at once. After an undefined one it could take another branch, and
+                // leave reads in the trace that the real run never makes.
+                Some(super::failure("the nodes are not at hand yet").into())
+            }
+            "nodes" => self.nodes.clone(),
+            _ => self.values.iter().find(|(name, _)| *name == key).map(|(_, value)| value.clone()),
+        }
+    }
+
+    // Only `debug()` lists the names. It goes without `nodes`, so that its text does not depend on earlier runs.
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Values(self.values.iter().map(|&(name, _)| name.into()).collect())
+    }
+}
+
+#[derive(Debug)]
+struct FleetView(Arc<Scene>);
+
+impl Object for FleetView {
+    fn repr(self: &Arc<Self>) -> ObjectRepr {
+        ObjectRepr::Seq
+    }
+
+    fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
+        let position = key.as_usize().filter(|&position| position < self.0.fleet().len())?;
+        Some(Value::from_object(NodeView { scene: Arc::clone(&self.0), position: Some(position) }))
+    }
+
+    fn enumerate(self: &Arc<Self>) -> Enumerator {
+        Enumerator::Seq(self.0.fleet().len())
+    }
 }
 
 #[derive(Debug)]
 struct NodeView {
-    node: Node,
-    veil: Veil,
-    stage: Stage,
-    locked: bool,
-    /// This is the node that is being rendered, not one of `nodes`.
-    traced: bool,
+    scene: Arc<Scene>,
+    /// In `nodes`. None for `node`, whose reads alone are noted: `nodes` is the same whichever node is rendered.
+    position: Option<usize>,
 }
 
 impl Object for NodeView {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let key = key.as_str()?;
         let &(key, origins) = ATTRIBUTES.iter().find(|(name, _)| *name == key)?;
+        let (scene, is_own) = (&self.scene, self.position.is_none());
+        let node = self.position.map_or(&scene.node, |position| &scene.fleet()[position]);
         if key == "vars" {
-            return Some(self.node.settings.vars.value(self.veil, self.traced));
+            return Some(node.settings.vars.value(scene.masking, &scene.trace, is_own));
         }
-        if self.stage == Stage::Schematics && (origins.contains(&"schematic") || key == "image") {
+        if scene.stage == Stage::Schematics && (origins.contains(&"schematic") || key == "image") {
             return None;
         }
-        if self.traced {
-            trace::note(|reads| reads.node.extend((!reads.node.contains(&key)).then_some(key)));
+        if is_own {
+            let mut reads = scene.trace.reads();
+            if !reads.node.contains(&key) {
+                reads.node.push(key);
+            }
         }
-        let value = attribute(&self.node, key)?;
-        Some(if is_secret(&self.node, key) { unveil(value, self.veil, self.locked) } else { value })
+        let value = attribute(node, key)?;
+        Some(if is_secret(node, key) { scene.secret(value) } else { value })
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
@@ -221,25 +249,17 @@ impl Object for NodeView {
     }
 }
 
-struct ClusterView {
-    cluster: Arc<Cluster>,
-    veil: Veil,
-}
-
-impl std::fmt::Debug for ClusterView {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("cluster")
-    }
-}
+#[derive(Debug)]
+struct ClusterView(Arc<Scene>);
 
 impl Object for ClusterView {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
-        let (_, text, secret) = self.cluster.values.iter().find(|(name, ..)| Some(*name) == key.as_str())?;
-        Some(if *secret { unveil(text.into(), self.veil, self.cluster.locked) } else { text.into() })
+        let (_, text, secret) = self.0.cluster.values.iter().find(|(name, ..)| Some(*name) == key.as_str())?;
+        Some(if *secret { self.0.secret(text.into()) } else { text.into() })
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.cluster.values.iter().map(|&(name, ..)| name.into()).collect())
+        Enumerator::Values(self.0.cluster.values.iter().map(|&(name, ..)| name.into()).collect())
     }
 }
 

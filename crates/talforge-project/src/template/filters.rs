@@ -8,6 +8,7 @@ use minijinja::{Environment, Error, ErrorKind, State, Value};
 use talforge_config::{go, yaml};
 
 use super::printed::{self, Printed};
+use super::trace::Trace;
 use super::{Spellings, failure};
 use crate::limits;
 
@@ -39,7 +40,7 @@ pub(super) fn install(environment: &mut Environment<'static>, spellings: &Arc<Sp
         }
         let node = to_node(value, state, &known, 0)?;
         let text = value.downcast_object_ref::<Json>().map(Json::text);
-        Ok(out.write_str(&printed::token(Printed::new(node, text)))?)
+        Ok(out.write_str(&printed::token(&*Trace::of(state)?, Printed::new(node, text)))?)
     });
 }
 
@@ -111,11 +112,12 @@ fn indent(
     if !value.is_safe() && printed::holds_token(&text) {
         return Err(failure(printed::CHANGED_BLOCK));
     }
+    let trace = Trace::of(state)?;
     let mut lines = Vec::new();
     for (number, line) in text.strip_suffix('\n').unwrap_or(&text).split('\n').enumerate() {
         let width = if line.is_empty() || number == 0 && !first { 0 } else { width };
         state.consume_fuel((width.saturating_add(NODE_BYTES + line.len()) / BYTES_PER_STEP) as u64)?;
-        let token = || printed::token(Printed::new(yaml::Node::string(line), None));
+        let token = || printed::token(&trace, Printed::new(yaml::Node::string(line), None));
         lines.push(" ".repeat(width) + &if value.is_safe() || line.is_empty() { line.to_owned() } else { token() });
     }
     Ok(Value::from_safe_string(lines.join("\n")))

@@ -8,7 +8,7 @@ use std::sync::{Arc, PoisonError, RwLock};
 use minijinja::Value;
 use talforge_config::{Contract, Version};
 
-use super::{Reads, context};
+use super::{Reads, attributes};
 use crate::Node;
 
 /// Past these, results are hardly shared, and keeping them would only cost memory.
@@ -20,17 +20,22 @@ pub(crate) struct Memo<T>(RwLock<Vec<Pattern<T>>>);
 /// The results of the runs that read the same things.
 type Pattern<T> = (Reads, HashMap<Likeness, Arc<T>>);
 
+/// All that a run with certain reads can see of a node. A run is a function of the answers that it gets, so a node
+/// with the same likeness would ask the same questions and get the same result.
 #[derive(PartialEq, Eq, Hash)]
 struct Likeness {
+    /// A patch is decoded for one release, and `caps` follows from the contract, so these two always count.
     talos: Version,
     contract: Contract,
+    /// Each with whether it is secret, which decides what is redacted in the result.
     values: Vec<(Option<Value>, bool)>,
+    /// Layers of `vars` by address. The nodes keep them alive for as long as a memo is used.
     layers: Vec<usize>,
 }
 
 impl Likeness {
     fn of(node: &Node, reads: &Reads) -> Self {
-        let value = |key: &&str| (context::attribute(node, key), context::is_secret(node, key));
+        let value = |key: &&str| (attributes::attribute(node, key), attributes::is_secret(node, key));
         Self {
             talos: node.settings.talos.clone(),
             contract: node.settings.contract,
@@ -56,9 +61,10 @@ impl<T> Memo<T> {
         if let Some(result) = known {
             return (result, true);
         }
+        // No lock is held meanwhile. Two threads may both run, and the first to finish gives the result to both.
         let (result, reads) = run();
         let result = Arc::new(result);
-        if reads.node.iter().any(|key| context::tells_nodes_apart(key)) {
+        if reads.node.iter().any(|key| attributes::tells_nodes_apart(key)) {
             return (result, false);
         }
         let likeness = Likeness::of(node, &reads);

@@ -3,6 +3,7 @@
 //! What `{{ }}` prints never passes through the YAML parser. The template's own text is parsed with a token in the
 //! place of each value, and the values are then put into the tree. So a string stays text, whatever it holds.
 
+mod attributes;
 mod context;
 mod filters;
 mod memo;
@@ -15,7 +16,7 @@ mod vars;
 
 use std::collections::{BTreeSet, HashMap};
 use std::path::Path;
-use std::sync::{Arc, Mutex, OnceLock, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock};
 
 use minijinja::syntax::SyntaxConfig;
 use minijinja::{AutoEscape, Environment, Error, ErrorKind, UndefinedBehavior, Value};
@@ -26,12 +27,15 @@ pub(crate) use memo::Memo;
 pub(crate) use trace::Reads;
 pub(crate) use vars::{Layer, Spellings, Vars};
 
-use self::context::{Context, Veil};
+use self::context::{Context, Masking};
 use self::places::{Places, Text};
+use self::trace::Trace;
+use crate::parallel::lock;
 use crate::sealed::SecretTexts;
 use crate::tree::{Tree, unreadable};
 use crate::{Node, limits};
 
+/// Runs the templates of one project, on any number of threads.
 pub(crate) struct Engine {
     environment: Environment<'static>,
     texts: Arc<Texts>,
@@ -86,37 +90,42 @@ impl Engine {
     }
 
     pub fn run(&self, template: &Arc<Source>, node: &Node, fleet: &[Node]) -> Run {
-        let exhausted = || self.exhausted.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(error) = exhausted().get(template.name()) {
+        if let Some(error) = lock(&self.exhausted).get(template.name()) {
             return Run { documents: Err(error.clone()), reads: Reads::default() };
         }
         self.texts.add(template);
-        trace::start();
-        let documents = self.documents(template, node, fleet);
+        let trace = Arc::default();
+        let documents = self.documents(template, node, fleet, &trace);
         if let Some(error) = documents.as_ref().err().filter(|error| error.is(Code::LIMIT)) {
-            exhausted().insert(template.name().to_owned(), error.clone());
+            lock(&self.exhausted).insert(template.name().to_owned(), error.clone());
         }
-        Run { documents, reads: trace::reads() }
+        let reads = std::mem::take(&mut *trace.reads());
+        Run { documents, reads }
     }
 
-    fn documents(&self, source: &Arc<Source>, node: &Node, fleet: &[Node]) -> Result<Vec<yaml::Node>, Diagnostic> {
-        let explain = |error: Error| self.explain(&error, source, node);
+    fn documents(
+        &self,
+        source: &Arc<Source>,
+        node: &Node,
+        fleet: &[Node],
+        trace: &Arc<Trace>,
+    ) -> Result<Vec<yaml::Node>, Diagnostic> {
+        let explain = |error: Error| self.explain(&error, source, node, trace);
         let template = self.environment.get_template(source.name()).map_err(explain)?;
-        // Only a template that names `nodes`, or another template, can need the whole fleet.
-        let with_nodes = ["nodes", "include", "import", "extends"].iter().any(|word| source.text().contains(word));
-        let context = |veil| self.context.root(node, fleet, veil, with_nodes);
-        let (output, spans) = template.render_with_spans(context(Veil::Real)).map_err(explain)?;
+        let rendered = self.context.render(node, fleet, Masking::Real, trace, |root| template.render_with_spans(root));
+        let (output, spans) = rendered.map_err(explain)?;
         if output.len() > limits::FILE_BYTES {
             return Err(too_much_work().at(&Location::new(source, 1, 1)));
         }
-        let mut printed = trace::take_printed();
-        if trace::read_a_secret() {
+        let mut printed = trace.take_printed();
+        if trace.reads().secret {
             // Whatever comes out differently with other secrets was made from them, through any filter.
-            let masked = template.render(context(Veil::Masked));
-            let others = trace::take_printed();
+            let masked = self.context.render(node, fleet, Masking::Masked, trace, |root| template.render(root));
+            let others = trace.take_printed();
             printed::mark_secrets(&mut printed, if masked.is_ok() { &others } else { &[] });
-            if !trace::read_a_placeholder() {
-                printed::add_secrets(&printed, &mut self.derived.lock().unwrap_or_else(PoisonError::into_inner));
+            // A placeholder is an everyday word, which must not be masked wherever it turns up.
+            if !trace.reads().placeholder {
+                printed::add_secrets(&printed, &mut lock(&self.derived));
             }
         }
         let output =
@@ -124,24 +133,28 @@ impl Engine {
         let places = Places::new(source, &output, &spans, &self.texts);
         let mut documents = yaml::parse(&output).map_err(|error| places.relocate(error))?;
         let mut filler = printed::Filler::new(&printed, &places, &self.secrets);
-        documents.iter_mut().for_each(|document| filler.fill(document));
+        for document in &mut documents {
+            filler.fill(document);
+        }
         let keys = filler.finish()?;
-        if !keys.is_empty() && !trace::read_a_placeholder() {
-            self.secret_keys.lock().unwrap_or_else(PoisonError::into_inner).extend(keys);
+        if !keys.is_empty() && !trace.reads().placeholder {
+            lock(&self.secret_keys).extend(keys);
         }
         Ok(documents)
     }
 
     pub fn add_derived_secrets(&self, redactor: &mut Redactor) {
-        self.derived.lock().unwrap_or_else(PoisonError::into_inner).iter().for_each(|text| redactor.add(text));
+        for text in lock(&self.derived).iter() {
+            redactor.add(text);
+        }
     }
 
     /// The map keys that templates have made from secrets so far.
     pub fn secret_keys(&self) -> BTreeSet<String> {
-        self.secret_keys.lock().unwrap_or_else(PoisonError::into_inner).clone()
+        lock(&self.secret_keys).clone()
     }
 
-    fn explain(&self, error: &Error, template: &Arc<Source>, node: &Node) -> Diagnostic {
+    fn explain(&self, error: &Error, template: &Arc<Source>, node: &Node, trace: &Trace) -> Diagnostic {
         // The innermost error is the one inside an included file.
         let causes = std::iter::successors(Some(error), |&error| std::error::Error::source(error)?.downcast_ref());
         let error = causes.last().unwrap_or(error);
@@ -156,7 +169,8 @@ impl Engine {
             error.kind(),
             ErrorKind::UndefinedError | ErrorKind::SyntaxError | ErrorKind::UnknownFilter | ErrorKind::UnknownFunction
         );
-        let plain = || match error.detail().filter(|_| quotes_only_names || !trace::read_a_secret()) {
+        let detail = if quotes_only_names || !trace.reads().secret { error.detail() } else { None };
+        let plain = || match detail {
             None if error.kind() == ErrorKind::TemplateNotFound => "cannot read this file".to_owned(),
             Some(detail) if error.kind() == ErrorKind::TemplateNotFound => detail.to_owned(),
             Some(detail) => format!("{}: {detail}", error.kind()),
@@ -199,11 +213,11 @@ struct Texts {
 
 impl Texts {
     fn get(&self, name: &str) -> Option<Arc<Text>> {
-        self.by_name.lock().unwrap_or_else(PoisonError::into_inner).get(name).cloned()
+        lock(&self.by_name).get(name).cloned()
     }
 
     fn add(&self, source: &Arc<Source>) {
-        let mut by_name = self.by_name.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut by_name = lock(&self.by_name);
         if !by_name.contains_key(source.name()) {
             by_name.insert(source.name().to_owned(), Arc::new(Text::new(source)));
         }
@@ -223,7 +237,7 @@ fn file_function(tree: Arc<Tree>) -> impl Fn(&str) -> Result<Value, Error> + Sen
     let files = Mutex::<HashMap<String, Contents>>::default();
     let missing = |message: String| Error::new(ErrorKind::TemplateNotFound, message);
     move |name| {
-        let file = Arc::clone(files.lock().unwrap_or_else(PoisonError::into_inner).entry(name.into()).or_default());
+        let file = Arc::clone(lock(&files).entry(name.into()).or_default());
         file.get_or_init(|| file_text(&tree, name).map_err(|error| error.to_string())).clone().map_err(missing)
     }
 }

@@ -6,7 +6,7 @@ use talforge_config::yaml::{Kind, Node, Scalar, Style, Typed};
 use talforge_config::{Code, Diagnostic, Location, Source};
 
 use super::places::Places;
-use super::trace;
+use super::trace::Trace;
 use crate::limits;
 use crate::sealed::SecretTexts;
 
@@ -30,10 +30,12 @@ impl Printed {
         Self { node, text, secret: false }
     }
 
+    /// A number or boolean. Text that is made of these alone is left for YAML to read, as in `{{ major }}.{{ minor }}`.
     fn is_word(&self) -> bool {
         self.text.is_none() && matches!(self.node.typed(), Some(Typed::Int(_) | Typed::Float(_) | Typed::Bool(_)))
     }
 
+    /// None for a null, which has no text.
     fn as_text(&self) -> Option<String> {
         match self.node.scalar() {
             _ if self.text.is_some() => self.text.clone(),
@@ -43,8 +45,9 @@ impl Printed {
     }
 }
 
-pub(super) fn token(value: Printed) -> String {
-    format!("{OPEN}{LETTERS}{}{CLOSE}", trace::print(value))
+/// What stands for `value` in the text that is parsed. It is a plain word to YAML, in any context.
+pub(super) fn token(trace: &Trace, value: Printed) -> String {
+    format!("{OPEN}{LETTERS}{}{CLOSE}", trace.print(value))
 }
 
 pub(super) fn holds_token(text: &str) -> bool {
@@ -52,20 +55,29 @@ pub(super) fn holds_token(text: &str) -> bool {
 }
 
 /// Marks what `real` has and a run with other secrets has not.
+///
+/// This follows a secret through any filter without knowing one of them. Its limits:
+/// - A value that happens to come out the same in both runs is not marked, such as `secret | length > 0`.
+/// - Only printed values are compared. The template's own text is never marked, even in a branch that a secret chose.
+/// - Values are paired by their order. If the runs print different numbers of them, each one that the other run has
+///   nowhere is marked whole. If the other run fails, as when it decodes a mask, `others` is empty and all are marked.
 pub(super) fn mark_secrets(real: &mut [Printed], others: &[Printed]) {
     let secret = Location::whole(&Source::secret("", ""));
     let aligned = real.len() == others.len();
-    let common: HashSet<_> = others.iter().filter(|_| !aligned).map(Printed::as_text).collect();
+    let common: HashSet<_> = if aligned { HashSet::new() } else { others.iter().map(Printed::as_text).collect() };
     for (index, value) in real.iter_mut().enumerate() {
-        if aligned || !common.contains(&value.as_text()) {
-            let other = others.get(index).filter(|_| aligned).map(|other| &other.node);
-            value.secret = mark(&mut value.node, other, &secret);
+        if aligned {
+            value.secret = mark(&mut value.node, Some(&others[index].node), &secret);
+        } else if !common.contains(&value.as_text()) {
+            value.secret = mark(&mut value.node, None, &secret);
         }
     }
 }
 
 pub(super) fn add_secrets(printed: &[Printed], secrets: &mut SecretTexts) {
-    printed.iter().filter(|value| value.secret).for_each(|value| secrets.add_values(&value.node));
+    for value in printed.iter().filter(|value| value.secret) {
+        secrets.add_values(&value.node);
+    }
 }
 
 fn mark(node: &mut Node, other: Option<&Node>, secret: &Location) -> bool {
@@ -124,20 +136,29 @@ impl<'a> Filler<'a> {
                 }
             }
             Kind::Scalar(_) => {}
-            Kind::Seq(items) => items.iter_mut().for_each(|item| self.fill(item)),
-            Kind::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
-                let was_printed = key.text().is_some_and(holds_token);
-                self.fill(key);
-                self.note_key(key, was_printed);
-                self.fill(value);
-            }),
+            Kind::Seq(items) => {
+                for item in items {
+                    self.fill(item);
+                }
+            }
+            Kind::Map(entries) => {
+                for (key, value) in entries {
+                    let was_printed = key.text().is_some_and(holds_token);
+                    self.fill(key);
+                    if was_printed {
+                        self.note_key(key);
+                    }
+                    self.fill(value);
+                }
+            }
             Kind::Alias(target) => self.fill(std::sync::Arc::make_mut(target)),
         }
     }
 
-    fn note_key(&mut self, key: &Node, was_printed: bool) {
-        self.secret_keys
-            .extend(key.text().filter(|_| was_printed && key.location.source.is_secret()).map(str::to_owned));
+    fn note_key(&mut self, key: &Node) {
+        if key.location.source.is_secret() {
+            self.secret_keys.extend(key.text().map(str::to_owned));
+        }
     }
 
     fn filled(&mut self, scalar: &Scalar, location: &Location) -> Result<Node, Diagnostic> {
@@ -158,17 +179,21 @@ impl<'a> Filler<'a> {
         }
     }
 
+    /// A token that is a whole plain scalar gives the value with its type.
     fn whole(&mut self, value: &Printed, location: &Location) -> Result<Node, Diagnostic> {
         let mut node = value.node.clone();
         let mut bytes = 0;
         node.visit_mut(&mut |node| {
-            node.entries().iter().for_each(|(key, _)| self.note_key(key, true));
+            for (key, _) in node.entries() {
+                self.note_key(key);
+            }
             bytes += size_of::<Node>() + node.scalar().map_or(0, |scalar| scalar.text.len());
             node.location = if node.location.source.is_secret() { hidden(location) } else { location.clone() };
         });
         self.spend(bytes).map(|()| node)
     }
 
+    /// Any other gives one scalar. `parts` has each value with the text that follows it.
     fn joined(
         &mut self,
         scalar: &Scalar,

@@ -19,6 +19,7 @@ fn project(text: &str) -> Project {
     let files = [
         ("hidden.yaml", "token: hunter2-hunter2\npin: 42\n"),
         ("files/manifest.yaml", "a:\r\n  b: '{{ $x }}'\n\nc: 1\n"),
+        ("parts/peers.j2", "{% macro last() %}{{ nodes[-1].name }}{% endmacro %}"),
         ("parts/label.j2", "\nzone: {{ vars.zone }}"),
     ];
     load(&format!("{VERSIONS}{}", SETTINGS.replace("TEXT", &json!(text).to_string())), &files).unwrap()
@@ -179,5 +180,42 @@ fn a_result_is_shared_exactly_as_far_as_it_holds() {
             assert_eq!(*shared, run().0, "{template}");
         }
         assert_eq!(runs, expected_runs, "{template}");
+    }
+}
+
+#[test]
+fn a_spelled_number_is_text_in_expressions_and_a_number_wherever_it_is_passed_on() {
+    let template = "{% macro m(v) %}{{ v }}{% endmacro %}{% set v = vars.version %}\
+        [{{ v == '1.10' }}, {{ v in ['1.10'] }}, {{ v | float }}, {{ v | split('.') | last }}, \
+        {{ m(v) }}, {{ [v] }}, {{ vars.gone | default(v) }}, {{ vars.quoted }}]";
+    assert_eq!(value(&project(""), 0, template), json!([true, true, 1.1, "10", 1.1, [1.1], 1.1, "1.10"]));
+}
+
+#[test]
+fn the_fleet_is_copied_only_for_a_template_that_reads_it() {
+    let project = project("");
+    assert_eq!(value(&project, 0, "nodes: {% if false %}{{ nodes }}{% endif %}x"), json!({"nodes": "x"}));
+    assert!(!project.engine.context.has_copied_fleet());
+    let template = "{% from 'parts/peers.j2' import last %}[{{ node.name }}, {{ last() }}]";
+    assert_eq!(value(&project, 0, template), json!(["cp-1", "w-2"]));
+    assert!(project.engine.context.has_copied_fleet());
+}
+
+#[test]
+fn the_run_that_is_stopped_to_copy_the_fleet_leaves_no_trace() {
+    let project = project("");
+    let template = "[{{ vars.mtu }}, {{ vars.token }}, {{ node.name if nodes is undefined else 1 }}]";
+    let run = project.engine.run(&Source::new("t", template), &project.nodes[0], &project.nodes);
+    let document = &run.documents.unwrap()[0];
+    let hidden: Vec<bool> = document.items().iter().map(|item| item.location.source.is_secret()).collect();
+    assert_eq!((hidden, run.reads.node), (vec![false, true, false], vec![]));
+}
+
+#[test]
+fn a_secret_of_another_node_is_secret_in_every_run() {
+    let project = project("");
+    for node in 0..2 {
+        let document = &run(&project, node, "{{ nodes[2].vars.token | upper }}").unwrap()[0];
+        assert!(document.text() == Some("HUNTER2-HUNTER2") && document.location.source.is_secret());
     }
 }

@@ -8,8 +8,8 @@ use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ValueKind};
 use talforge_config::yaml::{self, Typed};
 
-use super::context::Veil;
-use super::{Reads, trace};
+use super::context::Masking;
+use super::trace::{Reads, Trace};
 
 /// Widest first. Nodes share the layers that they have in common.
 #[derive(Clone, Default)]
@@ -18,6 +18,7 @@ pub(crate) struct Vars(pub Vec<Arc<Layer>>);
 /// One `vars` map, or one file of `secretVars`.
 pub(crate) struct Layer {
     real: Value,
+    /// The same, with another value for each secret.
     masked: Value,
     /// The names under which something is secret.
     secret: HashSet<String>,
@@ -27,7 +28,13 @@ pub(crate) struct Layer {
 
 /// Numbers that would not print as they were written, such as `1.10` and `0o644`.
 ///
-/// Expressions see their text. They are told from equal strings by address, so that they print as numbers again.
+/// An expression must see such a number as text, so that `vars.version == "1.10"` holds, yet alone in `{{ }}` it must
+/// print as a number again, where the string `"1.10"` stays a string. A MiniJinja object cannot do the first: its
+/// operators and filters look at a value's built-in type, and an object is never equal to a string, is in none, and
+/// is refused by `int` and `float`. So it is a real string, and is told from an equal one by its address.
+///
+/// This table keeps each text alive, so no other string can come to have its address. A string that MiniJinja makes
+/// from it is another one, and prints as text.
 #[derive(Default)]
 pub(crate) struct Spellings(HashMap<usize, Arc<str>>);
 
@@ -48,15 +55,15 @@ impl Layer {
         let entries = map.merged_entries();
         let secret: HashSet<String> =
             entries.iter().filter(|(_, value)| holds_secret(value)).map(|(key, _)| key_text(key).to_owned()).collect();
-        let real = convert(map, Veil::Real, spellings);
-        let masked = if secret.is_empty() { real.clone() } else { convert(map, Veil::Masked, spellings) };
+        let real = convert(map, Masking::Real, spellings);
+        let masked = if secret.is_empty() { real.clone() } else { convert(map, Masking::Masked, spellings) };
         Self { real, masked, secret, locked }
     }
 
-    fn map(&self, veil: Veil) -> &Value {
-        match veil {
-            Veil::Real => &self.real,
-            Veil::Masked => &self.masked,
+    fn map(&self, masking: Masking) -> &Value {
+        match masking {
+            Masking::Real => &self.real,
+            Masking::Masked => &self.masked,
         }
     }
 }
@@ -71,17 +78,18 @@ fn holds_secret(node: &yaml::Node) -> bool {
         || node.entries().iter().any(|(_, value)| holds_secret(value))
 }
 
-fn convert(node: &yaml::Node, veil: Veil, spellings: &mut Spellings) -> Value {
+fn convert(node: &yaml::Node, masking: Masking, spellings: &mut Spellings) -> Value {
     let (Some(typed), text) = (node.typed(), node.text().unwrap_or_default()) else {
         if node.is_seq() {
-            return node.items().iter().map(|item| convert(item, veil, spellings)).collect::<Vec<_>>().into();
+            return node.items().iter().map(|item| convert(item, masking, spellings)).collect::<Vec<_>>().into();
         }
         let entries = node.merged_entries().into_iter();
-        return Value::from_pairs(entries.map(|(key, value)| (key_text(key), convert(value, veil, spellings))));
+        return Value::from_pairs(entries.map(|(key, value)| (key_text(key), convert(value, masking, spellings))));
     };
-    let masked = veil == Veil::Masked && node.target().location.source.is_secret();
+    let masked = masking == Masking::Masked && node.target().location.source.is_secret();
     match typed {
         Typed::Null => ().into(),
+        // A masked boolean or integer keeps its type, so that a template that calculates with it still runs.
         Typed::Bool(value) => (value != masked).into(),
         Typed::Int(number) if masked => (!number).into(),
         _ if masked => super::context::mask(text),
@@ -97,10 +105,10 @@ fn lookup(map: &Value, key: &Value) -> Option<Value> {
 }
 
 impl Vars {
-    /// `traced`: these are the vars of the node that is being rendered.
-    pub(super) fn value(&self, veil: Veil, traced: bool) -> Value {
-        let maps = Overlay(self.0.iter().map(|layer| layer.map(veil).clone()).collect());
-        Value::from_object(Root { vars: self.clone(), maps, traced })
+    /// `is_own`: these are the vars of the node that is being rendered, so its result depends on which are read.
+    pub(super) fn value(&self, masking: Masking, trace: &Arc<Trace>, is_own: bool) -> Value {
+        let maps = Overlay(self.0.iter().map(|layer| layer.map(masking).clone()).collect());
+        Value::from_object(Root { vars: self.clone(), maps, trace: Arc::clone(trace), is_own })
     }
 
     /// The addresses of the layers that decide what `reads` gives.
@@ -124,6 +132,7 @@ impl Overlay {
         if narrowest.kind() != ValueKind::Map {
             return Some(narrowest);
         }
+        // Anything but a map replaces all that is wider, so the merge stops there.
         let mut maps = vec![narrowest];
         maps.extend(found.take_while(|value| value.kind() == ValueKind::Map));
         maps.reverse();
@@ -147,26 +156,28 @@ impl Object for Overlay {
     }
 }
 
+/// `vars` itself. Reads are noted only here, so they are known by their top-level name alone.
 struct Root {
     vars: Vars,
     maps: Overlay,
-    traced: bool,
+    trace: Arc<Trace>,
+    is_own: bool,
 }
 
 impl Object for Root {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.to_string();
         for layer in self.vars.0.iter().filter(|layer| layer.secret.contains(&name)) {
-            trace::note_secret(layer.locked);
+            self.trace.note_secret(layer.locked);
         }
-        if self.traced {
-            trace::note(|reads| reads.vars.extend((reads.vars.last() != Some(&name)).then_some(name)));
+        if self.is_own {
+            self.trace.reads().vars.insert(name);
         }
         self.maps.get(key)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        trace::note(|reads| reads.var_names |= self.traced);
+        self.trace.reads().var_names |= self.is_own;
         self.maps.keys()
     }
 }
