@@ -1,6 +1,6 @@
 //! [`Target`]'s steps, for programs that are not async.
 
-use crate::{Error, MachineConfig, Target};
+use crate::{Error, ErrorKind, MachineConfig, Target};
 use talforge_config::Code;
 
 /// A [`Target`] whose steps block. Each runs on a thread of its own, so it also works inside an async runtime.
@@ -35,7 +35,9 @@ impl BlockingTarget {
 }
 
 fn block_on<T: Send>(step: impl Future<Output = Result<T, Error>> + Send) -> Result<T, Error> {
-    let no_runtime = |error| Error::new(Code::RUNTIME, format!("cannot start the async runtime: {error}"));
+    let no_runtime = |error| {
+        Error::new(Code::RUNTIME, format!("cannot start the async runtime: {error}")).with_kind(ErrorKind::System)
+    };
     let run = || tokio::runtime::Builder::new_current_thread().enable_all().build().map_err(no_runtime)?.block_on(step);
     std::thread::scope(|scope| {
         let thread = std::thread::Builder::new().spawn_scoped(scope, run).map_err(no_runtime)?;

@@ -37,7 +37,7 @@ mod versions;
 
 #[cfg(feature = "apply")]
 pub use blocking::BlockingTarget;
-pub use error::{Error, Finding};
+pub use error::{Error, ErrorKind, Finding, Severity};
 pub use machine::{Machine, Role};
 pub use machine_config::MachineConfig;
 #[cfg(feature = "project")]

@@ -4,10 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::Arc;
 
-use talforge_config::{
-    Base, BuiltIns, Code, Config, Diagnostic, Factory, ImageRef, Location, Patch, Platform, Redactor, Schematic,
-    Setting, Source,
-};
+use talforge_config::render::{Finished, Recipe};
+use talforge_config::{Base, BuiltIns, Code, Factory, ImageRef, Location, Patch, Platform, Schematic, Setting, Source};
 
 use crate::{Error, Finding, MachineConfig, Secrets, Versions};
 
@@ -18,6 +16,15 @@ pub enum Role {
     ControlPlane,
     /// Runs only workloads.
     Worker,
+}
+
+impl Role {
+    fn internal(self) -> talforge_config::Role {
+        match self {
+            Self::ControlPlane => talforge_config::Role::ControlPlane,
+            Self::Worker => talforge_config::Role::Worker,
+        }
+    }
 }
 
 /// Describes one machine. Mistakes are reported together, by [`Self::build`].
@@ -95,61 +102,41 @@ impl Machine {
 
     /// Renders the config, and validates it by the rules of the machine's Talos release.
     pub fn build(&self, secrets: &Secrets) -> Result<MachineConfig, Error> {
-        let talos = &self.versions.talos;
+        let Versions { talos, contract, kubernetes } = &self.versions;
         let platform = self.platform.as_deref().map_or(Ok(Platform::Metal), str::parse);
         let platform = platform.map_err(|error| Error::new(Code::PLATFORM, error))?;
         let installer = match &self.image {
             Some(reference) => ImageRef::parse(reference).with_default_tag(talos),
             None => Factory::default().installer(platform, false, Schematic::default().id(), talos),
         };
-        let (mut config, mut findings) = self.patched(secrets, &installer)?;
 
         let here = Location::whole(&Source::new("the machine's settings", ""));
         let setting = |value, key| Setting { value, location: &here, key };
         let built_ins = BuiltIns {
-            contract: self.versions.contract,
+            contract: *contract,
             hostname: self.name.as_deref().map(|name| setting(name, None)),
             disk: self.disk.as_deref().map(|disk| setting(disk, Some("disk"))),
             installer: Some(setting(&installer, self.image.as_ref().map(|_| "image"))),
         };
-        let installer = built_ins.write(&mut config, &mut findings);
-        let is_kept = |finding: &Diagnostic| !finding.is_ignored_by(&self.ignored);
-        findings.retain(|finding| finding.is_error() || is_kept(finding));
-        if !findings.iter().any(Diagnostic::is_error) {
-            let rules = talforge_config::validate(&config, platform.facts().mode);
-            findings.extend(
-                rules.into_iter().chain(built_ins.check_tag(&config)).chain(config.unprinted()).filter(is_kept),
-            );
-        }
-        if findings.iter().any(Diagnostic::is_error) {
-            return Err(Error::of(findings));
-        }
-        Ok(MachineConfig {
-            config,
-            installer,
-            warnings: findings.into_iter().map(Finding).collect(),
-            redactor: Redactor::default(),
-        })
-    }
+        let recipe = Recipe { talos, mode: platform.facts().mode, built_ins, ignore: &self.ignored };
 
-    fn patched(&self, secrets: &Secrets, installer: &str) -> Result<(Config, Vec<Diagnostic>), Error> {
-        let Versions { talos, contract, kubernetes } = &self.versions;
-        let role = match self.role {
-            Role::ControlPlane => talforge_config::Role::ControlPlane,
-            Role::Worker => talforge_config::Role::Worker,
-        };
-        let base = Base {
-            install_disk: self.disk.as_deref().unwrap_or_default(),
-            install_image: installer,
-            registry_mirrors: self.registry_mirrors.clone(),
-            ..Base::new(role, *contract, &self.cluster_name, &self.endpoint, kubernetes, &secrets.0)
-        };
-        let (mut config, mut findings) = (Config::generate(&base, talos).map_err(Error::of)?, Vec::new());
+        let base =
+            Base::new(self.role.internal(), *contract, &self.cluster_name, &self.endpoint, kubernetes, &secrets.0);
+        let mut draft = recipe.start(Base { registry_mirrors: self.registry_mirrors.clone(), ..base });
         for source in &self.patches {
-            let applied = Patch::parse(source, talos).and_then(|patch| Ok(config.apply(&patch)?));
-            findings.extend(applied.unwrap_or_else(|errors| errors.0));
+            match Patch::parse(source, talos) {
+                Ok(patch) => draft.apply(&patch),
+                Err(errors) => draft.findings.extend(errors),
+            }
         }
-        Ok((config, findings))
+        let (finished, mut findings) = recipe.finish(draft, &Some);
+
+        let redactor = secrets.redactor();
+        for finding in &mut findings {
+            finding.redact(&redactor);
+        }
+        let Some(Finished { config, installer }) = finished else { return Err(Error::of(findings)) };
+        Ok(MachineConfig { config, installer, warnings: findings.into_iter().map(Finding).collect(), redactor })
     }
 }
 
@@ -168,6 +155,7 @@ impl fmt::Debug for Machine {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::{ErrorKind, Severity};
 
     fn build(talos: &str, contract: &str, describe: impl Fn(Machine) -> Machine) -> Result<MachineConfig, Error> {
         let machine = Machine::new(
@@ -197,6 +185,22 @@ mod tests {
         let error = build("v1.12.6", "v1.12", patched).unwrap_err();
         let found: Vec<_> = error.findings().iter().map(|finding| (finding.code(), finding.place())).collect();
         assert_eq!(found, [("unknown-field", Some(("a", 2))), ("wrong-type", Some(("b", 3)))]);
+    }
+
+    #[test]
+    fn a_finding_has_a_severity_a_column_and_help() {
+        let error = build("v1.12.6", "v1.12", |machine| machine.patch("a", "machine:\n  tpye: x")).unwrap_err();
+        let typo = &error.findings()[0];
+        assert_eq!(
+            (typo.severity(), typo.column(), typo.help()),
+            (Severity::Error, Some(3), Some("did you mean `type`?"))
+        );
+        assert!(error.kind() == ErrorKind::Input && !error.kind().is_transient());
+
+        let idle = |machine: Machine| machine.patch("a", "{apiVersion: v1alpha1, kind: Nothing, $patch: delete}");
+        let config = build("v1.12.6", "v1.12", idle).unwrap();
+        assert_eq!((config.warnings()[0].severity(), config.warnings()[0].help()), (Severity::Warning, None));
+        assert_eq!(Versions::new("x", "x", "x").unwrap_err().findings()[0].column(), None);
     }
 
     #[test]

@@ -2,10 +2,10 @@
 
 use std::path::Path;
 
-use talforge_config::Source;
+use talforge_config::{Redactor, Source};
 use talforge_secrets::{Talosconfig, bundle};
 
-use crate::{Error, Versions};
+use crate::{Error, ErrorKind, Versions};
 
 /// The keys and tokens that make machines one cluster: talosctl's secrets bundle. Its `Debug` shows none of them.
 #[derive(Clone, Debug)]
@@ -14,7 +14,7 @@ pub struct Secrets(pub(crate) talforge_config::Secrets);
 impl Secrets {
     /// Makes the secrets of a new cluster. Keep them: they cannot be made again.
     pub fn generate(versions: &Versions) -> Result<Self, Error> {
-        bundle::generate(versions.contract).map(Self).map_err(Error::of)
+        bundle::generate(versions.contract).map(Self).map_err(|error| Error::of(error).with_kind(ErrorKind::System))
     }
 
     /// Reads the text of a bundle that is not encrypted.
@@ -40,5 +40,11 @@ impl Secrets {
     /// A talosconfig with a new admin certificate.
     pub fn talosconfig(&self, cluster_name: &str) -> Result<String, Error> {
         Talosconfig::admin(cluster_name, &self.0).map(|config| config.to_yaml()).map_err(Error::of)
+    }
+
+    pub(crate) fn redactor(&self) -> Redactor {
+        let mut redactor = Redactor::default();
+        redactor.add_bundle(&self.0);
+        redactor
     }
 }

@@ -6,15 +6,13 @@ use std::time::Duration;
 use talforge_api::{Address, Client, Credentials, InvalidInput, machine};
 use talforge_config::{Code, Redactor};
 
-use crate::{BlockingTarget, Error, MachineConfig, Secrets};
+use crate::{BlockingTarget, Error, ErrorKind, MachineConfig, Secrets};
 
 /// A machine to reach over the Talos API. Needs the feature `apply`, and a tokio runtime unless it is
 /// [made blocking](Self::blocking).
 ///
-/// Each step waits for the machine, and can be run again after a failure or a crash. The
-/// [code](crate::Finding::code) of an error is `timeout`, `stuck` (waiting cannot cure it, for the reason that Talos
-/// gives), `silent`, `certificate`, `wrong-machine`, `refused` or `invalid-input`. A failed certificate check is never
-/// followed by an unauthenticated call.
+/// Each step waits for the machine, and can be run again after a failure or a crash. An error's [kind](Error::kind)
+/// says whether that is worth it. A failed certificate check is never followed by an unauthenticated call.
 ///
 /// ```no_run
 /// # async fn run(config: talforge::MachineConfig, secrets: talforge::Secrets) -> Result<(), talforge::Error> {
@@ -35,9 +33,7 @@ impl Target {
     /// `address` is a host, or a host and a port.
     pub fn new(address: &str, secrets: &Secrets) -> Result<Self, Error> {
         let machine = machine::Machine::new(parse(address)?, Credentials::admin(&secrets.0).map_err(invalid)?);
-        let mut redactor = Redactor::default();
-        redactor.add_bundle(&secrets.0);
-        Ok(Self { machine, redactor })
+        Ok(Self { machine, redactor: secrets.redactor() })
     }
 
     /// Where the machine answers until it has its config, if that gives it another address.
@@ -88,10 +84,9 @@ impl Target {
     /// silent until a control plane is up, so apply to one of those first or at the same time. A configured machine
     /// takes the change as from `talosctl apply-config`: up to v1.13 it may reboot, without a drain.
     pub async fn apply(&self, config: &MachineConfig) -> Result<Vec<String>, Error> {
-        let clean = |text: &str| config.redactor.text(text).to_string();
-        let warnings = self.machine.apply(&config.yaml()).await;
-        let warnings = warnings.map_err(|error| Error::new(code(&error), clean(&error.to_string())))?;
-        Ok(warnings.iter().map(|warning| clean(warning)).collect())
+        // The config's redactor knows its bundle too, and also the encrypted values of its project.
+        let warnings = self.machine.apply(&config.yaml()).await.map_err(|error| failed(&error, &config.redactor))?;
+        Ok(warnings.iter().map(|warning| config.redactor.text(warning).into_owned()).collect())
     }
 
     /// Founds the cluster on this control plane, and returns false if there is one already.
@@ -101,27 +96,23 @@ impl Target {
     /// shows that it was part of a running cluster, whose loss an empty one would hide.
     pub async fn bootstrap(&self, others: &[&str]) -> Result<bool, Error> {
         let others = others.iter().map(|other| parse(other)).collect::<Result<Vec<_>, _>>()?;
-        self.machine.bootstrap(&others).await.map_err(|error| self.failed(&error))
+        self.machine.bootstrap(&others).await.map_err(|error| failed(&error, &self.redactor))
     }
 
     /// Waits until the machine is running and its Kubernetes Node is Ready.
     pub async fn wait_ready(&self) -> Result<(), Error> {
-        self.machine.wait_ready().await.map_err(|error| self.failed(&error))
+        self.machine.wait_ready().await.map_err(|error| failed(&error, &self.redactor))
     }
 
     /// Waits until the machine is running and has a Node. It gets no further until the cluster has a CNI.
     pub async fn wait_registered(&self) -> Result<(), Error> {
-        self.machine.wait_registered().await.map_err(|error| self.failed(&error))
+        self.machine.wait_registered().await.map_err(|error| failed(&error, &self.redactor))
     }
 
     /// An admin's kubeconfig, from a control plane. This does not wait.
     pub async fn kubeconfig(&self) -> Result<String, Error> {
         let client = Client::authenticated(&self.machine.address, &self.machine.credentials);
-        client.kubeconfig().await.map_err(|error| self.failed(&error.into()))
-    }
-
-    fn failed(&self, error: &machine::Error) -> Error {
-        Error::new(code(error), self.redactor.text(&error.to_string()))
+        client.kubeconfig().await.map_err(|error| failed(&error.into(), &self.redactor))
     }
 }
 
@@ -139,18 +130,21 @@ fn invalid(error: InvalidInput) -> Error {
     Error::new(Code::INVALID_INPUT, error)
 }
 
-fn code(error: &machine::Error) -> Code {
-    match error {
-        machine::Error::Timeout { .. } => Code::TIMEOUT,
-        machine::Error::Stuck { .. } => Code::STUCK,
-        machine::Error::WrongMachine { .. } => Code::WRONG_MACHINE,
-        machine::Error::Call(talforge_api::Error::Silent { .. }) => Code::SILENT,
-        machine::Error::Call(talforge_api::Error::Certificate { .. }) => Code::CERTIFICATE,
+fn failed(error: &machine::Error, redactor: &Redactor) -> Error {
+    let (code, kind) = match error {
+        machine::Error::Timeout { .. } => (Code::TIMEOUT, ErrorKind::Timeout),
+        machine::Error::Stuck { .. } => (Code::STUCK, ErrorKind::Stuck),
+        machine::Error::WrongMachine { .. } => (Code::WRONG_MACHINE, ErrorKind::WrongMachine),
+        machine::Error::Call(talforge_api::Error::Silent { .. }) => (Code::SILENT, ErrorKind::Unavailable),
+        machine::Error::Call(talforge_api::Error::Certificate { .. }) => (Code::CERTIFICATE, ErrorKind::Certificate),
         machine::Error::Call(_)
         | machine::Error::NotControlPlane { .. }
         | machine::Error::Unfit { .. }
-        | machine::Error::RanBefore { .. } => Code::REFUSED,
-    }
+        | machine::Error::RanBefore { .. } => (Code::REFUSED, ErrorKind::Refused),
+    };
+    // What the waits themselves would try again, a caller should too.
+    let may_pass = matches!(error, machine::Error::Call(call) if call.may_pass());
+    Error::new(code, redactor.text(&error.to_string())).with_kind(if may_pass { ErrorKind::Unavailable } else { kind })
 }
 
 #[cfg(test)]

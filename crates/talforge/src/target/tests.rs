@@ -47,6 +47,7 @@ fn client(target: &Target) -> Client {
 fn assert_fails<T: fmt::Debug>(result: Result<T, Error>, code: &str, words: &str) {
     let error = result.unwrap_err();
     assert!(error.findings()[0].code() == code && error.to_string().contains(words), "{error:?}");
+    assert!(!error.kind().is_transient(), "{error:?}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -81,10 +82,16 @@ async fn each_failure_has_its_code_and_sends_no_config() {
         Target::new("https://cp", &secrets).unwrap_err(),
         target.clone().uuid("0").apply(&config).await.unwrap_err(),
         target.clone().fingerprint(&another).unwrap().apply(&config).await.unwrap_err(),
+        target.kubeconfig().await.unwrap_err(),
         target.timeout(Duration::ZERO).wait_ready().await.unwrap_err(),
     ];
     let codes = errors.each_ref().map(|error| error.findings()[0].code());
-    assert_eq!(codes, ["invalid-input", "wrong-machine", "certificate", "timeout"]);
+    assert_eq!(codes, ["invalid-input", "wrong-machine", "certificate", "refused", "timeout"]);
+    // A machine in maintenance mode has no kubeconfig yet, which time may mend.
+    let kinds = errors.each_ref().map(Error::kind);
+    use ErrorKind::*;
+    assert_eq!(kinds, [Input, WrongMachine, Certificate, Unavailable, Timeout]);
+    assert_eq!(kinds.map(ErrorKind::is_transient), [false, false, false, true, true]);
     assert!(sim.calls().iter().all(|call| !call.changes));
 }
 
