@@ -2,15 +2,23 @@
 
 use std::path::Path;
 
-use talforge_config::{Code, Config, Contract, Diagnostic, KeyPair, Role, Secrets, View, go};
+use talforge_config::{Code, Config, Contract, Diagnostic, KeyPair, Place, Role, Secrets, View, go};
 
 use crate::pki::{self, Authority};
+
+const CLUSTER_ID: Place = Place::new("cluster.id", "DiscoveryIdentityConfig", "clusterID");
+const CLUSTER_SECRET: Place = Place::new("cluster.secret", "DiscoveryIdentityConfig", "clusterSecret");
 
 /// The secrets in a finished config of either layout. A worker's has only some of them.
 pub fn from_config(config: &Config) -> Secrets {
     let legacy = config.legacy();
     let document = |kind| config.view(kind, "");
-    let either = |new: View, old: &str| if new.is_zero() { legacy.get(old).str() } else { new.str() }.to_owned();
+    // The keys below are no `Place`, since they change form as they move: an etcd key becomes an item of a list, and
+    // PEM loses the base64 that it has in the legacy document.
+    let etcd_secret = |cipher, old: &str| match etcd_key(config, cipher).get("secret") {
+        secret if secret.is_zero() => legacy.get(old).str().to_owned(),
+        secret => secret.str().to_owned(),
+    };
     let old_pair =
         |path: &str| KeyPair { crt: pem(legacy.get(path).get("crt")), key: pem(legacy.get(path).get("key")) };
     let pair = |new: View, old: &str| match (new.get("issuingCA"), new.get("acceptedCAs").strings().next()) {
@@ -18,14 +26,13 @@ pub fn from_config(config: &Config) -> Secrets {
         (_, Some(accepted)) => KeyPair { crt: accepted.to_owned(), key: String::new() },
         _ => old_pair(old),
     };
-    let identity = document("DiscoveryIdentityConfig");
     let issuer = document("KubeServiceAccountConfig").get("issuer.privateKey");
     Secrets {
-        cluster_id: either(identity.get("clusterID"), "cluster.id"),
-        cluster_secret: either(identity.get("clusterSecret"), "cluster.secret"),
+        cluster_id: CLUSTER_ID.read(config).str().to_owned(),
+        cluster_secret: CLUSTER_SECRET.read(config).str().to_owned(),
         bootstrap_token: legacy.get("cluster.token").str().to_owned(),
-        aescbc_secret: either(etcd_key(config, "aescbc").get("secret"), "cluster.aescbcEncryptionSecret"),
-        secretbox_secret: either(etcd_key(config, "secretbox").get("secret"), "cluster.secretboxEncryptionSecret"),
+        aescbc_secret: etcd_secret("aescbc", "cluster.aescbcEncryptionSecret"),
+        secretbox_secret: etcd_secret("secretbox", "cluster.secretboxEncryptionSecret"),
         trustd_token: legacy.get("machine.token").str().to_owned(),
         etcd: old_pair("cluster.etcd.ca"),
         kubernetes: pair(document("KubeAPIServerCAConfig"), "cluster.ca"),
