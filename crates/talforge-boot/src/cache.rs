@@ -36,7 +36,7 @@ impl Cache {
     /// The content with this digest, if it is there and intact.
     pub fn blob(&self, pin: &Pin) -> Option<Blob> {
         let path = self.blob_path(pin);
-        let found = Measure::copy(fs_err::File::open(&path).ok()?, io::sink()).ok()?;
+        let found = Measure::copy(&mut fs_err::File::open(&path).ok()?, &mut io::sink()).ok()?;
         (found == *pin).then_some(Blob { path, pin: found })
     }
 

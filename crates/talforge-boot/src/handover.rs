@@ -82,7 +82,7 @@ const ALIBABA: &[&str] = &[
 ];
 
 impl Handover {
-    pub fn of(image: &Image, asset: Asset, path: &Path) -> Self {
+    pub(crate) fn of(image: &Image, asset: Asset, path: &Path) -> Self {
         let (commands, cluster_api) = steps(image, asset);
         // Google's rule for names is the strictest: lower case, digits and dashes.
         let name = image.name().to_ascii_lowercase().replace(|other: char| !other.is_ascii_alphanumeric(), "-");

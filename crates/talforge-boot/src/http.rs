@@ -2,12 +2,13 @@
 
 use std::error::Error as _;
 use std::path::Path;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use reqwest::header::RETRY_AFTER;
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 
+use crate::log::public_url;
 use crate::{Error, Event, Options, Progress};
 
 const LONGEST_RETRY_AFTER: u64 = 60;
@@ -77,6 +78,15 @@ impl Failure {
         error
     }
 
+    /// Why no response came, without the URL: that of a token service has a query, which is not for the log.
+    fn reason(&self) -> String {
+        let (Self::Passing { error, .. } | Self::Final(error)) = self;
+        match error {
+            Error::Unreachable { reason, .. } | Error::Untrusted { reason, .. } => reason.clone(),
+            other => other.source().map_or_else(|| "the request failed".to_owned(), ToString::to_string),
+        }
+    }
+
     /// reqwest's own message is left out: after a redirect it holds a presigned URL.
     fn of_request(url: &str, error: &reqwest::Error) -> Self {
         let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
@@ -84,7 +94,7 @@ impl Failure {
         if talforge_api::certificate_error(error).is_some() {
             Self::Final(Error::Untrusted { url, reason })
         } else if error.is_redirect() || error.is_builder() {
-            Self::Final(Error::Unexpected { url, reason })
+            Self::Final(Error::unexpected(&url, reason))
         } else {
             Self::interrupted(&url, reason)
         }
@@ -117,16 +127,25 @@ impl Http {
         if let Some(path) = &options.ca_file {
             builder = builder.tls_certs_merge(certificates(path)?);
         }
-        let client = builder.build().map_err(|error| {
-            let reason = error.source().map_or_else(|| error.to_string(), ToString::to_string);
-            std::io::Error::other(format!("cannot set up TLS: {reason}"))
-        })?;
+        let client = builder.build().map_err(|error| Error::TlsSetup(error.source().unwrap_or(&error).to_string()))?;
         Ok(Self { client, patience: options.patience, progress })
     }
 
-    /// Sends a request once, and gives the response whatever its status.
+    /// Sends a request once, and gives the response whatever its status. Every request passes through here.
+    ///
+    /// Errors and the log name `url`, and not the request's own, which may be one that a server has signed for us.
+    /// The logged time ends with the response's headers.
     pub async fn send(&self, url: &str, request: RequestBuilder, wait: Duration) -> Result<Response, Failure> {
-        within(wait, url, request.send()).await
+        let (client, request) = request.build_split();
+        let request = request.map_err(|error| Failure::of_request(url, &error))?;
+        let (method, started) = (request.method().clone(), Instant::now());
+        let response = within(wait, url, client.execute(request)).await;
+        let result = match &response {
+            Ok(response) => format!("status {}", response.status().as_u16()),
+            Err(failure) => failure.reason(),
+        };
+        talforge_api::log_call!(!method.is_safe(), public_url(url), method, result, started.elapsed());
+        response
     }
 
     pub async fn chunk(&self, url: &str, response: &mut Response) -> Result<Option<bytes::Bytes>, Failure> {
@@ -155,7 +174,7 @@ impl Http {
         while let Some(chunk) = self.chunk(url, &mut response).await? {
             body.extend_from_slice(&chunk);
             if body.len() > LARGEST_REPLY {
-                return Err(Failure::Final(Error::Unexpected { url: url.into(), reason: "it is too long".into() }));
+                return Err(Failure::Final(Error::unexpected(url, "it is too long")));
             }
         }
         Ok(body)
@@ -193,7 +212,7 @@ impl Retries<'_> {
         self.failed += 1;
         match failure {
             Failure::Passing { error, retry_after } if self.failed < attempts => {
-                let next = self.failed + 1;
+                let (error, next) = (error.with_causes(), self.failed + 1);
                 (self.http.progress)(Event::Warning(format!("{error}; trying again ({next} of {attempts})")));
                 tokio::time::sleep(retry_after.unwrap_or(pause * 2u32.saturating_pow(self.failed - 1))).await;
                 Ok(())
@@ -204,7 +223,7 @@ impl Retries<'_> {
 }
 
 pub(crate) fn json<T: DeserializeOwned>(url: &str, body: &[u8]) -> Result<T, Error> {
-    serde_json::from_slice(body).map_err(|error| Error::Unexpected { url: url.into(), reason: error.to_string() })
+    serde_json::from_slice(body).map_err(|error| Error::unexpected(url, error))
 }
 
 async fn within<T>(wait: Duration, url: &str, work: impl Future<Output = reqwest::Result<T>>) -> Result<T, Failure> {
@@ -226,9 +245,10 @@ fn follow(attempt: redirect::Attempt) -> redirect::Action {
 }
 
 fn certificates(path: &Path) -> Result<Vec<Certificate>, Error> {
-    let found = Certificate::from_pem_bundle(talforge_fs::read(path)?.text().as_bytes());
-    let unusable = || Error::Unusable { path: path.into(), reason: "it holds no PEM certificate".into() };
-    found.ok().filter(|found| !found.is_empty()).ok_or_else(unusable)
+    match Certificate::from_pem_bundle(talforge_fs::read(path)?.text().as_bytes()) {
+        Ok(found) if !found.is_empty() => Ok(found),
+        _ => Err(Error::unusable(path, "it holds no PEM certificate")),
+    }
 }
 
 /// The status in words, and the first line of the body unless that is markup.

@@ -131,7 +131,7 @@ impl Image {
     }
 
     /// A name for the packaged file that tells a project's images apart.
-    pub fn file_name(&self, asset: Asset) -> String {
+    pub(crate) fn file_name(&self, asset: Asset) -> String {
         format!("{}{}", self.name(), asset.ending())
     }
 

@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
+#![warn(missing_docs)]
+
 pub mod bundle;
 mod cache;
 mod error;
@@ -11,6 +13,7 @@ mod http;
 mod image;
 pub mod libvirt;
 mod lock_file;
+mod log;
 mod measure;
 pub mod package;
 mod progress;
@@ -18,6 +21,7 @@ mod pull;
 pub mod pxe;
 mod registration;
 pub mod seed;
+#[cfg(feature = "simulated")]
 pub mod simulated;
 mod store;
 pub mod userdata;

@@ -23,12 +23,16 @@ impl LockFile {
         let Some(path) = &self.0 else { return Ok(false) };
         // The file is replaced, so its folder is what runs can queue on, where the system allows it.
         let folder = std::path::absolute(path)?.parent().and_then(|folder| fs_err::File::open(folder).ok());
-        let _queued = folder.filter(|folder| folder.lock().is_ok());
-        let before = self.read()?;
-        let mut after = before.clone();
-        change(&mut after)?;
+        if let Some(folder) = &folder {
+            // The lock is held until `folder` is closed, at the end of this function.
+            let _ = folder.lock();
+        }
+        let mut lock = self.read()?;
+        let before = lock.to_yaml();
+        change(&mut lock)?;
+        let after = lock.to_yaml();
         if after != before {
-            talforge_fs::write_atomic(path, after.to_yaml())?;
+            talforge_fs::write_atomic(path, &after)?;
         }
         Ok(after != before)
     }

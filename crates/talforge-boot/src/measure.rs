@@ -1,6 +1,6 @@
 //! The size and digest of a stream of bytes.
 
-use std::io::{self, BufReader, Read, Write};
+use std::io::{self, Read, Write};
 
 use sha2::{Digest as _, Sha256};
 use talforge_config::{Digest, Pin};
@@ -19,10 +19,19 @@ impl Measure {
     }
 
     /// Measures everything that `from` has, and writes it to `to`.
-    pub fn copy(from: impl Read, to: impl Write) -> io::Result<Pin> {
-        let mut tee = Tee { measure: Self::default(), to };
-        io::copy(&mut BufReader::with_capacity(256 << 10, from), &mut tee)?;
-        Ok(tee.measure.finish())
+    pub fn copy(from: &mut dyn Read, to: &mut dyn Write) -> io::Result<Pin> {
+        let (mut measure, mut buffer) = (Self::default(), vec![0; 256 << 10]);
+        loop {
+            match from.read(&mut buffer) {
+                Ok(0) => return Ok(measure.finish()),
+                Ok(length) => {
+                    to.write_all(&buffer[..length])?;
+                    measure.add(&buffer[..length]);
+                }
+                Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+                Err(error) => return Err(error),
+            }
+        }
     }
 
     pub fn add(&mut self, bytes: &[u8]) {
@@ -36,22 +45,5 @@ impl Measure {
 
     pub fn finish(self) -> Pin {
         Pin { digest: Digest::sha256(self.hasher.finalize().into()), size: self.size }
-    }
-}
-
-struct Tee<W> {
-    measure: Measure,
-    to: W,
-}
-
-impl<W: Write> Write for Tee<W> {
-    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.to.write_all(bytes)?;
-        self.measure.add(bytes);
-        Ok(bytes.len())
-    }
-
-    fn flush(&mut self) -> io::Result<()> {
-        self.to.flush()
     }
 }

@@ -41,6 +41,7 @@ impl Store {
                 Ok(registered) => renamed |= registered.schematic != image.schematic,
                 // A plain registry that mirrors the stock installer can stand in for a factory.
                 Err(error) if empty => {
+                    let error = error.with_causes();
                     (self.progress)(Event::Warning(format!("the empty schematic is not registered: {error}")))
                 }
                 Err(error) => return Err(error),
@@ -68,6 +69,7 @@ impl Store {
                 Ok(id)
             }
             (Err(error @ (Error::Unreachable { .. } | Error::Refused { status: 502..=504, .. })), Some(id)) => {
+                let error = error.with_causes();
                 (self.progress)(Event::Warning(format!(
                     "{error}; going on, since the schematic was registered before"
                 )));

@@ -85,9 +85,9 @@ impl Store {
 
     pub(crate) async fn blob(&self, image: &Image, asset: Asset) -> Result<Blob, Error> {
         let name = image.download_name(asset);
-        let check = move |blob: &Blob, fresh| match fresh {
-            true => package::verify(asset, &blob.path).map_err(|fault| fault.of(&name)),
-            false => Ok(()),
+        let check = move |blob: &Blob, is_fresh| {
+            // A cached asset has just been hashed, and was checked when it was first downloaded.
+            if is_fresh { package::verify(asset, &blob.path).map_err(|fault| fault.of(&name)) } else { Ok(()) }
         };
         Ok(self.obtain(image, asset, check).await?.0)
     }
@@ -131,8 +131,11 @@ impl Store {
         let Options { offline, update, .. } = self.options;
         blocking(move || {
             let cached = || {
-                let wanted = pinned.clone().or_else(|| cache.last_download(&key)).filter(|_| !update);
-                cache.blob(&wanted?).map(Found::Cached)
+                if update {
+                    return None;
+                }
+                let wanted = pinned.clone().or_else(|| cache.last_download(&key))?;
+                cache.blob(&wanted).map(Found::Cached)
             };
             match cached() {
                 Some(found) => Ok(found),
@@ -164,16 +167,16 @@ impl Store {
             }
             _ => return Ok(download.pin),
         };
-        Err(Error::Damaged { name, reason })
+        Err(Error::damaged(&name, reason))
     }
 
     fn pin(&self, key: &str, pin: &Pin) -> Result<(), Error> {
         self.lock.update(|lock| {
-            match self.lock.verify(lock, key, pin) {
-                Err(_) if self.options.update => {
-                    (self.progress)(Event::Note(format!("{key} is now pinned to {}", pin.digest)))
+            if let Err(changed) = self.lock.verify(lock, key, pin) {
+                if !self.options.update {
+                    return Err(changed);
                 }
-                unchanged => unchanged?,
+                (self.progress)(Event::Note(format!("{key} is now pinned to {}", pin.digest)));
             }
             lock.pin_asset(key, pin.clone());
             Ok(())

@@ -61,15 +61,15 @@ impl Consumer<'_> {
             Choice::These(artifacts) => artifacts.to_vec(),
             Choice::Usual => vec![self.usual()],
             Choice::Everything => {
-                let netboots = self.image.platform.facts().artifacts.contains(&Artifact::Pxe)
-                    && self.image.schematic.overlay().is_none();
-                [Some(self.usual()), netboots.then_some(Artifact::Pxe), Some(Artifact::Installer)]
-                    .into_iter()
-                    .flatten()
-                    .collect()
+                let mut artifacts = vec![self.usual(), Artifact::Installer];
+                let is_board = self.image.schematic.overlay().is_some();
+                if self.image.platform.facts().artifacts.contains(&Artifact::Pxe) && !is_board {
+                    artifacts.push(Artifact::Pxe);
+                }
+                artifacts
             }
         };
-        artifacts.sort();
+        artifacts.sort_unstable();
         artifacts.dedup();
         artifacts
     }
@@ -83,7 +83,7 @@ impl Consumer<'_> {
     }
 
     fn blame(&self, error: &Error) -> Diagnostic {
-        let problem = Diagnostic::error(Code::IMAGE, error.to_string());
+        let problem = Diagnostic::error(Code::IMAGE, error.with_causes());
         match self.node {
             Some(node) => problem.at(&node.location).node(&node.name),
             None => problem,

@@ -9,14 +9,14 @@ use serde_json::{Value, json};
 use talforge_config::Pin;
 
 use crate::measure::Measure;
-use crate::package::Compression;
+use crate::package::{Compression, read_up_to};
 
 pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(super) const INDEX: &str = "application/vnd.oci.image.index.v1+json";
 const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
 const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
 /// The most of a member that is kept to be read as JSON.
-const LARGEST_JSON: u64 = 1 << 20;
+const LARGEST_JSON: usize = 1 << 20;
 
 pub(super) struct Container {
     pub architecture: Value,
@@ -75,9 +75,10 @@ fn members(path: &Path) -> io::Result<HashMap<String, Member>> {
     for member in tar::Archive::new(fs_err::File::open(path)?).entries()? {
         let mut member = member?;
         let (name, offset) = (String::from_utf8_lossy(&member.path_bytes()).into_owned(), member.raw_file_position());
-        let (mut start, kept) = (Vec::new(), if member.size() <= LARGEST_JSON { LARGEST_JSON } else { 4 });
-        (&mut member).take(kept).read_to_end(&mut start)?;
-        let content = Measure::copy(start.chain(member), io::sink())?;
+        // A larger member is a layer, of which four bytes tell gzip from zstd.
+        let kept = if member.size() <= LARGEST_JSON as u64 { LARGEST_JSON } else { 4 };
+        let start = read_up_to(&mut member, kept)?;
+        let content = Measure::copy(&mut start.chain(member), &mut io::sink())?;
         members.insert(name.trim_start_matches("./").to_owned(), Member { offset, content, start });
     }
     Ok(members)

@@ -16,13 +16,13 @@ use talforge_fs::Partial;
 use crate::cache::Cache;
 use crate::lock_file::LockFile;
 use crate::measure::Measure;
-use crate::package::tar_header;
+use crate::package::{read_up_to, tar_header};
 use crate::store::blocking;
 use crate::{Asset, Error, Store, Wanted};
 
 const FORMAT: u32 = 1;
 const INDEX: &str = "bundle.json";
-const LARGEST_INDEX: u64 = 16 << 20;
+const LARGEST_INDEX: usize = 16 << 20;
 
 /// What a bundle holds.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -49,6 +49,14 @@ struct Registration {
     id: SchematicId,
 }
 
+#[derive(Debug, thiserror::Error)]
+enum IndexError {
+    #[error("its {INDEX} is damaged")]
+    Damaged(#[from] serde_json::Error),
+    #[error("this talforge reads only format {FORMAT} of bundles; update it")]
+    Format,
+}
+
 impl Store {
     pub async fn pack(&self, wanted: Vec<Wanted>, target: &Path) -> Result<Index, Error> {
         let mut index = Index { format: FORMAT, assets: BTreeMap::new(), schematics: Vec::new() };
@@ -70,7 +78,11 @@ impl Store {
             }
         }
         let target = target.to_owned();
-        blocking(move || Ok(write(&index, &blobs, &target).map(|()| index)?)).await
+        blocking(move || {
+            write(&index, &blobs, &target)?;
+            Ok(index)
+        })
+        .await
     }
 
     /// Puts a bundle's assets into the cache, if they are what its index and the lock file say.
@@ -98,11 +110,11 @@ fn write(index: &Index, blobs: &BTreeMap<String, PathBuf>, target: &Path) -> io:
 }
 
 fn read(bundle: &Path, cache: &Cache, lock_file: &LockFile) -> Result<Index, Error> {
-    let unusable = |reason: String| Error::Unusable { path: bundle.into(), reason };
     let mut archive = tar::Archive::new(fs_err::File::open(bundle)?);
     let mut members = archive.entries()?;
     let first = members.next().and_then(Result::ok).filter(|member| *member.path_bytes() == *INDEX.as_bytes());
-    let index = read_index(first.ok_or_else(|| unusable("it is not a talforge bundle".into()))?).map_err(unusable)?;
+    let mut first = first.ok_or_else(|| Error::unusable(bundle, "it is not a talforge bundle"))?;
+    let index = read_index(&mut first).map_err(|error| Error::unusable(bundle, error))?;
 
     let (lock, mut awaited) = (lock_file.read()?, HashMap::<_, Vec<_>>::new());
     for (key, packed) in &index.assets {
@@ -111,30 +123,33 @@ fn read(bundle: &Path, cache: &Cache, lock_file: &LockFile) -> Result<Index, Err
     }
     for member in members.map_while(Result::ok) {
         let Some(assets) = awaited.remove(&*String::from_utf8_lossy(&member.path_bytes())) else { continue };
-        let (partial, size) = (cache.claim(assets[0].0, || {})?, assets[0].1.size);
-        let found = Measure::copy(member.take(size), &partial.file)?;
+        let (mut partial, size) = (cache.claim(assets[0].0, || {})?, assets[0].1.size);
+        let found = Measure::copy(&mut member.take(size), &mut partial.file)?;
         if let Some((key, _)) = assets.iter().find(|(_, content)| **content != found) {
-            return Err(unusable(format!("{key} is cut short or does not have its digest; copy the bundle again")));
+            let reason = format!("{key} is cut short or does not have its digest; copy the bundle again");
+            return Err(Error::unusable(bundle, reason));
         }
-        assets.iter().skip(1).try_for_each(|(key, _)| cache.record_download(key, &found))?;
+        for (key, _) in &assets[1..] {
+            cache.record_download(key, &found)?;
+        }
         cache.admit(assets[0].0, partial, found)?;
     }
     if let Some((key, _)) = awaited.values().flatten().min_by_key(|(key, _)| key) {
-        return Err(unusable(format!("{key} is missing; copy the bundle again")));
+        return Err(Error::unusable(bundle, format!("{key} is missing; copy the bundle again")));
     }
     for Registration { factory, computed, id } in &index.schematics {
-        let factory = factory.parse::<Factory>().map_err(|error| unusable(error.to_string()))?;
+        let factory = factory.parse::<Factory>().map_err(|error| Error::unusable(bundle, error))?;
         cache.record_registration(&factory, computed, id)?;
     }
     Ok(index)
 }
 
-fn read_index(member: impl Read) -> Result<Index, String> {
-    let damaged = |error: serde_json::Error| format!("its {INDEX} is damaged: {error}");
-    let index: serde_json::Value =
-        serde_json::from_reader(BufReader::new(member.take(LARGEST_INDEX))).map_err(damaged)?;
+/// The format is read before the rest, so that a later one, which may have other fields, is not taken for damage.
+fn read_index(member: &mut dyn Read) -> Result<Index, IndexError> {
+    let text = read_up_to(member, LARGEST_INDEX).map_err(serde_json::Error::io)?;
+    let index: serde_json::Value = serde_json::from_slice(&text)?;
     if index["format"] != FORMAT {
-        return Err(format!("this talforge reads only format {FORMAT} of bundles; update it"));
+        return Err(IndexError::Format);
     }
-    serde_json::from_value(index).map_err(damaged)
+    Ok(serde_json::from_value(index)?)
 }

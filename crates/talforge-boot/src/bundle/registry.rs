@@ -7,7 +7,7 @@ use std::path::Path;
 use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Body, Method, RequestBuilder, Response};
 use talforge_config::identity::is_name;
-use talforge_config::{Factory, Pin};
+use talforge_config::{Factory, ImageRef, Pin};
 use tokio::io::AsyncReadExt;
 use tokio_util::io::ReaderStream;
 use url::Url;
@@ -62,8 +62,7 @@ impl Store {
             let blob = cache
                 .blob(&content)
                 .ok_or_else(|| Error::NotCached { name: name.clone(), cache: cache.root().into() })?;
-            let container =
-                Container::read(&blob.path).map_err(|error| Error::Damaged { name, reason: error.to_string() })?;
+            let container = Container::read(&blob.path).map_err(|error| Error::damaged(&name, error))?;
             Ok((blob.path, container))
         })
         .await?;
@@ -81,12 +80,14 @@ impl Store {
 
 /// The path and tag of a reference. They come from a file and go into URLs.
 fn split(reference: &str) -> Result<(&str, &str), Error> {
-    let parts = reference.split_once('/').and_then(|(_, rest)| rest.rsplit_once(':'));
-    let valid = parts.filter(|(path, tag)| path.split('/').all(is_name) && is_name(tag));
-    valid.ok_or_else(|| Error::Damaged {
-        name: "the bundle".into(),
-        reason: format!("{reference:?} is no image reference"),
-    })
+    if let ImageRef { name, tag: Some(tag), digest: None } = ImageRef::parse(reference)
+        && let Some((_registry, path)) = name.split_once('/')
+        && path.split('/').all(is_name)
+        && is_name(tag)
+    {
+        return Ok((path, tag));
+    }
+    Err(Error::damaged("the bundle", format!("{reference:?} is no image reference")))
 }
 
 impl<'a> Repository<'a> {
@@ -119,7 +120,7 @@ impl<'a> Repository<'a> {
             .send(self.request(Method::POST, &format!("{}/blobs/uploads/", self.url)).header(CONTENT_LENGTH, 0))
             .await?;
         let location = opened.headers().get(LOCATION).and_then(|value| opened.url().join(value.to_str().ok()?).ok());
-        let nowhere = || Failure::Final(Error::Unexpected { url, reason: "it names no place to upload to".into() });
+        let nowhere = || Failure::Final(Error::unexpected(&url, "it names no place to upload to"));
         let mut upload = location.ok_or_else(nowhere)?;
         upload.query_pairs_mut().append_pair("digest", &blob.digest.to_string());
 
@@ -145,7 +146,7 @@ impl<'a> Repository<'a> {
     /// An upload may go to another host, which gets no credentials.
     fn request(&self, method: Method, url: &str) -> RequestBuilder {
         let origin = |url| Url::parse(url).ok().map(|url| url.origin());
-        let credentials = self.credentials.as_ref().filter(|_| origin(url) == origin(&self.url));
+        let credentials = if origin(url) == origin(&self.url) { self.credentials.as_ref() } else { None };
         Credentials::sign(credentials, self.http.client.request(method, url))
     }
 }
@@ -159,7 +160,7 @@ async fn token(
     credentials: Option<Credentials>,
 ) -> Result<Credentials, Error> {
     let parameter = |key: &str| Some(challenge.split_once(&format!("{key}=\""))?.1.split_once('"')?.0);
-    let unexpected = |reason: &str| Error::Unexpected { url: registry.to_string(), reason: reason.into() };
+    let unexpected = |reason: &str| Error::unexpected(registry.as_str(), reason);
     let mut url = parse(parameter("realm").ok_or_else(|| unexpected("it names no token service"))?)?;
     if url.scheme() != "https" && registry.scheme() == "https" {
         return Err(unexpected("its token service is not on HTTPS"));
@@ -176,5 +177,20 @@ async fn token(
 }
 
 fn parse(url: &str) -> Result<Url, Error> {
-    Url::parse(url).map_err(|error| Error::Unexpected { url: url.into(), reason: error.to_string() })
+    Url::parse(url).map_err(|error| Error::unexpected(url, error))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_plain_path_and_tag_go_into_a_url() {
+        assert_eq!(split("host:5000/metal-installer/ab12:v1.14.1").unwrap(), ("metal-installer/ab12", "v1.14.1"));
+        for reference in
+            ["host:5000/a", "a:v1", "host/../a:v1", "host/a:v1?b", "host/a:v1@sha256:00", "host/a@sha256:00"]
+        {
+            assert!(split(reference).is_err(), "{reference}");
+        }
+    }
 }

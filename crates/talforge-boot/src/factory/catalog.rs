@@ -32,8 +32,9 @@ impl Client<'_> {
             if !requested.is_empty()
                 && let Some(offered) = self.listing(what, talos).await?
             {
-                let missing = requested.iter().filter(|requested| !is_offered(&requested.name, &offered));
-                problems.extend(missing.map(|requested| unknown(what, requested, &offered, talos)));
+                for missing in requested.iter().filter(|requested| !is_offered(&requested.name, &offered)) {
+                    problems.push(unknown(what, missing, &offered, talos));
+                }
             }
         }
         if problems.is_empty() { Ok(()) } else { Err(problems.into()) }
@@ -47,7 +48,7 @@ impl Client<'_> {
         }
         let url = format!("{}/version/{talos}/{what}s/official", self.factory);
         let body = match self.get(&url).await {
-            Err(error) if error.is_status(404) => return Ok(None),
+            Err(Error::Refused { status: 404, .. }) => return Ok(None),
             body => body?,
         };
         // Go writes an empty list as `null`.

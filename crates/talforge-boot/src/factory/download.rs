@@ -40,7 +40,7 @@ impl Client<'_> {
                     if received.resumed && received.measure.size() > before {
                         retries = self.http.retries();
                     }
-                    retries.after(failure).await.map_err(advise)?;
+                    retries.after(failure).await.map_err(advise_on_asset)?;
                 }
             }
         }
@@ -97,6 +97,13 @@ impl Client<'_> {
         }
         self.http.accept(url, response).await
     }
+}
+
+fn advise_on_asset(mut error: Error) -> Error {
+    if let Error::Refused { status: 404, detail, .. } = &mut error {
+        *detail += "\nthis factory lacks the Talos release, or was never given the schematic";
+    }
+    advise(error)
 }
 
 impl Received {

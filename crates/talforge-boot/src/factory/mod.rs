@@ -20,8 +20,8 @@ pub(crate) struct Client<'a> {
 impl<'a> Client<'a> {
     /// Credentials in the factory's URL win. The public factory takes none, and so is never sent the others.
     pub fn new(http: &'a Http, factory: &'a Factory, credentials: Option<&Credentials>) -> Self {
-        let credentials =
-            Credentials::in_url(factory).or_else(|| credentials.filter(|_| !factory.is_public()).cloned());
+        let given = if factory.is_public() { None } else { credentials.cloned() };
+        let credentials = Credentials::in_url(factory).or(given);
         Self { http, factory, credentials }
     }
 
@@ -59,15 +59,10 @@ impl<'a> Client<'a> {
     }
 }
 
+/// Says where a factory's credentials come from. [`Http`] cannot: a registry's come from elsewhere.
 fn advise(mut error: Error) -> Error {
-    if let Error::Refused { url, status, detail } = &mut error {
-        detail.push_str(match status {
-            401 | 403 => "\ncheck TALFORGE_FACTORY_TOKEN, or TALFORGE_FACTORY_USERNAME and TALFORGE_FACTORY_PASSWORD",
-            404 if url.contains("/image/") => {
-                "\nthis factory lacks the Talos release, or was never given the schematic"
-            }
-            _ => "",
-        });
+    if let Error::Refused { status: 401 | 403, detail, .. } = &mut error {
+        *detail += "\ncheck TALFORGE_FACTORY_TOKEN, or TALFORGE_FACTORY_USERNAME and TALFORGE_FACTORY_PASSWORD";
     }
     error
 }

@@ -1,6 +1,6 @@
 //! A machine's domain XML.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use talforge_config::Arch;
 use talforge_project::{Accelerator, BootMedium, Firmware};
@@ -10,7 +10,7 @@ use super::spec::Spec;
 use super::xml::escaped;
 
 /// The file behind each volume, where that is known. AppArmor lets QEMU open only disks that are named by file.
-pub(super) type Files = BTreeMap<String, String>;
+pub(super) type Files = HashMap<String, String>;
 
 /// The domain as far as it can be known without asking the host.
 pub fn preview(spec: &Spec) -> String {
@@ -47,8 +47,12 @@ pub(super) fn render(spec: &Spec, accelerator: Accelerator, mark: &Mark, files: 
 
 fn element(opening: &str, content: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     let name = opening.split(' ').next().unwrap_or(opening);
-    let content = content.into_iter().map(|line| format!("  {}", line.as_ref()));
-    [format!("<{opening}>")].into_iter().chain(content).chain([format!("</{name}>")]).collect()
+    let mut lines = vec![format!("<{opening}>")];
+    for line in content {
+        lines.push(format!("  {}", line.as_ref()));
+    }
+    lines.push(format!("</{name}>"));
+    lines
 }
 
 fn os(spec: &Spec) -> Vec<String> {
@@ -83,7 +87,9 @@ fn devices(spec: &Spec, files: &Files) -> Vec<String> {
                 vec!["<target dev='sda' bus='scsi'/>", "<readonly/>"]
             }
         };
-        target.extend((spec.boot == BootMedium::Iso).then_some("<boot order='2'/>"));
+        if spec.boot == BootMedium::Iso {
+            target.push("<boot order='2'/>");
+        }
         lines.extend(drive("cdrom", &spec.pool, &volume, files, &target));
     }
     let source = format!("<source network='{}'/>", escaped(&spec.network));

@@ -43,7 +43,7 @@ impl Step {
         let (spec, virsh) = (&self.spec, Virsh { uri: &self.spec.uri });
         match &self.action {
             Action::Nothing | Action::Destroy(_) => {}
-            Action::Start => drop(virsh.run("start", &[("--domain", &spec.domain)]).await?),
+            Action::Start => virsh.change("start", &[("--domain", &spec.domain)]).await?,
             Action::Create { accelerator, reserve, half_made } => {
                 let media = Media::get(spec, image, store, seed).await?;
                 if let Some(mark) = half_made {
@@ -101,7 +101,7 @@ async fn complete(
         update_reservation(virsh, "add", reservation).await?;
     }
     virsh.define(&domain::render(spec, accelerator, &Mark { complete: true, ..mark.clone() }, &files)).await?;
-    virsh.run("start", &[("--domain", &spec.domain)]).await.map(drop)
+    virsh.change("start", &[("--domain", &spec.domain)]).await
 }
 
 /// Makes a sparse raw volume of at least `capacity` bytes, and gives its name and path if it is a file.
@@ -115,16 +115,16 @@ async fn make_volume(
     let length = content.map(fs_err::metadata).transpose()?.map_or(0, |file| file.len());
     let bytes = format!("{}b", capacity.max(length));
     let options = [("--pool", pool), ("--name", &name), ("--capacity", &bytes)];
-    virsh.run("vol-create-as --format raw --allocation 0", &options).await?;
+    virsh.change("vol-create-as --format raw --allocation 0", &options).await?;
 
     let volume = [("--pool", pool), ("--vol", &name)];
-    let path = virsh.run("vol-path", &volume).await?.trim().to_owned();
+    let path = virsh.read("vol-path", &volume).await?.trim().to_owned();
     let is_file = !path.starts_with("/dev/") && path.starts_with('/');
     if let Some(content) = content {
-        virsh.run_with("vol-upload --sparse", &volume, Some(content.as_os_str())).await?;
+        virsh.upload(&volume, content).await?;
         // A sparse upload cuts the file to the length of the content.
         if is_file && capacity > length {
-            virsh.run("vol-resize", &[volume[0], volume[1], ("--capacity", &bytes)]).await?;
+            virsh.change("vol-resize", &[volume[0], volume[1], ("--capacity", &bytes)]).await?;
         }
     }
     Ok(is_file.then_some((name, path)))
@@ -134,22 +134,23 @@ async fn update_reservation(virsh: Virsh<'_>, command: &str, reservation: &Reser
     let options = [("--network", &*reservation.network), ("--command", command), ("--xml", &reservation.to_xml())];
     let is_active = virsh.lists("net-list --name", &reservation.network).await?;
     let is_persistent = virsh.lists("net-list --all --persistent --name", &reservation.network).await?;
-    let update = match is_active && is_persistent {
-        true => "net-update --section ip-dhcp-host --live --config",
-        false => "net-update --section ip-dhcp-host --current",
+    let update = if is_active && is_persistent {
+        "net-update --section ip-dhcp-host --live --config"
+    } else {
+        "net-update --section ip-dhcp-host --current"
     };
-    virsh.run(update, &options).await.map(drop)
+    virsh.change(update, &options).await
 }
 
 /// The domain goes last, since its mark is the only record of the rest.
 async fn remove(virsh: Virsh<'_>, name: &str, mark: &Mark) -> Result<(), Error> {
     let domain = [("--domain", name)];
     if virsh.lists("list --name", name).await? {
-        virsh.run("destroy", &domain).await?;
+        virsh.change("destroy", &domain).await?;
     }
     for volume in &mark.volumes {
         if virsh.has_volume(&mark.pool, volume).await? {
-            virsh.run("vol-delete", &[("--pool", &mark.pool), ("--vol", volume)]).await?;
+            virsh.change("vol-delete", &[("--pool", &mark.pool), ("--vol", volume)]).await?;
         }
     }
     if let Some(reservation) = &mark.reservation
@@ -158,5 +159,5 @@ async fn remove(virsh: Virsh<'_>, name: &str, mark: &Mark) -> Result<(), Error> 
     {
         update_reservation(virsh, "delete", reservation).await?;
     }
-    virsh.run("undefine --nvram --managed-save --snapshots-metadata", &domain).await.map(drop)
+    virsh.change("undefine --nvram --managed-save --snapshots-metadata", &domain).await
 }

@@ -88,7 +88,7 @@ fn mask(ip: roxmltree::Node) -> Option<u32> {
 fn parse_leases(table: &str) -> Vec<(String, Ipv4Addr)> {
     let mut rows: Vec<Vec<&str>> = table.lines().map(|line| line.split_whitespace().collect()).collect();
     // A row starts with its expiry.
-    rows.sort_by(|a, b| b.cmp(a));
+    rows.sort_unstable_by(|a, b| b.cmp(a));
     let leases = rows.iter().filter_map(|row| match row[..] {
         [_date, _time, mac, "ipv4", address, ..] => {
             Some((mac.to_lowercase(), address.split('/').next()?.parse().ok()?))

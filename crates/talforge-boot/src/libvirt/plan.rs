@@ -3,7 +3,6 @@
 use std::fmt;
 use std::net::Ipv4Addr;
 
-use futures::{StreamExt, TryStreamExt, stream};
 use talforge_project::{Accelerator, BootMedium};
 
 use super::mark::Mark;
@@ -28,12 +27,21 @@ pub(super) enum Action {
 impl Step {
     /// The steps after which the machines run.
     pub async fn all_to_run(specs: Vec<Spec>) -> Result<Vec<Self>, Error> {
-        stream::iter(specs).then(Self::running).try_collect().await
+        let mut steps = Vec::new();
+        for spec in specs {
+            steps.push(Self::running(spec).await?);
+        }
+        Ok(steps)
     }
 
     /// The steps after which the machines and their disks are gone.
     pub async fn all_to_destroy(specs: Vec<Spec>) -> Result<Vec<Self>, Error> {
-        stream::iter(specs).then(Self::gone).try_collect().await
+        let mut steps = Vec::new();
+        for spec in specs {
+            let mark = own_mark(Virsh { uri: &spec.uri }, &spec).await?;
+            steps.push(Self { spec, action: mark.map_or(Action::Nothing, Action::Destroy) });
+        }
+        Ok(steps)
     }
 
     async fn running(spec: Spec) -> Result<Self, Error> {
@@ -47,11 +55,6 @@ impl Step {
                 Action::Create { accelerator: accelerator(virsh, &spec).await, reserve, half_made }
             }
         };
-        Ok(Self { spec, action })
-    }
-
-    async fn gone(spec: Spec) -> Result<Self, Error> {
-        let action = own_mark(Virsh { uri: &spec.uri }, &spec).await?.map_or(Action::Nothing, Action::Destroy);
         Ok(Self { spec, action })
     }
 
@@ -82,7 +85,7 @@ async fn own_mark(virsh: Virsh<'_>, spec: &Spec) -> Result<Option<Mark>, Error> 
     if !virsh.lists("list --all --name", &spec.domain).await? {
         return Ok(None);
     }
-    let xml = virsh.run("dumpxml --inactive", &[("--domain", &spec.domain)]).await?;
+    let xml = virsh.read("dumpxml --inactive", &[("--domain", &spec.domain)]).await?;
     match Mark::read(&xml).filter(|mark| mark.is_of(spec)) {
         Some(mark) => Ok(Some(mark)),
         None => Err(Error::NotOurs { kind: "domain", name: spec.domain.clone(), node: spec.node.clone() }),
@@ -97,7 +100,7 @@ async fn check_room(virsh: Virsh<'_>, spec: &Spec, half_made: Option<&Mark>) -> 
         return Err(Error::NoNetwork { name: spec.network.clone(), uri: spec.uri.clone() });
     }
     // A file that was copied into the pool is listed only after this. It fails while another client fills a volume.
-    let _ = virsh.run("pool-refresh", &[("--pool", &spec.pool)]).await;
+    let _ = virsh.read("pool-refresh", &[("--pool", &spec.pool)]).await;
     for name in spec.volumes() {
         let is_ours = half_made.is_some_and(|mark| mark.pool == spec.pool && mark.volumes.contains(&name));
         if !is_ours && virsh.has_volume(&spec.pool, &name).await? {
@@ -128,7 +131,7 @@ async fn accelerator(virsh: Virsh<'_>, spec: &Spec) -> Accelerator {
     let options = [("--virttype", "kvm"), ("--arch", arch), ("--machine", machine)];
     match spec.accelerator {
         Some(wanted) => wanted,
-        None if virsh.run("domcapabilities", &options).await.is_ok() => Accelerator::Kvm,
+        None if virsh.read("domcapabilities", &options).await.is_ok() => Accelerator::Kvm,
         None => Accelerator::Qemu,
     }
 }

@@ -11,25 +11,25 @@ const MAC_PREFIX: &str = "525400";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
-    pub cluster: String,
+    pub(super) cluster: String,
     pub node: String,
     pub domain: String,
     pub uri: String,
-    pub pool: String,
+    pub(super) pool: String,
     pub network: String,
-    pub cpus: u32,
-    pub memory: u64,
-    pub disk_size: u64,
-    pub arch: Arch,
-    pub firmware: Firmware,
-    pub secureboot: bool,
+    pub(super) cpus: u32,
+    pub(super) memory: u64,
+    pub(super) disk_size: u64,
+    pub(super) arch: Arch,
+    pub(super) firmware: Firmware,
+    pub(super) secureboot: bool,
     /// `None` takes KVM where the host has it.
-    pub accelerator: Option<Accelerator>,
-    pub boot: BootMedium,
+    pub(super) accelerator: Option<Accelerator>,
+    pub(super) boot: BootMedium,
     /// Whether the config comes on a `cidata` volume. Otherwise the machine boots into maintenance mode.
-    pub has_seed: bool,
+    pub(super) has_seed: bool,
     pub mac: String,
-    pub uuid: String,
+    pub(super) uuid: String,
     pub address: Option<Address>,
 }
 
@@ -48,7 +48,10 @@ impl Spec {
 
     pub(super) fn of(cluster: &str, node: &Node) -> Result<Option<Self>, Diagnostic> {
         let settings = &node.settings;
-        let Some(wanted) = settings.libvirt.as_ref().filter(|_| !node.pool) else { return Ok(None) };
+        let Some(wanted) = &settings.libvirt else { return Ok(None) };
+        if node.pool {
+            return Ok(None);
+        }
         check(cluster, node, wanted)?;
 
         let or = |value: &Option<String>, default: &str| value.clone().unwrap_or_else(|| default.to_owned());

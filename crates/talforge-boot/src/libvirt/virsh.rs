@@ -1,14 +1,16 @@
 //! Running `virsh`.
 
-use std::ffi::OsStr;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::Stdio;
+use std::time::Instant;
 
 use tempfile::NamedTempFile;
 use tokio::process::Command;
 
 use super::Error;
 use super::network::Network;
+use crate::log::public_url;
 
 #[derive(Clone, Copy)]
 pub(super) struct Virsh<'a> {
@@ -16,24 +18,49 @@ pub(super) struct Virsh<'a> {
 }
 
 impl Virsh<'_> {
-    /// Every value follows its option's name, so none can be taken for an option.
-    pub async fn run(self, command: &'static str, options: &[(&str, &str)]) -> Result<String, Error> {
-        self.run_with(command, options, None).await
+    /// Runs a command that changes nothing, and gives what it prints.
+    pub async fn read(self, command: &'static str, options: &[(&str, &str)]) -> Result<String, Error> {
+        self.run(false, command, options, None).await
     }
 
-    /// `command` may carry flags, separated by spaces.
-    pub async fn run_with(
+    pub async fn change(self, command: &'static str, options: &[(&str, &str)]) -> Result<(), Error> {
+        self.run(true, command, options, None).await.map(drop)
+    }
+
+    /// Fills a volume from a local file. virsh sends it, so the host may be another machine.
+    pub async fn upload(self, volume: &[(&str, &str)], content: &Path) -> Result<(), Error> {
+        self.run(true, "vol-upload --sparse", volume, Some(content)).await.map(drop)
+    }
+
+    /// `command` may carry flags, separated by spaces. Every value follows its option's name, so none can be taken for
+    /// an option.
+    async fn run(
         self,
+        changes: bool,
         command: &'static str,
         options: &[(&str, &str)],
-        file: Option<&OsStr>,
+        file: Option<&Path>,
     ) -> Result<String, Error> {
         let mut virsh = Command::new("virsh");
         virsh.args(["--quiet", "--connect", self.uri]).args(command.split(' '));
-        virsh.args(options.iter().flat_map(|(name, value)| [name, value]));
-        virsh.args(file.into_iter().flat_map(|path| ["--file".as_ref(), path]));
+        for (name, value) in options {
+            virsh.args([name, value]);
+        }
+        if let Some(file) = file {
+            virsh.arg("--file").arg(file);
+        }
+        // Its tables are parsed, so they must not be translated.
         virsh.env("LC_ALL", "C").stdin(Stdio::null()).kill_on_drop(true);
-        let output = virsh.output().await.map_err(|error| match error.kind() {
+        let started = Instant::now();
+        let output = virsh.output().await;
+        // Nothing that virsh prints is logged: an error may quote a domain's XML.
+        let result = match &output {
+            Ok(output) if output.status.success() => "ok".to_owned(),
+            Ok(output) => output.status.to_string(),
+            Err(error) => error.to_string(),
+        };
+        talforge_api::log_call!(changes, public_url(self.uri), logged(command, options), result, started.elapsed());
+        let output = output.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::NoVirsh,
             _ => Error::Io(error),
         })?;
@@ -51,24 +78,35 @@ impl Virsh<'_> {
 
     /// Whether `name` is among the lines that a listing prints.
     pub async fn lists(self, command: &'static str, name: &str) -> Result<bool, Error> {
-        Ok(self.run(command, &[]).await?.lines().any(|line| line.trim() == name))
+        Ok(self.read(command, &[]).await?.lines().any(|line| line.trim() == name))
     }
 
     pub async fn has_volume(self, pool: &str, volume: &str) -> Result<bool, Error> {
-        let table = self.run("vol-list", &[("--pool", pool)]).await?;
+        let table = self.read("vol-list", &[("--pool", pool)]).await?;
         Ok(table.lines().any(|row| row.split_whitespace().next() == Some(volume)))
     }
 
     pub async fn define(self, xml: &str) -> Result<(), Error> {
         let file = private_file(xml.as_bytes())?;
-        self.run_with("define", &[], Some(file.path().as_os_str())).await.map(drop)
+        self.run(true, "define", &[], Some(file.path())).await.map(drop)
     }
 
     pub async fn network(self, name: &str) -> Result<Network, Error> {
         let options = [("--network", name)];
-        let xml = self.run("net-dumpxml", &options).await?;
-        Ok(Network::parse(&xml, &self.run("net-dhcp-leases", &options).await?)?)
+        let xml = self.read("net-dumpxml", &options).await?;
+        Ok(Network::parse(&xml, &self.read("net-dhcp-leases", &options).await?)?)
     }
+}
+
+/// The command with the options that say what it acts on. The others are left out, since one may hold XML.
+fn logged(command: &str, options: &[(&str, &str)]) -> String {
+    let mut call = format!("virsh {command}");
+    for (name, value) in options {
+        if matches!(*name, "--domain" | "--pool" | "--vol" | "--name" | "--network") {
+            call += &format!(" {name} {value}");
+        }
+    }
+    call
 }
 
 /// A file of mode 0600 that is removed when dropped.
@@ -76,4 +114,15 @@ pub(super) fn private_file(content: &[u8]) -> io::Result<NamedTempFile> {
     let mut file = NamedTempFile::new()?;
     file.write_all(content)?;
     Ok(file)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_log_names_what_a_command_acts_on_and_shows_no_xml() {
+        let options = [("--network", "default"), ("--xml", "<host/>")];
+        assert_eq!(logged("net-update --live", &options), "virsh net-update --live --network default");
+    }
 }

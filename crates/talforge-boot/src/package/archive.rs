@@ -1,6 +1,6 @@
 //! Checks the images that come as tar files.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::io::{self, Read};
 use std::path::Path;
 
@@ -13,7 +13,7 @@ const LARGEST_MANIFEST: usize = 64 << 10;
 /// Google Compute Engine takes a gzipped tar with one member, `disk.raw`.
 pub(super) fn check_gce(source: &Path) -> Result<(), Fault> {
     let mut members = Vec::new();
-    each_member(unpack::open(source)?, |name, size, member| {
+    each_member(&mut unpack::open(source)?, |name, size, member| {
         members.push((name, Ends::of_reader(member, size)?));
         Ok(())
     })?;
@@ -25,12 +25,12 @@ pub(super) fn check_gce(source: &Path) -> Result<(), Fault> {
 
 /// An OVA's manifest gives the digest of each other member.
 pub(super) fn check_ova(source: &Path) -> Result<(), Fault> {
-    let (mut manifest, mut digests) = (None, BTreeMap::new());
-    each_member(fs_err::File::open(source)?, |name, _, member| {
+    let (mut manifest, mut digests) = (None, HashMap::new());
+    each_member(&mut fs_err::File::open(source)?, |name, _, member| {
         if name.ends_with(".mf") {
             manifest = Some(String::from_utf8_lossy(&read_up_to(member, LARGEST_MANIFEST)?).into_owned());
         } else if !name.ends_with(".cert") {
-            digests.insert(name, Measure::copy(member, io::sink())?.digest);
+            digests.insert(name, Measure::copy(member, &mut io::sink())?.digest);
         }
         Ok(())
     })?;
@@ -41,13 +41,15 @@ pub(super) fn check_ova(source: &Path) -> Result<(), Fault> {
         let agrees = digests.remove(name).is_some_and(|found| found.hex().eq_ignore_ascii_case(stated));
         require(agrees, &format!("{} does not have the digest in its manifest", name.escape_debug()))?;
     }
-    let unlisted = digests.keys().next();
-    unlisted.map_or(Ok(()), |name| Err(Fault::damaged(format!("its manifest leaves out {}", name.escape_debug()))))
+    match digests.keys().min() {
+        Some(unlisted) => Err(Fault::damaged(format!("its manifest leaves out {}", unlisted.escape_debug()))),
+        None => Ok(()),
+    }
 }
 
 pub(super) fn check_installer(source: &Path) -> Result<(), Fault> {
     let mut described = false;
-    each_member(fs_err::File::open(source)?, |name, _, _| {
+    each_member(&mut fs_err::File::open(source)?, |name, _, _| {
         described |= matches!(name.as_str(), "manifest.json" | "index.json");
         Ok(())
     })?;
@@ -56,7 +58,7 @@ pub(super) fn check_installer(source: &Path) -> Result<(), Fault> {
 
 /// Visits the members, then reads on to the end, where a compressor's checksum is.
 fn each_member(
-    reader: impl Read,
+    reader: &mut dyn Read,
     mut visit: impl FnMut(String, u64, &mut dyn Read) -> io::Result<()>,
 ) -> Result<(), Fault> {
     let walk = || {
@@ -66,8 +68,9 @@ fn each_member(
             let name = String::from_utf8_lossy(&member.path_bytes()).trim_start_matches("./").to_owned();
             visit(name, member.size(), &mut member)?;
         }
-        io::copy(&mut archive.into_inner(), &mut io::sink())
+        io::copy(archive.into_inner(), &mut io::sink())
     };
+    // The error is escaped, and so not kept as a source: tar quotes bytes of the download, which would reach a terminal.
     let unreadable =
         |error: io::Error| Fault::damaged(format!("it does not unpack: {}", error.to_string().escape_debug()));
     walk().map(drop).map_err(unreadable)

@@ -20,11 +20,12 @@ pub(super) struct Ends {
 
 impl Ends {
     pub fn of(path: &Path) -> io::Result<Self> {
-        let file = fs_err::File::open(path)?;
-        Self::of_reader(&file, file.metadata()?.len())
+        let mut file = fs_err::File::open(path)?;
+        let size = file.metadata()?.len();
+        Self::of_reader(&mut file, size)
     }
 
-    pub fn of_reader(reader: impl io::Read, size: u64) -> io::Result<Self> {
+    pub fn of_reader(reader: &mut dyn io::Read, size: u64) -> io::Result<Self> {
         Ok(Self { head: read_up_to(reader, HEAD)?, tail: Vec::new(), size })
     }
 

@@ -19,8 +19,13 @@ use crate::{Asset, Error};
 /// Why a file could not be packaged.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
+    /// The check that it failed, as a sentence about "it".
     #[error("{0}")]
     Damaged(String),
+    /// The decompressor gave up, which counts as damage.
+    #[error("it does not unpack")]
+    Unpacking(#[source] io::Error),
+    /// A file cannot be opened or written, which says nothing against the download.
     #[error(transparent)]
     Io(#[from] io::Error),
 }
@@ -32,7 +37,7 @@ impl Fault {
 
     pub(crate) fn of(self, name: &str) -> Error {
         match self {
-            Self::Damaged(reason) => Error::Damaged { name: name.into(), reason },
+            Self::Damaged(_) | Self::Unpacking(_) => Error::damaged(name, self),
             Self::Io(error) => error.into(),
         }
     }
@@ -41,8 +46,8 @@ impl Fault {
 /// Reads a download to its end, and fails unless it is a whole file of its kind.
 pub(crate) fn verify(asset: Asset, source: &Path) -> Result<(), Fault> {
     match asset {
-        Asset::Raw | Asset::Vhd => read_disk(asset, source, |_| Ok(())),
-        Asset::RawGz => read_disk(asset, gzip(source)?, |_| Ok(())),
+        Asset::Raw | Asset::Vhd => read_disk(asset, source, &mut |_| Ok(())),
+        Asset::RawGz => read_disk(asset, gzip(source)?, &mut |_| Ok(())),
         Asset::TarGz => archive::check_gce(gzip(source)?),
         Asset::Ova => archive::check_ova(source),
         Asset::Installer => archive::check_installer(source),
@@ -53,13 +58,13 @@ pub(crate) fn verify(asset: Asset, source: &Path) -> Result<(), Fault> {
 }
 
 /// Writes the platform's file to the empty `target`, and gives its size and digest.
-pub fn write(asset: Asset, source: &Path, target: &File) -> Result<Pin, Fault> {
+pub fn write(asset: Asset, source: &Path, mut target: &File) -> Result<Pin, Fault> {
     if !matches!(asset, Asset::Raw | Asset::Vhd) {
         verify(asset, source)?;
-        return Ok(Measure::copy(File::open(source)?, target)?);
+        return Ok(Measure::copy(&mut File::open(source)?, &mut target)?);
     }
     let (mut sparse, mut measure) = (Sparse::new(target), Measure::default());
-    read_disk(asset, source, |chunk| {
+    read_disk(asset, source, &mut |chunk| {
         measure.add(chunk);
         sparse.write(chunk)
     })?;
@@ -70,11 +75,11 @@ pub fn write(asset: Asset, source: &Path, target: &File) -> Result<Pin, Fault> {
 /// Unpacks and checks a raw disk image without hashing it.
 pub fn unpack_disk(source: &Path, target: &File) -> Result<(), Fault> {
     let mut sparse = Sparse::new(target);
-    read_disk(Asset::Raw, source, |chunk| sparse.write(chunk))?;
+    read_disk(Asset::Raw, source, &mut |chunk| sparse.write(chunk))?;
     Ok(sparse.finish()?)
 }
 
-fn read_disk(asset: Asset, source: &Path, mut consume: impl FnMut(&[u8]) -> io::Result<()>) -> Result<(), Fault> {
+fn read_disk(asset: Asset, source: &Path, consume: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> Result<(), Fault> {
     let mut ends = Ends::default();
     unpack::stream(unpack::open(source)?, |chunk| {
         ends.add(chunk);
@@ -91,7 +96,8 @@ fn gzip(source: &Path) -> Result<&Path, Fault> {
     }
 }
 
-fn read_up_to(reader: impl Read, limit: usize) -> io::Result<Vec<u8>> {
+/// The first `limit` bytes, or all of them if there are fewer.
+pub(crate) fn read_up_to(reader: &mut dyn Read, limit: usize) -> io::Result<Vec<u8>> {
     let mut bytes = Vec::new();
     reader.take(limit as u64).read_to_end(&mut bytes)?;
     Ok(bytes)

@@ -29,7 +29,7 @@ pub(crate) enum Compression {
 impl Compression {
     /// By content, since a factory's file names do not always tell.
     pub fn of(path: &Path) -> io::Result<Option<Self>> {
-        Ok(Self::of_bytes(&read_up_to(File::open(path)?, 6)?))
+        Ok(Self::of_bytes(&read_up_to(&mut File::open(path)?, 6)?))
     }
 
     pub fn of_bytes(start: &[u8]) -> Option<Self> {
@@ -55,33 +55,36 @@ pub(super) fn open(path: &Path) -> Result<Box<dyn Read + Send>, Fault> {
 
 /// Unpacks on one thread while `consume` works on another.
 pub(super) fn stream(
-    mut reader: impl Read + Send,
+    mut reader: Box<dyn Read + Send>,
     mut consume: impl FnMut(&[u8]) -> io::Result<()>,
 ) -> Result<(), Fault> {
     thread::scope(|scope| {
         let (send_full, full) = mpsc::channel();
         let (send_spare, spare) = mpsc::channel::<Vec<u8>>();
-        scope.spawn(move || {
+        // The same few buffers go round, which bounds the memory. The thread ends at the first short chunk, or when
+        // `consume` fails and the other ends of both channels are dropped.
+        let unpacking = scope.spawn(move || {
             let new = std::iter::repeat_with(|| vec![0; CHUNK]).take(CHUNKS_IN_FLIGHT);
             for mut buffer in new.chain(spare) {
-                let filled = fill(&mut reader, &mut buffer);
-                let last = !matches!(filled, Ok(CHUNK));
-                if send_full.send(filled.map(|length| (buffer, length))).is_err() || last {
+                let length = fill(&mut reader, &mut buffer)?;
+                buffer.truncate(length);
+                if send_full.send(buffer).is_err() || length < CHUNK {
                     break;
                 }
             }
+            Ok(())
         });
-        for filled in full {
-            let (buffer, length) = filled.map_err(|error| Fault::damaged(format!("it does not unpack: {error}")))?;
-            consume(&buffer[..length])?;
+        for buffer in full {
+            consume(&buffer)?;
             // The reader is gone once it has sent the last chunk.
             let _ = send_spare.send(buffer);
         }
-        Ok(())
+        unpacking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)).map_err(Fault::Unpacking)
     })
 }
 
-fn fill(reader: &mut impl Read, buffer: &mut [u8]) -> io::Result<usize> {
+/// Reads until `buffer` is full, so that a shorter length means the end.
+fn fill(reader: &mut dyn Read, buffer: &mut [u8]) -> io::Result<usize> {
     let mut length = 0;
     while length < buffer.len() {
         match reader.read(&mut buffer[length..])? {

@@ -7,7 +7,7 @@ use std::net::Ipv4Addr;
 use talforge_config::Arch;
 use talforge_project::{normal_mac, normal_uuid};
 
-use super::identity::{Identity, other_byte_order};
+use super::identity::{ClientIdentity, other_byte_order};
 
 pub const SERVER_PORT: u16 = 67;
 pub const CLIENT_PORT: u16 = 68;
@@ -146,9 +146,13 @@ impl Request {
         }))
     }
 
-    pub fn identity(&self) -> Identity {
+    pub fn identity(&self) -> ClientIdentity {
         let uuid = self.machine_id.and_then(|id| other_byte_order(&normal_uuid(&hex::encode(id))?));
-        Identity::new(normal_mac(&hex::encode(&self.header[28..34])), uuid, self.firmware.ok().map(Firmware::arch))
+        ClientIdentity::new(
+            normal_mac(&hex::encode(&self.header[28..34])),
+            uuid,
+            self.firmware.ok().map(Firmware::arch),
+        )
     }
 
     /// The offer or acknowledgement that names `file` on `server`; `None` if the name does not fit.

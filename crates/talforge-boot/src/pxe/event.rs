@@ -8,7 +8,7 @@ use std::sync::{Mutex, PoisonError};
 use serde_json::json;
 use tokio::sync::mpsc;
 
-use super::identity::Identity;
+use super::identity::ClientIdentity;
 
 const QUEUE_LENGTH: usize = 1024;
 /// How many complaints are remembered, so that each is made once.
@@ -31,7 +31,7 @@ pub enum Event {
         node: String,
         peer: IpAddr,
     },
-    Unknown(Identity),
+    Unknown(ClientIdentity),
     /// A listed machine that gets no answer.
     LeftAlone {
         node: String,

@@ -7,7 +7,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures::TryStreamExt;
+use futures::{FutureExt, TryStreamExt};
 use http_body_util::combinators::UnsyncBoxBody;
 use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
@@ -44,7 +44,7 @@ pub(super) async fn serve(listener: TcpListener, site: Arc<Site>) {
             connections.join_next().await;
         }
         match listener.accept().await {
-            Ok((stream, peer)) => drop(connections.spawn(converse(stream, peer, site.clone()))),
+            Ok((stream, peer)) => drop(connections.spawn(converse(stream, peer, site.clone()).boxed())),
             // Out of descriptors, most likely: some will be freed.
             Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
         }

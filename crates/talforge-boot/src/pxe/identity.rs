@@ -15,13 +15,13 @@ const UNSET_UUIDS: [&str; 4] = [
 
 /// The MAC and UUID are in the project's spelling.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct Identity {
+pub struct ClientIdentity {
     pub mac: Option<String>,
     pub uuid: Option<String>,
     pub arch: Option<Arch>,
 }
 
-impl Identity {
+impl ClientIdentity {
     pub(super) fn new(mac: Option<String>, uuid: Option<String>, arch: Option<Arch>) -> Self {
         Self { mac, uuid: uuid.filter(|uuid| !UNSET_UUIDS.contains(&uuid.as_str())), arch }
     }
@@ -68,7 +68,7 @@ impl Identity {
     }
 }
 
-impl fmt::Display for Identity {
+impl fmt::Display for ClientIdentity {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.mac, &self.uuid) {
             (Some(mac), Some(uuid)) => write!(f, "{mac} (uuid {uuid})"),
@@ -95,7 +95,7 @@ mod tests {
     #[test]
     fn a_query_names_a_machine_in_any_spelling() {
         for query in ["mac=52-54-00-AB-00-11&uuid=&arch=arm64", "arch=arm64&mac=52%3A54%3A00%3Aab%3A00%3A11"] {
-            let entry = Identity::from_query(query).unwrap().node_entry();
+            let entry = ClientIdentity::from_query(query).unwrap().node_entry();
             assert_eq!(entry, r#"- {name: node-ab0011, role: worker, mac: "52:54:00:ab:00:11", arch: arm64}"#);
         }
     }
@@ -104,7 +104,7 @@ mod tests {
     fn a_query_that_names_no_machine_is_refused() {
         let unset = format!("uuid={}", UNSET_UUIDS[0]);
         for query in ["", "mac=", "mac=52:54", "mac=%0Ashell", "uuid=1", "mac=525400000011&arch=riscv64", &unset] {
-            assert!(Identity::from_query(query).is_err(), "{query}");
+            assert!(ClientIdentity::from_query(query).is_err(), "{query}");
         }
     }
 }

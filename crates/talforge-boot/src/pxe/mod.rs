@@ -45,15 +45,3 @@ pub enum Error {
     #[error("cannot get the boot files of {node}")]
     Assets { node: String, source: crate::Error },
 }
-
-impl Error {
-    fn bind(protocol: &'static str, address: SocketAddr, source: io::Error) -> Self {
-        let advice = match (source.kind(), protocol) {
-            (io::ErrorKind::PermissionDenied | io::ErrorKind::AddrInUse, "HTTP") => " (--listen picks another port)",
-            (io::ErrorKind::PermissionDenied, _) => " (run as root, or with --http-only)",
-            (io::ErrorKind::AddrInUse, _) => " (beside another PXE server, use --http-only)",
-            _ => "",
-        };
-        Self::Bind { protocol, address, advice, source }
-    }
-}

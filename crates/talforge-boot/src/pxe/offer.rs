@@ -9,7 +9,7 @@ use talforge_api::{Address, Client, Error as Call};
 use talforge_config::{Artifact, Config, Platform, Secrets};
 use talforge_project::{Node, Project};
 
-use super::roster::{Boot, Delivery, Machine, Sighting};
+use super::roster::{Boot, Delivery, ListedMachine, Sighting};
 use super::script::Arguments;
 use super::site::Probe;
 use super::{Error, Loaders, Server, Sockets};
@@ -18,7 +18,7 @@ use crate::{Asset, Image, Store, seed};
 
 /// Holds every machine of the project, so that one which is not to boot is not taken for a stranger.
 pub struct Offer {
-    machines: Vec<Machine>,
+    machines: Vec<ListedMachine>,
     addresses: HashMap<String, Address>,
 }
 
@@ -37,7 +37,7 @@ impl Offer {
             let (mac, uuid, arch) = (node.mac.clone(), node.uuid.clone(), node.settings.arch);
             let boots = wanted.contains(node.name.as_str()) && Self::recognises(node);
             let boot = if boots { Some(boot_of(node, store, &mut fetched).await?) } else { None };
-            machines.push(Machine {
+            machines.push(ListedMachine {
                 node: node.name.clone(),
                 mac,
                 uuid,
@@ -53,7 +53,9 @@ impl Offer {
 
     /// Says that each machine will be sent its config once it is in maintenance mode, so that it boots here only once.
     pub fn await_installs(&mut self) {
-        self.machines.iter_mut().for_each(|machine| machine.is_awaited = true);
+        for machine in &mut self.machines {
+            machine.is_awaited = true;
+        }
     }
 
     /// Why a node cannot fetch its config from the server, if it cannot.
@@ -76,7 +78,7 @@ impl Offer {
         origin: &str,
     ) -> Result<Option<String>, crate::Error> {
         let machine = self.machines.iter_mut().find(|machine| machine.node == node.name);
-        let Some(machine) = machine.filter(|_| Self::obstacle_to_config(node).is_none()) else { return Ok(None) };
+        let (Some(machine), None) = (machine, Self::obstacle_to_config(node)) else { return Ok(None) };
         if node.settings.platform == Platform::Metal {
             machine.delivery = Some(Delivery::KernelArgument { config: config.to_yaml() });
             return Ok(None);
@@ -84,7 +86,7 @@ impl Offer {
         let token = nocloud_token(secrets, &node.name);
         let url = format!("{origin}/nocloud/{token}/");
         machine.delivery = Some(Delivery::Nocloud { token, files: UserData::of_config(node, config).volume()? });
-        Ok(Some(userdata::pointer(Platform::Nocloud, &seed::Machine::of(node), &url)?))
+        Ok(Some(userdata::pointer(Platform::Nocloud, &seed::Identity::of(node), &url)?))
     }
 
     /// Call this inside a tokio runtime.

@@ -8,7 +8,7 @@ use aws_lc_rs::constant_time::verify_slices_are_equal;
 use talforge_config::Arch;
 
 use super::event::Event;
-use super::identity::Identity;
+use super::identity::ClientIdentity;
 use super::script::Arguments;
 use crate::seed::Volume;
 
@@ -18,7 +18,7 @@ const DISK_BOOT_TIME: Duration = Duration::from_secs(120);
 /// A machine that asks again sooner after its install began is only retrying.
 const SHORTEST_INSTALL: Duration = Duration::from_secs(30);
 
-pub struct Machine {
+pub struct ListedMachine {
     pub node: String,
     pub mac: Option<String>,
     pub uuid: Option<String>,
@@ -70,7 +70,7 @@ struct State {
 }
 
 pub(super) struct Entry {
-    pub machine: Machine,
+    pub machine: ListedMachine,
     state: Mutex<State>,
 }
 
@@ -124,7 +124,10 @@ impl Entry {
     /// Talos reads the folder twice in a boot, `meta-data` first each time, and an installed node goes on reading it.
     fn nocloud_file(&self, token: &str, name: &str) -> Option<&[u8]> {
         let Some(Delivery::Nocloud { token: own, files }) = &self.machine.delivery else { return None };
-        let file = files.file(name).filter(|_| is_same(own, token))?;
+        if !is_same(own, token) {
+            return None;
+        }
+        let file = files.file(name)?;
         let mut state = self.state();
         match name {
             "meta-data" if !state.installed => state.metadata_reads += 1,
@@ -143,7 +146,7 @@ fn is_same(token: &str, other: &str) -> bool {
 pub(super) struct Roster(Vec<Entry>);
 
 impl Roster {
-    pub fn new(machines: Vec<Machine>) -> Self {
+    pub fn new(machines: Vec<ListedMachine>) -> Self {
         Self(machines.into_iter().map(|machine| Entry { machine, state: Mutex::default() }).collect())
     }
 
@@ -156,7 +159,7 @@ impl Roster {
     }
 
     /// The machine and what it boots; or why it is left alone. Another MAC beside a listed UUID is another card.
-    pub fn recognise(&self, asking: &Identity) -> Result<(&Entry, &Boot), Event> {
+    pub fn recognise(&self, asking: &ClientIdentity) -> Result<(&Entry, &Boot), Event> {
         let has_uuid = |entry: &Entry| entry.machine.uuid.as_deref().and_then(|uuid| asking.has_uuid(uuid));
         let by_mac = self.0.iter().find(|entry| asking.mac.is_some() && entry.machine.mac == asking.mac);
         let by_uuid = || self.0.iter().find(|entry| has_uuid(entry) == Some(true));
@@ -194,11 +197,11 @@ mod tests {
     #[test]
     fn a_machine_is_known_by_mac_or_uuid_unless_it_contradicts_its_entry() {
         let roster = Roster::new(vec![
-            Machine { uuid: Some(UUID.into()), ..machine(1) },
+            ListedMachine { uuid: Some(UUID.into()), ..machine(1) },
             machine(2),
-            Machine { boot: None, ..machine(3) },
+            ListedMachine { boot: None, ..machine(3) },
         ]);
-        let answer = |query: &str| match roster.recognise(&Identity::from_query(query).unwrap()) {
+        let answer = |query: &str| match roster.recognise(&ClientIdentity::from_query(query).unwrap()) {
             Ok((entry, _)) => entry.machine.node.clone(),
             Err(event) => event.to_string(),
         };
@@ -246,7 +249,10 @@ mod tests {
     #[test]
     fn the_boot_after_an_install_is_from_disk() {
         let delivery = Some(Delivery::KernelArgument { config: "config".into() });
-        let roster = Roster::new(vec![Machine { is_awaited: true, ..machine(1) }, Machine { delivery, ..machine(2) }]);
+        let roster = Roster::new(vec![
+            ListedMachine { is_awaited: true, ..machine(1) },
+            ListedMachine { delivery, ..machine(2) },
+        ]);
         let (entries, start) = (roster.entries(), Instant::now());
         let devices_at = |seconds| [0, 1].map(|i| entries[i].choose_device(start + Duration::from_secs(seconds)));
         assert_eq!([0, 5].map(devices_at), [[BootDevice::Network; 2]; 2]);
@@ -261,7 +267,7 @@ mod tests {
     fn nocloud_user_data_is_read_once_for_each_pass_over_the_folder() {
         let files = Volume::cidata(&Default::default(), Some("secret"), None);
         let delivery = Some(Delivery::Nocloud { token: "token".into(), files });
-        let roster = Roster::new(vec![Machine { delivery, ..machine(1) }]);
+        let roster = Roster::new(vec![ListedMachine { delivery, ..machine(1) }]);
         let served = |name| roster.nocloud_file("token", name).is_some();
         assert_eq!(roster.nocloud_file("other", "user-data"), None);
         assert_eq!(["meta-data", "meta-data", "network-config", "user-data", "user-data"].map(served), [true; 5]);

@@ -4,6 +4,7 @@ use std::io;
 use std::sync::Arc;
 use std::time::Duration;
 
+use futures::FutureExt;
 use tokio::net::{TcpListener, UdpSocket};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -11,7 +12,7 @@ use tokio::task::JoinSet;
 use super::dhcp::Step;
 use super::event::{Event, Log};
 use super::loaders::Loaders;
-use super::roster::{Machine, Roster};
+use super::roster::{ListedMachine, Roster};
 use super::site::{Probe, Site};
 use super::sockets::Sockets;
 use super::{Error, http, udp};
@@ -28,7 +29,7 @@ pub struct Server {
 impl Server {
     pub(super) fn start(
         sockets: Sockets,
-        machines: Vec<Machine>,
+        machines: Vec<ListedMachine>,
         loaders: Loaders,
         probe: Probe,
     ) -> Result<Self, Error> {
@@ -49,22 +50,26 @@ impl Server {
     }
 }
 
+/// Every task of the server is boxed, so that tokio's generic code for a task is compiled once for them all.
 fn spawn(sockets: Sockets, site: Arc<Site>) -> io::Result<JoinSet<()>> {
     let mut tasks = JoinSet::new();
     sockets.http.set_nonblocking(true)?;
-    tasks.spawn(http::serve(TcpListener::from_std(sockets.http)?, site.clone()));
+    tasks.spawn(http::serve(TcpListener::from_std(sockets.http)?, site.clone()).boxed());
     if let Some(pxe) = sockets.pxe {
         let adopt =
             |socket: std::net::UdpSocket| socket.set_nonblocking(true).and_then(|()| UdpSocket::from_std(socket));
-        tasks.spawn(udp::serve_dhcp(adopt(pxe.discover)?, Step::Discover, pxe.http, site.clone()));
-        tasks.spawn(udp::serve_dhcp(adopt(pxe.confirm)?, Step::Confirm, pxe.http, site.clone()));
-        tasks.spawn(udp::serve_tftp(adopt(pxe.tftp)?, *pxe.http.ip(), site.clone()));
+        tasks.spawn(udp::serve_dhcp(adopt(pxe.discover)?, Step::Discover, pxe.http, site.clone()).boxed());
+        tasks.spawn(udp::serve_dhcp(adopt(pxe.confirm)?, Step::Confirm, pxe.http, site.clone()).boxed());
+        tasks.spawn(udp::serve_tftp(adopt(pxe.tftp)?, *pxe.http.ip(), site.clone()).boxed());
     }
-    tasks.spawn(async move {
-        loop {
-            site.probe_all().await;
-            tokio::time::sleep(PROBE_INTERVAL).await;
+    tasks.spawn(
+        async move {
+            loop {
+                site.probe_all().await;
+                tokio::time::sleep(PROBE_INTERVAL).await;
+            }
         }
-    });
+        .boxed(),
+    );
     Ok(tasks)
 }

@@ -12,7 +12,7 @@ use hyper::StatusCode;
 
 use super::dhcp::{self, Agent, Step};
 use super::event::{Event, Log};
-use super::identity::Identity;
+use super::identity::ClientIdentity;
 use super::loaders::Loaders;
 use super::roster::{Boot, BootDevice, Delivery, Entry, Roster, Sighting};
 use super::script;
@@ -127,7 +127,8 @@ impl Site {
     }
 
     async fn script(&self, request: &HttpRequest<'_>) -> Result<String, Refusal> {
-        let identity = Identity::from_query(request.query).map_err(|why| Refusal(StatusCode::BAD_REQUEST, why))?;
+        let identity =
+            ClientIdentity::from_query(request.query).map_err(|why| Refusal(StatusCode::BAD_REQUEST, why))?;
         let (entry, boot) = self.roster.recognise(&identity).map_err(|event| {
             self.log.say_once(event);
             Refusal(StatusCode::NOT_FOUND, "this machine is not one to boot")

@@ -50,8 +50,17 @@ impl Sockets {
             _ => Some(choose_interface(interfaces()?, listen.interface.as_deref(), wanted.ip())?),
         };
         let wanted = interface.as_ref().map_or(wanted, |interface| (interface.address, wanted.port()).into());
-        let (http, address) = tcp(wanted).map_err(|source| Error::bind("HTTP", wanted, source))?;
-        let pxe = interface.filter(|_| !listen.http_only).map(|on| PxeSockets::bind(on, address.port())).transpose()?;
+        let (http, address) = tcp(wanted).map_err(|source| {
+            let advice = match source.kind() {
+                io::ErrorKind::PermissionDenied | io::ErrorKind::AddrInUse => " (--listen picks another port)",
+                _ => "",
+            };
+            Error::Bind { protocol: "HTTP", address: wanted, advice, source }
+        })?;
+        let pxe = match interface {
+            Some(interface) if !listen.http_only => Some(PxeSockets::bind(interface, address.port())?),
+            _ => None,
+        };
         Ok(Self { http, pxe, address })
     }
 
@@ -69,7 +78,14 @@ impl PxeSockets {
     fn bind(interface: Interface, http_port: u16) -> Result<Self, Error> {
         let bind = |protocol, ip, port| {
             let address = SocketAddr::from((ip, port));
-            udp(address, &interface).map_err(|source| Error::bind(protocol, address, source))
+            udp(address, &interface).map_err(|source| {
+                let advice = match source.kind() {
+                    io::ErrorKind::PermissionDenied => " (run as root, or with --http-only)",
+                    io::ErrorKind::AddrInUse => " (beside another PXE server, use --http-only)",
+                    _ => "",
+                };
+                Error::Bind { protocol, address, advice, source }
+            })
         };
         // Bound to the broadcast address, we take no renewal away from a DHCP server on this same machine.
         let broadcasts = if cfg!(target_os = "linux") { Ipv4Addr::BROADCAST } else { Ipv4Addr::UNSPECIFIED };
@@ -141,10 +157,13 @@ fn choose_interface(all: Vec<Interface>, name: Option<&str>, ip: IpAddr) -> Resu
         (Some(name), Some(ip)) => format!("there is no interface {name} with the IPv4 address {ip}"),
     };
     let fits = |it: &&Interface| name.is_none_or(|name| it.name == name) && ip.is_none_or(|ip| it.address == ip);
-    all.iter().find(fits).filter(|_| name.is_some() || ip.is_some()).cloned().ok_or_else(|| {
-        let known: Vec<String> = all.iter().map(|it| format!("{} ({})", it.name, it.address)).collect();
-        Error::NoInterface { problem, known: if known.is_empty() { "none".into() } else { known.join(", ") } }
-    })
+    if (name.is_some() || ip.is_some())
+        && let Some(chosen) = all.iter().find(fits)
+    {
+        return Ok(chosen.clone());
+    }
+    let known: Vec<String> = all.iter().map(|it| format!("{} ({})", it.name, it.address)).collect();
+    Err(Error::NoInterface { problem, known: if known.is_empty() { "none".into() } else { known.join(", ") } })
 }
 
 #[cfg(test)]

@@ -2,13 +2,13 @@
 
 use talforge_config::Arch;
 
-use super::roster::{Boot, Machine};
+use super::roster::{Boot, ListedMachine};
 use super::script::Arguments;
 
 /// `node-N`, whose MAC ends in N.
-pub fn machine(number: u8) -> Machine {
+pub fn machine(number: u8) -> ListedMachine {
     let arguments = Arguments::parse(&format!("talos.platform=metal number={number}")).unwrap();
-    Machine {
+    ListedMachine {
         node: format!("node-{number}"),
         mac: Some(format!("52:54:00:00:00:{number:02x}")),
         uuid: None,

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures::FutureExt;
 use tokio::net::UdpSocket;
 use tokio::task::JoinSet;
 
@@ -51,7 +52,8 @@ pub(super) async fn serve_tftp(socket: UdpSocket, address: Ipv4Addr, site: Arc<S
                 None => Refusal::NotFound,
                 Some(_) if transfers.len() >= MOST_TRANSFERS => Refusal::Busy,
                 Some(file) => {
-                    transfers.spawn(transfer(address, peer, read, file));
+                    // A transfer that fails just ends. Firmware breaks one off on purpose after asking for the size.
+                    transfers.spawn(transfer(address, peer, read, file).map(drop).boxed());
                     continue;
                 }
             },

@@ -4,8 +4,6 @@ mod fat;
 mod iso;
 mod tree;
 
-use std::collections::BTreeMap;
-
 use talforge_config::yaml;
 use talforge_project::{BuiltIn, Node};
 
@@ -17,7 +15,7 @@ const CAPACITY: usize = 32 << 20;
 
 /// What a platform's metadata says about a machine.
 #[derive(Clone, Debug, Default)]
-pub struct Machine {
+pub struct Identity {
     pub hostname: Option<String>,
     pub instance_id: Option<String>,
 }
@@ -25,10 +23,11 @@ pub struct Machine {
 /// A label and files, under the names that Talos looks for.
 pub struct Volume {
     label: &'static str,
-    files: BTreeMap<&'static str, Vec<u8>>,
+    /// Sorted by path, since ISO 9660 wants a directory's records in order and [`Tree`] keeps the order that it is given.
+    files: Vec<(&'static str, Vec<u8>)>,
 }
 
-impl Machine {
+impl Identity {
     /// Metadata that talforge writes stands in for a provider's, so it names the machine on any platform.
     pub fn of(node: &Node) -> Self {
         let name = (!node.pool).then(|| node.name.clone());
@@ -48,41 +47,41 @@ impl Machine {
 
 impl Volume {
     /// The nocloud volume. Without user data the machine boots into maintenance mode.
-    pub fn cidata(machine: &Machine, user_data: Option<&str>, network_config: Option<&str>) -> Self {
+    pub fn cidata(machine: &Identity, user_data: Option<&str>, network_config: Option<&str>) -> Self {
         let line = |(key, value): (&str, &str)| format!("{key}: {}\n", yaml::quote(value));
         // Talos v1.3 to v1.5 and v1.8 to v1.10 do not read `local-hostname`.
         let hostname = machine.hostname.as_deref().map(|name| ("hostname", name));
         let metadata: String = machine.metadata().into_iter().chain(hostname).map(line).collect();
-        let mut files = BTreeMap::from([
+        let mut files = vec![
             ("meta-data", if metadata.is_empty() { "{}\n".into() } else { metadata.into() }),
             // Without this file Talos drops the metadata too.
             ("network-config", network_config.unwrap_or("version: 2\n").into()),
-        ]);
+        ];
         files.extend(user_data.map(|text| ("user-data", text.into())));
         Self { label: "cidata", files }
     }
 
     /// OpenStack's config drive.
-    pub fn config_drive(machine: &Machine, user_data: &str, network_data: Option<&str>) -> Self {
+    pub fn config_drive(machine: &Identity, user_data: &str, network_data: Option<&str>) -> Self {
         let fields = [("uuid", &machine.instance_id), ("hostname", &machine.hostname)];
         let metadata: serde_json::Value =
             fields.into_iter().filter_map(|(key, value)| Some((key, value.as_deref()?))).collect();
         let no_network = "{\"links\":[],\"networks\":[],\"services\":[]}\n";
-        let files = BTreeMap::from([
+        let files = vec![
             ("openstack/latest/meta_data.json", format!("{metadata}\n").into()),
             ("openstack/latest/network_data.json", network_data.unwrap_or(no_network).into()),
             ("openstack/latest/user_data", user_data.into()),
-        ]);
+        ];
         Self { label: "config-2", files }
     }
 
     /// The volume that `talos.config=metal-iso` reads.
     pub fn metal_iso(config: &str) -> Self {
-        Self { label: "metal-iso", files: BTreeMap::from([("config.yaml", config.into())]) }
+        Self { label: "metal-iso", files: vec![("config.yaml", config.into())] }
     }
 
     pub fn file(&self, path: &str) -> Option<&[u8]> {
-        self.files.get(path).map(Vec::as_slice)
+        self.files().find(|(known, _)| *known == path).map(|(_, content)| content)
     }
 
     pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
@@ -98,10 +97,11 @@ impl Volume {
     }
 
     fn tree(&self) -> Result<Tree<'_>, Error> {
-        match self.files.values().map(Vec::len).sum() {
-            size if size > CAPACITY => Err(Error::SeedTooLarge { size, limit: CAPACITY }),
-            _ => Ok(Tree::new(self.files())),
+        let size = self.files().map(|(_, content)| content.len()).sum();
+        if size > CAPACITY {
+            return Err(Error::SeedTooLarge { size, limit: CAPACITY });
         }
+        Ok(Tree::new(self.files()))
     }
 }
 
@@ -111,8 +111,8 @@ mod tests {
 
     use super::*;
 
-    fn machine() -> Machine {
-        Machine { hostname: Some("007".into()), instance_id: Some("cp-1".into()) }
+    fn machine() -> Identity {
+        Identity { hostname: Some("007".into()), instance_id: Some("cp-1".into()) }
     }
 
     #[test]
@@ -138,6 +138,15 @@ mod tests {
                 let mut read = Vec::new();
                 disk.root_dir().open_file(path).unwrap().read_to_end(&mut read).unwrap();
                 assert!(read == content, "{path} differs at {size} bytes");
+            }
+        }
+    }
+
+    #[test]
+    fn every_directory_is_in_the_order_that_iso_9660_asks_for() {
+        for volume in [Volume::cidata(&machine(), Some(""), None), Volume::config_drive(&machine(), "", None)] {
+            for directory in volume.tree().unwrap().directories {
+                assert!(directory.entries.is_sorted_by_key(|(name, _)| name), "{}", volume.label);
             }
         }
     }

@@ -1,7 +1,5 @@
 //! The files of a volume, arranged in directories.
 
-use std::collections::BTreeMap;
-
 pub(super) struct Tree<'a> {
     /// The root comes first, and a parent before its children.
     pub directories: Vec<Directory<'a>>,
@@ -12,7 +10,8 @@ pub(super) struct Tree<'a> {
 pub(super) struct Directory<'a> {
     pub name: &'a str,
     pub parent: usize,
-    pub entries: BTreeMap<&'a str, Entry>,
+    /// In the order in which the files came.
+    pub entries: Vec<(&'a str, Entry)>,
 }
 
 /// An index into one of the tree's lists.
@@ -30,19 +29,20 @@ impl<'a> Tree<'a> {
             while let Some((directory, rest)) = name.split_once('/') {
                 (parent, name) = (tree.directory(parent, directory), rest);
             }
-            tree.directories[parent].entries.insert(name, Entry::File(tree.files.len()));
+            tree.directories[parent].entries.push((name, Entry::File(tree.files.len())));
             tree.files.push(content);
         }
         tree
     }
 
     fn directory(&mut self, parent: usize, name: &'a str) -> usize {
-        if let Some(Entry::Directory(index)) = self.directories[parent].entries.get(name) {
+        let known = self.directories[parent].entries.iter().find(|(known, _)| *known == name);
+        if let Some((_, Entry::Directory(index))) = known {
             return *index;
         }
         let index = self.directories.len();
-        self.directories[parent].entries.insert(name, Entry::Directory(index));
-        self.directories.push(Directory { name, parent, entries: BTreeMap::new() });
+        self.directories[parent].entries.push((name, Entry::Directory(index)));
+        self.directories.push(Directory { name, parent, entries: Vec::new() });
         index
     }
 }

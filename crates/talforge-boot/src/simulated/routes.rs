@@ -50,8 +50,8 @@ impl State {
         }
         let Some(content) = self.file(request.path.trim_start_matches('/')) else { return Reply::new(404, "") };
         let etag = format!("\"{}\"", Measure::of(&*content).digest.hex());
-        let range =
-            request.headers.get("range").filter(|_| request.headers.get("if-range").is_none_or(|known| *known == etag));
+        let is_unchanged = request.headers.get("if-range").is_none_or(|known| *known == etag);
+        let range = if is_unchanged { request.headers.get("range") } else { None };
         let start = range.and_then(|range| range.strip_prefix("bytes=")?.strip_suffix('-')?.parse::<usize>().ok());
         let reply = match start.filter(|start| *start < content.len()) {
             Some(start) => Reply::new(206, &content[start..])

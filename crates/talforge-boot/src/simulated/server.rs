@@ -84,8 +84,8 @@ fn answer(mut stream: impl Read + Write, route: &impl Fn(&Request) -> Reply) -> 
     match fault {
         Some(Fault::Slow(wait)) => thread::sleep(wait),
         Some(Fault::Cut | Fault::Stall | Fault::CutWithoutLength) => body.truncate(half),
-        Some(Fault::Flip) => body.iter_mut().skip(half).take(1).for_each(|byte| *byte ^= 1),
-        Some(Fault::Status(_)) | None => {}
+        Some(Fault::Flip) if !body.is_empty() => body[half] ^= 1,
+        Some(Fault::Flip | Fault::Status(_)) | None => {}
     }
     stream.write_all(format!("HTTP/1.1 {status} \r\nConnection: close\r\n{headers}\r\n").as_bytes())?;
     stream.write_all(if request.method == "HEAD" { &[] } else { &body })?;

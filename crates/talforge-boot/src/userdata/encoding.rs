@@ -44,12 +44,9 @@ impl UserData {
             format!("{subject} takes {size} bytes{counted}, over {platform}'s limit of {limit} for user data");
         if !self.shares.is_empty() {
             message += "\nthe largest parts of the config are:";
-            message.extend(
-                self.shares
-                    .iter()
-                    .take(SHARES_SHOWN)
-                    .map(|share| format!("\n{:>9} bytes  {}", share.bytes, share.source)),
-            );
+            for share in self.shares.iter().take(SHARES_SHOWN) {
+                message += &format!("\n{:>9} bytes  {}", share.bytes, share.source);
+            }
         }
         Err(problem(message).help("move large manifests and files out of the config, and fetch them by URL").into())
     }

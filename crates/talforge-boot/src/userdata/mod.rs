@@ -17,14 +17,14 @@ pub use self::join::Join;
 pub use self::pointer::pointer;
 pub use self::shares::Share;
 use crate::Error;
-use crate::seed::{Machine, Volume};
+use crate::seed::{Identity, Volume};
 
 /// A config, and the machine that it is for.
 pub struct UserData {
     pub platform: Platform,
     /// Unknown for a join config that is made without a project.
     pub talos: Option<Version>,
-    pub machine: Machine,
+    pub machine: Identity,
     pub config: String,
     /// Where the config's bytes come from, the largest first.
     pub shares: Vec<Share>,
@@ -34,12 +34,12 @@ pub struct UserData {
 
 impl UserData {
     pub fn new(platform: Platform, config: String) -> Self {
-        Self { platform, talos: None, machine: Machine::default(), config, shares: Vec::new(), network: None }
+        Self { platform, talos: None, machine: Identity::default(), config, shares: Vec::new(), network: None }
     }
 
     pub fn for_node(node: &talforge_project::Node, config: String) -> Self {
         let talos = Some(node.settings.talos.clone());
-        Self { talos, machine: Machine::of(node), ..Self::new(node.settings.platform, config) }
+        Self { talos, machine: Identity::of(node), ..Self::new(node.settings.platform, config) }
     }
 
     /// For a node's rendered config. The metadata takes a hostname that a fragment sets.
@@ -68,11 +68,15 @@ impl UserData {
         let network = self.network.as_ref();
         match self.platform.facts().user_data.seed {
             Some(Seed::Cidata) => {
-                network.map(|source| network::check_nocloud(source, self.talos.as_ref())).transpose()?;
+                if let Some(source) = network {
+                    network::check_nocloud(source, self.talos.as_ref())?;
+                }
                 Ok(Volume::cidata(&self.machine, Some(&self.config), network.map(|source| source.text())))
             }
             Some(Seed::ConfigDrive) => {
-                network.map(network::check_openstack).transpose()?;
+                if let Some(source) = network {
+                    network::check_openstack(source)?;
+                }
                 Ok(Volume::config_drive(&self.machine, &self.config, network.map(|source| source.text())))
             }
             Some(Seed::MetalIso) => self.refuse_network().map(|()| Volume::metal_iso(&self.config)),

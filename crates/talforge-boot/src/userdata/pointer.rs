@@ -5,13 +5,13 @@ use url::Url;
 
 use super::problem;
 use crate::Error;
-use crate::seed::Machine;
+use crate::seed::Identity;
 
 /// What metal fills in, in the values of a query.
 const VARIABLES: [&str; 5] = ["uuid", "serial", "mac", "hostname", "code"];
 
 /// Where a machine on metal or nocloud finds its config: a kernel argument, or an SMBIOS serial number.
-pub fn pointer(platform: Platform, machine: &Machine, url: &str) -> Result<String, Error> {
+pub fn pointer(platform: Platform, machine: &Identity, url: &str) -> Result<String, Error> {
     match platform {
         Platform::Metal => Ok(kernel_argument(url)?),
         Platform::Nocloud => Ok(smbios_serial(machine, url)?),
@@ -34,14 +34,19 @@ fn kernel_argument(url: &str) -> Result<String, Diagnostic> {
     }
 }
 
-fn smbios_serial(machine: &Machine, url: &str) -> Result<String, Diagnostic> {
+fn smbios_serial(machine: &Identity, url: &str) -> Result<String, Diagnostic> {
     parse(url, &["http", "https"])?;
     if url.contains([';', '?', '#', '$']) {
         return Err(problem("the URL of a nocloud folder cannot hold `;`, a query or a variable"));
     }
     let mut serial = format!("ds=nocloud-net;s={}/", url.trim_end_matches('/'));
     for (key, value) in [("h", &machine.hostname), ("i", &machine.instance_id)] {
-        serial.extend(value.iter().filter(|value| !value.contains(';')).map(|value| format!(";{key}={value}")));
+        // A `;` would end the field, and the rest would be read as another.
+        if let Some(value) = value
+            && !value.contains(';')
+        {
+            serial += &format!(";{key}={value}");
+        }
     }
     Ok(serial)
 }

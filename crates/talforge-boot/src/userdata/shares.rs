@@ -1,7 +1,6 @@
 //! How much of a config each fragment is responsible for.
 
-use std::cmp::Reverse;
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use talforge_config::yaml::Node;
 
@@ -13,22 +12,28 @@ pub struct Share {
 }
 
 impl Share {
-    /// The largest first.
-    pub fn of(documents: impl IntoIterator<Item = Node>) -> Vec<Self> {
-        let mut sizes = BTreeMap::new();
-        documents.into_iter().for_each(|document| count(&document, 0, &mut sizes));
+    /// The largest first, and equals by name.
+    pub(super) fn of(documents: impl IntoIterator<Item = Node>) -> Vec<Self> {
+        let mut sizes = HashMap::new();
+        for document in documents {
+            count(&document, 0, &mut sizes);
+        }
         let mut shares: Vec<_> = sizes.into_iter().map(|(source, bytes)| Self { source, bytes }).collect();
-        shares.sort_by_key(|share| Reverse(share.bytes));
+        shares.sort_unstable_by(|a, b| b.bytes.cmp(&a.bytes).then_with(|| a.source.cmp(&b.source)));
         shares
     }
 }
 
-fn count(node: &Node, key: usize, sizes: &mut BTreeMap<String, usize>) {
+fn count(node: &Node, key: usize, sizes: &mut HashMap<String, usize>) {
     if let Some(scalar) = node.scalar() {
         let source =
             if node.location.is_written() { node.location.source.name() } else { "(the base config and secrets)" };
         *sizes.entry(source.to_owned()).or_default() += key + scalar.text.len();
     }
-    node.items().iter().for_each(|item| count(item, 0, sizes));
-    node.entries().iter().for_each(|(key, value)| count(value, key.text().map_or(0, str::len), sizes));
+    for item in node.items() {
+        count(item, 0, sizes);
+    }
+    for (key, value) in node.entries() {
+        count(value, key.text().map_or(0, str::len), sizes);
+    }
 }

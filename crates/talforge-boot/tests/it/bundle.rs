@@ -43,13 +43,19 @@ async fn a_spoiled_bundle_is_refused() {
         [&whole[..at], to, &whole[at + to.len()..]].concat()
     };
     let mut complaints = Vec::new();
-    for bytes in [replace(b"simulated kernel", b"S"), replace(b"\"format\": 1", b"\"format\": 2"), b"text".to_vec()] {
+    for bytes in [
+        replace(b"simulated kernel", b"S"),
+        replace(b"\"format\": 1", b"\"format\": 2"),
+        replace(b"\"format\": 1", b"\"format\"; 1"),
+        b"text".to_vec(),
+    ] {
         fs::write(site.path("site.tar"), bytes).unwrap();
-        complaints.push(site.tidy(far_away(&site).load(&site.path("site.tar")).await.unwrap_err()));
+        complaints.push(site.tidy(far_away(&site).load(&site.path("site.tar")).await.unwrap_err().with_causes()));
     }
     insta::assert_snapshot!(complaints.join("\n"), @"
     SITE/site.tar is not usable: FACTORY/image/7eac3585/v1.14.1/kernel-amd64 is cut short or does not have its digest; copy the bundle again
     SITE/site.tar is not usable: this talforge reads only format 1 of bundles; update it
+    SITE/site.tar is not usable: its bundle.json is damaged: expected `:` at line 2 column 11
     SITE/site.tar is not usable: it is not a talforge bundle
     ");
     for length in [0, 700, whole.len() / 2, whole.len() - 2048] {

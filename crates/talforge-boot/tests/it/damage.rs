@@ -31,9 +31,9 @@ async fn complaint(platform: Platform, artifact: Artifact, change: impl FnOnce(V
     site.factory.serve(&name, change(site.factory.content(&name).unwrap()));
     let error = site.pull(image.clone(), artifact).await.unwrap_err();
     assert!(matches!(error, Error::Damaged { .. }), "{error}");
-    assert_eq!(site.store().fetch(&image, asset).await.unwrap_err().to_string(), error.to_string());
+    assert_eq!(site.store().fetch(&image, asset).await.unwrap_err().with_causes(), error.with_causes());
     site.assert_nothing_was_kept();
-    error.to_string()
+    error.with_causes()
 }
 
 fn xz(content: &[u8]) -> Vec<u8> {
@@ -94,6 +94,7 @@ async fn each_platform_gets_its_own_check() {
     };
     let complaints = [
         complaint(Platform::Aws, Artifact::Raw, |_| xz(&[0; 4096])).await,
+        complaint(Platform::Aws, Artifact::Raw, |packed| packed[..100].into()).await,
         vhd(|bytes| bytes.truncate(disk().len())).await,
         vhd(|bytes| *bytes.last_mut().unwrap() = 1).await,
         vhd(|bytes| drop(bytes.drain(..512))).await,
@@ -103,6 +104,7 @@ async fn each_platform_gets_its_own_check() {
     ];
     insta::assert_snapshot!(complaints.join("\n"), @"
     aws-amd64.raw.xz is damaged: it has no partition table
+    aws-amd64.raw.xz is damaged: it does not unpack: it ends too early
     azure-amd64.vhd.xz is damaged: it has no VHD footer
     azure-amd64.vhd.xz is damaged: the checksum of its VHD footer is wrong
     azure-amd64.vhd.xz is damaged: its VHD footer gives another size

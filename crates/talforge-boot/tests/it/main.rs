@@ -3,6 +3,7 @@
 mod bundle;
 mod damage;
 mod download;
+mod log;
 mod readers;
 mod site;
 mod userdata;

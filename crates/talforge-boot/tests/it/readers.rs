@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use talforge_boot::seed::{Machine, Volume};
+use talforge_boot::seed::{Identity, Volume};
 use talforge_config::{Artifact, Platform};
 
 use crate::site::{Site, shell};
@@ -89,11 +89,11 @@ async fn real_qemu_img_accepts_the_simulated_disks() {
 }
 
 fn volumes() -> Vec<(&'static str, Volume)> {
-    let machine = Machine { hostname: Some("cp-1".into()), instance_id: Some("cp-1".into()) };
+    let machine = Identity { hostname: Some("cp-1".into()), instance_id: Some("cp-1".into()) };
     let config: String = (0..2000).map(|line| format!("key{line}: value\n")).collect();
     vec![
         ("cidata", Volume::cidata(&machine, Some(&config), None)),
-        ("cidata", Volume::cidata(&Machine::default(), None, None)),
+        ("cidata", Volume::cidata(&Identity::default(), None, None)),
         ("config-2", Volume::config_drive(&machine, &config.repeat(100), None)),
         ("metal-iso", Volume::metal_iso(&config)),
     ]

@@ -4,12 +4,12 @@ use std::io::Read;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
-use talforge_boot::seed::Machine;
+use talforge_boot::seed::Identity;
 use talforge_boot::userdata::{Join, UserData, pointer};
 use talforge_config::{Platform, Source};
 
-fn machine() -> Machine {
-    Machine { hostname: Some("cp-1".into()), instance_id: Some("i-1".into()) }
+fn machine() -> Identity {
+    Identity { hostname: Some("cp-1".into()), instance_id: Some("i-1".into()) }
 }
 
 fn data(platform: Platform, config: &str) -> UserData {

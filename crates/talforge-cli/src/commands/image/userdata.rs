@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 use serde_json::json;
-use talforge_boot::seed::{Machine, Volume};
+use talforge_boot::seed::{Identity, Volume};
 use talforge_boot::userdata::{self, Join, UserData};
 use talforge_config::Platform;
 use talforge_fs::Batch;
@@ -86,7 +86,7 @@ impl Userdata {
         }
         let data = || self.user_data(context, project.as_ref().zip(node), join.as_ref());
         let pointer =
-            |machine: &Machine| self.url.as_deref().map(|url| userdata::pointer(platform, machine, url)).transpose();
+            |machine: &Identity| self.url.as_deref().map(|url| userdata::pointer(platform, machine, url)).transpose();
         let bytes = match format {
             Format::Data => data()?.for_provider()?,
             Format::Base64 => data()?.for_api()?.into(),
@@ -95,7 +95,7 @@ impl Userdata {
             Format::Guestinfo => data()?.guestinfo()?.into(),
             Format::OvfEnv => data()?.ovf_environment()?.into(),
             Format::Smbios | Format::KernelArgs => {
-                let pointer = pointer(&node.map(Machine::of).unwrap_or_default())?;
+                let pointer = pointer(&node.map(Identity::of).unwrap_or_default())?;
                 (pointer.or(join.as_ref().map(Join::kernel_args)).unwrap_or_default() + "\n").into()
             }
             Format::Folder => {
