@@ -40,7 +40,7 @@ impl Cache {
         (found == *pin).then_some(Blob { path, pin: found })
     }
 
-    /// What was last downloaded for an asset.
+    /// What was last downloaded for an asset. It stands in for a pin where there is no lock file.
     pub fn last_download(&self, key: &str) -> Option<Pin> {
         read_record(&self.named("assets", key))
     }
@@ -50,6 +50,7 @@ impl Cache {
         Partial::claim(self.named("partial", key), waiting)
     }
 
+    /// Moves a download that has passed its checks into the cache. `pin` must have been measured from it.
     pub fn admit(&self, key: &str, download: Partial, pin: Pin) -> Result<Blob, Error> {
         let path = self.blob_path(&pin);
         // A record without its content reads as a miss, so it can go first, while the claim holds.
@@ -101,11 +102,13 @@ impl Cache {
         self.named("schematics", &format!("{}/{computed}", factory.registry()))
     }
 
+    /// A key is a URL, and may come from a bundle. Hashed, it is a file name that cannot leave its folder.
     fn named(&self, folder: &str, key: &str) -> PathBuf {
         self.root.join(folder).join(Measure::of(key).digest.hex())
     }
 }
 
+/// A record that is missing or damaged is a miss: whatever it said can be worked out or fetched again.
 fn read_record<T: DeserializeOwned>(path: &Path) -> Option<T> {
     serde_json::from_slice(&fs_err::read(path).ok()?).ok()
 }

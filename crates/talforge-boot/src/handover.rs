@@ -7,14 +7,18 @@ use talforge_config::{Arch, Platform};
 
 use crate::{Asset, Image};
 
+/// Advice for the user. talforge runs none of it and holds no provider's credentials.
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Handover {
     /// Shell commands. Variables in capitals are the user's to set.
     pub import: Vec<String>,
+    /// The kind and field that take the imported image, where talforge knows of a provider.
     pub cluster_api: Option<&'static str>,
 }
 
+// `{name}`, `{file}`, `{format}` and the `{… arch}` words are filled in by `Handover::of`. Other braces are the
+// command's own.
 const AWS: &[&str] = &[
     r#"aws s3 cp {file} "s3://$BUCKET/{name}.raw""#,
     r#"TASK=$(aws ec2 import-snapshot --disk-container "Format=raw,UserBucket={S3Bucket=$BUCKET,S3Key={name}.raw}" --query ImportTaskId --output text)"#,
@@ -54,6 +58,7 @@ const PROXMOX: &[&str] = &[
     r#"qm set "$VMID" --virtio0 "$(qm config "$VMID" | sed -n 's/^unused0: //p')" --boot order=virtio0"#,
     r#"qm template "$VMID""#,
 ];
+/// `:?` makes the shell stop if the variable is unset.
 const WRITE_TO_DEVICE: &[&str] = &[r#"dd if={file} of="${DEVICE:?the disk to overwrite}" bs=4M conv=fsync"#];
 const HCLOUD: &[&str] =
     &["hcloud-upload-image upload --image-path {file} --architecture {hcloud arch} --description {name}"];
@@ -100,6 +105,7 @@ impl Handover {
     }
 }
 
+/// The first arm that fits wins, so the exceptions by asset stand above the platforms' usual commands.
 fn steps(image: &Image, asset: Asset) -> (&'static [&'static str], Option<&'static str>) {
     use Asset::{Iso, Qcow2, Raw};
     let metal3 = Some("Metal3MachineTemplate: image.url, image.checksum, image.checksumType and image.format");

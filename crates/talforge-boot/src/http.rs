@@ -11,12 +11,15 @@ use serde::de::DeserializeOwned;
 use crate::log::public_url;
 use crate::{Error, Event, Options, Progress};
 
+/// In seconds. A server's `Retry-After` is followed only this far, so that it cannot hold a run for hours.
 const LONGEST_RETRY_AFTER: u64 = 60;
+/// In bytes, for a reply that is read into memory. An asset goes to a file and has no limit.
 const LARGEST_REPLY: usize = 8 << 20;
 
 /// How long to wait for a server, and how often to try.
 #[derive(Clone, Copy, Debug)]
 pub struct Patience {
+    /// The first one counts, so 1 means no retry.
     pub attempts: u32,
     /// The pause after the first failure. It doubles each time.
     pub pause: Duration,
@@ -36,7 +39,14 @@ impl Default for Patience {
 /// A way to prove who is asking. It has no `Debug`, so that it reaches no log.
 #[derive(Clone)]
 pub enum Credentials {
-    Basic { user: String, password: String },
+    /// Sent as HTTP basic authentication, or traded for a token where a registry asks for that.
+    Basic {
+        /// Percent-decoded, if it came from a URL.
+        user: String,
+        /// Empty if none was given.
+        password: String,
+    },
+    /// A token that is sent as it is.
     Bearer(String),
 }
 
@@ -62,7 +72,7 @@ impl Credentials {
     }
 }
 
-/// A failed attempt.
+/// A failed attempt, and whether another could go better.
 pub(crate) enum Failure {
     Passing { error: Error, retry_after: Option<Duration> },
     Final(Error),
@@ -119,6 +129,7 @@ impl Http {
             .user_agent(concat!("talforge/", env!("CARGO_PKG_VERSION")))
             .connect_timeout(Duration::from_secs(30))
             .tcp_keepalive(Duration::from_secs(30))
+            // A `Referer` would tell the next server of a redirect the URL before, which may be presigned.
             .referer(false)
             .redirect(redirect::Policy::custom(follow));
         if !options.use_proxy {
@@ -161,6 +172,7 @@ impl Http {
         let seconds = response.headers().get(RETRY_AFTER).and_then(|value| value.to_str().ok()?.parse().ok());
         let retry_after = seconds.map(|seconds: u64| Duration::from_secs(seconds.min(LONGEST_RETRY_AFTER)));
         // A factory's own 500 means a bad request or a failed build; that of its object store passes.
+        // An object store is known by the query that a presigned URL has and ours lacks.
         let redirected = response.url().query().is_some() && !url.contains('?');
         let passing = matches!(status.as_u16(), 408 | 429 | 502..=504) || (redirected && status.is_server_error());
         let body = self.chunk(url, &mut response).await.ok().flatten().unwrap_or_default();
@@ -180,7 +192,7 @@ impl Http {
         Ok(body)
     }
 
-    /// Makes a request with a short reply, as often as it takes.
+    /// Makes a request with a short reply, and repeats it while [`Retries`] allows. It must be safe to repeat.
     pub async fn call(&self, url: &str, request: impl Fn() -> RequestBuilder) -> Result<Vec<u8>, Error> {
         let mut retries = self.retries();
         loop {
@@ -200,6 +212,8 @@ impl Http {
     }
 }
 
+/// Counts the failures of one request. A loop that gives each of them to [`Retries::after`] ends, since the count only
+/// grows.
 pub(crate) struct Retries<'a> {
     http: &'a Http,
     failed: u32,
@@ -233,7 +247,8 @@ async fn within<T>(wait: Duration, url: &str, work: impl Future<Output = reqwest
     }
 }
 
-/// reqwest drops the credentials when a redirect leads to another host or port.
+/// reqwest drops the credentials when a redirect leads to another host or port. A step down to plain HTTP is refused,
+/// since whoever is on the way could then replace an image that no lock file pins yet.
 fn follow(attempt: redirect::Attempt) -> redirect::Action {
     if attempt.previous().len() > 10 {
         attempt.error("it redirects without end")
@@ -251,7 +266,8 @@ fn certificates(path: &Path) -> Result<Vec<Certificate>, Error> {
     }
 }
 
-/// The status in words, and the first line of the body unless that is markup.
+/// The status in words, and the first line of the body unless that is markup. The body is a stranger's text on its way
+/// to a terminal, so it is cut short and loses its control characters.
 fn detail(status: StatusCode, body: &[u8]) -> String {
     let text = String::from_utf8_lossy(body);
     let line = text.trim().lines().next().filter(|line| !line.starts_with('<')).unwrap_or_default();

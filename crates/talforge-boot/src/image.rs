@@ -8,28 +8,46 @@ use crate::Error;
 /// Everything that decides the bytes of a boot asset. Kubernetes is no part of it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Image {
+    /// Two factories may build different bytes from one schematic.
     pub factory: Factory,
+    /// It carries the id that goes into URLs, which registration may change.
     pub schematic: Schematic,
+    /// The release that boots, which need not be the config's contract.
     pub talos: Version,
+    /// It decides where Talos looks for its config, and which artifacts there are.
     pub platform: Platform,
+    /// Not every platform has both; [`Image::assets`] checks.
     pub arch: Arch,
+    /// Signed with the factory's key. Such an image boots over PXE as one UKI.
     pub secureboot: bool,
 }
 
 /// One file that a factory serves.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Asset {
+    /// Booted over PXE with [`Asset::Initramfs`] and [`Asset::Cmdline`].
     Kernel,
+    /// It holds the root file system and the schematic's extensions.
     Initramfs,
+    /// The kernel's arguments as text, with the schematic's own.
     Cmdline,
+    /// A unified kernel image: the three above in one UEFI program.
     Uki,
+    /// A bootable CD, which can also be written to a USB stick.
     Iso,
+    /// A disk image, which is downloaded compressed and pulled unpacked.
     Raw,
+    /// A disk image that stays in gzip, for providers that unpack it themselves.
     RawGz,
+    /// A disk image in QEMU's format.
     Qcow2,
+    /// Azure's fixed VHD, which is downloaded in xz and pulled unpacked.
     Vhd,
+    /// Google's form: `disk.raw` in a gzipped tar.
     TarGz,
+    /// VMware's appliance: a tar of a descriptor, a manifest and a disk.
     Ova,
+    /// The installer's container image, saved as a tar.
     Installer,
 }
 
@@ -40,6 +58,7 @@ impl Image {
         Self { factory, schematic, talos, platform, arch, secureboot: false }
     }
 
+    /// The image of a node's settings. A node's own `image` names only its installer, and plays no part.
     pub fn of(node: &Node) -> Self {
         let settings = &node.settings;
         Self {
@@ -98,10 +117,12 @@ impl Image {
         Err(Error::Unsupported(problem))
     }
 
+    /// The container reference from which a node installs and upgrades.
     pub fn installer(&self) -> String {
         self.factory.installer(self.platform, self.secureboot, self.schematic.id(), &self.talos)
     }
 
+    /// It never holds credentials, so it can be printed.
     pub fn url(&self, asset: Asset) -> String {
         format!("{}/{}", self.factory, self.path(asset))
     }
@@ -145,6 +166,7 @@ impl Image {
 }
 
 impl Asset {
+    /// The `format` of a manifest and of JSON output.
     pub fn name(self) -> &'static str {
         match self {
             Self::Kernel => "kernel",

@@ -16,35 +16,52 @@ use crate::{Asset, Error, Handover, Image, Store, Wanted, package};
 /// Says what a file is. It lies beside the file, as `<file>.json`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Manifest {
+    /// The id that the factory gave it.
     pub schematic: SchematicId,
+    /// Of Talos, such as `v1.14.1`.
     pub version: String,
+    /// Where the image looks for its config.
     pub platform: Platform,
+    /// In Talos's spelling, which not every provider shares.
     pub arch: Arch,
+    /// Whether it is signed for SecureBoot.
     pub secureboot: bool,
+    /// The container image that installs and upgrades to the same system.
     pub installer: String,
     /// The file's name, without its folder.
     pub file: String,
+    /// See [`Asset::name`].
     pub format: &'static str,
+    /// Of the file as it lies there. For an unpacked disk that is not the download's.
     #[serde(flatten)]
     pub content: Pin,
+    /// With this the file can be traced to its pin in the lock file.
     pub source: Origin,
 }
 
 /// The download that a file was made from.
 #[derive(Clone, Debug, Serialize)]
 pub struct Origin {
+    /// At the factory, and not where that redirects to.
     pub url: String,
+    /// The one that the lock file pins.
     pub digest: Digest,
 }
 
+/// One written file. Its serialised form is an entry of `image pull --json`.
 #[derive(Clone, Debug, Serialize)]
 pub struct Pulled {
+    /// As written to `manifest_path`.
     #[serde(flatten)]
     pub manifest: Manifest,
+    /// Under the folder as it was given, so it may be relative.
     pub path: PathBuf,
+    /// `path` with `.json` added.
     #[serde(rename = "manifest")]
     pub manifest_path: PathBuf,
+    /// Those that boot from it; none for an image that was asked for by hand.
     pub nodes: Vec<String>,
+    /// Its commands name the file by `path`.
     #[serde(flatten)]
     pub handover: Handover,
 }
@@ -58,6 +75,7 @@ impl Store {
         Ok(wanted)
     }
 
+    /// Each file appears whole or not at all, and before its manifest.
     pub async fn pull(&self, wanted: Vec<Wanted>, folder: &Path) -> Result<Vec<Pulled>, Error> {
         let wanted = self.register_all(wanted).await?;
         let mut pulled = Vec::new();
@@ -111,6 +129,8 @@ fn write_packaged(cache: &Cache, asset: Asset, download: &Blob, target: &File) -
     Ok(content)
 }
 
+/// A file's name has no factory and only the start of the schematic's id, so two images can share one. That is refused,
+/// since the second would overwrite the first.
 fn distinct_files(wanted: &[Wanted]) -> Result<Vec<(&Wanted, Asset)>, Error> {
     let (mut files, mut urls) = (Vec::new(), HashMap::new());
     for wanted in wanted {

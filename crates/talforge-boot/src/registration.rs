@@ -10,8 +10,10 @@ use crate::{Error, Event, Image, Store};
 impl Store {
     /// Makes sure that the factory can build an image, and gives it under the factory's id.
     pub async fn register(&self, image: &Image) -> Result<Image, Error> {
+        // A schematic that is given only by its id has no text to register.
         let Some(text) = image.schematic.text() else { return Ok(image.clone()) };
         let key = (image.factory.clone(), image.schematic.computed_id(), image.talos.clone());
+        // The lock is held across the call, so that tasks which share a store ask once and warn once.
         let mut registered = self.registered.lock().await;
         let id = match registered.get(&key) {
             Some(id) => id.clone(),
@@ -50,6 +52,8 @@ impl Store {
         Ok(renamed)
     }
 
+    /// Asks the factory, and falls back on an id from an earlier run when offline or when the factory is down. A
+    /// refusal has no fallback: the factory is there, and will not build this.
     async fn factory_id(&self, image: &Image, text: &str) -> Result<SchematicId, Error> {
         let (factory, computed) = (&image.factory, image.schematic.computed_id());
         let pinned = self.lock.read()?.schematic(factory, &computed).cloned();
@@ -79,6 +83,7 @@ impl Store {
         }
     }
 
+    /// Warns when the id differs from the one in use so far, since every installer reference changes with it.
     fn pin_id(&self, image: &Image, id: &SchematicId) -> Result<(), Error> {
         let (factory, computed) = (&image.factory, image.schematic.computed_id());
         let mut before = None;

@@ -13,8 +13,10 @@ use crate::http::Http;
 use crate::lock_file::LockFile;
 use crate::{Asset, Credentials, Error, Event, Image, Patience, Progress, factory, package};
 
+/// The default has no cache, no lock file and no proxy, and reads nothing from the environment.
 #[derive(Clone, Default)]
 pub struct Options {
+    /// The cache's folder. Without one, schematics can be registered but nothing can be fetched.
     pub cache: Option<PathBuf>,
     /// The lock file. Without one, nothing is pinned.
     pub lock: Option<PathBuf>,
@@ -24,13 +26,16 @@ pub struct Options {
     pub update: bool,
     /// Certificate authorities to trust besides the system's.
     pub ca_file: Option<PathBuf>,
+    /// For a private factory. Credentials in a factory's URL win over these.
     pub credentials: Option<Credentials>,
     /// Follow `HTTPS_PROXY`, `HTTP_PROXY` and `NO_PROXY`.
     pub use_proxy: bool,
+    /// For a factory and a registry alike.
     pub patience: Patience,
 }
 
 impl Options {
+    /// What a command starts from, before its flags. The lock file is the caller's to name.
     pub fn from_env() -> Self {
         let path = |name| env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
         let caches = path("XDG_CACHE_HOME").or_else(|| Some(env::home_dir()?.join(".cache")));
@@ -46,16 +51,19 @@ impl Options {
     }
 }
 
+/// The way to factories, the cache and the lock file for one run.
 pub struct Store {
     pub(crate) options: Options,
     pub(crate) lock: LockFile,
     pub(crate) progress: Progress,
     /// The factory's id for each schematic that this run has registered and checked for a release.
     pub(crate) registered: Mutex<HashMap<(Factory, SchematicId, Version), SchematicId>>,
+    /// Built at the first request, so that a run which makes none needs no root certificates.
     http: OnceCell<Http>,
 }
 
 impl Store {
+    /// Fails if the lock file is damaged, so that this shows before any work is done.
     pub fn open(options: Options, progress: Progress) -> Result<Self, Error> {
         let lock = LockFile(options.lock.clone());
         lock.read()?;
@@ -74,6 +82,8 @@ impl Store {
         let (target, name) = (self.cache()?.unpacked_path(&blob.pin), image.download_name(Asset::Raw));
         blocking(move || {
             let partial = Partial::beside(&target)?;
+            // The claim comes before the look, so that of two runs one unpacks and the other waits and finds the
+            // result.
             if !target.exists() {
                 package::unpack_disk(&blob.path, &partial.file).map_err(|fault| fault.of(&name))?;
                 partial.finish(&target)?;
@@ -125,6 +135,7 @@ impl Store {
         result
     }
 
+    /// The cached asset, or the claim to download it.
     async fn find(&self, key: &str, name: &str) -> Result<Found, Error> {
         let (cache, pinned) = (self.cache()?, self.lock.read()?.asset(key).cloned());
         let (key, name, progress) = (key.to_owned(), name.to_owned(), self.progress.clone());
@@ -142,6 +153,7 @@ impl Store {
                 None if offline => Err(Error::NotCached { name: key, cache: cache.root().into() }),
                 None => {
                     let partial = cache.claim(&key, || progress(Event::Waiting { name: &name, on: "another run" }))?;
+                    // The run that held the claim before us may have downloaded it.
                     Ok(cached().unwrap_or(Found::Missing(partial)))
                 }
             }
@@ -149,6 +161,8 @@ impl Store {
         .await
     }
 
+    /// Checks the download against the best witness that there is: the lock file, or else the factory's checksum. With
+    /// neither, the server or the file's own format must at least show that it is whole.
     async fn download(&self, image: &Image, asset: Asset, partial: &mut Partial) -> Result<Pin, Error> {
         let (client, url, name) = (self.client(&image.factory).await?, image.url(asset), image.download_name(asset));
         let download = client.download(&url, &name, &mut partial.file).await?;
@@ -170,6 +184,7 @@ impl Store {
         Err(Error::damaged(&name, reason))
     }
 
+    /// The pin is checked again here, with the lock file held, since another run may have pinned the asset meanwhile.
     fn pin(&self, key: &str, pin: &Pin) -> Result<(), Error> {
         self.lock.update(|lock| {
             if let Err(changed) = self.lock.verify(lock, key, pin) {
@@ -203,6 +218,7 @@ enum Found {
     Missing(Partial),
 }
 
+/// Hashing, unpacking and waiting for a file lock take long, and would stall the other tasks of an async thread.
 pub(crate) async fn blocking<T: Send + 'static>(
     work: impl FnOnce() -> Result<T, Error> + Send + 'static,
 ) -> Result<T, Error> {

@@ -10,15 +10,21 @@ use crate::{Asset, Error, Image};
 /// An artifact of an image, and who needs it.
 #[derive(Clone, Debug)]
 pub struct Wanted {
+    /// Under the computed id, until [`crate::Store::register_all`] puts in the factory's.
     pub image: Image,
+    /// What the user asks for by `--format`.
     pub artifact: Artifact,
+    /// Its files: one, except for PXE without SecureBoot, which has three.
     pub assets: &'static [Asset],
+    /// Empty for an image that was asked for by hand.
     pub nodes: Vec<String>,
 }
 
 /// A machine to find artifacts for: a node, or an image asked for by hand.
 pub struct Consumer<'a> {
+    /// The caller may have changed it from the node's own.
     pub image: Image,
+    /// Where a problem is reported, and whose `libvirt.boot` picks the usual artifact.
     pub node: Option<&'a Node>,
 }
 
@@ -29,10 +35,12 @@ pub enum Choice<'a> {
     Usual,
     /// That, the PXE set where the platform has one, and the installer.
     Everything,
+    /// Each must exist for each image, or the whole list is an error.
     These(&'a [Artifact]),
 }
 
 impl Wanted {
+    /// In the order of first need. Every image that a platform lacks is reported, and not only the first.
     pub fn list(consumers: &[Consumer], choice: Choice) -> Result<Vec<Self>, Error> {
         let (mut list, mut positions, mut problems) = (Vec::<Self>::new(), HashMap::new(), Diagnostics::default());
         for consumer in consumers {

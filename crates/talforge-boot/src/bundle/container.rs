@@ -20,6 +20,7 @@ const LARGEST_JSON: usize = 1 << 20;
 
 pub(super) struct Container {
     pub architecture: Value,
+    /// As text, because a registry knows a manifest by the digest of its exact bytes.
     pub manifest: String,
     /// The config and the layers, each with its offset in the tar file.
     pub blobs: Vec<(u64, Pin)>,
@@ -31,6 +32,7 @@ struct Member {
     start: Vec<u8>,
 }
 
+/// An entry of `manifest.json`, as `docker save` writes it.
 #[derive(Deserialize)]
 #[serde(rename_all = "PascalCase")]
 struct Saved {

@@ -33,8 +33,10 @@ pub struct Index {
     schematics: Vec<Registration>,
 }
 
+/// One asset of a bundle. Several may share their content, which is then packed once.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Packed {
+    /// Of the download, as the factory served it.
     #[serde(flatten)]
     pub content: Pin,
     /// For an installer, the reference that nodes pull.
@@ -42,6 +44,7 @@ pub struct Packed {
     pub installer: Option<String>,
 }
 
+/// The factory's id for a schematic. A site without the factory needs it to work out the keys of the assets.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 struct Registration {
     factory: String,
@@ -58,6 +61,7 @@ enum IndexError {
 }
 
 impl Store {
+    /// Fetches what is wanted and writes the bundle, which appears whole or not at all.
     pub async fn pack(&self, wanted: Vec<Wanted>, target: &Path) -> Result<Index, Error> {
         let mut index = Index { format: FORMAT, assets: BTreeMap::new(), schematics: Vec::new() };
         let mut blobs = BTreeMap::new();
@@ -109,6 +113,8 @@ fn write(index: &Index, blobs: &BTreeMap<String, PathBuf>, target: &Path) -> io:
     partial.finish(target)
 }
 
+/// No name in the tar becomes a path. A member is taken only if the index awaits it, and is stored under the digest
+/// that it is measured to have.
 fn read(bundle: &Path, cache: &Cache, lock_file: &LockFile) -> Result<Index, Error> {
     let mut archive = tar::Archive::new(fs_err::File::open(bundle)?);
     let mut members = archive.entries()?;
@@ -121,6 +127,7 @@ fn read(bundle: &Path, cache: &Cache, lock_file: &LockFile) -> Result<Index, Err
         lock_file.verify(&lock, key, &packed.content)?;
         awaited.entry(member_name(&packed.content)).or_default().push((key, &packed.content));
     }
+    // A tar that is cut short just ends here, and what it lacks is reported below.
     for member in members.map_while(Result::ok) {
         let Some(assets) = awaited.remove(&*String::from_utf8_lossy(&member.path_bytes())) else { continue };
         let (mut partial, size) = (cache.claim(assets[0].0, || {})?, assets[0].1.size);

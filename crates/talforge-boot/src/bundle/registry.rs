@@ -56,6 +56,7 @@ impl Store {
         Ok(pushed)
     }
 
+    /// Blobs go first, and the tag last in [`Store::push`]: a registry refuses a manifest that names what it lacks.
     async fn push_file(&self, repository: &Repository<'_>, key: &str, content: &Pin) -> Result<Container, Error> {
         let (cache, name, content) = (self.cache()?, key.to_owned(), content.clone());
         let (path, container) = blocking(move || {
@@ -91,6 +92,7 @@ fn split(reference: &str) -> Result<(&str, &str), Error> {
 }
 
 impl<'a> Repository<'a> {
+    /// Asks the registry how to authenticate. A token of the user's is used as it is, whatever the registry asks for.
     async fn open(
         http: &'a Http,
         registry: &Factory,
@@ -111,6 +113,8 @@ impl<'a> Repository<'a> {
         Ok(Self { http, url: format!("{root}{name}"), credentials })
     }
 
+    /// Sends one member of the tar at `path`, unless the registry has it. An attempt starts from nothing, so it can be
+    /// repeated.
     async fn put_blob(&self, path: &Path, offset: u64, blob: &Pin) -> Result<(), Failure> {
         let url = format!("{}/blobs/{}", self.url, blob.digest);
         if self.send(self.request(Method::HEAD, &url)).await.is_ok() {
@@ -138,6 +142,8 @@ impl<'a> Repository<'a> {
         self.http.call(&url, request).await.map(drop)
     }
 
+    /// Errors and the log name the repository, since an upload's URL is the registry's to choose and may be signed. The
+    /// wait is the long one, because the answer comes only once the whole layer is sent.
     async fn send(&self, request: RequestBuilder) -> Result<Response, Failure> {
         let response = self.http.send(&self.url, request, self.http.patience.build).await?;
         self.http.accept(&self.url, response).await

@@ -23,7 +23,9 @@ pub(crate) struct Download {
 struct Received {
     measure: Measure,
     total: Option<u64>,
+    /// Only a strong one, since `If-Range` takes no other.
     etag: Option<HeaderValue>,
+    /// The last response went on from where the one before had stopped.
     resumed: bool,
 }
 
@@ -37,6 +39,8 @@ impl Client<'_> {
                 Ok(delimited) => return Ok(Download { pin: received.measure.finish(), delimited }),
                 Err(failure) => {
                     // A poor link that keeps what it has fetched gets there in the end.
+                    // The loop still ends: the count starts again only after a gain, and a resumed download has a known
+                    // length.
                     if received.resumed && received.measure.size() > before {
                         retries = self.http.retries();
                     }
@@ -46,6 +50,7 @@ impl Client<'_> {
         }
     }
 
+    /// Gives [`Download::delimited`]. A server that ignores `Range` sends everything, and the file starts again.
     async fn attempt(
         &self,
         url: &str,
@@ -91,6 +96,8 @@ impl Client<'_> {
         let same_file =
             response.headers().get(ETAG).is_none_or(|etag| received.etag.as_ref().is_none_or(|ours| ours == etag));
         let fits = rest.is_some() && range == rest.as_deref() && same_file;
+        // Any other range, or a range of a rebuilt file, would be joined to what we have and give a file that never
+        // existed.
         if matches!(response.status(), StatusCode::PARTIAL_CONTENT | StatusCode::RANGE_NOT_SATISFIABLE) && !fits {
             *received = Received::default();
             return Err(Failure::interrupted(url, "it did not resume where the download stopped"));

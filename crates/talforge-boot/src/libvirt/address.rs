@@ -36,6 +36,7 @@ pub async fn find_address(spec: &Spec, patience: Duration, waiting: impl FnOnce(
     }
 }
 
+/// A machine with a static address never asks for a lease, so its Talos port is the sign to stop waiting for one.
 async fn answers(spec: &Spec) -> bool {
     let Some(address) = &spec.address else { return false };
     let connection = TcpStream::connect((address.host.as_str(), address.port.unwrap_or(TALOS_PORT)));
@@ -46,6 +47,7 @@ async fn answers(spec: &Spec) -> bool {
 pub async fn with_leased_addresses(project: &Project) -> Result<Vec<Node>, Error> {
     let mut nodes = project.nodes.clone();
     for node in nodes.iter_mut().filter(|node| node.address.is_none()) {
+        // A mistake in the `libvirt` setting is for the commands that make machines to report.
         let Ok(Some(spec)) = Spec::of(&project.name, node) else { continue };
         let lease = find_address(&spec, Duration::ZERO, || ()).await?;
         node.address = lease.map(|ip| Address { host: ip.to_string(), port: None });

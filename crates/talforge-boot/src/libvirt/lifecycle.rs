@@ -56,6 +56,8 @@ impl Step {
     }
 }
 
+/// The domain is defined first, with a mark that lists all that is still to be made. Wherever a run is killed after
+/// that, the next one finds the mark and knows what to remove.
 async fn create(
     virsh: Virsh<'_>,
     spec: &Spec,
@@ -80,6 +82,7 @@ async fn create(
     Err(Error::NotCreated { name: spec.domain.clone(), outcome, cause: Box::new(cause) })
 }
 
+/// Makes what the mark lists, and only then marks the domain as complete and starts it.
 async fn complete(
     virsh: Virsh<'_>,
     spec: &Spec,
@@ -87,6 +90,7 @@ async fn complete(
     mark: &Mark,
     media: &Media,
 ) -> Result<(), Error> {
+    // A seed holds the node's secrets, so its file is private and is gone when this returns.
     let seed = media.seed.as_deref().map(private_file).transpose()?;
     let (disk, cdrom) = match spec.boot {
         BootMedium::Iso => (None, Some(media.boot.as_path())),
@@ -134,6 +138,7 @@ async fn update_reservation(virsh: Virsh<'_>, command: &str, reservation: &Reser
     let options = [("--network", &*reservation.network), ("--command", command), ("--xml", &reservation.to_xml())];
     let is_active = virsh.lists("net-list --name", &reservation.network).await?;
     let is_persistent = virsh.lists("net-list --all --persistent --name", &reservation.network).await?;
+    // `--live` needs a network that runs and `--config` one that is saved. With only one of them, `--current` picks it.
     let update = if is_active && is_persistent {
         "net-update --section ip-dhcp-host --live --config"
     } else {
@@ -142,7 +147,8 @@ async fn update_reservation(virsh: Virsh<'_>, command: &str, reservation: &Reser
     virsh.change(update, &options).await
 }
 
-/// The domain goes last, since its mark is the only record of the rest.
+/// The domain goes last, since its mark is the only record of the rest. Each part is looked for first, so that a
+/// removal which was cut short can be run again.
 async fn remove(virsh: Virsh<'_>, name: &str, mark: &Mark) -> Result<(), Error> {
     let domain = [("--domain", name)];
     if virsh.lists("list --name", name).await? {

@@ -60,7 +60,8 @@ impl Network {
         self.reserved_for(mac).or_else(|| self.leases.iter().find(|(known, _)| known == mac).map(|(_, ip)| *ip))
     }
 
-    /// Whether `ip` has to be reserved for `mac` to get it; or why it cannot be.
+    /// Whether `ip` has to be reserved for `mac` to get it; or why it cannot be. An address outside the subnet is not
+    /// this network's to give, and needs nothing.
     pub fn needs_reservation(&self, mac: &str, ip: Ipv4Addr) -> Result<bool, String> {
         let Some((own, mask)) = self.subnet.filter(|(own, mask)| (own.to_bits() ^ ip.to_bits()) & mask == 0) else {
             return Ok(false);

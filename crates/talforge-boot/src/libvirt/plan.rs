@@ -10,15 +10,22 @@ use super::spec::Spec;
 use super::virsh::Virsh;
 use super::{Error, domain};
 
+/// What is to happen to one machine. It prints as its part of the plan.
 #[derive(Clone, Debug)]
 pub struct Step {
+    /// The machine as the project wants it. An existing one is never changed to match.
     pub spec: Spec,
     pub(super) action: Action,
 }
 
 #[derive(Clone, Debug)]
 pub(super) enum Action {
-    Create { accelerator: Accelerator, reserve: Option<Ipv4Addr>, half_made: Option<Mark> },
+    /// `half_made` is the mark of a domain that an interrupted run left, which is removed first.
+    Create {
+        accelerator: Accelerator,
+        reserve: Option<Ipv4Addr>,
+        half_made: Option<Mark>,
+    },
     Start,
     Destroy(Mark),
     Nothing,
@@ -68,19 +75,23 @@ impl Step {
         }
     }
 
+    /// Whether the machine gets a new disk, and so has never been a node.
     pub fn creates(&self) -> bool {
         matches!(self.action, Action::Create { .. })
     }
 
+    /// Whether the node's config must be rendered for [`Step::start`].
     pub fn needs_seed(&self) -> bool {
         self.creates() && self.spec.has_seed
     }
 
+    /// False for a machine that is already as it should be.
     pub fn changes_something(&self) -> bool {
         !matches!(self.action, Action::Nothing)
     }
 }
 
+/// `None` if there is no such domain. One that is not this node's is an error, so that no step is ever planned for it.
 async fn own_mark(virsh: Virsh<'_>, spec: &Spec) -> Result<Option<Mark>, Error> {
     if !virsh.lists("list --all --name", &spec.domain).await? {
         return Ok(None);
@@ -92,6 +103,8 @@ async fn own_mark(virsh: Virsh<'_>, spec: &Spec) -> Result<Option<Mark>, Error> 
     }
 }
 
+/// The pool and the network must be active, and the volumes' names free. A volume that we did not make would be listed
+/// in our mark, and so be deleted with the machine.
 async fn check_room(virsh: Virsh<'_>, spec: &Spec, half_made: Option<&Mark>) -> Result<(), Error> {
     if !virsh.lists("pool-list --name", &spec.pool).await? {
         return Err(Error::NoPool { name: spec.pool.clone(), uri: spec.uri.clone() });

@@ -9,15 +9,21 @@ const GIB: u64 = 1 << 30;
 /// The prefix of QEMU's own MAC addresses.
 const MAC_PREFIX: &str = "525400";
 
+/// It follows from the project alone, so every run arrives at the same names and finds what an earlier one made.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Spec {
     pub(super) cluster: String,
+    /// The node's name in the project.
     pub node: String,
+    /// libvirt's name for the machine: `<cluster>-<node>`, so that clusters can share a host.
     pub domain: String,
+    /// For `virsh --connect`, such as `qemu:///system`.
     pub uri: String,
     pub(super) pool: String,
+    /// The name of a libvirt network, which must exist and be active.
     pub network: String,
     pub(super) cpus: u32,
+    /// In bytes, as is `disk_size`.
     pub(super) memory: u64,
     pub(super) disk_size: u64,
     pub(super) arch: Arch,
@@ -28,8 +34,10 @@ pub struct Spec {
     pub(super) boot: BootMedium,
     /// Whether the config comes on a `cidata` volume. Otherwise the machine boots into maintenance mode.
     pub(super) has_seed: bool,
+    /// The node's `mac`, or one that follows from the cluster's and the node's names.
     pub mac: String,
     pub(super) uuid: String,
+    /// The node's `address`. It is reserved in the network's DHCP if it is in that subnet.
     pub address: Option<Address>,
 }
 
@@ -46,6 +54,7 @@ impl Spec {
         if problems.is_empty() { Ok(specs) } else { Err(Diagnostics::from(problems).grouped()) }
     }
 
+    /// `None` for a node without a `libvirt` setting, and for a pool, which is no single machine.
     pub(super) fn of(cluster: &str, node: &Node) -> Result<Option<Self>, Diagnostic> {
         let settings = &node.settings;
         let Some(wanted) = &settings.libvirt else { return Ok(None) };
@@ -101,6 +110,7 @@ fn needs_uefi(node: &Node) -> bool {
 
 fn check(cluster: &str, node: &Node, wanted: &Libvirt) -> Result<(), Diagnostic> {
     let names = [Some(cluster), wanted.pool.as_deref(), wanted.network.as_deref()];
+    // The lowest bit of the first byte says so, which makes the second digit odd.
     let is_multicast = |mac: &String| mac.get(1..2).is_some_and(|digit| "13579bdf".contains(digit));
     let (key, problem, help) = if !matches!(node.settings.platform, Platform::Metal | Platform::Nocloud) {
         ("platform", "a libvirt machine runs the platform metal or nocloud", "set `libvirt: false` for this node")

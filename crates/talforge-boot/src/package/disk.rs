@@ -5,11 +5,13 @@ use std::path::Path;
 
 use super::{Fault, read_up_to};
 
+/// The primary volume descriptor is in sector 16. It lies furthest in of all that is checked.
 const ISO_DESCRIPTOR: usize = 16 * 2048;
 const HEAD: usize = ISO_DESCRIPTOR + 2048;
 const VHD_FOOTER: usize = 512;
 const MIB: u64 = 1 << 20;
 
+/// As much of a file as the checks need, so that a disk of many GiB is never in memory.
 #[derive(Default)]
 pub(super) struct Ends {
     head: Vec<u8>,
@@ -36,6 +38,8 @@ impl Ends {
         self.size += chunk.len() as u64;
     }
 
+    /// A GPT header is in the second sector, and says where its backup is: in the last, which a cut image lacks. An MBR
+    /// is only recognised.
     pub fn check_partitions(&self) -> Result<(), Fault> {
         let gpt = [512, 4096].into_iter().find(|sector| field(&self.head, *sector) == Some(*b"EFI PART"));
         let Some(sector) = gpt else {
@@ -65,6 +69,8 @@ impl Ends {
 
     pub fn check_qcow2(&self) -> Result<(), Fault> {
         require(self.head.starts_with(b"QFI\xfb"), "it is not a qcow2 image")?;
+        // The header has the offset of the backing file's name at 8, of the L1 table at 40 and of the refcount table at
+        // 48. A backing file would make whoever opens the image read a path of the image's choosing.
         let offset = |at| field(&self.head, at).map_or(u64::MAX, u64::from_be_bytes);
         require(offset(8) == 0, "it depends on a backing file")?;
         require(offset(40) < self.size && offset(48) < self.size, "its tables lie past its end")

@@ -35,6 +35,7 @@ impl Fault {
         Self::Damaged(reason.to_string())
     }
 
+    /// Names the download. Trouble with our own files is not blamed on it.
     pub(crate) fn of(self, name: &str) -> Error {
         match self {
             Self::Damaged(_) | Self::Unpacking(_) => Error::damaged(name, self),
@@ -79,6 +80,7 @@ pub fn unpack_disk(source: &Path, target: &File) -> Result<(), Fault> {
     Ok(sparse.finish()?)
 }
 
+/// The check comes after the last chunk, so what `consume` has written is good only if this succeeds.
 fn read_disk(asset: Asset, source: &Path, consume: &mut dyn FnMut(&[u8]) -> io::Result<()>) -> Result<(), Fault> {
     let mut ends = Ends::default();
     unpack::stream(unpack::open(source)?, |chunk| {

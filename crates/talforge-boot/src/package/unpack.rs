@@ -35,6 +35,7 @@ impl Compression {
     pub fn of_bytes(start: &[u8]) -> Option<Self> {
         match start {
             [0xfd, b'7', b'z', b'X', b'Z', 0, ..] => Some(Self::Xz),
+            // The second form is a skippable frame, with which a zstd file may begin.
             [0x28, 0xb5, 0x2f, 0xfd, ..] | [0x50..=0x5f, 0x2a, 0x4d, 0x18, ..] => Some(Self::Zstd),
             [0x1f, 0x8b, ..] => Some(Self::Gzip),
             _ => None,
@@ -106,6 +107,7 @@ impl<R: BufRead> Read for Xz<R> {
         loop {
             let input = self.input.fill_buf()?;
             let Some(stream) = &mut self.stream else {
+                // Between streams the format allows zeros as padding.
                 match input.first() {
                     None => return Ok(0),
                     Some(0) => self.input.consume(1),
@@ -119,6 +121,7 @@ impl<R: BufRead> Read for Xz<R> {
             let written = (stream.total_out() - written) as usize;
             match status {
                 Status::StreamEnd => self.stream = None,
+                // This is liblzma's LZMA_BUF_ERROR: no progress is possible, so the input has run out.
                 Status::MemNeeded => return Err(io::Error::new(io::ErrorKind::UnexpectedEof, "it ends too early")),
                 Status::Ok | Status::GetCheck => {}
             }
@@ -163,6 +166,7 @@ impl<'a> Sparse<'a> {
         Ok(())
     }
 
+    /// Sets the length, without which a hole at the end would be missing.
     pub fn finish(self) -> io::Result<()> {
         self.file.set_len(self.length)
     }

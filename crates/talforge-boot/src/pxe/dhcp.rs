@@ -50,13 +50,17 @@ pub enum Malformed {
     WrongLength(u8),
 }
 
+/// It decides which iPXE program a machine can run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Firmware {
+    /// Always on amd64.
     Bios,
+    /// A UEFI program runs only on the architecture that it was built for.
     Uefi(Arch),
 }
 
 impl Firmware {
+    /// The architecture of the Talos that it can boot.
     pub fn arch(self) -> Arch {
         match self {
             Self::Bios => Arch::Amd64,
@@ -97,7 +101,9 @@ pub enum Agent {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Step {
+    /// The broadcast to [`SERVER_PORT`], from a machine with no address.
     Discover,
+    /// The request to [`BOOT_PORT`].
     Confirm,
 }
 
@@ -121,6 +127,7 @@ impl Request {
             return Err(Malformed::NotDhcp);
         }
         let options = Options::parse(options)?;
+        // The first byte is 1 in a client's message. Type 1 is DHCPDISCOVER, and 3 is DHCPREQUEST.
         let step = match (header[0], options.fixed(option::MESSAGE_TYPE)?) {
             (1, Some([1])) => Step::Discover,
             (1, Some([3])) => Step::Confirm,
@@ -131,6 +138,7 @@ impl Request {
         let (Some(vendor_class), Some(architectures)) = (vendor_class, options.get(option::ARCHITECTURE)) else {
             return Ok(None);
         };
+        // The hardware type and the length of its address.
         if header[1..3] != [1, 6] {
             return Err(Malformed::NotEthernet);
         }
@@ -160,6 +168,7 @@ impl Request {
         if file.len() >= FILE_FIELD.len() {
             return None;
         }
+        // The reply starts as the request, whose transaction id, flags and MAC the client must see again.
         let mut reply = self.header.to_vec();
         reply[0] = 2;
         reply[3] = 0; // hops
@@ -170,6 +179,7 @@ impl Request {
         reply[FILE_FIELD][..file.len()].copy_from_slice(file.as_bytes());
 
         let mut put = |code: u8, value: &[u8]| reply.extend([code, value.len() as u8].iter().chain(value));
+        // DHCPOFFER or DHCPACK.
         put(option::MESSAGE_TYPE, if self.step == Step::Discover { &[2] } else { &[5] });
         put(option::SERVER, &server.octets());
         put(option::VENDOR_CLASS, self.vendor_class.as_bytes());

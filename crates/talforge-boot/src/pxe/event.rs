@@ -14,37 +14,55 @@ const QUEUE_LENGTH: usize = 1024;
 /// How many complaints are remembered, so that each is made once.
 const REMEMBERED: usize = 4096;
 
+/// It prints as a line for the user. No event holds a config or a token.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Event {
     /// Its firmware has been told to load iPXE.
     Offered {
+        /// The node's name in the project.
         node: String,
+        /// Such as `BIOS` or `UEFI on arm64`.
         firmware: String,
     },
+    /// iPXE has been sent the script that loads Talos.
     Booting {
+        /// The node's name in the project.
         node: String,
     },
+    /// It counts as installed, so iPXE has been told to give way to the next boot device.
     SentToDisk {
+        /// The node's name in the project.
         node: String,
     },
+    /// The node's secrets have been handed out, in clear text.
     ConfigServed {
+        /// The node's name in the project.
         node: String,
+        /// Whoever had the token. Nothing proves that it was the node.
         peer: IpAddr,
     },
+    /// A machine that the project does not list. It gets no answer.
     Unknown(ClientIdentity),
     /// A listed machine that gets no answer.
     LeftAlone {
+        /// The node's name in the project.
         node: String,
+        /// Such as an architecture that is not the node's.
         reason: String,
     },
+    /// A request that is malformed, or is for something that is not served.
     Refused {
+        /// `DHCP`, `TFTP` or `HTTP`.
         protocol: &'static str,
+        /// `0.0.0.0` for a DHCP client that has no address yet.
         peer: IpAddr,
+        /// It quotes no text of the request.
         reason: String,
     },
 }
 
 impl Event {
+    /// One line of `serve --json`.
     pub fn to_json(&self) -> serde_json::Value {
         match self {
             Self::Offered { node, firmware } => json!({"event": "offered", "node": node, "firmware": firmware}),
@@ -103,6 +121,7 @@ impl Log {
     /// For what firmware repeats every few seconds.
     pub fn say_once(&self, event: Event) {
         let mut said = self.said.lock().unwrap_or_else(PoisonError::into_inner);
+        // Anyone on the network can make up new complaints, so the set must not grow without end.
         if said.len() >= REMEMBERED {
             said.clear();
         }

@@ -13,11 +13,14 @@ const UNSET_UUIDS: [&str; 4] = [
     "00020003-0004-0005-0006-000700080009",
 ];
 
-/// The MAC and UUID are in the project's spelling.
+/// The MAC and UUID are in the project's spelling. They are only the client's word, and prove nothing.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ClientIdentity {
+    /// Of the card that is booting, which need not be the one that the project lists.
     pub mac: Option<String>,
+    /// From SMBIOS. `None` also for the values that many boards share.
     pub uuid: Option<String>,
+    /// `None` if it was not given, or is one that Talos does not run on.
     pub arch: Option<Arch>,
 }
 

@@ -18,6 +18,7 @@ const DISK_BOOT_TIME: Duration = Duration::from_secs(120);
 /// A machine that asks again sooner after its install began is only retrying.
 const SHORTEST_INSTALL: Duration = Duration::from_secs(30);
 
+/// A node of the project, as the boot server needs to know it.
 pub struct ListedMachine {
     pub node: String,
     pub mac: Option<String>,
@@ -58,12 +59,17 @@ pub(super) enum BootDevice {
     Disk,
 }
 
+/// It lives only as long as the server, which learns it again by probing.
 #[derive(Default)]
 struct State {
+    /// An installed machine is sent to its disk and gets no config. Otherwise firmware that tries the network first
+    /// would never boot what was installed.
     installed: bool,
     /// Talos does not answer between the install and the reboot, so that boot cannot go by a sighting.
     installing_since: Option<Instant>,
+    /// When it was first sent there since it last answered.
     sent_to_disk: Option<Instant>,
+    /// Opens the config of the boot under way, for one read.
     config_token: Option<String>,
     metadata_reads: u64,
     user_data_reads: u64,
@@ -95,6 +101,7 @@ impl Entry {
         state.installed |= state.config_token.is_none();
     }
 
+    /// Call this once for each request to boot: it moves the state on.
     pub fn choose_device(&self, now: Instant) -> BootDevice {
         let mut state = self.state();
         state.installed |= state.installing_since.take().is_some_and(|start| now - start > SHORTEST_INSTALL);
@@ -139,6 +146,7 @@ impl Entry {
     }
 }
 
+/// In constant time, so that the time of an answer does not give a token away.
 fn is_same(token: &str, other: &str) -> bool {
     verify_slices_are_equal(token.as_bytes(), other.as_bytes()).is_ok()
 }

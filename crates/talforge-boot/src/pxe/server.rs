@@ -20,6 +20,7 @@ use super::{Error, http, udp};
 /// A machine is silent by the time it asks to boot, so it has to have been seen before.
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 
+/// Made by [`super::Offer::serve`].
 pub struct Server {
     events: mpsc::Receiver<Event>,
     site: Arc<Site>,
@@ -45,6 +46,7 @@ impl Server {
         }
     }
 
+    /// Serving does not wait for this to be called: when too many events are unread, further ones are dropped.
     pub async fn next_event(&mut self) -> Option<Event> {
         self.events.recv().await
     }

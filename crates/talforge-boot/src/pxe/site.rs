@@ -154,6 +154,7 @@ impl Site {
     }
 }
 
+/// A new token for each boot, so that a URL which was overheard or has been used opens nothing later.
 fn config_url(entry: &Entry, authority: &str) -> Result<Option<String>, Refusal> {
     if !matches!(entry.machine.delivery, Some(Delivery::KernelArgument { .. })) {
         return Ok(None);

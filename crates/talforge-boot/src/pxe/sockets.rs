@@ -8,15 +8,18 @@ use socket2::{Domain, Socket, Type};
 
 use super::{Error, dhcp, tftp};
 
+/// Of the HTTP server. It needs no root.
 pub const DEFAULT_PORT: u16 = 8080;
 const BACKLOG: i32 = 1024;
 
+/// Where to serve. With DHCP, `interface` or `address` must pick one interface: talforge never guesses.
 #[derive(Clone, Debug, Default)]
 pub struct Listen {
     /// The one interface to serve. A specific `address` names its own.
     pub interface: Option<String>,
     /// Of the HTTP server.
     pub address: Option<SocketAddr>,
+    /// No proxyDHCP and no TFTP, whose ports need root.
     pub http_only: bool,
 }
 
@@ -43,6 +46,7 @@ struct Interface {
 }
 
 impl Sockets {
+    /// Nothing is answered until the sockets are given to [`super::Offer::serve`].
     pub fn bind(listen: &Listen) -> Result<Self, Error> {
         let wanted = listen.address.unwrap_or((Ipv4Addr::UNSPECIFIED, DEFAULT_PORT).into());
         let interface = match listen {
@@ -64,6 +68,7 @@ impl Sockets {
         Ok(Self { http, pxe, address })
     }
 
+    /// With the port that the system chose, if 0 was asked for. The host may be unspecified.
     pub fn http_address(&self) -> SocketAddr {
         self.address
     }
@@ -117,6 +122,8 @@ fn tcp(address: SocketAddr) -> io::Result<(TcpListener, SocketAddr)> {
 
 fn udp(address: SocketAddr, interface: &Interface) -> io::Result<UdpSocket> {
     let socket = Socket::new(Domain::IPV4, Type::DGRAM, None)?;
+    // A broadcast address belongs to no interface, so the socket is tied to one, or it would answer on every network.
+    // The port is shared with any DHCP server on this machine.
     if address.port() == dhcp::SERVER_PORT {
         socket.set_reuse_address(true)?;
         socket.set_broadcast(true)?;

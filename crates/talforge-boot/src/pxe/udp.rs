@@ -64,6 +64,7 @@ pub(super) async fn serve_tftp(socket: UdpSocket, address: Ipv4Addr, site: Arc<S
     }
 }
 
+/// TFTP gives each transfer a port of its own. Connecting it keeps other hosts' packets out.
 async fn transfer(address: Ipv4Addr, peer: SocketAddr, read: Read, file: Bytes) -> io::Result<()> {
     let socket = UdpSocket::bind((address, 0)).await?;
     socket.connect(peer).await?;

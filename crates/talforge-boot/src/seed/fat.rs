@@ -55,6 +55,7 @@ fn directory_cluster(index: usize) -> usize {
 impl<'a> Layout<'a> {
     fn new(tree: &'a Tree<'a>) -> Self {
         let content: usize = tree.files.iter().map(|content| content.len()).sum();
+        // The 64 clusters that are held back cover the tables, the directories and each file's last, partly filled one.
         let cluster_size = content.div_ceil(CLUSTERS - 64).next_power_of_two().max(2 * SECTOR);
         let mut next = directory_cluster(tree.directories.len());
         let mut file_clusters = Vec::new();
@@ -91,6 +92,7 @@ impl<'a> Layout<'a> {
         bytes
     }
 
+    /// For each cluster the next of its file, in 12 bits: two links share three bytes.
     fn table(&self) -> Vec<u8> {
         let mut links = vec![0xf00 | usize::from(FIXED_DISK)];
         links.resize(directory_cluster(self.tree.directories.len()), END_OF_CHAIN);

@@ -14,6 +14,7 @@ const RECORDED: [u8; 7] = [120, 1, 1, 0, 0, 0, 0];
 const CREATED: &[u8; 17] = b"2020010100000000\0";
 const NEVER: &[u8; 17] = b"0000000000000000\0";
 
+/// Two sets of directories that point at the same file content. Rock Ridge's names are part of the primary one.
 #[derive(Clone, Copy, PartialEq)]
 enum Hierarchy {
     Primary = 0,
@@ -91,6 +92,7 @@ impl<'a> Layout<'a> {
         FIRST_DIRECTORY + hierarchy as usize * self.tree.directories.len() + directory
     }
 
+    /// The offsets are those of a volume descriptor in ECMA-119.
     fn descriptor(&self, hierarchy: Hierarchy, label: &str) -> Vec<u8> {
         let mut bytes = vec![0; SECTOR];
         let mut put = |at: usize, field: &[u8]| bytes[at..][..field.len()].copy_from_slice(field);
@@ -182,6 +184,7 @@ fn system_use(signature: &[u8; 2], data: &[u8]) -> Vec<u8> {
     [signature, &[data.len() as u8 + 4, 1], data].concat()
 }
 
+/// ISO 9660 stores most numbers twice, little-endian and then big-endian.
 fn both16(value: u16) -> Vec<u8> {
     [value.to_le_bytes(), value.to_be_bytes()].concat()
 }

@@ -16,7 +16,9 @@ const CAPACITY: usize = 32 << 20;
 /// What a platform's metadata says about a machine.
 #[derive(Clone, Debug, Default)]
 pub struct Identity {
+    /// `None` for a pool, unless a setting gives it one, and where the `hostname` setting is switched off.
     pub hostname: Option<String>,
+    /// The node's name. `None` for a pool, whose machines share one seed.
     pub instance_id: Option<String>,
 }
 
@@ -80,18 +82,22 @@ impl Volume {
         Self { label: "metal-iso", files: vec![("config.yaml", config.into())] }
     }
 
+    /// `path` has no leading slash, as in `meta-data`.
     pub fn file(&self, path: &str) -> Option<&[u8]> {
         self.files().find(|(known, _)| *known == path).map(|(_, content)| content)
     }
 
+    /// Each path with its content, sorted by path.
     pub fn files(&self) -> impl Iterator<Item = (&str, &[u8])> {
         self.files.iter().map(|(path, content)| (*path, content.as_slice()))
     }
 
+    /// The volume as a CD. The same files always give the same bytes.
     pub fn iso(&self) -> Result<Vec<u8>, Error> {
         Ok(iso::write(self.label, &self.tree()?))
     }
 
+    /// The volume as a disk with no partition table. The same files always give the same bytes.
     pub fn fat(&self) -> Result<Vec<u8>, Error> {
         Ok(fat::write(self.label, &self.tree()?))
     }

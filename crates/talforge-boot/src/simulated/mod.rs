@@ -21,6 +21,7 @@ use self::server::Server;
 /// Something that goes wrong with one download.
 #[derive(Clone, Debug)]
 pub enum Fault {
+    /// This status is sent in place of the asset.
     Status(u16),
     /// Nothing is sent for this long, as while the asset is built.
     Slow(Duration),
@@ -34,6 +35,7 @@ pub enum Fault {
     Flip,
 }
 
+/// The default is a factory that is open to all and serves its assets itself, over plain HTTP.
 #[derive(Clone, Default)]
 pub struct Behaviour {
     /// Downloads are redirected to an object store on another port, which serves ranges.
@@ -42,6 +44,7 @@ pub struct Behaviour {
     pub owner: Option<String>,
     /// The `Authorization` header that every request must have.
     pub authorization: Option<String>,
+    /// For the factory and its object store alike.
     pub tls: Option<Arc<rustls::ServerConfig>>,
 }
 
@@ -63,10 +66,12 @@ struct State {
 }
 
 impl SimulatedFactory {
+    /// With the default [`Behaviour`].
     pub fn start() -> Self {
         Self::with(Behaviour::default())
     }
 
+    /// It runs on threads of its own, and needs no async runtime.
     pub fn with(behaviour: Behaviour) -> Self {
         let tls = behaviour.tls.clone();
         let state = Arc::new(Mutex::new(State { behaviour, ..State::default() }));
@@ -83,10 +88,12 @@ impl SimulatedFactory {
         Self { state, factory, _object_store: object_store }
     }
 
+    /// Such as `http://127.0.0.1:41234`, with no slash at the end.
     pub fn url(&self) -> String {
         self.factory.url()
     }
 
+    /// The same as a project's `factory` setting.
     pub fn address(&self) -> Factory {
         self.url().parse().expect("a loopback URL is a factory's address")
     }
@@ -106,6 +113,7 @@ impl SimulatedFactory {
         locked(&self.state).faults.push_back(fault);
     }
 
+    /// The ids that it has given out, sorted.
     pub fn registered(&self) -> Vec<SchematicId> {
         locked(&self.state).schematics.keys().cloned().collect()
     }

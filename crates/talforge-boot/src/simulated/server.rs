@@ -9,8 +9,10 @@ use std::thread;
 
 use super::Fault;
 
+/// What a client sent, for a test to look at.
 #[derive(Clone, Debug)]
 pub struct Request {
+    /// In capitals, such as `GET`.
     pub method: String,
     /// Without the query.
     pub path: String,
@@ -18,6 +20,7 @@ pub struct Request {
     pub proxied: bool,
     /// By name, in lower case.
     pub headers: BTreeMap<String, String>,
+    /// Empty without a `Content-Length`.
     pub body: Vec<u8>,
 }
 

@@ -10,6 +10,7 @@ use crate::Error;
 
 const SHARES_SHOWN: usize = 5;
 
+/// The standard alphabet, padded, on one line.
 pub fn base64(bytes: &[u8]) -> String {
     ::base64::engine::general_purpose::STANDARD.encode(bytes)
 }

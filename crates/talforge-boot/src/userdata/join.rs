@@ -17,9 +17,12 @@ pub struct Join {
 }
 
 impl Join {
+    /// The default port of the server's event sink, inside the tunnel.
     pub const EVENTS_PORT: u16 = 8090;
+    /// The default port for kernel logs, inside the tunnel.
     pub const LOGS_PORT: u16 = 8092;
 
+    /// No error quotes `url`.
     pub fn new(url: &str, events_port: u16, logs_port: u16) -> Result<Self, Error> {
         if !matches!(pointer::parse(url, &["https", "grpc"])?.path(), "" | "/") {
             let error = problem("Talos refuses a SideroLink URL with a path");
@@ -32,6 +35,7 @@ impl Join {
         })
     }
 
+    /// The three documents as YAML. A release that does not know them is refused, if `talos` is known.
     pub fn config(&self, talos: Option<&Version>) -> Result<String, Error> {
         if let Some(talos) = talos.filter(|talos| !talos.has(Capability::SiderolinkDocuments)) {
             let error = problem(format!("Talos {talos} joins SideroLink only by kernel arguments"));
@@ -49,6 +53,7 @@ impl Join {
         Ok(yaml::print(&documents, 4))
     }
 
+    /// The same three settings for a kernel command line, which older releases read too.
     pub fn kernel_args(&self) -> String {
         format!("siderolink.api={} talos.events.sink={} talos.logging.kernel={}", self.url, self.events, self.logs)
     }

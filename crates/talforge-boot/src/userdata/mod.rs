@@ -19,12 +19,15 @@ pub use self::shares::Share;
 use crate::Error;
 use crate::seed::{Identity, Volume};
 
-/// A config, and the machine that it is for.
+/// A config, and the machine that it is for. It has no `Debug`, since the config holds secrets.
 pub struct UserData {
+    /// It decides the encoding, the size limit and the kind of seed.
     pub platform: Platform,
     /// Unknown for a join config that is made without a project.
     pub talos: Option<Version>,
+    /// It goes into a seed's and VMware's metadata. Plain user data has no place for it.
     pub machine: Identity,
+    /// The YAML text, before any compression or base64.
     pub config: String,
     /// Where the config's bytes come from, the largest first.
     pub shares: Vec<Share>,
@@ -33,10 +36,12 @@ pub struct UserData {
 }
 
 impl UserData {
+    /// For a config that belongs to no node.
     pub fn new(platform: Platform, config: String) -> Self {
         Self { platform, talos: None, machine: Identity::default(), config, shares: Vec::new(), network: None }
     }
 
+    /// For a config other than the node's own, such as a [`Join`]'s.
     pub fn for_node(node: &talforge_project::Node, config: String) -> Self {
         let talos = Some(node.settings.talos.clone());
         Self { talos, machine: Identity::of(node), ..Self::new(node.settings.platform, config) }
@@ -114,6 +119,7 @@ impl UserData {
         Ok([("talos.config", base64(&self.payload()?)), ("metadata", base64(metadata.as_bytes()))])
     }
 
+    /// A form with no place for the network file refuses it. Dropped in silence, it would leave a machine unreachable.
     fn refuse_network(&self) -> Result<(), Error> {
         let Some(source) = &self.network else { return Ok(()) };
         let help = match self.platform {

@@ -4,8 +4,10 @@ use std::collections::HashMap;
 
 use talforge_config::yaml::Node;
 
+/// It tells the user what to move out of a config that is over a provider's limit.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Share {
+    /// A file's name, or words that stand for all that talforge generates.
     pub source: String,
     /// Of keys and values, without indentation.
     pub bytes: usize,
