@@ -1,4 +1,8 @@
 //! Mends what Go's parser takes and ours refuses. Every mend keeps the text's length, so spans stay true.
+//!
+//! granit-parser follows YAML 1.2, and go-yaml is laxer. Refusing a patch that Talos accepts would be a fault, so when
+//! the parser stops, the text at that place is replaced by something legal and parsed again. The mend is chosen by the
+//! error's kind and place, which a new release of the parser is free to change. A test pins both for every mend.
 
 use std::borrow::Cow;
 use std::ops::Range;
@@ -29,34 +33,31 @@ impl<'a> Mended<'a> {
         Self { text, untabbed: vec![], dashes: vec![], has_escaped_quotes: false, reparsed_bytes: 0 }
     }
 
-    /// None if the error is one that Go gives too.
+    /// None if the error is one that Go gives too, or if the budget for parsing again is spent.
     pub fn mend(&mut self, error: &ScanError) -> Option<()> {
         let at = error.marker().byte_offset()?;
         self.reparsed_bytes += at;
-        let rest = self.text.get(at..).filter(|_| self.reparsed_bytes < REPARSED_BYTES)?;
+        if self.reparsed_bytes >= REPARSED_BYTES {
+            return None;
+        }
+        let rest = self.text.get(at..)?;
         let line_end = at + rest.find('\n').unwrap_or(rest.len());
         match error.kind() {
-            ErrorKind::CommentNotSeparated
-            | ErrorKind::InvalidTrailingSingleQuotedScalar
-            | ErrorKind::InvalidTrailingDoubleQuotedScalar
-            | ErrorKind::InvalidBlockScalarHeader => {
-                let comment = rest.trim_start_matches(['|', '>', '+', '-']).trim_start_matches(char::is_numeric);
-                let start = self.text.len() - comment.strip_prefix('#')?.len() - 1;
-                self.blank(start..line_end);
-            }
+            ErrorKind::CommentNotSeparated if rest.starts_with('#') => self.blank(at..line_end),
             ErrorKind::PlainScalarStartsWithDashFlowIndicator if rest.starts_with('-') => {
                 self.dashes.push(at);
                 self.text.to_mut().replace_range(at..=at, "x");
             }
             ErrorKind::UnknownQuotedScalarEscape => {
                 let escape = at + escaped_quote(rest)?;
+                // A stand-in that the user wrote could not be told from ours.
                 if !self.has_escaped_quotes && self.text.contains(ESCAPED_QUOTE) {
                     return None;
                 }
                 self.has_escaped_quotes = true;
                 self.text.to_mut().replace_range(escape..escape + 2, ESCAPED_QUOTE);
             }
-            ErrorKind::TabInBlockIndentation | ErrorKind::TabInIndentation | ErrorKind::TabInPlainScalar => {
+            ErrorKind::TabInBlockIndentation | ErrorKind::TabInPlainScalar => {
                 let indent = self.next_tabbed_indent(at)?;
                 self.untabbed.push((indent.start, error.clone()));
                 self.blank(indent);
@@ -110,6 +111,35 @@ fn escaped_quote(text: &str) -> Option<usize> {
             (_, b'"') => return None,
             (offset, b'\\') if bytes.next()?.1 == b'\'' => return Some(offset),
             _ => {}
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use granit_parser::Parser;
+
+    use super::*;
+    use crate::Source;
+    use crate::yaml::parse::{options, parse};
+
+    #[test]
+    fn the_parser_gives_the_kind_and_place_that_each_mend_expects() {
+        use ErrorKind::*;
+        for (text, kind, offset, mended) in [
+            ("a: [b]# c\n", CommentNotSeparated, 6, r#"{"a":["b"]}"#),
+            ("a: 'b'# c\n", CommentNotSeparated, 6, r#"{"a":"b"}"#),
+            ("a: \"b\"# c\n", CommentNotSeparated, 6, r#"{"a":"b"}"#),
+            ("a: |-# c\n  b\n", CommentNotSeparated, 5, r#"{"a":"b"}"#),
+            ("a: [-, b]", PlainScalarStartsWithDashFlowIndicator, 4, r#"{"a":["-","b"]}"#),
+            ("a: \"b\\'c\"", UnknownQuotedScalarEscape, 3, r#"{"a":"b'c"}"#),
+            ("a:\n  b: [\n\tc]\n", TabInBlockIndentation, 11, r#"{"a":{"b":["c"]}}"#),
+            ("a:\n  b: [c\n\td]\n", TabInPlainScalar, 9, r#"{"a":{"b":["c d"]}}"#),
+        ] {
+            let error = Parser::new_from_str_with_options(text, options()).find_map(Result::err);
+            let found = error.as_ref().map(|error| (error.kind(), error.marker().byte_offset()));
+            assert_eq!(found, Some((&kind, Some(offset))), "{text:?}");
+            assert_eq!(parse(&Source::new("f.yaml", text)).unwrap()[0].to_json().to_string(), mended, "{text:?}");
         }
     }
 }

@@ -15,17 +15,33 @@ pub fn parse(source: &Arc<Source>) -> Result<Vec<Node>, Diagnostic> {
     parse_as(source, Dialect::NEUTRAL)
 }
 
+/// Like [`parse`], for text that a particular Talos release is to read.
 pub fn parse_as(source: &Arc<Source>, dialect: Dialect) -> Result<Vec<Node>, Diagnostic> {
     let mut mended = Mended::new(source.text());
+    // Each mend counts the bytes before its error against a fixed budget, and removes the cause of that error. So the
+    // loop ends, and a file full of them cannot take quadratic time.
     loop {
         match Builder::new(source, &mended, dialect).build() {
             Ok(documents) => return Ok(documents),
             Err(Stop::Refused(error)) => return Err(error),
             Err(Stop::Syntax(error)) if mended.mend(&error).is_some() => {}
+            // Blanking a tab may have caused this error. Then the tab is what the user has to hear of.
             Err(Stop::Syntax(error)) => {
                 return Err(syntax_error(source, mended.untabbed.first().map_or(&error, |(_, first)| first)));
             }
         }
+    }
+}
+
+/// The parser's switches that bring it closer to go-yaml. Comments are found later, from the spans.
+pub(super) fn options() -> granit_parser::Options {
+    granit_parser::options! {
+        emit_anchor_events: true,
+        emit_unresolved_aliases: true,
+        emit_comments: false,
+        block_scalar_eof_without_line_feed: true,
+        block_scalar_indent_at_least_one: true,
+        bom_inside_document_as_content: true,
     }
 }
 
@@ -41,6 +57,7 @@ fn too_deep(location: &Location) -> Diagnostic {
     Diagnostic::error(Code::LIMIT, format!("YAML may nest at most {} levels deep", limits::YAML_DEPTH)).at(location)
 }
 
+/// Why a parse ended early. Only an error of syntax may be mended and tried again.
 enum Stop {
     Syntax(ScanError),
     Refused(Diagnostic),
@@ -54,12 +71,14 @@ struct Size {
     depth: usize,
 }
 
+/// A list or map whose end has not come yet.
 struct Open {
     children: Vec<Node>,
     start: Span,
     is_map: bool,
     is_flow: bool,
     anchor: usize,
+    /// The file's total at its start, from which its own size follows.
     before: Size,
     depth: usize,
 }
@@ -93,16 +112,8 @@ impl<'a> Builder<'a> {
     }
 
     fn build(mut self) -> Result<Vec<Node>, Stop> {
-        let options = granit_parser::options! {
-            emit_anchor_events: true,
-            emit_unresolved_aliases: true,
-            emit_comments: false,
-            block_scalar_eof_without_line_feed: true,
-            block_scalar_indent_at_least_one: true,
-            bom_inside_document_as_content: true,
-        };
         let mended = self.mended;
-        for event in Parser::new_from_str_with_options(&mended.text, options) {
+        for event in Parser::new_from_str_with_options(&mended.text, options()) {
             let (event, span) = event.map_err(Stop::Syntax)?;
             self.take(event, span).map_err(Stop::Refused)?;
         }
@@ -146,6 +157,7 @@ impl<'a> Builder<'a> {
         Node { kind, location: self.location(span), span: bytes(span) }
     }
 
+    /// An alias counts as all that it stands for, since whoever walks the tree meets it that often.
     fn count(&mut self, size: Size, span: Span) -> Result<(), Diagnostic> {
         self.total.values += size.values;
         self.total.bytes += size.bytes;
@@ -167,8 +179,11 @@ impl<'a> Builder<'a> {
 
     fn end(&mut self, span: Span) -> Result<(), Diagnostic> {
         let Some(open) = self.open.pop() else { return Ok(()) };
-        let last_child_end = open.children.last().map(|child| child.span.end);
-        let end = last_child_end.filter(|_| !open.is_flow).unwrap_or(bytes(span).end);
+        // A block has no closing bracket, so it ends with its last child.
+        let end = match open.children.last() {
+            Some(last) if !open.is_flow => last.span.end,
+            _ => bytes(span).end,
+        };
         let mut node = self.node(Kind::Seq(open.children), open.start);
         node.span.end = end;
         if open.is_map {
@@ -278,6 +293,7 @@ mod tests {
             ("a: [-, b]", r#"{"a":["-","b"]}"#),
             ("a: \"it\\'s\"", r#"{"a":"it's"}"#),
             ("a:\n  b: [\n\tc,\n\td\n  ]\n", r#"{"a":{"b":["c","d"]}}"#),
+            ("a:\n  b: 'c\n\td'\n", r#"{"a":{"b":"c d"}}"#),
             ("a: [fd00::, b, c:]", r#"{"a":["fd00::","b","c:"]}"#),
             ("a: \"x\u{85}y\"", r#"{"a":"x y"}"#),
             ("a: &x b\n---\nc: *x", r#"{"c":"b"}"#),
