@@ -21,22 +21,31 @@ const SELECTOR: &str = "provisioning.diskSelector.match";
 
 /// What a machine's settings ask for. None writes nothing.
 pub struct BuiltIns<'a> {
+    /// Decides the layout that a setting is written in, unless the fragments have decided it.
     pub contract: Contract,
+    /// Unlike the other two, it is not in the base.
     pub hostname: Option<Setting<'a>>,
+    /// A device's path, or a link to one.
     pub disk: Option<Setting<'a>>,
+    /// An image reference with its tag.
     pub installer: Option<Setting<'a>>,
 }
 
+/// One of the [`BuiltIns`], and where it comes from.
 #[derive(Clone, Copy)]
 pub struct Setting<'a> {
+    /// As it is to stand in the config.
     pub value: &'a str,
+    /// The place that `explain` and messages give for the value.
     pub location: &'a Location,
     /// The key by which a user asked for it. None for a default, which yields to a fragment.
     pub key: Option<&'static str>,
 }
 
 impl BuiltIns<'_> {
-    /// Returns the installer that upgrades go to.
+    /// Writes the settings into a config that has had all its fragments, and gives the installer that upgrades go to.
+    ///
+    /// They go in as a patch, so that they merge and are recorded as any other value is.
     pub fn write(&self, config: &mut Config, findings: &mut Vec<Diagnostic>) -> Option<String> {
         let mut plan = Plan { settings: self, config, documents: Vec::new(), legacy: Vec::new(), findings };
         plan.hostname();
@@ -68,6 +77,7 @@ impl BuiltIns<'_> {
         Some(Diagnostic::error(Code::INSTALLER_TAG, message).at(location))
     }
 
+    /// A config with no install disk may have no installer either, and then it is the setting alone.
     fn upgrades_to<'a>(&'a self, config: &'a Config) -> Option<(&'a str, &'a Location)> {
         let rendered = config.installer().map(|image| (image.str(), image.location()));
         rendered.or(self.installer.map(|setting| (setting.value, setting.location)))
@@ -103,6 +113,8 @@ impl Plan<'_> {
         let auto = own.map(|own| own.get("auto")).filter(|auto| auto.is_set() && auto.location().is_written());
         let in_document = static_name.or(auto);
 
+        // `auto: off` with no name is how a fragment makes room for a name, so it is no rival to one that a user asked
+        // for.
         let is_only_making_room = in_legacy.or(static_name).is_none() && auto.is_some_and(|auto| auto.str() == "off");
         match (self.settings.hostname, in_legacy.or(in_document)) {
             (Some(name), None) => return self.write_hostname(name.value, name.location),
@@ -135,6 +147,8 @@ impl Plan<'_> {
         }
     }
 
+    /// Deletes the base's `stableHostname`, which Talos refuses beside a hostname document. One that a fragment wrote
+    /// stays, so that validation reports it.
     fn drop_stable_hostname(&mut self, because: &Location) {
         let stable = self.config.legacy().get(STABLE_HOSTNAME);
         if stable.is_set() && !stable.location().is_written() {
@@ -155,7 +169,7 @@ impl Plan<'_> {
         // A fragment that sets either thing decides the layout of both. So does any legacy key, where there is
         // no install document: beside one it is a conflict, as in Talos.
         let in_contract = self.settings.contract.has(Capability::UnattendedInstall);
-        let legacy_key = written(legacy, LEGACY_INSTALL).filter(|_| in_contract && own.is_none());
+        let legacy_key = if in_contract && own.is_none() { written(legacy, LEGACY_INSTALL) } else { None };
         match (legacy_disk.or(legacy_image).or(legacy_key), selector.or(own_image)) {
             (Some(value), None) => {
                 if own.is_some_and(|own| !any_written(own)) {
@@ -197,6 +211,7 @@ impl Plan<'_> {
         let mut values = vec![(SELECTOR, selector)];
         values.extend(image.map(|image| (IMAGE, image)));
         if document(self.config, INSTALL).is_none() {
+            // A new document wipes the disk unless it says otherwise, and the base never does.
             values.push(("provisioning.wipe", Yaml::bool(false)));
         }
         self.add_document(INSTALL, values, &location);

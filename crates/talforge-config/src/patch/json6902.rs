@@ -1,4 +1,7 @@
 //! JSON patches (RFC 6902), with the leniencies of the library that Talos uses.
+//!
+//! A merge patch works on decoded values, but Talos applies a JSON patch to the printed config and decodes the result.
+//! So does this. Decoding forgets what each value replaced, which `explain` needs, and [`graft`] puts that back.
 
 use std::sync::Arc;
 
@@ -13,6 +16,7 @@ use crate::{Code, Config, Diagnostic, Document, KeyPath, Location, go, limits};
 #[derive(Clone)]
 pub(super) struct Operation {
     action: Action,
+    /// The pointer as it was written, which messages repeat.
     path: String,
     location: Location,
 }
@@ -31,6 +35,7 @@ fn fault(message: impl Into<String>, at: &Location) -> Diagnostic {
     Diagnostic::error(Code::JSON_PATCH, message).at(at)
 }
 
+/// An item that is no operation is reported to `decoder` and left out, so that one run shows them all.
 pub(super) fn parse(list: &Node, decoder: &mut Decoder<'_>) -> Vec<Operation> {
     list.items().iter().filter_map(|item| operation(item).map_err(|error| decoder.report(error)).ok()).collect()
 }
@@ -87,6 +92,7 @@ fn through_json(mut value: Node) -> Result<Node, Diagnostic> {
     error.map_or(Ok(value), Err)
 }
 
+/// Gives a new config, so that a patch that fails halfway changes nothing. `at` is the place of the patch as a whole.
 pub(super) fn apply(
     config: &Config,
     operations: &[Operation],
@@ -104,6 +110,7 @@ pub(super) fn apply(
     };
     let (mut next, mut copied) = (config.without_documents(), 0);
     for operation in operations {
+        // Copying a map into itself doubles it, so a short patch could fill the memory.
         if let Action::CopyFrom(from) = &operation.action {
             copied += locate(&mut tree, from).and_then(|(parent, key)| child(parent, &key).map(size)).unwrap_or(0);
         }
@@ -160,6 +167,7 @@ impl Operation {
                 return Err(fault(format!("the test of `{path}` fails"), &self.location));
             }
         };
+        // Trees are walked by recursion, and operations can build one deeper than the parser would accept.
         if depth(tree, &self.path) > limits::YAML_DEPTH {
             return Err(Diagnostic::error(Code::LIMIT, "this JSON patch nests values too deeply").at(&self.location));
         }
@@ -201,6 +209,7 @@ fn get(tree: &mut Node, pointer: &str) -> Option<Node> {
     child(parent, &key).cloned().or(fallback)
 }
 
+/// In a map it replaces the key's value. In a list it inserts, and `-` appends.
 fn add(tree: &mut Node, pointer: &str, value: Node) -> Option<()> {
     let (parent, key) = locate(tree, pointer)?;
     let existing = position(parent, &key);

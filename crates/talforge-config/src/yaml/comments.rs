@@ -1,4 +1,7 @@
 //! The comments and blank lines of a file, each tied to the key or list item that it is about.
+//!
+//! They are kept beside the tree and not in it. Only commands that rewrite a user's files need them, so rendering
+//! never pays for them.
 
 use std::collections::{HashMap, HashSet};
 use std::ops::Range;
@@ -13,20 +16,25 @@ const DASH: u32 = 2;
 /// A comment with its `#`, or a blank line.
 #[derive(Clone)]
 pub struct Comment {
+    /// Counts from 1. It is 0 for a comment that talforge made.
     pub line: u32,
+    /// Without its indentation. Empty for a blank line.
     pub text: String,
 }
 
 /// What is written around one key or list item.
 #[derive(Clone, Default)]
 pub struct Remarks {
+    /// On the lines before it, blank ones included.
     pub above: Vec<Comment>,
+    /// At the end of its first line.
     pub beside: Option<Comment>,
     /// After its value, where nothing follows at that depth.
     pub below: Vec<Comment>,
 }
 
 impl Remarks {
+    /// In the order in which they are printed.
     pub fn iter_mut(&mut self) -> impl Iterator<Item = &mut Comment> {
         self.above.iter_mut().chain(&mut self.beside).chain(&mut self.below)
     }
@@ -46,6 +54,7 @@ pub struct Comments {
 }
 
 impl Comments {
+    /// Parses the source to find them. With its documents at hand, [`Self::of`] saves that.
     pub fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
         Ok(Self::of(source, &parse(source)?))
     }
@@ -53,7 +62,9 @@ impl Comments {
     /// The comments of a source that has been parsed already.
     pub fn of(source: &Arc<Source>, documents: &[Node]) -> Self {
         let mut outline = Outline::default();
-        documents.iter().for_each(|document| outline.add(document));
+        for document in documents {
+            outline.add(document);
+        }
         let mut comments = Self { map_indent: outline.map_indent, list_indent: outline.list_indent, ..Self::default() };
         comments.attach(source.text(), &outline);
         comments
@@ -79,6 +90,7 @@ impl Comments {
         all
     }
 
+    /// The remarks of the key or item at this place, which start out empty.
     pub fn at(&mut self, place: &Location) -> &mut Remarks {
         self.places.entry(place.clone()).or_default()
     }
@@ -89,6 +101,7 @@ impl Comments {
         Location::numbered(self.made_places)
     }
 
+    /// Removes them, so that a node that is copied does not repeat its comments.
     pub fn take(&mut self, place: &Location) -> Remarks {
         self.places.remove(place).unwrap_or_default()
     }
@@ -102,6 +115,7 @@ impl Comments {
         let mut kept: Vec<_> = kept.into_iter().collect();
         kept.sort_by_key(Location::position);
         orphans.sort_by_key(|(place, _)| std::cmp::Reverse(place.position()));
+        // They come last first, since each goes in front of those that its new owner has.
         for (place, mut remarks) in orphans {
             // Away from its line, a remark beside a key has to say which key it was about.
             if let Some((comment, key)) = remarks
@@ -123,6 +137,7 @@ impl Comments {
         self.head.sort_by_key(|comment| comment.line);
     }
 
+    /// Goes through the lines once. A comment on a line of its own waits until the next key or item shows whose it is.
     fn attach(&mut self, text: &str, outline: &Outline) {
         let mut anchors = outline.anchors.iter().peekable();
         // The anchors that enclose the current line, and the comments that wait for the next anchor.
@@ -172,7 +187,9 @@ impl Comments {
                 Some(owner) => self.at(&owner.place).below.push(comment),
             }
         }
-        if let Some(next) = next.filter(|_| !waiting.is_empty()) {
+        if let Some(next) = next
+            && !waiting.is_empty()
+        {
             self.at(&next.place).above.extend(waiting.drain(..).map(|(_, comment)| comment));
         }
     }
@@ -213,7 +230,11 @@ impl Outline {
         match &node.kind {
             Kind::Scalar(scalar) if scalar.text.is_empty() => {}
             Kind::Scalar(_) | Kind::Alias(_) => self.scalars.push(node.span.clone()),
-            Kind::Seq(items) => items.iter().for_each(|item| self.add_anchor(item, DASH)),
+            Kind::Seq(items) => {
+                for item in items {
+                    self.add_anchor(item, DASH);
+                }
+            }
             Kind::Map(entries) => {
                 for (key, value) in entries {
                     self.add_anchor(key, 0);

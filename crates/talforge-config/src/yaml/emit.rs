@@ -5,6 +5,7 @@ use std::fmt::Write;
 use super::scalar_style::{self, Quoting, is_break, is_printable};
 use super::{Dialect, Style};
 
+/// In bytes. go-yaml writes a longer key after a `?`, with its colon on the next line.
 const LONGEST_SIMPLE_KEY: usize = 128;
 
 /// Where the next value goes.
@@ -22,6 +23,7 @@ impl Slot {
     pub const ROOT: Self = Self { parent: 0, indent: 0, inline: true };
 }
 
+/// Takes values one at a time, so that both decoded configs and YAML trees print through it without a copy.
 pub(crate) struct Emitter {
     out: String,
     step: usize,

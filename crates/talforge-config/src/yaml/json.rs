@@ -26,6 +26,7 @@ impl Node {
         number.map_or_else(|| scalar.text.as_str().into(), Value::Number)
     }
 
+    /// Strings stay text whatever they look like, and keys keep their order.
     pub fn from_json(value: &Value) -> Self {
         match value {
             Value::String(text) => Self::string(text),

@@ -7,41 +7,61 @@ use std::sync::Arc;
 use super::{Dialect, Typed, resolve, yaml11_bool};
 use crate::Location;
 
+/// A value as it was written, before any field's type is applied to it.
+///
+/// The readers, such as [`Self::items`] and [`Self::get`], give nothing for a node of another kind, so a chain of them
+/// needs no checks.
 #[derive(Clone)]
 pub struct Node {
+    /// Match on it only to edit: unlike the readers, it does not look through an alias.
     pub kind: Kind,
+    /// Where it starts. Comments are tied to this, and it tells whether the value came from a secret source.
     pub location: Location,
-    /// Bytes of the source. A block scalar's span starts at its content.
+    /// Bytes of the source. A block scalar's span starts at its content. Empty for a node that talforge made.
     pub span: Range<usize>,
 }
 
+/// What a [`Node`] holds.
 #[derive(Clone)]
 pub enum Kind {
+    /// Null is a scalar too.
     Scalar(Scalar),
+    /// A list.
     Seq(Vec<Node>),
     /// In the order written, repeated keys and `<<` included.
     Map(Vec<(Node, Node)>),
+    /// `*name`, with the node that has that anchor. All aliases of one anchor share it.
     Alias(Arc<Node>),
 }
 
+/// A scalar stays text until a reader asks for its type, so that a text field can take `1.10` as it is.
 #[derive(Clone)]
 pub struct Scalar {
+    /// With quotes, escapes and folding undone.
     pub text: String,
+    /// Only a plain scalar can be anything but text, unless a tag says otherwise.
     pub style: Style,
     /// Core tags in their short form, such as `!!str`.
     pub tag: Option<Box<str>>,
 }
 
+/// How a scalar is written.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Style {
+    /// With no quotes.
     Plain,
+    /// `'text'`
     SingleQuoted,
+    /// `"text"`, the only style that has escapes.
     DoubleQuoted,
+    /// A block after `|`, whose line breaks are kept.
     Literal,
+    /// A block after `>`, whose lines are joined.
     Folded,
 }
 
 impl Scalar {
+    /// The type that go-yaml gives it where the field does not demand one.
     pub fn typed(&self, dialect: Dialect) -> Typed {
         match self.tag.as_deref() {
             Some("!!float") => match resolve(&self.text, dialect) {
@@ -56,6 +76,7 @@ impl Scalar {
 }
 
 impl Node {
+    /// A node that talforge made, which has no place in any file.
     pub fn new(kind: Kind) -> Self {
         Self { kind, location: Location::generated(), span: 0..0 }
     }
@@ -70,22 +91,27 @@ impl Node {
         Self::new(Kind::Scalar(Scalar { text: text.into(), style: Style::Plain, tag: None }))
     }
 
+    /// In decimal.
     pub fn int(number: impl Into<i128>) -> Self {
         Self::plain(number.into().to_string())
     }
 
+    /// `true` or `false`, which every version of YAML reads alike.
     pub fn bool(value: bool) -> Self {
         Self::plain(value.to_string())
     }
 
+    /// Spelled `null`, so that it also prints within brackets.
     pub fn null() -> Self {
         Self::plain("null")
     }
 
+    /// The items keep their places, and the list has none.
     pub fn seq(items: impl IntoIterator<Item = Self>) -> Self {
         Self::new(Kind::Seq(items.into_iter().collect()))
     }
 
+    /// The keys are text, whatever they look like. They keep their order, and repeats are not removed.
     pub fn map<K: Into<String>>(entries: impl IntoIterator<Item = (K, Self)>) -> Self {
         Self::new(Kind::Map(entries.into_iter().map(|(key, value)| (Self::string(key), value)).collect()))
     }
@@ -101,11 +127,17 @@ impl Node {
         visit(self);
         match &mut self.kind {
             Kind::Scalar(_) => {}
-            Kind::Seq(items) => items.iter_mut().for_each(|item| item.visit_mut(visit)),
-            Kind::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
-                key.visit_mut(visit);
-                value.visit_mut(visit);
-            }),
+            Kind::Seq(items) => {
+                for item in items {
+                    item.visit_mut(visit);
+                }
+            }
+            Kind::Map(entries) => {
+                for (key, value) in entries {
+                    key.visit_mut(visit);
+                    value.visit_mut(visit);
+                }
+            }
             Kind::Alias(target) => Arc::make_mut(target).visit_mut(visit),
         }
     }
@@ -118,6 +150,7 @@ impl Node {
         }
     }
 
+    /// None for lists and maps. Null is a scalar.
     pub fn scalar(&self) -> Option<&Scalar> {
         match &self.target().kind {
             Kind::Scalar(scalar) => Some(scalar),
@@ -127,7 +160,7 @@ impl Node {
 
     /// A scalar as it was written, so `1.10` stays `1.10`. None for null, lists and maps.
     pub fn text(&self) -> Option<&str> {
-        self.scalar().filter(|_| !self.is_null()).map(|scalar| scalar.text.as_str())
+        if self.is_null() { None } else { self.scalar().map(|scalar| scalar.text.as_str()) }
     }
 
     /// None for lists and maps.
@@ -135,14 +168,17 @@ impl Node {
         self.scalar().map(|scalar| scalar.typed(Dialect::NEUTRAL))
     }
 
+    /// Also true for `~`, and for a key with no value. Empty text in quotes is not null.
     pub fn is_null(&self) -> bool {
         self.typed() == Some(Typed::Null)
     }
 
+    /// Whether this is a list, even an empty one.
     pub fn is_seq(&self) -> bool {
         matches!(self.target().kind, Kind::Seq(_))
     }
 
+    /// Whether this is a map, even an empty one.
     pub fn is_map(&self) -> bool {
         matches!(self.target().kind, Kind::Map(_))
     }
@@ -156,6 +192,7 @@ impl Node {
         }
     }
 
+    /// In any of Go's spellings, such as `0x10` and `0644`. None for quoted text, and for what does not fit.
     pub fn as_int(&self) -> Option<i64> {
         match self.typed()? {
             Typed::Int(number) => number.try_into().ok(),

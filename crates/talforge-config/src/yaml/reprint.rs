@@ -35,6 +35,7 @@ fn line_of(node: &Node) -> u32 {
     node.location.line().unwrap_or(0)
 }
 
+/// Collects lines, each with the line of the source that it comes from.
 struct Printer<'a> {
     comments: &'a mut Comments,
     map_indent: usize,

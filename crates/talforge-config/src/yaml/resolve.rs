@@ -3,17 +3,24 @@
 use super::Dialect;
 use crate::go;
 
+/// A scalar's type, with its value unless that is the text itself.
 #[derive(Clone, Debug, PartialEq)]
 pub enum Typed {
+    /// `null`, `~` or nothing at all.
     Null,
+    /// Only `true` and `false`. YAML 1.1's `yes` and `off` are text until a bool field reads them.
     Bool(bool),
+    /// Wide enough for both Go's `int64` and its `uint64`.
     Int(i128),
+    /// Also a whole number that is too large for Go, and one such as `089` that is no octal.
     Float(f64),
     /// In RFC 3339 form.
     Timestamp(String),
+    /// Whatever is none of the others.
     Str,
 }
 
+/// The type of `text` if it stands with no quotes and no tag. Numbers are read by Go's rules, so `0644` is octal.
 pub fn resolve(text: &str, dialect: Dialect) -> Typed {
     match text {
         "" | "~" | "null" | "Null" | "NULL" => Typed::Null,
@@ -29,6 +36,7 @@ pub fn resolve(text: &str, dialect: Dialect) -> Typed {
     }
 }
 
+/// The further spellings that go-yaml takes for a bool field, and so quotes when it prints them as text.
 pub fn yaml11_bool(text: &str) -> Option<bool> {
     match text {
         "y" | "Y" | "yes" | "Yes" | "YES" | "on" | "On" | "ON" => Some(true),
@@ -51,7 +59,11 @@ fn integer(text: &str) -> Option<i128> {
         [b'0', _, ..] => (8, &unsigned[1..]),
         _ => (10, unsigned),
     };
-    let size = i128::from(u64::from_str_radix(digits, radix).ok().filter(|_| !digits.starts_with('+'))?);
+    // Rust's parser would take a second sign.
+    if digits.starts_with('+') {
+        return None;
+    }
+    let size = i128::from(u64::from_str_radix(digits, radix).ok()?);
     let number = if text.starts_with('-') { -size } else { size };
     // Only a number without a sign may use the top bit.
     (unsigned.len() == text.len() || i64::try_from(number).is_ok()).then_some(number)
@@ -66,7 +78,7 @@ fn float(text: &str) -> Option<f64> {
 fn fraction_only(text: &str) -> Option<f64> {
     let joins_digits = |window: &[u8]| window[1] != b'_' || (window[0].is_ascii_digit() && window[2].is_ascii_digit());
     let well_placed = !text.ends_with('_') && text.as_bytes().windows(3).all(joins_digits);
-    float(&text.replace('_', "")).filter(|_| well_placed)
+    if well_placed { float(&text.replace('_', "")) } else { None }
 }
 
 #[cfg(test)]
