@@ -9,21 +9,26 @@ use talforge_fs::Batch;
 use talforge_project::Project;
 use talforge_secrets::sops;
 
+/// A migration that has been checked and not yet written.
 pub struct Plan {
     dir: PathBuf,
     /// The nodes whose contract moves.
     pub nodes: Vec<String>,
+    /// In the order of their paths. Empty if no node moves.
     pub changes: Vec<FileChange>,
     /// What stays in the legacy form and why, and what behaves differently after all.
     pub notes: Diagnostics,
 }
 
+/// One file that is added, changed or removed. Its texts stay private, since they may hold secrets.
 pub struct FileChange {
     /// From the project's folder.
     pub path: PathBuf,
     /// A unified diff, redacted.
     pub diff: String,
+    /// What the file held when the plan was made. None if there was no such file.
     before: Option<String>,
+    /// None removes the file.
     after: Option<Draft>,
 }
 
@@ -46,11 +51,13 @@ impl Drafts {
             Some(change) => change.is_none(),
             None => project.dir.join(path).symlink_metadata().is_err(),
         };
+        // Only finitely many names are taken, so the search ends.
         let numbered = (2..).map(|number: usize| crate::roots::renamed(path, &[&number.to_string()]));
         let free = std::iter::once(path.to_owned()).chain(numbered).find(is_free);
         self.0.extend(free.map(|path| (path, Some(draft))));
     }
 
+    /// The project as it would load with these files. Nothing is written.
     pub fn tried_on(&self, project: &Project) -> Result<Project, Diagnostics> {
         let content = |draft: &Option<Draft>| draft.as_ref().map(|draft| draft.text.clone().into_bytes());
         project.with_changes(self.0.iter().map(|(path, draft)| (path.clone(), content(draft))).collect())
@@ -58,6 +65,7 @@ impl Drafts {
 }
 
 impl FileChange {
+    /// `add`, `remove` or `change`, as `--json` prints it.
     pub fn action(&self) -> &'static str {
         match (&self.before, &self.after) {
             (None, _) => "add",
@@ -91,6 +99,7 @@ impl Plan {
         let mut batch = Batch::default();
         for FileChange { path, before, after, .. } in &self.changes {
             let path = self.dir.join(path);
+            // The plan may have waited at a prompt. Writing it over a later edit would lose that edit.
             if text_at(&path) != *before {
                 return Err(
                     crate::refusal(format!("{} has changed meanwhile", path.display())).help("run the command again")
@@ -101,6 +110,7 @@ impl Plan {
                 continue;
             };
             let origin = origin.as_ref().map(|origin| self.dir.join(origin));
+            // A `Source` has lost its carriage returns, so only the bytes tell how the lines ended.
             let bytes = origin.as_ref().and_then(|origin| fs_err::read(origin).ok()).unwrap_or_default();
             let text =
                 if bytes.windows(2).any(|pair| pair == b"\r\n") { text.replace('\n', "\r\n") } else { text.clone() };

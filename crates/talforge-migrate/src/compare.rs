@@ -1,4 +1,8 @@
 //! What a config means, as a flat list of settings in which a default and its absence are the same.
+//!
+//! An ordinary diff of two configs is too strict here: the base of a later contract spells out some values that an
+//! earlier one leaves to Talos, and the other way round. Each leniency below hides a difference from the solver, so it
+//! must be one that no node can tell.
 
 use std::collections::BTreeMap;
 
@@ -7,9 +11,9 @@ use serde_json::Value;
 use talforge_config::yaml::{Node, edit};
 use talforge_config::{Config, KeyPath, LEGACY, Location, Role};
 
-/// Where a setting stands.
+/// Where a setting stands: its document, and the keys down to a scalar or a list. Lists are compared whole.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Place {
+pub struct SettingPath {
     pub kind: String,
     pub name: String,
     pub keys: KeyPath,
@@ -21,10 +25,11 @@ pub struct Setting {
     pub location: Location,
 }
 
-pub struct Meaning(BTreeMap<Place, Setting>);
+pub struct Meaning(BTreeMap<SettingPath, Setting>);
 
+/// A setting on which two configs disagree. None is a setting that one of them lacks.
 pub struct Difference {
-    pub place: Place,
+    pub place: SettingPath,
     pub expected: Option<Setting>,
     pub actual: Option<Setting>,
 }
@@ -45,7 +50,8 @@ const DEFAULTS: [(&str, &str, bool); 9] = [
 /// Lists whose order and repeats mean nothing.
 const SETS: [(&str, &str); 2] = [(LEGACY, "cluster.apiServer.certSANs"), ("KubeAPIServerConfig", "certExtraSANs")];
 
-impl Place {
+impl SettingPath {
+    /// The keys joined by dots, as the tables spell them.
     pub fn path(&self) -> String {
         self.keys.join(".")
     }
@@ -85,17 +91,22 @@ impl Meaning {
     pub fn of(config: &Config, role: Role) -> Self {
         let mut settings = BTreeMap::new();
         for (position, document) in config.documents().iter().enumerate() {
-            let place =
-                Place { kind: document.kind().to_owned(), name: document.name().to_owned(), keys: KeyPath::default() };
+            let place = SettingPath {
+                kind: document.kind().to_owned(),
+                name: document.name().to_owned(),
+                keys: KeyPath::default(),
+            };
             // Authorizers are asked in the order of their documents.
             if document.kind() == "KubeAuthorizerConfig" {
                 let earlier = config.documents()[..position].iter().filter(|other| other.kind() == document.kind());
                 let setting = Setting { value: earlier.count().into(), location: document.location().clone() };
-                settings.insert(Place { keys: place.keys.child("(position)"), ..place.clone() }, setting);
+                settings.insert(SettingPath { keys: place.keys.child("(position)"), ..place.clone() }, setting);
             }
             flatten(place, &document.to_node(), &mut settings);
         }
         let has_kube_prism = config.legacy().get("machine.features.kubePrism.enabled").bool();
+        // Beside a fixed name, `auto` has no effect. A name in the legacy document does not count: with it, a
+        // `HostnameConfig` is a conflict that the solver must see.
         let has_hostname = !config.view("HostnameConfig", "").get("hostname").is_zero();
         settings.retain(|place, setting| {
             let path = place.path();
@@ -103,11 +114,12 @@ impl Meaning {
                 place.kind == kind && path == known && setting.value == value
             };
             let is_for_control_planes = || place.sections().any(|section| section.control_plane);
-            !(DEFAULTS.iter().any(is_default)
-                || has_hostname && place.is("HostnameConfig", "auto")
-                || matches!(path.as_str(), "apiVersion" | "kind")
+            let has_no_effect = has_hostname && place.is("HostnameConfig", "auto")
                 || place.is_legacy() && role == Role::Worker && is_for_control_planes()
-                || place.is_legacy() && !has_kube_prism && path.starts_with("machine.features.kubePrism"))
+                || place.is_legacy() && !has_kube_prism && path.starts_with("machine.features.kubePrism");
+            // `name` stays, so that a document with nothing else in it still counts.
+            let is_header = matches!(path.as_str(), "apiVersion" | "kind");
+            !(DEFAULTS.iter().any(is_default) || has_no_effect || is_header)
         });
         Self(settings)
     }
@@ -115,7 +127,7 @@ impl Meaning {
     /// Where `actual` departs from this.
     pub fn differences(&self, actual: &Self) -> Vec<Difference> {
         let places = self.0.keys().chain(actual.0.keys().filter(|place| !self.0.contains_key(place)));
-        let pair = |place: &Place| {
+        let pair = |place: &SettingPath| {
             let (expected, actual) = (self.0.get(place), actual.0.get(place));
             let is_same = expected.map(|setting| &setting.value) == actual.map(|setting| &setting.value);
             (!is_same).then(|| Difference {
@@ -148,10 +160,11 @@ impl Difference {
     }
 }
 
-fn flatten(place: Place, node: &Node, settings: &mut BTreeMap<Place, Setting>) {
+/// Adds the settings at and under `place`. Empty ones are left out, since they are the same as none.
+fn flatten(place: SettingPath, node: &Node, settings: &mut BTreeMap<SettingPath, Setting>) {
     for (key, value) in node.entries() {
         let keys = place.keys.child(key.scalar().map_or("", |key| &key.text));
-        flatten(Place { keys, ..place.clone() }, value, settings);
+        flatten(SettingPath { keys, ..place.clone() }, value, settings);
     }
     // An empty list of search domains turns off those from DHCP.
     if node.is_map() || (edit::is_empty(node) && !place.is("ResolverConfig", "searchDomains.domains")) {

@@ -22,16 +22,28 @@ pub struct Input<'a> {
     pub audience: Audience,
     /// Whether other nodes or clusters still need it as it is.
     pub is_still_needed: bool,
+    /// Whether a patch to the install document must repeat the disk. Where `disk` is a setting, talforge puts it back.
     pub repeats_disk: bool,
     content: Content,
-    /// As merge patches, each with a word for its file's name and the legacy document that it meets.
-    patches: Vec<(Option<&'static str>, Vec<Yaml>, Yaml)>,
+    /// One, or two if JSON6902 operations need something emptied first.
+    patches: Vec<MergePatch>,
     was_json6902: bool,
 }
 
+struct MergePatch {
+    /// What sets its file's name apart from the fragment's.
+    word: Option<&'static str>,
+    documents: Vec<Yaml>,
+    /// The legacy document that it is merged into.
+    before: Yaml,
+}
+
+/// A fragment's file, decrypted and parsed.
 pub struct Content {
     on_disk: Arc<Source>,
+    /// Decrypted, but with a template's tags as they were written.
     clear: String,
+    /// In a template, words stand in for the tags.
     pub documents: Vec<Yaml>,
     comments: Comments,
     template: Option<Template>,
@@ -64,7 +76,9 @@ impl Content {
         }
         if source.text().trim_start().starts_with(['{', '[']) {
             // JSON's quotes and brackets are no choice of the writer's.
-            documents.iter_mut().for_each(|document| document.visit_mut(&mut |node| node.span = 0..0));
+            for document in &mut documents {
+                document.visit_mut(&mut |node| node.span = 0..0);
+            }
         }
         let path = project.dir.join(fragment.path());
         let may_hold_secrets = encrypted.is_some() || talforge_fs::is_private(&path) && talforge_fs::is_ignored(&path);
@@ -92,6 +106,7 @@ impl Content {
             let first_line = value.text.trim().lines().next().unwrap_or_default();
             value.path.last().is_some_and(|key| places.contains(key)) && !encrypted.contains(first_line)
         };
+        // That document also holds the bundle's key, which was not in the old file for its rule to know of.
         let repeats_keys = source.text().contains("KubeEtcdEncryptionConfig");
         if opened.hidden.iter().all(is_kept) && !repeats_keys {
             Ok(encrypted)
@@ -120,14 +135,17 @@ impl<'a> Input<'a> {
         });
         let clears_maps = !contract.has(Capability::MultidocKubernetes);
         let operations = content.documents.iter().find(|document| !document.is_null()).filter(|first| first.is_seq());
-        let patches =
-            match operations.map(|operations| json_patch::convert(operations.items(), &before, &after, clears_maps)) {
-                Some(merges) => {
-                    let clearing = merges.clearing.map(|clearing| (Some("clear"), vec![clearing], before));
-                    clearing.into_iter().chain([(None, vec![merges.patch], merges.cleared)]).collect()
-                }
-                None => vec![(None, content.documents.clone(), before)],
-            };
+        let mut patches = Vec::new();
+        if let Some(operations) = operations {
+            let merges =
+                json_patch::convert(operations.items(), sides[0].legacy().shape(), &before, &after, clears_maps);
+            if let Some(clearing) = merges.clearing {
+                patches.push(MergePatch { word: Some("clear"), documents: vec![clearing], before });
+            }
+            patches.push(MergePatch { word: None, documents: vec![merges.patch], before: merges.cleared });
+        } else {
+            patches.push(MergePatch { word: None, documents: content.documents.clone(), before });
+        }
         let (was_json6902, repeats_disk) = (operations.is_some(), node.settings.disk.value().is_none());
         Self {
             fragment,
@@ -141,8 +159,9 @@ impl<'a> Input<'a> {
         }
     }
 
+    /// One for each of its patches. `kept` names the sections that stay legacy.
     pub fn rewritten(&self, contract: Contract, kept: &BTreeSet<&'static str>) -> Vec<Rewritten> {
-        let rewrite = |(_, documents, before): &(_, Vec<Yaml>, Yaml)| {
+        let rewrite = |MergePatch { documents, before, .. }: &MergePatch| {
             let (audience, repeats_disk) = (self.audience, self.repeats_disk);
             layout::rewrite(documents, &Context { contract, audience, kept, before: Some(before), repeats_disk })
         };
@@ -158,6 +177,7 @@ impl<'a> Input<'a> {
         drafts: &mut Drafts,
     ) -> Result<Vec<Diagnostic>, Diagnostic> {
         let parts = self.rewritten(contract, kept);
+        // From this contract on a config has several documents, and Talos applies JSON6902 only to a config of one.
         let must_merge = self.was_json6902 && contract.has(Capability::MultidocNetwork);
         if !must_merge && parts.iter().all(|part| part.moved.is_empty()) {
             return Ok(Vec::new());
@@ -171,7 +191,7 @@ impl<'a> Input<'a> {
         comments.keep_all_in(parts.iter().flat_map(|part| part.documents.iter().chain(&part.control_plane)));
         let head = self.head(&mut comments, contract);
         let version = self.is_still_needed.then(|| contract.to_string());
-        for ((word, ..), part) in self.patches.iter().zip(&parts) {
+        for (MergePatch { word, .. }, part) in self.patches.iter().zip(&parts) {
             let words: Vec<_> = version.as_deref().into_iter().chain(*word).collect();
             let own = (!part.documents.is_empty())
                 .then(|| (renamed(path, &words), self.print(&mut comments, &part.documents)));
@@ -196,6 +216,7 @@ impl<'a> Input<'a> {
         if is_plain { location.clone() } else { Location::whole(&self.content.on_disk) }
     }
 
+    /// Keeps the old form for those who still need it, under a guard that hides it from the nodes that have moved.
     fn guard_old(&self, project: &Project, contract: Contract, drafts: &mut Drafts) -> Result<(), Diagnostic> {
         let (path, content) = (self.fragment.path(), &self.content);
         let (guard, new_path) = (guard("unless", contract), renamed(path, &[]));
@@ -229,13 +250,15 @@ impl<'a> Input<'a> {
     }
 
     /// From `all/` they go to `controlplane/`. No other layer has a twin, so there a template picks them.
-    fn for_control_planes(&self, project: &Project, words: &[&str], body: String) -> (PathBuf, String) {
+    fn for_control_planes(&self, project: &Project, words: &[&str], mut body: String) -> (PathBuf, String) {
         if self.position.layer == "all" {
             return (renamed(&self.position.for_control_planes(project), words), body);
         }
         let mut path = renamed(self.fragment.path(), &[words, &["controlplane"]].concat()).into_os_string();
-        let body = if self.content.template.is_some() { body } else { template::escaped(&body) };
-        path.extend(self.content.template.is_none().then_some(std::ffi::OsStr::new(".j2")));
+        if self.content.template.is_none() {
+            path.push(".j2");
+            body = template::escaped(&body);
+        }
         (path.into(), format!("{{% if node.role == \"controlplane\" %}}\n{body}{{% endif %}}\n"))
     }
 }
@@ -251,10 +274,16 @@ pub fn guard(mood: &str, contract: Contract) -> String {
 fn blank_secrets(node: &mut Yaml, is_secret: bool) {
     let is_text = node.typed() == Some(Typed::Str);
     match &mut node.kind {
-        Kind::Map(entries) => entries.iter_mut().for_each(|(key, value)| {
-            blank_secrets(value, key.text().is_some_and(|name| name.ends_with("EncryptionSecret")));
-        }),
-        Kind::Seq(items) => items.iter_mut().for_each(|item| blank_secrets(item, false)),
+        Kind::Map(entries) => {
+            for (key, value) in entries {
+                blank_secrets(value, key.text().is_some_and(|name| name.ends_with("EncryptionSecret")));
+            }
+        }
+        Kind::Seq(items) => {
+            for item in items {
+                blank_secrets(item, false);
+            }
+        }
         Kind::Scalar(scalar) if is_text && (is_secret || node.location.source.is_secret()) => scalar.text.clear(),
         _ => {}
     }

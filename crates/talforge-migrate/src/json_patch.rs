@@ -1,11 +1,11 @@
 //! JSON6902 operations as merge patches, which are all that a config of several documents takes.
+//!
+//! An operation replaces what it names, whereas a merge appends to most lists and keeps a map's other keys. So each
+//! replacement also has to delete what was there, and that is only known from a node's config.
 
+use talforge_config::pack::Shape;
 use talforge_config::yaml::{Kind, Node as Yaml, edit};
 use talforge_config::{KeyPath, Location};
-
-/// Lists that a merge replaces. It adds to all others.
-const REPLACED: [&str; 3] =
-    ["cluster/network/podSubnets", "cluster/network/serviceSubnets", "cluster/apiServer/auditPolicy"];
 
 pub struct Merges {
     /// Empties the lists that the operations replace. It has to be a fragment of its own, ahead of the other.
@@ -15,11 +15,12 @@ pub struct Merges {
     pub patch: Yaml,
 }
 
-/// `before` and `after` are the legacy document on each side of the operations.
+/// `before` and `after` are the legacy document on each side of the operations, and `shape` is its type.
 /// With `clears_maps`, a map that is replaced is first emptied whole, which works whatever keys a node has in it.
-pub fn convert(operations: &[Yaml], before: &Yaml, after: &Yaml, clears_maps: bool) -> Merges {
+pub fn convert(operations: &[Yaml], shape: &Shape, before: &Yaml, after: &Yaml, clears_maps: bool) -> Merges {
     let empty = || Yaml::map::<&str>([]);
-    let mut converter = Converter { before: before.clone(), after, clears_maps, clearing: empty(), patch: empty() };
+    let mut converter =
+        Converter { shape, before: before.clone(), after, clears_maps, clearing: empty(), patch: empty() };
     for mut operation in operations.iter().cloned() {
         edit::expand(&mut operation, edit::StandsAt::Alias);
         converter.operation(&operation);
@@ -29,6 +30,8 @@ pub fn convert(operations: &[Yaml], before: &Yaml, after: &Yaml, clears_maps: bo
 }
 
 struct Converter<'a> {
+    shape: &'a Shape,
+    /// Loses what `clearing` deletes, so that nothing is deleted twice.
     before: Yaml,
     after: &'a Yaml,
     clears_maps: bool,
@@ -60,8 +63,18 @@ impl Converter<'_> {
             (Some("remove"), _, Some((list, [index]))) if let Some(item) = self.named_item(list, index) => {
                 self.append(list, item, here);
             }
-            _ => [keys_of(operation.get("from")), keys].iter().for_each(|keys| self.copy_result(keys, here)),
+            _ => {
+                self.copy_result(&keys_of(operation.get("from")), here);
+                self.copy_result(&keys, here);
+            }
         }
+    }
+
+    /// Whether Talos's merge replaces the field at these keys whole, as it does the pod and service subnets.
+    fn is_replaced(&self, keys: &[String]) -> bool {
+        let Some((name, parents)) = keys.split_last() else { return false };
+        let parent = parents.iter().try_fold(self.shape, |shape, key| Some(shape.field(key)?.1.shape));
+        parent.and_then(|parent| parent.field(name)).is_some_and(|(_, field)| field.replaces)
     }
 
     /// How many of the keys lead to a list, if the rest go into one.
@@ -73,17 +86,21 @@ impl Converter<'_> {
 
     /// The item that deletes the one at this index by its name.
     fn named_item(&self, list: &[String], index: &str) -> Option<Yaml> {
-        let item = edit::get_under(&self.before, list)
-            .filter(|_| edit::get_under(&self.patch, list).is_none())?
-            .items()
-            .get(index.parse::<usize>().ok()?)?;
+        // After an earlier operation on this list, the index may mean another item than it does in `before`.
+        if edit::get_under(&self.patch, list).is_some() {
+            return None;
+        }
+        let item = edit::get_under(&self.before, list)?.items().get(index.parse::<usize>().ok()?)?;
         Some(Yaml::map([("name", item.get("name")?.clone()), ("$patch", Yaml::plain("delete"))]))
     }
 
     /// Takes from the result what no merge can say step by step.
     fn copy_result(&mut self, keys: &[String], here: &Location) {
         let keys = &keys[..self.list_above(keys).unwrap_or(keys.len())];
-        match edit::get_under(self.after, keys).filter(|_| !keys.is_empty()) {
+        if keys.is_empty() {
+            return;
+        }
+        match edit::get_under(self.after, keys) {
             Some(value) => self.replace(keys, value.clone().at(&here.beside()), here),
             None => self.set(keys, edit::deletion(), here),
         }
@@ -97,12 +114,13 @@ impl Converter<'_> {
     /// Makes `value` also undo what was at its place before.
     fn displace(&mut self, keys: &mut Vec<String>, value: &mut Yaml, here: &Location) {
         let Some(old) = edit::get_under(&self.before, keys).filter(|old| !edit::is_empty(old)).cloned() else { return };
+        // Merging an empty value leaves the old one in place.
         if edit::is_empty(value) && !value.is_map() || value.text() == Some("") {
             *value = edit::deletion();
             return;
         }
         match &mut value.kind {
-            _ if REPLACED.contains(&keys.join("/").as_str()) => {}
+            _ if self.is_replaced(keys) => {}
             Kind::Map(entries) if self.clears_maps && old.entries().iter().any(|(key, _)| lacks(entries, key)) => {
                 self.clear(keys)
             }
@@ -130,17 +148,45 @@ impl Converter<'_> {
     }
 
     fn append(&mut self, list: &[String], item: Yaml, here: &Location) {
-        let pending = edit::get_under(&self.patch, list).filter(|pending| pending.is_seq());
-        let replaced = || {
-            edit::get_under(&self.before, list)
-                .filter(|_| list.len() == 3 && REPLACED.contains(&list.join("/").as_str()))
+        let earlier = match edit::get_under(&self.patch, list) {
+            Some(pending) if pending.is_seq() => Some(pending),
+            // The merge would drop the items that the patch does not repeat.
+            _ if self.is_replaced(list) => edit::get_under(&self.before, list),
+            _ => None,
         };
-        let mut items = pending.or_else(replaced).map(|earlier| earlier.items().to_vec()).unwrap_or_default();
+        let mut items = earlier.map(Yaml::items).unwrap_or_default().to_vec();
         items.push(Yaml { location: here.clone(), ..item });
         self.set(list, Yaml::seq(items), &here.beside());
     }
 
     fn set(&mut self, keys: &[String], value: Yaml, here: &Location) {
         edit::set(&mut self.patch, keys, value, here);
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+    use talforge_config::{LEGACY, Pack};
+
+    use super::*;
+
+    #[test]
+    fn only_a_list_that_the_merge_appends_to_is_emptied_first() {
+        let before = Yaml::from_json(&json!({
+            "cluster": {"network": {"podSubnets": ["a"], "serviceSubnets": ["b"]}, "extraManifests": ["c"]},
+        }));
+        let operations = Yaml::from_json(&json!([
+            {"op": "replace", "path": "/cluster/network/podSubnets", "value": ["d"]},
+            {"op": "add", "path": "/cluster/network/serviceSubnets/-", "value": "e"},
+            {"op": "replace", "path": "/cluster/extraManifests", "value": ["f"]},
+        ]));
+        let shape = Pack::newest().kind(LEGACY).unwrap().shape;
+        let merges = convert(operations.items(), shape, &before, &before, false);
+        assert_eq!(merges.clearing.unwrap().to_json(), json!({"cluster": {"extraManifests": {"$patch": "delete"}}}));
+        assert_eq!(
+            merges.patch.to_json(),
+            json!({"cluster": {"network": {"podSubnets": ["d"], "serviceSubnets": ["b", "e"]}, "extraManifests": ["f"]}})
+        );
     }
 }

@@ -3,6 +3,13 @@
 //! Each node's finished config is translated whole, which says what it must become. The fragments are then translated
 //! one by one and rendered. Where the two differ, a new default is cancelled or a section is left in its legacy form,
 //! and the rendering is repeated until nothing differs.
+//!
+//! So translating a fragment may go wrong, and the comparison catches it. It cannot catch a wrong row in the table of
+//! sections, which both sides use. A test holds that table against what Talos's own code reads from either layout.
+//!
+//! This crate is internal to talforge. Other programs use the `talforge` crate.
+
+#![warn(missing_docs)]
 
 mod change;
 mod compare;
@@ -15,6 +22,7 @@ mod report;
 mod roots;
 mod solver;
 mod subject;
+mod survey;
 mod template;
 #[cfg(test)]
 mod tests;
@@ -25,30 +33,33 @@ use talforge_project::{Node, Project};
 pub use change::{FileChange, Plan};
 pub use layout::links;
 
+/// Which nodes to move, and how far.
 pub struct Request<'a> {
+    /// The contract that they are to have. Each node's `talos` must be that release or a later one.
     pub contract: Contract,
+    /// Those that have the contract already are passed over.
     pub nodes: &'a [&'a Node],
     /// Also move `machine.network.interfaces`, which ends DHCP on the links that it does not name.
     pub links: bool,
 }
 
-/// The changes to make. Nothing is written.
+/// The changes to make, checked against every node of the project. Nothing is written before [`Plan::write`].
 pub fn plan(project: &Project, request: &Request) -> Result<Plan, Diagnostics> {
     let contract = request.contract.known().map_err(|error| refusal(error.to_string()))?;
     let moving: Vec<_> = request.nodes.iter().copied().filter(|node| node.settings.contract < contract).collect();
-    let ahead =
-        request.nodes.iter().filter(|node| moving.is_empty() && node.settings.contract > contract).map(|node| {
-            refusal(format!("a contract only moves forward, and this one is past {contract}"))
-                .at(node.location_of("contract"))
-                .node(&node.name)
-        });
-    let too_old = moving.iter().filter(|node| node.settings.talos.contract() < contract).map(|node| {
-        refusal(format!("Talos {} cannot read contract {contract}", node.settings.talos))
-            .at(node.location_of("talos"))
-            .node(&node.name)
-            .help("raise `talos` and roll that out first, or pick other nodes with `-n`")
-    });
-    let errors: Diagnostics = ahead.chain(too_old).collect();
+    let mut errors = Diagnostics::default();
+    // In a mixed fleet, nodes that are further on are no mistake. They are one if the request moves nothing.
+    if moving.is_empty() {
+        for node in request.nodes.iter().filter(|node| node.settings.contract > contract) {
+            let error = refusal(format!("a contract only moves forward, and this one is past {contract}"));
+            errors.push(error.at(node.location_of("contract")).node(&node.name));
+        }
+    }
+    for node in moving.iter().filter(|node| node.settings.talos.contract() < contract) {
+        let error = refusal(format!("Talos {} cannot read contract {contract}", node.settings.talos))
+            .help("raise `talos` and roll that out first, or pick other nodes with `-n`");
+        errors.push(error.at(node.location_of("talos")).node(&node.name));
+    }
     if !errors.is_empty() {
         return Err(errors.grouped());
     }

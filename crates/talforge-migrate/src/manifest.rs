@@ -7,6 +7,7 @@ use talforge_config::{Contract, Diagnostic, Source};
 use talforge_project::{Node, PROJECT_FILE, Project};
 use talforge_secrets::sops;
 
+/// The file's new text, encrypted again if it was.
 pub fn raise(project: &Project, moving: &[&Node], contract: Contract, keys: &sops::Keys) -> Result<String, Diagnostic> {
     let source = talforge_fs::read_as(&project.dir.join(PROJECT_FILE), PROJECT_FILE)?;
     let opened = sops::open(&source, keys)?;
@@ -15,6 +16,10 @@ pub fn raise(project: &Project, moving: &[&Node], contract: Contract, keys: &sop
     sops::encrypt(&Source::secret(PROJECT_FILE, text), &decrypted.rule.at(&project.dir.join(PROJECT_FILE)))
 }
 
+/// Replaces spans of the text, since printing the tree again would not keep all of its formatting.
+///
+/// If every node that is behind moves, each `contract` that is behind is raised where it stands. Otherwise each moving
+/// node gets one of its own, which leaves the others as they are.
 fn edit(
     source: &std::sync::Arc<Source>,
     project: &Project,
@@ -42,6 +47,7 @@ fn edit(
             .collect()
     };
     edits.sort_by_key(|(span, _)| span.start);
+    // Entries that share an anchor give the same edit.
     edits.dedup();
     let (mut text, mut end) = (String::new(), 0);
     for (span, new) in edits {

@@ -5,9 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use serde_json::Value;
 use talforge_config::Capability::{self, *};
 use talforge_config::yaml::{Comment, Comments, Node as Yaml, edit};
-use talforge_config::{Contract, KeyPath, LEGACY};
+use talforge_config::{Contract, ImageRef, KeyPath, LEGACY};
 
-use crate::compare::{Difference, Place};
+use crate::compare::{Difference, SettingPath};
 use crate::subject::{Subject, is_in_fragment};
 
 /// One setting of such a fragment.
@@ -15,7 +15,7 @@ use crate::subject::{Subject, is_in_fragment};
 pub struct Remedy {
     /// The section that it keeps, or None if it cancels a default.
     section: Option<&'static str>,
-    place: Place,
+    place: SettingPath,
     /// As YAML, and maybe a template's expression.
     value: String,
     comment: &'static str,
@@ -24,7 +24,7 @@ pub struct Remedy {
 /// A default that a contract brought, and what to write to be without it.
 struct NewDefault {
     since: Capability,
-    /// The kind, and the keys joined by `>`. With none, the whole document is deleted.
+    /// The kind, and the keys joined by `>`, since a label has dots and slashes. No keys means the document.
     places: &'static [(&'static str, &'static str)],
     value: &'static str,
     comment: &'static str,
@@ -71,16 +71,18 @@ impl Remedy {
         Self::keep(subject, difference).or_else(|| Self::cancel(subject, difference))
     }
 
+    /// Undoes a default that came after the node's old contract.
     fn cancel(subject: &Subject, Difference { place, actual, .. }: &Difference) -> Option<Self> {
         let keys = place.keys.join(">");
         NEW_DEFAULTS.iter().filter(|new| !subject.node.settings.contract.has(new.since)).find_map(|new| {
             let (_, own) =
                 new.places.iter().find(|(kind, own)| *kind == place.kind && (own.is_empty() || *own == keys))?;
+            // A fragment's scalar has overridden the default, so cancelling would not help. A list is appended to.
             let is_users =
                 actual.as_ref().is_some_and(|actual| is_in_fragment(&actual.location) && !actual.value.is_array());
             let is_needed = !own.is_empty() || !subject.expected.has_document(&place.kind, &place.name);
             let keys = if own.is_empty() { KeyPath::default() } else { place.keys.clone() };
-            let place = Place { keys, ..place.clone() };
+            let place = SettingPath { keys, ..place.clone() };
             (is_needed && !is_users).then(|| Self {
                 section: None,
                 place,
@@ -97,10 +99,14 @@ impl Remedy {
         let is_lacking = actual.as_ref().is_none_or(|actual| actual.value == "");
         match (expected, actual) {
             (None, Some(actual)) if !place.is_legacy() && !is_in_fragment(&actual.location) => {
-                let is_gone = !subject.expected.has_document(&place.kind, &place.name);
-                let place = Place { keys: KeyPath::default(), ..place.clone() };
-                remedy(place, DELETE.to_owned(), "It cannot stand beside the legacy form.").filter(|_| is_gone)
+                // Another section may have moved into the same document.
+                if subject.expected.has_document(&place.kind, &place.name) {
+                    return None;
+                }
+                let place = SettingPath { keys: KeyPath::default(), ..place.clone() };
+                remedy(place, DELETE.to_owned(), "It cannot stand beside the legacy form.")
             }
+            // What the base took from the bundle is never repeated: the fragment would hold it in the clear.
             (Some(old), _) if is_lacking && place.is_legacy() && !is_in_fragment(&old.location) && !section.secret => {
                 remedy(place.clone(), restated(subject, place, &old.value)?, "")
             }
@@ -110,14 +116,16 @@ impl Remedy {
 }
 
 /// A value of the old base config, such that it still follows the project's settings.
-fn restated(subject: &Subject, place: &Place, value: &Value) -> Option<String> {
-    let tag = format!(":{}", subject.node.settings.kubernetes);
-    Some(match (place.path().as_str(), value.as_str().and_then(|text| text.strip_suffix(&tag))) {
+fn restated(subject: &Subject, place: &SettingPath, value: &Value) -> Option<String> {
+    let kubernetes = subject.node.settings.kubernetes.to_string();
+    let image = value.as_str().map(ImageRef::parse);
+    let component = image.filter(|image| image.tag == Some(&kubernetes) && image.digest.is_none());
+    Some(match (place.path().as_str(), component) {
         // The built-in settings write the first two themselves, and the third has a remedy of its own.
         ("machine.install.image" | "machine.install.disk" | "cluster.apiServer.certSANs", _) => return None,
         ("cluster.clusterName", _) => "\"{{ cluster.name }}\"".to_owned(),
         ("cluster.controlPlane.endpoint", _) => "\"{{ cluster.endpoint }}\"".to_owned(),
-        (_, Some(image)) => format!("\"{image}:{{{{ node.kubernetes }}}}\""),
+        (_, Some(ImageRef { name, .. })) => format!("\"{name}:{{{{ node.kubernetes }}}}\""),
         _ => value.to_string(),
     })
 }
@@ -126,7 +134,9 @@ fn restated(subject: &Subject, place: &Place, value: &Value) -> Option<String> {
 #[derive(Default)]
 pub struct Remedies(BTreeMap<Remedy, BTreeSet<usize>>);
 
+/// A fragment of remedies.
 pub struct File {
+    /// Its name without endings. It starts with `00-`, so that it sorts early in its folder and later fragments win.
     pub stem: String,
     pub text: String,
     /// Positions in the project's list of nodes.
@@ -142,7 +152,9 @@ impl Remedies {
     /// One file for each purpose and set of nodes.
     pub fn files(&self, contract: Contract) -> Vec<File> {
         let mut groups: BTreeMap<_, Vec<&Remedy>> = BTreeMap::new();
-        self.0.iter().for_each(|(remedy, nodes)| groups.entry((remedy.section, nodes)).or_default().push(remedy));
+        for (remedy, nodes) in &self.0 {
+            groups.entry((remedy.section, nodes)).or_default().push(remedy);
+        }
         let file = |((section, nodes), remedies): ((Option<&str>, &BTreeSet<usize>), Vec<&Remedy>)| {
             let (stem, heading) = match section {
                 Some(name) => (
@@ -175,10 +187,9 @@ fn print(remedies: &[&Remedy]) -> String {
         };
         let document = documents.entry((!place.is_legacy(), &place.kind, &place.name)).or_insert_with(new);
         let here = comments.new_place();
-        comments
-            .at(&here)
-            .above
-            .extend((!comment.is_empty()).then(|| Comment { line: 0, text: format!("# {comment}") }));
+        if !comment.is_empty() {
+            comments.at(&here).above.push(Comment { line: 0, text: format!("# {comment}") });
+        }
         if place.keys.is_empty() {
             edit::fill(document, edit::deletion().at(&here));
         } else {

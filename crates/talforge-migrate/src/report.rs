@@ -9,6 +9,8 @@ use crate::subject::{Reason, Stage, Subject, is_in_fragment};
 use crate::{Request, refusal};
 
 /// Sections in which not even a project's own new form may differ.
+///
+/// Under another hostname a machine joins Kubernetes as a new Node, and with other keys etcd's Secrets are unreadable.
 pub const NEVER_CHANGE: [&str; 2] = ["hostname", "etcd-encryption"];
 
 /// The line of a fragment that a difference is about.
@@ -19,6 +21,7 @@ pub fn location(subject: &Subject, difference: &Difference) -> Option<Location> 
     expected.chain(roots.map(|root| root.location())).find(|location| is_in_fragment(location)).cloned()
 }
 
+/// The error for a difference that neither a remedy nor a kept section removes.
 pub fn stuck(subject: &Subject, difference: &Difference, contract: Contract) -> Diagnostic {
     let section = difference.place.sections().next();
     let guard = guard("when", contract);
@@ -41,7 +44,9 @@ pub fn stuck(subject: &Subject, difference: &Difference, contract: Contract) -> 
     let mut error = refusal(message)
         .node(&subject.node.name)
         .help(format!("{choice}; or remove the setting; or leave this node behind, by picking others with `-n`"));
-    error.location = location(subject, difference).filter(|_| section.is_none_or(|section| !section.secret));
+    if section.is_none_or(|section| !section.secret) {
+        error.location = location(subject, difference);
+    }
     // Legacy discovery is what needs the legacy identity.
     let is_cause =
         |name: &str| section.is_some_and(|own| own.name == name || (own.name, name) == ("identity", "discovery"));
@@ -64,6 +69,7 @@ pub fn broken(errors: Diagnostics) -> Diagnostics {
     errors.into_iter().filter(Diagnostic::is_error).map(prefixed).chain([end]).collect()
 }
 
+/// The warning for a difference that the project's own guards or templates ask for.
 pub fn own_choice(subject: &Subject, difference: &Difference) -> Diagnostic {
     let message =
         format!("{} changes, because the project has a form of its own for this contract", difference.place.label());
@@ -72,6 +78,7 @@ pub fn own_choice(subject: &Subject, difference: &Difference) -> Diagnostic {
     warning
 }
 
+/// What a node keeps in the legacy form, and what changes for it although its values do not.
 pub fn notes(subject: &Subject, request: &Request) -> Vec<Diagnostic> {
     if subject.stage != Stage::Moving {
         return Vec::new();
@@ -91,17 +98,16 @@ pub fn notes(subject: &Subject, request: &Request) -> Vec<Diagnostic> {
     if !interfaces.is_zero() && contract.has(Capability::MultidocNetwork) {
         let effect = "with any link document, Talos no longer runs DHCP on the links that none names";
         let (message, help) = if request.links {
-            (format!("the interfaces become documents: {effect}"), "a selector must also match exactly one link now")
+            let help = "a selector must also match exactly one link now";
+            (format!("the interfaces become documents: {effect}"), help.to_owned())
         } else {
-            ("`machine.network.interfaces` stays as it is, which Talos supports".to_owned(), "")
+            let message = "`machine.network.interfaces` stays as it is, which Talos supports";
+            (message.to_owned(), format!("`--links` moves it too, but {effect}"))
         };
-        let help = if help.is_empty() { format!("`--links` moves it too, but {effect}") } else { help.to_owned() };
         notes.push(Diagnostic::note(Code::MIGRATE_LINKS, message).help(help));
     }
-    let install = legacy.get("machine.install");
-    let has_disk = !install.get("disk").is_zero() || install.get("diskSelector").is_set();
-    let moves_install = subject.moved.iter().any(|section| section.name == "install");
-    if moves_install && has_disk && !install.get("grubUseUKICmdline").bool() {
+    if subject.moves("install") && subject.has_legacy_disk() && !legacy.get("machine.install.grubUseUKICmdline").bool()
+    {
         let message =
             "from its next upgrade, a node that boots with GRUB takes its kernel arguments from the image alone";
         let help = "put them in the schematic, or set `machine.install.grubUseUKICmdline: false` to keep the legacy install section";

@@ -8,7 +8,9 @@ use talforge_project::{Node, Project};
 
 /// A fragment's path, taken apart.
 pub struct Position<'a> {
+    /// One of the folders under `fragments` in `talforge.yaml`.
     pub root: &'a Path,
+    /// The first folder under the root, such as `all` or `group`.
     pub layer: String,
     /// From the layer's folder.
     pub rest: PathBuf,
@@ -19,6 +21,7 @@ pub struct Position<'a> {
 impl<'a> Position<'a> {
     pub fn of(project: &'a Project, path: &Path) -> Option<Self> {
         let roots = project.roots.iter().filter_map(|root| Some((root, path.strip_prefix(root).ok()?)));
+        // One root may lie within another, and then the fragment belongs to the inner one.
         let (root, inside) = roots.min_by_key(|(_, inside)| inside.iter().count())?;
         let mut parts = inside.iter();
         let layer = parts.next()?.to_string_lossy().into_owned();
@@ -37,6 +40,8 @@ impl<'a> Position<'a> {
         };
         let (last, first) =
             (names("all").into_iter().max().unwrap_or_default(), names("controlplane").into_iter().min());
+        // The prefix is chosen for the last name in `all/`, so every file from there gets the same one and they keep
+        // their order.
         let is_ahead = |prefix: &&str| first.as_ref().is_none_or(|first| format!("{prefix}{last}") < *first);
         let prefix = ["", "00-", "0-"].into_iter().find(is_ahead).unwrap_or("+");
         folder.join(format!("{prefix}{}", self.rest.display()))
@@ -67,7 +72,11 @@ pub fn folders_for(project: &Project, nodes: &[&Node], others: &[&Node]) -> Resu
     let only_control_planes = nodes.iter().all(|node| node.role == Role::ControlPlane);
     let mut counts: BTreeMap<_, usize> = BTreeMap::new();
     let fits = |layer: &String| !taken.contains(layer) && (!only_control_planes || layer == "controlplane");
-    nodes.iter().flat_map(|node| layers(node)).filter(fits).for_each(|layer| *counts.entry(layer).or_default() += 1);
+    for layer in nodes.iter().flat_map(|node| layers(node)).filter(fits) {
+        *counts.entry(layer).or_default() += 1;
+    }
+    // A group counts only if all the nodes are in it. Otherwise a node of two groups could get the file twice, and a
+    // second delete can fail.
     let widest = |node: &&Node| {
         let own = layers(node)
             .into_iter()
@@ -83,7 +92,11 @@ pub fn renamed(path: &Path, words: &[&str]) -> PathBuf {
     let mut parts: Vec<_> = name.split('.').collect();
     let is_ending = |part: &&&str| ["j2", "yaml", "yml", "json", "sops", "enc"].contains(&part.to_lowercase().as_str());
     let stem = (parts.len() - parts.iter().rev().take_while(is_ending).count()).max(1);
-    parts.iter_mut().skip(stem).filter(|part| part.eq_ignore_ascii_case("json")).for_each(|part| *part = "yaml");
+    for part in parts.iter_mut().skip(stem) {
+        if part.eq_ignore_ascii_case("json") {
+            *part = "yaml";
+        }
+    }
     parts.splice(stem..stem, words.iter().copied());
     path.with_file_name(parts.join("."))
 }

@@ -9,8 +9,10 @@ use talforge_project::{Node, Project, Rendered};
 
 use crate::compare::Meaning;
 
+/// Where a node stands in relation to the requested contract.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Stage {
+    /// Behind it, and picked to move.
     Moving,
     /// Left on an earlier contract.
     Waiting,
@@ -25,14 +27,17 @@ pub struct Reason {
     pub location: Option<Location>,
 }
 
+/// A node of the project, whether it moves or not.
 pub struct Subject<'a> {
     pub node: &'a Node,
     pub stage: Stage,
+    /// Its config before the migration.
     pub old: Rendered,
-    /// The sections that stay. Only those with a reason are told of.
+    /// The sections that stay. Only those with a reason are told of. None is ever taken out again.
     pub kept: BTreeMap<&'static str, Option<Reason>>,
     /// The sections that it has something of, and that move.
     pub moved: Vec<&'static Section>,
+    /// What it must render to afterwards: for a moving node the old config translated whole, and else the old config.
     pub expected: Meaning,
     contract: Contract,
     cluster_name: &'a str,
@@ -57,7 +62,20 @@ impl<'a> Subject<'a> {
         self.kept.keys().copied().collect()
     }
 
+    pub fn moves(&self, section: &str) -> bool {
+        self.moved.iter().any(|moved| moved.name == section)
+    }
+
+    /// Whether its old config names an install disk in the legacy document, by path or by selector.
+    pub fn has_legacy_disk(&self) -> bool {
+        let install = self.old.config.legacy().get("machine.install");
+        !install.get("disk").is_zero() || install.get("diskSelector").is_set()
+    }
+
     /// Finds the sections that cannot move, and what the config must become with the others moved.
+    ///
+    /// It ends because a kept section is not translated. So it raises no obstacle and is no culprit, and each further
+    /// round of the loop or of the recursion keeps a section more.
     pub fn settle(&mut self) -> Result<(), Diagnostics> {
         let mut rewritten = self.rewrite(&self.kept_names());
         while !rewritten.obstacles.is_empty() {
@@ -70,6 +88,8 @@ impl<'a> Subject<'a> {
         self.moved = rewritten.moved;
         match self.stage {
             Stage::Waiting => {}
+            // This node is on the contract with these sections still legacy, so a fragment that it shares cannot move
+            // them without changing it.
             Stage::Arrived => {
                 let text = format!("{} has it so, and shares a fragment", self.node.name);
                 let reason = Reason { text, location: None };
@@ -101,30 +121,32 @@ impl<'a> Subject<'a> {
         self.moved.iter().filter_map(trial).min_by_key(|(errors, ..)| *errors).map(|(_, name, reason)| (name, reason))
     }
 
+    /// The old config, translated whole.
     fn rewrite(&self, kept: &BTreeSet<&'static str>) -> Rewritten {
         let audience = if self.node.role == Role::Worker { Audience::Workers } else { Audience::ControlPlanes };
         let context = Context { contract: self.contract, audience, kept, before: None, repeats_disk: false };
         let mut documents = self.old.config.to_nodes();
-        // With no disk, the new layout has no place for the built-in installer. Upgrades still go to it.
-        let install = self.old.config.legacy().get("machine.install");
-        let has_disk = !install.get("disk").is_zero() || install.get("diskSelector").is_set();
-        let is_built_in = !is_in_fragment(install.get("image").location());
-        let moves = self.contract.has(Capability::UnattendedInstall) && !kept.contains("install");
-        if let Some(legacy) = documents.first_mut().filter(|_| moves && is_built_in && !has_disk) {
-            edit::remove(legacy, "machine.install.image");
-        }
-        // Old workers were not told the cluster's name. Telling them changes nothing.
-        let is_told = self.stage == Stage::Moving && self.contract.has(Capability::WorkerClusterName);
-        if is_told && self.old.config.find("KubeClusterConfig", "").is_none() {
-            let cluster = documents.first_mut().and_then(|legacy| edit::map_at(legacy, ["cluster"]));
-            let nameless = cluster.filter(|_| self.old.config.legacy().get("cluster.clusterName").is_zero());
-            nameless
-                .into_iter()
-                .for_each(|entries| entries.push((Yaml::string("clusterName"), Yaml::string(self.cluster_name))));
+        if let Some(legacy) = documents.first_mut() {
+            let old = &self.old.config;
+            // With no disk, the new layout has no place for the built-in installer. Upgrades still go to it.
+            let is_built_in = !is_in_fragment(old.legacy().get("machine.install.image").location());
+            let moves = self.contract.has(Capability::UnattendedInstall) && !kept.contains("install");
+            if moves && is_built_in && !self.has_legacy_disk() {
+                edit::remove(legacy, "machine.install.image");
+            }
+            // Old workers were not told the cluster's name. Telling them changes nothing.
+            let is_told = self.stage == Stage::Moving && self.contract.has(Capability::WorkerClusterName);
+            if is_told
+                && old.find("KubeClusterConfig", "").is_none()
+                && old.legacy().get("cluster.clusterName").is_zero()
+            {
+                edit::fill(legacy, edit::nested("cluster.clusterName", Yaml::string(self.cluster_name)));
+            }
         }
         layout::rewrite(&documents, &context)
     }
 
+    /// The config of these documents, if the node's release would accept it.
     fn check(&self, documents: &[Yaml]) -> Result<Config, Diagnostics> {
         let (config, _) = Config::from_nodes(documents, &self.node.settings.talos)?;
         let findings = validate(&config, self.node.settings.platform.facts().mode).into_iter();

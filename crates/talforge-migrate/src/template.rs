@@ -2,6 +2,12 @@
 //!
 //! Expressions become words, and statements on lines of their own become comments. When the YAML is printed again,
 //! each line is put back inside the `if` and `for` blocks that it stood in.
+//!
+//! Tags are found with a regular expression, not with Jinja's parser, and so some are misread, such as one with `}}`
+//! inside a string. That is safe because nothing here is trusted. The solver renders the rewritten template with the
+//! real engine for every node of the project, and compares each config with what it must be. After a misreading, the
+//! section stays legacy or the run stops with nothing written. What the comparison cannot see is a branch that no node
+//! takes, so this should stay small: a construct that it does not know gives None, and the template is left as it is.
 
 use std::sync::{Arc, LazyLock};
 
@@ -9,10 +15,12 @@ use regex::{Captures, Regex};
 use talforge_config::Source;
 use talforge_config::yaml::{self, Node as Yaml};
 
+/// An expression, a statement, a Jinja comment, or a `raw` block on one line.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
     let raw = r"\{%[-+]?\s*raw\s*[-+]?%\}[^\n]*?\{%[-+]?\s*endraw\s*[-+]?%\}";
     Regex::new(&format!(r"(?s){raw}|\{{\{{.*?\}}\}}|\{{%.*?%\}}|\{{#.*?#\}}")).expect("the pattern is constant")
 });
+/// What stands in for a tag, by its number: a YAML comment or a plain word.
 static WORD: LazyLock<Regex> =
     LazyLock::new(|| Regex::new("#xtalforge([0-9]+)line|xtalforge([0-9]+)x").expect("constant"));
 
@@ -27,8 +35,10 @@ struct Arm {
     block: usize,
 }
 
+/// What it takes to put a template's tags back.
 #[derive(Default)]
 pub struct Template {
+    /// As they were written, by the number in their stand-in.
     tags: Vec<String>,
     arms: Vec<Arm>,
     /// `set` and `import` statements outside any block.
@@ -61,6 +71,7 @@ impl Template {
         });
         let masked = Source::new(source.name(), masked);
         let masked = if source.is_secret() { masked.to_secret() } else { masked };
+        // Within a block scalar a stand-in is text, not a comment. It moves with its value and opens no block.
         let mut inside_text = String::new();
         for mut document in yaml::parse(&masked).ok()? {
             document.visit_mut(&mut |node: &mut Yaml| {
@@ -71,13 +82,15 @@ impl Template {
         Some((template, masked))
     }
 
+    /// None if the blocks do not pair up, or at a statement that may not be moved line by line, such as `macro`.
     fn find_blocks(&mut self, masked: &str, inside_text: &str) -> Option<()> {
         let mut open: Vec<usize> = Vec::new();
         for (line, number) in masked.lines().map(str::trim).zip(1..) {
             self.scopes.push(open.clone());
-            let statement =
-                Some(self.unmask(line)).filter(|tag| line.starts_with("#xtalforge") && tag.starts_with("{%"));
-            let Some(statement) = statement.filter(|_| !inside_text.contains(line)) else { continue };
+            let statement = self.unmask(line);
+            if !line.starts_with("#xtalforge") || !statement.starts_with("{%") || inside_text.contains(line) {
+                continue;
+            }
             self.statements.push(number);
             let words = statement.trim_start_matches(['{', '%', '-', '+']).trim_start();
             let word = words.split(|character: char| !character.is_alphabetic()).next()?;
@@ -103,6 +116,7 @@ impl Template {
         open.is_empty().then_some(())
     }
 
+    /// Puts the tags back in place of their stand-ins.
     pub fn unmask(&self, text: &str) -> String {
         let tag = |found: &Captures| {
             let number = found.get(1).or(found.get(2)).and_then(|number| number.as_str().parse::<usize>().ok());
@@ -130,6 +144,8 @@ impl Template {
                 let under = document[position + 1..]
                     .iter()
                     .take_while(|(_, next)| next.is_empty() || depth(next) > depth(text));
+                // A line that the move made has no origin. A heading goes with the lines under it, a top-level key with
+                // its document, and anything else with the line before.
                 let scope = match self.scope(*origin) {
                     _ if text.starts_with("apiVersion:") => whole,
                     _ if text.is_empty() => open,

@@ -1,4 +1,6 @@
 //! The moves of Kubernetes settings that are more than a renaming.
+//!
+//! A move that returns early leaves its keys in the legacy document, which holds the section back.
 
 use sha2::{Digest, Sha256};
 
@@ -11,8 +13,8 @@ const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Sets a value that the legacy form has without saying so.
-fn imply(mover: &mut Mover, target: Destination, path: &str, value: Node) {
-    mover.put(target, path, &Node::null(), value);
+fn imply(mover: &mut Mover, destination: Destination, path: &str, value: Node) {
+    mover.put(destination, path, &Node::null(), value);
 }
 
 /// A flag once the patch is merged. None if the patch computes it, as a template can.
@@ -27,8 +29,8 @@ fn was_on(mover: &Mover, path: &str) -> bool {
 pub fn node(mover: &mut Mover) {
     const ALLOW: &str = "cluster.allowSchedulingOnControlPlanes";
     const OLD_ALLOW: &str = "cluster.allowSchedulingOnMasters";
-    let (target, on_control_planes) = (mover.target(), mover.target().on_control_planes());
-    let is_implied = mover.is_finished() && !mover.was_written(target);
+    let (destination, on_control_planes) = (mover.destination(), mover.destination().on_control_planes());
+    let is_implied = mover.is_finished() && !mover.was_written(destination);
     for (from, to) in [("nodeLabels", "labels"), ("nodeAnnotations", "annotations"), ("nodeTaints", "taints")] {
         let path = format!("machine.{from}");
         if let Some((key, map)) = mover.peek(&path) {
@@ -38,12 +40,12 @@ pub fn node(mover: &mut Mover) {
                 |(name, value): &mut Entry| name.text() == Some(NO_LOAD_BALANCERS) && is_deletion(value);
             let base_label = entries.extract_if(.., is_base_label).next();
             if !entries.is_empty() {
-                mover.put(target, to, &key, Node { kind: Kind::Map(entries), ..map });
+                mover.put(destination, to, &key, Node { kind: Kind::Map(entries), ..map });
             }
-            let is_worker = mover.context.audience == Audience::Workers;
-            base_label
-                .into_iter()
-                .for_each(|label| mover.put_entry(if is_worker { target } else { on_control_planes }, to, label));
+            if let Some(label) = base_label {
+                let is_worker = mover.context.audience == Audience::Workers;
+                mover.put_entry(if is_worker { destination } else { on_control_planes }, to, label);
+            }
         }
     }
     let has_role = |map: &str| edit::get(&mover.original, map).is_some_and(|map| map.get(CONTROL_PLANE_ROLE).is_some());
@@ -55,30 +57,39 @@ pub fn node(mover: &mut Mover) {
     let cause = mover.take(ALLOW).or(mover.take(OLD_ALLOW)).map(|(key, _)| key).or(is_implied.then(Node::null));
     let taint = if is_allowed { edit::deletion() } else { Node::plain("NoSchedule") };
     let was_allowed = was_on(mover, if mover.before(ALLOW).is_some() { ALLOW } else { OLD_ALLOW });
-    if let Some(key) = cause.filter(|_| !has_taint && !(is_allowed && (was_allowed || mover.is_finished()))) {
+    // The new layout spells out the taint that the legacy flag switched. It can be deleted only where it is.
+    let is_gone_already = is_allowed && (was_allowed || mover.is_finished());
+    if let Some(key) = cause
+        && !has_taint
+        && !is_gone_already
+    {
         mover.put_entry(on_control_planes, "taints", (edit::renamed(&key, CONTROL_PLANE_ROLE), taint));
     }
 }
 
 pub fn kubelet(mover: &mut Mover) {
     const DIRECTORY: &str = "machine.kubelet.disableManifestsDirectory";
-    let section = edit::entry(&mover.legacy, "machine.kubelet").filter(|_| mover.is_finished());
-    if let Some((key, _)) = section.filter(|_| mover.peek(DIRECTORY).is_none()).cloned() {
+    // Only a finished config shows that nothing turns the directory off.
+    if mover.is_finished()
+        && mover.peek(DIRECTORY).is_none()
+        && let Some((key, _)) = edit::entry(&mover.legacy, "machine.kubelet").cloned()
+    {
         mover.obstruct("the kubelet's manifests directory is in use, and the new layout turns it off", &key.location);
     }
     if let Some((key, value)) = mover.take("machine.kubelet.credentialProviderConfig") {
-        mover.put(mover.target().kind("KubeCredentialProviderConfig"), "configuration", &key, value);
+        mover.put(mover.destination().kind("KubeCredentialProviderConfig"), "configuration", &key, value);
     }
 }
 
+/// The document has no `enabled`: KubePrism runs if it is there.
 pub fn kube_prism(mover: &mut Mover) {
     const ENABLED: &str = "machine.features.kubePrism.enabled";
     const PORT: &str = "machine.features.kubePrism.port";
     let Some(is_on) = flag(mover, ENABLED) else { return };
     let port = mover.after(PORT).filter(|port| port.as_int() != Some(0)).unwrap_or_else(|| Node::int(7445));
     match mover.take(PORT).or(mover.take(ENABLED)) {
-        Some((key, _)) if is_on => mover.put(mover.target(), "port", &key, port),
-        Some((key, _)) => mover.delete(mover.target(), &key),
+        Some((key, _)) if is_on => mover.put(mover.destination(), "port", &key, port),
+        Some((key, _)) => mover.delete(mover.destination(), &key),
         None => {}
     }
 }
@@ -89,14 +100,17 @@ pub fn talos_api_access(mover: &mut Mover) {
     match flag(mover, &enabled) {
         Some(true) => drop(mover.remove(&enabled)),
         Some(false) => {
-            if let Some((key, _)) = mover.take(ROOT).filter(|_| was_on(mover, &enabled)) {
-                mover.delete(mover.target(), &key);
+            if let Some((key, _)) = mover.take(ROOT)
+                && was_on(mover, &enabled)
+            {
+                mover.delete(mover.destination(), &key);
             }
         }
         None => {}
     }
 }
 
+/// The discovery service is used if its document is there, so the legacy switches become adding or deleting that.
 pub fn discovery(mover: &mut Mover) {
     const ROOT: &str = "cluster.discovery";
     const ENABLED: &str = "cluster.discovery.enabled";
@@ -114,13 +128,13 @@ pub fn discovery(mover: &mut Mover) {
         mover.obstruct("discovery through Kubernetes has no equivalent in the new layout", &place);
     }
     let name = Node::plain("default");
-    let target = mover.target().named(&name);
+    let destination = mover.destination().named(&name);
     let own_endpoint = mover.peek(ENDPOINT).map(|(key, _)| key);
     if !enabled || no_service {
-        mover.delete(target, &key);
+        mover.delete(destination, &key);
     } else if own_endpoint.is_some() || !was_on(mover, ENABLED) || was_on(mover, NO_SERVICE) {
         let endpoint = mover.after(ENDPOINT).unwrap_or_else(|| Node::plain("https://discovery.talos.dev/"));
-        mover.put(target, "endpoint", &own_endpoint.unwrap_or(key), endpoint);
+        mover.put(destination, "endpoint", &own_endpoint.unwrap_or(key), endpoint);
     }
     mover.remove(ROOT);
 }
@@ -129,13 +143,14 @@ pub fn discovery(mover: &mut Mover) {
 pub fn issuer(mover: &mut Mover) {
     let endpoint = edit::entry(&mover.original, "cluster.controlPlane.endpoint");
     if let Some((key, endpoint)) = endpoint.filter(|(_, endpoint)| endpoint.text().is_some()).cloned() {
-        mover.put(mover.target(), "issuer.issuerURL", &beside(&key, ""), endpoint);
+        mover.put(mover.destination(), "issuer.issuerURL", &beside(&key, ""), endpoint);
     }
 }
 
+/// Flannel is deployed if its document is there. The manifests of a custom CNI become documents of their own.
 pub fn cni(mover: &mut Mover) {
     const NAME: &str = "cluster.network.cni.name";
-    let flannel = mover.target().kind("KubeFlannelCNIConfig").on_control_planes();
+    let flannel = mover.destination().kind("KubeFlannelCNIConfig").on_control_planes();
     let is_flannel = |name: Option<&Node>| match name.and_then(Node::text) {
         None | Some("flannel") => Some(true),
         Some("none" | "custom") => Some(false),
@@ -152,27 +167,31 @@ pub fn cni(mover: &mut Mover) {
         }
         _ => {}
     }
-    for entry in mover.take_entries("cluster.network.cni.flannel").into_iter().filter(|_| wanted) {
-        mover.put_entry(flannel, "", entry);
+    // Flannel's options go either way: written to its document, they would switch it on.
+    let options = mover.take_entries("cluster.network.cni.flannel");
+    if wanted {
+        for entry in options {
+            mover.put_entry(flannel, "", entry);
+        }
     }
-    let target = mover.target().kind("KubeExternalManifestConfig").on_control_planes();
-    external_manifests(mover, target, "cluster.network.cni.urls");
+    let destination = mover.destination().kind("KubeExternalManifestConfig").on_control_planes();
+    external_manifests(mover, destination, "cluster.network.cni.urls");
 }
 
 pub fn extra_manifests(mover: &mut Mover) {
-    external_manifests(mover, mover.target(), "cluster.extraManifests");
+    external_manifests(mover, mover.destination(), "cluster.extraManifests");
     mover.remove("cluster.extraManifestHeaders");
 }
 
-fn external_manifests(mover: &mut Mover, target: Destination, path: &str) {
+fn external_manifests(mover: &mut Mover, destination: Destination, path: &str) {
     let Some((_, list)) = mover.peek(path).filter(|(_, list)| list.is_seq()) else { return };
     let headers = edit::entry(&mover.original, "cluster.extraManifestHeaders").cloned();
     mover.remove(path);
     for url in list.items() {
         let name = Node::string(manifest_name(url.text().unwrap_or_default()));
-        mover.put(target.named(&name), "url", url, url.clone());
+        mover.put(destination.named(&name), "url", url, url.clone());
         if let Some((key, headers)) = &headers {
-            mover.put(target.named(&name), "headers", key, headers.clone());
+            mover.put(destination.named(&name), "headers", key, headers.clone());
         }
     }
 }
@@ -194,18 +213,19 @@ pub fn inline_manifests(mover: &mut Mover) {
                 scalar.text = scalar.text.trim_start_matches(['\t', '\n', '\x0b', '\x0c', '\r']).to_owned();
             }
         });
-        item_document(mover, mover.target(), &item, "name", &[("contents", "manifest")]);
+        item_document(mover, mover.destination(), &item, "name", &[("contents", "manifest")]);
     }
 }
 
+/// A document needs a name, which a legacy pod lacks. Its namespace and name tell it from the others.
 pub fn pods(mover: &mut Mover) {
     for pod in mover.take_items("machine.pods") {
         let part = |path| edit::get(&pod, path).and_then(Node::text).unwrap_or("default");
         let name = Node::string(format!("{}-{}", part("metadata.namespace"), part("metadata.name")));
         if is_deletion(&pod) {
-            mover.delete(mover.target().named(&name), &pod);
+            mover.delete(mover.destination().named(&name), &pod);
         } else {
-            mover.put(mover.target().named(&name), "pod", &pod, pod.clone());
+            mover.put(mover.destination().named(&name), "pod", &pod, pod.clone());
         }
     }
 }
@@ -217,29 +237,31 @@ pub fn authority(mover: &mut Mover) {
     let others = mover.peek("cluster.acceptedCAs");
     let certificates = others.iter().flat_map(|(_, list)| list.items()).map(|item| pem(item.get("crt")?));
     let Some(accepted) = certificates.collect::<Option<Vec<_>>>() else { return };
-    let (target, audience) = (mover.target(), mover.context.audience);
-    let accept = |mover: &mut Mover, target: Destination, key: &Node, own: Option<Node>| {
+    let (destination, audience) = (mover.destination(), mover.context.audience);
+    let accept = |mover: &mut Mover, destination: Destination, key: &Node, own: Option<Node>| {
         let list: Vec<_> = own.into_iter().chain(accepted.iter().cloned()).collect();
         if !list.is_empty() {
-            mover.put(target, "acceptedCAs", key, Node::seq(list));
+            mover.put(destination, "acceptedCAs", key, Node::seq(list));
         }
     };
     match (certificate, others) {
         (Some((cause, certificate)), _) => {
             if audience != Audience::ControlPlanes {
-                mover.delete(target, &beside(&cause, ""));
-                accept(mover, target, &cause, Some(certificate.clone()));
+                mover.delete(destination, &beside(&cause, ""));
+                accept(mover, destination, &cause, Some(certificate.clone()));
             }
-            let issuing = target.on_control_planes();
+            let issuing = destination.on_control_planes();
             if audience == Audience::Both {
                 mover.delete(issuing, &beside(&cause, ""));
             }
             mover.put(issuing, "issuingCA.cert", &cause, certificate);
-            key.into_iter().for_each(|(cause, key)| mover.put(issuing, "issuingCA.key", &cause, key));
+            if let Some((cause, key)) = key {
+                mover.put(issuing, "issuingCA.key", &cause, key);
+            }
             accept(mover, issuing, &beside(&cause, ""), None);
             mover.remove("cluster.ca");
         }
-        (None, Some((cause, _))) => accept(mover, target, &cause, None),
+        (None, Some((cause, _))) => accept(mover, destination, &cause, None),
         (None, None) => return,
     }
     mover.remove("cluster.acceptedCAs");
@@ -259,14 +281,16 @@ pub fn etcd_encryption(mover: &mut Mover) {
     };
     let providers = Node::seq(KEYS.iter().filter_map(provider));
     let resource = Node::map([("providers", providers), ("resources", Node::seq([Node::plain("secrets")]))]);
-    mover.delete(mover.target(), &beside(&cause, ""));
-    mover.put(mover.target(), "config.resources", &cause, Node::seq([resource]));
-    KEYS.iter().for_each(|(path, ..)| drop(mover.remove(path)));
+    mover.delete(mover.destination(), &beside(&cause, ""));
+    mover.put(mover.destination(), "config.resources", &cause, Node::seq([resource]));
+    for (path, ..) in KEYS {
+        mover.remove(path);
+    }
 }
 
 pub fn admission(mover: &mut Mover) {
     for item in mover.take_items("cluster.apiServer.admissionControl") {
-        item_document(mover, mover.target(), &item, "name", &[("configuration", "configuration")]);
+        item_document(mover, mover.destination(), &item, "name", &[("configuration", "configuration")]);
     }
 }
 
@@ -278,7 +302,7 @@ pub fn authorizers(mover: &mut Mover) {
     let is_implied = mover.is_finished() && edit::get(&mover.original, "cluster.apiServer").is_some();
     if is_implied || defaults.iter().any(|(_, kind)| has(&items, kind)) {
         for (index, (name, kind)) in defaults.into_iter().enumerate() {
-            mover.delete(mover.target().named(&Node::plain(name)), &Node::null());
+            mover.delete(mover.destination().named(&Node::plain(name)), &Node::null());
             if !has(&items, kind) {
                 let item = Node::map([("name", Node::plain(name)), ("type", Node::plain(kind))]);
                 items.insert(index.min(items.len()), item);
@@ -286,27 +310,29 @@ pub fn authorizers(mover: &mut Mover) {
         }
     }
     for item in &items {
-        item_document(mover, mover.target(), item, "name", &[("type", "type"), ("webhook", "webhook")]);
+        item_document(mover, mover.destination(), item, "name", &[("type", "type"), ("webhook", "webhook")]);
     }
 }
 
 /// A legacy API server takes no anonymous requests, and so has no probes.
 pub fn api_server(mover: &mut Mover) {
-    let section: Option<Entry> = edit::entry(&mover.original, "cluster.apiServer").cloned();
-    let Some((key, _)) = section.filter(|_| mover.is_finished()) else { return };
-    let authentication = mover.target().kind("KubeAuthenticationConfig");
+    if !mover.is_finished() {
+        return;
+    }
+    let Some((key, _)) = edit::entry(&mover.original, "cluster.apiServer").cloned() else { return };
+    let authentication = mover.destination().kind("KubeAuthenticationConfig");
     if mover.was_written(authentication) {
         mover.obstruct("`KubeAuthenticationConfig` is ignored today, and would take effect", &key.location);
     }
-    imply(mover, mover.target(), "startupProbes", Node::bool(false));
+    imply(mover, mover.destination(), "startupProbes", Node::bool(false));
     imply(mover, authentication, "configuration.anonymous.enabled", Node::bool(false));
 }
 
 /// Arguments matter only while kube-proxy runs.
 pub fn proxy(mover: &mut Mover) {
     let is_off = flag(mover, "cluster.proxy.disabled") == Some(true);
-    if let Some((key, arguments)) = mover.peek("cluster.proxy.extraArgs").filter(|_| is_off) {
-        mover.put(mover.target(), "extraArgs", &key, arguments);
+    if is_off && let Some((key, arguments)) = mover.peek("cluster.proxy.extraArgs") {
+        mover.put(mover.destination(), "extraArgs", &key, arguments);
         mover.remove("cluster.proxy.extraArgs");
     }
 }

@@ -1,4 +1,7 @@
 //! The items of `machine.network.interfaces` as link, DHCP and VIP documents.
+//!
+//! A migration must keep what the node does. An import must give what talhelper gave, which is less. They share
+//! the translation, and differ where it asks for its [`Style`].
 
 use std::collections::HashSet;
 use std::net::SocketAddr;
@@ -14,7 +17,7 @@ pub struct Style<'a> {
 }
 
 impl<'a> Style<'a> {
-    pub fn faithful() -> Self {
+    pub(crate) fn faithful() -> Self {
         Self { faithful: true, read: &|text| text.to_owned() }
     }
 
@@ -24,13 +27,16 @@ impl<'a> Style<'a> {
     }
 }
 
+/// The result of [`convert`].
 #[derive(Default)]
 pub struct Converted {
+    /// In the order of the interfaces. Their keys keep the places, and so the comments, of the legacy ones.
     pub documents: Vec<Node>,
     /// The keys that no document holds.
     pub lost: Vec<Node>,
 }
 
+/// Translates the items of an interface list. It never fails: the caller decides what a lost key means.
 pub fn convert(interfaces: &[Node], style: &Style) -> Converted {
     let names = interfaces.iter().filter_map(|device| device.get("interface")?.text()).map(style.read).collect();
     let mut converter = Converter { style, names, out: Converted::default() };
@@ -97,6 +103,7 @@ fn text(node: &Node) -> &str {
 
 struct Converter<'a> {
     style: &'a Style<'a>,
+    /// The names of links that are taken, by the list or by an earlier made-up name.
     names: HashSet<String>,
     out: Converted,
 }
@@ -143,6 +150,7 @@ impl Converter<'_> {
         (!items.is_empty()).then(|| self.renamed(parent, from, to, Node::seq(items)))
     }
 
+    /// Reports those of these keys that ask for something.
     fn lose(&mut self, parent: &Node, keys: &[&str]) {
         for key in keys {
             if self.set(parent, key).is_some() && self.flag(parent, key) != Some(false) {
@@ -172,17 +180,20 @@ impl Converter<'_> {
             self.vlan(vlan, &name);
         }
         // The comment above a device belongs above its first document.
-        if let Some(Kind::Map(entries)) = self.out.documents.get_mut(first).map(|document| &mut document.kind) {
-            entries.iter_mut().take(1).for_each(|(key, _)| key.location = device.location.clone());
+        let entries = self.out.documents.get_mut(first).and_then(edit::entries_mut);
+        if let Some((key, _)) = entries.and_then(|entries| entries.first_mut()) {
+            key.location = device.location.clone();
         }
     }
 
+    /// A document needs a name, which a device with a selector lacks.
     fn name(&mut self, device: &Node) -> Node {
         if let Some(name) = self.set(device, "interface") {
             return name.clone();
         }
         let kinds = [("bond", "bond"), ("bridge", "br"), ("wireguard", "wg")];
         let prefix = kinds.iter().find(|(key, _)| self.set(device, key).is_some()).map_or("ethSel", |(_, name)| name);
+        // There is one more candidate than there are names taken, so one is free.
         let mut candidates = (0..=self.names.len()).map(|index| format!("{prefix}{index}"));
         Node::string(candidates.find(|name| self.names.insert(name.clone())).unwrap_or_default())
     }
@@ -226,8 +237,9 @@ impl Converter<'_> {
         }
     }
 
+    /// The MTU, addresses and routes, which every kind of link has.
     fn common(&mut self, link: &Node) -> Vec<Entry> {
-        let cidr = self.set(link, "cidr").filter(|_| self.style.faithful);
+        let cidr = if self.style.faithful { self.set(link, "cidr") } else { None };
         if cidr.is_none() {
             self.lose(link, &["cidr"]);
         }
@@ -302,21 +314,22 @@ impl Converter<'_> {
         self.services(vlan, &name);
     }
 
+    /// The DHCP and VIP documents of a link.
     fn services(&mut self, link: &Node, name: &Node) {
         if self.flag(link, "dhcp") == Some(true) {
             self.dhcp(self.set(link, "dhcpOptions").unwrap_or(&Node::null()), name);
         }
         let Some(vip) = self.set(link, "vip") else { return };
         let Some(address) = self.set(vip, "ip") else { return };
-        let token = self.set(vip, "hcloud").filter(|_| self.style.faithful);
-        let token = token.and_then(|hcloud| self.moved(hcloud, "apiToken", "apiToken"));
+        let hcloud = if self.style.faithful { self.set(vip, "hcloud") } else { None };
+        let token = hcloud.and_then(|hcloud| self.moved(hcloud, "apiToken", "apiToken"));
         self.lose(vip, if token.is_some() { &["equinixMetal"] } else { &["equinixMetal", "hcloud"] });
         let kind = if token.is_some() { "HCloudVIPConfig" } else { "Layer2VIPConfig" };
         self.document(kind, address, [entry("link", name.clone())].into_iter().chain(token));
     }
 
     fn dhcp(&mut self, options: &Node, name: &Node) {
-        let duid = self.moved(options, "duidv6", "duidRaw").filter(|_| self.style.faithful);
+        let duid = if self.style.faithful { self.moved(options, "duidv6", "duidRaw") } else { None };
         if duid.is_none() {
             self.lose(options, &["duidv6"]);
         }

@@ -1,4 +1,6 @@
 //! The moves of machine settings that are more than a renaming.
+//!
+//! A move that returns early leaves its keys in the legacy document, which holds the section back.
 
 use super::mover::{Destination, Mover, pem};
 use super::{disk, links};
@@ -11,9 +13,10 @@ const CRI_CUSTOMIZATION: &str = "/etc/cri/conf.d/20-customization.part";
 pub fn hostname(mover: &mut Mover) {
     const NAME: &str = "machine.network.hostname";
     const STABLE: &str = "machine.features.stableHostname";
-    let target = mover.target();
+    let destination = mover.destination();
     let is_stable = mover.after(STABLE).and_then(|flag| flag.as_bool());
     let was_stable = mover.before(STABLE).and_then(Node::as_bool);
+    // A flag that a template computes cannot be turned into a value of `auto`, so it stays.
     let stable = if mover.peek(STABLE).is_some_and(|(_, flag)| flag.scalar().is_some() && is_stable.is_none()) {
         None
     } else {
@@ -21,8 +24,8 @@ pub fn hostname(mover: &mut Mover) {
     };
     match (mover.take(NAME), stable) {
         (Some((key, name)), _) if name.text().is_some_and(|name| !name.is_empty()) => {
-            mover.put(target, "auto", &beside(&key, ""), Node::string("off"));
-            mover.put(target, "hostname", &key, name);
+            mover.put(destination, "auto", &beside(&key, ""), Node::string("off"));
+            mover.put(destination, "hostname", &key, name);
         }
         (Some((key, name)), _) if is_deletion(&name) => automatic_hostname(mover, &key, is_stable),
         (_, Some((key, _))) if mover.before(NAME).is_none() && is_stable != was_stable => {
@@ -34,9 +37,9 @@ pub fn hostname(mover: &mut Mover) {
 
 /// With no document, a node is named after its address.
 fn automatic_hostname(mover: &mut Mover, key: &Node, is_stable: Option<bool>) {
-    mover.delete(mover.target(), key);
+    mover.delete(mover.destination(), key);
     if is_stable == Some(true) {
-        mover.put(mover.target(), "auto", key, Node::plain("stable"));
+        mover.put(mover.destination(), "auto", key, Node::plain("stable"));
     }
 }
 
@@ -50,7 +53,9 @@ pub fn interfaces(mover: &mut Mover) {
     }
     if converted.lost.is_empty() && !list.items().iter().any(is_deletion) {
         mover.remove(PATH);
-        converted.documents.into_iter().for_each(|document| mover.push(document));
+        for document in converted.documents {
+            mover.push(document);
+        }
     }
 }
 
@@ -58,45 +63,53 @@ pub fn resolver(mover: &mut Mover) {
     const DOMAINS: &str = "machine.network.searchDomains";
     if let Some((key, list)) = mover.take("machine.network.nameservers") {
         let servers = Node::seq(list.items().iter().map(|address| edit::wrapped(address, "address")));
-        mover.put(mover.target(), "nameservers", &key, if is_deletion(&list) { list } else { servers });
+        mover.put(mover.destination(), "nameservers", &key, if is_deletion(&list) { list } else { servers });
     }
     if let Some((key, mut list)) = mover.take(DOMAINS) {
         // The legacy list was added to, and this one is replaced.
-        let earlier = mover.before(DOMAINS).filter(|_| mover.context.contract.has(Capability::MultidocKubernetes));
-        if let (Some(earlier), Kind::Seq(items)) = (earlier, &mut list.kind) {
+        if mover.context.contract.has(Capability::MultidocKubernetes)
+            && let (Some(earlier), Kind::Seq(items)) = (mover.before(DOMAINS), &mut list.kind)
+        {
             items.splice(..0, earlier.items().iter().cloned());
         }
-        mover.put(mover.target(), "searchDomains.domains", &key, list);
+        mover.put(mover.destination(), "searchDomains.domains", &key, list);
     }
 }
 
 /// Makes a document of a list item, named by its field `name_key`. Other fields are renamed as given, or dropped.
-pub fn item_document(mover: &mut Mover, target: Destination, item: &Node, name_key: &str, fields: &[(&str, &str)]) {
+pub fn item_document(
+    mover: &mut Mover,
+    destination: Destination,
+    item: &Node,
+    name_key: &str,
+    fields: &[(&str, &str)],
+) {
     let Some(name) = item.get(name_key) else { return };
-    let target = target.named(name);
+    let destination = destination.named(name);
     if is_deletion(item) {
-        return mover.delete(target, item);
+        return mover.delete(destination, item);
     }
-    mover.document(target, Some(&item.location));
+    mover.document(destination, Some(&item.location));
     for (from, to) in fields {
         if let Some((key, value)) = edit::entry(item, from).filter(|(_, value)| !edit::is_empty(value)) {
-            mover.put(target, to, key, value.clone());
+            mover.put(destination, to, key, value.clone());
         }
     }
 }
 
 pub fn hosts(mover: &mut Mover) {
     for item in mover.take_items("machine.network.extraHostEntries") {
-        item_document(mover, mover.target(), &item, "ip", &[("aliases", "hostnames")]);
+        item_document(mover, mover.destination(), &item, "ip", &[("aliases", "hostnames")]);
     }
 }
 
 pub fn kernel_modules(mover: &mut Mover) {
     for item in mover.take_items("machine.kernel.modules") {
-        item_document(mover, mover.target(), &item, "name", &[("parameters", "parameters")]);
+        item_document(mover, mover.destination(), &item, "name", &[("parameters", "parameters")]);
     }
 }
 
+/// The legacy list mixes NTP servers with PTP devices. It moves only if all are of one sort.
 pub fn time_servers(mover: &mut Mover) {
     const PATH: &str = "machine.time.servers";
     let Some((key, list)) = mover.peek(PATH) else { return };
@@ -107,29 +120,32 @@ pub fn time_servers(mover: &mut Mover) {
         _ => return,
     };
     mover.remove(PATH);
-    mover.put(mover.target(), path, &key, list);
+    mover.put(mover.destination(), path, &key, list);
 }
 
 pub fn mirrors(mover: &mut Mover) {
     for (host, mirror) in mover.take_entries("machine.registries.mirrors") {
-        let target = mover.target().named(&host);
+        let destination = mover.destination().named(&host);
         if is_deletion(&mirror) {
-            mover.delete(target, &host);
+            mover.delete(destination, &host);
             continue;
         }
-        mover.document(target, Some(&host.location));
+        mover.document(destination, Some(&host.location));
+        // The legacy flag is the mirror's, and the new one is each endpoint's.
         let override_path = edit::entry(&mirror, "overridePath").filter(|(_, flag)| flag.as_bool() != Some(false));
         let endpoint = |url: &Node| {
             let mut item = edit::wrapped(url, "url");
-            edit::entries_mut(&mut item).into_iter().for_each(|entries| entries.extend(override_path.cloned()));
+            if let Some(entries) = edit::entries_mut(&mut item) {
+                entries.extend(override_path.cloned());
+            }
             item
         };
         if let Some((key, list)) = edit::entry(&mirror, "endpoints") {
             let endpoints = if list.is_seq() { Node::seq(list.items().iter().map(endpoint)) } else { list.clone() };
-            mover.put(target, "endpoints", key, endpoints);
+            mover.put(destination, "endpoints", key, endpoints);
         }
         if let Some((key, flag)) = edit::entry(&mirror, "skipFallback") {
-            mover.put(target, "skipFallback", key, flag.clone());
+            mover.put(destination, "skipFallback", key, flag.clone());
         }
     }
 }
@@ -141,6 +157,7 @@ pub fn registries(mover: &mut Mover) {
         ("tls.clientIdentity.crt", "clientIdentity.cert"),
         ("tls.clientIdentity.key", "clientIdentity.key"),
     ];
+    // The documents hold PEM where the legacy fields hold base64, and a template's expression cannot be decoded.
     let is_readable = |(_, registry): &Entry| {
         let mut values = TLS.iter().filter_map(|(from, _)| edit::get(registry, from));
         values.all(|value| value.is_null() || pem(value).is_some())
@@ -149,18 +166,20 @@ pub fn registries(mover: &mut Mover) {
         return;
     }
     for (host, registry) in mover.take_entries(PATH) {
-        let auth = mover.target().named(&host);
+        let auth = mover.destination().named(&host);
         let tls = auth.kind("RegistryTLSConfig");
-        for (target, part) in [(auth, "auth"), (tls, "tls")] {
+        for (destination, part) in [(auth, "auth"), (tls, "tls")] {
             match registry.get(part) {
-                _ if is_deletion(&registry) => mover.delete(target, &host),
-                Some(value) if is_deletion(value) => mover.delete(target, &host),
-                Some(value) if !edit::is_empty(value) => drop(mover.document(target, Some(&host.location))),
+                _ if is_deletion(&registry) => mover.delete(destination, &host),
+                Some(value) if is_deletion(value) => mover.delete(destination, &host),
+                Some(value) if !edit::is_empty(value) => drop(mover.document(destination, Some(&host.location))),
                 _ => {}
             }
         }
         let credentials = registry.get("auth").filter(|auth| !is_deletion(auth)).map(Node::entries);
-        credentials.unwrap_or_default().iter().for_each(|entry| mover.put_entry(auth, "", entry.clone()));
+        for entry in credentials.unwrap_or_default() {
+            mover.put_entry(auth, "", entry.clone());
+        }
         for (from, to) in TLS {
             if let Some((key, text)) = edit::entry(&registry, from).and_then(|(key, value)| Some((key, pem(value)?))) {
                 mover.put(tls, to, key, text);
@@ -191,17 +210,21 @@ pub fn install(mover: &mut Mover) {
         mover.after(DISK).and_then(|disk| disk.text().map(talforge_config::install_disk_match))
     };
     let other = [IMAGE, WIPE].iter().find_map(|path| mover.peek(path));
-    let repeated = other.filter(|_| mover.context.repeats_disk).map(|(key, _)| beside(&key, ""));
+    // Any patch to the install document erases a selector that it does not repeat.
+    let repeated = match other {
+        Some((key, _)) if mover.context.repeats_disk => Some(beside(&key, "")),
+        _ => None,
+    };
     let cause = selector.or(disk).map(|(key, _)| key).or(repeated);
     mover.remove(DISK);
     mover.remove(SELECTOR);
     match (cause, expression) {
         (Some(key), Some(expression)) => {
-            mover.put(mover.target(), MATCH, &key, Node::string(expression));
+            mover.put(mover.destination(), MATCH, &key, Node::string(expression));
             // The document wipes the disk unless it says otherwise, and the legacy section did not.
             if mover.peek(WIPE).is_none() {
                 let wipe = mover.before(WIPE).and_then(Node::as_bool).unwrap_or(false);
-                mover.put(mover.target(), "provisioning.wipe", &beside(&key, ""), Node::bool(wipe));
+                mover.put(mover.destination(), "provisioning.wipe", &beside(&key, ""), Node::bool(wipe));
             }
         }
         (_, None) if mover.is_finished() => match mover.peek(IMAGE) {
@@ -217,13 +240,13 @@ pub fn install(mover: &mut Mover) {
 pub fn disk_encryption(mover: &mut Mover) {
     for (field, volume) in [("state", "STATE"), ("ephemeral", "EPHEMERAL")] {
         let name = Node::plain(volume);
-        let target = mover.target().named(&name);
+        let destination = mover.destination().named(&name);
         if let Some((key, encryption)) = mover.take(&format!("machine.systemDiskEncryption.{field}")) {
-            mover.put(target, "encryption", &key, encryption);
+            mover.put(destination, "encryption", &key, encryption);
         }
         // With no document, EPHEMERAL is mounted without nosuid and nodev.
-        if volume == "EPHEMERAL" && mover.is_finished() && !mover.was_written(target) {
-            mover.put(target, "mount.secure", &Node::null(), Node::bool(false));
+        if volume == "EPHEMERAL" && mover.is_finished() && !mover.was_written(destination) {
+            mover.put(destination, "mount.secure", &Node::null(), Node::bool(false));
         }
     }
 }
@@ -236,10 +259,10 @@ pub fn files(mover: &mut Mover) {
     let moved: Vec<_> = items.extract_if(.., |file| file_document(file).is_some()).collect();
     for (file, (kind, name, fields)) in moved.iter().filter_map(|file| Some((file, file_document(file)?))) {
         let mut named = file.clone();
-        edit::entries_mut(&mut named)
-            .into_iter()
-            .for_each(|entries| entries.push((Node::string("name"), name.clone())));
-        item_document(mover, mover.target().kind(kind), &named, "name", fields);
+        if let Some(entries) = edit::entries_mut(&mut named) {
+            entries.push((Node::string("name"), name.clone()));
+        }
+        item_document(mover, mover.destination().kind(kind), &named, "name", fields);
     }
     if moved.is_empty() {
         return;
@@ -255,12 +278,16 @@ pub fn files(mover: &mut Mover) {
 
 type Fields = &'static [(&'static str, &'static str)];
 
+/// The kind and name of the document for an item of `machine.files`, and its fields' old and new names.
 fn file_document(file: &Node) -> Option<(&'static str, Node, Fields)> {
     let path = file.get("path")?.text()?;
     if path == CRI_CUSTOMIZATION {
         // Parts are merged in the order of their names, and the legacy one's, `customization`, is reserved.
         return Some(("CRICustomizationConfig", Node::string("customization-part"), &[("content", "content")]));
     }
-    let name = path.strip_prefix("/etc/").filter(|_| file.get("op").and_then(Node::text) == Some("overwrite"))?;
+    if file.get("op").and_then(Node::text) != Some("overwrite") {
+        return None;
+    }
+    let name = path.strip_prefix("/etc/")?;
     Some(("EtcFileConfig", Node::string(name), &[("permissions", "mode"), ("content", "contents")]))
 }

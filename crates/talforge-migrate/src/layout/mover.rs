@@ -15,8 +15,10 @@ pub enum Audience {
     Both,
 }
 
+/// What a rewrite has to know besides the documents.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
+    /// Only the sections that this contract has documents for are moved.
     pub contract: Contract,
     pub audience: Audience,
     /// The names of the sections to leave in the legacy document.
@@ -30,14 +32,24 @@ pub struct Context<'a> {
 
 #[derive(Default)]
 pub struct Rewritten {
+    /// What is left of the legacy document, then deletions, then the other documents.
     pub documents: Vec<Node>,
     /// With [`Audience::Both`], the documents that must not reach the workers.
     pub control_plane: Vec<Node>,
     /// The sections that it had something of.
     pub moved: Vec<&'static Section>,
+    /// With any, the documents are not fit for use: rewrite again with those sections kept.
     pub obstacles: Vec<Obstacle>,
     /// With [`Audience::Workers`], the paths that were left out because they only ever affected control planes.
     pub dropped: Vec<(&'static str, Location)>,
+}
+
+impl Rewritten {
+    /// The names of the sections that moved or were held back, in the order of the table.
+    pub fn touched(&self) -> Vec<&'static str> {
+        let all = || self.moved.iter().copied().chain(self.obstacles.iter().map(|obstacle| obstacle.section));
+        SECTIONS.iter().map(|section| section.name).filter(|name| all().any(|section| section.name == *name)).collect()
+    }
 }
 
 /// A setting that has no equivalent, and so holds its section back.
@@ -47,6 +59,7 @@ pub struct Obstacle {
     pub location: Location,
 }
 
+/// Documents other than the legacy one pass through, and take in the settings that move to their kind and name.
 pub fn rewrite(documents: &[Node], context: &Context) -> Rewritten {
     let expanded = |document: &Node| {
         let mut copy = document.clone();
@@ -69,7 +82,9 @@ pub fn rewrite(documents: &[Node], context: &Context) -> Rewritten {
     for document in legacy {
         (mover.original, mover.legacy) = (document.clone(), document);
         let wanted = |section: &&Section| context.contract.has(section.since) && !context.kept.contains(section.name);
-        SECTIONS.iter().filter(wanted).for_each(|section| mover.move_section(section));
+        for section in SECTIONS.iter().filter(wanted) {
+            mover.move_section(section);
+        }
         if mover.legacy.entries().iter().any(|(key, _)| key.text() != Some("version")) {
             mover.out.documents.push(mover.legacy.clone());
         }
@@ -82,6 +97,7 @@ pub fn rewrite(documents: &[Node], context: &Context) -> Rewritten {
     out
 }
 
+/// Deletions go first: a move that replaces a document deletes it and then writes it anew.
 #[derive(Default)]
 struct Output {
     deletions: Vec<Node>,
@@ -127,16 +143,19 @@ impl<'a> Destination<'a> {
     }
 }
 
+/// The state of one rewrite, and the steps that the moves of the sections are written in.
 pub(super) struct Mover<'a> {
     pub context: Context<'a>,
     section: &'static Section,
     /// What is left of the legacy document.
     pub legacy: Node,
+    /// The legacy document before any section was taken out of it.
     pub original: Node,
     /// The documents that the input had already. What they set wins, as it does on a node.
     written: Vec<Node>,
     shared: Output,
     control_plane: Output,
+    /// Whether the section at hand has taken or written anything.
     is_touched: bool,
     out: Rewritten,
 }
@@ -157,28 +176,36 @@ impl Mover<'_> {
             }
         } else {
             (section.rest)(self);
-            section.fields.iter().for_each(|&(from, to, change)| self.move_field(from, to, change));
+            for &(from, to, conversion) in section.fields {
+                self.move_field(from, to, conversion);
+            }
         }
-        section.roots.iter().for_each(|root| self.clear(root));
+        for root in section.roots {
+            self.clear(root);
+        }
         if self.is_touched {
             self.out.moved.push(section);
         }
     }
 
+    /// The key at which the patch deletes the whole section, if that means deleting its documents.
     fn deleted_root(&self) -> Option<Node> {
-        let root = self.section.roots.first().filter(|_| self.section.owns_kinds)?;
+        if !self.section.owns_kinds {
+            return None;
+        }
+        let root = self.section.roots.first()?;
         self.peek(root).filter(|(_, value)| edit::is_deletion(value)).map(|(key, _)| key)
     }
 
-    fn move_field(&mut self, from: &str, to: &str, change: Conversion) {
+    fn move_field(&mut self, from: &str, to: &str, conversion: Conversion) {
         let path = match (from.strip_prefix('.'), self.section.roots.first().copied().unwrap_or_default()) {
             (Some(absolute), _) => absolute.to_owned(),
             (None, root) if from.is_empty() => root.to_owned(),
             (None, root) => format!("{root}.{from}"),
         };
-        // A template may have the key once in each branch.
+        // A template may have the key once in each branch. Each round removes an entry or returns, so the loop ends.
         while let Some((key, value)) = self.peek(&path) {
-            let changed = match change {
+            let changed = match conversion {
                 Conversion::Obsolete => None,
                 Conversion::Implied(implied) if value.as_bool() == Some(implied) || edit::is_deletion(&value) => None,
                 Conversion::Implied(_) => return,
@@ -189,8 +216,9 @@ impl Mover<'_> {
                 Conversion::Inverted | Conversion::Pem => return,
             };
             if let Some(value) = changed {
-                self.put(self.target(), to, &key, value);
+                self.put(self.destination(), to, &key, value);
             }
+            // There is no entry at the path where the patch deletes a map above it.
             if self.remove(&path).is_none() {
                 return;
             }
@@ -206,20 +234,23 @@ impl Mover<'_> {
         }
     }
 
+    /// Holds back the section at hand. `reason` ends the sentence "it stays in the legacy document: ...".
     pub fn obstruct(&mut self, reason: impl Into<String>, location: &Location) {
         self.out.obstacles.push(Obstacle { section: self.section, reason: reason.into(), location: location.clone() });
     }
 
     /// The section's first document.
-    pub fn target(&self) -> Destination<'static> {
+    pub fn destination(&self) -> Destination<'static> {
         let kind = self.section.kinds.first().copied().unwrap_or_default();
         Destination { kind, name: None, control_plane: self.section.control_plane }
     }
 
+    /// Whether the input is a whole config and not a patch.
     pub fn is_finished(&self) -> bool {
         self.context.before.is_none()
     }
 
+    /// The value that the patch meets at a path. None if that is empty, and always for a finished config.
     pub fn before(&self, path: &str) -> Option<&Node> {
         edit::get(self.context.before?, path).filter(|value| !edit::is_empty(value))
     }
@@ -233,8 +264,8 @@ impl Mover<'_> {
         }
     }
 
-    pub fn was_written(&self, target: Destination) -> bool {
-        self.written.iter().any(|document| target.is(document))
+    pub fn was_written(&self, destination: Destination) -> bool {
+        self.written.iter().any(|document| destination.is(document))
     }
 
     /// What the patch does at a path: sets it, or deletes it or a map above it. None if that changes nothing.
@@ -244,6 +275,7 @@ impl Mover<'_> {
         has_effect.then(|| (key.clone(), value.clone()))
     }
 
+    /// Like [`Self::peek`], and removes the entry, even one that has no effect.
     pub fn take(&mut self, path: &str) -> Option<Entry> {
         let found = self.peek(path);
         self.remove(path);
@@ -278,17 +310,17 @@ impl Mover<'_> {
         self.before(path).map(Node::entries).unwrap_or_default().iter().map(deleted).collect()
     }
 
-    fn output(&mut self, target: Destination) -> &mut Output {
+    fn output(&mut self, destination: Destination) -> &mut Output {
         self.is_touched = true;
-        let is_apart = target.control_plane && self.context.audience != Audience::ControlPlanes;
+        let is_apart = destination.control_plane && self.context.audience != Audience::ControlPlanes;
         if is_apart { &mut self.control_plane } else { &mut self.shared }
     }
 
-    /// The target document, which is added if it is new. It then takes the comments of `heading`.
-    pub fn document(&mut self, target: Destination, heading: Option<&Location>) -> &mut Node {
-        let documents = &mut self.output(target).documents;
-        let index = documents.iter().position(|document| target.is(document)).unwrap_or_else(|| {
-            let mut document = target.header();
+    /// The document to write to, which is added if it is new. It then takes the comments of `heading`.
+    pub fn document(&mut self, destination: Destination, heading: Option<&Location>) -> &mut Node {
+        let documents = &mut self.output(destination).documents;
+        let index = documents.iter().position(|document| destination.is(document)).unwrap_or_else(|| {
+            let mut document = destination.header();
             let first = edit::entries_mut(&mut document).and_then(|entries| entries.first_mut());
             if let (Some((key, _)), Some(heading)) = (first, heading) {
                 key.location = heading.clone();
@@ -301,28 +333,29 @@ impl Mover<'_> {
 
     /// Adds a whole document.
     pub fn push(&mut self, document: Node) {
-        self.output(self.target()).documents.push(document);
+        self.output(self.destination()).documents.push(document);
     }
 
     /// Sets a path of a document, with the comments of `key`. A list is added to one that was put there before.
-    pub fn put(&mut self, target: Destination, path: &str, key: &Node, value: Node) {
+    pub fn put(&mut self, destination: Destination, path: &str, key: &Node, value: Node) {
         let (parents, name) = path.rsplit_once('.').unwrap_or(("", path));
-        self.put_entry(target, parents, (edit::renamed(key, name), value));
+        self.put_entry(destination, parents, (edit::renamed(key, name), value));
     }
 
     /// The same, for a key that may have dots in it.
-    pub fn put_entry(&mut self, target: Destination, parents: &str, (key, value): Entry) {
+    pub fn put_entry(&mut self, destination: Destination, parents: &str, (key, value): Entry) {
         let root = self.section.roots.first().and_then(|root| edit::entry(&self.original, root));
         let heading = root.map(|(root, _)| root.location.clone()).filter(|root| *root != key.location);
         let parents = || parents.split('.').filter(|name| !name.is_empty());
-        let written = self.written.iter().find(|document| target.is(document));
+        let written = self.written.iter().find(|document| destination.is(document));
         let written = written.and_then(|document| parents().try_fold(document, Node::get)?.get(key.text()?));
+        // What the input's own document sets wins. Only a map can take further keys.
         if written.is_some_and(|written| !(edit::is_empty(written) || written.is_map() && value.is_map())) {
             return;
         }
         let has_own = written.is_some();
-        let Some(entries) = edit::map_at(self.document(target, heading.as_ref()), parents()) else { return };
-        let is_named = target.name.is_some();
+        let Some(entries) = edit::map_at(self.document(destination, heading.as_ref()), parents()) else { return };
+        let is_named = destination.name.is_some();
         match entries.iter_mut().find(|(other, _)| other.text() == key.text()).map(|(_, old)| old) {
             Some(old) if has_own && old.is_map() => {
                 let new =
@@ -336,15 +369,15 @@ impl Mover<'_> {
     }
 
     /// Deletes a document that the base config or an earlier patch may have added.
-    pub fn delete(&mut self, target: Destination, cause: &Node) {
+    pub fn delete(&mut self, destination: Destination, cause: &Node) {
         if self.is_finished() {
             return;
         }
-        let mut document = target.header();
+        let mut document = destination.header();
         if let Some(entries) = edit::entries_mut(&mut document) {
             entries.push((edit::renamed(cause, "$patch"), Node::plain("delete")));
         }
-        self.output(target).deletions.push(document);
+        self.output(destination).deletions.push(document);
     }
 }
 

@@ -6,6 +6,7 @@ use talforge_config::Capability::{self, MultidocKubeSpan, MultidocKubernetes, Mu
 
 /// Legacy settings that move together or not at all.
 pub struct Section {
+    /// What the solver knows it by. Users see it in the name of `00-legacy-NAME.yaml`.
     pub name: &'static str,
     /// The legacy paths that must be empty once it has moved.
     pub roots: &'static [&'static str],
@@ -25,6 +26,7 @@ pub struct Section {
     pub(super) owns_kinds: bool,
 }
 
+/// What happens to a field's value on the way. A value that does not convert stays, and holds its section back.
 #[derive(Clone, Copy)]
 pub(super) enum Conversion {
     Same,
@@ -90,7 +92,7 @@ impl Section {
     }
 }
 
-/// A section that lies within another comes before it.
+/// A section that lies within another comes before it, or the outer one would find its keys left over.
 #[rustfmt::skip]
 pub static SECTIONS: &[Section] = &[
     section("hostname", &["machine.network.hostname", "machine.features.stableHostname"], &["HostnameConfig"])
