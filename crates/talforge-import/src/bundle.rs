@@ -48,6 +48,7 @@ impl Bundle {
         Ok(Self::new(secrets, Content { text, template: None, secret: Some(secret) }, vault))
     }
 
+    /// For secrets that were taken out of a finished config.
     pub fn recovered(secrets: Secrets, vault: &mut Vault) -> Self {
         let file = Content { text: bundle::to_yaml(&secrets), template: None, secret: Some(Secret::default()) };
         Self::new(secrets, file, vault)
@@ -60,6 +61,7 @@ impl Bundle {
         Self { secrets, file: Some(file), is_stand_in: false }
     }
 
+    /// Reports that there is no bundle. Placeholders let the check render, and are never written.
     pub fn missing(message: String, findings: &mut Diagnostics) -> Self {
         findings.push(Diagnostic::error(Code::NOT_IMPORTED, message).help(GIVE_ONE));
         Self { secrets: bundle::placeholder(), file: None, is_stand_in: true }

@@ -15,12 +15,16 @@ use crate::plan::Plan;
 /// How a node's config differs from the source's.
 #[derive(Debug, serde::Serialize)]
 pub struct Difference {
+    /// Its name in the project.
     pub node: String,
+    /// From the source's config to the project's, with secrets masked.
     pub changes: Vec<Change>,
 }
 
+/// Lays a draft out and renders it, without touching the disk.
 pub struct Checker<'a> {
     pub draft: &'a Draft,
+    /// Whom to encrypt for. It decides the names of secret files.
     pub rule: Option<&'a Rule>,
     pub redactor: &'a Redactor,
 }
@@ -52,18 +56,22 @@ impl Checker<'_> {
         let mut templates: Vec<String> = contents.filter_map(|content| content.template.clone()).collect();
         templates.sort();
         templates.dedup();
+        // All of them at once usually work, which takes one rendering of the fleet.
         let all = Simplifications { templates: templates.iter().cloned().collect(), reorder: true };
         if self.is_exact(&all) {
             return all;
         }
         let plain = [true, false].map(|reorder| Simplifications { reorder, ..Simplifications::default() });
         let Some(mut simplifications) = plain.into_iter().find(|plain| self.is_exact(plain)) else {
+            // Even the plainest layout differs, so there is nothing to check a template against. None is written.
             return Simplifications { reorder: true, ..Simplifications::default() };
         };
         self.salvage(&mut simplifications, &templates);
         simplifications
     }
 
+    /// Adds the templates that keep the project exact, by bisection. It ends because each call takes a half, and a
+    /// single template that fails is dropped.
     fn salvage(&self, simplifications: &mut Simplifications, templates: &[String]) {
         let mut more = simplifications.clone();
         more.templates.extend(templates.iter().cloned());
@@ -81,6 +89,7 @@ impl Checker<'_> {
         (!changes.is_empty()).then(|| Difference { node: ours.node.clone(), changes })
     }
 
+    /// Compares with each node's `expected`. `rendered` must be in the order of the draft's nodes.
     pub fn with_expected(&self, rendered: &[Rendered]) -> Vec<Difference> {
         self.draft
             .machines
@@ -120,6 +129,7 @@ impl Checker<'_> {
                 continue;
             };
             used.push(theirs.name.clone());
+            // An error may quote a line that holds a key, so errors come from a second reading that is never quoted.
             match Config::load(&theirs.config, &machine.talos)
                 .or_else(|_| Config::load(&theirs.config.to_secret(), &machine.talos))
             {
@@ -137,6 +147,7 @@ impl Checker<'_> {
     }
 }
 
+/// What the file of a node's config may be called: the tool's own name for it comes first.
 fn names(machine: &DraftNode) -> impl Iterator<Item = String> {
     machine.rendered_as.iter().map(|name| stem(Path::new(name))).chain([machine.name.clone()])
 }

@@ -22,6 +22,7 @@ pub struct Edit {
 }
 
 impl Edit {
+    /// The removal of a document, from which [`Self::child`] and [`Self::setting`] make any other edit.
     pub fn whole(document: &Document) -> Self {
         let is_header = |(key, _): &&(Node, Node)| matches!(key.text(), Some("apiVersion" | "kind" | "name"));
         let header = document.to_node().entries().iter().filter(is_header).cloned().collect();
@@ -34,6 +35,7 @@ impl Edit {
         }
     }
 
+    /// Whether it is about the v1alpha1 document.
     pub fn is_legacy(&self) -> bool {
         self.header.is_empty()
     }
@@ -80,6 +82,7 @@ fn keeps_order(from: &Config, to: &Config, kind: &str) -> bool {
     !ORDERED_KINDS.contains(&kind) || kept().zip(to.of_kind(kind)).all(|(old, new)| old.name() == new.name())
 }
 
+/// The edits for each key of either map. None for a key whose change has no patch.
 fn children<'a>(
     from: &'a Config,
     at: &'a Edit,
@@ -91,6 +94,8 @@ fn children<'a>(
     keys.map(|key| settle(from, &at.child(key), old.get(key), new.get(key)))
 }
 
+/// The plainest edits that turn `old` into `new` at one place. None if there are none. It calls itself only for the
+/// keys of a map, so it ends with the depth of the tree.
 fn settle(from: &Config, at: &Edit, old: Option<&Node>, new: Option<&Node>) -> Option<Vec<Edit>> {
     let wanted = new.map(Node::to_json);
     let (old, new) = match (old, new) {
@@ -107,6 +112,8 @@ fn settle(from: &Config, at: &Edit, old: Option<&Node>, new: Option<&Node>) -> O
         }
         _ => None,
     };
+    // In this order: key by key or by appending, the whole value, a deletion (the default may be what is wanted), and a
+    // deletion followed by the whole value.
     let ways =
         by_parts().into_iter().chain([vec![at.setting(new)], vec![at.clone()], vec![at.clone(), at.setting(new)]]);
     ways.into_iter().find(works)

@@ -25,6 +25,7 @@ pub fn split(step: Step) -> Vec<Step> {
             continue;
         };
         let identity = ["kind", "name"].map(|key| document.get(key).and_then(Node::text).map(str::to_owned));
+        // A deletion of a document may share a file with the document that replaces it.
         let is_new = document.get("$patch").is_some() && !seen.contains(&identity) || seen.insert(identity.clone());
         match parts.last_mut() {
             Some((_, part)) if is_new => *part += &(std::mem::take(&mut comments) + &text),
@@ -41,6 +42,7 @@ pub fn split(step: Step) -> Vec<Step> {
     if parts.len() == 1 && !has_empty {
         return vec![step];
     }
+    // A template cannot be cut where its output was.
     let template = if parts.len() == 1 { step.content.template.clone() } else { None };
     let part = |(line, text)| Step {
         content: Content { text, template: template.clone(), secret: step.content.secret.clone().map(Secret::changed) },

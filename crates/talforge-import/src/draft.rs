@@ -9,10 +9,12 @@ use talforge_config::{Config, Diagnostics, Location, Role, Version};
 use crate::bundle::Bundle;
 use crate::vault::Secret;
 
+/// A source, read in full, before anything is decided about layers and files.
 pub struct Draft {
     /// The keys of `talforge.yaml` that only the top level has.
     pub settings: Vec<Setting>,
     pub vars: Vars,
+    /// In the order of the project. The first control plane is the one that talforge bootstraps.
     pub machines: Vec<DraftNode>,
     /// Where the source lists them, for its comments.
     pub nodes_place: Location,
@@ -43,7 +45,9 @@ pub struct DraftNode {
     pub place: Location,
     pub settings: Vec<Setting>,
     pub vars: Vars,
+    /// A name for its file, and its content. None if it has none, or only an id.
     pub schematic: Option<(String, Content)>,
+    /// Applied to its base in this order, with its settings, they give `expected`.
     pub steps: Vec<Step>,
     /// The config that the source gives it.
     pub expected: Config,
@@ -58,6 +62,7 @@ pub struct Setting {
     pub value: Node,
     /// Where the source has it, for its comments.
     pub place: Location,
+    /// Whether the value was encrypted in the source, and so must be in `talforge.yaml`.
     pub is_encrypted: bool,
 }
 
@@ -79,7 +84,7 @@ impl Setting {
     }
 }
 
-/// Replaces the setting of the same key, if there is one.
+/// Replaces the setting of the same key, comments and all.
 pub fn put(settings: &mut Vec<Setting>, setting: Setting) {
     settings.retain(|known| known.key != setting.key);
     settings.push(setting);
@@ -93,9 +98,11 @@ pub fn set(settings: &mut Vec<Setting>, setting: Setting) {
     }
 }
 
+/// The values for templates, of the cluster or of one node.
 #[derive(Default)]
 pub struct Vars {
     pub clear: Vec<(Node, Node)>,
+    /// These go into a file of their own, which `secret` protects.
     pub hidden: Vec<(Node, Node)>,
     pub secret: Secret,
 }
@@ -116,7 +123,7 @@ impl Content {
         Self { text: text.into(), ..Self::default() }
     }
 
-    /// The names that its template reads from `vars`.
+    /// The names that its template reads from `vars`. It searches the text, and so may give a name too many.
     pub fn named_vars(&self) -> impl Iterator<Item = &str> {
         let uses = self.template.iter().flat_map(|template| template.split("vars").skip(1));
         let names = uses.filter_map(|rest| rest.strip_prefix('.').or(rest.strip_prefix("[\"")));
@@ -156,6 +163,7 @@ pub enum Origin {
 }
 
 impl Origin {
+    /// The place in the source of a line of the step's text, counted from 1.
     pub fn locate(&self, line: u32) -> Location {
         match self {
             Self::Lines(start, added) => {

@@ -9,6 +9,8 @@ const DOCUMENTS: &str = "---";
 /// Kinds whose documents take effect in the order in which they stand.
 pub const ORDERED_KINDS: [&str; 3] = ["LinkAliasConfig", "KubeAuthorizerConfig", "KubeAdmissionControlConfig"];
 
+/// It errs on the side of too much. That costs only a narrower layer, while too little could reorder two patches that
+/// depend on each other.
 #[derive(Default)]
 pub struct Footprint {
     writes: Vec<KeyPath>,
@@ -16,6 +18,7 @@ pub struct Footprint {
     needs: Vec<KeyPath>,
 }
 
+/// Whether one path is the other, or lies within it.
 fn overlap(left: &[impl AsRef<str>], right: &[String]) -> bool {
     left.iter().zip(right).all(|(left, right)| left.as_ref() == right)
 }
@@ -43,6 +46,7 @@ impl Footprint {
         footprint
     }
 
+    /// For a patch that may not change places with any other.
     pub fn everything() -> Self {
         Self { writes: vec![KeyPath::default()], needs: Vec::new() }
     }
@@ -54,6 +58,7 @@ impl Footprint {
         } else if !node.is_map() && !node.is_null() {
             self.writes.push(path.clone());
         } else if entries.is_empty() && !path.is_empty() {
+            // An empty map creates its section, but touches no key that another patch sets in it.
             self.writes.push(path.child("{}"));
         } else {
             for (key, value) in entries {
@@ -74,6 +79,7 @@ impl Footprint {
         }
     }
 
+    /// A deletion or a JSON6902 operation, which fails unless an earlier patch has made the parent.
     fn change_within_parent(&mut self, path: KeyPath) {
         // Every base has `machine` and `cluster`.
         if let Some((_, parent)) = path.split_last()

@@ -22,13 +22,16 @@ pub enum Source {
     Talhelper(PathBuf),
     /// A `topf.yaml`, or its folder.
     Topf(PathBuf),
+    /// Finished configs, read from nodes or by [`read_folder`](crate::read_folder).
     Cluster(Vec<Finished>),
 }
 
+/// What a source may leave open.
 #[derive(Default)]
 pub struct Options {
-    /// For a source that names no version.
+    /// For a source that names no Talos version, or only a minor. It never overrides one.
     pub talos: Option<Version>,
+    /// Likewise. With neither, the project gets the default of the Talos minor.
     pub kubernetes: Option<KubernetesVersion>,
     /// The bundle, in place of the source's own.
     pub secrets: Option<PathBuf>,
@@ -52,14 +55,18 @@ impl fmt::Debug for Options {
 /// What an import wrote, and what it found. Nothing in it is secret.
 #[derive(Debug)]
 pub struct Report {
+    /// Their names in the project, in the order of `talforge.yaml`.
     pub nodes: Vec<String>,
+    /// By path within the project.
     pub files: BTreeMap<String, Protection>,
     /// An error is something that was not carried over, or that Talos would refuse.
     pub findings: Diagnostics,
+    /// One for each node that the project renders differently from the source.
     pub differences: Vec<Difference>,
 }
 
 impl Report {
+    /// Whether everything was carried over and every node's config is the source's. Warnings do not count.
     pub fn is_exact(&self) -> bool {
         !self.findings.has_errors() && self.differences.is_empty()
     }
@@ -90,6 +97,7 @@ fn main_file(path: &Path, names: [&str; 2]) -> PathBuf {
     if path.is_dir() { usual.unwrap_or(path.join(names[0])) } else { path.to_owned() }
 }
 
+/// The draft, and whom to encrypt for where a secret does not bring its own recipients.
 fn read(
     source: &Source,
     out: &Path,
@@ -123,6 +131,7 @@ fn read(
 
 /// A config that breaks one of Talos's rules is still what the node has, so the project is told to let it pass.
 fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
+    // Images are not counted: the project names another installer on purpose where a node runs another.
     let count = |draft: &Draft| {
         let checker = Checker { draft, rule: None, redactor: &Redactor::default() };
         let rendered = checker.project(&checker.simplifications()).and_then(|project| check::configs(&project));
@@ -135,6 +144,8 @@ fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> R
                 .count()
         })
     };
+    // Settings read better than fragments, so the hostname, disk and installer stay in fragments only if that comes
+    // closer to the configs.
     let mut draft = cluster::draft(configs, true, options, vault)?;
     let differences = count(&draft);
     if differences > 0 {
@@ -169,6 +180,7 @@ fn validated(project: &Project) -> Result<(), Diagnostics> {
     project.render_each(&project.nodes.iter().collect::<Vec<_>>(), |_, _| ()).map(drop)
 }
 
+/// Checks the project in memory, and writes it whatever the check finds. The report says what is left to mend.
 fn write(
     draft: Draft,
     rule: Option<Rule>,
@@ -190,6 +202,7 @@ fn write(
         Ok((rendered, project)) => {
             findings.extend(plan.with_secret_sources(validated(&project).err().unwrap_or_default()));
             differences = match &options.against {
+                // With stand-in secrets, every key and certificate would show as a difference.
                 Some(_) if draft.bundle.is_stand_in => {
                     return Err(Diagnostic::error(
                         Code::IMPORT_AGAINST,

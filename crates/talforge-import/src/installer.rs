@@ -51,6 +51,7 @@ impl Build {
     /// The settings that differ from their defaults, with `image` if they do not give `installer` by themselves.
     pub fn settings(&self, installer: &str, talos: &Version) -> Vec<Setting> {
         let usual = Self::default();
+        // An `image` without a tag gets the node's `talos`, and so follows upgrades.
         let follows_talos =
             installer.strip_suffix(&format!(":{talos}")).filter(|name| ImageRef::parse(name).tag.is_none());
         let settings = [

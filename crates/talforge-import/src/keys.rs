@@ -5,6 +5,7 @@ use std::collections::HashSet;
 use talforge_config::yaml::Node;
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, nearest};
 
+/// What a key's value must be for the tool to read the file.
 #[derive(Clone, Copy)]
 pub enum Shape {
     Text,
@@ -17,6 +18,7 @@ pub enum Shape {
     Records(&'static [KeyTable]),
 }
 
+/// The keys of a record. A record may be made of several tables.
 pub type KeyTable = &'static [(&'static str, Shape)];
 
 pub struct KeyChecker<'a> {
@@ -32,6 +34,7 @@ pub fn ignored(tool: &str, key: &Node) -> Diagnostic {
 }
 
 impl KeyChecker<'_> {
+    /// An unknown key only warns, because the tools ignore it. A repeated key or a wrong shape is an error.
     pub fn record(&mut self, node: &Node, tables: &[KeyTable]) {
         let known = || tables.iter().copied().flatten();
         let mut seen = HashSet::new();

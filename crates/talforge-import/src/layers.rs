@@ -8,7 +8,8 @@ use talforge_config::{Role, Source};
 use crate::draft::{Content, DraftNode, Scope, Step, free_name, safe_name};
 use crate::footprint::Footprint;
 
-/// The simplifications that a layout takes. The import withdraws them until the project renders what the source did.
+/// What a layout may do to read better than the source's steps, node by node. The import withdraws these until the
+/// project renders what the source did.
 #[derive(Clone, Default)]
 pub struct Simplifications {
     /// The templates to write. Any other is written as each node gets it.
@@ -27,8 +28,10 @@ impl Simplifications {
     }
 }
 
+/// Nodes that share a fragment or a setting.
 pub struct Group {
     pub name: String,
+    /// Indices into the draft's nodes, in rising order.
     pub members: Vec<usize>,
 }
 
@@ -40,6 +43,7 @@ pub struct Layers {
     pub folders: BTreeMap<String, Vec<(String, Content)>>,
 }
 
+/// In the order in which talforge applies them, which the comparisons in this file rely on.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Layer {
     All,
@@ -59,6 +63,8 @@ struct Shared {
     members: Vec<(usize, Footprint)>,
 }
 
+/// Patches are placed in the source's order. None goes into an earlier layer than a patch before it that it conflicts
+/// with, and within a folder the order stays, so conflicting patches never change places.
 pub fn arrange(machines: &[DraftNode], simplifications: &Simplifications) -> Layers {
     let patches = share(machines, simplifications);
     let mut sequences: Vec<Vec<(usize, &Footprint)>> = machines.iter().map(|_| Vec::new()).collect();
@@ -90,6 +96,7 @@ fn share(machines: &[DraftNode], simplifications: &Simplifications) -> Vec<Share
     let last_stage = machines.iter().flat_map(|machine| &machine.steps).map(|step| step.stage).max().unwrap_or(0);
     let mut stages: Vec<Vec<Shared>> = (0..=last_stage).map(|_| Vec::new()).collect();
     for (node, machine) in machines.iter().enumerate() {
+        // A node joins a known patch only after the last one that it has, so that its own order is kept.
         let mut cursors = vec![0; stages.len()];
         for step in &machine.steps {
             let Some(mut patch) = Shared::new(step, simplifications) else { continue };
@@ -149,10 +156,13 @@ impl Shared {
 struct Placer<'a> {
     machines: &'a [DraftNode],
     layers: Layers,
+    /// For each node, the patches that it has so far.
     placed: Vec<Vec<(Layer, &'a Footprint)>>,
 }
 
 impl<'a> Placer<'a> {
+    /// Where no layer fits all members, they are split by role and then one by one. That ends, because a single node
+    /// always has a layer.
     fn place(&mut self, patch: &Shared, members: &[&'a (usize, Footprint)], may_be_final: bool) {
         let nodes: Vec<usize> = members.iter().map(|(node, _)| *node).collect();
         let earlier = |(node, footprint): &&'a (usize, Footprint)| {
@@ -182,6 +192,8 @@ impl<'a> Placer<'a> {
         self.layers.folders.entry(folder).or_default().push((patch.name.clone(), patch.content.clone()));
     }
 
+    /// The layer for a patch of exactly these nodes, and its folder. `floor` is the latest layer of what it must
+    /// follow.
     fn widest(&mut self, patch: &Shared, nodes: &[usize], floor: Layer, may_be_final: bool) -> Option<(Layer, String)> {
         let first = &self.machines[*nodes.first()?];
         let peers = self.machines.iter().filter(|machine| machine.role == first.role).count();
@@ -205,6 +217,7 @@ impl<'a> Placer<'a> {
         }
     }
 
+    /// The index of a group of exactly these nodes that is not applied before `floor`. It is made if there is none.
     fn group(&mut self, topic: &str, nodes: &[usize], floor: Layer) -> usize {
         let groups = &self.layers.groups;
         let fits = |(index, group): &(usize, &Group)| group.members == nodes && Layer::Group(*index) >= floor;

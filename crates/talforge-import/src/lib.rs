@@ -1,6 +1,17 @@
 //! Importing talhelper, topf and finished configs.
 //!
+//! An import has three stages, which [`import()`] runs:
+//!
+//! 1. **Read.** `talhelper`, `topf` or `cluster` makes a `draft`: for each node its settings, its patches in the
+//!    source's order, and the config that it must get. For the two tools, `replay` works that config out; for finished
+//!    configs, `delta` works the patches out.
+//! 2. **Lay out.** `layers` shares patches between nodes, `manifest` shares settings, and `plan` names the files.
+//! 3. **Check.** `check` renders the layout in memory and compares each node's config with the draft's. So the second
+//!    stage may guess: a reordering or a translated template that changes any node's config is withdrawn.
+//!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
+
+#![warn(missing_docs)]
 
 mod bundle;
 mod check;

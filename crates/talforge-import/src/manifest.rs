@@ -9,8 +9,10 @@ use crate::layers::{Group, family_name};
 
 /// Every node needs these, so the commonest value stands at the top.
 const VERSIONS: [&str; 3] = ["talos", "contract", "kubernetes"];
+/// These move up to a group or the top only if all of its nodes agree, since a node without one would inherit it.
 const SHAREABLE: [&str; 9] =
     ["platform", "arch", "secureboot", "factory", "schematic", "image", "disk", "hostname", "ignore"];
+/// The keys that are printed first.
 const ORDER: [&str; 6] = ["format", "name", "role", "address", "groups", "endpoint"];
 
 /// SOPS encrypts the value under this comment. A rule by key could not tell the cluster's `name` from a node's.
@@ -71,6 +73,7 @@ impl Levels {
     }
 }
 
+/// `nodes` has the settings of each of the draft's nodes, in their order.
 pub fn write(draft: &Draft, top: Vec<Setting>, nodes: Vec<Vec<Setting>>, groups: Vec<Group>) -> Manifest {
     let mut levels = Levels { top, groups: Vec::new(), nodes };
     levels.lift_to_top();
@@ -117,6 +120,8 @@ impl Printer {
         let order = || ORDER.into_iter().chain(VERSIONS).chain(["secrets"]).chain(SHAREABLE);
         settings.sort_by_key(|setting| order().position(|key| key == setting.key).unwrap_or(usize::MAX));
         for setting in settings.iter_mut().filter(|setting| setting.is_encrypted) {
+            // The marker must be the last comment above the value. It gets a place of its own, because other settings
+            // may come from the same line of the source.
             let mut remarks = self.comments.take(&setting.place);
             remarks
                 .above

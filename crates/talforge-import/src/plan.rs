@@ -15,11 +15,13 @@ use crate::vault::Secret;
 
 const MANIFEST: &str = "talforge.yaml";
 
+/// One layout of a draft. The check makes several in memory, and only the last is written.
 pub struct Plan<'a> {
     draft: &'a Draft,
     /// Whom to encrypt a secret for, unless its own file says.
     rule: Option<&'a Rule>,
     files: BTreeMap<String, Content>,
+    /// The path of the secrets bundle, which is set even if the source has none.
     bundle: String,
     is_manifest_encrypted: bool,
 }
@@ -28,7 +30,9 @@ pub struct Plan<'a> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Protection {
+    /// It holds no secret.
     Clear,
+    /// With SOPS: all of it, or in `talforge.yaml` the marked values.
     Encrypted,
     /// Not encrypted, but readable only by its owner and kept out of git.
     Private,
@@ -40,6 +44,7 @@ impl<'a> Plan<'a> {
             Self { draft, rule, files: draft.files.clone(), bundle: String::new(), is_manifest_encrypted: false };
         let mut layers = layers::arrange(&draft.machines, simplifications);
         for (role, step) in &draft.unused {
+            // No node renders this patch, so nothing can check its template. It is kept all the same.
             let content =
                 Simplifications { templates: step.content.template.iter().cloned().collect(), reorder: false }
                     .choose(&step.content);
@@ -99,6 +104,7 @@ impl<'a> Plan<'a> {
         path
     }
 
+    /// The settings `secretVars` and `vars`. The secret ones go into a file at `stem`.
     fn add_vars(&mut self, stem: &str, vars: &Vars) -> Vec<Setting> {
         let map = |entries: &[(Node, Node)]| (!entries.is_empty()).then(|| Node::new(Kind::Map(entries.to_vec())));
         let hidden = map(&vars.hidden).map(|hidden| {
@@ -109,6 +115,7 @@ impl<'a> Plan<'a> {
         hidden.into_iter().chain(map(&vars.clear).map(|clear| Setting::new("vars", clear))).collect()
     }
 
+    /// The setting `secrets`, unless the bundle has the default path.
     fn add_bundle(&mut self) -> Option<Setting> {
         self.bundle = self.draft.bundle.file.clone().map_or("secrets.yaml".into(), |file| self.add("secrets", file));
         (self.bundle != "secrets.yaml").then(|| Setting::text("secrets", &self.bundle))
@@ -204,6 +211,8 @@ impl<'a> Plan<'a> {
             }
             written.insert(path.clone(), protection);
         }
+        // The `.gitignore` comes first, so that git never sees a private file. A missing bundle is listed too, for when
+        // the user puts it there.
         let private =
             written.iter().filter(|(_, protection)| **protection == Protection::Private).map(|(path, _)| path);
         let missing = self.draft.bundle.file.is_none().then_some(&self.bundle);
@@ -213,6 +222,7 @@ impl<'a> Plan<'a> {
         batch.commit().map(|()| written)
     }
 
+    /// The text to write. A file that is unchanged keeps its ciphertext, and so needs no key.
     fn protect(&self, path: &str, content: &Content) -> Result<(String, Protection), Diagnostic> {
         let rule = match &content.secret {
             Some(Secret { ciphertext: Some(ciphertext), .. }) => {
@@ -235,6 +245,7 @@ impl<'a> Plan<'a> {
 fn numbered(fragments: &[(String, Content)]) -> Vec<String> {
     let names = || fragments.iter().map(|(name, _)| name);
     let has_number = |name: &String| name.starts_with(|c: char| c.is_ascii_digit());
+    // A name that starts with the one before it may sort either way once both have an ending.
     let follows = |(before, after): (&String, &String)| before < after && !after.starts_with(before);
     if names().all(has_number) && names().zip(names().skip(1)).all(follows) {
         return names().cloned().collect();

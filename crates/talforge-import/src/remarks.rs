@@ -32,6 +32,7 @@ pub fn read(on_disk: &Arc<Source>) -> Result<(Comments, Vec<String>), Diagnostic
     Ok((comments, all.into_iter().map(|comment| comment.text).collect()))
 }
 
+/// The comments at the top of the main file belong to `talforge.yaml`, and would else be repeated in every file.
 pub fn without_head(comments: &Comments) -> Comments {
     let mut comments = comments.clone();
     comments.head.clear();

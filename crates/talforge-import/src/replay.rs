@@ -51,6 +51,7 @@ struct Applied {
     built_in: Option<BuiltIn>,
 }
 
+/// One node's config on its way through the source's steps. `config` is always `base` with all of `applied`.
 pub struct Replay {
     node: String,
     base: Config,
@@ -59,7 +60,9 @@ pub struct Replay {
     pub findings: Diagnostics,
 }
 
+/// What is left for the project to say once the settings have taken their part.
 pub struct Replayed {
+    /// The node's release, which a patch's installer may have changed.
     pub talos: Version,
     pub steps: Vec<Step>,
     pub config: Config,
@@ -71,7 +74,7 @@ fn parsed(step: &Step, release: &Version) -> Result<Patch, Diagnostics> {
     Patch::parse(&if step.content.secret.is_some() { source.to_secret() } else { source }, release)
 }
 
-/// Also gives what the merge warns of.
+/// The config after a step, by the node's own release, and what that merge warns of.
 fn patched(config: &Config, step: &Step) -> Result<(Config, Patch, Vec<Diagnostic>), Diagnostics> {
     let (mut config, patch) = (config.clone(), parsed(step, config.release())?);
     let warnings = config.apply(&patch)?;
@@ -90,6 +93,7 @@ fn by_the_tools(config: &Config, step: &Step) -> Option<Config> {
 }
 
 impl Replay {
+    /// Starts from talforge's base. Where the tools' base differs from it, the first step makes up the difference.
     pub fn start(node: &str, base: &Base, talos: &Version) -> Result<Self, Diagnostics> {
         let own = Config::generate(base, talos)?;
         let mut replay = Self {
@@ -124,6 +128,7 @@ impl Replay {
         }
     }
 
+    /// Takes a step that a setting can stand for. [`Self::finish`] decides whether it does.
     pub fn take_built_in(&mut self, built_in: BuiltIn, step: Step) {
         self.apply(step, Some(built_in));
     }
@@ -193,6 +198,7 @@ impl Replay {
             config = next;
             applied.push(Applied { step, patch, built_in: None });
         }
+        // `delta` leaves out what no patch can say, so the result must be checked.
         let is_reached = diff::is_same(&config, target);
         if is_reached {
             self.config = config;

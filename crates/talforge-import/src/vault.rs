@@ -24,10 +24,12 @@ impl Secret {
     }
 }
 
+/// A file of the source, decrypted if it was encrypted.
 pub struct Opened {
     pub on_disk: Arc<Source>,
     /// The clear text.
     pub source: Arc<Source>,
+    /// Set if the file was encrypted, or is kept out of git.
     pub secret: Option<Secret>,
     decrypted: Option<Vec<Node>>,
 }
@@ -47,13 +49,15 @@ impl Opened {
     }
 }
 
+/// Source files are opened through this, so that a secret is recognised wherever its text turns up later.
 pub struct Vault<'a> {
     pub keys: &'a Keys,
     values: HashSet<String>,
     /// The first that was opened.
     main_file: Option<PathBuf>,
+    /// Git's answers, since each costs a process.
     ignored: HashMap<PathBuf, bool>,
-    /// Those of the first file that was opened.
+    /// The recipients of the bundle, or else of the first encrypted file that was opened.
     pub rule: Option<Rule>,
 }
 
@@ -86,6 +90,7 @@ impl<'a> Vault<'a> {
         is_ignored(path) && !is_ignored(main)
     }
 
+    /// Treats this text as a secret from here on.
     pub fn remember(&mut self, value: &str) {
         if !value.is_empty() {
             self.values.insert(value.to_owned());

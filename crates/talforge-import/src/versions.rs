@@ -10,6 +10,7 @@ use crate::Options;
 /// A version as the source names it, and where.
 pub type Stated<'a> = Option<(&'a str, &'a Location)>;
 
+/// There is no default, and a release that talforge has no pack for is refused.
 pub fn talos(stated: Stated, options: &Options, findings: &mut Diagnostics) -> Result<Version, Diagnostic> {
     let talos = choose(stated, options.talos.as_ref(), "--talos", findings)?.ok_or_else(|| {
         Diagnostic::error(Code::IMPORT_VERSION, "the source names no Talos version")
@@ -22,6 +23,7 @@ pub fn talos(stated: Stated, options: &Options, findings: &mut Diagnostics) -> R
     }
 }
 
+/// Without a version from the source or a flag, it is the default of the Talos minor, with a warning.
 pub fn kubernetes(
     stated: Stated,
     talos: &Version,

@@ -17,6 +17,7 @@ const INSTALL: &str = "UnattendedInstallConfig";
 struct Documents(Vec<(String, Node)>);
 
 impl Documents {
+    /// Removes the text at `path` from the document of this kind.
     fn take(&mut self, kind: &str, path: &str) -> Option<String> {
         let (_, document) = self.0.iter_mut().find(|(own, _)| own == kind)?;
         let text = edit::get(document, path)?.text()?.to_owned();
@@ -63,18 +64,20 @@ pub fn take(
     Ok((settings, Config::from_nodes(&documents, config.release())?.0))
 }
 
+/// Takes the hostname out, if the setting `hostname` would write it back in just this form.
 fn hostname(config: &Config, contract: Contract, documents: &mut Documents) -> Option<String> {
     let own = config.view(HOSTNAME, "");
     if !contract.has(Capability::MultidocNetwork) {
         return config.find(HOSTNAME, "").is_none().then(|| documents.take(LEGACY, Place::HOSTNAME.legacy))?;
     }
     let name = Some(own.get("hostname").str()).filter(|name| !name.is_empty() && own.get("auto").str() == "off")?;
+    // The base's own document takes its place, so that no fragment is made for it.
     documents.remove(HOSTNAME);
     documents.0.push((HOSTNAME.into(), edit::document(HOSTNAME, [("auto", Node::plain("stable"))])));
     Some(name.to_owned())
 }
 
-/// The disk and the installer.
+/// Takes the disk and the installer out, if the config has them only in the layout that the contract writes.
 fn install(config: &Config, contract: Contract, documents: &mut Documents) -> (Option<String>, Option<String>) {
     let (legacy, own) = (config.legacy().get("machine.install"), config.view(INSTALL, ""));
     match (contract.has(Capability::UnattendedInstall), legacy.is_set(), config.find(INSTALL, "").is_some()) {
@@ -101,6 +104,7 @@ fn install(config: &Config, contract: Contract, documents: &mut Documents) -> (O
     }
 }
 
+/// The settings that give the node's installer. What a running node says of itself counts for more than its config.
 fn image_settings(member: &Member, name: &str, findings: &mut Diagnostics) -> (Build, Vec<Setting>) {
     let (talos, running) = (member.config.release(), member.finished.running.as_ref());
     let written = member.config.installer().map(|image| image.str());

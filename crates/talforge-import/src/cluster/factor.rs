@@ -21,6 +21,7 @@ struct Atom {
     nodes: Vec<usize>,
 }
 
+/// Gives each node the steps for its edits. `edits` has a list for each of `machines`.
 pub fn into_steps(machines: &mut [DraftNode], edits: &[Vec<Edit>], vault: &mut Vault) {
     let (mut atoms, mut positions): (Vec<Atom>, HashMap<String, usize>) = Default::default();
     for (node, (machine, edits)) in machines.iter().zip(edits).enumerate() {
@@ -32,6 +33,7 @@ pub fn into_steps(machines: &mut [DraftNode], edits: &[Vec<Edit>], vault: &mut V
         for edits in sorted.iter().flat_map(|edits| edits.chunk_by(belong_together)) {
             let text = yaml::print(&delta::patch(&edits.iter().collect::<Vec<_>>(), &machine.talos), 2);
             let position = *positions.entry(text).or_insert_with(|| {
+                // `any` would stop at the first secret, and the vault must learn all of them.
                 let is_secret = edits.iter().fold(false, |any, edit| remember_secrets(edit, machine, vault) | any);
                 atoms.push(Atom { edits: edits.to_vec(), is_secret, nodes: Vec::new() });
                 atoms.len() - 1
@@ -42,6 +44,8 @@ pub fn into_steps(machines: &mut [DraftNode], edits: &[Vec<Edit>], vault: &mut V
     let mut patches: BTreeMap<_, Vec<&Edit>> = BTreeMap::new();
     for (atom, first) in atoms.iter().filter_map(|atom| Some((atom, atom.edits.first()?))) {
         let subject = if first.is_legacy() { topic(&first.path) } else { topic(std::slice::from_ref(&first.kind)) };
+        // The key is the order of the patches: removals first, since the rest may set the same keys anew, then the most
+        // widely shared. Secrets get patches of their own, so that the rest stays readable.
         let key = (
             first.value.is_some(),
             Reverse(atom.nodes.len()),
@@ -76,6 +80,7 @@ fn is_about_the_cluster(edit: &Edit) -> bool {
 
 /// A new section as its keys, so that nodes can share some of them.
 fn spread(edit: &Edit) -> Vec<Edit> {
+    // A certificate stays with its key.
     let is_divisible = |value: &&Node| {
         edit.is_legacy() && edit.path.len() < DEPTH && !value.entries().is_empty() && value.get("crt").is_none()
     };
@@ -89,6 +94,7 @@ fn spread(edit: &Edit) -> Vec<Edit> {
     }
 }
 
+/// Edits to one value, to one document or to documents whose order matters cannot be shared apart.
 fn belong_together(left: &Edit, right: &Edit) -> bool {
     let is_one_value = || left.path.iter().take(DEPTH).eq(right.path.iter().take(DEPTH));
     left.kind == right.kind
@@ -105,6 +111,7 @@ fn remember_secrets(edit: &Edit, machine: &DraftNode, vault: &mut Vault) -> bool
     edit.value.as_ref().is_some_and(|value| suspects(key, value, vault)) || edit.is_secret_in(&machine.expected)
 }
 
+/// Whether any text in `node` looks like a secret. The vault remembers each that does.
 fn suspects(key: &str, node: &Node, vault: &mut Vault) -> bool {
     if let Some(text) = node.text().filter(|text| !text.is_empty() && node.typed() == Some(Typed::Str)) {
         let is_assignment = |line: &str| {

@@ -32,22 +32,30 @@ const TOO_NEW: usize = 1000;
 pub struct Finished {
     /// What to call the node. If this is empty, its hostname.
     pub name: String,
+    /// Its YAML, secrets included.
     pub config: Arc<Source>,
+    /// None for a config that was read from a file.
     pub running: Option<Running>,
 }
 
 /// What a node says of itself.
 #[derive(Clone)]
 pub struct Running {
+    /// Where it answered, as `address` in `talforge.yaml` takes it.
     pub address: String,
     /// The control planes that it was reached through.
     pub via: Vec<String>,
+    /// The release that it runs, which its config's installer need not name.
     pub talos: Version,
+    /// None if it did not say, or named one that talforge does not know.
     pub platform: Option<Platform>,
+    /// Likewise.
     pub arch: Option<Arch>,
+    /// Of the image that it booted. None if it reported none.
     pub schematic: Option<SchematicId>,
 }
 
+/// A config, decoded by its release.
 struct Member<'a> {
     finished: &'a Finished,
     config: Config,

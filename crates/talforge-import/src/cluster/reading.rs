@@ -31,6 +31,7 @@ pub fn load(finished: &Finished, options: &Options) -> Result<Config, Diagnostic
         .filter_map(|release| Config::from_nodes(&documents, &release).ok())
         .map(|(config, _)| config)
         .peekable();
+    // The first release that keeps every key is taken, or else the first that reads the config at all.
     let (first, written) = (readings.peek().cloned(), leaves(&documents));
     match readings.find(|config| written.is_subset(&leaves(&config.to_nodes()))).or(first) {
         Some(config) => Ok(config),

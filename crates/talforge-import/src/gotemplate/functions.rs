@@ -10,8 +10,11 @@ use super::run::MAX_OUTPUT;
 use super::value::Value::{self, Bool, Int, List, Map, Nil, Text};
 use super::{Environment, semver};
 
+/// The longest list that `until` and `untilStep` make.
 const MAX_ITEMS: usize = 100_000;
 
+/// A piped value is the last argument. A call that is not known here fails, so that the patch is reported as not
+/// carried over.
 pub fn call(name: &str, arguments: &[Value], environment: Environment) -> Result<Value, String> {
     let value = match (name, arguments) {
         ("env", [Text(variable)]) => Some(Text(environment(variable).unwrap_or_default())),
@@ -25,6 +28,7 @@ pub fn call(name: &str, arguments: &[Value], environment: Environment) -> Result
     }
 }
 
+/// Roughly its bytes in memory. Without a limit on it, a loop could double a value until memory ran out.
 fn size(value: &Value) -> usize {
     match value {
         Text(text) => text.len(),
@@ -237,6 +241,7 @@ fn print(values: &[Value]) -> String {
     text
 }
 
+/// None for a verb or flag that is not known here, and where Go would print a complaint such as `%!d(string=a)`.
 fn printf(format: &str, values: &[Value]) -> Option<String> {
     let (mut text, mut rest, mut values) = (String::new(), format, values.iter());
     while let Some((before, directive)) = rest.split_once('%') {

@@ -37,12 +37,15 @@ fn string(text: &str) -> String {
     serde_json::Value::from(text).to_string()
 }
 
+/// Renames a variable that would hide one of talforge's names, or be a keyword.
 fn variable(name: &str) -> String {
     const TAKEN: [&str; 14] =
         ["cluster", "node", "nodes", "vars", "caps", "file", "loop", "range", "in", "is", "not", "and", "or", "self"];
     if TAKEN.contains(&name) { format!("{name}_") } else { name.to_owned() }
 }
 
+/// The result only aims at the same output. The two languages differ in details, so the import renders it for every
+/// node before it writes it.
 pub fn translate(parts: &[Part], vocabulary: &Vocabulary, ranged_maps: &HashSet<usize>) -> Option<String> {
     let mut translator = Translator { vocabulary, ranged_maps, dots: Vec::new(), out: String::new() };
     translator.parts(parts)?;

@@ -26,6 +26,7 @@ pub struct Error {
 }
 
 impl Error {
+    /// Counted from 1. `text` is the template.
     pub fn line(&self, text: &str) -> u32 {
         text.bytes().take(self.offset).filter(|byte| *byte == b'\n').count() as u32 + 1
     }
@@ -50,6 +51,8 @@ impl Template {
         Ok(Self { tree: syntax::parse(text)?, ranged_maps: HashSet::new() })
     }
 
+    /// Runs it twice, the second time with every secret changed. The output is secret if the two differ or the second
+    /// run fails. That follows a secret through any function, but misses one whose change has no effect.
     pub fn run(
         &mut self,
         data: &Value,

@@ -9,6 +9,7 @@ use super::syntax::{Arm, Block, Keyword, Operand, Part, Pipeline, Term, Tree};
 use super::value::{Value, config_field};
 use super::{Environment, Error};
 
+// A template comes from someone's repository, and can loop or call itself without end.
 const MAX_STEPS: usize = 1_000_000;
 const MAX_CALL_DEPTH: usize = 16;
 pub const MAX_OUTPUT: usize = 16 << 20;
@@ -40,9 +41,11 @@ enum Flow {
 struct Runner<'a> {
     tree: &'a Tree,
     environment: Environment<'a>,
+    /// Innermost last. The one without a name is `$`.
     variables: Vec<(String, Value)>,
     steps: usize,
     calls: usize,
+    /// The last field of the machine config that the current action asked for in vain.
     missed: Option<String>,
     run: Run,
 }
@@ -93,6 +96,7 @@ impl Runner<'_> {
             return Err(Error { offset: 0, message: format!("it defines no template `{name}`") });
         };
         let dot = argument.map_or(Ok(Value::Nil), |argument| self.value(argument, dot))?;
+        // In Go, a called template sees none of its caller's variables.
         let outer = std::mem::replace(&mut self.variables, vec![(String::new(), dot.clone())]);
         self.calls += 1;
         self.parts(body, &dot)?;
@@ -183,6 +187,7 @@ impl Runner<'_> {
         let mut arguments = Vec::new();
         for operand in operands {
             let value = self.operand(operand, dot)?;
+            // Go evaluates no further argument, so one that would fail does no harm.
             if (name == "and" && !value.is_true()) || (name == "or" && value.is_true()) {
                 return Ok(value);
             }
@@ -216,6 +221,7 @@ impl Runner<'_> {
                 Value::Config(entries) => match config_field(entries, field) {
                     Some(value) => value,
                     None => {
+                        // In Go the config is a struct, where a field that is not set still has a zero value.
                         self.missed = Some(format!(".{}", operand.fields.join(".")));
                         return Ok("".into());
                     }

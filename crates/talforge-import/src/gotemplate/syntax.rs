@@ -77,6 +77,7 @@ pub enum Term {
     Group(Pipeline),
 }
 
+/// A template, and the bodies of its `define` and `block` actions by name.
 pub struct Tree {
     pub parts: Vec<Part>,
     pub defined: Vec<(String, Vec<Part>)>,
@@ -90,6 +91,7 @@ pub fn parse(text: &str) -> Result<Tree, Error> {
     }
 }
 
+/// What ended a run of parts.
 enum Stop {
     Input,
     End(Trim),
@@ -99,6 +101,7 @@ enum Stop {
 struct Parser<'a> {
     text: &'a str,
     rest: &'a str,
+    /// Whether the last action ended in `-}}`.
     trim_next: bool,
     depth: usize,
     defined: Vec<(String, Vec<Part>)>,
@@ -269,6 +272,7 @@ impl<'a> Parser<'a> {
         }
     }
 
+    /// The variables before `:=` or `=`, and whether it is `=`. It consumes nothing if there are none.
     fn declaration(&mut self) -> (Vec<String>, bool) {
         let start = self.rest;
         let mut variables = Vec::new();

@@ -75,6 +75,7 @@ impl Importer<'_, '_> {
         self.findings.push(Diagnostic::warning(Code::IMPORT_IGNORED, message).at(&key.location));
     }
 
+    /// Applies a patch that holds a key of the bundle, and so is secret.
     fn take_key(&mut self, replay: &mut Replay, name: &str, scope: Scope, patch: &[Node]) {
         let content =
             Content { secret: Some(Secret::default()), ..Content::clear(talforge_config::yaml::print(patch, 2)) };
@@ -89,6 +90,7 @@ impl Importer<'_, '_> {
         }
     }
 
+    /// Adds what the alpha release's base had beyond that of the contract which the project keeps.
     fn alpha_layout(&mut self, role: Role, replay: &mut Replay) {
         let version = self.source.variables.splice(
             self.kubernetes.to_string(),

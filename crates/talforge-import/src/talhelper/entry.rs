@@ -14,6 +14,7 @@ pub struct Entry<'a> {
     pub shared: Option<&'a Node>,
 }
 
+/// A key that has a value, and for whom it was written.
 #[derive(Clone, Copy)]
 pub struct Field<'a> {
     pub key: &'a Node,

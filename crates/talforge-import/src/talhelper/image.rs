@@ -150,6 +150,8 @@ impl Importer<'_, '_> {
         Ok(())
     }
 
+    /// A name for its file, its content, and the schematic itself. Keys that talhelper ignores are dropped, with a
+    /// warning.
     fn schematic(&mut self, entry: &Entry, field: Field) -> Result<(String, Content, Schematic), Diagnostics> {
         let mut node = field.value.clone();
         edit::expand(&mut node, StandsAt::Anchor);

@@ -153,6 +153,7 @@ impl<'a, 'k> Importer<'a, 'k> {
     fn entries<'n>(&mut self, root: &'n Node) -> Result<Vec<Entry<'n>>, Diagnostic> {
         let mut entries: Vec<Entry> = Vec::new();
         let mut files = HashSet::new();
+        // Backwards, because of two nodes with one file name the later wins.
         for node in keys::nodes(root)?.into_iter().rev() {
             keys::required(node, "hostname")?;
             let entry = Entry::new(
@@ -171,6 +172,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         Ok(entries)
     }
 
+    /// What talhelper calls the file of this node's config. None if its pattern cannot be run.
     fn file_name(&self, entry: &Entry) -> Option<String> {
         let [hostname, address] = ["hostname", "ipAddress"].map(|key| Value::Text(self.read(entry.node.get(key))));
         let role = Value::Text(entry.role.to_string());
@@ -251,6 +253,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         let absent = [Role::ControlPlane, Role::Worker]
             .into_iter()
             .find(|role| machines.iter().all(|machine| machine.role != *role));
+        // The section is replayed for a made-up node. No real node is affected, so its errors only warn.
         let nobody = Node::map([("hostname", Node::string("nobody"))]);
         let Some(entry) = absent.map(|role| Entry::new(root, &nobody, role)).filter(|entry| entry.shared.is_some())
         else {

@@ -30,6 +30,7 @@ impl Importer<'_, '_> {
         self.contract.has(Capability::MultidocNetwork)
     }
 
+    /// The installer, the disk and the hostname: each both as a step, for the replay, and as a setting.
     pub(super) fn built_ins(
         &mut self,
         entry: &Entry,
@@ -186,6 +187,8 @@ impl Importer<'_, '_> {
         }
     }
 
+    /// The map with its templates run, and whether it had any. Each result is spliced in as a variable, which keeps its
+    /// translation at hand.
     fn run_in_values(&mut self, map: &Node, data: &Value, replay: &mut Replay) -> Result<(Node, bool), Diagnostic> {
         let mut map = map.clone();
         edit::expand(&mut map, StandsAt::Anchor);

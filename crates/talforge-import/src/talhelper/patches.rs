@@ -23,6 +23,7 @@ fn installer(path: &[String]) -> Option<String> {
 }
 
 impl Importer<'_, '_> {
+    /// In talhelper's order: the role's patches, the node's, the global ones, and then `extraManifests`.
     pub(super) fn patches(&mut self, entry: &Entry, replay: &mut Replay) {
         let root = std::rc::Rc::clone(&self.source.root);
         let narrow = [self.inherited(entry, "patches", "overridePatches"), entry.own("patches")];
@@ -115,7 +116,8 @@ impl Importer<'_, '_> {
         Ok(Content { secret: secret(output.is_secret), text: output.text, template })
     }
 
-    /// None if that would put a secret into the template.
+    /// The text with the variables inside `{{ }}` filled in, so that it parses, and the others kept for the
+    /// translation. None if that would put a secret into the template.
     fn with_actions_filled(&self, written: &str) -> Option<String> {
         let mut parts = written.split("{{");
         let mut text = parts.next()?.to_owned();
@@ -165,6 +167,7 @@ impl Importer<'_, '_> {
         Ok(Step { content, is_expanded, origin, ..step })
     }
 
+    /// Refuses a text that lacks a variable, at the first line that names it.
     fn complete(&self, filled: Filled, origin: &Origin) -> Result<Filled, Diagnostic> {
         match filled.missing.first() {
             None => Ok(filled),

@@ -97,6 +97,7 @@ pub const USER_VOLUME: KeyTable = &[("volumeType", Text), ("filesystem", Map)];
 
 pub struct Talconfig {
     pub dir: PathBuf,
+    /// Shared, so that the importer can walk it while it changes itself.
     pub root: Rc<Node>,
     pub comments: Comments,
     pub remarks: Vec<String>,
@@ -121,6 +122,7 @@ pub fn read(
     let root = Rc::new(opened.document()?);
     let mut talconfig =
         Talconfig { dir, root, comments, remarks, variables: Variables::default(), secret: Secret::default() };
+    // The shell comes first, so that the files override it. Any of its variables may be a secret.
     for (name, value) in &options.environment {
         talconfig
             .variables
@@ -143,6 +145,7 @@ pub fn read(
     Ok(talconfig)
 }
 
+/// The error for a variable without a value. `$patch` is the usual one: talhelper takes it for a variable.
 pub fn unset(name: &str) -> Diagnostic {
     let error = Diagnostic::error(Code::IMPORT_VARIABLE, format!("the variable `{name}` is unset or empty"));
     error.help(match name {
@@ -232,6 +235,8 @@ fn settle(node: &mut Node, variables: &Variables, problems: &mut Diagnostics) {
     let filled =
         if scalar.text.contains('\n') { variables.fill_yaml(&scalar.text) } else { variables.fill(&scalar.text) };
     problems.extend(filled.missing.iter().map(|name| unset(name).at(&node.location)));
+    // talhelper fills variables into the file's text before it parses that, so a value can become a number, a list or a
+    // map. The scalar is therefore spelled as in the file, filled in, and parsed again.
     let written = match scalar.style {
         _ if !filled.missing.is_empty() || scalar.text.contains('\n') => return,
         Style::Plain => filled.text.clone(),
@@ -250,6 +255,7 @@ fn settle(node: &mut Node, variables: &Variables, problems: &mut Diagnostics) {
     if value.text() != Some(&filled.text) {
         let source = &node.location.source;
         let source = if filled.secrecy == Secrecy::Clear { source.clone() } else { Source::secret(source.name(), "") };
+        // The tree is filled in again whenever it is read, so a `$` in a final value must be escaped.
         value.visit_mut(&mut |inner| {
             inner.span = 0..0;
             if let Kind::Scalar(scalar) = &mut inner.kind {

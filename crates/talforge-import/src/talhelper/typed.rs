@@ -16,7 +16,7 @@ use crate::keys::{self, KeyTable};
 use crate::remarks;
 use crate::replay::Replay;
 
-/// The field's value under another key, in a document that has it at `parents`.
+/// The patch that has `value` at `path`. Its last key takes the comments of the field's.
 pub fn moved(field: Field, path: &str, value: Node) -> Node {
     let (parents, key) = path.rsplit_once('.').unwrap_or_default();
     edit::nested(parents, Node::new(Kind::Map(vec![(edit::renamed(field.key, key), value)])))
@@ -53,6 +53,7 @@ impl Importer<'_, '_> {
     pub(super) fn content(&self, documents: &[Node]) -> Content {
         let print = |documents: &[Node]| remarks::without_head(&self.source.comments).print(documents);
         let (filled, secrecies): (Vec<_>, Vec<_>) = documents.iter().map(|document| self.filled(document)).unzip();
+        // A secret that already stands in the tree as a value would be printed into the template.
         let mut holds_secret = false;
         for mut document in documents.iter().cloned() {
             document.visit_mut(&mut |node| holds_secret |= node.location.source.is_secret());
@@ -130,6 +131,8 @@ impl Importer<'_, '_> {
         Ok(Node::seq(records))
     }
 
+    /// What stands for an included file: a secret value, its text if that holds variables, or else a call of `file()`
+    /// on a copy in the project.
     fn include(&mut self, path: &Path, has_variables: bool) -> Result<Node, Diagnostic> {
         let opened = self.vault.open(path)?;
         // A `Source` has lost its carriage returns, which talhelper passes on.

@@ -8,6 +8,7 @@ use talforge_config::{Location, Source};
 
 use crate::gotemplate::{literal, member};
 
+/// In rising order, so that a text is as secret as the greatest of its variables.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Secrecy {
     #[default]
@@ -42,6 +43,7 @@ pub struct Filled {
     pub missing: Vec<String>,
 }
 
+/// In `${A:-b}`, the operator is `:-` and `other` is `b`. Both are empty in a plain reference.
 enum Segment<'a> {
     Text(&'a str),
     Reference { name: &'a str, operator: &'a str, other: &'a str },
@@ -103,6 +105,7 @@ fn pieces(text: &str) -> Vec<(&str, bool)> {
     pieces
 }
 
+/// For a text that is not YAML, or not yet. Only whole lines count as comments.
 fn line_pieces(text: &str) -> Vec<(&str, bool)> {
     text.split_inclusive('\n').map(|line| (line, !line.trim_start().starts_with('#'))).collect()
 }
@@ -167,6 +170,7 @@ impl Variables {
             Segment::Reference { name, operator, other } => (name, operator, other),
         };
         let variable = self.0.get(name);
+        // talhelper refuses an empty variable, but a spliced value, such as an empty file, may be empty.
         let usable = variable.filter(|variable| !variable.value.is_empty() || name.starts_with("_talforge_"));
         match (operator, variable, usable) {
             (":-" | ":=", _, None) | ("-" | "=", None, _) | ("+" | ":+", Some(_), _) => match other.strip_prefix('$') {

@@ -91,6 +91,7 @@ impl Data {
         Self { node_key, has_v, secret }
     }
 
+    /// The data of topf's templates for one node, by Go field name.
     pub fn context(&self, root: &Node, entry: &Node) -> BTreeMap<String, Value> {
         let texts = |map: &Node, fields: &[(&'static str, &str)]| -> Vec<(&str, Value)> {
             fields.iter().map(|(field, key)| (*field, text(map, key).unwrap_or_default().into())).collect()
@@ -122,6 +123,7 @@ impl Data {
         Value::fields(all)
     }
 
+    /// What a talforge template writes for a path of Go fields. None if it has nothing like it.
     pub fn expression(&self, path: &[String]) -> Option<String> {
         let path: Vec<&str> = path.iter().map(String::as_str).collect();
         let version = |name: &str, has_v: bool| format!("node.{name}{}", if has_v { "" } else { "[1:]" });
@@ -150,6 +152,7 @@ impl Data {
 
     pub fn cluster_vars(&self, root: &Node) -> Vars {
         let mut vars = self.vars(&data_of(root, &mut Diagnostics::default()));
+        // A node without data of its own must still find the key.
         vars.clear.extend(self.node_key.iter().map(|key| (Node::string(key), Node::map::<&str>([]))));
         vars
     }

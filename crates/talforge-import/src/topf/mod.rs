@@ -202,6 +202,7 @@ impl<'a, 'k> Importer<'a, 'k> {
                     Diagnostic::error(Code::IMPORT_SOURCE, "`role` must be control-plane or worker")
                         .at(remarks::place_or_map(entry, "role"))
                 })?;
+            // A node's name is in clear, in paths too, so an encrypted host cannot be it.
             let is_encrypted = setting("name", entry, "host").is_some_and(|host| host.is_encrypted);
             let name =
                 free_name(&if is_encrypted { role.to_string() } else { safe_name(host) }, |name| names.contains(name));

@@ -20,6 +20,7 @@ use crate::vault::{Opened, Secret, Vault};
 const MAX_DEPTH: usize = 16;
 const MAX_FILES: usize = 10_000;
 
+/// Opens and parses each file once, however many nodes get it.
 pub struct Reader<'a, 'k> {
     options: &'a Options,
     vault: &'a mut Vault<'k>,
@@ -97,6 +98,7 @@ impl<'a, 'k> Reader<'a, 'k> {
         Ok(opened)
     }
 
+    /// The steps of a folder for one node, whose data is `context`, in topf's order.
     pub fn folder(
         &mut self,
         folder: &Path,
@@ -159,6 +161,8 @@ impl<'a, 'k> Reader<'a, 'k> {
         Ok(Step { is_expanded: is_template(path), origin, ..Step::new(scope as u8 + 1, name, scope, content) })
     }
 
+    /// A file as one node gets it. A template that is itself secret gets no translation, which would be written in
+    /// clear.
     pub fn file(&mut self, path: &Path, context: &Value, data: &Data) -> Result<Content, Diagnostic> {
         let opened = self.open(path)?;
         let written = opened.source.text();
