@@ -1,4 +1,8 @@
 //! The one table in which Talos versions are compared.
+//!
+//! Other code asks for a behaviour by name, so that it says why a version matters, and a new release is fitted in one
+//! place. A `layout` capability is asked of a config's contract, and a `release` capability of the Talos that reads it.
+//! Each number is the first minor of Talos 1 that has the capability; none is ever lost again.
 
 use crate::Contract;
 
@@ -140,10 +144,12 @@ capabilities! {
 }
 
 impl Capability {
+    /// The one of [`Self::NAMED`] that a guard or a template means.
     pub fn named(name: &str) -> Option<Self> {
         Self::NAMED.iter().find(|(_, known, _)| *known == name).map(|&(capability, ..)| capability)
     }
 
+    /// What users may write, for suggestions after a slip.
     pub fn names() -> impl Iterator<Item = &'static str> {
         Self::NAMED.iter().map(|&(_, name, _)| name)
     }

@@ -5,8 +5,10 @@ use std::ops::RangeInclusive;
 
 use crate::{Capability, Contract, Factory, KubernetesVersion, Pack, Platform, Schematic, Version};
 
+/// What one Talos minor works with.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Compatibility {
+    /// The minor that this row is about.
     pub talos: Contract,
     /// Minors of Kubernetes 1.
     pub kubernetes: RangeInclusive<u32>,
@@ -21,6 +23,7 @@ const fn row(talos: u32, kubernetes: RangeInclusive<u32>, oldest_host: u32, defa
     Compatibility { talos: Contract::v1(talos), kubernetes, oldest_host: Contract::v1(oldest_host), default_kubernetes }
 }
 
+/// The Talos minor, its Kubernetes minors, the oldest host, and the patch level of the default Kubernetes.
 static TABLE: [Compatibility; 12] = [
     row(3, 24..=26, 0, 3),
     row(4, 25..=27, 0, 4),
@@ -59,6 +62,7 @@ pub fn known_kubernetes(minor: u32) -> KubernetesVersion {
 /// The components that Kubernetes's version skew policy treats alike.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum SkewClass {
+    /// API servers may be one minor apart.
     ApiServer,
     /// The controller manager and the scheduler.
     Controller,
@@ -72,7 +76,10 @@ pub enum Skew {
     /// It is of a later minor than the API server.
     Newer,
     /// It is more than `allowed` minors older than the API server.
-    Behind { allowed: u32 },
+    Behind {
+        /// The most that the policy lets its class lag.
+        allowed: u32,
+    },
 }
 
 impl SkewClass {
@@ -94,6 +101,7 @@ impl SkewClass {
 }
 
 impl Compatibility {
+    /// Whether this Talos minor supports that Kubernetes release.
     pub fn runs(&self, kubernetes: &KubernetesVersion) -> bool {
         kubernetes.major == 1 && self.kubernetes.contains(&kubernetes.minor)
     }

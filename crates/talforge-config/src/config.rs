@@ -19,6 +19,7 @@ pub struct Config {
     pub(crate) pack: &'static Pack,
     /// The legacy document first.
     pub(crate) documents: Vec<Document>,
+    /// Shared, because every patch copies the list.
     deletions: Vec<Arc<Deletion>>,
     /// The place of a value that Talos cannot copy, which the next patch would make it do.
     pub(crate) uncopyable: Option<Location>,
@@ -63,10 +64,12 @@ impl Config {
         Ok((config, warnings))
     }
 
+    /// The release that it was decoded for, which may be later than its pack's.
     pub fn release(&self) -> &Version {
         &self.release
     }
 
+    /// The types that its values have.
     pub fn pack(&self) -> &'static Pack {
         self.pack
     }
@@ -91,6 +94,7 @@ impl Config {
         self.find(kind, name).unwrap_or(Document::blank()).view()
     }
 
+    /// The documents of a kind, in the order in which they print.
     pub fn of_kind<'a>(&'a self, kind: &str) -> impl Iterator<Item = &'a Document> + Clone {
         self.documents.iter().filter(move |document| document.kind() == kind)
     }
@@ -116,6 +120,7 @@ impl Config {
         texts.join("---\n")
     }
 
+    /// One tree for each document as it would print, secrets included.
     pub fn to_nodes(&self) -> Vec<Node> {
         self.documents.iter().map(Document::to_node).collect()
     }
@@ -123,11 +128,13 @@ impl Config {
     /// Warns of settings that are merged and then never printed. Ask the finished config: a later patch may mend them.
     pub fn unprinted(&self) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
-        let documents = self.documents.iter().filter(|document| !document.is_legacy());
-        documents.for_each(|document| find_unprinted(document.shaped(), &Path::Root, &mut warnings));
+        for document in self.documents.iter().filter(|document| !document.is_legacy()) {
+            find_unprinted(document.shaped(), &Path::Root, &mut warnings);
+        }
         warnings
     }
 
+    /// The start of the next config: it keeps the release and the record of what was deleted.
     pub(crate) fn without_documents(&self) -> Self {
         let (release, deletions) = (self.release.clone(), self.deletions.clone());
         Self { release, pack: self.pack, documents: vec![], deletions, uncopyable: None, json_tree: None }
@@ -137,6 +144,7 @@ impl Config {
         self.deletions.extend(deletion.map(Arc::new));
     }
 
+    /// Talos always prints the legacy document first, and keeps the order of the others.
     pub(crate) fn set_documents(&mut self, mut documents: Vec<Document>) -> Result<(), Diagnostic> {
         documents.sort_by_key(|document| !document.is_legacy());
         refuse_shared_names(&documents)?;
@@ -155,8 +163,11 @@ impl fmt::Debug for Config {
 pub struct Deletion {
     /// The document as it was before.
     before: Document,
+    /// The path to what went, or to its list.
     keys: Vec<String>,
+    /// Its position, if it was an item that a `$patch: delete` selected.
     item: Option<usize>,
+    /// True if the merge lost it, and nobody asked for that.
     is_erasure: bool,
     /// Where the patch says so.
     pub location: Location,
@@ -186,18 +197,21 @@ impl Deletion {
 
 fn refuse_repeats(documents: &[Document]) -> Result<(), Diagnostic> {
     let mut seen = HashMap::new();
-    documents.iter().try_for_each(|document| match seen.insert(document.identity(), document.location()) {
-        Some(first) => Err(Diagnostic::error(Code::REPEATED_DOCUMENT, format!("{} stands twice", document.label()))
-            .at(document.location())
-            .also(first, "the earlier document")),
-        None => Ok(()),
-    })
+    for document in documents {
+        if let Some(first) = seen.insert(document.identity(), document.location()) {
+            let error = Diagnostic::error(Code::REPEATED_DOCUMENT, format!("{} stands twice", document.label()));
+            return Err(error.at(document.location()).also(first, "the earlier document"));
+        }
+    }
+    Ok(())
 }
 
+/// Talos refuses two documents of different kinds for one link, virtual IP or volume.
 pub(crate) fn refuse_shared_names<'a>(documents: impl IntoIterator<Item = &'a Document>) -> Result<(), Diagnostic> {
     let mut owners = HashMap::new();
-    for (document, namespace) in documents.into_iter().filter_map(|document| Some((document, document.kind.namespace?)))
-    {
+    for document in documents {
+        let Some(namespace) = document.kind.namespace else { continue };
+        // A veth pair makes two links, and its peer's name is taken too.
         let peer = document.kind.shape.field("peer").map(|_| document.view().get("peer.name").str());
         for name in std::iter::once(document.name()).chain(peer) {
             if let Some(owner) = owners.insert((namespace, name), document) {
@@ -211,18 +225,19 @@ pub(crate) fn refuse_shared_names<'a>(documents: impl IntoIterator<Item = &'a Do
     Ok(())
 }
 
+/// Some of Talos's structs have an `IsZero` that looks at a few fields only, and `omitempty` then drops the others.
 fn find_unprinted(shaped: Shaped<'_>, path: &Path<'_>, warnings: &mut Vec<Diagnostic>) {
     let (Shape::Struct(definition), Some(value)) = (shaped.shape.target(), shaped.value) else { return };
     let is_hidden = !definition.zero_without.is_empty() && shaped.is_zero();
     for &(position, _) in &value.fields().known {
         let (child, path) = (shaped.field(position), &path.key(definition.fields[position].name));
-        match child.value.filter(|_| is_hidden && !child.is_zero()) {
-            Some(hidden) => {
+        match child.value {
+            Some(hidden) if is_hidden && !child.is_zero() => {
                 let message =
                     format!("Talos drops `{path}` unless `{}` is set", definition.zero_without.join("` or `"));
                 warnings.push(Diagnostic::warning(Code::MERGE_IGNORED, message).at(hidden.location()));
             }
-            None => find_unprinted(child, path, warnings),
+            _ => find_unprinted(child, path, warnings),
         }
     }
 }

@@ -6,10 +6,14 @@ use std::ops::{Deref, DerefMut};
 
 use crate::{Code, Location};
 
+/// Sorts from the mildest to the gravest.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Severity {
+    /// Worth knowing, and nothing to mend.
     Note,
+    /// Probably not what the user meant, but there is a result.
     Warning,
+    /// There is no result until it is mended.
     Error,
 }
 
@@ -27,47 +31,58 @@ impl fmt::Display for Severity {
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Diagnostic(Box<Details>);
 
+/// What a [`Diagnostic`] holds, which dereferences to this.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Details {
     pub severity: Severity,
     /// None for a message that no project or script can single out.
     pub code: Option<Code>,
+    /// One sentence with no full stop. It leaves out the place and the nodes, so that equal findings fold.
     pub message: String,
     pub location: Option<Location>,
     /// Other places involved, each with a label.
     pub related: Vec<(Location, String)>,
+    /// The names of the nodes that it holds for; empty if it is about no node.
     pub nodes: Vec<String>,
+    /// What to do next.
     pub help: Option<String>,
 }
 
 impl Diagnostic {
+    /// With no place, node or help yet.
     pub fn new(severity: Severity, code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         let (code, message) = (code.into(), message.into());
         Self(Box::new(Details { severity, code, message, location: None, related: vec![], nodes: vec![], help: None }))
     }
 
+    /// See [`Severity::Error`].
     pub fn error(code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         Self::new(Severity::Error, code, message)
     }
 
+    /// See [`Severity::Warning`].
     pub fn warning(code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         Self::new(Severity::Warning, code, message)
     }
 
+    /// See [`Severity::Note`].
     pub fn note(code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         Self::new(Severity::Note, code, message)
     }
 
+    /// Sets the place that the user should change.
     pub fn at(mut self, location: &Location) -> Self {
         self.location = Some(location.clone());
         self
     }
 
+    /// Adds another place that is involved, such as the earlier of two values.
     pub fn also(mut self, location: &Location, label: impl Into<String>) -> Self {
         self.related.push((location.clone(), label.into()));
         self
     }
 
+    /// Says what to do next, in place of any earlier help.
     pub fn help(mut self, help: impl Into<String>) -> Self {
         self.help = Some(help.into());
         self
@@ -81,6 +96,7 @@ impl Diagnostic {
         }
     }
 
+    /// Adds a node that it holds for.
     pub fn node(mut self, name: impl Into<String>) -> Self {
         self.nodes.push(name.into());
         self
@@ -96,6 +112,7 @@ impl Diagnostic {
         self.code.is_some_and(|code| code.is_in(ignore))
     }
 
+    /// False for warnings and notes, which go along with a result.
     pub fn is_error(&self) -> bool {
         self.severity == Severity::Error
     }
@@ -140,6 +157,7 @@ impl std::error::Error for Diagnostic {}
 pub struct Diagnostics(pub Vec<Diagnostic>);
 
 impl Diagnostics {
+    /// False if there are only warnings and notes.
     pub fn has_errors(&self) -> bool {
         self.iter().any(Diagnostic::is_error)
     }
@@ -156,7 +174,9 @@ impl Diagnostics {
             });
             groups[position].nodes.extend(nodes);
         }
-        groups.iter_mut().for_each(|group| group.nodes.dedup());
+        for group in &mut groups {
+            group.nodes.dedup();
+        }
         Self(groups)
     }
 }
@@ -213,6 +233,7 @@ impl std::error::Error for Diagnostics {}
 
 /// The candidate that `name` is most likely a slip for.
 pub fn nearest<'a>(name: &str, candidates: impl IntoIterator<Item = &'a str>) -> Option<&'a str> {
+    // The distance costs the product of both lengths, and no real name is this long.
     const LONGEST_NAME: usize = 128;
     if name.len() > LONGEST_NAME {
         return None;

@@ -9,6 +9,7 @@ use crate::value::{Data, Value};
 use crate::yaml::{Dialect, Emitter, Node, Slot};
 use crate::{Location, View};
 
+/// A decoded document. It never changes, and a clone is cheap.
 #[derive(Clone)]
 pub struct Document {
     pub(crate) kind: &'static Kind,
@@ -40,6 +41,7 @@ impl Document {
         label(self.identity())
     }
 
+    /// Whether this is the one with `machine` and `cluster`, which has no `kind`.
     pub fn is_legacy(&self) -> bool {
         self.kind.name == LEGACY
     }
@@ -59,6 +61,7 @@ impl Document {
         self.value.location()
     }
 
+    /// A cursor on its top.
     pub fn view(&self) -> View<'_> {
         View::of(self)
     }
@@ -86,6 +89,7 @@ impl Document {
     }
 
     pub(crate) fn identity(&self) -> Identity<'_> {
+        // Whether an unknown kind has names can be told only by whether this document has one.
         let has_name = self.kind.is_named && (self.is_known() || !self.name().is_empty());
         (self.kind(), has_name.then(|| self.name()))
     }
@@ -108,6 +112,7 @@ impl fmt::Debug for Document {
     }
 }
 
+/// See [`Document::label`].
 pub(crate) fn label((kind, name): Identity<'_>) -> String {
     name.filter(|name| !name.is_empty()).map_or_else(|| kind.to_owned(), |name| format!("{kind}/{name}"))
 }

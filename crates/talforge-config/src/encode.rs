@@ -13,11 +13,13 @@ use crate::{Location, go};
 pub(crate) struct Shaped<'a> {
     pub shape: &'static Shape,
     pub value: Option<&'a Value>,
+    /// Holds for everything below a secret field too.
     pub is_secret: bool,
 }
 
 pub(crate) type Entry<'a> = (&'a str, Quoting, Shaped<'a>);
 
+/// One level of a value as it prints. Printing, views and list keys all go through it, so they cannot disagree.
 pub(crate) enum Form<'a> {
     Scalar(Cow<'a, str>, Quoting),
     Binary(&'a str),
@@ -58,6 +60,7 @@ impl<'a> Shaped<'a> {
     pub fn is_zero(self) -> bool {
         let Some(value) = self.value else { return true };
         match (self.shape, value.data()) {
+            // go-yaml asks a type's own `IsZero` first, even through a pointer. Any other pointer is zero only if nil.
             (Shape::Pointer(target @ Shape::Struct(inner)), _) if !inner.zero_without.is_empty() => {
                 Self { shape: target, ..self }.is_zero()
             }
@@ -79,6 +82,7 @@ impl<'a> Shaped<'a> {
         }
     }
 
+    /// An unset value prints as Go's zero of its type: `null` only for a pointer, and else `[]`, `{}`, `0` or `""`.
     pub fn form(self) -> Form<'a> {
         let plain = |text: Cow<'a, str>| Form::Scalar(text, Quoting::Never);
         match (self.shape.target(), self.value.map(Value::data)) {
@@ -106,6 +110,7 @@ impl<'a> Shaped<'a> {
         }
     }
 
+    /// In the order of the Go struct, and then the fields that the pack lacks.
     fn struct_entries(self) -> Vec<Entry<'a>> {
         let mut set = self.value.map_or(&[][..], |value| &value.fields().known).iter().peekable();
         let mut entries = Vec::with_capacity(set.len() + 2);
@@ -120,6 +125,7 @@ impl<'a> Shaped<'a> {
         entries
     }
 
+    /// In go-yaml's order, in which `k9` comes before `k10`. Values keep their entries in byte order, for lookups.
     fn map_entries(self) -> Vec<Entry<'a>> {
         let entries: Vec<_> = self.value.map_or(&[][..], Value::entries).iter().collect();
         let entry = |(key, value): &'a (Key, Value)| {
@@ -166,6 +172,7 @@ impl<'a> Shaped<'a> {
     }
 }
 
+/// How Go's zero prints, for the types that are kept as text.
 pub(crate) fn zero_text(shape: &Shape) -> &'static str {
     match shape {
         Shape::Enum(enumeration) => enumeration.zero,

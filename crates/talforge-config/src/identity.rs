@@ -13,9 +13,11 @@ pub const TALOS_PORT: u16 = 50000;
 pub struct Address {
     /// An IPv6 address has no brackets here.
     pub host: String,
+    /// None if none was written, which means [`TALOS_PORT`].
     pub port: Option<u16>,
 }
 
+/// The text is no [`Address`].
 #[derive(Debug, thiserror::Error)]
 #[error("expected a host or host:port, such as 10.0.0.11, cp-1.example.com:50000 or [fd00::11]:50000")]
 pub struct InvalidAddress;
@@ -27,9 +29,11 @@ impl FromStr for Address {
         if let Ok(ip) = text.parse::<Ipv6Addr>() {
             return Ok(Self { host: ip.to_string(), port: None });
         }
-        let (host, port) = match text.rsplit_once(':').filter(|_| !text.ends_with(']')) {
-            Some((host, port)) => (host, Some(port.parse().ok().filter(|&port| port > 0).ok_or(InvalidAddress)?)),
-            None => (text, None),
+        let (host, port) = match text.rsplit_once(':') {
+            Some((host, port)) if !text.ends_with(']') => {
+                (host, Some(port.parse().ok().filter(|&port| port > 0).ok_or(InvalidAddress)?))
+            }
+            _ => (text, None),
         };
         let host = match host.strip_prefix('[').and_then(|rest| rest.strip_suffix(']')) {
             Some(inner) => inner.parse::<Ipv6Addr>().map_err(|_| InvalidAddress)?.to_string(),
@@ -41,6 +45,7 @@ impl FromStr for Address {
 }
 
 fn is_host(text: &str) -> bool {
+    // A mistyped IPv4 address must not pass for a host name.
     if text.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
         return text.parse::<std::net::Ipv4Addr>().is_ok();
     }
@@ -67,13 +72,13 @@ impl fmt::Display for Address {
 pub fn normal_mac(text: &str) -> Option<String> {
     let lengths: Vec<usize> = text.split([':', '-', '.']).map(str::len).collect();
     let usual = matches!(lengths[..], [12] | [4, 4, 4] | [2, 2, 2, 2, 2, 2]);
-    regroup(text, &[2; 6], ":").filter(|_| usual)
+    if usual { regroup(text, &[2; 6], ":") } else { None }
 }
 
 /// A UUID in lower case with dashes. Windows prints one in braces.
 pub fn normal_uuid(text: &str) -> Option<String> {
     let bare = text.strip_prefix('{').and_then(|rest| rest.strip_suffix('}')).unwrap_or(text);
-    regroup(bare, &[8, 4, 4, 4, 12], "-").filter(|_| !text.contains([':', '.']))
+    if text.contains([':', '.']) { None } else { regroup(bare, &[8, 4, 4, 4, 12], "-") }
 }
 
 fn regroup(text: &str, lengths: &[usize], separator: &str) -> Option<String> {

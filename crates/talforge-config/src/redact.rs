@@ -60,6 +60,7 @@ pub struct Redactor {
 }
 
 impl Redactor {
+    /// What is shown in place of a secret.
     pub const MASK: &str = "<redacted>";
     /// A shorter secret is masked where it is a whole value, but not inside other text, most of which would match.
     const SHORTEST: usize = 4;
@@ -72,6 +73,7 @@ impl Redactor {
         if secret.len() < Self::SHORTEST || self.known.contains(secret) {
             return;
         }
+        // PEM's armour lines are the same in every key, and tell a reader what was masked.
         let lines = secret
             .lines()
             .map(str::trim)
@@ -87,6 +89,7 @@ impl Redactor {
         }
     }
 
+    /// Adds each value both as it is and in base64, since the legacy document holds PEM that way.
     pub fn add_bundle(&mut self, secrets: &Secrets) {
         for part in secrets.parts() {
             self.add(part.text);
@@ -96,6 +99,7 @@ impl Redactor {
 
     /// Adds what is secret in a config, so that a copy elsewhere is masked too.
     pub fn add_config(&mut self, config: &Config) {
+        // Every value of an unknown kind counts as secret, and learning them would mask ordinary words everywhere.
         for document in config.documents().iter().filter(|document| document.is_known()) {
             document.view().to_marked_node().visit_mut(&mut |node| self.add_leaves(node));
         }
@@ -110,9 +114,13 @@ impl Redactor {
         }
     }
 
+    /// Masks known secrets and URLs' credentials. It borrows exactly when it masked nothing.
     pub fn text<'a>(&self, text: &'a str) -> Cow<'a, str> {
         let build = || AhoCorasick::builder().kind(Some(AhoCorasickKind::NoncontiguousNFA)).build(&self.known).ok();
+        // With no way to search, nothing is safe to show.
         let Some(finder) = self.finder.get_or_init(build) else { return Self::MASK.into() };
+        // Overlapping, or the tail of a secret that starts inside another would show. Ranges that touch become one
+        // mask.
         let mut ranges: Vec<Range<usize>> = finder.find_overlapping_iter(text).map(|found| found.range()).collect();
         ranges.extend(url_credentials(text));
         if ranges.is_empty() {
@@ -157,11 +165,14 @@ impl Redactor {
                 Cow::Owned(masked) => replace_text(node, masked),
                 Cow::Borrowed(_) => false,
             },
+            // Not `any`, which would stop at the first secret and leave the rest unmasked.
             Kind::Seq(items) => items.iter_mut().fold(false, |any, item| self.mask(item) | any),
             Kind::Map(entries) => entries.iter_mut().fold(false, |any, (key, value)| {
                 // A key takes its place from its value, and says nothing of it.
-                let masked_key = key.text().map(|text| self.text(text)).filter(|text| matches!(text, Cow::Owned(_)));
-                let in_key = masked_key.map(Cow::into_owned).is_some_and(|masked| replace_text(key, masked));
+                let in_key = match key.text().map(|text| self.text(text)) {
+                    Some(Cow::Owned(masked)) => replace_text(key, masked),
+                    _ => false,
+                };
                 let is_kept =
                     is_header(key) && value.text().is_some_and(|text| text == "v1alpha1" || text.ends_with("Config"));
                 any | in_key | (!is_kept && self.mask(value))
@@ -204,6 +215,7 @@ fn url_credentials(text: &str) -> Vec<Range<usize>> {
         if let Some((userinfo, _)) = rest.split(['/', '?']).next().and_then(|authority| authority.rsplit_once('@')) {
             ranges.push(offset + userinfo.find(':').map_or(0, |colon| colon + 1)..offset + userinfo.len());
         }
+        // `end` follows the parameters through the text, one separator after each.
         let mut end = offset;
         for parameter in rest.split(['?', '&']) {
             end += parameter.len();

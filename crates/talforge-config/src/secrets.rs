@@ -9,24 +9,36 @@ use crate::{Code, Diagnostic, Location, Role, Source, go};
 /// Whatever the bundle lacks is empty.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct Secrets {
+    /// Names the cluster to the discovery service.
     pub cluster_id: String,
+    /// Encrypts what nodes tell each other through the discovery service.
     pub cluster_secret: String,
+    /// With it, a kubelet asks for its first certificate.
     pub bootstrap_token: String,
+    /// The key with which older clusters encrypt Secrets in etcd.
     pub aescbc_secret: String,
+    /// The key with which Secrets are encrypted in etcd.
     pub secretbox_secret: String,
+    /// With it, a worker asks a control plane for the certificate of its Talos API.
     pub trustd_token: String,
+    /// The authority of etcd's members and clients.
     pub etcd: KeyPair,
+    /// The authority of the Kubernetes API and its clients.
     pub kubernetes: KeyPair,
+    /// The authority by which extension API servers know the API server.
     pub aggregator: KeyPair,
     /// Has no certificate.
     pub service_account: KeyPair,
+    /// The authority of the Talos API. Whoever has its key can make an administrator's talosconfig.
     pub os: KeyPair,
 }
 
 /// Both halves are PEM text.
 #[derive(Clone, Default, PartialEq, Eq)]
 pub struct KeyPair {
+    /// Empty for a key that has no certificate.
     pub crt: String,
+    /// Empty where only the certificate is known, as in a worker's config.
     pub key: String,
 }
 
@@ -34,11 +46,12 @@ pub struct KeyPair {
 pub struct Part<Text> {
     /// Its keys in the file, joined by dots.
     pub path: &'static str,
+    /// Decoded, and empty if the bundle lacks it.
     pub text: Text,
     /// Whether the file holds it in base64.
     pub is_pem: bool,
     /// The least role that cannot do without it.
-    pub needed_by: Option<Role>,
+    pub(crate) needed_by: Option<Role>,
 }
 
 /// The one list of a bundle's values, in the file's order, borrowed with `&` or `&mut`.
@@ -67,12 +80,14 @@ macro_rules! parts {
 }
 
 impl Secrets {
+    /// Reads a bundle in clear text. The source is taken as secret, so that no error quotes it.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostic> {
         let documents = yaml::parse(&source.to_secret())?;
         let nothing = Node::null().at(&Location::whole(source));
         Self::from_node(documents.iter().find(|document| !document.is_null()).unwrap_or(&nothing))
     }
 
+    /// Reads whatever is there and checks no key; see [`Self::missing_for`].
     pub fn from_node(bundle: &Node) -> Result<Self, Diagnostic> {
         let fault = |message: String, at: &Node| Diagnostic::error(Code::SECRETS, message).at(&at.location);
         if !bundle.get("certs").is_some_and(Node::is_map) {

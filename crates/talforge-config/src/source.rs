@@ -14,6 +14,7 @@ pub struct Source {
 }
 
 impl Source {
+    /// Drops a byte order mark and turns every line break into LF, so that positions do not depend on the editor.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
         Arc::new(Self { name: name.into(), text: clean(text.into()), secret: false })
     }
@@ -43,14 +44,17 @@ impl Source {
         Self::secret(&self.name, &self.text)
     }
 
+    /// What messages call it: usually a path.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// With LF line breaks. Ask [`Self::is_secret`] before showing any of it.
     pub fn text(&self) -> &str {
         &self.text
     }
 
+    /// See [`Self::secret`].
     pub fn is_secret(&self) -> bool {
         self.secret
     }
@@ -72,6 +76,7 @@ fn clean(mut text: String) -> String {
 /// The text, or the line on which it stops being text.
 fn decode(bytes: &[u8]) -> Result<String, u32> {
     let line_after = |good: &[u8]| good.iter().filter(|&&byte| byte == b'\n').count() as u32 + 1;
+    // Without a mark, UTF-16 shows by the zero byte of a first character that is ASCII.
     let unit: fn([u8; 2]) -> u16 = match bytes {
         [0xff, 0xfe, ..] | [1..=0x7f, 0, ..] => u16::from_le_bytes,
         [0xfe, 0xff, ..] | [0, 1..=0x7f, ..] => u16::from_be_bytes,
@@ -90,6 +95,7 @@ fn decode(bytes: &[u8]) -> Result<String, u32> {
 /// A place in a source. Two are equal if their sources have one name, so a masked copy of a file keeps its places.
 #[derive(Clone)]
 pub struct Location {
+    /// Kept whole, so that a message can quote the line and redaction can ask whether it is secret.
     pub source: Arc<Source>,
     position: Position,
 }

@@ -5,12 +5,14 @@ use std::sync::Arc;
 use crate::Location;
 use crate::pack::Shape;
 
+/// Data with its origin and history. It does not know its type: that is a [`Shape`], which walks beside it.
 #[derive(Clone)]
 pub(crate) struct Value(Arc<Inner>);
 
 struct Inner {
     data: Data,
     location: Location,
+    /// The value that a patch overwrote with this one, which may have replaced another in turn.
     replaced: Option<Value>,
 }
 
@@ -18,6 +20,7 @@ struct Inner {
 pub(crate) enum Data {
     Null,
     Bool(bool),
+    /// Wide enough for both of Go's `int64` and `uint64`.
     Int(i128),
     Float(f64),
     /// Also enums and most codecs, as they print.
@@ -39,6 +42,7 @@ pub(crate) struct Key {
     pub is_string: bool,
 }
 
+/// Only the fields of a struct that were written. Most structs have many and set few.
 #[derive(Clone, Default)]
 pub(crate) struct Fields {
     /// By position in the pack's struct, in order.
@@ -81,6 +85,7 @@ impl Value {
         Self(Arc::new(Inner { data, location: self.location().clone(), replaced: self.0.replaced.clone() }))
     }
 
+    /// Whether both are one allocation. Equal values that were made apart are not.
     pub fn is(&self, other: &Self) -> bool {
         Arc::ptr_eq(&self.0, &other.0)
     }
@@ -90,6 +95,7 @@ impl Value {
         (!matches!(self.data(), Data::Null)).then_some(self)
     }
 
+    /// Empty for anything else, as `items`, `entries` and `fields` are, so that lookups chain without checks.
     pub fn text(&self) -> &str {
         match self.data() {
             Data::Text(text) | Data::Plain(text) | Data::Binary(text) => text,
@@ -113,6 +119,7 @@ impl Value {
         }
     }
 
+    /// The index of a key in [`Self::entries`].
     pub fn position(&self, key: &str) -> Option<usize> {
         self.entries().binary_search_by(|(candidate, _)| (*candidate.text).cmp(key)).ok()
     }
@@ -136,6 +143,7 @@ impl Fields {
         self.known.iter().find(|(candidate, _)| *candidate == position).map(|(_, value)| value)
     }
 
+    /// None unsets the field.
     pub fn set(&mut self, position: usize, value: Option<Value>) {
         match (self.known.binary_search_by_key(&position, |(position, _)| *position), value) {
             (Ok(index), Some(value)) => self.known[index].1 = value,

@@ -7,16 +7,22 @@ use std::str::FromStr;
 
 use crate::Capability;
 
+/// A release, contract or role that cannot be read, or that talforge has no pack for.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum VersionError {
+    /// The text is not three numbers with an optional pre-release.
     #[error("`{0}` is not a release; write it in full, like v1.14.1")]
     Release(String),
+    /// The text is neither a minor nor a release.
     #[error("`{0}` is not a contract; write it like v1.14")]
     Contract(String),
+    /// The text names neither role.
     #[error("`{0}` is not a role; use controlplane or worker")]
     Role(String),
+    /// It is well formed, but outside [`Contract::all`].
     #[error("talforge does not know contract {0}; it has {oldest} to {newest}", oldest = Contract::OLDEST, newest = Contract::NEWEST)]
     UnknownContract(Contract),
+    /// It is older than every pack. A later release uses the newest.
     #[error("talforge does not know Talos {0}; it has {oldest} to {newest}", oldest = Contract::OLDEST, newest = Contract::NEWEST)]
     UnknownRelease(Version),
 }
@@ -30,8 +36,11 @@ pub type KubernetesVersion = SemVer<Kubernetes>;
 /// A release of the program `Of`, which only keeps one program's releases from passing for another's.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct SemVer<Of> {
+    /// 1 in `v1.14.2`.
     pub major: u32,
+    /// 14 in `v1.14.2`.
     pub minor: u32,
+    /// 2 in `v1.14.2`.
     pub patch: u32,
     /// What follows the hyphen; empty for a final release.
     pub pre: String,
@@ -47,6 +56,7 @@ pub enum Talos {}
 pub enum Kubernetes {}
 
 impl<Of> SemVer<Of> {
+    /// A final release.
     pub const fn new(major: u32, minor: u32, patch: u32) -> Self {
         Self { major, minor, patch, pre: String::new(), of: PhantomData }
     }
@@ -58,6 +68,7 @@ impl Version {
         Contract { major: self.major, minor: self.minor }
     }
 
+    /// A pre-release has all that its minor has.
     pub fn has(&self, capability: Capability) -> bool {
         self.contract().has(capability)
     }
@@ -76,6 +87,7 @@ impl<Of> FromStr for SemVer<Of> {
     }
 }
 
+/// The numbers and the pre-release. A version goes into image tags and URLs, so other characters are refused.
 fn split(text: &str) -> Option<(Vec<u32>, &str)> {
     let text = text.trim();
     let text = text.strip_prefix(['v', 'V']).unwrap_or(text);
@@ -84,9 +96,14 @@ fn split(text: &str) -> Option<(Vec<u32>, &str)> {
         Some(parts) => parts,
         None => (text, ""),
     };
-    let number = |part: &str| part.parse::<u16>().ok().filter(|_| !part.starts_with('+')).map(u32::from);
     let fits_a_tag = pre.bytes().all(|byte| byte.is_ascii_alphanumeric() || b".-".contains(&byte));
-    Some((numbers.split('.').map(number).collect::<Option<_>>()?, pre)).filter(|_| fits_a_tag)
+    // Rust would read `+2` as 2.
+    if !fits_a_tag || numbers.contains('+') {
+        return None;
+    }
+    // Sixteen bits, so that adding to a minor cannot overflow.
+    let number = |part: &str| part.parse::<u16>().ok().map(u32::from);
+    Some((numbers.split('.').map(number).collect::<Option<_>>()?, pre))
 }
 
 impl<Of> fmt::Display for SemVer<Of> {
@@ -96,6 +113,7 @@ impl<Of> fmt::Display for SemVer<Of> {
     }
 }
 
+/// A pre-release comes before its release, and its numbers compare as numbers: `alpha.2` is before `alpha.10`.
 impl<Of: Eq> Ord for SemVer<Of> {
     fn cmp(&self, other: &Self) -> Ordering {
         fn parts(pre: &str) -> impl Iterator<Item = (u64, &str)> {
@@ -115,14 +133,19 @@ impl<Of: Eq> PartialOrd for SemVer<Of> {
 /// A config layout, named after the Talos minor that introduced it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct Contract {
+    /// 1 for every Talos so far.
     pub major: u32,
+    /// A number of its own, so v1.10 is later than v1.9.
     pub minor: u32,
 }
 
 impl Contract {
+    /// The first minor that has a pack.
     pub const OLDEST: Self = Self::v1(3);
+    /// The last minor that has a pack.
     pub const NEWEST: Self = Self::v1(14);
 
+    /// `v1(14)` is v1.14. It need not be [known](Self::known).
     pub const fn v1(minor: u32) -> Self {
         Self { major: 1, minor }
     }
@@ -132,10 +155,12 @@ impl Contract {
         (Self::OLDEST.minor..=Self::NEWEST.minor).map(Self::v1)
     }
 
+    /// Refuses a contract whose base config talforge cannot make.
     pub fn known(self) -> Result<Self, VersionError> {
         if (Self::OLDEST..=Self::NEWEST).contains(&self) { Ok(self) } else { Err(VersionError::UnknownContract(self)) }
     }
 
+    /// Holds for every contract from [`Capability::since`] on, known or not.
     pub fn has(self, capability: Capability) -> bool {
         self >= capability.since()
     }
@@ -159,13 +184,17 @@ impl fmt::Display for Contract {
     }
 }
 
+/// What a machine is to its cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Role {
+    /// Runs etcd and the Kubernetes API, and holds the authorities' keys.
     ControlPlane,
+    /// Runs a kubelet, and holds no authority's key.
     Worker,
 }
 
 impl Role {
+    /// As `machine.type` spells it.
     pub fn as_str(self) -> &'static str {
         match self {
             Self::ControlPlane => "controlplane",

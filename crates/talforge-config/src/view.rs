@@ -17,6 +17,8 @@ pub struct View<'a> {
     /// This value as it was written, or its nearest parent that was.
     nearest: &'a Value,
     /// The fields from `nearest` down to here.
+    ///
+    /// Only [`Self::path`] needs them. A fixed array keeps a view `Copy`; names past the fourth are left out.
     below: [Option<&'static &'static str>; 4],
 }
 
@@ -29,12 +31,18 @@ impl<'a> View<'a> {
         let mut next = Self { shaped, ..self };
         match written {
             Some(value) => (next.nearest, next.below) = (value, [None; 4]),
-            None => next.below.iter_mut().filter(|slot| slot.is_none()).take(1).for_each(|slot| *slot = name),
+            None => {
+                if let Some(slot) = next.below.iter_mut().find(|slot| slot.is_none()) {
+                    *slot = name;
+                }
+            }
         }
         next
     }
 
     /// Follows keys that are joined by dots.
+    ///
+    /// A key that the release lacks reads as unset, so that one rule can serve every release. So does a mistyped one.
     pub fn get(self, path: &str) -> Self {
         path.split('.').fold(self, Self::key)
     }
@@ -47,18 +55,23 @@ impl<'a> View<'a> {
         };
         let mut child = self.shaped.field(position);
         let written = child.value;
-        child.value = written.filter(|_| !(field.omits_empty && child.is_zero()));
+        if field.omits_empty && child.is_zero() {
+            child.value = None;
+        }
         self.step(child, written, Some(&field.name))
     }
 
+    /// The document that this value lies in, or would lie in.
     pub fn document(self) -> &'a Document {
         self.document
     }
 
+    /// Its type in the pack. [`Shape::Unknown`] under a key that the pack lacks.
     pub fn shape(self) -> &'static Shape {
         self.shaped.shape
     }
 
+    /// False for a null too.
     pub fn is_set(self) -> bool {
         self.shaped.value.is_some()
     }
@@ -91,10 +104,12 @@ impl<'a> View<'a> {
         }
     }
 
+    /// False unless this is the bool true. Ask [`Self::is_set`] where Talos's default is true.
     pub fn bool(self) -> bool {
         matches!(self.shaped.value.map(Value::data), Some(Data::Bool(true)))
     }
 
+    /// A list's items; none for anything else.
     pub fn items(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
         let items = self.shaped.value.map_or(&[][..], Value::items);
         items.iter().map(move |item| self.step(self.shaped.element("", Some(item)), Some(item), None))
@@ -116,6 +131,7 @@ impl<'a> View<'a> {
         }
     }
 
+    /// The [`Self::str`] of each item of a list.
     pub fn strings(self) -> impl DoubleEndedIterator<Item = &'a str> + ExactSizeIterator + Clone {
         self.items().map(Self::str)
     }
@@ -136,6 +152,7 @@ impl<'a> View<'a> {
         self.shaped.to_node(self.location(), false)
     }
 
+    /// With a tag on each secret, for the redactor. Never print it as it is.
     pub(crate) fn to_marked_node(self) -> Node {
         self.shaped.to_node(self.location(), true)
     }
@@ -149,6 +166,7 @@ impl<'a> View<'a> {
     }
 }
 
+/// Values do not know their parents, since configs share them, so a path is found by a search from the top.
 fn find(shape: &Shape, value: &Value, wanted: &Value, path: &Path<'_>) -> Option<String> {
     if value.is(wanted) {
         return Some(path.to_string());

@@ -8,6 +8,7 @@ use talforge_config::{
 
 use super::patches;
 
+/// It serializes as a question of `xtask/talos/main.go`.
 #[derive(Serialize)]
 pub struct Case {
     name: &'static str,
@@ -44,6 +45,7 @@ impl Case {
         }
     }
 
+    /// The inner error is talforge's refusal of a patch, to be compared. The outer one means that the case is faulty.
     pub fn render(&self, release: &Version, secrets: &Secrets) -> anyhow::Result<Result<Config, Diagnostics>> {
         let kubernetes = self.kubernetes.parse()?;
         let base = Base::new(self.role, self.contract, self.name, self.endpoint, &kubernetes, secrets);

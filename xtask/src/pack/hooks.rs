@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 const REVIEWED: &str = include_str!("reviewed-hooks.txt");
 const HOOKS: [&str; 6] = ["MarshalYAML", "UnmarshalYAML", "MarshalText", "UnmarshalText", "IsZero", "Merge"];
 
+/// Helpers such as `mergeDevice` count, because a `Merge` method may only call them.
 pub fn is_hook(method: &str) -> bool {
     HOOKS.contains(&method) || method.starts_with("merge")
 }
@@ -21,6 +22,7 @@ impl Met {
         let code: String =
             methods.iter().filter(|(method, _)| is_hook(method)).map(|(_, code)| code.as_str()).collect();
         if !code.is_empty() {
+            // Both spellings are one type, and a change from one to the other needs no second reading.
             let digest = Sha256::digest(code.replace("interface { }", "any"));
             self.0.insert(format!("{name} {}", hex::encode(&digest[..4])));
         }

@@ -47,6 +47,7 @@ fn kind_lines(kinds: &BTreeMap<String, String>, release: &Version) -> Result<Str
     Ok(lines)
 }
 
+/// Stops at whatever it has no rule for: a guess would give a pack that merges or prints wrongly in silence.
 struct Extractor<'a> {
     root: &'a Path,
     packages: BTreeMap<String, Rc<Package>>,
@@ -79,6 +80,7 @@ impl Extractor<'_> {
         Ok(Rc::clone(&self.packages[path]))
     }
 
+    /// The kinds that a package registers in its `init` functions, each with the middle of its line in the pack.
     fn kinds(&mut self, path: &str) -> Result<BTreeMap<String, String>> {
         let package = self.package(path)?;
         let registration = Regex::new(r"\. Register \( (\S+) , func .*? & (\w+) \{ \}")?;
@@ -113,6 +115,7 @@ impl Extractor<'_> {
         })
     }
 
+    /// How a pack refers to a named Go type. Writes the definition first if it needs one and has none yet.
     fn named(&mut self, path: &str, name: &str) -> Result<String> {
         let package = self.package(path)?;
         if let Some(target) = package.aliases.get(name) {
@@ -126,6 +129,7 @@ impl Extractor<'_> {
         let methods = package.methods.get(name).cloned().unwrap_or_default();
         let has_hooks = methods.keys().any(|method| hooks::is_hook(method));
         let generated = enums::read(&package, name)?;
+        // A generated enum's methods only look up its tables, and need no review.
         if generated.is_none() || decisions::definition(&full).is_some() {
             self.hooks.add(&full, &methods);
         }
@@ -161,6 +165,7 @@ impl Extractor<'_> {
         Ok(full)
     }
 
+    /// One line for each field. Those that go-yaml treats in a way that no pack can express stop the extraction.
     fn fields(&mut self, owner: &str, fields: &[Field]) -> Result<String> {
         let mut lines = String::new();
         for field in fields {

@@ -26,7 +26,9 @@ pub(super) fn all(base: &Base<'_>) -> impl Iterator<Item = Value> {
     }
     if base.has(MultidocKubernetes) {
         bodies.extend(kubernetes(base));
-        bodies.extend(if base.is_control_plane() { control_plane(base) } else { vec![] });
+        if base.is_control_plane() {
+            bodies.extend(control_plane(base));
+        }
     }
     bodies.into_iter().filter(|(_, fields)| !fields.is_null()).map(|(kind, mut fields)| {
         (fields["apiVersion"], fields["kind"]) = ("v1alpha1".into(), kind.into());

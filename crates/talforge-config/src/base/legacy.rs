@@ -8,6 +8,7 @@ use super::{
 use crate::Capability::*;
 use crate::{KeyPair, Version, go};
 
+/// Every contract has one, although the latest keep little in it.
 pub(super) fn document(base: &Base<'_>, release: &Version) -> Value {
     json!({"version": "v1alpha1", "debug": false, "persist": true, "machine": machine(base, release), "cluster": cluster(base)})
 }
@@ -85,7 +86,9 @@ fn cluster(base: &Base<'_>) -> Value {
 
 fn api_server(base: &Base<'_>) -> Value {
     let is_explicit = !base.has(ImplicitFeatures);
-    let endpoint_host = go::url::parse(base.endpoint).filter(|_| is_explicit).map(|url| url.hostname().to_owned());
+    // Only older contracts name the endpoint's host among the certificate's names.
+    let endpoint_host =
+        if is_explicit { go::url::parse(base.endpoint).map(|url| url.hostname().to_owned()) } else { None };
     json!({
         "image": base.image("kube-apiserver"),
         "certSANs": endpoint_host.iter().chain(&base.additional_sans).collect::<Vec<_>>(),

@@ -1,4 +1,7 @@
 //! The config that each contract starts from, as `talosctl gen config` makes it.
+//!
+//! The documents are built as JSON and then decoded like any other config. So the pack puts their fields in order and
+//! leaves out what Talos would, and this code says only which settings a contract has.
 
 mod documents;
 mod legacy;
@@ -17,21 +20,31 @@ use crate::{
 /// What a base config is made from.
 #[derive(Clone, Debug)]
 pub struct Base<'a> {
+    /// A worker's base holds no authority's private key.
     pub role: Role,
+    /// Decides the layout and the defaults. It may be older than the release.
     pub contract: Contract,
+    /// Workers are told it only by contracts that have [`Capability::WorkerClusterName`].
     pub cluster_name: &'a str,
+    /// The URL of the Kubernetes API, which must pass [`check_endpoint`].
     pub endpoint: &'a str,
+    /// Becomes the tag of each component's image.
     pub kubernetes: &'a KubernetesVersion,
+    /// Must hold whatever this role needs.
     pub secrets: &'a Secrets,
     /// Empty for none. Contract v1.14 then has no install document, and so no installer either.
     pub install_disk: &'a str,
     /// Empty for none.
     pub install_image: &'a str,
+    /// The suffix of Services' names, such as `cluster.local`.
     pub dns_domain: &'a str,
+    /// Further names for the certificates of both the Talos API and the Kubernetes API.
     pub additional_sans: Vec<String>,
     /// Endpoints by registry host.
     pub registry_mirrors: BTreeMap<String, Vec<String>>,
+    /// Whether nodes find each other through the public discovery service.
     pub discovery: bool,
+    /// Whether nodes join Talos's WireGuard mesh.
     pub kubespan: bool,
     /// Texts among the above, each with the place that is to be shown as its origin.
     pub origins: Vec<(&'a str, Location)>,
@@ -90,6 +103,8 @@ impl<'a> Base<'a> {
         }
     }
 
+    /// Gives each value a source, which `explain` shows. A value from the bundle gets a secret one, so that it is
+    /// masked in whichever field it stands.
     fn place(&self, nodes: &mut [Node]) {
         static BUNDLE: LazyLock<Arc<Source>> = LazyLock::new(|| Source::secret("the secrets bundle", ""));
         let base = Location::whole(&Source::new(format!("the base config of contract {}", self.contract), ""));
@@ -103,6 +118,7 @@ impl<'a> Base<'a> {
         let selector = disk_selector(self.install_disk);
         let mut place = |node: &mut Node| {
             let text = node.text().filter(|text| !text.is_empty());
+            // The selector is made from the disk's path, and has that path's origin.
             let written = text.map(|text| if text == selector { self.install_disk } else { text });
             node.location = match self.origins.iter().find(|(origin, _)| Some(*origin) == written) {
                 Some((_, origin)) => origin.clone(),
@@ -110,7 +126,9 @@ impl<'a> Base<'a> {
                 None => base.clone(),
             };
         };
-        nodes.iter_mut().for_each(|node| node.visit_mut(&mut place));
+        for node in nodes {
+            node.visit_mut(&mut place);
+        }
     }
 }
 

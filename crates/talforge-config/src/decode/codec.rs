@@ -11,6 +11,7 @@ use crate::{Capability, go};
 /// What `talosctl get machineconfig` shows in place of a key.
 const REDACTED_KEY: &str = "******";
 
+/// None if Talos refuses the text. Sizes keep their spelling, as they do in Talos.
 pub(super) fn decode(codec: Codec, text: Arc<str>, pack: &Pack) -> Option<Data> {
     let printed = match codec {
         Codec::DiskSize => return disk_size(&text),
@@ -30,6 +31,7 @@ pub(super) fn decode(codec: Codec, text: Arc<str>, pack: &Pack) -> Option<Data> 
         Codec::Address => Addr::parse(&text)?.to_string(),
         Codec::Prefix => Prefix::parse(&text)?.to_string(),
         Codec::AddressPort => AddrPort::parse(&text)?.to_string(),
+        // These are not read from a string, and `Decoder::scalar` has dealt with them.
         Codec::Cel | Codec::Duration | Codec::FileMode => return None,
     };
     Some(Data::Text(printed.into()))
@@ -47,6 +49,7 @@ pub(super) fn takes_empty(codec: Codec, node: &Node, dialect: Dialect) -> bool {
     fits && dialect < Dialect::V4Rc4 && node.entries().is_empty() && node.items().is_empty()
 }
 
+/// Talos prints a size in decimal units if it reads back the same, and else in bytes.
 fn disk_size(text: &str) -> Option<Data> {
     let bytes = go::bytes::parse(text)?;
     let rounded = go::bytes::format(bytes);
@@ -54,12 +57,14 @@ fn disk_size(text: &str) -> Option<Data> {
     Some(if is_exact { Data::Text(rounded.into()) } else { Data::Int(bytes.into()) })
 }
 
+/// A range of one port prints as a number.
 fn port_range(text: &str) -> Option<Data> {
     let (low, high) = text.split_once('-')?;
     let (low, high) = (port_number(low)?, port_number(high)?);
     Some(if low == high { Data::Int(low.into()) } else { Data::Text(format!("{low}-{high}").into()) })
 }
 
+/// Talos's pattern is anchored only at the end and its dot matches no line break, so only the last line counts.
 fn size_condition(text: &str) -> Option<&str> {
     let last_line = text.rsplit('\n').next()?;
     let size = [">=", "<=", ">", "<", "=="].iter().find_map(|operator| last_line.strip_prefix(operator));
@@ -67,12 +72,13 @@ fn size_condition(text: &str) -> Option<&str> {
 }
 
 fn is_size(text: &str, takes_percent: bool, pack: &Pack) -> bool {
-    let size = text.strip_prefix('-').filter(|_| pack.has(Capability::NegativeSizes)).unwrap_or(text);
-    match size.strip_suffix('%').filter(|_| takes_percent) {
-        Some(percent) => {
+    let size = if pack.has(Capability::NegativeSizes) { text.strip_prefix('-').unwrap_or(text) } else { text };
+    match size.strip_suffix('%') {
+        Some(percent) if takes_percent => {
+            // Talos refuses what is below 0 or above 100, and NaN is neither.
             percent.parse::<f64>().is_ok_and(|percent| percent.is_nan() || (0.0..=100.0).contains(&percent))
         }
-        None => go::bytes::parse(size).is_some(),
+        _ => go::bytes::parse(size).is_some(),
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{Capability, Code, Diagnostic, Location};
 
 impl Decoder<'_> {
     pub(super) fn list(&mut self, item: &'static Shape, rule: ListRule, node: &Node, path: &Path<'_>) -> Data {
+        // go-yaml keeps a null item only if the item's Go type can be nil.
         let keeps_null = matches!(item, Shape::Pointer(_) | Shape::Any | Shape::Unknown);
         let mut items = Vec::with_capacity(node.items().len());
         for (index, node) in node.items().iter().enumerate() {
@@ -28,6 +29,7 @@ impl Decoder<'_> {
         Data::List(items)
     }
 
+    /// An item of a list or a value of a map. Later releases refuse a null that would become a nil pointer.
     fn element(&mut self, shape: &'static Shape, node: &Node, key: &Location, path: &Path<'_>) -> Option<Value> {
         if matches!(shape, Shape::Pointer(_)) && node.is_null() && self.pack.has(Capability::StrictDecoding) {
             return self.mismatch("a map", node, key, path);
@@ -39,12 +41,15 @@ impl Decoder<'_> {
         let element = shape.element().unwrap_or(&Shape::Unknown);
         let is_typed = matches!(shape, Shape::Map(_) | Shape::Arguments);
         let merges_aliases = !self.pack.has(Capability::StrictDecoding);
+        // Talos's search for unknown keys takes `<<` in a typed map for a key like any other. It passes only where that
+        // search does not look behind the alias.
         let may_merge = |merged: &Node| !is_typed || (merges_aliases && matches!(merged.kind, yaml::Kind::Alias(_)));
         let mut entries = Vec::with_capacity(node.entries().len());
         for (key_node, value) in self.entries(node, path, may_merge) {
             let Some(key) = self.key(shape, key_node, path) else { continue };
             let value = self.element(element, value, &key_node.location, &path.key(&key.text)).map(|value| {
                 match (element, value.data()) {
+                    // go-yaml keeps the key of a null, with the zero of the map's value type.
                     (Shape::Text, Data::Null) => value.with(Data::Text("".into())),
                     (Shape::Bool, Data::Null) => value.with(Data::Bool(false)),
                     (Shape::Argument, Data::Text(text)) if text.is_empty() => value.with(Data::Null),
@@ -56,6 +61,7 @@ impl Decoder<'_> {
         Data::Map(sorted(entries))
     }
 
+    /// Only a free-form map keeps a key that is a number, a bool or null. In any other, keys are Go strings.
     fn key(&mut self, map: &Shape, node: &Node, path: &Path<'_>) -> Option<Key> {
         let shape: &'static Shape = if matches!(map, Shape::Any) { &Shape::Any } else { &Shape::Text };
         if node.scalar().is_none() || (matches!(node.kind, yaml::Kind::Alias(_)) && !matches!(map, Shape::Any)) {
@@ -78,6 +84,7 @@ impl Decoder<'_> {
         }
     }
 
+    /// Fields that the pack lacks are refused, or kept apart for a later release.
     pub(super) fn structure(
         &mut self,
         definition: &'static Struct,
@@ -140,6 +147,7 @@ fn sorted(mut entries: Vec<(Key, Value)>) -> Vec<(Key, Value)> {
     entries
 }
 
+/// Talos trims an inline manifest as it decodes it, and leaves leading spaces alone.
 fn trim_contents(shape: &Shape, manifest: Value) -> Value {
     let (Some((position, _)), Some(contents)) = (shape.field("contents"), manifest.field(shape, "contents")) else {
         return manifest;

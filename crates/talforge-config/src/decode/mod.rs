@@ -1,4 +1,8 @@
 //! Turns YAML trees into values by a pack's types, accepting and refusing what that release does.
+//!
+//! Talos decodes with go-yaml into Go structs, and then looks for unknown keys in a pass of its own. Where go-yaml's
+//! versions differ, the pack's [`Dialect`] decides. Unlike Talos, the decoder goes on after an error, so that one run
+//! reports every mistake in a file.
 
 mod codec;
 mod collection;
@@ -14,10 +18,13 @@ use crate::{Capability, Code, Diagnostic, Diagnostics, Document, Location, Versi
 
 /// More findings than these in one file help nobody, and some cost a search each.
 const MOST_FINDINGS: usize = 100;
+/// Talos takes a document without a `kind` for the legacy one if it has any of these keys.
 const LEGACY_KEYS: [&str; 4] = ["machine", "cluster", "debug", "persist"];
 
+/// Decodes the documents of one file, and gathers what there is to say about them.
 pub(crate) struct Decoder<'a> {
     pub pack: &'static Pack,
+    /// The node's own, which may be later than the one that the pack was made from.
     pub release: &'a Version,
     dialect: Dialect,
     /// The kind of the document at hand.
@@ -42,6 +49,7 @@ impl<'a> Decoder<'a> {
         if self.findings.iter().any(Diagnostic::is_error) { Err(self.findings.into()) } else { Ok(self.findings) }
     }
 
+    /// An error is kept past the limit if it is the first, or a file with many warnings would pass as correct.
     pub fn report(&mut self, finding: Diagnostic) {
         let is_first_error = finding.is_error() && !self.has_errors();
         if self.findings.len() < MOST_FINDINGS || is_first_error {
@@ -53,6 +61,7 @@ impl<'a> Decoder<'a> {
         self.findings.iter().any(Diagnostic::is_error)
     }
 
+    /// A document may come back although errors were reported, with the faulty values left out. Ask [`Self::finish`].
     pub fn document(&mut self, node: &Node) -> Option<Document> {
         let kind = self.kind_of(node).map_err(|error| self.report(error)).ok()?;
         self.kind = kind.name;
@@ -67,12 +76,14 @@ impl<'a> Decoder<'a> {
         }
         let header = |key| node.get(key).and_then(|value| Some((value.text().filter(|text| !text.is_empty())?, value)));
         let Some((name, at)) = header("kind") else {
-            let is_legacy = LEGACY_KEYS.iter().any(|key| node.get(key).is_some());
-            return self.pack.kind(LEGACY).filter(|_| is_legacy).ok_or_else(|| {
-                let first_key = node.entries().first().and_then(|(key, _)| key.text()).unwrap_or_default();
-                fault("this document has no `kind`, and no `machine` or `cluster` either".into(), node)
-                    .suggest(first_key, LEGACY_KEYS)
-            });
+            if let Some(legacy) = self.pack.kind(LEGACY)
+                && LEGACY_KEYS.iter().any(|key| node.get(key).is_some())
+            {
+                return Ok(legacy);
+            }
+            let first_key = node.entries().first().and_then(|(key, _)| key.text()).unwrap_or_default();
+            let error = fault("this document has no `kind`, and no `machine` or `cluster` either".into(), node);
+            return Err(error.suggest(first_key, LEGACY_KEYS));
         };
         let known = self.pack.kind(name).filter(|kind| kind.name != LEGACY);
         if known.is_none() {
@@ -96,6 +107,7 @@ impl<'a> Decoder<'a> {
             }
             yaml::Kind::Scalar(scalar) => {
                 let typed = scalar.typed(self.dialect);
+                // A null that is written as nothing has no place of its own.
                 let location = if scalar.text.is_empty() && typed == Typed::Null { key } else { &node.location };
                 match self.scalar(shape.target(), scalar, typed, location) {
                     Ok(data) => Some(Value::new(data, location)),
@@ -120,6 +132,7 @@ impl<'a> Decoder<'a> {
         }
     }
 
+    /// Reports a value of the wrong type, and always gives None. The value is not quoted, since it may be a secret.
     fn mismatch<T>(&mut self, expected: &str, node: &Node, at: &Location, path: &Path<'_>) -> Option<T> {
         let is_text = matches!(node.typed(), Some(Typed::Str));
         let found = if is_text { String::new() } else { format!(", not {}", node.describe()) };

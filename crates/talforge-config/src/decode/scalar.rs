@@ -12,6 +12,7 @@ use crate::{Location, go};
 pub(super) type Expected = Cow<'static, str>;
 
 impl Decoder<'_> {
+    /// `typed` is what go-yaml resolves the scalar to before it looks at the Go type.
     pub(super) fn scalar(
         &mut self,
         shape: &Shape,
@@ -27,8 +28,10 @@ impl Decoder<'_> {
             (Shape::Text | Shape::Argument, _) | (Shape::Any | Shape::Unknown, Typed::Str) => {
                 self.string(scalar, &typed)
             }
+            // With no type to go by, only the spelling is safe: 1.10 and 0644 must reach the node as written.
             (Shape::Unknown, _) => Some(Data::Plain(scalar.text.as_str().into())),
             (Shape::Bool | Shape::Any, &Typed::Bool(is_true)) => Some(Data::Bool(is_true)),
+            // go-yaml takes YAML 1.1's `yes`, `off` and so on, but only where a bool is expected.
             (Shape::Bool, Typed::Str) => yaml11_bool(&scalar.text).map(Data::Bool),
             (Shape::Any, &Typed::Int(number)) => Some(Data::Int(number)),
             (Shape::Any, &Typed::Float(number)) => Some(Data::Float(number)),
@@ -67,6 +70,7 @@ impl Decoder<'_> {
         (!is_refused_date).then(|| Data::Text(scalar.text.as_str().into()))
     }
 
+    /// go-yaml takes a float for an integer field. Older versions even cut off its fraction.
     fn integer(&self, typed: &Typed, min: i128, max: i128) -> Option<Data> {
         let number = match *typed {
             Typed::Int(number) => number,
@@ -78,6 +82,7 @@ impl Decoder<'_> {
         (min..=max).contains(&number).then_some(Data::Int(number))
     }
 
+    /// In nanoseconds. Which bare numbers count as a duration depends on go-yaml's version.
     fn duration(&self, scalar: &Scalar, typed: &Typed) -> Option<i64> {
         match *typed {
             Typed::Str => go::duration::parse(&scalar.text),
@@ -90,6 +95,7 @@ impl Decoder<'_> {
     }
 }
 
+/// go-yaml refuses `!!int abc`, whatever the field's type.
 fn fits_tag(scalar: &Scalar, typed: &Typed) -> bool {
     match scalar.tag.as_deref() {
         Some("!!null") => matches!(typed, Typed::Null),
@@ -101,10 +107,15 @@ fn fits_tag(scalar: &Scalar, typed: &Typed) -> bool {
     }
 }
 
+/// Gives the pack's own spelling, which is what Talos prints.
 fn name_in(enumeration: &Enum, text: &str) -> Option<&'static str> {
     let is_it = |name: &&str| *name == text || (!enumeration.is_case_sensitive && name.eq_ignore_ascii_case(text));
-    let position = if text.is_empty() { Some(0) } else { text.parse().ok() }.filter(|_| enumeration.is_numbered);
-    enumeration.names.iter().copied().find(is_it).or_else(|| enumeration.names.get::<usize>(position?).copied())
+    let name = enumeration.names.iter().copied().find(is_it);
+    if name.is_some() || !enumeration.is_numbered {
+        return name;
+    }
+    let position: usize = if text.is_empty() { 0 } else { text.parse().ok()? };
+    enumeration.names.get(position).copied()
 }
 
 pub(super) fn expectation(shape: &Shape) -> Expected {

@@ -52,6 +52,7 @@ impl Decoder<'_> {
         let first = self.first_with(|pack| pack.kind(kind).and_then(|kind| follow(kind.shape, path)).is_some());
         // Patch releases gain fields that the pack of the next minor has.
         if self.is_past_every_pack() || (first.is_some() && self.release > self.pack.release()) {
+            // An unknown kind has had one warning for all its fields.
             if !kind.is_empty() {
                 self.passed_through(Code::UNKNOWN_FIELD, &format!("field `{path}`"), at);
             }
@@ -63,6 +64,7 @@ impl Decoder<'_> {
                 Diagnostic::warning(Code::MERGE_IGNORED, format!("{missing}, and ignores it behind an alias"))
             }
             Some(first) => Diagnostic::error(Code::UNKNOWN_FIELD, format!("{missing}; it came with {first}")),
+            // This finding will hardly be shown, so it is not worth the search for a suggestion.
             None if self.findings.len() >= MOST_FINDINGS => Diagnostic::error(Code::UNKNOWN_FIELD, missing),
             None => Diagnostic::error(Code::UNKNOWN_FIELD, missing)
                 .suggest(name, parent.fields.iter().map(|field| field.name)),
@@ -72,6 +74,7 @@ impl Decoder<'_> {
     }
 }
 
+/// The shape at a path, if the kind has one there.
 fn follow<'a>(root: &'a Shape, path: &Path<'_>) -> Option<&'a Shape> {
     match path {
         Path::Root => Some(root),

@@ -8,7 +8,8 @@ use std::fmt;
 
 use serde::Serialize;
 
-pub use self::pair::{Pair, differ};
+pub use self::pair::Pair;
+pub(crate) use self::pair::differ;
 use crate::pack::{ListRule, Shape};
 use crate::path::Path;
 use crate::yaml::{self, Kind, Node};
@@ -17,8 +18,10 @@ use crate::{Config, Document, Redactor};
 /// The fields that tell the items of a list apart, in the order tried.
 const ITEM_KEYS: [&str; 8] = ["name", "interface", "vlanId", "path", "mountPath", "destination", "address", "slot"];
 
+/// One difference. Its texts are masked already, so it may be shown anywhere.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Change {
+    /// [`crate::LEGACY`] for the legacy document.
     pub kind: String,
     /// Empty if the document has none.
     pub name: String,
@@ -49,26 +52,24 @@ impl fmt::Display for Change {
         let sides = [('-', &self.before), ('+', &self.after)];
         let is_short = sides.iter().all(|(_, text)| text.as_ref().is_none_or(|text| !text.contains('\n')));
         match (&self.before, &self.after) {
+            // Two values that differ read alike only if both are masked.
             (Some(before), Some(after)) if before == after => write!(f, "~ {subject}: a secret changes"),
             (Some(before), Some(after)) if is_short => write!(f, "~ {subject}: {before} -> {after}"),
             (Some(before), None) if is_short => write!(f, "- {subject}: {before}"),
             (None, Some(after)) if is_short => write!(f, "+ {subject}: {after}"),
             (before, after) => {
-                write!(
-                    f,
-                    "{} {subject}:",
-                    if before.is_none() {
-                        '+'
-                    } else if after.is_none() {
-                        '-'
-                    } else {
-                        '~'
+                let sign = match (before, after) {
+                    (None, _) => '+',
+                    (_, None) => '-',
+                    _ => '~',
+                };
+                write!(f, "{sign} {subject}:")?;
+                for (sign, text) in sides {
+                    for line in text.as_deref().unwrap_or_default().lines() {
+                        write!(f, "\n{sign}     {line}")?;
                     }
-                )?;
-                let mut lines = sides
-                    .iter()
-                    .flat_map(|(sign, text)| text.iter().flat_map(|text| text.lines()).map(move |line| (sign, line)));
-                lines.try_for_each(|(sign, line)| write!(f, "\n{sign}     {line}"))
+                }
+                Ok(())
             }
         }
     }
@@ -86,6 +87,7 @@ pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Chan
     let trees = |(old, new): (Option<&Document>, Option<&Document>)| {
         [old, new].map(|side| side.map(|side| side.view().to_marked_node()))
     };
+    // Learning both configs' secrets is slow, and most calls find no difference that would need them.
     let mut with_own = None;
     let mut changes = Vec::new();
     for (old, new) in pairs.into_iter().filter(|(old, new)| !old.zip(*new).is_some_and(|(old, new)| old.is(new))) {
@@ -96,7 +98,8 @@ pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Chan
         }
         let redactor = with_own.get_or_insert_with(|| {
             let mut redactor = redactor.clone();
-            [before, after].iter().for_each(|config| redactor.add_config(config));
+            redactor.add_config(before);
+            redactor.add_config(after);
             redactor
         });
         Differ { document, shapes, redactor, changes: &mut changes }.compare(old.as_ref(), new.as_ref(), &Path::Root);
@@ -146,8 +149,12 @@ impl Differ<'_> {
 
     /// Items are paired where they are equal or share a key. A change of order shows as items that go and come.
     fn lists(&mut self, old: &[Node], new: &[Node], path: &Path<'_>) {
+        // Backwards, so that popping gives the earliest. A partner must lie past the last one, which keeps the pairs in
+        // order and uses each index at most once.
         let mut earlier: HashMap<String, Vec<usize>> = HashMap::new();
-        old.iter().enumerate().rev().for_each(|(index, item)| earlier.entry(identity(item)).or_default().push(index));
+        for (index, item) in old.iter().enumerate().rev() {
+            earlier.entry(identity(item)).or_default().push(index);
+        }
         let (mut next_old, mut next_new) = (0, 0);
         for (index, item) in new.iter().enumerate() {
             let candidates = earlier.get_mut(&identity(item));
@@ -165,6 +172,7 @@ impl Differ<'_> {
 
     /// Each side is its first index and its items.
     fn unpaired(&mut self, old: (usize, &[Node]), new: (usize, &[Node]), path: &Path<'_>) {
+        // One item in the place of one other is most likely an edit of it.
         if let ([gone], [come]) = (old.1, new.1) {
             return self.compare(Some(gone), Some(come), &path.index(new.0));
         }
@@ -188,20 +196,12 @@ impl Differ<'_> {
                     if hide_all { Redactor::MASK.to_owned() } else { yaml::print(&[node], 2).trim_end().to_owned() }
                 })
             });
-        let name = self
-            .redactor
-            .view(self.document.view().key("name"))
-            .text()
-            .filter(|_| !self.document.name().is_empty())
-            .map(str::to_owned);
+        let name = match self.document.name() {
+            "" => String::new(),
+            _ => self.redactor.view(self.document.view().key("name")).text().unwrap_or_default().to_owned(),
+        };
         let path = self.redactor.text(&path.to_string()).into_owned();
-        self.changes.push(Change {
-            kind: self.document.kind().to_owned(),
-            name: name.unwrap_or_default(),
-            path,
-            before,
-            after,
-        });
+        self.changes.push(Change { kind: self.document.kind().to_owned(), name, path, before, after });
     }
 }
 
@@ -230,11 +230,13 @@ fn entries(map: &Node) -> impl Iterator<Item = (&str, &Node)> {
     map.entries().iter().map(|(key, value)| (key.text().unwrap_or_default(), value))
 }
 
+/// What pairs an item with its other version: its key, or else all that it holds.
 fn identity(item: &Node) -> String {
     let key = ITEM_KEYS.iter().find_map(|key| Some(format!("{key} {}", item.get(key)?.text()?)));
     key.unwrap_or_else(|| item.to_json().to_string())
 }
 
+/// Style counts, because it is all that tells the text "1" from the number in these trees.
 fn is_equal(old: &Node, new: &Node) -> bool {
     match (&old.kind, &new.kind) {
         (Kind::Scalar(old), Kind::Scalar(new)) => (&old.text, old.style) == (&new.text, new.style),

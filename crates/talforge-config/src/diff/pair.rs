@@ -12,23 +12,25 @@ use crate::{Config, Document, View};
 /// A config and the one that is to follow it.
 #[derive(Clone, Copy)]
 pub struct Pair<'a> {
+    /// What the machine has.
     pub old: &'a Config,
+    /// What it is to get. Another release may have decoded it.
     pub new: &'a Config,
 }
 
 impl<'a> Pair<'a> {
     /// Whether `read` gives another value for each.
-    pub fn disagree<T: PartialEq>(self, read: impl Fn(&'a Config) -> T) -> bool {
+    pub(crate) fn disagree<T: PartialEq>(self, read: impl Fn(&'a Config) -> T) -> bool {
         read(self.old) != read(self.new)
     }
 
     /// Whether the legacy documents differ at this path.
-    pub fn differ_at(self, path: &str) -> bool {
+    pub(crate) fn differ_at(self, path: &str) -> bool {
         differ(self.old.legacy().get(path), self.new.legacy().get(path))
     }
 
     /// The paths of the legacy keys under `parent` that differ, but for those in `except`. An empty parent is the top.
-    pub fn changed_keys(self, parent: &str, except: &[&str]) -> Vec<String> {
+    pub(crate) fn changed_keys(self, parent: &str, except: &[&str]) -> Vec<String> {
         let [old, new] = [self.old, self.new]
             .map(|config| if parent.is_empty() { config.legacy() } else { config.legacy().get(parent) });
         let keys: BTreeSet<&str> = old.children().into_iter().chain(new.children()).map(|(key, _)| key).collect();
@@ -37,7 +39,7 @@ impl<'a> Pair<'a> {
     }
 
     /// The kinds of the documents that come, go or change. The legacy document is not among them.
-    pub fn changed_kinds(self) -> BTreeSet<&'a str> {
+    pub(crate) fn changed_kinds(self) -> BTreeSet<&'a str> {
         let changes = |document: &&Document| {
             let [old, new] = [self.old, self.new].map(|config| config.view(document.kind(), document.name()));
             !document.is_legacy() && differ(old, new)
@@ -47,11 +49,12 @@ impl<'a> Pair<'a> {
 }
 
 /// Whether two values differ, by the rules of [`super::between`].
-pub fn differ(old: View<'_>, new: View<'_>) -> bool {
+pub(crate) fn differ(old: View<'_>, new: View<'_>) -> bool {
     let [old, new] = [old, new].map(|view| (!view.is_zero()).then(|| meaning(&view.to_node(), view.shape())));
     old != new
 }
 
+/// The value without the fillers that one release prints and another does not.
 fn meaning(node: &Node, shape: &'static Shape) -> Value {
     if node.is_seq() {
         return node.items().iter().map(|item| meaning(item, child_shape(shape, ""))).collect();

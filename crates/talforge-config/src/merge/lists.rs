@@ -8,6 +8,7 @@ use crate::pack::{ListRule, Shape};
 use crate::value::{Data, Value};
 
 impl Merger<'_> {
+    /// A list with a `Merge` method of its own ignores the `replace` tag, since Talos asks for the method first.
     pub(super) fn list(
         &mut self,
         pair: Pair<'_>,
@@ -35,8 +36,12 @@ impl Merger<'_> {
         }
     }
 
+    /// Talos's merging lists search the list as it grows and take the first match, so two items of one patch can merge
+    /// with each other. Its replacing list indexes the left side once, and there the last of equal keys wins.
+    /// `positions` gives the same answers without a search for each item.
     fn keyed(&mut self, pair: Pair<'_>, shape: &'static Shape, rule: ListRule, right: &Value) -> Merged {
         let mut items = pair.left.map_or(&[][..], Value::items).to_vec();
+        // Talos would follow a nil pointer.
         if items.iter().chain(right.items()).any(|item| item.present().is_none()) {
             return Err(pair.refuse("one of its items is empty"));
         }
@@ -48,10 +53,13 @@ impl Merger<'_> {
                 *known = if replaces { position } else { position.min(*known) };
             }
         };
-        items.iter().enumerate().for_each(|(position, item)| remember(&mut positions, item, position));
+        for (position, item) in items.iter().enumerate() {
+            remember(&mut positions, item, position);
+        }
 
         for item in right.items() {
             let found = keys(shape, rule, item).next().and_then(|key| positions.get(&key).copied());
+            // An item that finds no partner, or has no key, is appended.
             let position = found.unwrap_or(items.len());
             match items.get(position) {
                 None => items.push(item.clone()),
@@ -76,6 +84,7 @@ fn keys(shape: &'static Shape, rule: ListRule, item: &Value) -> impl Iterator<It
     let keys = match rule {
         ListRule::MergeBy(name) | ListRule::ReplaceBy(name) => [field(name).map(text), None],
         _ => {
+            // A device with both is looked for by its name alone, but can be found by either.
             let interface =
                 field("interface").filter(|name| !name.is_zero()).map(|name| format!("name {}", text(name)));
             [interface, field("deviceSelector").and_then(selector_key)]

@@ -1,4 +1,10 @@
 //! Talos's strategic merge of a patch (right) into a config (left), with a warning where it loses something.
+//!
+//! Talos merges decoded Go values by reflection (`config/merge/merge.go` in its machinery module), so the Go type of a
+//! field decides what happens, and YAML's look does not. Structs and maps merge key by key, lists append, and a scalar
+//! overwrites unless it is zero. A field tagged `merge:"replace"` is taken whole, and some types have a `Merge` method
+//! of their own. The packs record all of that. Results that surprise are kept, because a node's config must be what
+//! talosctl gives; talforge only adds the warning.
 
 mod lists;
 mod scalars;
@@ -25,6 +31,7 @@ struct Pair<'a> {
 }
 
 impl<'a> Pair<'a> {
+    /// The pair one level down. A null on the left is the same as unset there.
     fn inner<'b>(
         self,
         shape: &'static Shape,
@@ -52,16 +59,20 @@ impl<'a> Pair<'a> {
 
     /// The left value, unless it is zero.
     fn lost(self) -> Option<&'a Value> {
-        self.left.filter(|_| !Shaped::new(self.shape, self.left).is_zero())
+        if Shaped::new(self.shape, self.left).is_zero() { None } else { self.left }
     }
 
     fn refuse(self, problem: &str) -> Diagnostic {
         let error = Diagnostic::error(Code::MERGE_CONFLICT, format!("Talos cannot merge `{}`: {problem}", self.path))
             .at(self.at);
-        self.left.into_iter().fold(error, |error, left| error.also(left.location(), "the earlier value"))
+        match self.left {
+            Some(left) => error.also(left.location(), "the earlier value"),
+            None => error,
+        }
     }
 }
 
+/// Merges one document of a patch into its namesake in the config.
 pub(crate) struct Merger<'a> {
     pub pack: &'static Pack,
     pub warnings: &'a mut Vec<Diagnostic>,
@@ -75,8 +86,11 @@ impl Merger<'_> {
         Ok(self.merge(pair, false)?.unwrap_or_else(|| left.clone()))
     }
 
+    /// `replaces` is the `merge:"replace"` tag of the field at hand. It does not reach the fields below.
     fn merge(&mut self, pair: Pair<'_>, replaces: bool) -> Merged {
         match (pair.shape, pair.left, pair.right()) {
+            // These come before the test for an absent right side. A Go value that is no pointer cannot be absent, so
+            // Talos merges its zero, and for some types that erases.
             (Shape::Struct(definition), ..) => self.structure(definition, pair),
             (Shape::Bool | Shape::Codec(_), ..) => self.scalar(pair, false),
             (Shape::FreeForm, ..) if replaces => self.replace_free_form(pair),
@@ -85,9 +99,11 @@ impl Merger<'_> {
             (Shape::Text | Shape::Int { .. } | Shape::Enum(_), ..) => self.scalar(pair, false),
             (_, None, _) => pair.overwrite(),
             (Shape::Pointer(shape @ Shape::Struct(_)), ..) => self.merge(Pair { shape, ..pair }, replaces),
+            // Behind a pointer, a zero was written on purpose. Only later releases take it so.
             (Shape::Pointer(shape), ..) => {
                 self.scalar(Pair { shape, ..pair }, self.pack.has(Capability::PointerZeroOverwrites))
             }
+            // `Args.Merge` copies entries, so a list of values is replaced and never appended to.
             (Shape::Argument, ..) => pair.overwrite(),
             (Shape::Any | Shape::Unknown, Some(left), Some(right)) => self.untyped(pair, left, right),
             (Shape::Map(_) | Shape::Arguments | Shape::FreeForm, ..) if replaces => pair.overwrite(),
@@ -110,6 +126,8 @@ impl Merger<'_> {
         for (position, field) in definition.fields.iter().enumerate() {
             let path = pair.path.key(field.name);
             let inner = pair.inner(field.shape, left.get(position), right.get(position), &path);
+            // Such a field holds a `netip` value, whose unexported fields reflection cannot set. Talos fails on it
+            // whether or not the patch mentions it.
             if field.blocks_merge {
                 let help = "write the whole document in one fragment, or delete it first with `$patch: delete`";
                 return Err(inner.refuse("this release cannot patch a document that has this field").help(help));
@@ -121,6 +139,7 @@ impl Merger<'_> {
         merged.unknown =
             self.merge(pair.inner(&Shape::Unknown, left.unknown.as_ref(), right.unknown.as_ref(), pair.path), false)?;
 
+        // Keeping the very same value lets configs go on sharing it, and lets a diff skip it.
         let is_same = |(a, b): (&(usize, Value), &(usize, Value))| a.1.is(&b.1);
         if right.unknown.is_none()
             && left.known.len() == merged.known.len()
@@ -132,6 +151,8 @@ impl Merger<'_> {
     }
 
     /// Both halves come from the right, even one that it lacks.
+    ///
+    /// Talos decodes a missing half as an empty byte slice, which is not nil, and byte slices are always replaced.
     fn certificate(&mut self, definition: &Struct, pair: Pair<'_>) -> Merged {
         let mut merged = Fields::default();
         for (position, field) in definition.fields.iter().enumerate() {
@@ -143,6 +164,7 @@ impl Merger<'_> {
         Ok(pair.left.map(|left| left.with(Data::Struct(merged))))
     }
 
+    /// Walks both sides at once, which keeps the result sorted by key as [`Value::position`] needs it.
     fn map(&mut self, pair: Pair<'_>, left: &Value, right: &Value) -> Merged {
         if right.entries().is_empty() {
             return self.ignore(pair, "an empty map clears nothing");
@@ -157,6 +179,8 @@ impl Merger<'_> {
             let inner = pair.inner(element, old, Some(value), &path);
             let new = match (element, old.map(Value::present), value.present()) {
                 (_, None, _) | (Shape::Argument, ..) => Some(value.replacing(old)),
+                // In a free-form map, Talos asks both values for their dynamic type, and panics on a nil. Later
+                // releases look for a nil on the left first, but none does so on the right.
                 (Shape::Any, Some(None), _) if !self.pack.has(Capability::MergeOverNull) => {
                     return Err(inner.refuse("this release cannot merge into a null"));
                 }
@@ -172,6 +196,8 @@ impl Merger<'_> {
         Ok(Some(left.with(Data::Map(merged))))
     }
 
+    /// A free-form value merges only with one of its own Go type, so 1 does not merge with 1.5 or with "1". What no
+    /// pack knows has no such rule, and the later value wins.
     fn untyped(&mut self, pair: Pair<'_>, left: &Value, right: &Value) -> Merged {
         match (pair.shape, left.data(), right.data()) {
             (_, Data::Map(_), Data::Map(_)) => self.map(pair, left, right),
@@ -192,6 +218,8 @@ impl Merger<'_> {
         }
     }
 
+    /// In Go this is a struct around a map. Older releases replace it even by its zero, so any patch that reaches its
+    /// parent erases it.
     fn replace_free_form(&mut self, pair: Pair<'_>) -> Merged {
         match pair.right() {
             Some(right) if !right.entries().is_empty() => pair.overwrite(),

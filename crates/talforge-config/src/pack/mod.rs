@@ -1,4 +1,7 @@
 //! What each Talos release's config looks like, as data.
+//!
+//! `cargo xtask pack` extracts a pack from the Go types of a release, and the texts are compiled in. Decoding, merging
+//! and printing all walk its [`Shape`]s, which is why no Talos document has a Rust type.
 
 mod parse;
 mod shape;
@@ -22,6 +25,7 @@ const TEXTS: [&str; (Contract::NEWEST.minor - Contract::OLDEST.minor + 1) as usi
 /// The name of the legacy document, which has no `kind`.
 pub const LEGACY: &str = "v1alpha1";
 
+/// The kinds of one Talos minor, with the types of all their fields.
 pub struct Pack {
     release: Version,
     /// Sorted by name.
@@ -39,6 +43,7 @@ impl Pack {
         Contract::all().filter_map(Self::of)
     }
 
+    /// That of [`Contract::NEWEST`].
     pub fn newest() -> &'static Self {
         Self::load(TEXTS.len() - 1)
     }
@@ -47,6 +52,7 @@ impl Pack {
         Contract::all().position(|known| known == minor).map(Self::load)
     }
 
+    /// Parses a pack once. There is thus one address for each, and packs are compared by it.
     fn load(index: usize) -> &'static Self {
         static LOADED: [OnceLock<Pack>; TEXTS.len()] = [const { OnceLock::new() }; TEXTS.len()];
         LOADED[index].get_or_init(|| parse::parse(TEXTS[index]).expect("a test reads every built-in pack"))
@@ -62,10 +68,12 @@ impl Pack {
         &self.kinds
     }
 
+    /// None if this release has no such kind.
     pub fn kind(&self, name: &str) -> Option<&Kind> {
         self.kinds.binary_search_by_key(&name, |kind| kind.name).ok().map(|index| &self.kinds[index])
     }
 
+    /// What a fragment's `when kind` guard asks.
     pub fn has_kind(&self, name: &str) -> bool {
         self.kind(name).is_some()
     }

@@ -18,6 +18,7 @@ use super::{Codec, Effect, Enum, Field, Kind, ListRule, Pack, Shape, Struct};
 
 type Text = &'static str;
 
+/// None if the text is malformed. Packs are generated and compiled in, so no user would read a message.
 pub(super) fn parse(text: Text) -> Option<Pack> {
     let mut types = Types(HashMap::with_capacity(512));
     let (mut release, mut kinds) = (None, Vec::new());

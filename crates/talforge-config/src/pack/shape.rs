@@ -2,7 +2,9 @@
 
 /// A kind of document.
 pub struct Kind {
+    /// What stands after `kind:`, or [`super::LEGACY`].
     pub name: &'static str,
+    /// A struct, with the header's fields among its own.
     pub shape: &'static Shape,
     /// Whether documents of this kind are told apart by `name`.
     pub is_named: bool,
@@ -25,19 +27,30 @@ impl Effect {
     pub const UNKNOWN: Self = Self { may_cut_off: true, changes_manifests: false };
 }
 
+/// A Go type, reduced to what decides how Talos reads, merges and prints it.
 pub enum Shape {
+    /// A Go string, which takes a number or a bool as it is spelled.
     Text,
+    /// Unless it is behind a pointer, a patch that has its struct and omits it sets it to false.
     Bool,
+    /// Any of Go's integer types.
     Int {
+        /// The least value that fits.
         min: i128,
+        /// The greatest value that fits.
         max: i128,
     },
+    /// A number in Go, and a name in YAML.
     Enum(Enum),
+    /// A type with unmarshalling code of its own.
     Codec(Codec),
     /// Tells unset from zero.
     Pointer(&'static Shape),
+    /// The items' shape, and how two such lists merge.
     List(&'static Shape, ListRule),
+    /// The values' shape. Keys are text.
     Map(&'static Shape),
+    /// Fixed fields; any other key is refused.
     Struct(Struct),
     /// Component arguments: a map of `Argument`s, each replaced whole.
     Arguments,
@@ -45,78 +58,106 @@ pub enum Shape {
     Argument,
     /// A map of `Any`.
     FreeForm,
+    /// Go's `any`: its type is whatever the YAML resolves to.
     Any,
     /// Part of a kind or field that no pack knows. It is kept as it was written.
     Unknown,
 }
 
+/// The names of a [`Shape::Enum`].
 pub struct Enum {
+    /// Spelled as Talos prints them.
     pub names: Vec<&'static str>,
     /// How the zero value prints. It need not be among the names.
     pub zero: &'static str,
-    pub is_case_sensitive: bool,
+    /// Older releases take a name only as it is spelled.
+    pub(crate) is_case_sensitive: bool,
     /// Whether a name's position may stand for it.
-    pub is_numbered: bool,
+    pub(crate) is_numbered: bool,
 }
 
 /// A scalar with a syntax of its own.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Codec {
+    /// Go's `time.Duration`: `90s` prints as `1m30s`.
     Duration,
+    /// A number that prints in octal, such as `0o644`.
     FileMode,
+    /// Bytes. Line breaks in the text are dropped.
     Base64,
     /// Base64, or the stars that talosctl puts in place of a key.
     Base64Key,
+    /// Read and printed as Go's `net/url` does.
     Url,
     /// A URL that is set even when empty.
     Endpoint,
+    /// A legacy partition's size. It prints as `10 GB` where that is exact, and else in bytes.
     DiskSize,
+    /// A legacy disk selector's size, such as `>= 1TB`.
     SizeCondition,
+    /// A size such as `10GiB`, which prints as it was written.
     ByteSize,
     /// Bytes or a percentage.
     Size,
+    /// An expression, kept as text. Validation parses it.
     Cel,
+    /// `80` or `8000-8080`.
     PortRange,
+    /// A hardware address of any length, printed in lower case with colons.
     Mac,
+    /// Go's `netip.Addr`.
     Address,
+    /// Go's `netip.Prefix`, such as `10.0.0.1/24`.
     Prefix,
+    /// Go's `netip.AddrPort`, such as `[fd00::1]:51820`.
     AddressPort,
 }
 
+/// How a list merges, and what else its Go type does that a plain slice does not.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum ListRule {
+    /// A plain slice: the patch's items follow the earlier ones, repeats included.
     Append,
     /// Appends, and prints `[]` where others are left out.
     PrintEmpty,
     /// Appends, and takes leading line breaks and tabs off each item's `contents`.
     TrimContents,
+    /// An item merges into the one that has the same value in this field, or else is appended.
     MergeBy(&'static str),
+    /// An item takes the place of the one that has the same value in this field, or else is appended.
     ReplaceBy(&'static str),
     /// Merges by `interface`, or else by an equal `deviceSelector`.
     MergeDevices,
 }
 
+/// The definition of a [`Shape::Struct`].
 #[derive(Default)]
 pub struct Struct {
+    /// In the order in which they print, with those of embedded structs in their places.
     pub fields: Vec<Field>,
     /// If not empty, the struct is left out when these paths are all zero, whatever else it holds.
-    pub zero_without: Vec<&'static str>,
+    pub(crate) zero_without: Vec<&'static str>,
     /// A certificate and its key: set together, and no target for a delete.
-    pub is_indivisible: bool,
+    pub(crate) is_indivisible: bool,
 }
 
+/// One field of a struct, with what its Go tags say.
 #[derive(Clone, Copy)]
 pub struct Field {
+    /// Its key in YAML.
     pub name: &'static str,
+    /// A [`Shape::Pointer`] if Talos tells unset from zero here.
     pub shape: &'static Shape,
+    /// Go's `omitempty`: it is not printed while it is zero.
     pub omits_empty: bool,
     /// Replaced, not merged.
     pub replaces: bool,
+    /// Masked wherever it is shown. This covers all that Talos redacts, and more.
     pub is_secret: bool,
     /// Comes from an embedded Go struct.
     pub is_inlined: bool,
     /// Talos fails to merge any struct that has this field.
-    pub blocks_merge: bool,
+    pub(crate) blocks_merge: bool,
 }
 
 impl Shape {
@@ -147,6 +188,7 @@ impl Shape {
         }
     }
 
+    /// A struct's field with its position, by which values store it.
     pub fn field(&self, name: &str) -> Option<(usize, &Field)> {
         self.fields().iter().enumerate().find(|(_, field)| field.name == name)
     }

@@ -23,11 +23,18 @@ impl Config {
         Ok(warnings)
     }
 
+    /// Follows `StrategicMerge` in Talos's `configpatcher`: a document merges into the one of its kind and name, or
+    /// else is appended. It builds a new config, so that an error halfway leaves this one whole.
     fn merged(&self, steps: &[Step], warnings: &mut Vec<Diagnostic>) -> Result<Self, Diagnostic> {
-        self.uncopyable.iter().try_for_each(refuse_uncopyable)?;
+        // Talos starts by copying the config.
+        if let Some(at) = &self.uncopyable {
+            return Err(uncopyable_error(at));
+        }
         let mut next = self.without_documents();
+        // A deleted document leaves a hole, so that `positions` stays true.
         let mut documents: Vec<Option<Document>> = self.documents.iter().cloned().map(Some).collect();
         let mut positions: HashMap<_, _> = self.documents.iter().map(Document::identity).zip(0..).collect();
+        // Each document as it was before its current run of deletes; see `Delete::apply`.
         let mut unedited = HashMap::new();
         for step in steps {
             match step {
@@ -38,23 +45,26 @@ impl Config {
                     if let Some(Some(left)) = documents.get_mut(position) {
                         let mut merger = Merger { pack: self.pack, warnings, erased: Vec::new() };
                         let merged = merger.document(left.kind.shape, left.value(), right.value())?;
-                        merger.erased.iter().for_each(|(path, at)| next.record(Deletion::erasure(left, path, at)));
+                        for (path, at) in &merger.erased {
+                            next.record(Deletion::erasure(left, path, at));
+                        }
                         *left = Document::new(left.kind, merged);
                         continue;
                     }
-                    uncopyable
-                        .iter()
-                        .filter(|_| self.pack.has(Capability::RepeatedPatchDocuments))
-                        .try_for_each(refuse_uncopyable)?;
+                    // These releases also copy a document as they append it.
+                    if let Some(at) = uncopyable
+                        && self.pack.has(Capability::RepeatedPatchDocuments)
+                    {
+                        return Err(uncopyable_error(at));
+                    }
                     documents.push(Some(right.clone()));
                 }
                 Step::Delete(delete) => {
                     let (kind, _) = delete.identity();
-                    let slot = positions
-                        .get(&delete.identity())
-                        .filter(|_| delete.fits_api_version())
-                        .map(|&position| &mut documents[position]);
-                    let Some(slot) = slot else {
+                    let position = if delete.fits_api_version() { positions.get(&delete.identity()) } else { None };
+                    let Some(slot) = position.map(|&position| &mut documents[position]) else {
+                        // Deleting what is absent does nothing, which lets one fragment serve several layouts. So only
+                        // a kind that even the newest release lacks is taken for a slip.
                         if !self.pack.has_kind(kind) && !Pack::newest().has_kind(kind) {
                             let warning = ignored(format!("there is no kind {kind} to delete"), &delete.location);
                             warnings.push(warning.suggest(kind, Pack::newest().kinds().iter().map(|kind| kind.name)));
@@ -74,7 +84,7 @@ impl Config {
     }
 }
 
-fn refuse_uncopyable(at: &Location) -> Result<(), Diagnostic> {
+fn uncopyable_error(at: &Location) -> Diagnostic {
     let message = "Talos crashes when it copies a config with a date, or a key that is no text, in a free-form value";
-    Err(Diagnostic::error(Code::WRONG_TYPE, message).at(at).help("put it in quotes"))
+    Diagnostic::error(Code::WRONG_TYPE, message).at(at).help("put it in quotes")
 }

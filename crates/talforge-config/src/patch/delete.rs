@@ -1,4 +1,8 @@
 //! `$patch: delete`.
+//!
+//! As in Talos, this has two halves. While a patch is read, its deletes are cut out of the YAML tree, because the rest
+//! could not be decoded with them in it. When it is applied, each is looked up in the decoded config, where what can be
+//! found depends on the Go types.
 
 use crate::config::Deletion;
 use crate::document::Identity;
@@ -8,6 +12,7 @@ use crate::value::{Data, Value};
 use crate::yaml::{Kind, Node};
 use crate::{Capability, Code, Diagnostic, Document, Location};
 
+/// One `$patch: delete`, with the header of the document that it stood in.
 #[derive(Clone)]
 pub(super) struct Delete {
     api_version: String,
@@ -47,7 +52,9 @@ fn fault(message: impl Into<String>, at: &Location) -> Diagnostic {
     Diagnostic::error(Code::PATCH_DELETE, message).at(at)
 }
 
+/// Walks a document as Talos's `processNode` does. Neither looks behind an alias.
 struct Cutter {
+    /// The path to the node at hand.
     keys: Vec<String>,
     /// How many lists the node at hand lies in.
     lists: usize,
@@ -67,6 +74,7 @@ impl Cutter {
                 let was_empty = rest.len() == 0;
                 while let Some(mut entry) = rest.next() {
                     if is_directive(&entry) {
+                        // The whole map goes, with whatever else it holds. Its first other key selects a list's item.
                         return self.record(&entry.0.location, is_item, kept.into_iter().chain(rest).next());
                     }
                     self.keys.push(entry.0.text().unwrap_or_default().to_owned());
@@ -76,6 +84,7 @@ impl Cutter {
                     self.keys.pop();
                 }
                 *entries = kept;
+                // A map that only held deletes must not be merged as an empty one.
                 Ok(!was_empty && entries.is_empty())
             }
             Kind::Seq(items) if !items.is_empty() => {
@@ -98,7 +107,7 @@ impl Cutter {
             return Err(fault("Talos cannot delete anything inside an item of a list", at).help(help));
         }
         let text = |node: &Node| node.scalar().map(|scalar| scalar.text.clone()).unwrap_or_default();
-        let item = selector.filter(|_| is_item).map(|(key, value)| (text(&key), text(&value)));
+        let item = if is_item { selector.map(|(key, value)| (text(&key), text(&value))) } else { None };
         if is_item && item.is_none() {
             return Err(fault("to delete an item, give a field that selects it, such as `name: x`", at));
         }
@@ -112,6 +121,7 @@ impl Delete {
         (&self.kind, Some(self.name.as_str()).filter(|name| !name.is_empty()))
     }
 
+    /// Talos finds a document by its `apiVersion` too, so a delete with another one finds nothing.
     pub fn fits_api_version(&self) -> bool {
         matches!(self.api_version.as_str(), "" | "v1alpha1")
     }
@@ -131,7 +141,10 @@ impl Delete {
             Some(value) => value.map(|value| Document::new(before.kind, value)),
             None => return Err(self.not_found()),
         };
-        let before = unedited.filter(|_| removal.position.is_none()).cloned().unwrap_or(before);
+        let before = match unedited {
+            Some(unedited) if removal.position.is_none() => unedited.clone(),
+            _ => before,
+        };
         Ok(Deletion::new(before, self.target.keys.clone(), removal.position, &self.location))
     }
 
@@ -146,8 +159,10 @@ impl Delete {
     }
 }
 
+/// Looks a delete up as Talos's `deleteForPath` does.
 struct Removal<'a> {
     item: Option<&'a (String, String)>,
+    /// See [`Capability::DeepDelete`].
     is_deep: bool,
     /// Of the item that went.
     position: Option<usize>,
@@ -160,10 +175,12 @@ impl Removal<'_> {
         let Some((key, rest)) = keys.split_first() else {
             return if self.item.is_some() { self.remove_item(shape, value?).map(Some) } else { Some(None) };
         };
+        // Talos sets a struct's field to zero whether or not it was set, but cannot get past a nil pointer.
         if value.is_none() && matches!(shape, Shape::Pointer(_)) {
             return None;
         }
         match (shape.target(), shape.field(key)) {
+            // Talos finds fields by their YAML tags, and a certificate's have none.
             (Shape::Struct(definition), _) if definition.is_indivisible => None,
             (Shape::FreeForm, _) if !self.is_deep => None,
             (_, Some((_, field))) if field.is_inlined && !self.is_deep => None,
@@ -179,6 +196,7 @@ impl Removal<'_> {
         }
     }
 
+    /// From a map, or from the unknown fields of a struct. Unlike a known field, a missing key is an error.
     fn remove_entry(&mut self, shape: &'static Shape, value: &Value, key: &str, rest: &[String]) -> Option<Value> {
         let (position, mut entries) = (value.position(key)?, value.entries().to_vec());
         match self.remove(shape.element().unwrap_or(&Shape::Unknown), Some(&entries[position].1), rest)? {
@@ -195,6 +213,8 @@ impl Removal<'_> {
         })
     }
 
+    /// Removes only the first match. Talos compares the text of a string field, and in later releases that of any type
+    /// with a `String` method. So a number, such as `vlanId`, never selects an item.
     fn remove_item(&mut self, shape: &'static Shape, list: &Value) -> Option<Value> {
         let ((name, wanted), item_shape) = (self.item?, shape.element()?);
         let (position, field) = item_shape.field(name).filter(|(_, field)| !field.is_inlined)?;

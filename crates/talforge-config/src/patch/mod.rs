@@ -21,6 +21,7 @@ use crate::{Capability, Code, Diagnostic, Diagnostics, Document, Location, Sourc
 pub struct Patch {
     pack: &'static Pack,
     body: Body,
+    /// From reading it. Each [`crate::Config::apply`] gives them again, so that every node that it reaches has them.
     warnings: Vec<Diagnostic>,
 }
 
@@ -30,6 +31,7 @@ enum Body {
     Json(Vec<json6902::Operation>, Location),
 }
 
+/// Talos makes a pseudo-document of each `$patch: delete`, and applies those and the real ones in one sequence.
 #[derive(Clone)]
 enum Step {
     Delete(delete::Delete),
@@ -38,6 +40,7 @@ enum Step {
 }
 
 impl Patch {
+    /// The result can be applied only to configs of this release's minor.
     pub fn parse(source: &Arc<Source>, release: &Version) -> Result<Self, Diagnostics> {
         Self::from_nodes(yaml::parse_as(source, Decoder::new(release)?.pack.dialect())?, release)
     }
@@ -53,6 +56,8 @@ impl Patch {
                 }
                 Body::Json(json6902::parse(list, &mut decoder), list.location.clone())
             }
+            // Such a release fails to read this as a config, and then reads its first document as a JSON patch of no
+            // operations.
             (Some(empty), Some(content)) if empty.is_null() && !decoder.pack.has(Capability::SkipsNullDocuments) => {
                 let message = format!("Talos {release} ignores this whole file, because its first document is empty");
                 decoder.report(ignored(message, &content.location).help("remove the first `---`"));
@@ -68,6 +73,7 @@ impl Patch {
         Ok(patch)
     }
 
+    /// Talos applies such a patch only to a config of one document.
     pub fn is_json6902(&self) -> bool {
         matches!(self.body, Body::Json(..))
     }
@@ -95,6 +101,8 @@ fn ignored(message: impl Into<String>, at: &Location) -> Diagnostic {
     Diagnostic::warning(Code::MERGE_IGNORED, message).at(at)
 }
 
+/// A document's deletes come before its merge, wherever they stand in it, so one patch can delete an item and add it
+/// anew.
 fn steps(documents: Vec<Node>, decoder: &mut Decoder<'_>) -> Vec<Step> {
     let (mut steps, mut bare) = (Vec::new(), Vec::new());
     for mut node in documents {
@@ -109,13 +117,17 @@ fn steps(documents: Vec<Node>, decoder: &mut Decoder<'_>) -> Vec<Step> {
             let had_deletes = !deletes.is_empty();
             steps.extend(deletes.into_iter().map(Step::Delete));
             if is_bare_header(&node) {
-                bare.extend((!had_deletes).then_some(node));
+                if !had_deletes {
+                    bare.push(node);
+                }
                 continue;
             }
         }
         let document = decoder.document(&node);
         steps.extend(document.map(|document| Step::Merge(document, decoder.uncopyable.take())));
     }
+    // Talos drops a bare header in silence, even if no delete left it so. That is an error only if the patch has
+    // nothing else.
     for node in bare {
         if steps.is_empty() {
             // Reports what is missing.
@@ -125,11 +137,15 @@ fn steps(documents: Vec<Node>, decoder: &mut Decoder<'_>) -> Vec<Step> {
         }
     }
     drop_or_refuse_repeats(&mut steps, decoder);
-    limit_steps(&steps).unwrap_or_else(|error| decoder.report(error));
+    if let Err(error) = limit_steps(&steps) {
+        decoder.report(error);
+    }
+    // Talos runs all deletes in the legacy document first. The sort is stable, so the rest keep their order.
     steps.sort_by_key(|step| !matches!(step, Step::Delete(delete) if delete.identity().0 == LEGACY));
     steps
 }
 
+/// For the releases that do not skip one.
 pub(crate) fn empty_document(node: &Node, release: &Version) -> Diagnostic {
     let error = Diagnostic::error(Code::DOCUMENT, format!("Talos {release} refuses an empty document"));
     error.at(&node.location).help("remove the `---` that nothing follows")
@@ -143,6 +159,7 @@ fn is_bare_header(node: &Node) -> bool {
     node.is_map() && node.entries().iter().all(is_header)
 }
 
+/// Each step copies what it changes, so without a limit the time would grow with the square of a file's size.
 fn limit_steps(steps: &[Step]) -> Result<(), Diagnostic> {
     let mut counts = HashMap::<_, usize>::new();
     for step in steps {
@@ -158,6 +175,7 @@ fn limit_steps(steps: &[Step]) -> Result<(), Diagnostic> {
     Ok(())
 }
 
+/// Before Talos had several documents it read only the first. Later it refused a repeat, and then it merged it.
 fn drop_or_refuse_repeats(steps: &mut Vec<Step>, decoder: &mut Decoder<'_>) {
     if decoder.pack.has(Capability::RepeatedPatchDocuments) {
         return;
