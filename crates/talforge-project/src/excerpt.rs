@@ -17,7 +17,11 @@ pub fn excerpt(location: &Location) -> Option<String> {
     }
     let number = location.line()? as usize - 1;
     let mut lines: Vec<&str> = source.text().lines().take(number + 1).skip(number.saturating_sub(LOOK_BACK)).collect();
-    let line = lines.pop().filter(|_| lines.len() == number.min(LOOK_BACK))?;
+    let line = lines.pop()?;
+    if lines.len() != number.min(LOOK_BACK) {
+        // The text ends before that line.
+        return None;
+    }
     let shown = if is_under_secret(line, &lines) { first_value(line) } else { first_secret(line) };
     Some(shown.map_or_else(|| line.to_owned(), |end| format!("{}{}", &line[..end], Redactor::MASK)))
 }
@@ -48,7 +52,7 @@ fn is_under_secret(line: &str, above: &[&str]) -> bool {
 
 fn first_value(line: &str) -> Option<usize> {
     // What a template prints is not in its text.
-    (!line.contains("{{") && !line.contains("{%")).then(|| indentation(line)).or_else(|| first_secret(line))
+    if line.contains("{{") || line.contains("{%") { first_secret(line) } else { Some(indentation(line)) }
 }
 
 /// Where the first value starts that follows a telling name, or that is a URL with a password.
@@ -66,12 +70,14 @@ fn first_secret(line: &str) -> Option<usize> {
         }
     }
     // A key whose colon was forgotten.
-    let first = line[indentation(line)..].split_whitespace().next().filter(|_| !line.contains([':', '{', '#']))?;
-    is_secret_name(first).then(|| indentation(line))
+    let first = line[indentation(line)..].split_whitespace().next()?;
+    (is_secret_name(first) && !line.contains([':', '{', '#'])).then(|| indentation(line))
 }
 
 /// Masks known secrets in the findings' words, and in the sources that they point at.
 pub fn redact(findings: &mut Diagnostics, redactor: &Redactor) {
+    // Each source is masked once, and line by line, so that places in it stay right. The original is kept beside its
+    // copy, or another source could come to have its address.
     let mut masked: HashMap<usize, (Arc<Source>, Arc<Source>)> = HashMap::new();
     let mut mask_source = |location: &mut Location| {
         let source = &location.source;

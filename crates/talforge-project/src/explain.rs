@@ -7,7 +7,9 @@ use crate::{PROJECT_FILE, Project, Rendered};
 
 /// A value and the place that set it. Nothing in it is secret.
 pub struct Origin {
+    /// Redacted.
     pub value: Yaml,
+    /// On no line for a value of the base config.
     pub location: Location,
 }
 
@@ -17,6 +19,7 @@ pub struct Explained {
     pub document: String,
     /// Empty for a whole document.
     pub path: String,
+    /// The value that the config has, or had when it was deleted.
     pub origin: Origin,
     /// The built-in setting that wrote it.
     pub setting: Option<&'static str>,
@@ -59,7 +62,9 @@ impl Project {
         let mut redactor = self.redactor();
         redactor.add_config(&rendered.config);
         let mut walk = Walk { redactor: &redactor, found: Vec::new() };
-        rendered.config.documents().iter().for_each(|document| walk.visit(document.view(), String::new()));
+        for document in rendered.config.documents() {
+            walk.visit(document.view(), String::new());
+        }
         for deletion in rendered.config.deletions() {
             let gone = walk.explained(deletion.view(), &deletion.view().path());
             walk.found.push(Explained { deleted_at: Some(deletion.location.clone()), ..gone });
@@ -90,10 +95,13 @@ impl Walk<'_> {
         let fields = view.children().into_iter().filter(|(key, _)| !is_header(key));
         let mut inner: Vec<_> = fields.map(|(key, value)| (child_path(&path, key), value)).collect();
         inner.extend(view.items().enumerate().map(|(index, item)| (format!("{path}[{index}]"), item)));
+        // A list or map is told by its values, unless it replaced another whole.
         if inner.is_empty() || view.replaced().next().is_some() {
             self.found.push(self.explained(view, &path));
         }
-        inner.into_iter().for_each(|(path, value)| self.visit(value, path));
+        for (path, value) in inner {
+            self.visit(value, path);
+        }
     }
 
     fn explained(&self, view: View, path: &str) -> Explained {
@@ -117,15 +125,19 @@ impl Walk<'_> {
     }
 
     fn label(&self, document: &Document) -> String {
-        match self.redactor.view(document.view().key("name")).text().filter(|_| !document.name().is_empty()) {
-            Some(name) => format!("{}/{name}", document.kind()),
-            None => document.kind().to_owned(),
+        match self.redactor.view(document.view().key("name")).text() {
+            Some(name) if !document.name().is_empty() => format!("{}/{name}", document.kind()),
+            _ => document.kind().to_owned(),
         }
     }
 }
 
+/// The built-in setting that wrote a value. Only those put values from `talforge.yaml` under these names.
 fn setting(view: View, path: &str) -> Option<&'static str> {
-    match path.rsplit('.').next().filter(|_| view.location().source.name() == PROJECT_FILE)? {
+    if view.location().source.name() != PROJECT_FILE {
+        return None;
+    }
+    match path.rsplit('.').next()? {
         "hostname" | "auto" => Some("hostname"),
         "disk" | "match" => Some("disk"),
         "image" => Some("image"),

@@ -2,19 +2,23 @@
 
 use std::fmt;
 
+use talforge_config::identity::Address;
 use talforge_config::{Code, Location, Role};
 
 use crate::settings::{BuiltIn, Settings};
-use talforge_config::identity::Address;
 
+/// One entry under `nodes`. Any of its values may have been encrypted.
 #[derive(Clone)]
 pub struct Node {
     /// Safe as a file name and in a URL.
     pub name: String,
+    /// Picks the base config, and the layer `controlplane` or `worker`.
     pub role: Role,
+    /// Where its Talos API answers. Offline commands need none, and a pool has none.
     pub address: Option<Address>,
     /// Where the machine answers before it has its config, if not at `address`.
     pub maintenance_address: Option<Address>,
+    /// As listed. A later one wins over an earlier one, in settings and in fragments.
     pub groups: Vec<String>,
     /// User data for many machines, none of which talforge dials.
     pub pool: bool,
@@ -22,6 +26,7 @@ pub struct Node {
     pub mac: Option<String>,
     /// Lower case, with dashes.
     pub uuid: Option<String>,
+    /// With what it inherits filled in.
     pub settings: Settings,
     /// The node's entry in `talforge.yaml`.
     pub location: Location,
@@ -48,6 +53,7 @@ impl Node {
         }
     }
 
+    /// Whether its `ignore` list has the code.
     pub fn ignores(&self, code: Code) -> bool {
         code.is_in(&self.settings.ignore)
     }

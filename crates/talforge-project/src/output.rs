@@ -44,6 +44,7 @@ impl Project {
         let inputs = [Path::new(PROJECT_FILE), &self.secrets_path].into_iter();
         let inputs: Vec<PathBuf> =
             inputs.chain(self.secret_vars.iter().map(PathBuf::as_path)).filter_map(canonical).collect();
+        // Names are compared first, which spares a system call for each node of a large fleet.
         let may_be_input =
             |name: &str| inputs.iter().any(|input| input.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)));
         for (name, target) in names.iter().map(|name| (name, folder.join(name))) {

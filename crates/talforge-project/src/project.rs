@@ -19,6 +19,7 @@ use crate::{Node, Rendered};
 
 const DEFAULT_SECRETS: &str = "secrets.yaml";
 
+/// How a project is loaded.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Options {
     /// Go on where a decryption key or the bundle is missing: values get placeholders, and fragments are skipped.
@@ -26,10 +27,15 @@ pub struct Options {
     pub keyless: bool,
 }
 
+/// A loaded project. It keeps what it has read, so a later change on disk takes a new load.
 pub struct Project {
+    /// As it was given. Empty for a project in memory.
     pub dir: PathBuf,
+    /// The cluster's name.
     pub name: String,
+    /// The URL of the Kubernetes API in `talforge.yaml`. A fragment may replace it: see [`Self::access`].
     pub endpoint: String,
+    /// In the order listed. No two names are equal, even apart from case.
     pub nodes: Vec<Node>,
     /// The bundle, from `dir`.
     pub secrets_path: PathBuf,
@@ -91,6 +97,7 @@ impl Project {
         problems.extend(schematics.resolve(&mut nodes, &sources));
 
         let roots = file.roots.map(|roots| roots.into_iter().map(|(root, _)| root.into()).collect());
+        // The names that stand in for missing ones are never seen: such a project only serves to find more mistakes.
         let project = Self {
             dir: dir.to_owned(),
             name: file.name.unwrap_or_else(|| "unnamed".into()),
@@ -188,9 +195,15 @@ impl Project {
             redactor.add_bundle(&bundle.secrets);
         }
         let mut decrypted = SecretTexts::default();
-        self.layers.listed().for_each(|fragment| fragment.add_secrets(&mut decrypted));
-        self.secret_texts.iter().chain(decrypted.iter()).for_each(|text| redactor.add(text));
-        self.engine.secret_keys().iter().for_each(|key| redactor.add(key));
+        for fragment in self.layers.listed() {
+            fragment.add_secrets(&mut decrypted);
+        }
+        for text in self.secret_texts.iter().chain(decrypted.iter()) {
+            redactor.add(text);
+        }
+        for key in self.engine.secret_keys() {
+            redactor.add(&key);
+        }
     }
 
     /// A function that prints configs with their secrets masked, for use while a fleet renders.
@@ -202,7 +215,9 @@ impl Project {
     /// Every file is read before the first node is done, but templates go on making secrets.
     pub(crate) fn up_to_date<'a>(&self, redactor: &'a Redactor) -> Cow<'a, Redactor> {
         let mut redactor = Cow::Borrowed(redactor);
-        self.engine.secret_keys().iter().for_each(|key| redactor.to_mut().add(key));
+        for key in self.engine.secret_keys() {
+            redactor.to_mut().add(&key);
+        }
         redactor
     }
 

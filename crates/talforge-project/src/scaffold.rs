@@ -40,37 +40,55 @@ libvirt:
 /// What is asked of a new project. All that is left out gets a default, which is then written down.
 #[derive(Default)]
 pub struct Scaffold {
+    /// The cluster's name. Default: the folder's.
     pub name: Option<String>,
+    /// Default: port 6443 of the first control plane that has an address.
     pub endpoint: Option<String>,
+    /// Default: the release of the contract's pack, or else the newest that has a pack.
     pub talos: Option<Version>,
+    /// Default: that of the Talos release.
     pub contract: Option<Contract>,
+    /// Default: what that release's talosctl would pick.
     pub kubernetes: Option<KubernetesVersion>,
+    /// No default: the file gets a line to fill in.
     pub disk: Option<String>,
+    /// A control plane at an example address is added if there is none.
     pub nodes: Vec<NewNode>,
     /// More lines for the top of `talforge.yaml`.
     pub settings: Vec<String>,
+    /// Of the bundle, the only file with secrets.
     pub encryption: Encryption,
 }
 
+/// An entry to write under `nodes`.
 pub struct NewNode {
+    /// Checked only when the project is created.
     pub name: String,
+    /// At least one node ends up a control plane.
     pub role: Role,
+    /// [`Scaffold::on_libvirt`] picks a free one where there is none.
     pub address: Option<Address>,
 }
 
+/// Whether a new bundle is encrypted, and for whom.
 #[derive(Default)]
 pub enum Encryption {
     /// If a recipient can be found.
     #[default]
     Found,
+    /// For these age public keys.
     For(Vec<String>),
+    /// Clear text, kept out of git.
     None,
 }
 
+/// What [`Scaffold::create`] wrote.
 pub struct Created {
     /// From the project's folder.
     pub files: Vec<PathBuf>,
+    /// One of `files`.
     pub bundle: PathBuf,
+    /// If not, the bundle is kept out of git, and needs a backup of its own.
     pub is_encrypted: bool,
 }
 
@@ -113,14 +131,20 @@ impl Scaffold {
 
         let mut texts = vec![(PROJECT_FILE, manifest), ("fragments/all/example.yaml", FIRST_FRAGMENT.to_owned())];
         let has_rules = sops::Rule::for_path(&dir.join(bundle_name))?.is_some();
-        texts.extend(rule.as_ref().filter(|_| !has_rules).and_then(|rule| Some((".sops.yaml", rule.to_config()?))));
+        if !has_rules && let Some(config) = rule.as_ref().and_then(sops::Rule::to_config) {
+            texts.push((".sops.yaml", config));
+        }
         texts.retain(|(name, _)| dir.join(name).symlink_metadata().is_err());
         // The bundle comes first: that it is new is what keeps two runs from mixing their files.
         bundle::create(&dir.join(bundle_name), &bundle::generate(contract)?, rule.as_ref())?;
         let mut batch = Batch::default();
-        texts.iter().for_each(|(name, text)| batch.write(dir.join(name), text.as_str()));
+        for (name, text) in &texts {
+            batch.write(dir.join(name), text.as_str());
+        }
         batch.commit().inspect_err(|_| drop(fs_err::remove_file(dir.join(bundle_name))))?;
-        ["talosconfig", "kubeconfig"].iter().try_for_each(|name| talforge_fs::keep_out_of_git(&dir.join(name)))?;
+        for name in ["talosconfig", "kubeconfig"] {
+            talforge_fs::keep_out_of_git(&dir.join(name))?;
+        }
 
         let files = texts.iter().map(|(name, _)| *name).chain([bundle_name, ".gitignore"]).map(PathBuf::from).collect();
         Ok(Created { files, bundle: bundle_name.into(), is_encrypted: rule.is_some() })

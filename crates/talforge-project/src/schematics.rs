@@ -31,7 +31,10 @@ impl Schematics<'_> {
     /// `sources` has an entry for each node. Returns each node's problems.
     pub fn resolve(&self, nodes: &mut [Node], sources: &[Option<SchematicSource>]) -> Vec<Diagnostic> {
         let mut problems = Vec::new();
-        let lock = self.lock().map_err(|error| problems.push(error)).ok().flatten();
+        let lock = self.lock().unwrap_or_else(|error| {
+            problems.push(error);
+            None
+        });
         let mut files = HashMap::new();
         let mut of_node = |node: &Node, source| match source {
             &None => Ok(Arc::clone(&node.settings.schematic)),
@@ -43,6 +46,7 @@ impl Schematics<'_> {
                 }
             },
         };
+        // All are made before any is set, so that a template sees the same `nodes` whichever node it runs for.
         let outcomes: Vec<Outcome> = nodes.iter().zip(sources).map(|(node, source)| of_node(node, source)).collect();
         for (node, outcome) in nodes.iter_mut().zip(outcomes) {
             match (outcome, &lock) {

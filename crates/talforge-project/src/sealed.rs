@@ -6,6 +6,8 @@ use std::sync::Arc;
 use talforge_config::{Code, Diagnostic, Pack, Source, yaml};
 use talforge_secrets::sops;
 
+/// Decrypts a project's files. A keyless one gives placeholders where it has no key; a damaged file is an error even
+/// then.
 pub(crate) struct Opener {
     keys: sops::Keys,
     keyless: bool,
@@ -37,6 +39,7 @@ impl Opener {
         let sops::Opened { source: text, decrypted: Some(decrypted) } = opened else {
             return Ok(Opened { documents: yaml::parse(source)?, locked: false, text: None });
         };
+        // A file that was encrypted as one text has its YAML in that text. A template's is no YAML until it has run.
         let is_template = source.name().ends_with(".j2");
         let documents =
             if decrypted.is_whole() && !locked && !is_template { yaml::parse(&text)? } else { decrypted.documents };
@@ -85,9 +88,15 @@ impl SecretTexts {
         {
             self.add(text);
         }
-        node.items().iter().chain(node.entries().iter().map(|(_, value)| value)).for_each(|node| self.add_values(node));
+        for item in node.items() {
+            self.add_values(item);
+        }
+        for (_, value) in node.entries() {
+            self.add_values(value);
+        }
     }
 
+    /// Whether the redactor can be trusted to find `text` inside a longer value, which then need not be hidden whole.
     pub fn masks(&self, text: &str) -> bool {
         text.trim().len() >= Self::SHORTEST && self.0.contains(text)
     }

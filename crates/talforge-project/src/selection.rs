@@ -10,13 +10,16 @@ use crate::{Node, Project};
 /// A node is picked if it matches every part that is not empty.
 #[derive(Clone, Debug, Default)]
 pub struct Selection {
+    /// Exact names, not patterns.
     pub names: Vec<String>,
+    /// None: both roles.
     pub role: Option<Role>,
     /// Membership of any one is enough.
     pub groups: Vec<String>,
 }
 
 impl Selection {
+    /// Whether nothing was asked for. One that happens to match every node is not.
     pub fn is_everything(&self) -> bool {
         self.names.is_empty() && self.role.is_none() && self.groups.is_empty()
     }
@@ -65,6 +68,7 @@ impl Project {
         Ok(selection.pick(&self.nodes))
     }
 
+    /// By its exact name. This searches the list, so it is not for a loop over the fleet.
     pub fn node(&self, name: &str) -> Option<&Node> {
         self.nodes.iter().find(|node| node.name == name)
     }

@@ -10,16 +10,21 @@ use talforge_config::{Diagnostic, Secrets, Source};
 use crate::bundle;
 use crate::pki::{Identity, Leaf};
 
+/// A file with one cluster, one user and one context. Its `Debug` leaves out the key.
 #[derive(Clone, Debug)]
 pub struct Kubeconfig {
+    /// The cluster's. The user and the context are `admin@` and this.
     pub name: String,
+    /// The URL of the Kubernetes API.
     pub endpoint: String,
     /// The certificates to trust, as PEM.
     pub ca: String,
+    /// A client in the group `system:masters`.
     pub identity: Identity,
 }
 
 impl Kubeconfig {
+    /// Signs a new client certificate with the bundle's Kubernetes authority. Nothing can revoke it.
     pub fn issue(name: &str, endpoint: &str, secrets: &Secrets, lifetime: Duration) -> Result<Self, Diagnostic> {
         let admin = Leaf::client("admin", &["system:masters"]).lifetime(lifetime);
         let identity = bundle::authority(&secrets.kubernetes, "k8s")?.issue(&admin)?;
@@ -32,6 +37,7 @@ impl Kubeconfig {
         base64::decode(file.get("users")?.items().first()?.get("user")?.get("client-certificate-data")?.text()?)
     }
 
+    /// The file, with the private key in it.
     pub fn to_yaml(&self) -> String {
         let user = format!("admin@{}", self.name);
         let data = |pem: &str| Node::string(base64::encode(pem));

@@ -2,6 +2,8 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
+#![warn(missing_docs)]
+
 pub mod bundle;
 mod kubeconfig;
 pub mod pki;

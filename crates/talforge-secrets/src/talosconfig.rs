@@ -13,15 +13,20 @@ use crate::pki::{Identity, Leaf, YEAR};
 /// One context of a talosconfig.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Talosconfig {
+    /// Its name, which is the cluster's unless the user chose another.
     pub context: String,
+    /// Whom talosctl dials, each a host with or without a port.
     pub endpoints: Vec<String>,
+    /// Whom a call is for if talosctl is given no `--nodes`.
     pub nodes: Vec<String>,
     /// The certificates to trust, as PEM.
     pub ca: String,
+    /// The client certificate, whose organizations are its roles.
     pub identity: Identity,
 }
 
 impl Talosconfig {
+    /// The role that may do everything.
     pub const ADMIN: &str = "os:admin";
     /// The roles that a client may be given.
     pub const ROLES: [&str; 6] =
@@ -84,10 +89,13 @@ impl Talosconfig {
         })
     }
 
+    /// A file with this as its only context, and the private key in it.
     pub fn to_yaml(&self) -> String {
         let list = |items: &[String]| Node::seq(items.iter().map(Node::string));
         let mut entries = vec![("endpoints", list(&self.endpoints))];
-        entries.extend((!self.nodes.is_empty()).then(|| ("nodes", list(&self.nodes))));
+        if !self.nodes.is_empty() {
+            entries.push(("nodes", list(&self.nodes)));
+        }
         let pems = [("ca", &self.ca), ("crt", &self.identity.certificate), ("key", &self.identity.key)];
         entries.extend(pems.map(|(key, pem)| (key, Node::string(base64::encode(pem)))));
         let contexts = Node::map([(&self.context, Node::map(entries))]);

@@ -24,15 +24,21 @@ use crate::{Node, Options, PROJECT_FILE, Project, Rendered, Selection};
 /// Nothing in it is secret.
 #[derive(Default, Serialize)]
 pub struct Comparison {
+    /// Nodes that the revision does not have.
     pub added: Vec<String>,
+    /// Nodes that only the revision has.
     pub removed: Vec<String>,
+    /// Nodes that are in at least one of `groups`.
     pub changed: Vec<String>,
+    /// How many nodes are on both sides and in no group.
     pub unchanged: usize,
     /// Each change stands once, with all the nodes that get it.
     pub groups: Vec<Group>,
     /// Encrypted files that differ, and that there is no key to look into.
     pub ciphertext: Vec<String>,
+    /// A key was missing, so there may be changes that are not shown.
     pub partial: bool,
+    /// Those of the present project only.
     #[serde(skip)]
     pub warnings: Diagnostics,
 }
@@ -40,8 +46,11 @@ pub struct Comparison {
 /// The changes that exactly these nodes get.
 #[derive(Serialize)]
 pub struct Group {
+    /// In the project's order.
     pub nodes: Vec<String>,
+    /// What a reviewer should read first.
     pub notices: Vec<Notice>,
+    /// The values of the config that differ, redacted.
     pub changes: Vec<Change>,
 }
 
@@ -52,6 +61,7 @@ enum Difference {
 }
 
 impl Comparison {
+    /// Whether nothing differs. Warnings do not count.
     pub fn is_empty(&self) -> bool {
         [&self.added, &self.removed, &self.changed, &self.ciphertext].iter().all(|list| list.is_empty())
     }
@@ -76,6 +86,8 @@ impl Project {
         let earlier = past.render_what_renders(&then, &past_bundle);
         let past_nodes: HashMap<&String, &Node> = then.iter().map(|&node| (&node.name, node)).collect();
         let has_peers = past.nodes.iter().filter(|node| node.role == Role::ControlPlane).count() > 1;
+        // Made when the first node is done, by when the fragments of all have been read. It knows the secrets of both
+        // sides, since a value that was secret then must not be shown now.
         let redactor = OnceLock::new();
         let fleet = self.render_with(&now, Ok(bundle.clone()), Rules::Apply, |node, rendered| {
             let past_node = past_nodes.get(&node.name)?;
@@ -103,7 +115,7 @@ impl Project {
         Ok(comparison)
     }
 
-    /// None if the project did not exist yet.
+    /// None if the project did not exist yet. It is read as keyless, since the key of that time may be gone.
     fn at_revision(&self, revision: &str) -> Result<Option<Self>, Diagnostics> {
         let tree = Tree::Revision(Revision::open(&self.dir, revision)?);
         if tree.lacks(Path::new(PROJECT_FILE)) {
@@ -111,7 +123,9 @@ impl Project {
         }
         Self::from_tree(&self.dir, Arc::new(tree), Options { keyless: true }).map(Some).map_err(|errors| {
             let mut errors = self.redact(errors);
-            errors.iter_mut().for_each(|error| error.message.insert_str(0, &format!("at {revision}: ")));
+            for error in errors.iter_mut() {
+                error.message.insert_str(0, &format!("at {revision}: "));
+            }
             errors
         })
     }

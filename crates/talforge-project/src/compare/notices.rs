@@ -9,24 +9,35 @@ use talforge_config::{Redactor, Secrets};
 
 use crate::{Node, Rendered};
 
+/// One such change, in words.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize)]
 pub struct Notice {
+    /// Printed before the message.
     pub subject: Subject,
+    /// Redacted, such as `contract v1.11 -> v1.12`.
     pub message: String,
     /// What the hazards table makes of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hazard: Option<Verdict>,
 }
 
+/// What a [`Notice`] is about. It prints in lower case.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Subject {
+    /// The contract.
     Layout,
+    /// Control plane or worker, which only a reset changes.
     Role,
+    /// The name under which the node registers.
     Hostname,
+    /// The installer, the schematic, the Talos release, or the platform that they are for.
     Image,
+    /// The `kubernetes` setting.
     Kubernetes,
+    /// A key, token or authority.
     Key,
+    /// Any other hazard, or a node that did not render before.
     Config,
 }
 
@@ -36,6 +47,7 @@ impl fmt::Display for Subject {
     }
 }
 
+/// One node, at the revision or now.
 pub(super) struct Side<'a> {
     pub node: &'a Node,
     pub rendered: &'a Rendered,
@@ -52,10 +64,13 @@ pub(super) fn mended() -> Notice {
 pub(super) fn between(before: &Side, after: &Side, changes: &[Change], redactor: &Redactor) -> Vec<Notice> {
     let mut notices = Vec::new();
     for ((subject, noun, old, old_secret), (.., new, new_secret)) in before.facts().into_iter().zip(after.facts()) {
-        let message = match old_secret || new_secret {
-            _ if old == new => continue,
-            true => format!("{noun}changes from or to a secret value"),
-            false => format!("{noun}{} -> {}", redactor.text(&old), redactor.text(&new)),
+        if old == new {
+            continue;
+        }
+        let message = if old_secret || new_secret {
+            format!("{noun}changes from or to a secret value")
+        } else {
+            format!("{noun}{} -> {}", redactor.text(&old), redactor.text(&new))
         };
         notices.push(Notice { subject, message, hazard: None });
     }

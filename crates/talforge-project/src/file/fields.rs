@@ -32,6 +32,7 @@ impl<'a> Fields<'a> {
                 (None, _) => fields.problems.push(unknown_key(name, what, known()).at(&key.location)),
             }
         }
+        // A key with no value is unset. It goes only now, so that it still counts as given twice.
         fields.entries.retain(|(_, value)| !value.is_null());
         fields
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::sync::Arc;
 
+use talforge_config::identity::{is_name, normal_mac, normal_uuid};
 use talforge_config::{Code, Diagnostic, Location, Role, Schematic, yaml};
 
 use super::fields::Fields;
@@ -13,7 +14,6 @@ use crate::settings::{Libvirt, Settings};
 use crate::suggestion::suggest;
 use crate::template::Vars;
 use crate::{Address, Node};
-use talforge_config::identity::{is_name, normal_mac, normal_uuid};
 
 /// Leaves room for `.yaml` in a file name.
 const LONGEST_NAME: usize = 240;
@@ -136,6 +136,7 @@ impl NodeReader<'_, '_> {
         }
     }
 
+    /// A `via` may name a node further down, so it is resolved only once all are read.
     fn resolve_via(&mut self, drafts: &mut [Draft]) {
         let known: HashMap<String, (Role, Option<Address>)> =
             drafts.iter().map(|Draft { node, .. }| (node.name.clone(), (node.role, node.address.clone()))).collect();
@@ -167,7 +168,7 @@ impl NodeReader<'_, '_> {
 fn pool(fields: &mut Fields) -> bool {
     let pool = fields.flag("pool").unwrap_or(false);
     for key in ["address", "maintenanceAddress", "mac", "uuid"] {
-        if let Some(value) = fields.get(key).filter(|_| pool) {
+        if pool && let Some(value) = fields.get(key) {
             fields.refuse(value, format!("a pool stands for many machines, so it has no `{key}`"));
         }
     }
@@ -186,6 +187,7 @@ impl Scopes<'_> {
         let mut origins: Vec<(&str, Location)> = Vec::new();
         for (distance, scope) in self.0.iter().rev().enumerate() {
             for (key, location) in &scope.origins {
+                // Of the wider scopes only settings are inherited: the `name` at the top is the cluster's.
                 let applies = distance == 0 || keys::SETTINGS.iter().any(|setting| setting.name == *key);
                 if applies && !origins.iter().any(|(known, _)| known == key) {
                     origins.push((key, location.clone()));
@@ -239,6 +241,7 @@ impl Scopes<'_> {
         })
     }
 
+    /// None if the narrowest scope that speaks of it says `false`, or none does. A wider `false` is passed over.
     fn libvirt(&self) -> Option<Libvirt> {
         let mut given = self.0.iter().rev().filter_map(|scope| scope.libvirt.clone());
         let narrowest = given.next()??;

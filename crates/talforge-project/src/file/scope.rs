@@ -80,9 +80,10 @@ fn talos(text: &str) -> Result<Version, talforge_config::VersionError> {
 
 fn built_in(fields: &mut Fields, key: &str, check: fn(&str) -> Result<(), &'static str>) -> Option<BuiltIn> {
     let value = fields.get(key)?;
-    // Quoted, `no` is a hostname like any other.
-    let is_plain = value.scalar().is_some_and(|scalar| scalar.style == yaml::Style::Plain);
-    match value.as_bool().filter(|_| is_plain && value.text().is_some_and(|text| text.len() > 1)) {
+    // Quoted, `no` is a hostname like any other, and so are a bare `n` and `y`.
+    let may_be_flag = value.scalar().is_some_and(|scalar| scalar.style == yaml::Style::Plain && scalar.text.len() > 1);
+    let flag = if may_be_flag { value.as_bool() } else { None };
+    match flag {
         Some(false) => Some(BuiltIn::Off),
         Some(true) => {
             fields.refuse(value, format!("`{key}` takes a value or false; leave it out for the default"));
@@ -112,6 +113,7 @@ fn schematic(fields: &mut Fields) -> Option<SchematicSource> {
     }
     fields.with("schematic", |text| match text.to_ascii_lowercase().parse::<SchematicId>() {
         Ok(id) => Ok(ready(Schematic::from_id(id))),
+        // So many hexadecimal digits are an id that was cut short or mistyped, not the name of a file.
         Err(error) if text.len() > 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit()) => Err(error),
         Err(_) => Ok(SchematicSource::File(super::portable(text))),
     })

@@ -6,6 +6,7 @@ use talforge_config::{Code, Diagnostic};
 /// Gives each encrypted setting a value of its form, and refuses those that no config can be made without.
 pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>) {
     match &mut node.kind {
+        // A variable can be anything, so SOPS's own placeholders will do.
         _ if key == "vars" => {}
         Kind::Scalar(_) if !node.location.source.is_secret() => {}
         Kind::Scalar(_) => match stand_in(key, node.location.line().unwrap_or(0)) {
@@ -16,11 +17,17 @@ pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>)
                     .help("provide the key, or keep this value in clear with `encrypted_regex`"),
             ),
         },
-        Kind::Seq(items) => items.iter_mut().for_each(|item| put_in(item, key, problems)),
+        Kind::Seq(items) => {
+            for item in items {
+                put_in(item, key, problems);
+            }
+        }
         Kind::Map(entries) => {
             for (name, value) in entries {
                 match (key, name.text().unwrap_or_default()) {
                     ("libvirt", _) => *value = Node::null(),
+                    // Under a key that `stand_in` does not know, these are refused: names decide which fragments a node
+                    // gets.
                     ("nodes", "name") => put_in(value, "the name of a node", problems),
                     ("groups", _) => put_in(value, "a group", problems),
                     (_, name) => put_in(value, name, problems),

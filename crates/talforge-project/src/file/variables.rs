@@ -83,6 +83,7 @@ impl<'a> Variables<'a> {
 }
 
 fn check_keys(node: &yaml::Node, problems: &mut Vec<Diagnostic>) {
+    // What an alias names is not checked again, or one mistake would be reported at each use.
     if matches!(node.kind, yaml::Kind::Alias(_)) {
         return;
     }
@@ -98,5 +99,7 @@ fn check_keys(node: &yaml::Node, problems: &mut Vec<Diagnostic>) {
         }
         check_keys(value, problems);
     }
-    node.items().iter().for_each(|item| check_keys(item, problems));
+    for item in node.items() {
+        check_keys(item, problems);
+    }
 }

@@ -82,6 +82,7 @@ impl Layers {
         }
     }
 
+    /// The groups that have a folder in any root.
     pub fn groups(&self) -> impl Iterator<Item = &str> {
         self.0.keys().filter_map(|name| name.strip_prefix("group/"))
     }
@@ -95,6 +96,7 @@ impl Layers {
         self.all().filter_map(|layer| layer.listing.get()).flat_map(|listing| &listing.fragments)
     }
 
+    /// The layers that a node is in, in the order in which they are merged.
     pub fn of(&self, node: &Node) -> impl Iterator<Item = &Layer> {
         let mut names = vec!["all".into(), format!("platform/{}", node.settings.platform), node.role.to_string()];
         names.extend(node.groups.iter().map(|group| format!("group/{group}")));
@@ -147,6 +149,7 @@ impl Layer {
             for folder in &self.folders {
                 let mut walk = Walk { tree, seen: HashSet::new(), files: Vec::new(), problems: &mut listing.problems };
                 walk.enter(folder, 0);
+                // By whole path, not folder by folder: `10.yaml` comes before `10/x.yaml`, as `.` does before `/`.
                 walk.files.sort_by(|a, b| a.name().cmp(b.name()));
                 listing.fragments.append(&mut walk.files);
             }
@@ -178,6 +181,7 @@ impl Walk<'_> {
         }
     }
 
+    /// Refuses a folder that was entered before or lies too deep, which is why the walk ends whatever links there are.
     fn admit(&mut self, parent: &Path, folder: &Path, depth: usize) -> Result<(), Diagnostic> {
         let name = name_of(folder);
         let canonical = |path| self.tree.canonical(path).map_err(|error| unreadable(path, &error));

@@ -18,10 +18,12 @@ use crate::template::{Memo, Reads};
 use crate::tree::name_of;
 use crate::{Node, Project};
 
+/// How a fragment becomes a patch, which the ending of its name decides.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     /// YAML or JSON that is taken as it is, once it is decrypted.
     Plain,
+    /// Ends in `.j2`, and is run for each node.
     Template,
 }
 
@@ -33,6 +35,7 @@ impl Format {
     }
 }
 
+/// A file in a layer. Nothing is read until a node needs it, so rendering one node does not pay for the fleet.
 pub struct Fragment {
     path: PathBuf,
     name: String,
@@ -86,6 +89,7 @@ impl Fragment {
         &self.name
     }
 
+    /// Known from the name, without reading the file.
     pub fn format(&self) -> Format {
         self.format
     }
@@ -97,7 +101,10 @@ impl Fragment {
 
     /// What a template gives for a node. None for another fragment, or if it fails.
     pub fn output(&self, project: &Project, node: &Node) -> Option<Vec<yaml::Node>> {
-        let contents = self.contents(project).as_ref().ok().filter(|_| self.format == Format::Template)?;
+        if self.format != Format::Template {
+            return None;
+        }
+        let contents = self.contents(project).as_ref().ok()?;
         let clear = contents.decrypt(project).and_then(|result| result.as_ref().ok()?.opened.text.as_ref());
         project.engine.run(clear.unwrap_or(&contents.source), node, &project.nodes).documents.ok()
     }
@@ -118,7 +125,8 @@ impl Fragment {
             && contents.decrypt(project).and_then(|d| d.as_ref().ok()).is_none_or(|d| hold(&d.guards))
     }
 
-    /// The patch for `node`, and whether other nodes may get the very same one.
+    /// The patch for `node`, and whether other nodes may get the very same one. Without `shared` it is not kept, since
+    /// a layer for one node would only fill memory.
     pub(crate) fn prepare(&self, project: &Project, node: &Node, shared: bool) -> (Arc<Prepared>, bool) {
         let run = || {
             let mut reads = Reads::default();
@@ -158,13 +166,16 @@ impl Fragment {
         decrypted.as_ref().ok().map(|decrypted| &decrypted.opened)
     }
 
+    /// Whether a node has needed it and there was no key.
     pub(crate) fn is_locked(&self) -> bool {
         self.opened().is_some_and(|opened| opened.locked)
     }
 
     pub(crate) fn add_secrets(&self, secrets: &mut SecretTexts) {
-        let documents = self.opened().filter(|opened| !opened.locked).into_iter().flat_map(|opened| &opened.documents);
-        documents.for_each(|document| secrets.add_values(document));
+        let Some(opened) = self.opened().filter(|opened| !opened.locked) else { return };
+        for document in &opened.documents {
+            secrets.add_values(document);
+        }
     }
 }
 
@@ -180,6 +191,8 @@ impl Contents {
     }
 }
 
+/// A placeholder is no base64, address or number, so a template or field that needs one fails where the real value
+/// would not.
 fn may_come_from_placeholder(error: &Diagnostic) -> bool {
     error.is(Code::TEMPLATE_VALUE) || error.location.as_ref().is_some_and(|location| location.source.is_secret())
 }

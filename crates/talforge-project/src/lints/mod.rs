@@ -22,6 +22,7 @@ use crate::{Fleet, Node, Project, Rendered};
 
 /// Everything that `validate` has to say of a project.
 pub struct Review {
+    /// Redacted. Those of a project are sorted by file and line.
     pub findings: Diagnostics,
     /// A key was missing, so some values are placeholders or some fragments were skipped.
     pub partial: bool,
@@ -83,6 +84,7 @@ impl Project {
         // A node that breaks a rule still gets its lints, and one that was not picked can clash with one that was.
         let others: Vec<&Node> = self.nodes.iter().filter(|node| !lock(&seen).contains_key(&node.name)).collect();
         if !others.is_empty() {
+            // Their errors are either in `outcome` already, or are those of nodes that nobody asked about.
             let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, config| note(node, &config));
         }
 
@@ -119,6 +121,7 @@ impl Project {
     }
 }
 
+/// The lints that need no other node. One that no line causes points at the node's entry.
 fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
     let settings = &node.settings;
     let machine = Machine {

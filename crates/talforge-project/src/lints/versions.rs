@@ -9,13 +9,13 @@ use crate::Node;
 
 /// A Kubernetes component on a node: its release, and the line that chose it.
 #[derive(Clone, Copy)]
-struct Component<'a> {
+struct Deployed<'a> {
     node: &'a Node,
     version: &'a KubernetesVersion,
     location: &'a Location,
 }
 
-impl<'a> Component<'a> {
+impl<'a> Deployed<'a> {
     /// A fragment's own image wins over the `kubernetes` setting.
     fn of(member: &'a Member<'_>, image: fn(&Claims) -> Option<&Claim<KubernetesVersion>>) -> Self {
         let node = member.node;
@@ -57,15 +57,17 @@ pub(super) fn kubernetes(members: &[Member<'_>]) -> Vec<Diagnostic> {
 }
 
 fn unsupported(node: &Node) -> Option<Diagnostic> {
-    let fault = unsupported_kubernetes(&node.settings.talos, &node.settings.kubernetes)
-        .filter(|_| !node.ignores(Code::KUBERNETES_UNSUPPORTED))?;
+    if node.ignores(Code::KUBERNETES_UNSUPPORTED) {
+        return None;
+    }
+    let fault = unsupported_kubernetes(&node.settings.talos, &node.settings.kubernetes)?;
     let finding = Diagnostic::error(Code::KUBERNETES_UNSUPPORTED, fault).at(node.location_of("kubernetes"));
     Some(finding.also(node.location_of("talos"), "the Talos version").node(&node.name))
 }
 
 fn skew(members: &[Member<'_>]) -> Vec<Diagnostic> {
     let control_planes = members.iter().filter(|member| member.node.role == Role::ControlPlane);
-    let servers = control_planes.map(|member| Component::of(member, |claims| claims.api_server.as_ref()));
+    let servers = control_planes.map(|member| Deployed::of(member, |claims| claims.api_server.as_ref()));
     let (Some(oldest), Some(newest)) =
         (servers.clone().min_by_key(|s| s.version.minor), servers.clone().max_by_key(|s| s.version.minor))
     else {
@@ -75,13 +77,13 @@ fn skew(members: &[Member<'_>]) -> Vec<Diagnostic> {
         server.skewed("API server", SkewClass::ApiServer.skew(server.version, newest.version)?, newest)
     });
     let kubelets = members.iter().filter_map(|member| {
-        let kubelet = Component::of(member, |claims| claims.kubelet.as_ref());
+        let kubelet = Deployed::of(member, |claims| claims.kubelet.as_ref());
         // A control plane's kubelet talks to its own API server, so control planes can move one at a time.
         let ceiling = match member.node.role {
-            Role::ControlPlane => Component::of(member, |claims| claims.api_server.as_ref()),
+            Role::ControlPlane => Deployed::of(member, |claims| claims.api_server.as_ref()),
             Role::Worker => oldest,
         };
-        let against = |server: Component<'_>| SkewClass::Node.skew(kubelet.version, server.version);
+        let against = |server: Deployed<'_>| SkewClass::Node.skew(kubelet.version, server.version);
         match (against(ceiling), against(newest)) {
             (Some(skew @ Skew::Newer), _) => kubelet.skewed("kubelet", skew, ceiling),
             (_, Some(skew @ Skew::Behind { .. })) => kubelet.skewed("kubelet", skew, newest),

@@ -44,6 +44,7 @@ pub(super) fn install(environment: &mut Environment<'static>, spellings: &Arc<Sp
     });
 }
 
+/// Each node is charged for, since a list that holds another many times is cheap to build and huge to print.
 fn to_node(value: &Value, state: &State, spellings: &Spellings, depth: usize) -> Result<yaml::Node, Error> {
     if depth > limits::VALUE_DEPTH {
         return Err(failure(format!("this value is nested more than {} deep", limits::VALUE_DEPTH)));

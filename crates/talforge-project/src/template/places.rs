@@ -65,7 +65,9 @@ impl<'a> Places<'a> {
     /// Moves an error of the YAML parser into the template.
     pub fn relocate(&self, mut error: Diagnostic) -> Diagnostic {
         error.location = error.location.as_ref().map(|location| self.of_location(location));
-        error.related.iter_mut().for_each(|(location, _)| *location = self.of_location(location));
+        for (location, _) in &mut error.related {
+            *location = self.of_location(location);
+        }
         error
     }
 
@@ -77,6 +79,7 @@ impl<'a> Places<'a> {
         let found = self.spans.partition_point(|span| span.output_range().start <= offset);
         let place = self.spans.get(found.saturating_sub(1)).and_then(|span| {
             let (printed, written) = (span.output_range(), span.source_range());
+            // The template's own text is copied byte for byte. Anything else stands at the start of what printed it.
             let within = if span.kind() == OutputSpanKind::Raw { offset.saturating_sub(printed.start) } else { 0 };
             let offset = (written.start + within).min(written.end);
             match &self.own {

@@ -157,6 +157,16 @@ fn what_is_made_from_a_secret_is_secret() {
 }
 
 #[test]
+fn two_runs_miss_what_comes_out_alike_and_hide_everything_if_the_second_fails() {
+    let hidden = |template| -> Vec<bool> {
+        let document = &run(&project(""), 0, template).unwrap()[0];
+        document.items().iter().map(|item| item.location.source.is_secret()).collect()
+    };
+    assert_eq!(hidden("[{{ vars.token | length > 0 }}, {% if vars.pin == 42 %}own{% endif %}]"), [false, false]);
+    assert_eq!(hidden("[{{ vars.mtu }}, {{ vars.token[:4] | replace('hunt', 'YQ==') | b64decode }}]"), [true, true]);
+}
+
+#[test]
 fn a_result_is_shared_exactly_as_far_as_it_holds() {
     let project = project("");
     for (name, template, expected_runs) in [

@@ -90,10 +90,12 @@ impl Revision {
         }
     }
 
+    /// Whether the revision has it.
     fn is_kept(&self, path: &Path) -> bool {
         self.files.contains_key(path) || self.folders.contains_key(path)
     }
 
+    /// Whether git has no say in it, so that the present stands in for the past.
     fn is_on_disk(&self, path: &Path) -> bool {
         !self.is_kept(path) && (!path.starts_with(&self.root) || path.ancestors().any(|p| self.ignored.contains(p)))
     }
@@ -113,6 +115,8 @@ impl Revision {
         self.follow(self.project.clone(), path, &mut 0)
     }
 
+    /// Resolves `path` from the canonical folder `at`. `links` counts across the recursion, which is why a loop of
+    /// links ends.
     fn follow(&self, mut at: PathBuf, path: &Path, links: &mut usize) -> io::Result<PathBuf> {
         for component in path.components() {
             match component {
@@ -184,6 +188,7 @@ impl Store {
         let size = size.ok_or_else(|| io::Error::other("the repository lacks its contents"))?;
         let mut answer = answer.take(size as u64 + 1);
         if size > limits::FILE_BYTES {
+            // The answer must still be read to its end, or the next one would start inside it.
             io::copy(&mut answer, &mut io::sink())?;
             return Err(too_large());
         }

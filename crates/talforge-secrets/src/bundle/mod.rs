@@ -48,7 +48,7 @@ pub fn placeholder() -> Secrets {
     }
 }
 
-/// Generates whatever the bundle lacks.
+/// Keeps the authorities, service account key and bootstrap token that `secrets` has, and generates all the rest.
 fn complete(mut secrets: Secrets, contract: Contract) -> Result<Secrets, Error> {
     let authorities = [
         (&mut secrets.etcd, KeyKind::P256, "etcd"),
@@ -66,6 +66,7 @@ fn complete(mut secrets: Secrets, contract: Contract) -> Result<Secrets, Error> 
     if secrets.bootstrap_token.is_empty() {
         secrets.bootstrap_token = token()?;
     }
+    // The alphabet is the one that talosctl uses for the contract.
     let id_alphabet = if contract.has(Capability::MultidocKubernetes) { BASE64_STANDARD } else { BASE64_URL_SAFE };
     Ok(Secrets {
         cluster_id: id_alphabet.encode(random::<32>()?),
@@ -101,6 +102,7 @@ pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
     let source = talforge_fs::read(path)?;
     #[cfg(feature = "sops")]
     let source = crate::sops::open(&source, &crate::sops::Keys::from_environment())?.source;
+    // Without the feature `sops`, ciphertext would otherwise pass for a token.
     if source.text().contains("ENC[AES256_GCM,") {
         return Err(
             Diagnostic::error(Code::SECRETS, format!("{} is encrypted: decrypt it first", source.name())).into()
@@ -123,6 +125,7 @@ pub fn create(path: &Path, secrets: &Secrets, rule: Option<&crate::sops::Rule>) 
     let clear = Source::secret("secrets.yaml", to_yaml(secrets));
     match rule {
         Some(rule) => talforge_fs::create_private(path, crate::sops::encrypt(&clear, &rule.everything())?),
+        // Git is told first, so that at no moment could `git add` take the file.
         None => talforge_fs::keep_out_of_git(path).and_then(|()| talforge_fs::create_private(path, clear.text())),
     }
 }
@@ -140,9 +143,10 @@ pub fn to_yaml(secrets: &Secrets) -> String {
 /// The errors for which a bundle falls short of `demand`, and a warning for a key that is not its certificate's.
 pub fn check(secrets: &Secrets, demand: Demand) -> Vec<Diagnostic> {
     let mut findings = if demand == Demand::Complete { gaps(secrets) } else { Vec::new() };
-    for (name, _, pair) in
-        authorities(secrets).into_iter().filter(|(.., pair)| !pair.crt.is_empty() && !pair.key.is_empty())
-    {
+    for (name, _, pair) in authorities(secrets) {
+        if pair.crt.is_empty() || pair.key.is_empty() {
+            continue;
+        }
         match Authority::new(&pair.crt, &pair.key) {
             Ok(_) => {}
             Err(error @ Error::Mismatch) => {
@@ -152,8 +156,11 @@ pub fn check(secrets: &Secrets, demand: Demand) -> Vec<Diagnostic> {
         }
     }
     let key = &secrets.service_account.key;
-    let error = pki::parse_key(key.as_bytes()).err().filter(|_| !key.is_empty());
-    findings.extend(error.map(|error| unusable("k8sserviceaccount", error)));
+    if !key.is_empty()
+        && let Err(error) = pki::parse_key(key.as_bytes())
+    {
+        findings.push(unusable("k8sserviceaccount", error));
+    }
     findings
 }
 
@@ -178,7 +185,9 @@ fn gaps(secrets: &Secrets) -> Vec<Diagnostic> {
 pub struct Expiry {
     /// Its key under `certs`, or its file.
     pub name: &'static str,
+    /// In words, such as `etcd CA`.
     pub purpose: &'static str,
+    /// The last moment at which it is valid.
     pub not_after: jiff::Timestamp,
 }
 
@@ -189,6 +198,7 @@ impl Expiry {
     }
 }
 
+/// When each authority ends. One that the bundle lacks is left out.
 pub fn expiry(secrets: &Secrets) -> Result<Vec<Expiry>, Diagnostic> {
     let expiry = |(name, purpose, pair): (&'static str, &'static str, &KeyPair)| {
         Ok(Expiry { name, purpose, not_after: pki::not_after(&pair.crt).map_err(|error| unusable(name, error))? })

@@ -8,9 +8,12 @@ use x509_parser::der_parser::parse_der;
 
 use super::{Error, random, to_pem};
 
+/// The algorithm of a new key.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum KeyKind {
+    /// What the Talos API's authority has.
     Ed25519,
+    /// ECDSA, as the authorities of Kubernetes and etcd have.
     P256,
     /// Takes up to a few seconds to generate.
     Rsa4096,

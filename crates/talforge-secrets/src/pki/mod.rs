@@ -17,27 +17,37 @@ use x509_parser::certificate::X509Certificate;
 pub use key::KeyKind;
 pub(crate) use key::{generate as generate_key, parse as parse_key};
 
+/// 365 days: how long a certificate lasts unless something else is asked for.
 pub const YEAR: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// A machine's clock may be behind ours, above all before its first time sync.
 const BACKDATE: Duration = Duration::from_secs(3600);
 
+/// No message quotes a key or a certificate.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// There is no PEM block of a certificate, or it cannot be parsed.
     #[error("the certificate is not an X.509 certificate in PEM form")]
     Certificate,
+    /// There is no PEM block of a private key, or it is of a kind that cannot sign here.
     #[error("the key is not an Ed25519, ECDSA or RSA private key in PEM form")]
     Key,
+    /// Both can be read, but their public keys differ.
     #[error("the key does not belong to the certificate")]
     Mismatch,
+    /// It is neither an IP address nor ASCII.
     #[error("`{0}` cannot be a name in a certificate")]
     Name(String),
+    /// rcgen can be made to write only two organizations into a subject.
     #[error("a certificate can hold two roles or groups at most")]
     Organizations,
+    /// X.509 has four digits for a year.
     #[error("the lifetime ends after the year 9999")]
     Lifetime,
+    /// Also any other failure to generate a key, since the library gives no reason.
     #[error("the system gives no random numbers")]
     Random,
+    /// rcgen refused the parameters or the key.
     #[error("cannot sign the certificate: {0}")]
     Sign(#[from] rcgen::Error),
 }
@@ -51,11 +61,14 @@ impl From<Error> for Diagnostic {
 /// A certificate and its private key, as PEM with Talos's labels.
 #[derive(Clone, PartialEq, Eq)]
 pub struct Identity {
+    /// If there are several, the first is the key's.
     pub certificate: String,
+    /// Not encrypted. `Debug` leaves it out.
     pub key: String,
 }
 
 impl Identity {
+    /// The first certificate, as TLS libraries take it.
     pub fn certificate_der(&self) -> Result<Vec<u8>, Error> {
         first_certificate(self.certificate.as_bytes())
     }
@@ -109,6 +122,7 @@ impl Leaf {
         }
     }
 
+    /// Counted from the moment of issue. The certificate is also valid for the hour before that.
     pub fn lifetime(self, lifetime: Duration) -> Self {
         Self { lifetime, ..self }
     }
@@ -148,6 +162,7 @@ impl Authority {
         Self::new(to_pem("CERTIFICATE", certificate.der()), key)
     }
 
+    /// The authority's own certificate and key.
     pub fn identity(&self) -> &Identity {
         &self.identity
     }

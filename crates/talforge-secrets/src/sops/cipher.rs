@@ -51,7 +51,7 @@ impl Clear {
     /// None for null, which SOPS neither encrypts nor hashes.
     pub fn of(node: &Node) -> Option<Self> {
         let scalar = node.scalar()?;
-        let binary = base64::decode(&scalar.text).filter(|_| scalar.tag.as_deref() == Some("!!binary"));
+        let binary = if scalar.tag.as_deref() == Some("!!binary") { base64::decode(&scalar.text) } else { None };
         Some(match scalar.typed(Dialect::V3) {
             Typed::Null => return None,
             Typed::Bool(value) => Self::new(Type::Bool, if value { "True" } else { "False" }),
@@ -69,7 +69,7 @@ impl Clear {
             if let talforge_config::yaml::Kind::Scalar(scalar) = &mut node.kind {
                 scalar.tag = Some("!!binary".into());
             }
-            return Some(node).filter(|_| self.kind == Type::Str);
+            return (self.kind == Type::Str).then_some(node);
         };
         match (self.kind, text, resolve(text, Dialect::V3)) {
             (Type::Str | Type::Comment, ..) => Some(Node::string(text)),
@@ -122,6 +122,7 @@ impl Sealed {
     }
 }
 
+/// AES-256-GCM with the 32-byte nonce that SOPS uses, in place of the usual 12.
 pub struct Cipher(AesGcm<Aes256, U32>);
 
 impl Cipher {

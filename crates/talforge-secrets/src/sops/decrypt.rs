@@ -21,10 +21,9 @@ pub struct Decrypted {
     pub documents: Vec<Node>,
     /// Those values.
     pub hidden: Vec<Hidden>,
-    /// The comment lines before the first key.
-    pub guards: Vec<String>,
     /// Encrypts for the same recipients again.
     pub rule: Rule,
+    /// Decrypted where there was a key, and held by the places in `documents`.
     pub comments: Comments,
     name: String,
     format: Format,
@@ -35,7 +34,9 @@ pub struct Decrypted {
 pub struct Hidden {
     /// The keys that lead to it, without list positions.
     pub path: Vec<String>,
+    /// Its line on disk, in a secret source.
     pub location: Location,
+    /// In clear text, or a placeholder.
     pub text: String,
 }
 
@@ -73,6 +74,8 @@ pub fn decrypt(source: &Arc<Source>, keys: &Keys) -> Result<Decrypted, Error> {
     if let Some(key) = entries.iter().find_map(|entry| keys.unwrap_key(entry.armored)) {
         return Ok(file.open(Opener::Key(key, Box::new(Cipher::new(&key))))?);
     }
+    // Nothing opened the data key. If one of our keys is named for it, the fault is the file's and not a missing key,
+    // which a keyless review would pass over.
     let own = keys.recipients();
     let needs_sops = file.metadata.has_other_keys()
         || keys.has_foreign()
@@ -151,7 +154,9 @@ impl File {
         let clear = Source::secret(self.source.name(), String::from_utf8_lossy(&output));
         let mut values = Vec::new();
         let documents = yaml::parse(&clear)?;
-        documents.iter().for_each(|document| collect_values(document, &mut values));
+        for document in &documents {
+            collect_values(document, &mut values);
+        }
         let comments = Comments::of(&clear, &documents);
         let texts = comments.in_order().into_iter().map(|comment| comment.text.clone());
         Ok(Opener::Program(values.into_iter(), self.comment_texts().into_iter().zip(texts).collect()))
@@ -180,7 +185,9 @@ impl File {
             recent_path: Vec::new(),
         };
         walk.head();
-        documents.iter_mut().try_for_each(|document| walk.node(document, false))?;
+        for document in &mut documents {
+            walk.node(document, false)?;
+        }
         let Walk { opener, checksum, mut comments, hidden, .. } = walk;
         let recipients = match opener {
             Opener::Key(key, cipher) => {
@@ -191,9 +198,8 @@ impl File {
         };
         documents.retain(|document| !document.is_map() || !document.entries().is_empty());
         comments.keep_all_in(&documents);
-        let guards = guards(&mut comments, &documents);
         let rule = Rule { recipients, scope: metadata.scope, mac_only_encrypted: metadata.mac_only_encrypted };
-        Ok(Decrypted { documents, hidden, guards, rule, comments, name: source.name().to_owned(), format })
+        Ok(Decrypted { documents, hidden, rule, comments, name: source.name().to_owned(), format })
     }
 }
 
@@ -205,10 +211,12 @@ fn comment_item(item: &Node) -> Option<Comment> {
 
 fn collect_values(node: &Node, values: &mut Vec<Clear>) {
     values.extend(Clear::of(node));
-    let children = node.entries().iter().map(|(_, value)| value).chain(node.items());
-    children.for_each(|child| collect_values(child, values));
+    for child in node.entries().iter().map(|(_, value)| value).chain(node.items()) {
+        collect_values(child, values);
+    }
 }
 
+/// Each value is authenticated by itself, so only this finds one that was removed, or a clear one that was changed.
 fn check_mac(cipher: &Cipher, checksum: Checksum, metadata: &Metadata) -> Result<(), Diagnostic> {
     let stored = Sealed::parse(&metadata.mac).and_then(|sealed| cipher.open(&sealed, &metadata.last_modified));
     if stored.is_some_and(|stored| stored.bytes == checksum.finish().as_bytes()) {
@@ -219,12 +227,6 @@ fn check_mac(cipher: &Cipher, checksum: Checksum, metadata: &Metadata) -> Result
     Err(error)
 }
 
-fn guards(comments: &mut Comments, documents: &[Node]) -> Vec<String> {
-    let first_key = documents.first().and_then(|document| document.entries().first());
-    let above = first_key.map(|(key, _)| comments.at(&key.location).above.clone()).unwrap_or_default();
-    comments.head.iter().chain(&above).map(|comment| comment.text.clone()).collect()
-}
-
 enum Opener {
     Key(DataKey, Box<Cipher>),
     /// From `sops`, which has checked the MAC: the values still to come, and the comments by their text on disk.
@@ -232,6 +234,8 @@ enum Opener {
     Placeholders,
 }
 
+/// Visits values in the file's order, which the checksum and the values from `sops` both depend on. `is_matched` says
+/// that a key above has matched the scope's test.
 struct Walk<'a> {
     opener: Opener,
     scope: &'a Scope,
@@ -322,20 +326,26 @@ impl Walk<'_> {
 
     fn head(&mut self) {
         let mut head = std::mem::take(&mut self.comments.head);
-        head.iter_mut().for_each(|comment| self.comment(comment));
+        for comment in &mut head {
+            self.comment(comment);
+        }
         self.comments.head = head;
     }
 
     fn remarks(&mut self, place: &Location) {
         let mut remarks = self.comments.take(place);
-        remarks.iter_mut().for_each(|comment| self.comment(comment));
+        for comment in remarks.iter_mut() {
+            self.comment(comment);
+        }
         *self.comments.at(place) = remarks;
     }
 
     /// Which map a comment belongs to is the YAML library's guess, so every map around it is tried.
     fn comment(&self, comment: &mut Comment) {
-        if let Opener::Program(_, comments) = &self.opener {
-            comments.get(&comment.text).into_iter().for_each(|clear| comment.text.clone_from(clear));
+        if let Opener::Program(_, comments) = &self.opener
+            && let Some(clear) = comments.get(&comment.text)
+        {
+            comment.text.clone_from(clear);
         }
         let Opener::Key(_, cipher) = &self.opener else { return };
         let Some(sealed) = comment.text.strip_prefix('#').and_then(Sealed::parse) else { return };

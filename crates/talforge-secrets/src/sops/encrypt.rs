@@ -25,6 +25,7 @@ pub fn encrypt(source: &Arc<Source>, rule: &Rule) -> Result<String, Diagnostic> 
         return Err(refusal("this file is encrypted already").at(whole));
     }
     let format = Format::of(source.name());
+    // The one key `data` of a whole file might not match the rule, and the file would stay clear.
     let rule = &if format == Format::Whole { rule.everything() } else { rule.clone() };
     let (key, key_entries) = match &rule.recipients {
         Recipients::Age(recipients) => new_key(recipients)?,
@@ -51,7 +52,7 @@ pub fn encrypt(source: &Arc<Source>, rule: &Rule) -> Result<String, Diagnostic> 
 }
 
 /// Warns of each number that encrypting would write differently, as `0123` becomes `83`.
-pub fn respelled(source: &Arc<Source>, encrypted: &str) -> Vec<Diagnostic> {
+pub(super) fn respelled(source: &Arc<Source>, encrypted: &str) -> Vec<Diagnostic> {
     let hidden =
         super::placeholders(&Source::new(source.name(), encrypted)).map(|file| file.hidden).unwrap_or_default();
     let encrypted_keys: std::collections::HashSet<_> = hidden.iter().filter_map(|value| value.path.last()).collect();

@@ -38,6 +38,7 @@ impl Keys {
         Self { found: OnceLock::new(), may_run_sops: true }
     }
 
+    /// Opens nothing, and never looks at the environment or runs `sops`.
     pub fn none() -> Self {
         Self::parse("")
     }
@@ -116,9 +117,11 @@ impl Found {
             }
         }
         // A key put in the wrong variable must not be repeated as a path.
-        found.places.iter_mut().filter(|place| place.contains("AGE-SECRET-KEY-")).for_each(|place| {
-            *place = "SOPS_AGE_KEY_FILE (it holds a key, not a path)".to_owned();
-        });
+        for place in &mut found.places {
+            if place.contains("AGE-SECRET-KEY-") {
+                *place = "SOPS_AGE_KEY_FILE (it holds a key, not a path)".to_owned();
+            }
+        }
         found
     }
 
@@ -149,6 +152,7 @@ fn configuration_folder() -> Option<PathBuf> {
 
 /// Whether this is an SSH or plugin recipient, which only `sops` handles.
 pub(super) fn is_foreign(recipient: &str) -> bool {
+    // In Bech32 a `1` ends the prefix and is not among the data, so a second one means `age1<plugin>1...`.
     recipient.starts_with("ssh-") || (!recipient.starts_with("age1pq1") && recipient.matches('1').count() > 1)
 }
 

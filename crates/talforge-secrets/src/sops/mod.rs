@@ -18,11 +18,12 @@ use std::sync::Arc;
 use talforge_config::{Diagnostic, Diagnostics, Source, yaml};
 
 pub use decrypt::{Decrypted, Hidden, decrypt, placeholders};
-pub use encrypt::{encrypt, respelled};
+pub use encrypt::encrypt;
 pub use keys::Keys;
 pub use on_disk::{decrypt_file, encrypt_file};
 pub use rule::Rule;
 
+/// Why a file does not open. A review can go on past a missing key, but never past a damaged file.
 #[derive(Clone, Debug, thiserror::Error)]
 pub enum Error {
     /// The file may well be sound, but no key at hand opens it.

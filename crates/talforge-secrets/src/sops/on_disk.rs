@@ -26,7 +26,8 @@ pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<V
     if super::placeholders(&encrypted)?.hidden.is_empty() {
         return Err(refusal("no value would be encrypted").help("look at this file's rule in .sops.yaml"));
     }
-    let mut warnings = super::respelled(&source, &text);
+    let mut warnings = super::encrypt::respelled(&source, &text);
+    // The clear text is about to be replaced, so first see that the result opens again.
     match super::decrypt(&encrypted, keys) {
         Ok(_) => {}
         Err(Error::NoKey(_)) => warnings.push(
@@ -40,6 +41,7 @@ pub fn encrypt_file(path: &Path, recipients: &[String], keys: &Keys) -> Result<V
     Ok(warnings)
 }
 
+/// Reads an encrypted file and leaves it as it is. One that is not encrypted is an error.
 pub fn decrypt_file(path: &Path, keys: &Keys) -> Result<Decrypted, Diagnostic> {
     let source = talforge_fs::read(path)?;
     let not_encrypted =

@@ -34,6 +34,7 @@ pub fn run(arguments: &[&OsStr], format: Format, input: &str) -> Result<Vec<u8>,
             _ => Failure::Other(format!("cannot run `sops`: {error}")),
         })?;
     let stdin = child.stdin.take();
+    // Input is written on a thread of its own, or a file larger than a pipe could leave both sides waiting.
     let output = std::thread::scope(|scope| {
         // If sops stops reading, its exit status says why.
         scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));

@@ -14,6 +14,7 @@ use super::scope::Scope;
 const OTHER_KEY_FIELDS: [&str; 8] =
     ["kms", "gcp_kms", "hckms", "azure_keyvault", "hc_vault", "hc_vault_transit_uri", "pgp", "merge"];
 
+/// The recipients of a file, and which of its values are encrypted. It may hold a data key, which `Debug` leaves out.
 #[derive(Clone)]
 pub struct Rule {
     pub(super) recipients: Recipients,
@@ -68,7 +69,7 @@ impl Rule {
     }
 
     /// The same values, for these age public keys.
-    pub fn for_age(self, recipients: &[String]) -> Self {
+    pub(super) fn for_age(self, recipients: &[String]) -> Self {
         Self { recipients: Recipients::Age(recipients.to_vec()), ..self }
     }
 
@@ -150,7 +151,8 @@ fn age_recipients(rule: &Node) -> Option<Vec<String>> {
     let has_others = OTHER_KEY_FIELDS.iter().filter_map(|name| group.get(name)).any(is_filled);
     let lists = group.get("age").into_iter().flat_map(|age| std::iter::once(age).chain(age.items()));
     let recipients: Vec<_> = lists.filter_map(Node::text).flat_map(split).collect();
-    Some(recipients).filter(|found| !has_others && !found.iter().any(|recipient| keys::is_foreign(recipient)))
+    let needs_sops = has_others || recipients.iter().any(|recipient| keys::is_foreign(recipient));
+    if needs_sops { None } else { Some(recipients) }
 }
 
 fn split(list: &str) -> impl Iterator<Item = String> {

@@ -4,6 +4,7 @@ use std::fs;
 use std::path::Path;
 use std::process::Command;
 
+use super::encrypt::respelled;
 use super::*;
 
 const SAMPLE: &str = r#"# talforge: when multidoc
@@ -127,7 +128,8 @@ fn hidden_values_keep_their_lines_on_disk() {
     assert!(encrypted.text().lines().nth(password.line().unwrap() as usize - 1).unwrap().starts_with("password: ENC["));
     assert!(password.source.is_secret());
     assert!(!opened.documents[1].get("kind").unwrap().location.source.is_secret());
-    assert_eq!(opened.guards, ["# talforge: when multidoc", "# About the file."]);
+    let comments: Vec<_> = opened.comments.in_order().into_iter().map(|comment| comment.text.as_str()).collect();
+    assert_eq!(comments[..2], ["# talforge: when multidoc", "# About the file."]);
 }
 
 #[test]
