@@ -145,7 +145,7 @@ mod tests {
         let secrets = Secrets(bundle::quick());
         let token = &secrets.0.trustd_token;
         let idle = "{apiVersion: v1alpha1, kind: Nothing, $patch: delete}";
-        let (typo, bad_type) = ("machine: {tpye: x}", "machine: {type: bogus}");
+        let (typo, nameless) = ("machine: {tpye: x}", "machine: {network: {interfaces: [{dhcp: true}]}}");
         let (leaking, old_image) = (format!("machine: {{{token}: 1}}"), "machine: {install: {image: 'r/i:v1.3.0'}}");
         // The patches, what is ignored, whether that gives a config, and the number of findings.
         let cases: &[(&[&str], &str, bool, usize)] = &[
@@ -155,9 +155,9 @@ mod tests {
             (&[idle], "merge-ignored", true, 0),
             (&[old_image], "installer-tag", true, 0),
             (&[typo], "unknown-field", false, 1),
-            (&[typo, bad_type], "installer-tag", false, 2),
+            (&[typo, nameless], "installer-tag", false, 2),
             (&["machine: {install: {disk: /dev/sdb}}"], "installer-tag", false, 1),
-            (&["machine: {network: {interfaces: [{dhcp: true}]}}"], "installer-tag", false, 1),
+            (&[nameless], "installer-tag", false, 1),
             (&[old_image], "merge-ignored", false, 1),
             (&[&leaking], "installer-tag", false, 1),
         ];
