@@ -17,6 +17,7 @@ const RUNS: usize = 5;
 /// Each machine has a loopback address of its own, as on Linux, so that talosctl finds it on Talos's port.
 const NETWORK: &str = "127.77.0";
 
+/// Killed when it is dropped, so that a failed run leaves no ports taken.
 struct Simulator(Child);
 
 impl Drop for Simulator {

@@ -37,6 +37,7 @@ pub fn run(talforge: &Path) -> Result<()> {
         command
     };
 
+    // The times compare only if both programs do the same work, so their output is checked first.
     let mut per_node = Duration::ZERO;
     for number in SAMPLE {
         let mut theirs = talosctl(&small, number, &release)?;
@@ -206,6 +207,7 @@ fn measure(command: &mut Command, runs: usize) -> Result<Cost> {
     Ok(Cost { mib: peak_memory(command)?, time: median(runs, |_| wall_time(command, 0))? })
 }
 
+/// In MiB.
 fn peak_memory(command: &Command) -> Result<f64> {
     let mut timed = Command::new("time");
     timed.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args());

@@ -74,6 +74,7 @@ fn filter(program: &str, arguments: &[&str], from: &Path, to: &File) -> Result<(
     Ok(())
 }
 
+/// Random bytes stand in for compressed files. The first sector ends as a boot sector does.
 fn write_disk(path: &Path) -> Result<()> {
     let (mut file, mut random) = (File::create(path)?, fastrand::Rng::with_seed(1));
     file.set_len(DISK_MIB * MIB)?;

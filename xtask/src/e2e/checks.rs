@@ -15,6 +15,7 @@ impl Lab<'_> {
         self.ask(machine, async |node| node.read(path).await)
     }
 
+    /// The text of the config in force.
     pub fn config(&self, machine: Machine) -> Result<String> {
         self.ask(machine, async |node| node.active_config().await)?.context("the machine has no config")
     }

@@ -14,6 +14,7 @@ use super::lab::Lab;
 use super::machine::Machine;
 use super::network::{SPARE_TIME_SERVER, TIME_SERVER};
 
+/// Just short of the jump at which Talos renews its certificates.
 const STEP: Duration = Duration::from_secs(14 * 60);
 const CLOSE_ENOUGH: Duration = Duration::from_secs(20);
 
@@ -29,6 +30,8 @@ pub fn catch_up(lab: &Lab, machines: &[Machine]) -> Result<()> {
         let config = lab.ask_with(&credentials, machine, async |node| node.active_config().await)?;
         configs.push((machine, config.context("a restored machine has no config")?));
     }
+    // Each step takes `STEP` off the lag, so this ends whatever the machines do. One that does not follow fails its
+    // wait.
     while lag > CLOSE_ENOUGH {
         // In pairs, so that each machine ends with the config that it had.
         for server in [SPARE_TIME_SERVER, TIME_SERVER] {

@@ -12,6 +12,7 @@ const SECTOR: u64 = 512;
 /// Enough of a partition for the signature of a file system and for a LUKS2 header's JSON.
 const HEADER: u64 = 16 << 10;
 
+/// Each machine has both. Talos belongs on the first, and the second shows whether anything was written astray.
 #[derive(Clone, Copy)]
 pub enum Disk {
     System,

@@ -28,6 +28,7 @@ pub struct Lab<'a> {
     pub folder: PathBuf,
     pub project: Project,
     pub transcript: Transcript,
+    /// The machines that are switched on.
     pub guests: BTreeMap<Machine, Guest>,
     /// Each with the name of its timeline.
     recorders: Vec<(&'static str, Recorder)>,
@@ -64,6 +65,7 @@ impl<'a> Lab<'a> {
         Ok(())
     }
 
+    /// Pulls the plug: the machine gets no chance to shut down.
     pub fn power_off(&mut self, machine: Machine) {
         self.transcript.note(format_args!("# {machine} is switched off"));
         self.guests.remove(&machine);
@@ -116,10 +118,12 @@ impl<'a> Lab<'a> {
         Ok(())
     }
 
+    /// A client for the API server at this address, which need not be the endpoint.
     pub fn kubernetes(&self, address: Ipv4Addr) -> Result<Kubernetes<'a>> {
         Kubernetes::new(&self.suite.runtime, address, &self.project.secrets)
     }
 
+    /// How long any one wait may take, be it the suite's or talforge's.
     pub fn patience(&self) -> Duration {
         Duration::from_secs(self.suite.options.timeout * 60)
     }

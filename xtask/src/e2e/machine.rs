@@ -34,10 +34,12 @@ impl Machine {
         format!("52:54:00:00:00:{}", self.number)
     }
 
+    /// Mostly zeros, which the scenario `bad-disk-key` relies on.
     pub fn uuid(self) -> String {
         format!("7a1f0e2e-0000-4000-8000-0000000000{}", self.number)
     }
 
+    /// The network device that joins it to the suite's bridge.
     pub fn tap(self) -> String {
         format!("tap{}", self.number)
     }

@@ -18,6 +18,7 @@ pub const GATEWAY: Ipv4Addr = address(1);
 pub const VIP: Ipv4Addr = address(10);
 /// The one that projects name.
 pub const TIME_SERVER: Ipv4Addr = address(123);
+/// A config that changes to this one makes a machine ask for the time at once.
 pub const SPARE_TIME_SERVER: Ipv4Addr = address(124);
 const RELAY_PORT: u16 = 5000;
 
@@ -39,6 +40,7 @@ pub struct Network {
 impl Network {
     /// Sets up this process's namespace, which must be a new one. It all lasts as long as the namespace.
     pub async fn start(relay: PathBuf, log: &Path) -> Result<Self> {
+        // The commands below would otherwise change the network of the host.
         ensure!(ip("-oneline link show up")?.is_empty(), "this is not a new network namespace");
         ip("link set lo up")?;
         // A restored machine remembers the gateway's hardware address.

@@ -23,6 +23,7 @@ use url::Url;
 
 /// Where Talos's default config takes its images from.
 const PUBLIC_REGISTRIES: [&str; 3] = ["ghcr.io", "gcr.io", "registry.k8s.io"];
+/// No other header is passed on, so no credentials leave the namespace.
 const REQUEST_HEADERS: [&str; 3] = ["accept", "content-type", "range"];
 const RESPONSE_HEADERS: [&str; 4] = ["content-length", "content-range", "content-type", "docker-content-digest"];
 const LARGEST_SCHEMATIC: usize = 1 << 20;

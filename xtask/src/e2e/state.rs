@@ -33,6 +33,7 @@ impl State {
     /// Saves the machines that are running, which ends them.
     pub fn save(states: &Path, scenario: &str, lab: &mut Lab) -> Result<()> {
         let folder = tempfile::Builder::new().prefix(&format!("{scenario}.")).tempdir_in(states)?;
+        // All stop before any is written, so that the saved machines are of one moment.
         for guest in lab.guests.values_mut() {
             guest.pause()?;
         }

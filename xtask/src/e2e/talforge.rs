@@ -36,6 +36,7 @@ pub struct Running {
 /// A command that has ended by itself.
 pub struct Finished {
     arguments: String,
+    /// Nothing if a signal ended it.
     status: Option<i32>,
     pub took: Duration,
     /// Standard output and standard error.

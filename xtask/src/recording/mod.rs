@@ -24,6 +24,7 @@ use self::questions::Pace;
 use self::timeline::{Mode, Timeline};
 use crate::workspace;
 
+/// Between two looks. A state that is shorter may be missed.
 const PAUSE: Duration = Duration::from_secs(3);
 
 /// Watches one node from a thread of its own, through maintenance mode, reboots and silence. It only reads.
@@ -56,6 +57,7 @@ impl Recorder {
         Ok(fs_err::write(path, format!("{title}\n{recorded}"))?)
     }
 
+    /// Every recording passes through here, and so through the check for secrets.
     fn stop(self) -> Result<Timeline> {
         drop(self.running);
         let timeline = self.thread.join().map_err(|_| anyhow!("the recorder panicked"))??;

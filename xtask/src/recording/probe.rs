@@ -24,6 +24,7 @@ pub struct Probe {
     origin: String,
     identity: reqwest::Identity,
     http: reqwest::Client,
+    /// Gives a look the answers to the questions that it leaves out.
     last: Moment,
 }
 
@@ -70,6 +71,7 @@ impl Probe {
 
     async fn ask_each(&self, pace: Pace, moment: &mut Moment) {
         let answer = async |question: &Question| match self.ask(question, moment).await {
+            // An answer in another mode is that of a node which has moved on since the first question.
             Ok((mode, answer)) if mode == moment.mode => (question.name, answer),
             _ => (question.name, Answer::None),
         };
@@ -84,6 +86,7 @@ impl Probe {
         let response = request.header("content-type", "application/grpc").header("te", "trailers").send().await?;
 
         let certificate = response.extensions().get().and_then(TlsInfo::peer_certificate).context("no certificate")?;
+        // The name is plain text in the DER, so it needs no parser.
         let in_maintenance = String::from_utf8_lossy(certificate).contains(MAINTENANCE_NAME);
         let mode = if in_maintenance { Mode::Maintenance } else { Mode::Configured };
 

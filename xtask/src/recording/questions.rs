@@ -42,18 +42,24 @@ static KERNEL_TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^(\w+: +
 /// How soon a question is asked again. A node under emulation cannot answer them all every few seconds.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Pace {
+    /// At every look.
     Always,
+    /// When an answer of the pace before it has changed.
     OnChange,
+    /// At every fifth look.
     Often,
+    /// At the first, the last and every twentieth look, and when the mode, the stage or whether etcd runs has changed.
     Seldom,
 }
 
 /// How an answer is cut into the parts that change on their own.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Parts {
+    /// A part for each message.
     Messages,
     /// A part without an id is one more event of the service before it.
     Services,
+    /// A part for each line of the kernel's log that is kept.
     TalosLog,
     /// That of the API server's last container, if one has exited.
     PodLog,
@@ -66,6 +72,7 @@ pub struct Question {
     pub method: String,
     pub parts: Parts,
     request: Value,
+    /// Paths of field numbers, as [`message::read`] takes them.
     keep: Vec<String>,
 }
 
@@ -217,6 +224,7 @@ fn lines(text: &str, choose: fn(&[&str]) -> BTreeSet<usize>) -> Vec<Value> {
     choose(&lines).into_iter().map(|index| json!({"2": lines[index]})).collect()
 }
 
+/// The indices of the lines that are kept.
 fn telling(lines: &[&str]) -> BTreeSet<usize> {
     let mut chosen: BTreeSet<_> =
         last_few(lines, |line| line.starts_with("user:") && !line.contains("[talos]")).collect();

@@ -19,6 +19,7 @@ use talforge_api::Code;
 
 use super::questions::QUESTIONS;
 
+/// Whether a node answers, and with which certificate.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Mode {
     #[default]
@@ -61,10 +62,12 @@ impl Moment {
         }
     }
 
+    /// Talos's number for it. Nothing if the node did not say.
     pub fn stage(&self) -> Option<u64> {
         self.parts("machine-status").first()?["1"]["2"]["1"]["1"].as_u64()
     }
 
+    /// 1 is the machine type `init`, and 2 is `controlplane`.
     pub fn is_control_plane(&self) -> bool {
         self.parts("machine-type").iter().any(|resource| matches!(resource["1"]["2"]["1"]["1"].as_u64(), Some(1 | 2)))
     }
