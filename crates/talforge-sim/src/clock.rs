@@ -1,4 +1,7 @@
 //! Simulated time. Durations are written as on a real machine, in seconds, and scaled here.
+//!
+//! Nothing here sleeps. Each round of settling asks again whether a wait is over, and the clock remembers the earliest
+//! one that is not, so that one timer serves the whole world.
 
 use std::time::Duration;
 
@@ -9,7 +12,7 @@ const TOP_SPEED_OF_TIMEOUTS: f64 = 30.0;
 
 pub struct Clock {
     speed: f64,
-    /// Every wait that leads somewhere is over at once.
+    /// Set while machines are provisioned: every [`Self::held`] is over at once. The other waits take their time.
     pub rushing: bool,
     /// Time passes only by [`Self::step_towards`].
     pub stopped: bool,
@@ -26,6 +29,7 @@ impl Clock {
         Self { speed, rushing: false, stopped: false, now: Instant::now(), next_due: None }
     }
 
+    /// The time as a caller sees it. Waits are measured against the time of the last [`Self::tick`].
     pub fn now(&self) -> Instant {
         if self.stopped { self.now } else { Instant::now() }
     }
@@ -50,6 +54,7 @@ impl Clock {
         self.now = self.next_due.map_or(end, |due| due.min(end));
     }
 
+    /// How long something lasts here that takes a real machine this long.
     pub fn scale(&self, seconds: u16) -> Duration {
         self.scale_duration(Duration::from_secs(seconds.into()))
     }
@@ -63,6 +68,7 @@ impl Clock {
         self.now() + if self.stopped { self.scale_duration(duration) } else { duration }
     }
 
+    /// If the moment is still to come, the world is settled again when it has.
     pub fn passed(&mut self, moment: Instant) -> bool {
         if moment > self.now {
             self.next_due = Some(self.next_due.map_or(moment, |due| due.min(moment)));
@@ -90,6 +96,7 @@ impl Clock {
         self.measure(hold, condition, Duration::from_secs(seconds.into()).div_f64(speed))
     }
 
+    // A hold that is over starts anew, so that the next step of a sequence can use it again.
     fn measure(&mut self, hold: &mut Hold, condition: bool, duration: Duration) -> bool {
         let over = condition && self.passed(*hold.0.get_or_insert(self.now + duration));
         if over || !condition {

@@ -1,4 +1,7 @@
 //! A machine's block devices, and the ways in which a config picks one.
+//!
+//! The client has a matcher of its own, with which it checks the install disk before it applies. They are kept apart so
+//! that a mistake in one shows against the other.
 
 use std::sync::Arc;
 
@@ -70,6 +73,8 @@ impl Drive {
         Ok(drives)
     }
 
+    /// Reads one of [`Machine::disks`]. A link such as `/dev/disk/by-id/x` gets a device of its own, named by its
+    /// position.
     fn described(description: &str, machine: &Machine, position: usize) -> Option<Self> {
         let mut parts = description.split(',');
         let path = parts.next().filter(|path| !path.is_empty())?;
@@ -117,6 +122,7 @@ impl Drive {
         })
     }
 
+    /// In decimal units, with one decimal below ten: `4.1 kB`, `69 GB`.
     pub fn pretty_size(&self) -> String {
         let (unit, factor) = UNITS[..6].iter().rfind(|(_, factor)| *factor <= self.size).unwrap_or(&("B", 1));
         let amount = self.size as f64 / *factor as f64;
@@ -149,6 +155,7 @@ fn has_property(drive: &Drive, key: &str, wanted: &Value) -> bool {
     }
 }
 
+/// `condition` is a size, perhaps after a comparison: `>= 500GB`.
 fn has_size(drive: &Drive, condition: &str) -> bool {
     let amount = condition.trim_start_matches(['<', '>', '=']);
     let Some(order) = bytes(amount).map(|size| drive.size.cmp(&size)) else { return false };

@@ -7,30 +7,55 @@ use std::time::Duration;
 /// A fault lasts until the machine is healed, unless it speaks of the next something: then it happens once.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Fault {
+    /// It is off, and boots when healed.
     PowerOff,
+    /// It runs on, cut off from clients, etcd and Kubernetes.
     DropOff,
+    /// Its Talos API takes connections and never answers.
     Silent,
+    /// Once configured, it is reached only through a control plane.
     Firewalled,
+    /// Once it goes down, it does not come back.
     Hang,
+    /// Once it boots, its API answers but its services never start.
     Stall,
+    /// Its next upgrade boots the old image, without a word.
     RollBack,
+    /// Its next install or upgrade fails in the installer.
     FailInstall,
+    /// It cannot pull images.
     FailPull,
+    /// Its next config in try mode cuts it off until that is undone.
     LoseNetwork,
+    /// It acts on the next call that changes it, but the answer is lost.
     LoseReply,
+    /// It shows the certificate of another cluster.
     WrongCertificate,
+    /// Its etcd member raises NOSPACE.
     Alarm,
+    /// It runs a pod whose disruption budget allows no eviction.
     BlockDrain,
+    /// The first installer that it asks for does not exist.
     MissingInstaller,
+    /// It reaches no registry for which its config has no mirror.
     BlockRegistry,
+    /// Its time servers do not answer, until its config names another.
     BlockTime,
+    /// The images of etcd and the kubelet do not arrive.
     SlowPull,
+    /// Its next wait to join etcd ends as it does after 30 minutes.
     JoinTimeout,
+    /// Its next restore of a snapshot fails, after the call was answered.
     FailRestore,
+    /// It joins etcd and is not promoted.
     StayLearner,
+    /// Its next call that changes etcd meets an election, and fails.
     LeaderChange,
+    /// Its kubelet takes no new static pods.
     SlowPods,
+    /// Each API server that it starts runs briefly and crashes.
     CrashApiServer,
+    /// Manifests by URL do not arrive.
     SlowManifests,
     /// Replaces the simulator's round trip time for this machine.
     Latency(Duration),

@@ -1,4 +1,7 @@
 //! A Talos image, as far as its reference tells. Nothing is ever pulled.
+//!
+//! References are split here, and not by the `ImageRef` that the rollout uses, so that a mistake in one shows against
+//! the other.
 
 use std::str::FromStr;
 

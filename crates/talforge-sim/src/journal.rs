@@ -12,18 +12,22 @@ pub struct Call {
     pub method: String,
     /// The mode, image or resource type, where there is one.
     pub detail: String,
+    /// The client showed a certificate, which none does in maintenance mode.
     pub authenticated: bool,
     /// The machine that was dialled, if that is another.
     pub proxy: Option<String>,
     /// It asked for a change, which a read or a dry run does not.
     pub changes: bool,
+    /// Nothing if it succeeded. Any refusal by Kubernetes is `Unknown`, with the HTTP status in `detail`.
     pub refusal: Option<Code>,
 }
 
 /// A line of the story of one machine.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Note {
+    /// The name of a machine, `etcd` or `kubernetes`.
     pub node: String,
+    /// Written to follow the name, as in `is healed`.
     pub text: String,
 }
 
@@ -46,9 +50,18 @@ impl Journal {
             self.note(&call.node, format!("{outcome} {}{detail}", call.method).replace(char::is_control, " "));
         }
         self.calls.push(call);
-        let Some((left, _)) = self.interruption.as_mut().filter(|_| changes) else { return true };
-        *left = left.saturating_sub(1);
-        self.interruption.take_if(|(left, _)| *left == 0).is_none_or(|(_, waiter)| waiter.send(()).is_err())
+        if !changes {
+            return true;
+        }
+        match self.interruption.take() {
+            Some((left @ 2.., waiter)) => {
+                self.interruption = Some((left - 1, waiter));
+                true
+            }
+            // If nobody waits any more, nobody will drop the client either, so it gets its answer.
+            Some((_, waiter)) => waiter.send(()).is_err(),
+            None => true,
+        }
     }
 
     pub fn note(&mut self, node: &str, text: impl Into<String>) {

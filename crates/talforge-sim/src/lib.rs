@@ -1,8 +1,14 @@
 //! Simulated Talos machines that speak the real protocol. Internal to talforge: use the `talforge` crate.
 //!
 //! The machines start in maintenance mode and know only what a real one would: the configs that they are sent.
-//! All their state is one [`world::World`], which calls change and which then settles. Listeners, a timer and the
+//! All their state is one `World`, which calls change and which then settles. Listeners, a timer and the
 //! kubelets are the only tasks, so an idle machine costs a socket.
+//!
+//! The simulator is a check on the client and the rollout. So it has its own reader of configs (`config`), its own
+//! table of releases (`release`) and its own matching of disks and images: with shared ones, a mistake would be on both
+//! sides of a test, and the test would pass. `xtask/recordings` holds the simulator to real nodes.
+
+#![warn(missing_docs)]
 
 mod clock;
 mod config;

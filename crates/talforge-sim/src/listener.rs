@@ -27,15 +27,15 @@ const ROUND_TRIPS_TO_CONNECT: u32 = 3;
 pub type Body = UnsyncBoxBody<Bytes, Infallible>;
 pub type Task = BoxFuture<'static, ()>;
 /// Answers a request. It also gets the roles in the client's certificate, if that showed one.
-pub type Handler = dyn Fn(Option<Vec<String>>, Request<Incoming>) -> BoxFuture<'static, Result<Response<Body>, NoAnswer>>
-    + Send
-    + Sync;
+pub type Handler = dyn Fn(Option<Vec<String>>, Request<Incoming>) -> Answering + Send + Sync;
+type Answering = BoxFuture<'static, Result<Response<Body>, NoAnswer>>;
 
 /// Makes a server drop a request without an answer.
 #[derive(Debug, thiserror::Error)]
 #[error("no answer")]
 pub struct NoAnswer;
 
+/// `owner` is named in the error.
 pub fn require_loopback(owner: &str, address: SocketAddr) -> Result<(), Error> {
     if address.ip().is_loopback() { Ok(()) } else { Err(Error::NotLoopback { owner: owner.to_owned(), address }) }
 }
@@ -59,10 +59,12 @@ pub async fn accept(listener: TcpListener, serve: Box<dyn Fn(TcpStream) -> Task 
             // Out of file descriptors, most likely.
             Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
         }
+        // The set keeps each task that has ended until it is joined.
         while connections.try_join_next().is_some() {}
     }
 }
 
+/// A zero delay does not wait for the timer's next tick.
 pub async fn delay(duration: Duration) {
     if !duration.is_zero() {
         tokio::time::sleep(duration).await;

@@ -11,9 +11,12 @@ use crate::image::Image;
 
 const ANY_PORT: SocketAddr = SocketAddr::new(std::net::IpAddr::V4(Ipv4Addr::LOCALHOST), 0);
 
+/// What [`crate::Simulator::start`] starts. The default has no machines, and a speed that suits tests.
 #[derive(Clone, Debug)]
 pub struct Options {
+    /// Their names should differ, since a name finds only the first.
     pub machines: Vec<Machine>,
+    /// By default, a simulated one on a free port.
     pub kubernetes: Kubernetes,
     /// How many times faster than real machines, on which a reboot takes some 40 s. A try timeout is never scaled.
     pub speed: f64,
@@ -22,6 +25,7 @@ pub struct Options {
 }
 
 impl Options {
+    /// The values that `speed` may have.
     pub const SPEEDS: std::ops::RangeInclusive<f64> = 0.01..=1e6;
 }
 
@@ -38,14 +42,21 @@ pub enum Kubernetes {
     /// Served here, while a control plane runs an API server and etcd has a quorum.
     Simulated(SocketAddr),
     /// Served here at all times, with this CA, whatever the machines do.
-    Alone { address: SocketAddr, authority: Identity },
+    Alone {
+        /// On loopback.
+        address: SocketAddr,
+        /// Signs its certificate, and those of its clients.
+        authority: Identity,
+    },
     /// A real API server that trusts the cluster's CA. The machines act as its kubelets.
     #[cfg(feature = "real-kubernetes")]
     External(SocketAddr),
 }
 
+/// One machine, before it has a config.
 #[derive(Clone, Debug)]
 pub struct Machine {
+    /// Its name in the simulator and its record. The hostname comes from the config.
     pub name: String,
     /// Port 0 asks the system for a free one.
     pub address: SocketAddr,
@@ -55,8 +66,9 @@ pub struct Machine {
     pub api_server_address: Option<SocketAddr>,
     /// Host names by which it is dialled, for its certificate.
     pub aliases: Vec<String>,
-    /// The release and schematic that it first boots.
+    /// The release that it first boots.
     pub release: Version,
+    /// The id that it reports as its extension `schematic`.
     pub schematic: Option<String>,
     /// Talos is on its disk already, as with a cloud image. Otherwise it has booted from an ISO or the network.
     pub installed: bool,
@@ -64,8 +76,11 @@ pub struct Machine {
     pub secure_boot: bool,
     /// `container` for Talos in a container, which has no disks and cannot reboot.
     pub platform: String,
+    /// As Talos spells it: `amd64` or `arm64`.
     pub arch: String,
+    /// That of `eth0`, with colons.
     pub mac: String,
+    /// As in SMBIOS. One that is mostly one digit cannot make a `nodeID` key.
     pub uuid: String,
     /// Device paths. Each may go on with `,KEY:VALUE` for `size`, `model`, `serial`, `wwid`, `transport` and
     /// `rotational`.

@@ -21,7 +21,9 @@ pub enum Start {
 
 /// What [`crate::Simulator::start`] and [`crate::Simulator::provision`] need to stand in for a project's machines.
 pub struct Rehearsal {
+    /// One for each node, at the node's address.
     pub machines: Vec<Machine>,
+    /// A simulated one at the project's `endpoint`.
     pub kubernetes: Kubernetes,
     /// Each machine's name and config, if they start Ready.
     pub configs: Vec<(String, String)>,
@@ -116,5 +118,8 @@ fn loopback(host: &str, port: u16) -> Option<SocketAddr> {
 
 fn not_loopback(key: &str, location: Option<&Location>) -> Diagnostic {
     let error = Diagnostic::error(Code::NOT_LOOPBACK, format!("`{key}` is not on loopback, so it cannot be simulated"));
-    location.into_iter().fold(error, Diagnostic::at)
+    match location {
+        Some(location) => error.at(location),
+        None => error,
+    }
 }

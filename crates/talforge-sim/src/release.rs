@@ -11,18 +11,23 @@ pub enum Feature {
     EtcdStatus,
     /// The maintenance certificate has a common name.
     MaintenanceName,
+    /// The call ImagePull.
     ImagePull,
+    /// The resource that tells of SecureBoot.
     SecurityState,
     /// The scheduler's config is a file, which counts in the API server's `config-file-version`.
     SchedulerFile,
+    /// The service `syslogd`.
     Syslogd,
     /// Disks and volumes are resources.
     BlockResources,
+    /// Diagnostics are resources.
     Diagnostics,
     /// An upgrade keeps EPHEMERAL and the etcd member, whatever `preserve` says.
     UpgradeKeepsData,
     /// Reading a missing file is NotFound.
     FileNotFound,
+    /// The API server's authorization config is a file, which counts in its `config-file-version`.
     AuthorizationFile,
     /// An apply checks the install disk only if a selector picks it. Before, it checks a path too.
     UncheckedDiskPath,
@@ -46,6 +51,7 @@ pub enum Feature {
     ApplyNeverReboots,
     /// The boot id is a resource, and static pods are made from `final-` configs.
     BootResources,
+    /// A controller can install, and shows its progress in a resource.
     UnattendedInstall,
     /// ETCD, KUBELET, CRI and LOG may be partitions.
     DedicatedVolumes,

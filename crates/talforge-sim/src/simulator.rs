@@ -104,11 +104,13 @@ impl Simulator {
         format!("https://{}", self.kubernetes)
     }
 
+    /// In the order of [`Options::machines`].
     pub fn nodes(&self) -> impl Iterator<Item = NodeHandle> {
         let count = self.shared.lock().nodes.len();
         (0..count).map(|index| NodeHandle { shared: self.shared.clone(), index })
     }
 
+    /// The machine of that [`Machine::name`].
     pub fn find(&self, name: &str) -> Result<NodeHandle, Error> {
         let index = self.shared.lock().nodes.iter().position(|node| node.name() == name);
         Ok(NodeHandle { shared: self.shared.clone(), index: index.ok_or_else(|| Error::UnknownMachine(name.into()))? })
@@ -147,9 +149,12 @@ impl Simulator {
                 install(&mut world.nodes[*index], config);
             }
         });
+        // A change of its own, since a founder must have booted with its config.
         self.shared.change(|world| {
             let founder = chosen.iter().find(|(_, config)| config.is_control_plane());
-            if let Some((index, _)) = founder.filter(|_| world.etcd.clusters.is_empty()) {
+            if world.etcd.clusters.is_empty()
+                && let Some((index, _)) = founder
+            {
                 world.etcd.found(&mut world.nodes[*index]);
             }
         });
@@ -174,6 +179,7 @@ impl Simulator {
             world.clock.stopped = true;
             world.clock.after(by)
         });
+        // Time goes from one wait's end to the next, and the kubelets work in between, as they would while it runs.
         loop {
             self.kubelets.catch_up().await;
             if self.shared.lock().clock.now() >= end {
@@ -201,6 +207,7 @@ impl Simulator {
         }
     }
 
+    /// etcd as it is now, whether or not a client could ask it.
     pub fn etcd(&self) -> EtcdState {
         EtcdState::of(&self.shared.lock())
     }
@@ -232,8 +239,9 @@ impl Simulator {
     }
 }
 
+/// Puts Talos and the config straight on the disk, and boots from it.
 fn install(node: &mut Node, config: &Arc<NodeConfig>) {
-    let install = config.install().filter(|_| !node.machine.is_container());
+    let install = if node.machine.is_container() { None } else { config.install() };
     let device = install.as_ref().and_then(|install| node.install_disk(install)).map(|drive| drive.path.clone());
     let image =
         install.and_then(|install| Image::of_installer(&install.image?)).unwrap_or_else(|| node.boot.image.clone());
@@ -242,6 +250,7 @@ fn install(node: &mut Node, config: &Arc<NodeConfig>) {
     node.power_cycle();
 }
 
+/// Without a CNI a Node never turns Ready, so being registered is then enough.
 fn has_come_up(world: &World, node: &Node) -> bool {
     let status = &node.boot.status;
     let without_cni = world.api_servers().all(|node| node.boot.manifests.as_ref().is_none_or(|all| !all.has_cni));
@@ -255,14 +264,17 @@ impl NodeHandle {
         self.shared.lock().nodes[self.index].machine.clone()
     }
 
+    /// Its [`Machine::name`], which need not be its hostname.
     pub fn name(&self) -> String {
         self.machine().name
     }
 
+    /// Where a client dials it once it has a config.
     pub fn address(&self) -> Address {
         self.machine().address.into()
     }
 
+    /// A copy, which later changes leave alone.
     pub fn state(&self) -> NodeState {
         let node = &mut self.shared.lock().nodes[self.index];
         if node.boot.stage == Stage::Maintenance {
@@ -277,6 +289,7 @@ impl NodeHandle {
         self.shared.lock().nodes[self.index].boot.config.as_ref().map(|config| config.text.clone())
     }
 
+    /// Adds to the faults that it has. `PowerOff` cuts the power at once.
     pub fn inject(&self, fault: Fault) {
         self.shared.change(|world| {
             let node = &mut world.nodes[self.index];

@@ -9,34 +9,46 @@ use crate::node::Node;
 use crate::release::Feature;
 use crate::world::World;
 
+/// One machine as it really is, also while it is off or cut off.
 #[derive(Clone, Debug, PartialEq)]
 pub struct NodeState {
+    /// False between the halves of a reboot too.
     pub powered: bool,
+    /// What it would tell a client.
     pub status: MachineStatus,
     /// What it has booted.
     pub release: Version,
+    /// That of the image that it has booted.
     pub schematic: Option<String>,
+    /// A container's never changes.
     pub boot_id: String,
     /// Counts the first one too.
     pub boots: u32,
+    /// The path of its system disk.
     pub installed_on: Option<String>,
     /// The release of the boot entry to fall back on, until an upgrade has booted.
     pub fallback: Option<Version>,
-    /// The ids of the volumes on its disks, and the system volume that it cannot open and so waits for.
+    /// The ids of the volumes on its disks.
     pub volumes: Vec<String>,
+    /// The system volume that it cannot open, and so waits for.
     pub locked_volume: Option<String>,
+    /// It has a config, in force or on its disk.
     pub configured: bool,
     /// Its own API server answers.
     pub serves_kubernetes: bool,
+    /// Its disk holds a member's data, whether or not etcd runs.
     pub has_etcd_data: bool,
     /// A reboot would change something: a config is staged, tried or not yet in effect, or an upgrade is written.
     pub reboot_pending: bool,
     /// A sequence is under way: an install, reboot, upgrade or reset.
     pub busy: bool,
+    /// Of the kubelet that runs, which follows the config with a delay.
     pub kubelet_image: Option<String>,
+    /// Those that a client has had it pull, the latest last.
     pub pulled_images: Vec<String>,
     /// What its console shows, once it has made a certificate.
     pub fingerprint: Option<Fingerprint>,
+    /// One that happens once is gone when it has struck.
     pub faults: Vec<Fault>,
 }
 
@@ -80,6 +92,7 @@ impl NodeState {
 /// The etcd cluster that was founded last. Members go by the names of their machines.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct EtcdState {
+    /// Learners and members that are down too, in the order in which they joined.
     pub members: Vec<String>,
     /// There is one exactly while there is a quorum.
     pub leader: Option<String>,

@@ -48,6 +48,7 @@ pub fn talos(node: &Node) -> Result<Server, Failure> {
             (Authority::generate(KeyKind::Ed25519, "maintenance")?, name.to_owned(), None)
         }
         _ => {
+            // The fault `wrong-certificate`.
             let stranger = Authority::generate(KeyKind::Ed25519, "talos")?;
             let clients = stranger.identity().certificate.clone();
             (stranger, node.fqdn(), Some(clients))

@@ -29,6 +29,7 @@ pub struct World {
 }
 
 impl World {
+    /// The latest `Latency` fault counts.
     pub fn latency_of(&self, node: usize) -> Duration {
         let mut faults = self.nodes[node].faults.iter().rev();
         let own = faults.find_map(|fault| if let Fault::Latency(latency) = fault { Some(*latency) } else { None });
@@ -40,6 +41,10 @@ impl World {
         self.nodes.iter().filter(|node| node.serves_kubernetes())
     }
 
+    /// Lets everything happen that is due, until a round changes nothing.
+    ///
+    /// That round comes because the clock stands meanwhile. Whatever repeats for ever, such as a crashing pod or an
+    /// install that starts over, has a wait in its loop that is never rushed, and so goes round at most once.
     fn settle(&mut self) {
         self.clock.tick();
         let mut changed = true;
@@ -104,6 +109,7 @@ impl Shared {
         self.world.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Nobody else sees the world between the change and what follows from it.
     pub fn change<T>(&self, change: impl FnOnce(&mut World) -> T) -> T {
         let mut world = self.lock();
         let result = change(&mut world);

@@ -41,6 +41,7 @@ impl NodeConfig {
             settings.retain(|key, _| !NOT_IN_THE_POD.contains(&key.as_str()));
         }
         let (network, cloud) = (self.network(), &self.at("/cluster/externalCloudProvider")["enabled"]);
+        // Settings from elsewhere in the config that end up in this pod, so that a change of one restarts it.
         let shared = match component {
             Component::ApiServer => json!([
                 self.endpoint(),

@@ -1,4 +1,8 @@
 //! What a machine makes of a config, in either layout.
+//!
+//! Settings are read from plain JSON, and on purpose not through the accessors of `talforge-config`. The rollout uses
+//! those, so a wrong path in one would otherwise mislead both sides of a test alike. Only decoding and validation are
+//! shared.
 
 mod control_plane;
 mod storage;
@@ -15,15 +19,18 @@ use crate::release::{self, Feature};
 
 /// No `Debug`: it holds secrets.
 pub struct NodeConfig {
+    /// As it was sent, which is what a client reads back.
     pub text: String,
     pub warnings: Vec<String>,
     pub talos_ca: Identity,
     pub skips_registration: bool,
     release: Version,
+    /// The v1alpha1 document, or null. `documents` has all the others.
     legacy: Value,
     documents: Vec<Value>,
 }
 
+/// The two are apart because an old maintenance server gives them different codes.
 pub enum Rejection {
     Unreadable(String),
     Invalid(String),
@@ -38,6 +45,7 @@ pub struct Workload {
 
 /// A manifest that Talos downloads.
 pub struct RemoteManifest {
+    /// The start of its resource id, by which manifests are sorted.
     pub priority: &'static str,
     pub name: String,
     pub url: String,
@@ -118,6 +126,7 @@ impl NodeConfig {
         self.at("/cluster/etcd/ca/crt")
     }
 
+    /// A document holds it as PEM, and v1alpha1 as the base64 of that.
     pub fn kubernetes_ca(&self) -> Identity {
         match self.of_kind("KubeAPIServerCAConfig").next() {
             Some(document) => {
@@ -167,7 +176,7 @@ impl NodeConfig {
         text(self.at("/cluster/etcd/image")).unwrap_or_else(|| release::default_etcd(&self.release).to_owned())
     }
 
-    /// None if the clock is not set from the network.
+    /// Empty if the clock is not set from the network.
     pub fn time_servers(&self) -> Vec<String> {
         let time = self.section("TimeSyncConfig", "/machine/time");
         if time["disabled"] == true || time["enabled"] == false || time["ptp"].is_object() {
@@ -204,6 +213,7 @@ impl NodeConfig {
         self.addon("KubeCoreDNSConfig", "/cluster/coreDNS").is_some()
     }
 
+    /// Its settings, unless it is switched off. A document says `enabled`, and v1alpha1 says `disabled`.
     fn addon(&self, kind: &'static str, pointer: &str) -> Option<&Value> {
         Some(self.section(kind, pointer)).filter(|addon| addon["enabled"] != false && addon["disabled"] != true)
     }
@@ -216,6 +226,7 @@ impl NodeConfig {
         Workload { image, settings: settings.clone() }
     }
 
+    /// v1alpha1 has Flannel unless it names another CNI. With a `KubeNetworkConfig`, it has to be asked for.
     pub fn has_flannel(&self) -> bool {
         let name = self.at("/cluster/network/cni/name");
         let by_default = name.is_null() && self.of_kind("KubeNetworkConfig").next().is_none();
@@ -258,6 +269,7 @@ impl NodeConfig {
         settings.iter().filter(|name| !release::is_live(name, release)).map(|name| format!("machine.{name}")).collect()
     }
 
+    /// Compares the decoded values, so comments and the way of writing them do not count.
     pub fn same_as(&self, other: &Self) -> bool {
         self.legacy == other.legacy && self.documents == other.documents
     }

@@ -12,15 +12,18 @@ pub const DEDICATED: [&str; 4] = ["CRI", "ETCD", "KUBELET", "LOG"];
 pub type Keys = Map<String, Value>;
 
 pub struct Install {
+    /// Without one, the machine installs what it has booted.
     pub image: Option<String>,
     pub disk: Selector,
     /// A controller does it, where earlier releases have a sequence.
     pub unattended: bool,
+    /// Only an unattended install may go on without a reboot.
     pub reboots: bool,
 }
 
 /// A volume that has a partition or a disk of its own.
 pub struct VolumeConfig {
+    /// A system volume's is in capitals. A user's has a prefix for its kind, as in `u-data`.
     pub id: String,
     /// Without one it goes on the system disk.
     pub disk: Option<Selector>,

@@ -17,6 +17,7 @@ pub type Entry = (Vec<u8>, Vec<u8>);
 
 /// Buckets and their entries must be sorted by key. Each bucket is one leaf, so it takes 65,535 entries at most.
 pub fn write(buckets: &[(&str, Vec<Entry>)]) -> Option<Vec<u8>> {
+    // The two meta pages come first, and are filled in last, when the root and the number of pages are known.
     let mut file = vec![0; 2 * PAGE];
     let freelist = append(&mut file, FREELIST, 0, &[]);
     let mut roots = Vec::new();
@@ -52,6 +53,7 @@ fn append(file: &mut Vec<u8>, kind: u16, count: u16, body: &[u8]) -> u64 {
 fn append_leaf(file: &mut Vec<u8>, entries: &[Entry], flags: u32) -> Option<u64> {
     let (mut elements, mut data) = (Vec::new(), Vec::new());
     for (index, (key, value)) in entries.iter().enumerate() {
+        // An element finds its key by an offset from itself, and all elements come before the first key.
         let distance = (entries.len() - index) * ELEMENT + data.len();
         elements.extend(flags.to_le_bytes());
         for word in [distance, key.len(), value.len()] {
@@ -72,6 +74,7 @@ pub fn read<'a>(file: &'a [u8], bucket: &str) -> Option<Vec<(&'a [u8], &'a [u8])
     let metas = [0, page_size].into_iter().filter_map(|start| file.get(start + HEADER..)?.get(..64));
     let sound =
         metas.filter(|meta| meta.starts_with(&MAGIC.to_le_bytes()) && meta[56..] == fnv1a(&meta[..56]).to_le_bytes());
+    // bbolt writes its two meta pages in turn, so the sound one with the later transaction counts.
     let meta = sound.max_by_key(|meta| number::<8>(meta, 48))?;
 
     let page = |id: usize| file.get(id.checked_mul(page_size)?..);
@@ -107,6 +110,7 @@ fn leaf_entry(element: &[u8]) -> Option<(&[u8], &[u8])> {
     Some((key, rest.get(..number::<4>(element, 12)?)?))
 }
 
+/// A little-endian number of `BYTES` bytes.
 fn number<const BYTES: usize>(bytes: &[u8], at: usize) -> Option<usize> {
     let digits = bytes.get(at..)?.get(..BYTES)?;
     digits.iter().rev().fold(0u64, |number, byte| number << 8 | u64::from(*byte)).try_into().ok()

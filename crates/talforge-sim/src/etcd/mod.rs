@@ -18,24 +18,28 @@ pub const NOT_RUNNING: &str = "error connecting to etcd: connection refused";
 /// What a machine's data folder says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Membership {
+    /// An index into [`Etcd::clusters`], from which nothing is ever removed.
     pub cluster: usize,
     pub id: u64,
 }
 
 pub struct Member {
     pub id: u64,
+    /// The simulator's name for its machine. etcd knows only `hostname`.
     pub machine: String,
     pub hostname: String,
     pub ip: std::net::IpAddr,
     pub learner: bool,
     /// It has run at least once.
     pub started: bool,
+    /// It runs, and the others can reach it.
     pub alive: bool,
     /// Of the etcd that it last ran.
     minor: Option<u64>,
 }
 
 pub struct Cluster {
+    /// A machine joins only if its config has the same CA.
     ca: Value,
     pub members: Vec<Member>,
     /// There is one exactly while there is a quorum.
@@ -96,13 +100,15 @@ impl Cluster {
     fn elect(&mut self) -> bool {
         let alive: Vec<_> = self.voters().filter(|member| member.alive).map(|member| member.id).collect();
         let sitting = self.leader.filter(|leader| alive.contains(leader));
-        let leader = sitting.or(alive.first().copied()).filter(|_| is_majority(alive.len(), self.voters().count()));
+        let has_quorum = is_majority(alive.len(), self.voters().count());
+        let leader = if has_quorum { sitting.or(alive.first().copied()) } else { None };
         self.term += u64::from(leader.is_some() && leader != self.leader);
         std::mem::replace(&mut self.leader, leader).is_some() && leader.is_none()
     }
 }
 
 impl Etcd {
+    /// Makes a new cluster with this machine as its only member.
     pub fn found(&mut self, node: &mut Node) {
         let ca = node.boot.config.as_ref().map(|config| config.etcd_ca().clone()).unwrap_or_default();
         let mut cluster = Cluster { ca, members: Vec::new(), leader: None, term: 1, minor: None };
@@ -112,7 +118,10 @@ impl Etcd {
 
     /// The machine's member, if that runs, and its cluster.
     pub fn local(&self, node: &Node) -> Option<(&Cluster, &Member)> {
-        let membership = node.disk.etcd.filter(|_| node.boot.etcd.is_running())?;
+        if !node.boot.etcd.is_running() {
+            return None;
+        }
+        let membership = node.disk.etcd?;
         let cluster = self.clusters.get(membership.cluster)?;
         Some((cluster, cluster.member(membership.id)?))
     }
@@ -129,10 +138,13 @@ impl Etcd {
             Some(_) => "etcdserver: no leader",
             None => NOT_RUNNING,
         };
-        let membership = node.disk.etcd.filter(|_| self.serves(node));
-        membership.and_then(|member| self.clusters.get_mut(member.cluster)).ok_or_else(|| Status::unknown(refusal))
+        match node.disk.etcd {
+            Some(membership) if self.serves(node) => Ok(&mut self.clusters[membership.cluster]),
+            _ => Err(Status::unknown(refusal)),
+        }
     }
 
+    /// Removes the member and erases its data. It needs a quorum, as any change of members does.
     pub fn leave(&mut self, node: &mut Node) -> Result<(), Status> {
         self.reach(node)?.remove(node.disk.etcd.map_or(0, |membership| membership.id))?;
         node.disk.etcd = None;
@@ -162,7 +174,8 @@ impl Etcd {
                 self.quorum_losses += 1;
                 journal.note("etcd", "has no quorum");
             }
-            if let Some(leader) = cluster.leader.filter(|_| cluster.leader != before).and_then(|id| cluster.member(id))
+            if cluster.leader != before
+                && let Some(leader) = cluster.leader.and_then(|id| cluster.member(id))
             {
                 journal.note("etcd", format!("is led by {}", leader.machine));
             }

@@ -12,6 +12,7 @@ use crate::image::tag_as;
 use crate::kubernetes::Store;
 use crate::node::{Boot, Node};
 
+// Times are in seconds on a real machine.
 const PULLING: u16 = 15;
 const JOINING: u16 = 3;
 const JOIN_TIMEOUT: u16 = 30 * 60;
@@ -23,6 +24,8 @@ const EVENTS_KEPT: usize = 64;
 const STARTED: &str = "Started task etcd (PID 63) for container etcd";
 const CRASHED: &str = "Error running Containerd(etcd), going to restart forever: task \"etcd\" failed: exit code 2";
 
+/// Finer than the state that Talos shows, which is `Preparing` from `Pulling` to `Launching`. So a client cannot tell
+/// by the state whether a bootstrap was accepted; the recording `bootstrap` shows that.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 enum Phase {
     #[default]
@@ -51,6 +54,7 @@ pub struct Service {
     /// Oldest first. The last one's state is the service's.
     pub events: Vec<ServiceEvent>,
     pub healthy: bool,
+    /// In this boot. It outlasts the restart of the service that a bootstrap causes.
     pub was_bootstrapped: bool,
     /// Taken from the config when the service starts.
     pub image: String,
@@ -201,6 +205,7 @@ impl Etcd {
         {
             return node.boot.fail_etcd(reason);
         }
+        // A machine of the type `init` needs no Bootstrap call.
         let is_init = node.boot.config.as_ref().is_some_and(|config| config.machine_type() == "init");
         if is_init && node.disk.etcd.is_none() && self.open_to(node).is_none() {
             node.boot.etcd.founding = Some(Founding::Empty);
@@ -252,6 +257,7 @@ impl Etcd {
         let Some(membership) = node.disk.etcd else { return };
         let cluster = &mut self.clusters[membership.cluster];
         if minor.is_some() && minor < cluster.minor {
+            // This is what a downgrade of Talos meets, once every member has run the later etcd.
             return crash(node, "invalid downgrade; server version is lower than determined cluster version");
         }
         if let Some(member) = cluster.members.iter_mut().find(|member| member.id == membership.id) {

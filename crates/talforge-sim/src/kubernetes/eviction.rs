@@ -11,32 +11,38 @@ use crate::config::items;
 pub fn evict(store: &mut Store, target: Target, eviction: &Value) -> Result<Value, Refusal> {
     let pod = store.get(target)?.clone();
     let exempt = pod["status"]["phase"] == "Pending" || has_ended(&pod) || is_terminating(&pod);
-    let budgets = store.list("poddisruptionbudgets.policy", target.namespace);
-    let budgets: Vec<_> =
-        budgets.filter(|budget| !exempt && covers(&budget["spec"]["selector"], &pod)).cloned().collect();
-    match budgets.as_slice() {
-        [] => {}
-        [budget] => spend(store, target, budget)?,
-        _ => return Err(Refusal::new(500, "InternalError", "the pod has more than one disruption budget")),
+    if !exempt {
+        let budgets = store.list("poddisruptionbudgets.policy", target.namespace);
+        let budgets: Vec<_> = budgets.filter(|budget| covers(&budget["spec"]["selector"], &pod)).cloned().collect();
+        match budgets.as_slice() {
+            [] => {}
+            [budget] => spend(store, target, budget)?,
+            _ => return Err(Refusal::new(500, "InternalError", "the pod has more than one disruption budget")),
+        }
     }
     store.delete(target, &eviction["deleteOptions"])?;
     Ok(json!({"kind": "Status", "apiVersion": "v1", "metadata": {}, "status": "Success", "code": 201}))
 }
 
+/// Takes one disruption from the budget.
 fn spend(store: &mut Store, pod: Target, budget: &Value) -> Result<(), Refusal> {
     let name = text(&budget["metadata"]["name"]);
-    let current = budget["status"]["observedGeneration"].as_u64() >= budget["metadata"]["generation"].as_u64();
-    let Some(left) = budget["status"]["disruptionsAllowed"].as_u64().and_then(|n| n.checked_sub(1)).filter(|_| current)
-    else {
+    // A status that is older than its spec allows nothing.
+    let is_current = budget["status"]["observedGeneration"].as_u64() >= budget["metadata"]["generation"].as_u64();
+    let allowed = budget["status"]["disruptionsAllowed"].as_u64().unwrap_or(0);
+    if !is_current || allowed == 0 {
         let message = "Cannot evict pod as it would violate the pod's disruption budget.";
         let why = format!("The disruption budget {name} allows no disruption");
         let cause = json!({"reason": "DisruptionBudget", "message": why});
         return Err(Refusal { details: json!({"causes": [cause]}), ..Refusal::new(429, "TooManyRequests", message) });
-    };
+    }
     let Some(kind) = store.kinds.iter().find(|kind| kind.describes(budget)).cloned() else { return Ok(()) };
-    store.patch(Target { kind: &kind, name, ..pod }, &json!({"status": {"disruptionsAllowed": left}}), true).map(drop)
+    store
+        .patch(Target { kind: &kind, name, ..pod }, &json!({"status": {"disruptionsAllowed": allowed - 1}}), true)
+        .map(drop)
 }
 
+/// An empty selector covers every pod of its namespace, and a missing one none.
 fn covers(selector: &Value, pod: &Value) -> bool {
     let labels = &pod["metadata"]["labels"];
     let holds = |expression: &Value| {

@@ -79,6 +79,7 @@ impl Kind {
         format!("/{root}/{}{scope}/{}", self.api_version, self.plural)
     }
 
+    /// Its entry in an `APIResourceList`.
     pub fn discovery(&self) -> Value {
         let verbs = ["create", "delete", "get", "list", "patch", "update"];
         let singular = self.name.to_lowercase();
@@ -89,6 +90,7 @@ impl Kind {
     }
 }
 
+/// Enough for [`BUILT_IN`], where `Endpoints` is a plural already. A custom resource names its own.
 fn plural(kind: &str) -> String {
     let name = kind.to_lowercase();
     match name.strip_suffix('y') {

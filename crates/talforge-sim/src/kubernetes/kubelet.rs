@@ -21,6 +21,7 @@ pub struct Registration {
     pub draining: bool,
     /// A kubelet registers once for each start, so a deleted Node stays deleted.
     registered: Option<Start>,
+    /// The CNI runs on this machine, without which its Node is not Ready.
     network: bool,
     network_wait: Hold,
 }
@@ -33,6 +34,7 @@ pub struct Seen {
     pub drained: bool,
 }
 
+/// One run of the kubelet, which a new config or a new name ends.
 #[derive(Clone, PartialEq, Eq)]
 struct Start {
     name: String,
@@ -111,6 +113,7 @@ impl Kubelet {
     async fn sync_cordon(&self, link: &Link, node: &Value) -> Option<bool> {
         let cordoned = node["spec"]["unschedulable"] == true;
         let ours = node["metadata"]["annotations"][CORDONED] == "true";
+        // Talos lifts its own cordon once the boot has ended. Anybody else's stays.
         let wanted = self.draining || (cordoned && !(ours && self.booted));
         if wanted != cordoned {
             let annotations = json!({CORDONED: wanted.then_some("true")});

@@ -22,6 +22,7 @@ pub struct Manifests {
 }
 
 impl Manifests {
+    /// `downloaded` has the URLs that have arrived.
     pub fn of(config: &NodeConfig, downloaded: &[String]) -> Self {
         let server = config.local_endpoint();
         let mut groups = Vec::new();

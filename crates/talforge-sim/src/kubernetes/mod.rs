@@ -57,6 +57,7 @@ async fn connection(shared: Shared, machine: Option<usize>, socket: TcpStream) {
     let ca = api.borrow_and_update().clone();
     let server = ca.zip(socket.local_addr().ok()).and_then(|(ca, local)| tls::kubernetes(&ca, local.ip()).ok());
     if let Some(server) = server {
+        // The connection ends when its API server goes, as a real one would.
         let ends = async move { drop(api.changed().await) }.boxed();
         let answer = move |groups, request| answer(shared.clone(), machine, groups, request).boxed();
         listener::serve(socket, server, latency, ends, &answer).await;
@@ -86,6 +87,7 @@ async fn answer(
 
     let (answered, (code, body)) = {
         let mut world = shared.lock();
+        // The server may have gone during the delay.
         if api_of(&world, machine).borrow().is_none() {
             return Err(NoAnswer);
         }
@@ -105,6 +107,7 @@ async fn answer(
         }
         (answered, (code, body))
     };
+    // See `Simulator::interrupt_after`.
     if !answered {
         std::future::pending::<()>().await;
     }

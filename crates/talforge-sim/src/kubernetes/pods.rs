@@ -60,6 +60,7 @@ pub async fn remove(link: &Link, pod: &Value) {
     link.send("DELETE", &path(pod), json!({"gracePeriodSeconds": 0})).await;
 }
 
+/// Whether the API's pod is still the wanted one. A mirror pod carries the id of its boot, so a reboot replaces it.
 fn is_copy(pod: &Value, wanted: &Value) -> bool {
     !is_terminating(pod) && ["metadata", "spec"].iter().all(|part| contains(&pod[part], &wanted[part]))
 }

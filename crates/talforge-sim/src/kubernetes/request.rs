@@ -21,6 +21,7 @@ pub struct Request {
     body: Value,
 }
 
+/// What Kubernetes sends as a `Status` object.
 pub struct Refusal {
     pub code: u16,
     pub reason: &'static str,
@@ -71,6 +72,7 @@ impl Request {
         self.method != "GET" && !self.is_dry_run()
     }
 
+    /// A deletion asks for it in its body, and an eviction in its `deleteOptions`.
     fn is_dry_run(&self) -> bool {
         self.query.iter().any(|(name, _)| name == "dryRun")
             || [&self.body, &self.body["deleteOptions"]].iter().any(|o| o["dryRun"][0] == "All")
@@ -94,6 +96,7 @@ impl Request {
         answer.unwrap_or_else(Refusal::into_response)
     }
 
+    /// Answers for what follows the API version in the path.
     fn within(&self, store: &mut Store, api_version: &str, segments: &[&str]) -> Result<(u16, Value), Refusal> {
         let mut kinds = store.kinds.iter().filter(|kind| kind.api_version == api_version).peekable();
         let (namespace, plural, rest) = match segments {
@@ -105,6 +108,7 @@ impl Request {
                     json!({"kind": "APIResourceList", "groupVersion": api_version, "resources": resources}),
                 ));
             }
+            // `namespaces/NAME/status` is about the namespace itself.
             ["namespaces", namespace, plural, rest @ ..] if *plural != "status" => (*namespace, plural, rest),
             [plural, rest @ ..] => ("", plural, rest),
         };
@@ -170,6 +174,7 @@ fn groups(kinds: &[Kind]) -> Value {
     json!({"kind": "APIGroupList", "apiVersion": "v1", "groups": groups})
 }
 
+/// That of the first API server that answers, by the tag of its image.
 fn version(world: &World) -> Value {
     let pod = world.api_servers().find_map(|node| node.boot.pods.api_server());
     let version = pod.and_then(|pod| tag_as(&pod.spec.image));

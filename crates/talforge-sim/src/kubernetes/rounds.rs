@@ -18,12 +18,14 @@ use crate::world::Shared;
 const EXTERNAL_POLL: Duration = Duration::from_millis(100);
 const INVENTORY: &str = "talos-bootstrap-manifests-inventory";
 
+/// The lock keeps the task and [`Self::catch_up`] from making two rounds at once.
 #[derive(Clone)]
 pub struct Kubelets(Arc<Mutex<Rounds>>);
 
 struct Rounds {
     shared: Shared,
     link: Link,
+    /// Compared by address. A machine gets new ones at each boot and each change of config, equal or not.
     created: Vec<Arc<Manifests>>,
     /// Every name that a machine has had. Other Nodes are somebody else's.
     names: BTreeSet<String>,
@@ -52,7 +54,7 @@ impl Kubelets {
         }
     }
 
-    /// Makes rounds until one changes nothing.
+    /// Makes rounds until one changes nothing. That comes, since a round writes only what differs from the machines.
     pub async fn catch_up(&self) {
         let mut rounds = self.0.lock().await;
         let mut changes = rounds.shared.changes();
@@ -116,10 +118,12 @@ impl Rounds {
         kubelets
     }
 
-    async fn visit_nodes(&mut self) -> Option<()> {
+    /// Does each kubelet's work. The world is not locked meanwhile, so the machines hear the results at the end.
+    async fn visit_nodes(&mut self) {
         let (kubelets, link) = (self.kubelets(), &self.link);
         self.names.extend(kubelets.keys().cloned());
-        let (nodes, all_pods) = (link.list("/api/v1/nodes").await?, link.list("/api/v1/pods").await?);
+        let Some(nodes) = link.list("/api/v1/nodes").await else { return };
+        let Some(all_pods) = link.list("/api/v1/pods").await else { return };
         let nodes: HashMap<_, _> = nodes.iter().map(|node| (text(&node["metadata"]["name"]), node)).collect();
         let mut pods_on: HashMap<_, Vec<_>> = HashMap::new();
         for pod in &all_pods {
@@ -135,9 +139,12 @@ impl Rounds {
             };
             match (nodes.get(name.as_str()).copied().or(registered.as_ref()), kubelet) {
                 (Some(node), Some(own)) => {
-                    reports.extend(own.1.sync(link, node, &present).await.map(|s| (own, Some(s))))
+                    if let Some(seen) = own.1.sync(link, node, &present).await {
+                        reports.push((own, Some(seen)));
+                    }
                 }
                 (Some(node), None) => mark_lost(link, node, &present).await,
+                // Kubernetes collects the pods of a Node that was deleted.
                 (None, own) => {
                     reports.extend(own.map(|own| (own, None)));
                     for orphan in present {
@@ -148,9 +155,13 @@ impl Rounds {
         }
 
         let mut world = self.shared.lock();
-        let news =
-            reports.into_iter().filter(|((index, kubelet), seen)| kubelet.report(&mut world.nodes[*index], *seen));
-        (news.count() > 0).then(|| self.shared.settle(&mut world))
+        let mut has_news = false;
+        for ((index, kubelet), seen) in reports {
+            has_news |= kubelet.report(&mut world.nodes[*index], seen);
+        }
+        if has_news {
+            self.shared.settle(&mut world);
+        }
     }
 }
 

@@ -16,6 +16,7 @@ type Key = (String, String, String);
 
 pub struct Store {
     pub kinds: Vec<Kind>,
+    /// Counts the writes. It is the last `resourceVersion` that was given out, and stands in for etcd's Raft index.
     pub revision: u64,
     objects: BTreeMap<Key, Stored>,
 }
@@ -100,12 +101,13 @@ impl Store {
         if self.get(target).is_ok() {
             return Err(target.refusal(409, "AlreadyExists", "already exists"));
         }
-        let namespace = Some(target.namespace).filter(|_| target.kind.namespaced);
+        let namespace = target.kind.namespaced.then_some(target.namespace);
         let metadata = json!({"namespace": namespace, "uid": random_uuid(), "creationTimestamp": timestamp(Timestamp::now()), "generation": 1});
         merge(
             &mut object,
             &json!({"apiVersion": target.kind.api_version, "kind": target.kind.name, "metadata": metadata}),
         );
+        // Of a new object's status, only a Node's is kept.
         match target.kind.name.as_str() {
             "Node" => merge(&mut object, &json!({"spec": {}})),
             "Pod" => object["status"] = json!({"phase": "Pending"}),
@@ -128,9 +130,11 @@ impl Store {
         );
         merge(&mut object, &json!({"status": null}));
         merge(&mut object, &json!({"status": status_from["status"]}));
+        // Kubernetes leaves out this field when it is false.
         if object["spec"]["unschedulable"] == false {
             merge(&mut object, &json!({"spec": {"unschedulable": null}}));
         }
+        // A write that changes nothing keeps its `resourceVersion`.
         if object == *current {
             return Ok(object);
         }
@@ -157,7 +161,9 @@ impl Store {
                 (200, self.update(target, object, false)?)
             }
         };
-        if let Some(stored) = self.objects.get_mut(&target.key()).filter(|_| !target.dry_run) {
+        if !target.dry_run
+            && let Some(stored) = self.objects.get_mut(&target.key())
+        {
             stored.applied.insert(manager.to_owned(), wanted);
         }
         Ok(result)
@@ -206,11 +212,12 @@ fn check_identity(target: Target, object: &Value) -> Result<(), Refusal> {
     }
 }
 
+/// Optimistic locking, on which a Lease depends. A field that the client leaves out is not checked.
 fn check_preconditions(target: Target, current: &Value, expected: &Value) -> Result<(), Refusal> {
     let differs =
         |field: &&str| expected[field].as_str().is_some_and(|v| !v.is_empty() && current["metadata"][field] != v);
-    match ["resourceVersion", "uid"].iter().any(differs) {
-        true => Err(target.refusal(409, "Conflict", "has been modified; apply your changes to the latest version")),
-        false => Ok(()),
+    if ["resourceVersion", "uid"].iter().any(differs) {
+        return Err(target.refusal(409, "Conflict", "has been modified; apply your changes to the latest version"));
     }
+    Ok(())
 }

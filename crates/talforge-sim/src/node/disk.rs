@@ -11,17 +11,22 @@ use crate::image::Image;
 
 #[derive(Default)]
 pub struct Disk {
+    /// The system disk. A container has none.
     pub device: Option<String>,
+    /// What is installed. Without it, the machine boots its media.
     pub system: Option<Image>,
     /// The other boot entry after an upgrade, until the new one has booted.
     pub fallback: Option<Image>,
     pub volumes: Vec<Volume>,
+    /// The config on STATE, which the next boot reads.
     pub config: Option<Arc<NodeConfig>>,
     /// Counts the wipes of STATE, which holds the salt of every key with `lockToState`.
     pub salt: u32,
     pub etcd: Option<Membership>,
     pub etcd_image: Option<String>,
+    /// The images that a client has had it pull.
     pub pulled: Vec<String>,
+    /// Waits on EPHEMERAL for a bootstrap that recovers.
     pub uploaded_snapshot: Option<Vec<u8>>,
     /// When the kubelet got its client certificate.
     pub kubelet_joined: Option<Timestamp>,
@@ -40,6 +45,7 @@ pub struct Volume {
 }
 
 impl Volume {
+    /// `/dev/sda5`, or `/dev/nvme0n1p5`.
     pub fn location(&self) -> String {
         let separator = if self.device.ends_with(|last: char| last.is_ascii_digit()) { "p" } else { "" };
         self.partition.map_or_else(|| self.device.clone(), |number| format!("{}{separator}{number}", self.device))

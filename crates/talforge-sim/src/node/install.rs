@@ -100,6 +100,7 @@ impl Node {
         let image = install.image.map_or(Some(self.boot.image.clone()), |image| Image::of_installer(&image));
         steps.extend([Step::Wait(INSTALLING), Step::Install(image, disk)]);
         if install.reboots {
+            // The sequence does not end without STATE. The controller reports first, and waits for it after that.
             if !install.unattended {
                 steps.push(Step::SaveConfig);
             }

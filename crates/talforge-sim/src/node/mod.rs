@@ -56,6 +56,7 @@ pub struct Node {
     pub timeline: Timeline,
     /// Connections end when this changes.
     pub face: watch::Sender<Face>,
+    /// Forgotten whenever the names, the issuer or the mode may have changed. See [`Self::tls_server`].
     pub tls: Option<tls::Server>,
     /// The Kubernetes CA, while its own API server answers.
     pub api: watch::Sender<Option<Identity>>,
@@ -67,9 +68,12 @@ pub struct Boot {
     pub time: Timestamp,
     pub image: Image,
     pub powered: bool,
+    /// False while its API is between maintenance mode and mutual TLS, and after a failed install.
     pub listening: bool,
     pub stage: Stage,
+    /// What it last announced. [`Node::report`] makes it follow `stage` and the services.
     pub status: MachineStatus,
+    /// Runs out on a boot that does not end.
     timeout: Hold,
     /// The config that it started with, the one in force, and the one saved since.
     pub first_config: Option<Arc<NodeConfig>>,
@@ -85,9 +89,12 @@ pub struct Boot {
     opens_volumes: bool,
     pub volumes: BTreeMap<String, Result<(), String>>,
     pub mounted: bool,
+    /// The container runtime runs. Bootstrap, the list of containers and the files under `/var` need it.
     pub cri: bool,
     pub time_synced: bool,
+    /// The failure to reach the time servers was logged for the config in force.
     time_failed: bool,
+    /// The boot has started the kubelet, trustd and etcd, and no sequence has stopped them.
     pub services: bool,
     pub etcd: Service,
     pub kubelet: Process,
@@ -99,6 +106,7 @@ pub struct Boot {
     pub registration: Registration,
     pub log: Log,
     pub events: Vec<Event>,
+    /// The clients that follow its events.
     pub watchers: Vec<mpsc::UnboundedSender<Event>>,
 }
 
@@ -109,6 +117,8 @@ pub struct Trial {
     pub cuts_network: bool,
 }
 
+/// A machine's Talos API as the network sees it. It holds the number of the boot, so that no connection outlives a
+/// reboot.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Face {
     pub mode: Mode,
@@ -118,10 +128,15 @@ pub struct Face {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Mode {
+    /// Connections are closed at once.
     Closed,
+    /// Connections are taken, and nothing is ever sent.
     Mute,
+    /// A throwaway certificate, and any client.
     Maintenance,
+    /// Mutual TLS with the config's CA.
     Cluster,
+    /// Mutual TLS with a CA that no client has.
     Foreign,
 }
 
@@ -246,6 +261,7 @@ impl Node {
         self.boot.config.as_ref().is_some_and(|config| config.is_control_plane())
     }
 
+    /// Whether a config has to say where to install.
     pub fn must_install(&self) -> bool {
         self.machine.platform == "metal" && self.disk.system.is_none()
     }
@@ -281,11 +297,13 @@ impl Node {
         boot.config_version += 1;
         (boot.config, boot.time_failed) = (config, false);
         self.tls = None;
+        // A new config may have the key that a failed volume lacked, so it gets another try without a reboot.
         if boot.opens_volumes || self.lacks_state() {
             self.open_volumes();
         }
     }
 
+    /// Makes it the config of the next boot, without putting it in force.
     pub fn save(&mut self, config: &Arc<NodeConfig>) {
         self.boot.saved = Some(config.clone());
         // A machine that runs from memory has nowhere to keep it.
@@ -296,8 +314,11 @@ impl Node {
 
     /// Moves its processes and its try timer on. Returns whether anything changed.
     pub fn run(&mut self, clock: &mut Clock, has_api_server: bool) -> bool {
-        let expired = self.boot.trial.take_if(|trial| clock.passed(trial.ends));
-        let mut changed = expired.map(|trial| self.activate(trial.previous)).is_some();
+        let mut changed = false;
+        if let Some(trial) = self.boot.trial.take_if(|trial| clock.passed(trial.ends)) {
+            self.activate(trial.previous);
+            changed = true;
+        }
         let awaits_image = self.suffers(Fault::SlowPull) && self.boot.kubelet.running.is_none();
         changed |= self.boot.kubelet.follow(clock, self.boot.services && !awaits_image);
         let kubelet_runs = self.boot.kubelet.ready;
@@ -333,6 +354,25 @@ impl Node {
         self.boot.etcd.healthy && self.boot.pods.api_server().is_some()
     }
 
+    /// How its Talos API should answer now.
+    fn mode(&self) -> Mode {
+        // The config is on STATE, and the API needs it.
+        let lacks_config = self.lacks_state() && self.disk.config.is_some();
+        if lacks_config || !self.is_reachable() || !self.boot.listening {
+            Mode::Closed
+        } else if self.suffers(Fault::Silent) {
+            Mode::Mute
+        } else if self.suffers(Fault::WrongCertificate) {
+            Mode::Foreign
+        } else if self.boot.first_config.is_none() {
+            Mode::Maintenance
+        } else if self.boot.issuer.is_some() {
+            Mode::Cluster
+        } else {
+            Mode::Closed
+        }
+    }
+
     /// Makes the listeners follow the state.
     pub fn show_face(&mut self) {
         let serves = self.serves_kubernetes();
@@ -340,16 +380,7 @@ impl Node {
             let config = if serves { self.boot.config.as_ref() } else { None };
             self.api.send_replace(config.map(|config| config.kubernetes_ca()));
         }
-        let mode = match () {
-            // The config is on STATE, and the API needs it.
-            () if self.lacks_state() && self.disk.config.is_some() => Mode::Closed,
-            () if !self.is_reachable() || !self.boot.listening => Mode::Closed,
-            () if self.suffers(Fault::Silent) => Mode::Mute,
-            () if self.suffers(Fault::WrongCertificate) => Mode::Foreign,
-            () if self.boot.first_config.is_none() => Mode::Maintenance,
-            () if self.boot.issuer.is_some() => Mode::Cluster,
-            () => Mode::Closed,
-        };
+        let mode = self.mode();
         let face =
             Face { mode, firewalled: mode == Mode::Cluster && self.suffers(Fault::Firewalled), boot: self.boots };
         if self.face.send_if_modified(|shown| std::mem::replace(shown, face) != face) {

@@ -62,6 +62,7 @@ impl Node {
         if servers.is_empty() || !self.suffers(Fault::BlockTime) {
             return true;
         }
+        // The fault holds for the servers that it met first, so that a config with another one mends it.
         let blocked = self.blocked_time_servers.get_or_insert_with(|| servers.clone());
         if servers.iter().any(|server| !blocked.contains(server)) {
             return true;

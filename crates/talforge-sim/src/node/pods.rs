@@ -27,7 +27,9 @@ pub struct PodSpec {
     pub component: Component,
     pub image: String,
     pub annotations: Map<String, Value>,
+    /// Without a probe it is ready as soon as it runs.
     probed: bool,
+    /// Why its container exits, if its config dooms it.
     flaw: Option<String>,
 }
 
@@ -62,6 +64,7 @@ pub struct StaticPods {
     specs: Vec<Arc<PodSpec>>,
     published: bool,
     running: Vec<(Pod, Hold)>,
+    /// What Talos last heard from the kubelet, which is all that its resources and its readiness show.
     pub reported: Vec<Pod>,
     fetch: Hold,
     poll: Hold,
@@ -185,6 +188,7 @@ impl Pod {
         self.phase == PodPhase::Serving || (self.phase == PodPhase::Starting && !self.spec.probed)
     }
 
+    /// Seconds until the next start. As the kubelet's, it doubles from 10 s.
     pub fn back_off(&self) -> u16 {
         (10 << self.restarts.min(5)).min(LONGEST_BACK_OFF)
     }

@@ -29,6 +29,7 @@ impl Versioned<Option<Workload>> {
     }
 }
 
+/// It runs a little after a change of `wanted`, and is ready a little after that.
 #[derive(Default)]
 pub struct Process {
     pub wanted: Versioned<Option<Workload>>,

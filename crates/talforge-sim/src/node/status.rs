@@ -18,7 +18,10 @@ impl Node {
         let boot = &mut self.boot;
         if boot.stage == Stage::Booting && boot.services && (services_up || cut_short) {
             boot.stage = Stage::Running;
-            self.disk.fallback.take_if(|_| self.disk.system.as_ref() == Some(&boot.image));
+            // An upgrade that is written, but not booted, still needs its way back.
+            if self.disk.system.as_ref() == Some(&boot.image) {
+                self.disk.fallback = None;
+            }
         }
         // Talos checks nothing in the other stages, and so calls itself ready in them.
         let checked = matches!(boot.stage, Stage::Booting | Stage::Running);
@@ -86,6 +89,7 @@ impl Node {
         }
     }
 
+    /// `name` is the payload's type, and `actor` the id of the sequence that caused it, if one did.
     pub fn publish(&mut self, name: &str, payload: &impl Message, actor: &str) {
         let data =
             prost_types::Any { type_url: format!("talos/runtime/machine.{name}"), value: payload.encode_to_vec() };

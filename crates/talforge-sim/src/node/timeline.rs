@@ -1,4 +1,7 @@
 //! The sequences that take a machine through an install, a boot, a reboot, an upgrade or a reset.
+//!
+//! A sequence is a queue of steps. [`Node::is_due`] says whether the first one may be taken, and [`Node::take`] takes
+//! it. A step that fails replaces the rest of the queue. Times are in seconds on a real machine.
 
 use std::collections::VecDeque;
 use std::sync::Arc;
@@ -20,6 +23,7 @@ use crate::release::Feature;
 
 /// After this long Talos goes on with pods still there.
 const LONGEST_DRAIN: u16 = 300;
+/// How long a boot that cannot write its files stays up, so that its config can be mended.
 const FAILURE_PAUSE: u16 = 35 * 60;
 const BOOT_TIMEOUT: u16 = 70 * 60;
 
@@ -49,6 +53,7 @@ pub enum Step {
     Report(InstallPhase),
     /// Waits until STATE is open.
     SaveConfig,
+    /// Without an image, the installer refuses the machine.
     Upgrade(Option<Image>),
     Drain,
     LeaveEtcd,
@@ -85,7 +90,9 @@ pub struct Timeline {
     wait: Hold,
     /// A boot is none of these, and gives way to any.
     pub sequence: Option<Sequence>,
+    /// The id by which a client finds the events of the sequence that it started.
     actor: String,
+    /// The last reason that went into the journal.
     failure: Option<String>,
 }
 
@@ -136,10 +143,17 @@ impl Node {
     }
 
     pub fn begin_reset(&mut self, graceful: bool, wipe: Step, reboot: bool) -> String {
-        let leave = [Drain, LeaveEtcd].into_iter().filter(|_| graceful);
-        let end = RESTART.into_iter().take(if reboot { RESTART.len() } else { 2 });
-        let steps = [Enter(Stage::Resetting)].into_iter().chain(leave).chain([Wait(3), StopServices, Wait(3), wipe]);
-        self.begin(Sequence::Reset, steps.chain(end))
+        let mut steps = vec![Enter(Stage::Resetting)];
+        if graceful {
+            steps.extend([Drain, LeaveEtcd]);
+        }
+        steps.extend([Wait(3), StopServices, Wait(3), wipe]);
+        if reboot {
+            steps.extend(RESTART);
+        } else {
+            steps.extend([Wait(2), PowerDown]);
+        }
+        self.begin(Sequence::Reset, steps)
     }
 
     /// Cuts the power. It boots again as soon as no fault stops it.
@@ -185,9 +199,12 @@ impl Node {
         let mut moved = clock.expired(&mut self.boot.timeout, booting, BOOT_TIMEOUT);
         if moved {
             journal.note(self.name(), "gives up its boot");
+            // After an upgrade, the next boot is of the earlier release.
             self.disk.system = self.disk.fallback.take().or(self.disk.system.take());
             self.abort("context deadline exceeded");
         }
+        // This ends. Steps come back only in the loops of an install that starts over and of a failing boot, and each
+        // has a wait that is never rushed.
         while self.is_due(clock) {
             let Some(step) = self.timeline.steps.pop_front() else { break };
             if let Err(reason) = self.take(step, etcd) {
@@ -263,11 +280,16 @@ impl Node {
                 let event = TaskEvent { task: "stopAllServices".to_owned(), action: TaskAction::Start.into() };
                 self.publish("TaskEvent", &event, &self.timeline.actor.clone());
             }
-            Wipe(volumes) => volumes.iter().for_each(|id| self.disk.wipe(id)),
+            Wipe(volumes) => {
+                for id in &volumes {
+                    self.disk.wipe(id);
+                }
+            }
             WipeSystemDisks => self.disk.wipe_system(self.has(Feature::WipesVolumeDisks)),
             PowerDown => self.power_down(),
             PowerUp => self.power_up(),
             OpenVolumes => {
+                // From here on an install is a boot like any other, and gives way to a reboot or a reset.
                 (self.boot.opens_volumes, self.timeline.sequence) = (true, None);
                 self.open_volumes();
             }
@@ -308,5 +330,34 @@ impl Node {
             self.announce(sequence, &self.timeline.actor.clone(), Some((common::Code::Fatal, reason)));
         }
         self.timeline.steps = [Enter(Stage::Rebooting)].into_iter().chain(RESTART).collect();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use talforge_config::{Base, Config, KubernetesVersion, Role, Version};
+
+    use super::*;
+    use crate::Machine;
+
+    const NO_SUCH_DISK: &str = "{apiVersion: v1alpha1, kind: UserVolumeConfig, name: data, \
+                                provisioning: {diskSelector: {match: disk.size == 1u}, minSize: 1GB}}";
+
+    #[test]
+    fn a_first_boot_tries_a_volume_once() {
+        let (release, kubernetes) = (Version::new(1, 13, 9), KubernetesVersion::new(1, 34, 0));
+        let secrets = talforge_secrets::bundle::quick();
+        let base = Base::new(Role::Worker, release.contract(), "test", "https://cp:6443", &kubernetes, &secrets);
+        let text = format!("{}---\n{NO_SUCH_DISK}", Config::generate(&base, &release).unwrap().to_yaml());
+        let Ok(config) = NodeConfig::load(text.as_bytes(), &release, false) else { panic!("the config is refused") };
+
+        let mut node = Node::new(Machine { installed: true, ..Machine::new("worker", release) }).unwrap();
+        node.begin_install(config);
+        let mut clock = Clock::new(1.0);
+        clock.rushing = true;
+        node.advance(&mut clock, &mut Etcd::default(), &mut Journal::default());
+
+        assert!(node.boot.services && node.disk.config.is_some());
+        assert_eq!(node.boot.log.lines().filter(|line| line.text.contains("no disks matched")).count(), 1);
     }
 }

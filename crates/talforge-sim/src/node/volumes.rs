@@ -66,6 +66,7 @@ impl Node {
             (true, true) => Ok(()),
             (true, false) => Err(format!("block dev type mismatch: {} != luks", volume.filesystem)),
             (false, true) => Err(format!("filesystem type mismatch: luks != {}", wanted.filesystem)),
+            // One key in common opens it, and its slots then follow the config. So a key is replaced in two boots.
             (false, false) if keys.iter().any(|(slot, key)| volume.keys.get(slot) == Some(key)) => {
                 volume.keys = keys;
                 Ok(())
@@ -75,6 +76,8 @@ impl Node {
     }
 
     fn provision(&mut self, wanted: &VolumeConfig, keys: Keys) -> Result<(), String> {
+        // Talos derives a `nodeID` key from the UUID, and refuses one that is mostly zeros: see the recording
+        // `bad-disk-key`.
         let uuid = &self.machine.uuid;
         let is_monotonous = uuid.chars().any(|digit| uuid.matches(digit).count() > uuid.len() / 2);
         if is_monotonous && !keys.is_empty() && wanted.keys.values().all(|key| key.get("nodeID").is_some()) {
@@ -102,6 +105,7 @@ impl Node {
         Ok(())
     }
 
+    /// A key with `lockToState` gets the salt, so that it differs from its earlier self once STATE is wiped.
     fn keys_of(&self, volume: &VolumeConfig) -> Keys {
         let salted = |key: &Value| json!([key, (key["lockToState"] == true).then_some(self.disk.salt)]);
         volume.keys.iter().map(|(slot, key)| (slot.clone(), salted(key))).collect()

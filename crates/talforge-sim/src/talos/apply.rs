@@ -14,6 +14,7 @@ use crate::node::{Node, Sequence, Trial};
 use crate::release::Feature;
 
 const DEFAULT_TRIAL: Duration = Duration::from_secs(60);
+/// A client may name any time, and adding a huge one to an instant would panic.
 const LONGEST_TRIAL: Duration = Duration::from_secs(365 * 24 * 3600);
 
 pub fn apply(context: &mut Context, request: ApplyConfigurationRequest) -> Answer<ApplyConfiguration> {
@@ -28,7 +29,9 @@ pub fn apply(context: &mut Context, request: ApplyConfigurationRequest) -> Answe
         return apply_in_old_maintenance(node, asked, &request);
     }
     // Any other call stops the clock of a tried config, even one that changes nothing or fails.
-    node.boot.trial.take_if(|_| asked != ApplyMode::Try);
+    if asked != ApplyMode::Try {
+        node.boot.trial = None;
+    }
     let leaving = node.timeline.sequence == Some(if in_maintenance { Sequence::Install } else { Sequence::Reboot });
     if leaving && node.has(Feature::OrdinaryMaintenance) && !node.has(Feature::ApplyNeverReboots) {
         return Err(Status::failed_precondition("another apply is under way, or has asked for a reboot"));
@@ -74,13 +77,15 @@ fn apply_in_old_maintenance(
     }
     let config = load(node, request, Status::unknown)?;
     let mut reply = ApplyConfiguration { warnings: config.warnings.clone(), ..ApplyConfiguration::default() };
-    match request.dry_run {
-        true => reply.mode_details = "Dry run summary:\nThe machine has no config yet.".to_owned(),
-        false => leave_maintenance(node, config),
+    if request.dry_run {
+        reply.mode_details = "Dry run summary:\nThe machine has no config yet.".to_owned();
+    } else {
+        leave_maintenance(node, config);
     }
     Ok(reply)
 }
 
+/// A config without v1alpha1 is accepted, and the machine stays in maintenance mode.
 fn leave_maintenance(node: &mut Node, config: Arc<NodeConfig>) {
     if config.has_v1alpha1() {
         node.begin_install(config);
@@ -107,12 +112,15 @@ fn moved_volume(node: &Node, config: &NodeConfig) -> Option<String> {
     node.boot.mounted.then(|| format!("the backing of the {id:?} system volume cannot be changed after creation"))
 }
 
+/// The mode that is used, which is never `Auto`.
 fn resolve(node: &Node, asked: ApplyMode, config: &NodeConfig) -> Answer<ApplyMode> {
     let never_reboots = node.has(Feature::ApplyNeverReboots);
-    let active = node.boot.config.as_ref().filter(|_| node.boot.first_config.is_some());
-    let blocking =
-        active.filter(|_| !never_reboots).map(|active| active.boot_differences(config, &node.boot.image.release));
-    match (asked, blocking.unwrap_or_default().as_slice()) {
+    let active = if node.boot.first_config.is_some() { node.boot.config.as_ref() } else { None };
+    let needs_reboot = match active {
+        Some(active) if !never_reboots => active.boot_differences(config, &node.boot.image.release),
+        _ => Vec::new(),
+    };
+    match (asked, needs_reboot.as_slice()) {
         (ApplyMode::Reboot, _) if active.is_none() => Ok(ApplyMode::NoReboot),
         (ApplyMode::Reboot, _) if never_reboots => Err(Status::unimplemented("the reboot mode is no longer supported")),
         (ApplyMode::Auto, []) => Ok(ApplyMode::NoReboot),

@@ -20,16 +20,20 @@ pub type Answer<T> = Result<T, Status>;
 /// What a handler works on.
 pub struct Context<'a> {
     pub world: &'a mut World,
+    /// Of the machine that the request is for.
     pub index: usize,
     pub role: Role,
+    /// The encoded requests. Only an upload has more than one.
     pub messages: &'a [Bytes],
     /// For the record.
     pub detail: String,
+    /// A handler sets this early, so that a refused change is in the record too.
     pub changes: bool,
     /// Simulated seconds until the answer leaves.
     pub takes: u16,
 }
 
+/// Each may do all that those before it may.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Nobody,
@@ -47,6 +51,7 @@ impl Context<'_> {
         self.world.nodes[self.index].boot.first_config.is_none()
     }
 
+    /// The config, or Talos's refusal of `what` on any other machine.
     pub fn control_plane(&mut self, what: &str) -> Answer<Arc<NodeConfig>> {
         let config = self.node().boot.config.clone().filter(|config| config.is_control_plane());
         config.ok_or_else(|| Status::unimplemented(format!("{what} is only available on control plane nodes")))
@@ -56,6 +61,7 @@ impl Context<'_> {
         wire::decode(self.messages.first().ok_or_else(|| Status::internal("there is no request"))?)
     }
 
+    // The shapes of a call. Each takes its method only so that the compiler checks the handler's messages against it.
     fn unary<Q, R>(&mut self, _: Unary<Q, Replies<R>>, handler: fn(&mut Self, Q) -> Answer<R>) -> Answer<Reply>
     where
         Q: Message + Default,
@@ -90,14 +96,18 @@ impl Context<'_> {
 
     fn permit(&mut self, path: &str, needs: Role) -> Answer<()> {
         let open_in_maintenance = path == methods::APPLY.0 || path == methods::DISKS.0 || is_resource_call(path);
-        match self.in_maintenance() {
-            true if open_in_maintenance => Ok(()),
-            true if !self.node().has(Feature::OrdinaryMaintenance) => {
-                Err(Status::unimplemented("API is not implemented in maintenance mode"))
+        if self.in_maintenance() {
+            if open_in_maintenance {
+                return Ok(());
             }
-            _ if self.role < needs => Err(Status::permission_denied("not authorized")),
-            _ => Ok(()),
+            if !self.node().has(Feature::OrdinaryMaintenance) {
+                return Err(Status::unimplemented("API is not implemented in maintenance mode"));
+            }
         }
+        if self.role < needs {
+            return Err(Status::permission_denied("not authorized"));
+        }
+        Ok(())
     }
 
     pub fn dispatch(&mut self, path: &str) -> Answer<Reply> {
@@ -147,6 +157,7 @@ impl Context<'_> {
         Err(Status::unimplemented(format!("this simulated machine has no method {path}")))
     }
 
+    /// One answer, without the envelope of Talos's own services.
     fn bare<Q: Message + Default, R: Message>(
         &mut self,
         _: Unary<Q, R>,
@@ -155,6 +166,7 @@ impl Context<'_> {
         Ok(Reply::Messages(vec![handler(self, self.request()?)?.encode_to_vec()]))
     }
 
+    /// A stream that stays open.
     fn follow<Q: Message + Default, R>(
         &mut self,
         _: Download<Q, R>,

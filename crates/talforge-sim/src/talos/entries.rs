@@ -25,7 +25,7 @@ pub fn entry(id: impl Into<String>, spec: &impl Spec, shown: Value) -> Entry {
 }
 
 pub fn machine_configs(_: &World, node: &Node) -> Vec<Entry> {
-    let saved = node.boot.saved.as_ref().filter(|_| node.has(Feature::PersistentConfig));
+    let saved = if node.has(Feature::PersistentConfig) { node.boot.saved.as_ref() } else { None };
     let configs = [("persistent", saved), ("v1alpha1", node.boot.config.as_ref())];
     let configs = configs.into_iter().filter_map(|(id, config)| {
         let text = &config?.text;
@@ -72,6 +72,7 @@ pub fn extensions(_: &World, node: &Node) -> Vec<Entry> {
     schematic.collect()
 }
 
+/// After the reboot, the controller finds Talos on the disk and says `installed`.
 pub fn install_status(_: &World, node: &Node) -> Vec<Entry> {
     use specs::InstallPhase::{Installed, WaitingForReboot};
     let install = node.boot.config.as_ref().and_then(|config| config.install());
@@ -100,6 +101,7 @@ pub fn platform(_: &World, node: &Node) -> Vec<Entry> {
     vec![entry("platformmetadata", &spec, json!({"platform": spec.platform}))]
 }
 
+/// Only `eth0` is a network card. The others are there for a client to tell from one.
 pub fn links(_: &World, node: &Node) -> Vec<Entry> {
     use specs::LinkType::{Ether, Loopbck};
     let links = [
@@ -197,6 +199,7 @@ pub fn cluster_info(_: &World, node: &Node) -> Vec<Entry> {
     infos.collect()
 }
 
+/// Those that answer with a certificate of the same CA.
 pub fn cluster_members(world: &World, asked: &Node) -> Vec<Entry> {
     let peers = world
         .nodes

@@ -67,6 +67,7 @@ fn is_leaderless(context: &Context) -> bool {
     local.is_some_and(|(cluster, member)| !member.learner && cluster.leader.is_none())
 }
 
+/// etcd learns the name and the client URL of a member only when that has started.
 pub fn members(context: &mut Context, _: etcd::EtcdMemberListRequest) -> Answer<etcd::EtcdMembers> {
     let members = cluster(context, "member list")?.members.iter().map(|member| {
         let url = |port| format!("https://{}", SocketAddr::new(member.ip, port));
@@ -114,6 +115,7 @@ pub fn alarms(context: &mut Context, (): ()) -> Answer<etcd::EtcdAlarm> {
     Ok(etcd::EtcdAlarm { member_alarms: alarms.collect() })
 }
 
+/// A member that does not lead answers with no name, and nothing changes.
 pub fn forfeit(context: &mut Context, _: etcd::EtcdForfeitLeadershipRequest) -> Answer<etcd::EtcdForfeitLeadership> {
     context.changes = true;
     let own = context.node().disk.etcd.map(|membership| membership.id);

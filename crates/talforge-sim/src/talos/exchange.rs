@@ -16,13 +16,18 @@ use crate::{Call, Fault};
 
 /// What becomes of the answer.
 pub enum Fate {
+    /// It leaves after this time.
     Answered(Duration),
+    /// The request is dropped, so the client sees an error.
     Lost,
+    /// It never comes. See [`crate::Simulator::interrupt_after`].
     Withheld,
 }
 
 pub struct Exchange<'a> {
+    /// The index of the machine that the client is connected to.
     pub dialled: usize,
+    /// Nothing if the client showed no certificate, as in maintenance mode.
     pub roles: Option<Vec<String>>,
     pub path: &'a str,
     pub messages: Vec<Bytes>,
@@ -30,6 +35,7 @@ pub struct Exchange<'a> {
 }
 
 impl Exchange<'_> {
+    /// The header `node` names one target, whose answer passes unchanged. `nodes` names any number.
     pub fn route(&mut self, world: &mut World, headers: &HeaderMap) -> Answer<Reply> {
         let values = |key| headers.get_all(key).iter().filter_map(|value| value.to_str().ok()).collect::<Vec<_>>();
         match (values("nodes").as_slice(), values("node").as_slice()) {
@@ -67,6 +73,7 @@ impl Exchange<'_> {
         };
         let proxy = &world.nodes[self.dialled];
         let exact = world.nodes.iter().position(|node| node.machine.address.port() == address.port() && has_host(node));
+        // A target without a port that is the proxy's own host means the proxy.
         let own = (has_host(proxy) && !target.ends_with(&format!(":{}", address.port()))).then_some(self.dialled);
         let index = exact.or(own).or_else(|| world.nodes.iter().position(|node| node.hostname() == host));
         if index == Some(self.dialled) {
@@ -97,6 +104,7 @@ impl Exchange<'_> {
             "os:reader" => Role::Reader,
             _ => Role::Nobody,
         };
+        // Maintenance mode gives everybody the rights of a reader.
         let role = self.roles.as_ref().map_or(Some(Role::Reader), |names| names.iter().map(role).max());
         let (role, messages) = (role.unwrap_or(Role::Nobody), self.messages.as_slice());
         let mut context = Context { world, index, role, messages, detail: String::new(), changes: false, takes: 0 };
@@ -116,11 +124,12 @@ impl Exchange<'_> {
             changes,
             refusal: reply.as_ref().err().map(Status::code),
         };
-        self.fate = match world.journal.record(call) {
-            false => Fate::Withheld,
-            true if changes && world.nodes[index].strikes(Fault::LoseReply) => Fate::Lost,
-            true if world.clock.stopped => Fate::Answered(Duration::ZERO),
-            true => Fate::Answered(world.clock.scale(takes)),
+        self.fate = if !world.journal.record(call) {
+            Fate::Withheld
+        } else if changes && world.nodes[index].strikes(Fault::LoseReply) {
+            Fate::Lost
+        } else {
+            Fate::Answered(if world.clock.stopped { Duration::ZERO } else { world.clock.scale(takes) })
         };
         reply
     }

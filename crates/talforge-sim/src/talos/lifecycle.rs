@@ -10,6 +10,7 @@ use crate::image::{Image, tag_as};
 use crate::node::{Node, PullFailure, Step};
 use crate::release::Feature;
 
+// Seconds on a real machine.
 const PULLING: u16 = 5;
 const WRITING: u16 = 10;
 
@@ -80,6 +81,7 @@ fn pull_once(context: &mut Context, image: &str) -> Answer<()> {
     })
 }
 
+/// Pulls an image for a client. With `retries`, a failure is answered only when Talos would give up.
 fn store(context: &mut Context, image: &str, retries: bool) -> Result<(), PullFailure> {
     (context.changes, context.detail, context.takes) = (true, image.to_owned(), PULLING);
     let node = context.node();
@@ -96,6 +98,8 @@ fn store(context: &mut Context, image: &str, retries: bool) -> Result<(), PullFa
     Ok(())
 }
 
+/// The call that drains, installs and reboots. It answers before the installer runs, so a failure of that shows only in
+/// the events and the log.
 pub fn upgrade(context: &mut Context, request: machine::UpgradeRequest) -> Answer<machine::Upgrade> {
     (context.changes, context.detail) = (true, request.image.clone());
     refuse_container(context.node())?;
@@ -115,6 +119,7 @@ pub fn upgrade(context: &mut Context, request: machine::UpgradeRequest) -> Answe
     Ok(machine::Upgrade { ack: "Upgrade request received".to_owned(), actor_id })
 }
 
+/// `leaves` says that the upgrade takes the member out of the cluster first.
 fn check_etcd(context: &mut Context, leaves: bool) -> Result<(), String> {
     let world = &mut *context.world;
     let cluster = world.etcd.reach(&world.nodes[context.index]).map_err(|status| status.message().to_owned())?;

@@ -76,6 +76,7 @@ async fn answer(
         Exchange { dialled, roles, path: head.uri.path(), messages, fate: Fate::Answered(Duration::ZERO) };
     let reply = {
         let mut world = shared.lock();
+        // A machine that went down during the delay never got the request.
         if *world.nodes[dialled].face.borrow() != face {
             return Err(NoAnswer);
         }

@@ -15,6 +15,7 @@ use crate::node::Node;
 use crate::release::Feature;
 use crate::world::World;
 
+/// One resource type. `aliases` are the short names that talosctl takes for it.
 struct Type {
     namespace: &'static str,
     name: &'static str,
@@ -31,6 +32,7 @@ const fn of<S: Spec>(
     Type { namespace: S::NAMESPACE, name: S::TYPE, aliases, since, entries }
 }
 
+/// Only an admin may read these.
 const SENSITIVE: [&str; 2] = [specs::MachineConfig::TYPE, specs::KubeletSpec::TYPE];
 
 const TYPES: &[Type] = &[
@@ -95,6 +97,7 @@ fn known(node: &Node) -> impl Iterator<Item = &'static Type> {
 fn find(context: &mut Context, namespace: &str, name: &str, id: Option<&str>) -> Answer<Vec<cosi::Resource>> {
     context.detail = name.to_owned();
     let node = &context.world.nodes[context.index];
+    // Talos answers PermissionDenied, not NotFound, for a type that it lacks: see `unknown-type` in any recording.
     let unsupported = |what, name| Status::permission_denied(format!("{what} {name:?} is not supported"));
     let kind = known(node).find(|kind| kind.name == name).ok_or_else(|| unsupported("resource type", name))?;
     let is_sensitive = SENSITIVE.contains(&name)
@@ -130,6 +133,7 @@ fn resource(node: &Node, kind: &Type, entry: Entry) -> cosi::Resource {
     cosi::Resource { metadata: Some(metadata), spec: Some(cosi::Spec { proto_spec: entry.proto, yaml_spec }) }
 }
 
+/// talosctl looks a name up in these before it asks for the resource.
 fn definitions(_: &World, node: &Node) -> Vec<Entry> {
     let definition = |kind: &Type| {
         let plural = kind.name.split('.').next().unwrap_or_default();

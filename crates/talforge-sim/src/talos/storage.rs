@@ -96,6 +96,7 @@ pub fn volumes(_: &World, node: &Node) -> Vec<Entry> {
 
 fn volume(node: &Node, id: &str) -> Entry {
     // Until the installer has made a system disk, Talos cannot even look for STATE, and calls that a failure.
+    // The recording `control-plane` shows it in a healthy install, so a client must not give up on it.
     let is_installing = node.boot.stage == Stage::Installing || node.boot.install.is_some();
     let unlocated = (id == "STATE" && is_installing && node.disk.device.is_none())
         .then(|| Err("error evaluating disk locator: no such attribute(s): system_disk".to_owned()));
@@ -110,21 +111,11 @@ fn volume(node: &Node, id: &str) -> Entry {
     let phase = match (opened, made) {
         (Some(Err(_)), _) => "failed",
         (Some(Ok(())), _) => "ready",
-        (None, Some(_)) => {
-            if id == "META" {
-                "ready"
-            } else {
-                "located"
-            }
-        }
+        (None, Some(_)) if id == "META" => "ready",
+        (None, Some(_)) => "located",
         (None, None) if kind == "directory" && node.boot.cri => "ready",
-        (None, None) => {
-            if matches!(id, "META" | "STATE") {
-                "missing"
-            } else {
-                "waiting"
-            }
-        }
+        (None, None) if matches!(id, "META" | "STATE") => "missing",
+        (None, None) => "waiting",
     };
     // Talos learns what is in a volume by opening it.
     let open = if phase == "ready" { made } else { None };

@@ -29,6 +29,7 @@ pub fn decode<M: Message + Default>(bytes: &[u8]) -> Answer<M> {
     M::decode(bytes).map_err(|error| Status::internal(error.to_string()))
 }
 
+/// Splits a whole request into its messages. Each has a flag for compression and a length before it.
 pub async fn read(body: Incoming) -> Answer<Vec<Bytes>> {
     let whole = Limited::new(body, LARGEST_UPLOAD).collect().await;
     let mut rest = whole.map_err(|error| Status::resource_exhausted(error.to_string()))?.to_bytes();
@@ -64,6 +65,7 @@ pub fn fan_in(path: &str, replies: Vec<(&str, Answer<Reply>)>) -> Reply {
             }
         }
     }
+    // The path has to tell the shape of the answer, since every target may have failed.
     let downloads = [
         methods::KUBECONFIG.0,
         methods::READ.0,
@@ -73,10 +75,12 @@ pub fn fan_in(path: &str, replies: Vec<(&str, Answer<Reply>)>) -> Reply {
         methods::DMESG.0,
         methods::LOGS.0,
     ];
-    match () {
-        () if !streams.is_empty() => Reply::Endless(stream::iter(messages).chain(stream::select_all(streams)).boxed()),
-        () if downloads.contains(&path) => Reply::Messages(messages),
-        () => Reply::Enveloped(messages),
+    if !streams.is_empty() {
+        Reply::Endless(stream::iter(messages).chain(stream::select_all(streams)).boxed())
+    } else if downloads.contains(&path) {
+        Reply::Messages(messages)
+    } else {
+        Reply::Enveloped(messages)
     }
 }
 
