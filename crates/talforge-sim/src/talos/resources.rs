@@ -116,7 +116,7 @@ fn find(context: &mut Context, namespace: &str, name: &str, id: Option<&str>) ->
 
 fn resource(node: &Node, kind: &Type, entry: Entry) -> cosi::Resource {
     let wrapped = entry.shown.is_string() && node.has(Feature::WrappedConfigResource);
-    let metadata = cosi::Metadata {
+    let mut metadata = cosi::Metadata {
         namespace: kind.namespace.to_owned(),
         r#type: kind.name.to_owned(),
         id: entry.id,
@@ -124,8 +124,11 @@ fn resource(node: &Node, kind: &Type, entry: Entry) -> cosi::Resource {
         phase: "running".to_owned(),
         created: Some(now()),
         updated: Some(now()),
-        annotations: wrapped.then(|| ("talos.dev/yaml-spec".to_owned(), "1".to_owned())).into_iter().collect(),
+        annotations: Default::default(),
     };
+    if wrapped {
+        metadata.annotations.insert("talos.dev/yaml-spec".to_owned(), "1".to_owned());
+    }
     let yaml_spec = match entry.shown {
         Value::String(config) if !wrapped => config,
         shown => yaml::print(&[yaml::Node::from_json(&shown)], 4),
