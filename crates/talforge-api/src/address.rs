@@ -17,10 +17,12 @@ pub struct Address {
 }
 
 impl Address {
+    /// Without the brackets of an IPv6 address.
     pub fn host(&self) -> String {
         self.host.to_str().into_owned()
     }
 
+    /// At any port but Talos's own, the address is a forwarder's and says nothing about the machine behind it.
     pub fn port(&self) -> u16 {
         self.port
     }

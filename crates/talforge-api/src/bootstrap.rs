@@ -2,15 +2,15 @@
 
 use futures::future::{join, join_all};
 
-use crate::{Client, Error, EtcdData, Result};
+use crate::{Awaited, Client, Code, Error, EtcdData, Result};
 
 /// What a cluster's machines say about its etcd.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Survey {
     /// A control plane has data, or has accepted a bootstrap.
     Founded,
-    /// Not every machine can tell yet. The text is a few words, a colon and the detail.
-    Unsure(String),
+    /// Not every machine can tell yet.
+    Unsure(Awaited),
     /// No control plane has data, but there was a cluster, as this evidence shows. A bootstrap would hide the loss.
     RanBefore(String),
     /// No control plane has data, and nothing shows that one ever had.
@@ -32,6 +32,16 @@ pub async fn survey(control_planes: &[(&str, &Client)], workers: &[(&str, &Clien
     judge_past(&named(control_planes, of_control_planes), &named(workers, of_workers))
 }
 
+/// Founds the cluster on a machine, after a survey has found every control plane empty. Gives false if the machine has
+/// data after all: the answer to an earlier attempt was lost, or another run was quicker.
+pub async fn found(client: &Client) -> Result<bool> {
+    match client.bootstrap().await {
+        Ok(()) => Ok(true),
+        Err(error) if error.code() == Some(Code::AlreadyExists) => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
 type Answers<'a, T> = [(&'a str, Result<T>)];
 
 fn named<'a, T>(machines: &[(&'a str, &Client)], answers: Vec<T>) -> Vec<(&'a str, T)> {
@@ -51,9 +61,8 @@ fn judge_data(answers: &Answers<EtcdData>) -> Option<Survey> {
     }
     let (_, reason) = unsure.first()?;
     let names = unsure.iter().map(|(name, _)| *name).collect::<Vec<_>>().join(", ");
-    Some(Survey::Unsure(format!(
-        "waiting for the control planes: no word from {names} that there is no etcd data ({reason})"
-    )))
+    let why = format!("no word from {names} that there is no etcd data ({reason})");
+    Some(Survey::Unsure(Awaited::new("waiting for the control planes", why)))
 }
 
 fn judge_past(control_planes: &Answers<Option<String>>, workers: &Answers<Option<String>>) -> Survey {
@@ -63,7 +72,9 @@ fn judge_past(control_planes: &Answers<Option<String>>, workers: &Answers<Option
         match answer {
             Ok(Some(evidence)) => return Survey::RanBefore(format!("{name}: {evidence}")),
             Ok(None) => {}
-            Err(error) => verdict = Survey::Unsure(format!("asking {name} whether a cluster ran before: {error}")),
+            Err(error) => {
+                verdict = Survey::Unsure(Awaited::new(format!("asking {name} whether a cluster ran before"), error))
+            }
         }
     }
     verdict

@@ -50,6 +50,7 @@ impl Connection {
             })
         });
         let (channel, _) = futures::future::select_ok(dials).await?;
+        tracing::debug!("{}: connected ({} ms)", channel.dialled, asked.elapsed().as_millis());
         Ok(open.insert(channel).clone())
     }
 

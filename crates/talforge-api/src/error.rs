@@ -4,13 +4,8 @@ use tonic::Code;
 
 use crate::Address;
 
-// The reasons of failed certificate checks that callers tell apart.
-pub(crate) const WRONG_FINGERPRINT: &str = "its fingerprint is";
-pub(crate) const CLOCK_ADVICE: &str = "check the clocks on both sides";
-pub(crate) const NOT_NAMED: &str = "its certificate does not name this address";
-pub(crate) const REFUSED_OURS: &str = "it refused our client certificate";
-
 /// Preconditions that Talos reports like those of a machine that is still starting, but that no wait fulfils.
+// Talos and etcd tell these cases apart only in words, so their words are all there is to go by.
 const NEVER_MET: [&str; 6] = [
     "is not supported in",
     "only be performed on a control plane",
@@ -33,9 +28,12 @@ const ETCD_IN_FLUX: [&str; 9] = [
     "etcdserver: rpc not supported for learner",
 ];
 
+/// What a call gives.
 pub type Result<T> = std::result::Result<T, Error>;
 
+/// Why a call failed. What it says of the machine decides what is safe to do next.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
     /// Off, rebooting or cut off. Nothing follows about the machine's state.
     #[error("{address} does not answer: {reason}")]
@@ -53,14 +51,46 @@ pub enum Error {
     Configured { address: Address },
     /// One side does not trust the other.
     #[error("{address} failed the certificate check: {reason}")]
-    Certificate { address: Address, reason: String },
+    Certificate { address: Address, fault: CertificateFault, reason: String },
     #[error("{address} refused {method}: {message}")]
     Refused { address: Address, method: &'static str, code: Code, message: String },
     #[error("{address} gave an answer that cannot be read: {reason}")]
     Malformed { address: Address, reason: String },
+    /// A file on this side failed in the middle of a call.
+    #[error("cannot {doing}: {reason}")]
+    Local { doing: &'static str, reason: String },
+}
+
+/// What is wrong with a certificate, as far as that decides whether to wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CertificateFault {
+    /// One of them is not valid yet or any more. A machine issues its certificate anew once its clock is set.
+    Clock,
+    /// It lacks the address that was dialled. A machine issues it anew when its addresses change.
+    NotNamed,
+    /// The machine refused ours, as it does while its clock is before that certificate's start.
+    RefusedOurs,
+    /// A machine in maintenance mode showed another key than the one that was expected.
+    WrongFingerprint,
+    /// Waiting does not cure it: another cluster's CA, for one.
+    Other,
+}
+
+impl CertificateFault {
+    /// A control plane that forwards a call tells of its own failed check only in words.
+    pub(crate) fn in_words_of_go(message: &str) -> Self {
+        if message.contains("has expired or is not yet valid") {
+            Self::Clock
+        } else if message.contains("x509: certificate is valid for") {
+            Self::NotNamed
+        } else {
+            Self::Other
+        }
+    }
 }
 
 impl Error {
+    /// Whether nothing answered. The request may still have arrived.
     pub fn is_silent(&self) -> bool {
         matches!(self, Self::Silent { .. })
     }
@@ -79,11 +109,10 @@ impl Error {
             Self::Silent { .. } | Self::Maintenance { .. } | Self::Configured { .. } => true,
             // A machine that goes down cuts its answers short.
             Self::Malformed { .. } => true,
-            // A machine issues its certificate anew once its clock is set, and when its addresses change.
-            Self::Certificate { reason, .. } => {
-                let passing = [NOT_NAMED, REFUSED_OURS, "x509: certificate is valid for"];
-                self.is_about_clocks() || mentions(reason, &passing)
+            Self::Certificate { fault, .. } => {
+                matches!(fault, CertificateFault::Clock | CertificateFault::NotNamed | CertificateFault::RefusedOurs)
             }
+            Self::Local { .. } => false,
             Self::Refused { code: Code::Unavailable | Code::DeadlineExceeded | Code::Cancelled, .. } => true,
             Self::Refused { code: Code::FailedPrecondition, message, .. } => !mentions(message, &NEVER_MET),
             Self::Refused { method, message, .. } => {
@@ -100,15 +129,8 @@ impl Error {
         matches!(self, Self::Refused { message, .. } if message.contains("can't be applied in immediate mode"))
     }
 
-    /// Whether a machine in maintenance mode showed another key than the one that was expected.
-    pub fn is_wrong_fingerprint(&self) -> bool {
-        matches!(self, Self::Certificate { reason, .. } if reason.starts_with(WRONG_FINGERPRINT))
-    }
-
-    /// Whether a certificate is not valid yet or any more.
-    pub(crate) fn is_about_clocks(&self) -> bool {
-        let signs = [CLOCK_ADVICE, "has expired or is not yet valid", "CertificateExpired"];
-        matches!(self, Self::Certificate { reason, .. } if mentions(reason, &signs))
+    pub(crate) fn local(doing: &'static str, error: &std::io::Error) -> Self {
+        Self::Local { doing, reason: error.to_string() }
     }
 
     /// The failure of a question that comes before a change, which has therefore not been sent.
@@ -118,6 +140,12 @@ impl Error {
             other => other,
         }
     }
+}
+
+/// An error's message, and then those of its causes, joined by colons.
+pub fn with_causes(error: &dyn std::error::Error) -> String {
+    let chain = std::iter::successors(Some(error), |error| error.source());
+    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
 }
 
 pub(crate) fn mentions(text: &str, phrases: &[&str]) -> bool {
@@ -178,13 +206,13 @@ mod tests {
 
     #[test]
     fn a_certificate_may_pass_if_the_machine_will_issue_it_anew() {
-        let failed = |reason: &str| Error::Certificate { address: "cp".parse().unwrap(), reason: reason.to_owned() };
-        let verdicts = |error: Error| (error.may_pass(), error.is_about_clocks(), error.is_wrong_fingerprint());
-        assert_eq!(verdicts(failed(&format!("it has expired; {CLOCK_ADVICE}"))), (true, true, false));
-        assert_eq!(verdicts(failed("x509: certificate has expired or is not yet valid")), (true, true, false));
-        assert_eq!(verdicts(failed(NOT_NAMED)), (true, false, false));
-        assert_eq!(verdicts(failed("x509: certificate signed by unknown authority")), (false, false, false));
-        assert_eq!(verdicts(failed(&format!("{WRONG_FINGERPRINT} a, not b"))), (false, false, true));
+        let may_pass = |words_of_go: &str| {
+            let fault = CertificateFault::in_words_of_go(words_of_go);
+            Error::Certificate { address: "cp".parse().unwrap(), fault, reason: String::new() }.may_pass()
+        };
+        assert!(may_pass("x509: certificate has expired or is not yet valid"));
+        assert!(may_pass("x509: certificate is valid for 10.0.0.1, not 10.0.0.2"));
+        assert!(!may_pass("x509: certificate signed by unknown authority"));
     }
 
     #[test]

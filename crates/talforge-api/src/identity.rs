@@ -6,10 +6,13 @@ use talforge_config::identity::{normal_mac, normal_uuid};
 /// A machine's SMBIOS UUID and hardware addresses, in lower case.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Identity {
+    /// `None` if the firmware has none.
     pub uuid: Option<String>,
+    /// Of its physical links: those in use, and those that a bond hides.
     pub macs: Vec<String>,
 }
 
+/// How a machine differs from the one that was meant.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("its {what} is {found}, not {expected}")]
 pub struct WrongMachine {

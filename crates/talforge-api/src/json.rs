@@ -7,6 +7,7 @@ use serde_json::{Map, Value};
 /// Up to here a double holds every whole number.
 const LARGEST_EXACT: f64 = (1u64 << 53) as f64;
 
+/// A `Struct` has only doubles, so whole ones become integers again: Kubernetes refuses `1.0` for a count.
 pub fn from_struct(object: Struct) -> Value {
     object.fields.into_iter().map(|(key, value)| (key, from_value(value))).collect()
 }
@@ -26,6 +27,7 @@ fn from_value(value: prost_types::Value) -> Value {
     }
 }
 
+/// The other way, for the simulator.
 pub fn to_struct(object: &Map<String, Value>) -> Struct {
     Struct { fields: object.iter().map(|(key, value)| (key.clone(), to_value(value))).collect() }
 }

@@ -3,6 +3,8 @@
 //! A [`Client`] talks to one machine, either with the cluster's credentials or in maintenance mode, and never
 //! changes from one to the other. Its [`Error`] says which state the machine is in.
 
+#![warn(missing_docs)]
+
 mod address;
 pub mod bootstrap;
 mod client;
@@ -14,6 +16,8 @@ pub mod json;
 mod log;
 pub mod machine;
 mod poll;
+mod programs;
+#[allow(missing_docs, reason = "the names are those of Talos's own protobuf files")]
 pub mod proto;
 mod status;
 mod tls;
@@ -25,9 +29,10 @@ pub use client::{
     Applied, ApplyMode, BlockDevice, Client, Component, ComponentConfig, EtcdData, ImageStore, KubeletState, Link,
     PodState, Reset, Resource, Running, Service, Volume, WantedPod, Wipe,
 };
-pub use error::{Error, InvalidInput, Result};
+pub use error::{CertificateFault, Error, InvalidInput, Result, with_causes};
 pub use identity::{Identity, WrongMachine};
-pub use poll::Poll;
+pub use poll::{Awaited, Poll};
+pub use programs::Programs;
 pub use proto::etcd::{AlarmType, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus};
 pub use proto::machine::RebootMode;
 pub use proto::specs::{Condition, MachineStage as Stage};

@@ -1,5 +1,6 @@
 //! Pacing a loop that looks at something until it is there.
 
+use std::fmt;
 use std::time::Duration;
 
 use tokio::time::{Instant, sleep};
@@ -32,5 +33,32 @@ impl Poll {
         sleep(self.pause.min(self.limit.saturating_sub(self.started.elapsed()))).await;
         self.pause = (self.pause * 3 / 2).min(self.longest_pause);
         true
+    }
+}
+
+/// What a wait is still for.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Awaited {
+    /// A few words that stay the same for as long as this part of the wait lasts, for a line of progress.
+    pub doing: String,
+    /// The detail, which may differ at each look. It is shown once the wait is long, or has failed. May be empty.
+    pub why: String,
+}
+
+impl Awaited {
+    /// With a detail.
+    pub fn new(doing: impl Into<String>, why: impl fmt::Display) -> Self {
+        Self { doing: doing.into(), why: why.to_string() }
+    }
+
+    /// Without one.
+    pub fn plain(doing: impl Into<String>) -> Self {
+        Self::new(doing, "")
+    }
+}
+
+impl fmt::Display for Awaited {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.why.is_empty() { f.write_str(&self.doing) } else { write!(f, "{}: {}", self.doing, self.why) }
     }
 }

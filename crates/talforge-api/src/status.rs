@@ -6,15 +6,19 @@ use crate::error::printable;
 use crate::proto::specs;
 use crate::{Condition, Stage};
 
+/// What a machine says of itself.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub struct MachineStatus {
+    /// Where it is between power-on and power-off.
     pub stage: Stage,
     /// Also true in maintenance mode and during a reboot, when Talos checks nothing: see [`Self::is_ready`].
     pub ready: bool,
+    /// What keeps it from being ready, each with Talos's reason.
     pub unmet: Vec<Condition>,
 }
 
 impl MachineStatus {
+    /// Running, with every check passed, its Node's among them.
     pub fn is_ready(&self) -> bool {
         self.stage == Stage::Running && self.ready
     }
@@ -22,6 +26,11 @@ impl MachineStatus {
     /// Running, with nothing missing but its Kubernetes Node's readiness. Without a CNI a machine gets no further.
     pub fn is_ready_but_for_node(&self) -> bool {
         self.stage == Stage::Running && self.unmet.iter().all(|condition| condition.name == "nodeReady")
+    }
+
+    /// Talos's reasons for all that is unmet, on one line.
+    pub(crate) fn reasons(&self) -> String {
+        self.unmet.iter().map(|condition| condition.reason.as_str()).collect::<Vec<_>>().join("; ")
     }
 }
 
@@ -36,10 +45,10 @@ impl From<specs::MachineStatus> for MachineStatus {
 
 impl fmt::Display for MachineStatus {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let reasons: Vec<_> = self.unmet.iter().map(|condition| condition.reason.as_str()).collect();
-        match reasons.as_slice() {
-            [] => write!(f, "{}", self.stage),
-            reasons => write!(f, "{}: {}", self.stage, reasons.join("; ")),
+        if self.unmet.is_empty() {
+            write!(f, "{}", self.stage)
+        } else {
+            write!(f, "{}: {}", self.stage, self.reasons())
         }
     }
 }

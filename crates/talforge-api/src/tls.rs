@@ -13,13 +13,12 @@ use rustls::client::{ResolvesClientCert, Resumption, WebPkiServerVerifier};
 use rustls::crypto::{CryptoProvider, verify_tls12_signature, verify_tls13_signature};
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName, UnixTime};
 use rustls::sign::CertifiedKey;
-use rustls::{CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
+use rustls::{AlertDescription, CertificateError, ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme};
 use sha2::{Digest, Sha256};
 use talforge_config::Secrets;
 use talforge_secrets::pki::{Authority, Leaf};
 
-use crate::error::{CLOCK_ADVICE, NOT_NAMED, REFUSED_OURS, WRONG_FINGERPRINT};
-use crate::{Address, Error, InvalidInput};
+use crate::{Address, CertificateFault, Error, InvalidInput};
 
 /// The common name of the certificate that a machine shows in maintenance mode.
 pub const MAINTENANCE_NAME: &str = "maintenance-service.talos.dev";
@@ -78,6 +77,7 @@ impl fmt::Debug for Credentials {
 pub struct Fingerprint([u8; 32]);
 
 impl Fingerprint {
+    /// `None` if `der` is no certificate.
     pub fn of_certificate(der: &[u8]) -> Option<Self> {
         let (_, certificate) = x509_parser::parse_x509_certificate(der).ok()?;
         Some(Self(Sha256::digest(certificate.public_key().raw).into()))
@@ -140,9 +140,12 @@ impl Handshake {
         match (self.verdict.get(), error.get_ref().and_then(|inner| inner.downcast_ref())) {
             (Some(verdict), _) => verdict.clone(),
             (None, Some(rustls::Error::AlertReceived(alert))) if self.asked() => {
-                self.distrust(format!("{REFUSED_OURS} ({alert:?}); check the secrets, and the clocks on both sides"))
+                let has_expired = *alert == AlertDescription::CertificateExpired;
+                let fault = if has_expired { CertificateFault::Clock } else { CertificateFault::RefusedOurs };
+                let advice = "check the secrets, and the clocks on both sides";
+                self.distrust(fault, format!("it refused our client certificate ({alert:?}); {advice}"))
             }
-            (None, Some(rustls::Error::InvalidCertificate(problem))) => self.distrust(describe(problem)),
+            (None, Some(rustls::Error::InvalidCertificate(problem))) => self.describe(problem),
             // A machine that is starting has no certificate yet, and says so with an alert.
             _ => Error::Silent { address, reason: format!("the TLS handshake broke off ({error})"), sent: false },
         }
@@ -153,8 +156,8 @@ impl Handshake {
         self.asked_for_certificate.load(Ordering::Relaxed)
     }
 
-    fn distrust(&self, reason: impl Into<String>) -> Error {
-        Error::Certificate { address: self.address.clone(), reason: reason.into() }
+    fn distrust(&self, fault: CertificateFault, reason: impl Into<String>) -> Error {
+        Error::Certificate { address: self.address.clone(), fault, reason: reason.into() }
     }
 
     fn judge_maintenance(&self, leaf: &[u8], pin: &OnceLock<Fingerprint>) -> Result<(), Error> {
@@ -162,10 +165,13 @@ impl Handshake {
             return Err(Error::Configured { address: self.address.clone() });
         }
         let shown = Fingerprint::of_certificate(leaf).filter(|_| is_maintenance_certificate(leaf));
-        let shown = shown.ok_or_else(|| self.distrust("its certificate is not that of Talos's maintenance mode"))?;
+        let shown = shown.ok_or_else(|| {
+            self.distrust(CertificateFault::Other, "its certificate is not that of Talos's maintenance mode")
+        })?;
         match *pin.get_or_init(|| shown) {
             expected if expected == shown => Ok(()),
-            expected => Err(self.distrust(format!("{WRONG_FINGERPRINT} {shown}, not {expected}"))),
+            expected => Err(self
+                .distrust(CertificateFault::WrongFingerprint, format!("its fingerprint is {shown}, not {expected}"))),
         }
     }
 
@@ -174,9 +180,30 @@ impl Handshake {
             _ if !self.asked() && is_maintenance_certificate(leaf) => {
                 Error::Maintenance { address: self.address.clone() }
             }
-            rustls::Error::InvalidCertificate(problem) => self.distrust(describe(problem)),
-            other => self.distrust(other.to_string()),
+            rustls::Error::InvalidCertificate(problem) => self.describe(problem),
+            other => self.distrust(CertificateFault::Other, other.to_string()),
         }
+    }
+
+    fn describe(&self, problem: &CertificateError) -> Error {
+        use CertificateError::*;
+        let (fault, reason) = match problem {
+            UnknownIssuer | BadSignature => {
+                (CertificateFault::Other, "it is not signed by this cluster's CA, so it may belong to another cluster")
+            }
+            NotValidYet | NotValidYetContext { .. } => {
+                (CertificateFault::Clock, "its certificate is not valid yet; check the clocks on both sides")
+            }
+            Expired | ExpiredContext { .. } => {
+                (CertificateFault::Clock, "its certificate has expired; check the clocks on both sides")
+            }
+            NotValidForName | NotValidForNameContext { .. } => (
+                CertificateFault::NotNamed,
+                "its certificate does not name this address; add the address to machine.certSANs",
+            ),
+            other => return self.distrust(CertificateFault::Other, other.to_string()),
+        };
+        self.distrust(fault, reason)
     }
 }
 
@@ -186,19 +213,6 @@ fn is_maintenance_certificate(der: &[u8]) -> bool {
         let name = certificate.subject().iter_common_name().next();
         name.is_none_or(|name| name.as_str().is_ok_and(|name| name == MAINTENANCE_NAME))
     })
-}
-
-fn describe(problem: &CertificateError) -> String {
-    use CertificateError::*;
-    match problem {
-        UnknownIssuer | BadSignature => {
-            "it is not signed by this cluster's CA, so it may belong to another cluster".to_owned()
-        }
-        NotValidYet | NotValidYetContext { .. } => format!("its certificate is not valid yet; {CLOCK_ADVICE}"),
-        Expired | ExpiredContext { .. } => format!("its certificate has expired; {CLOCK_ADVICE}"),
-        NotValidForName | NotValidForNameContext { .. } => format!("{NOT_NAMED}; add the address to machine.certSANs"),
-        other => other.to_string(),
-    }
 }
 
 impl ServerCertVerifier for Handshake {

@@ -155,7 +155,7 @@ impl Http {
             Ok(response) => format!("status {}", response.status().as_u16()),
             Err(failure) => failure.reason(),
         };
-        talforge_api::log_call!(!method.is_safe(), public_url(url), method, result, started.elapsed());
+        talforge_api::log_call!(public_url(url), method, result, started.elapsed());
         response
     }
 

@@ -1,19 +1,22 @@
-//! What every command needs: the global flags, the two output streams and the exit status.
+//! What every command gets: the global flags, the printer and the project. And how a command ends.
 
-use std::fmt::Display;
-use std::io::{self, Write};
+use std::io::Read;
 use std::path::Path;
+use std::pin::Pin;
 use std::process::ExitCode;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::Arc;
 
 use anyhow::Context as _;
-use talforge_config::{Diagnostic, Diagnostics};
+use serde::Serialize;
+use talforge_config::{Diagnostics, Source, count, limits};
+use talforge_ops::{Error, Ops, diagnostics_of};
 use talforge_project::{Options, Project};
 
 use crate::cli::Global;
-use crate::report;
+use crate::flags::StoreArgs;
+use crate::printer::{JsonDiagnostic, Printer};
 
-/// How a command ended.
+/// How a command ended. Scripts rely on the numbers.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Exit {
     Done = 0,
@@ -26,58 +29,72 @@ pub enum Exit {
 pub type Outcome = anyhow::Result<Exit>;
 
 pub struct Context {
-    global: Global,
-    has_written: AtomicBool,
+    pub out: Arc<Printer>,
+    ops: Ops,
+}
+
+/// What `--json` gives for a command that failed before it had a result of its own.
+#[derive(Serialize)]
+struct Failed {
+    ok: bool,
+    diagnostics: Vec<JsonDiagnostic>,
+}
+
+/// A mistake in the command line that only the project reveals. Like clap's own, it gives exit status 2.
+pub fn usage(message: impl Into<String>) -> anyhow::Error {
+    Error::Usage(message.into()).into()
+}
+
+/// A file, or standard input for `-`.
+pub fn read_input(file: &Path) -> anyhow::Result<Arc<Source>> {
+    if file != Path::new("-") {
+        return Ok(talforge_fs::read(file)?);
+    }
+    let mut bytes = Vec::new();
+    let mut input = std::io::stdin().take(limits::FILE_BYTES as u64 + 1);
+    input.read_to_end(&mut bytes).context("cannot read standard input")?;
+    Ok(Source::from_bytes("standard input", &bytes)?)
 }
 
 impl Context {
     pub fn new(global: Global) -> Self {
-        Self { global, has_written: AtomicBool::new(false) }
+        let out = Arc::new(Printer::new(global.json));
+        out.start_log(global.verbose);
+        let (approver, listener) = (out.clone(), out.clone());
+        let sink = Arc::new(move |event: talforge_ops::Event| listener.show(event));
+        Self { out, ops: Ops { dir: global.directory, store: StoreArgs::default().options(), approver, sink } }
     }
 
     pub fn directory(&self) -> &Path {
-        &self.global.directory
+        &self.ops.dir
     }
 
-    pub fn json(&self) -> bool {
-        self.global.json
+    /// The operations on the project, which ask and tell through the printer.
+    pub fn ops(&self) -> &Ops {
+        &self.ops
     }
 
-    pub fn project(&self) -> Result<Project, Diagnostics> {
-        Project::load(self.directory(), Options::default())
+    /// As [`Self::ops`], for a command that has flags for the factory and the cache.
+    pub fn ops_with(&self, store: &StoreArgs) -> Ops {
+        Ops { store: store.options(), ..self.ops.clone() }
+    }
+
+    /// The only way to a project, since it also tells the printer whose secrets to mask.
+    pub fn project(&self) -> Result<Arc<Project>, Diagnostics> {
+        self.ops.load(Options::default())
     }
 
     /// The project for a command that only reviews it, and so can do without decryption keys.
-    pub fn keyless_project(&self) -> Result<Project, Diagnostics> {
-        Project::load(self.directory(), Options { keyless: true })
+    pub fn keyless_project(&self) -> Result<Arc<Project>, Diagnostics> {
+        self.ops.load(Options { keyless: true })
     }
 
-    /// Writes data to standard output.
-    pub fn write(&self, data: impl AsRef<[u8]>) -> anyhow::Result<()> {
-        self.has_written.store(true, Ordering::Relaxed);
-        let mut out = io::stdout().lock();
-        out.write_all(data.as_ref()).and_then(|()| out.flush()).context("cannot write to standard output")
-    }
-
-    pub fn write_json(&self, value: &impl serde::Serialize) -> anyhow::Result<()> {
-        self.write(serde_json::to_string_pretty(value)? + "\n")
-    }
-
-    /// Writes a line of progress or advice to standard error.
-    pub fn say(&self, message: impl Display) {
-        // With standard error closed there is nobody left to tell.
-        let _ = writeln!(anstream::stderr(), "{message}");
-    }
-
-    /// Writes findings to standard error, each with the line that it points at.
-    pub fn report(&self, findings: &[Diagnostic]) {
-        let (first, rest) = findings.split_at(findings.len().min(report::QUOTED));
-        first.iter().for_each(|finding| self.say(report::text(finding)));
-        rest.iter().for_each(|finding| self.say(report::brief(finding)));
-    }
-
+    /// Only commands that dial pay for a runtime. It has threads of its own, so a Lease is renewed while this one
+    /// waits for an answer at the terminal.
     pub fn block_on<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
-        tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(work)
+        let mut result = None;
+        run_to_its_end(Box::pin(async { result = Some(work.await) }))?;
+        result.context("the work did not end")?
     }
 
     pub fn finish(&self, outcome: Outcome) -> ExitCode {
@@ -85,15 +102,21 @@ impl Context {
     }
 
     fn fail(&self, error: &anyhow::Error) -> Exit {
-        let findings = report::diagnostics_of(error);
-        self.report(&findings);
+        let findings = diagnostics_of(&**error);
+        self.out.report(&findings);
         if let errors @ 2.. = findings.iter().filter(|finding| finding.is_error()).count() {
-            self.say(report::count(errors, "error"));
+            self.out.say(count(errors, "error"));
         }
-        if self.json() && !self.has_written.load(Ordering::Relaxed) {
+        if self.out.is_json() && !self.out.has_written() {
             // The error has been told, and a second one about this would only hide it.
-            let _ = self.write_json(&serde_json::json!({"ok": false, "diagnostics": report::json(&findings)}));
+            let _ = self.out.print_json(&Failed { ok: false, diagnostics: self.out.diagnostics(&findings) });
         }
-        if error.is::<report::Usage>() { Exit::Usage } else { Exit::Failed }
+        if matches!(error.downcast_ref(), Some(Error::Usage(_))) { Exit::Usage } else { Exit::Failed }
     }
+}
+
+/// Not generic, so that tokio's scheduler is compiled once and not for each command.
+fn run_to_its_end(work: Pin<Box<dyn Future<Output = ()> + '_>>) -> anyhow::Result<()> {
+    tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(work);
+    Ok(())
 }

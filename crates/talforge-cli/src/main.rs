@@ -1,10 +1,10 @@
-//! The `talforge` binary: arguments and output, no logic.
+//! The `talforge` binary: it parses arguments, calls the crate that does the work, and prints.
 
 mod cli;
 mod commands;
 mod context;
-mod report;
-mod selection;
+mod flags;
+mod printer;
 mod signal;
 
 use std::process::ExitCode;

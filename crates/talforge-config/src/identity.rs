@@ -58,6 +58,15 @@ pub fn is_name(text: &str) -> bool {
         && text.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte))
 }
 
+/// Whether two names of a machine, Node or etcd member agree. Each of them may or may not carry the domain.
+pub fn is_same_host(one: &str, other: &str) -> bool {
+    match (one.split_once('.'), other.split_once('.')) {
+        (Some((label, _)), None) => label.eq_ignore_ascii_case(other),
+        (None, Some((label, _))) => label.eq_ignore_ascii_case(one),
+        _ => one.eq_ignore_ascii_case(other),
+    }
+}
+
 impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.port {

@@ -46,7 +46,7 @@ pub use capability::Capability;
 pub use code::Code;
 pub use component::Component;
 pub use config::{Config, Deletion};
-pub use diagnostic::{Diagnostic, Diagnostics, Severity, nearest};
+pub use diagnostic::{Diagnostic, Diagnostics, Severity, count, nearest};
 pub use document::Document;
 pub use facts::Place;
 pub use image_ref::{ImageRef, ReleaseImage};

@@ -190,7 +190,8 @@ impl Project {
         redactor
     }
 
-    pub(crate) fn teach(&self, redactor: &mut Redactor) {
+    /// Adds the secrets of everything that has been read so far. It is cheap if `redactor` knows them already.
+    pub fn teach(&self, redactor: &mut Redactor) {
         if let Some(Ok(bundle)) = self.bundle.get() {
             redactor.add_bundle(&bundle.secrets);
         }

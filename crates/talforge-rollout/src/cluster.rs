@@ -2,17 +2,17 @@
 
 use std::collections::{HashMap, HashSet};
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
-use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
 
-use talforge_api::{Address, Client, Credentials, Error as Call, Fingerprint};
-use talforge_config::identity::TALOS_PORT;
-use talforge_config::{Code, Diagnostic, Diagnostics, Role};
-use talforge_project::{Node, Project};
+use talforge_api::{Address, CertificateFault, Client, Credentials, Error as Call, Fingerprint};
+use talforge_config::identity::{TALOS_PORT, is_same_host};
+use talforge_config::{Code, Config, Diagnostic, Diagnostics, Role};
+use talforge_project::{Access, Node, Project};
 
 use crate::kubernetes::Kubernetes;
 use crate::{Error, Timing};
 
-const KUBERNETES_PORT: u16 = 6443;
+/// The addresses that a DHCP server has lent to nodes, by their names.
+pub type Leases = HashMap<String, talforge_project::Address>;
 
 /// The live side of a project. Making one dials nothing.
 pub struct Cluster {
@@ -27,10 +27,13 @@ pub struct Cluster {
     credentials: Credentials,
 }
 
+/// A node of the project that has an address.
 pub(crate) struct Machine {
     pub name: String,
     pub role: Role,
+    /// Whether this run may change it.
     pub selected: bool,
+    /// Where the project says that it answers once it has its config.
     pub address: Address,
     /// The name that the project gives it, which finds its Node and etcd member when it does not answer.
     pub hostname: String,
@@ -45,15 +48,12 @@ pub(crate) struct Machine {
     api_port: AtomicU16,
     home: Client,
     /// For a machine that has yet to move to `address`: where it is, and whether it was last found there.
-    former: OnceLock<(Client, AtomicBool)>,
+    former: Option<(Client, AtomicBool)>,
+    /// The control planes through which it is reached. None if it is dialled directly.
     via: Vec<Address>,
-    first_contact: Mutex<FirstContact>,
-}
-
-/// How to meet a machine before it has its config. Whoever starts the machine may learn this only during a run.
-#[derive(Clone)]
-struct FirstContact {
-    address: Address,
+    /// Where it answers before it has its config, which is `address` unless somebody says otherwise.
+    first_address: Address,
+    /// The only key to trust in maintenance mode, if the user has read it off the console.
     fingerprint: Option<Fingerprint>,
 }
 
@@ -68,16 +68,20 @@ pub(crate) enum Contact {
 
 impl Cluster {
     /// Only `selected` nodes are changed. Control planes are always asked, since they decide what is safe.
-    pub fn new(project: &Project, selected: &[&Node], timing: Timing) -> Result<Self, Error> {
-        let secrets = project.secrets()?;
-        let credentials = Credentials::admin(secrets).map_err(|error| Error::Input(error.to_string()))?;
+    ///
+    /// `leases` has addresses for nodes that the project gives none, by name. They are only for dialling: were they put
+    /// into the project, its templates would see other nodes than they do in `render`.
+    pub fn new(project: &Project, selected: &[&Node], leases: &Leases, timing: Timing) -> Result<Self, Error> {
+        let Access { secrets, endpoint, .. } = project.access()?;
+        let credentials = Credentials::admin(&secrets)?;
         let selected: HashSet<&str> = selected.iter().map(|node| node.name.as_str()).collect();
         let (mut machines, mut problems) = (Vec::new(), Vec::new());
         let nodes: Vec<&Node> = project.nodes.iter().filter(|node| !node.pool).collect();
         let hostnames = hostnames(project, &nodes);
         for node in nodes {
             let is_selected = selected.contains(node.name.as_str());
-            match Machine::new(node, hostnames.get(&node.name), is_selected, &credentials, &timing) {
+            let address = node.address.as_ref().or(leases.get(&node.name));
+            match Machine::new(node, address, hostnames.get(&node.name), is_selected, &credentials, &timing) {
                 Ok(machine) => machines.push(machine),
                 Err(problem) if is_selected || node.role == Role::ControlPlane => problems.push(problem),
                 Err(_) => {}
@@ -88,10 +92,9 @@ impl Cluster {
         }
         // Nothing is selected when only members that the project no longer lists are to go.
         if machines.is_empty() || !selected.is_empty() && !machines.iter().any(|machine| machine.selected) {
-            return Err(Error::Input("there is no machine to work on: a pool has no address to dial".to_owned()));
+            return Err(Error::NoMachine);
         }
-        let kubernetes = Kubernetes::new(&project.endpoint, secrets, timing.call)?;
-        let endpoint = project.endpoint.clone();
+        let kubernetes = Kubernetes::new(&endpoint, &secrets, timing.call)?;
         Ok(Self { machines, kubernetes, timing, endpoint, only_endpoint: None, credentials })
     }
 
@@ -108,29 +111,33 @@ impl Cluster {
     }
 
     /// Says where a machine answers before it has its config, for this run.
-    pub fn set_maintenance_address(&self, name: &str, address: Address) -> Result<(), Error> {
-        self.named(name)?.first_contact().address = address;
+    pub fn set_maintenance_address(&mut self, name: &str, address: Address) -> Result<(), Error> {
+        self.named(name)?.first_address = address;
         Ok(())
     }
 
     /// Says where a configured machine answers until its new config gives it the project's address.
-    pub fn set_former_address(&self, name: &str, address: &Address) -> Result<(), Error> {
+    pub fn set_former_address(&mut self, name: &str, address: &Address) -> Result<(), Error> {
+        let (credentials, timeout) = (self.credentials.clone(), self.timing.call);
         let machine = self.named(name)?;
-        let client = Client::via(&machine.via, address, &self.credentials).with_timeout(self.timing.call);
-        machine.former.get_or_init(|| (client, AtomicBool::new(false)));
+        let client = Client::via(&machine.via, address, &credentials).with_timeout(timeout);
+        machine.former.get_or_insert((client, AtomicBool::new(false)));
         Ok(())
     }
 
     /// Trusts only this key while the machine is in maintenance mode.
-    pub fn set_fingerprint(&self, name: &str, fingerprint: Fingerprint) -> Result<(), Error> {
-        self.named(name)?.first_contact().fingerprint = Some(fingerprint);
+    pub fn set_fingerprint(&mut self, name: &str, fingerprint: Fingerprint) -> Result<(), Error> {
+        self.named(name)?.fingerprint = Some(fingerprint);
         Ok(())
     }
 
-    fn named(&self, name: &str) -> Result<&Machine, Error> {
+    fn named(&mut self, name: &str) -> Result<&mut Machine, Error> {
         let unknown = Diagnostic::error(Code::UNKNOWN_NODE, format!("the project has no machine `{name}`"))
             .suggest(name, self.machines.iter().map(|machine| machine.name.as_str()));
-        self.machine(name).ok_or_else(|| Diagnostics::from(vec![unknown]).into())
+        self.machines
+            .iter_mut()
+            .find(|machine| machine.name == name)
+            .ok_or_else(|| Diagnostics::from(vec![unknown]).into())
     }
 
     pub(crate) fn machine(&self, name: &str) -> Option<&Machine> {
@@ -146,6 +153,11 @@ impl Cluster {
         Client::via(&machine.via, &machine.address, &self.credentials).with_timeout(self.timing.call)
     }
 
+    /// Finds out what answers for a machine.
+    ///
+    /// It always asks with the cluster's credentials first, and drops them only once the machine has shown the
+    /// certificate of maintenance mode. The other way round, whoever answered at the address could be sent a config
+    /// with the cluster's keys.
     pub(crate) async fn contact(&self, machine: &Machine) -> Contact {
         machine.locate().await;
         let error = match machine.client().version().await {
@@ -158,8 +170,7 @@ impl Cluster {
             return Contact::Untrusted(distrust(&error));
         }
         let mut reason = error.to_string();
-        let first_address = machine.first_contact().address.clone();
-        let first_address = &first_address;
+        let first_address = &machine.first_address;
         if !direct || *first_address != machine.address {
             match Client::authenticated(first_address, &self.credentials).with_timeout(self.timing.call).version().await
             {
@@ -178,9 +189,7 @@ impl Cluster {
     }
 
     fn in_maintenance(&self, machine: &Machine, address: &Address) -> Contact {
-        Contact::Maintenance(
-            Client::maintenance(address, machine.first_contact().fingerprint).with_timeout(self.timing.call),
-        )
+        Contact::Maintenance(Client::maintenance(address, machine.fingerprint).with_timeout(self.timing.call))
     }
 }
 
@@ -195,24 +204,16 @@ fn hostnames(project: &Project, nodes: &[&Node]) -> HashMap<String, String> {
 
 /// A failed certificate check, with its likely causes.
 pub(crate) fn distrust(error: &Call) -> String {
-    if error.is_wrong_fingerprint() {
+    if matches!(error, Call::Certificate { fault: CertificateFault::WrongFingerprint, .. }) {
         return format!("{error}; it is another machine, or has rebooted and printed a new fingerprint");
     }
     format!("{error}; it belongs to another cluster, a clock is wrong, or its address is missing from machine.certSANs")
 }
 
-/// Whether two names of a machine, Node or etcd member agree. Each of them may or may not carry the domain.
-pub(crate) fn is_same_host(one: &str, other: &str) -> bool {
-    match (one.split_once('.'), other.split_once('.')) {
-        (Some((label, _)), None) => label.eq_ignore_ascii_case(other),
-        (None, Some((label, _))) => label.eq_ignore_ascii_case(one),
-        _ => one.eq_ignore_ascii_case(other),
-    }
-}
-
 impl Machine {
     fn new(
         node: &Node,
+        address: Option<&talforge_project::Address>,
         hostname: Option<&String>,
         selected: bool,
         credentials: &Credentials,
@@ -222,7 +223,7 @@ impl Machine {
         let dialable = |address: &talforge_project::Address| {
             Address::try_from(address).map_err(|error| problem(error.to_string()))
         };
-        let address = dialable(node.address.as_ref().ok_or_else(|| {
+        let address = dialable(address.ok_or_else(|| {
             problem("this command dials the node, which has no `address`".to_owned())
                 .help("add one, such as `address: 10.0.0.11`")
         })?)?;
@@ -238,10 +239,11 @@ impl Machine {
             uuid: node.uuid.clone(),
             max_unavailable: node.settings.max_unavailable,
             drains: true,
-            api_port: AtomicU16::new(KUBERNETES_PORT),
-            former: OnceLock::new(),
+            api_port: AtomicU16::new(Config::DEFAULT_API_PORT),
+            former: None,
             home: Client::via(&via, &address, credentials).with_timeout(timing.call),
-            first_contact: Mutex::new(FirstContact { address: first_address, fingerprint: None }),
+            first_address,
+            fingerprint: None,
             address,
             via,
         })
@@ -249,7 +251,7 @@ impl Machine {
 
     /// Authenticated, and through the control planes of `via`.
     pub(crate) fn client(&self) -> &Client {
-        match self.former.get() {
+        match &self.former {
             Some((client, is_there)) if is_there.load(Ordering::Relaxed) => client,
             _ => &self.home,
         }
@@ -257,14 +259,10 @@ impl Machine {
 
     /// Finds out whether a machine that has to move has done so.
     pub(crate) async fn locate(&self) {
-        let Some((client, is_there)) = self.former.get() else { return };
+        let Some((client, is_there)) = &self.former else { return };
         let left_behind =
             self.home.version().await.is_err_and(|error| error.is_silent()) && client.version().await.is_ok();
         is_there.store(left_behind, Ordering::Relaxed);
-    }
-
-    fn first_contact(&self) -> MutexGuard<'_, FirstContact> {
-        self.first_contact.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn is_control_plane(&self) -> bool {

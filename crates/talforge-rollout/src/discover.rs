@@ -9,39 +9,58 @@ use talforge_config::Version;
 
 use crate::observe::MACHINES_AT_ONCE;
 
+/// What a machine in maintenance mode has.
 #[derive(Serialize)]
 pub struct Hardware {
     /// Releases before v1.10 do not tell.
     pub talos: Option<Version>,
+    /// Its SMBIOS UUID, for the node's `uuid`.
     pub uuid: Option<String>,
+    /// Without the loop devices of the boot image.
     pub disks: Vec<Disk>,
+    /// Only physical ones.
     pub links: Vec<Link>,
 }
 
+/// A disk, with what a selector can match.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Disk {
+    /// Such as `/dev/sda`, which may change from one boot to the next.
     pub path: String,
     /// In bytes.
     pub size: u64,
+    /// `ssd`, `hdd`, `nvme`, `sd`, `cd` or `unknown`.
     pub kind: &'static str,
+    /// Empty if the disk does not tell, like the next three.
     pub model: String,
+    /// Its serial number.
     pub serial: String,
+    /// Its World Wide Identifier.
     pub wwid: String,
+    /// Where it is plugged in.
     pub bus_path: String,
+    /// Talos cannot be installed on it.
     pub read_only: bool,
     /// Talos is installed on it.
     pub system: bool,
 }
 
+/// A network card's port.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Link {
+    /// The kernel's, such as `eth0`.
     pub name: String,
+    /// The card's own, for the node's `mac`.
     pub mac: Option<String>,
+    /// It has a carrier.
     pub up: bool,
+    /// In bytes.
     pub mtu: u32,
+    /// Such as `virtio_net`.
     pub driver: String,
+    /// Where the card is plugged in.
     pub bus_path: String,
 }
 

@@ -3,24 +3,36 @@
 use std::fmt;
 use std::time::Duration;
 
+use talforge_api::{Awaited, InvalidInput, with_causes};
 use talforge_config::Diagnostics;
 
-use crate::{KubeError, Step, snapshot};
+use crate::{Denial, KubeError, Step, snapshot};
 
+/// Unless it is `Stopped`, no machine has been changed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
+    /// The project lacks something that dialling needs.
     #[error(transparent)]
     Project(#[from] Diagnostics),
-    #[error("{0}")]
-    Input(String),
+    /// The project's Talos CA cannot issue a certificate.
+    #[error(transparent)]
+    Credentials(#[from] InvalidInput),
+    /// Only pools are picked.
+    #[error("there is no machine to work on: a pool has no address to dial")]
+    NoMachine,
+    /// Among others, that another rollout holds the Lease.
     #[error(transparent)]
     Kubernetes(#[from] KubeError),
-    #[error("cannot take the rollout's Lease: {0}")]
-    NoLease(String),
-    #[error("the plan cannot be carried out: {0}")]
-    Refused(String),
+    /// Nobody is known to hold it, but Kubernetes would not let this run have it.
+    #[error("cannot take the rollout's Lease")]
+    NoLease(#[source] KubeError),
+    /// See [`crate::Approval::check`].
+    #[error(transparent)]
+    Denied(#[from] Denial),
+    /// See [`crate::Rollout::check_current`].
     #[error("the cluster changed after the plan was made")]
     Stale,
+    /// Steps of one stage failed. Earlier stages are done, and later ones have not begun.
     #[error("{}", .0.iter().map(Failure::to_string).collect::<Vec<_>>().join("\n"))]
     Stopped(Vec<Failure>),
 }
@@ -28,21 +40,26 @@ pub enum Error {
 /// A step that failed.
 #[derive(Debug)]
 pub struct Failure {
+    /// The project's name for its machine.
     pub node: String,
+    /// What it was to do, in words that read on from "cannot".
     pub step: String,
+    /// Why it could not.
     pub cause: Cause,
 }
 
+/// Why a step failed. A wait goes on through some of these, and ends at the others.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its variant is")]
 pub enum Cause {
     #[error(transparent)]
     Talos(#[from] talforge_api::Error),
     #[error(transparent)]
     Kubernetes(#[from] KubeError),
     #[error(transparent)]
-    Snapshot(#[from] snapshot::Error),
+    Snapshot(snapshot::Error),
     #[error("still stuck after {}: {on}", humane(*.waited))]
-    Stuck { waited: Duration, on: String },
+    Stuck { waited: Duration, on: Awaited },
     /// Talos's own reason why waiting longer would not help.
     #[error("{0}")]
     Hopeless(String),
@@ -56,8 +73,18 @@ pub enum Cause {
     /// Up to v1.13 Talos does not answer while it installs, and forgets all about it when it gives up.
     #[error("it took its config, but came back in maintenance mode: it could not pull its installer, or that failed")]
     InstallFailed,
-    #[error("it does not pass the dry run of its config: {0}")]
-    DryRun(talforge_api::Error),
+    #[error("it does not pass the dry run of its config")]
+    DryRun(#[source] talforge_api::Error),
+}
+
+/// A machine that stops answering in the middle of a snapshot is waited for like any other.
+impl From<snapshot::Error> for Cause {
+    fn from(error: snapshot::Error) -> Self {
+        match error {
+            snapshot::Error::Talos(error) => Self::Talos(error),
+            other => Self::Snapshot(other),
+        }
+    }
 }
 
 impl Cause {
@@ -112,7 +139,7 @@ impl Failure {
 
 impl fmt::Display for Failure {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}: cannot {}: {}", self.node, self.step, self.cause)
+        write!(f, "{}: cannot {}: {}", self.node, self.step, with_causes(&self.cause))
     }
 }
 

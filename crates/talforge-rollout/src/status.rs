@@ -8,9 +8,11 @@ use crate::Observation;
 use crate::kubernetes::Pending;
 use crate::observe::{Observed, State};
 
+/// The state of a cluster. Its JSON is what scripts read, so its keys stay.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Status {
+    /// The picked ones, in the project's order.
     pub nodes: Vec<NodeStatus>,
     /// `None` without a quorum.
     pub etcd: Option<EtcdStatus>,
@@ -20,35 +22,49 @@ pub struct Status {
     pub unlisted: Vec<String>,
 }
 
+/// etcd, by the member that has the latest view of it.
 #[derive(Serialize)]
 pub struct EtcdStatus {
+    /// Learners too.
     pub members: usize,
+    /// Those that said so themselves.
     pub healthy: usize,
+    /// Such as `NOSPACE on cp-1`. A control plane that runs a cluster of its own counts as one.
     pub alarms: Vec<String>,
 }
 
+/// One machine. What could not be asked is `None`.
 #[derive(Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct NodeStatus {
+    /// The project's name for it.
     pub name: String,
+    /// The project's word, not the machine's. A difference is among the remarks.
     pub role: Role,
+    /// Where the project says that it answers.
     pub address: String,
     /// `unknown`, `untrusted`, `maintenance`, or the stage of a configured machine.
     pub state: String,
     /// False for `unknown` and `untrusted`.
     pub answers: bool,
+    /// Talos's verdict, which includes that its Node is Ready.
     pub ready: bool,
+    /// The booted release.
     pub talos: Option<Version>,
+    /// Of the booted image, if a factory made it.
     pub schematic: Option<String>,
+    /// The release that its Node reports. A machine that is off still has one.
     pub kubelet: Option<String>,
     /// `leader`, `follower`, `learner`, `unhealthy`, `waiting` or `no-quorum`.
     pub etcd: Option<&'static str>,
+    /// By anybody.
     pub cordoned: bool,
     /// Whatever is amiss.
     pub remarks: Vec<String>,
 }
 
 impl Observation {
+    /// What was seen, for people and scripts.
     pub fn status(&self) -> Status {
         Status {
             nodes: self.selected().map(|node| self.node_status(node)).collect(),
@@ -57,7 +73,7 @@ impl Observation {
                 healthy: etcd.members.iter().filter(|member| member.healthy).count(),
                 alarms: etcd.alarms.clone(),
             }),
-            kubernetes_error: self.kubernetes.as_ref().err().cloned(),
+            kubernetes_error: self.kubernetes.as_ref().err().map(ToString::to_string),
             unlisted: self.strangers().into_iter().map(str::to_owned).collect(),
         }
     }

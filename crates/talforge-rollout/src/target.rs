@@ -8,19 +8,28 @@ use talforge_project::{Node, Project, Rendered};
 use crate::Readiness;
 use crate::observe::Observed;
 
+/// The rendered configs that a request aims for.
 pub struct Targets {
-    by_name: HashMap<String, Target>,
+    by_name: HashMap<String, NodeTarget>,
     pub(crate) redactor: Redactor,
     pub(crate) secrets: Secrets,
     has_cni: bool,
 }
 
-pub(crate) struct Target {
+/// What one machine is to run.
+pub(crate) struct NodeTarget {
     pub config: Config,
     pub talos: Version,
+    /// What an upgrade installs. The config need not name it.
     pub installer: Option<String>,
     /// The installer has the empty schematic only because the project says nothing.
     pub default_installer: bool,
+    pub rules: Rules,
+}
+
+/// What a node's config is validated by, beside a release.
+#[derive(Clone)]
+pub struct Rules {
     mode: Mode,
     ignore: Vec<String>,
 }
@@ -37,19 +46,19 @@ impl Targets {
         let control_planes = nodes.iter().zip(&fleet.items).filter(|(node, _)| node.role == Role::ControlPlane);
         let has_cni = control_planes.map(|(_, rendered)| rendered.config.has_cni()).next().unwrap_or(true);
         let by_name =
-            nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), Target::new(node, rendered)));
-        let secrets = project.secrets()?.clone();
+            nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), NodeTarget::new(node, rendered)));
+        let secrets = project.access()?.secrets;
         Ok((Self { by_name: by_name.collect(), redactor: project.redactor(), secrets, has_cni }, fleet.warnings))
     }
 
-    pub(crate) fn get(&self, name: &str) -> Option<&Target> {
+    pub(crate) fn get(&self, name: &str) -> Option<&NodeTarget> {
         self.by_name.get(name)
     }
 
     pub(crate) fn pair<'a>(
         &'a self,
         nodes: impl IntoIterator<Item = &'a Observed>,
-    ) -> impl Iterator<Item = (&'a Observed, &'a Target)> {
+    ) -> impl Iterator<Item = (&'a Observed, &'a NodeTarget)> {
         nodes.into_iter().filter_map(|node| Some((node, self.get(&node.name)?)))
     }
 
@@ -59,7 +68,7 @@ impl Targets {
     }
 }
 
-impl Target {
+impl NodeTarget {
     fn new(node: &Node, rendered: Rendered) -> Self {
         let settings = &node.settings;
         let chosen = node.origin("schematic").is_some() || node.origin("image").is_some();
@@ -68,18 +77,20 @@ impl Target {
             config: rendered.config,
             talos: settings.talos.clone(),
             installer: rendered.installer,
-            mode: settings.platform.facts().mode,
-            ignore: settings.ignore.clone(),
+            rules: Rules { mode: settings.platform.facts().mode, ignore: settings.ignore.clone() },
         }
     }
+}
 
+impl Rules {
+    /// A container has none, and installs nothing.
     pub(crate) fn needs_disk(&self) -> bool {
         self.mode != Mode::Container
     }
 
     /// Whether a machine that runs `release` can read the config, which was made for the release that it should run.
     pub(crate) fn check_on(&self, config: &Config, release: &Version) -> Result<(), String> {
-        if *release == self.talos {
+        if release == config.release() {
             return Ok(());
         }
         let findings = match Config::load(&Source::secret("its config", config.to_yaml()), release) {
@@ -90,7 +101,8 @@ impl Target {
             None => Ok(()),
             Some(error) => Err(format!(
                 "it runs Talos {release}, which would refuse the config made for {}: {}",
-                self.talos, error.message
+                config.release(),
+                error.message
             )),
         }
     }

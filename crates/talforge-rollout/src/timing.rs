@@ -49,7 +49,8 @@ impl Timing {
         self.node / 8
     }
 
-    pub(crate) fn patience(&self, limit: Duration) -> Poll {
+    /// Paces a wait of at most `limit`.
+    pub(crate) fn poll_for(&self, limit: Duration) -> Poll {
         Poll::new(limit, self.poll)
     }
 }

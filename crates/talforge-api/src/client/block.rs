@@ -14,6 +14,7 @@ pub(super) const EPHEMERAL_PARTS: [&str; 4] = ["ETCD", "KUBELET", "CRI", "LOG"];
 
 /// A disk, with all that a selector can ask about it. What a release does not report is empty.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[allow(missing_docs, reason = "the names are those of `disk` in Talos's selectors")]
 pub struct BlockDevice {
     pub path: String,
     /// In bytes.
@@ -47,6 +48,7 @@ pub struct Volume {
     pub id: String,
     /// The path of the whole disk.
     pub disk: String,
+    /// On the disk, whatever the config now says.
     pub encrypted: bool,
     /// Talos has opened it.
     pub ready: bool,
@@ -71,14 +73,14 @@ impl Client {
     }
 
     /// The disks that [`Wipe::SystemDisk`](crate::Wipe::SystemDisk) erases whole, with every volume on them.
-    pub async fn disks_wiped_with_system(&self) -> Result<Vec<BlockDevice>> {
-        let (running, system, volumes, devices) =
-            futures::try_join!(self.version(), self.system_disk(), self.volumes(), self.block_devices())?;
+    /// It takes the machine's release and [`Self::volumes`], which the caller has at hand.
+    pub async fn disks_wiped_with_system(&self, release: &Version, volumes: &[Volume]) -> Result<Vec<BlockDevice>> {
+        let (system, devices) = futures::try_join!(self.system_disk(), self.block_devices())?;
         let device = |path: String| {
             let known = devices.iter().find(|device| device.path == path).cloned();
             known.unwrap_or(BlockDevice { path, ..BlockDevice::default() })
         };
-        Ok(wiped_with_system(&running.release, system, &volumes).into_iter().map(device).collect())
+        Ok(wiped_with_system(release, system, volumes).into_iter().map(device).collect())
     }
 
     /// Why a new machine cannot make its STATE volume, if the cause is the key.

@@ -3,6 +3,7 @@
 use std::io::Read;
 use std::time::Duration;
 
+use super::call::joined;
 use super::{Client, Effect};
 use crate::Result;
 use crate::error::printable;
@@ -11,12 +12,14 @@ use crate::proto::{machine, methods, specs};
 const LARGEST_KUBECONFIG: u64 = 1 << 20;
 const TAR_BLOCK: usize = 512;
 
+/// When a config comes into force.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ApplyMode {
     /// Reboots if Talos finds that the change needs it; from v1.14, never. Every maintenance mode takes this one.
     Auto,
     /// Reboots, without a drain. Gone in v1.14.
     Reboot,
+    /// At once. Up to v1.13 Talos refuses a change that would need a reboot.
     NoReboot,
     /// Takes effect at the next boot.
     Staged,
@@ -29,10 +32,12 @@ pub enum ApplyMode {
 pub struct Applied {
     /// Says nothing in maintenance mode.
     pub reboots: bool,
+    /// What Talos's validation warns of. They may quote values.
     pub warnings: Vec<String>,
 }
 
 impl Client {
+    /// Sends a config. Talos answers before it acts on it, so the answer proves only that it was accepted.
     pub async fn apply(&self, config: &str, mode: ApplyMode) -> Result<Applied> {
         self.send_config(config, mode, false).await
     }
@@ -86,7 +91,7 @@ impl Client {
 
     /// An admin kubeconfig that the control plane issues. This works before bootstrap, and proves nothing about it.
     pub async fn kubeconfig(&self) -> Result<String> {
-        let archive = self.download_bytes(methods::KUBECONFIG, (), Effect::Reads).await?;
+        let archive = joined(self.download(methods::KUBECONFIG, (), Effect::Reads).await?);
         self.text(only_file(&archive).ok_or_else(|| self.malformed("the kubeconfig's archive is broken"))?)
     }
 

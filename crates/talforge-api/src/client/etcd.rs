@@ -1,14 +1,11 @@
 //! Calls about a control plane's etcd member.
 
-use bytes::Bytes;
+use std::io::{Read, Write};
 
 use super::{Client, Effect, LONG_TIMEOUT};
 use crate::error::mentions;
-use crate::proto::common::Data;
 use crate::proto::{etcd, machine, methods};
 use crate::{AlarmType, Code, Error, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus, Result, Service, Stage};
-
-const CHUNK: usize = 1 << 20;
 
 /// Whether a control plane has founded or joined a cluster.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -78,17 +75,17 @@ impl Client {
     }
 
     /// Uploads a snapshot and founds a cluster from it. A bad snapshot shows only later, in the etcd service's events.
-    pub async fn etcd_recover(&self, snapshot: impl Into<Bytes>, skip_hash_check: bool) -> Result<()> {
-        let snapshot = snapshot.into();
-        let chunks = snapshot.chunks(CHUNK).map(|chunk| Data { bytes: snapshot.slice_ref(chunk) }).collect();
-        self.upload(methods::ETCD_RECOVER, chunks).await?;
+    pub async fn etcd_recover(&self, snapshot: impl Read + Send + 'static, skip_hash_check: bool) -> Result<()> {
+        self.upload(methods::ETCD_RECOVER, Box::new(snapshot)).await?;
         let request = machine::BootstrapRequest { recover_etcd: true, recover_skip_hash_check: skip_hash_check };
         self.send_bootstrap(request).await
     }
 
-    /// The database, followed by its SHA-256.
-    pub async fn etcd_snapshot(&self) -> Result<Vec<u8>> {
-        self.download_bytes(methods::ETCD_SNAPSHOT, etcd::EtcdSnapshotRequest {}, Effect::Takes(LONG_TIMEOUT)).await
+    /// Writes the database to `out`, followed by its SHA-256, and gives `out` back.
+    pub async fn etcd_snapshot<W: Write + Send>(&self, mut out: W) -> Result<W> {
+        self.download_to(methods::ETCD_SNAPSHOT, etcd::EtcdSnapshotRequest {}, Effect::Takes(LONG_TIMEOUT), &mut out)
+            .await?;
+        Ok(out)
     }
 
     /// Needs a leader. A member without a hostname was added, but has never started.
@@ -103,6 +100,7 @@ impl Client {
         reply.member_status.ok_or_else(|| self.malformed("etcd's status is missing"))
     }
 
+    /// Of every member. Needs a leader.
     pub async fn etcd_alarms(&self) -> Result<Vec<EtcdMemberAlarm>> {
         let mut alarms = self.ask(methods::ETCD_ALARM_LIST, (), Effect::Reads).await?.member_alarms;
         alarms.retain(|alarm| alarm.alarm != i32::from(AlarmType::None));
@@ -121,6 +119,7 @@ impl Client {
         self.ask(methods::ETCD_LEAVE, etcd::EtcdLeaveClusterRequest {}, Effect::Takes(LONG_TIMEOUT)).await.map(drop)
     }
 
+    /// Removes another member, which may be dead. Its machine keeps its data.
     pub async fn etcd_remove_member(&self, member_id: u64) -> Result<()> {
         let request = etcd::EtcdRemoveMemberRequest { member_id };
         self.ask(methods::ETCD_REMOVE_MEMBER, request, Effect::Changes).await.map(drop)

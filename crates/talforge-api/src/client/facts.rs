@@ -1,7 +1,10 @@
 //! What a machine is and what it runs.
 
+use std::io::Write;
+
 use talforge_config::{Role, Version};
 
+use super::call::joined;
 use super::{Client, Effect, LONG_TIMEOUT};
 use crate::error::printable;
 use crate::proto::{machine, methods, specs};
@@ -12,8 +15,11 @@ const CONTAINER: &str = "container";
 /// The Talos that a machine has booted.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Running {
+    /// The booted one, which after an upgrade is not the one on its disk until it reboots.
     pub release: Version,
+    /// As Go names it: `amd64` or `arm64`.
     pub arch: String,
+    /// Such as `metal`, `aws` or `container`.
     pub platform: String,
 }
 
@@ -24,11 +30,14 @@ impl Running {
     }
 }
 
+/// A program that Talos supervises.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Service {
+    /// Such as `etcd` or `kubelet`.
     pub id: String,
     /// In Talos's words: `Preparing`, `Running`, `Failed` and others.
     pub state: String,
+    /// Its last check passed, which may be some seconds ago. False until there has been one.
     pub healthy: bool,
     /// What last happened to it.
     pub message: String,
@@ -66,17 +75,24 @@ fn is_crash(event: &str) -> bool {
     event.starts_with("Error running") && event.contains("going to restart")
 }
 
+/// A network interface.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Link {
+    /// The kernel's, such as `eth0`.
     pub name: String,
     /// An Ethernet device, not a bond, bridge, VLAN or tunnel.
     pub physical: bool,
+    /// The one in use, in lower case with colons.
     pub mac: Option<String>,
     /// The device's own address, which a bond hides.
     pub permanent_mac: Option<String>,
+    /// It has a carrier.
     pub up: bool,
+    /// In bytes.
     pub mtu: u32,
+    /// Such as `virtio_net`.
     pub driver: String,
+    /// Such as `0000:00:03.0`.
     pub bus_path: String,
 }
 
@@ -107,6 +123,7 @@ impl Client {
         tag.parse().map_err(|_| self.malformed(format_args!("{tag:?} is not a Talos release")))
     }
 
+    /// Its stage is `Unknown` in the first moments of a boot, before Talos has made the resource.
     pub async fn machine_status(&self) -> Result<MachineStatus> {
         let status = self.get::<specs::MachineStatus>("machine").await?;
         Ok(status.map(|status| status.spec).unwrap_or_default().into())
@@ -123,13 +140,13 @@ impl Client {
     /// A text file on the machine.
     pub async fn read(&self, path: &str) -> Result<String> {
         let request = machine::ReadRequest { path: path.to_owned() };
-        self.text(self.download_bytes(methods::READ, request, Effect::Reads).await?)
+        self.text(joined(self.download(methods::READ, request, Effect::Reads).await?))
     }
 
-    /// A file that may be as large as a database.
-    pub async fn read_bytes(&self, path: &str) -> Result<Vec<u8>> {
+    /// Copies a file that may be as large as a database. After an error, `out` may hold a part of it.
+    pub async fn copy_file(&self, path: &str, out: &mut (dyn Write + Send)) -> Result<()> {
         let request = machine::ReadRequest { path: path.to_owned() };
-        self.download_bytes(methods::READ, request, Effect::Takes(LONG_TIMEOUT)).await
+        self.download_to(methods::READ, request, Effect::Takes(LONG_TIMEOUT), out).await
     }
 
     /// The names in a folder, or nothing if there is no such folder.
@@ -173,6 +190,7 @@ impl Client {
         Ok(self.get::<specs::SecurityState>("securitystate").await?.map(|state| state.spec.secure_boot))
     }
 
+    /// Without the domain. Nothing until the machine has a name.
     pub async fn hostname(&self) -> Result<Option<String>> {
         Ok(self.get::<specs::HostnameStatus>("hostname").await?.map(|status| printable(&status.spec.hostname)))
     }
@@ -184,6 +202,7 @@ impl Client {
         Ok(metadata.find(|extension| extension.name == "schematic").map(|extension| printable(&extension.version)))
     }
 
+    /// Those that have been started in this boot, whatever has become of them.
     pub async fn services(&self) -> Result<Vec<Service>> {
         let services = self.ask(methods::SERVICE_LIST, (), Effect::Reads).await?.services;
         Ok(services.into_iter().map(Service::from).collect())
@@ -193,6 +212,7 @@ impl Client {
         Ok(self.services().await?.into_iter().find(|service| service.id == id))
     }
 
+    /// By the old call, which every release answers. See [`Self::block_devices`] for what a selector sees.
     pub async fn disks(&self) -> Result<Vec<Disk>> {
         let mut disks = self.ask(methods::DISKS, (), Effect::Reads).await?.disks;
         for disk in &mut disks {
@@ -223,6 +243,7 @@ impl Client {
         }
     }
 
+    /// Virtual ones too.
     pub async fn links(&self) -> Result<Vec<Link>> {
         let links = self.list::<specs::LinkStatus>().await?.into_iter().map(|link| Link {
             name: link.id,
@@ -237,6 +258,7 @@ impl Client {
         Ok(links.collect())
     }
 
+    /// What the machine can be recognised by, also in maintenance mode.
     pub async fn identity(&self) -> Result<Identity> {
         let (links, system) =
             futures::try_join!(self.links(), self.get::<specs::SystemInformation>("systeminformation"))?;

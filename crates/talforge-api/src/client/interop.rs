@@ -80,7 +80,8 @@ async fn resources(client: &Client) {
 }
 
 async fn disks(client: &Client) {
-    let wiped = client.disks_wiped_with_system().await.unwrap();
+    let (release, volumes) = (client.version().await.unwrap().release, client.volumes().await.unwrap());
+    let wiped = client.disks_wiped_with_system(&release, &volumes).await.unwrap();
     assert_eq!(Vec::from_iter(wiped.iter().map(ToString::to_string)), ["/dev/vda (13 GB, QEMU)"]);
     let (id, disk, filesystem) = ("ETCD".to_owned(), "/dev/vda".to_owned(), "xfs".to_owned());
     assert_eq!(client.volumes().await.unwrap(), [Volume { id, disk, filesystem, encrypted: true, ready: true }]);
@@ -99,7 +100,7 @@ async fn control_plane(client: &Client) {
 
     let look = async |until| Watch::new(until, Duration::ZERO).look(client).await.unwrap();
     assert_eq!(look(Readiness::Running).await, Outlook::Reached);
-    assert_eq!(look(Readiness::Ready).await, Outlook::Waiting("waiting for its Node: no CNI".to_owned()));
+    assert_eq!(look(Readiness::Ready).await, Outlook::Waiting(crate::Awaited::new("waiting for its Node", "no CNI")));
 }
 
 async fn failing_pull(client: &Client) {

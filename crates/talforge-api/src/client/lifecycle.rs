@@ -8,15 +8,18 @@ use crate::error::printable;
 use crate::proto::{machine, methods};
 use crate::{Code, Error, RebootMode, Result, Volume};
 
+/// How a machine is to be reset.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Reset {
     /// Drain and leave etcd first.
     pub graceful: bool,
     /// Otherwise the machine powers off.
     pub reboot: bool,
+    /// How much it loses.
     pub wipe: Wipe,
 }
 
+/// What a reset erases, from least to most.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Wipe {
     /// etcd's data, images and logs, also where they have partitions of their own. The config stays.
@@ -33,6 +36,7 @@ impl Client {
         self.ask(methods::REBOOT, machine::RebootRequest { mode: mode.into() }, Effect::Changes).await.map(drop)
     }
 
+    /// Erases as told, with no further question. An error that is not [sent](Error::Silent) means that nothing began.
     pub async fn reset(&self, reset: Reset) -> Result<()> {
         let labels = labels_to_wipe(reset.wipe, &self.volumes().await.map_err(Error::before_sending)?);
         let partition = |label: &&str| machine::ResetPartitionSpec { label: (*label).to_owned(), wipe: true };
@@ -43,12 +47,6 @@ impl Client {
             mode: machine::WipeMode::SystemDisk.into(),
         };
         self.ask(methods::RESET, request, Effect::Changes).await.map(drop)
-    }
-
-    /// [`Self::upgrade_legacy_to`] a release that is not older than the one that runs.
-    pub async fn upgrade_legacy(&self, image: &str) -> Result<()> {
-        let running = self.version().await.map_err(Error::before_sending)?.release;
-        self.upgrade_legacy_to(image, &running).await
     }
 
     /// The upgrade of releases before v1.13: Talos pulls, checks etcd, drains, installs and reboots. `target` is the

@@ -1,5 +1,6 @@
 //! Fetching the logs that say why a machine is stuck.
 
+use super::call::joined;
 use super::{Client, Effect, StaticPodStatus};
 use crate::log::{TalosLog, last_words};
 use crate::proto::common::ContainerDriver;
@@ -45,7 +46,8 @@ impl Client {
     async fn log(&self, namespace: &str, driver: ContainerDriver, id: &str, tail_lines: i32) -> Result<String> {
         let (namespace, id) = (namespace.to_owned(), id.to_owned());
         let request = machine::LogsRequest { namespace, id, driver: driver.into(), follow: false, tail_lines };
-        unless_refused(self.download_bytes(methods::LOGS, request, Effect::Reads).await)
+        let pieces = self.download(methods::LOGS, request, Effect::Reads).await;
+        unless_refused(pieces.map(joined))
     }
 }
 

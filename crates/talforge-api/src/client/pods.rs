@@ -13,7 +13,9 @@ use crate::{Component, Result, json};
 /// A pod as Talos hands it to the kubelet. The kubelet replaces the pod when any of this changes.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WantedPod {
+    /// Which pod it is.
     pub component: Component,
+    /// As the config names it.
     pub image: String,
     /// Every `talos.dev/*-version` annotation.
     pub versions: BTreeMap<String, String>,
@@ -22,10 +24,13 @@ pub struct WantedPod {
 /// A pod as the kubelet last reported it to Talos, which asks every 15 seconds.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodState {
+    /// Which pod it is.
     pub component: Component,
+    /// A component without a probe is ready from its start, even if it is about to exit.
     pub ready: bool,
     /// The container's id as Kubernetes writes it. Empty until there is one.
     pub container: String,
+    /// Of this pod. A new pod counts from 0.
     pub restarts: u32,
 }
 

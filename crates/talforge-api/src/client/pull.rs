@@ -1,12 +1,12 @@
 //! Pulling images. Up to v1.13 Talos retries a failing pull for 20 minutes, and says why only in its log.
 
-use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use talforge_config::Capability;
 use tokio::time::{Instant, sleep};
 
+use super::call::Call;
 use super::{Client, Effect, LONG_TIMEOUT};
 use crate::log::{PullFailure, TalosLog};
 use crate::proto::common::{ContainerDriver, ContainerdInstance, ContainerdNamespace};
@@ -18,6 +18,7 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(20);
 /// How long a registry may be out of reach.
 const PATIENCE: Duration = Duration::from_secs(120);
 
+/// The namespace of containerd that an image is pulled into. One that is in the other does not count.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ImageStore {
     /// For the installer and the kubelet.
@@ -48,9 +49,13 @@ impl Client {
     pub(super) async fn pull_by_image_service(&self, store: ImageStore, image: &str) -> Result<String> {
         let request =
             machine::ImageServicePullRequest { containerd: Some(store.instance()), image_ref: image.to_owned() };
-        let progress = Arc::new(AtomicUsize::new(0));
-        let pull =
-            self.download_counting(methods::IMAGE_SERVICE_PULL, request, Effect::Takes(LONG_TIMEOUT), progress.clone());
+        let progress = AtomicUsize::new(0);
+        let count = || _ = progress.fetch_add(1, Ordering::Relaxed);
+        let pull = self.collect::<machine::ImageServicePullResponse>(
+            Call::new(methods::IMAGE_SERVICE_PULL.0, Effect::Takes(LONG_TIMEOUT)),
+            &request,
+            &count,
+        );
         let replies = self.while_pulling("Pull", image, Some(&progress), pull).await?;
         replies.into_iter().find_map(|reply| reply.name).ok_or_else(|| self.malformed("the pulled image has no name"))
     }

@@ -1,24 +1,31 @@
 //! Reading COSI resources, and those that describe Kubernetes on a machine.
 
+use super::call::Call;
 use super::{Client, Effect};
 use crate::error::printable;
 use crate::proto::specs::{self, Spec};
 use crate::proto::{cosi, methods};
 use crate::{Code, Error, Result, json};
 
-/// No `Debug`, since some specs hold secrets.
+/// A piece of Talos's state. It has no `Debug`, since some specs hold secrets.
 #[derive(Clone)]
 pub struct Resource<S> {
+    /// Its name among those of its type.
     pub id: String,
+    /// A count of its changes in this boot, as text.
     pub version: String,
+    /// Its content.
     pub spec: S,
 }
 
 /// A part of the Kubernetes control plane that Talos runs as a static pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Component {
+    /// `kube-apiserver`.
     ApiServer,
+    /// `kube-controller-manager`.
     ControllerManager,
+    /// `kube-scheduler`.
     Scheduler,
 }
 
@@ -42,8 +49,10 @@ impl From<Component> for talforge_config::Component {
     }
 }
 
+/// The settings that Talos has worked out for a static pod.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ComponentConfig {
+    /// As the config names it.
     pub image: String,
     /// The pod's annotation `talos.dev/config-version` equals this once the pod has caught up.
     pub version: String,
@@ -62,16 +71,18 @@ impl Client {
     /// Gives nothing if the resource is absent, or if the machine's release has no such type.
     pub async fn get<S: Spec>(&self, id: &str) -> Result<Option<Resource<S>>> {
         let request = cosi::GetRequest { namespace: S::NAMESPACE.into(), r#type: S::TYPE.into(), id: id.into() };
-        match self.unary(methods::RESOURCE_GET, request, Effect::Reads).await {
+        let call = Call { path: methods::RESOURCE_GET.0, effect: Effect::Reads, about: S::TYPE };
+        match self.collect::<cosi::GetResponse>(call, &request, &|| ()).await {
             Err(error) if is_absent(&error) => Ok(None),
-            reply => self.decode(reply?.resource).map(Some),
+            replies => self.decode(replies?.pop().and_then(|reply| reply.resource)).map(Some),
         }
     }
 
     /// Gives none if the machine's release has no such type.
     pub async fn list<S: Spec>(&self) -> Result<Vec<Resource<S>>> {
         let request = cosi::ListRequest { namespace: S::NAMESPACE.into(), r#type: S::TYPE.into() };
-        match self.download(methods::RESOURCE_LIST, request, Effect::Reads).await {
+        let call = Call { path: methods::RESOURCE_LIST.0, effect: Effect::Reads, about: S::TYPE };
+        match self.collect::<cosi::ListResponse>(call, &request, &|| ()).await {
             Err(error) if is_absent(&error) => Ok(Vec::new()),
             replies => replies?.into_iter().map(|reply| self.decode(reply.resource)).collect(),
         }
@@ -100,6 +111,7 @@ impl Client {
         Ok(self.get("unattended-install").await?.map(|status| status.spec))
     }
 
+    /// The one that Talos starts it from. Nothing until Talos has made the kubelet's settings.
     pub async fn kubelet_image(&self) -> Result<Option<String>> {
         Ok(self.get::<specs::KubeletSpec>("kubelet").await?.map(|kubelet| kubelet.spec.image))
     }

@@ -12,7 +12,9 @@ use crate::BlockDevice;
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[expect(clippy::large_enum_variant, reason = "there is one for each machine")]
 pub enum Choice {
+    /// It names no disk.
     InstallsNothing,
+    /// Talos erases this one, with whatever is on it.
     Disk(BlockDevice),
     /// The install would fail, or its disk cannot be told: why, and the disks that the machine has.
     Missing(String),

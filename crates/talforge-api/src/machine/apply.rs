@@ -9,7 +9,7 @@ use super::wait::{Progress, Wait};
 use super::{Error, Machine};
 use crate::install::{self, Choice};
 use crate::proto::specs::InstallPhase;
-use crate::{ApplyMode, Client, KubeletState, Outlook, PodState, Readiness, Stage, WantedPod, Watch, WrongMachine};
+use crate::{ApplyMode, Client, Outlook, Programs, Readiness, Stage, Watch, WrongMachine};
 
 /// How long Talos may take to work out what a new config means for the kubelet and the pods.
 const SETTLING: Duration = Duration::from_secs(3);
@@ -20,9 +20,7 @@ struct Before {
     /// The boot that the config ends.
     leaving_boot: Option<String>,
     was_running: bool,
-    wanted: Vec<WantedPod>,
-    pods: Vec<PodState>,
-    kubelet: Option<KubeletState>,
+    programs: Programs,
 }
 
 #[derive(Default)]
@@ -44,7 +42,7 @@ impl Machine {
 
         self.wait_for_install(&client).await?;
         if let Some(before) = &delivery.before {
-            if before.leaving_boot.is_none() && (before.was_running || !before.wanted.is_empty()) {
+            if before.leaving_boot.is_none() && (before.was_running || !before.programs.wanted.is_empty()) {
                 sleep(SETTLING.min(self.grace)).await;
             }
             let (mut wait, mut watch) = (Wait::new(self), Watch::new(Readiness::Running, self.grace));
@@ -81,15 +79,10 @@ impl Machine {
         }
         check_disk(client, &parsed).await?;
 
-        let (boot, status, wanted, pods, kubelet) = futures::try_join!(
-            client.boot_id(),
-            client.machine_status(),
-            client.wanted_pods(),
-            client.pod_states(),
-            client.kubelet()
-        )?;
+        let (boot, status, programs) =
+            futures::try_join!(client.boot_id(), client.machine_status(), Programs::read(client))?;
         let was_running = status.is_ready_but_for_node();
-        delivery.before = Some(Before { leaving_boot: reboots.then_some(boot), was_running, wanted, pods, kubelet });
+        delivery.before = Some(Before { leaving_boot: reboots.then_some(boot), was_running, programs });
         delivery.warnings = client.apply(config, ApplyMode::Auto).await?.warnings;
         Ok(Progress::Done(()))
     }
@@ -175,11 +168,7 @@ async fn in_force(client: &Client, before: &Before, watch: &mut Watch) -> Result
     let behind = match &before.leaving_boot {
         Some(boot) if client.boot_id().await? == *boot => return Ok(Progress::Waiting("it has not rebooted".into())),
         Some(_) => None,
-        None => {
-            let (wanted, pods, kubelet) =
-                futures::try_join!(client.wanted_pods(), client.pod_states(), client.kubelet())?;
-            before.not_restarted(&wanted, &pods, kubelet.as_ref())
-        }
+        None => before.not_restarted(&Programs::read(client).await?),
     };
     if behind.is_none() && !before.was_running {
         return Ok(Progress::Done(()));
@@ -192,31 +181,23 @@ async fn in_force(client: &Client, before: &Before, watch: &mut Watch) -> Result
 
 impl Before {
     /// A program that Talos now wants otherwise, and that has not been replaced by a ready one.
-    fn not_restarted(
-        &self,
-        wanted: &[WantedPod],
-        pods: &[PodState],
-        kubelet: Option<&KubeletState>,
-    ) -> Option<&'static str> {
-        if let (Some(old), Some(new)) = (&self.kubelet, kubelet)
-            && self.was_running
-            && new.version != old.version
-            && new.started == old.started
-        {
+    ///
+    /// A rollout also asks Kubernetes whether a pod is ready. Here Talos's word is all there is.
+    fn not_restarted(&self, now: &Programs) -> Option<&'static str> {
+        // A kubelet that did not run before need not start now: it may wait for a bootstrap.
+        if self.was_running && now.has_old_kubelet(&self.programs) {
             return Some("kubelet");
         }
-        let is_new = |pod: &PodState| self.pods.iter().all(|old| old.container != pod.container);
-        let has_restarted =
-            |wanted: &WantedPod| pods.iter().any(|pod| pod.component == wanted.component && pod.ready && is_new(pod));
-        let mut changed = wanted.iter().filter(|wanted| !self.wanted.contains(wanted));
-        changed.find(|wanted| !has_restarted(wanted)).map(|wanted| wanted.component.name())
+        let is_behind =
+            |wanted| now.has_old_pod(wanted, &self.programs) || !now.pod(wanted).is_some_and(|pod| pod.ready);
+        now.restarting_pods(&self.programs).find(|&wanted| is_behind(wanted)).map(|wanted| wanted.component.name())
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Component;
+    use crate::{Component, KubeletState, PodState, WantedPod};
 
     #[test]
     fn whatever_talos_wants_otherwise_must_be_seen_to_restart() {
@@ -230,9 +211,7 @@ mod tests {
             |version: &str, started: &str| KubeletState { version: version.into(), started: Some(started.into()) };
         let before = Before {
             was_running: true,
-            wanted: wanted("1"),
-            pods: pods("old", true),
-            kubelet: Some(kubelet("1", "noon")),
+            programs: Programs { wanted: wanted("1"), pods: pods("old", true), kubelet: Some(kubelet("1", "noon")) },
             ..Before::default()
         };
         for (wanted, pods, kubelet, expected) in [
@@ -243,7 +222,7 @@ mod tests {
             (wanted("1"), pods("old", true), kubelet("2", "noon"), Some("kubelet")),
             (wanted("1"), pods("old", true), kubelet("2", "later"), None),
         ] {
-            assert_eq!(before.not_restarted(&wanted, &pods, Some(&kubelet)), expected);
+            assert_eq!(before.not_restarted(&Programs { wanted, pods, kubelet: Some(kubelet) }), expected);
         }
     }
 }

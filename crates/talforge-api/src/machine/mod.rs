@@ -9,9 +9,11 @@ use talforge_config::Role;
 
 use self::wait::{Progress, Wait};
 use crate::bootstrap::{self, Survey};
-use crate::{Address, Client, Code, Credentials, Fingerprint, Readiness, Watch, WrongMachine};
+use crate::{Address, Client, Credentials, Fingerprint, Readiness, Watch, WrongMachine};
 
+/// Why one of the three steps failed.
 #[derive(Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its fields are")]
 pub enum Error {
     #[error(transparent)]
     Call(#[from] crate::Error),
@@ -30,14 +32,20 @@ pub enum Error {
     Timeout { address: Address, waited: Duration, reason: String },
 }
 
+/// One machine, and how patiently to drive it.
 #[derive(Clone, Debug)]
 pub struct Machine {
+    /// Where it answers once it has its config.
     pub address: Address,
+    /// An administrator's.
     pub credentials: Credentials,
     /// Where it answers before it has its config, if that is elsewhere.
     pub maintenance_address: Option<Address>,
+    /// The only key to trust in maintenance mode. Without it, the first that is seen.
     pub fingerprint: Option<Fingerprint>,
+    /// If given, no config goes to a machine that does not have it.
     pub mac: Option<String>,
+    /// The same, for its SMBIOS UUID.
     pub uuid: Option<String>,
     /// For each wait.
     pub timeout: Duration,
@@ -46,6 +54,7 @@ pub struct Machine {
 }
 
 impl Machine {
+    /// A machine that is trusted to be the right one, with the command line's patience.
     pub fn new(address: Address, credentials: Credentials) -> Self {
         Self {
             address,
@@ -97,16 +106,12 @@ impl Machine {
             Survey::Founded => Ok(Progress::Done(false)),
             Survey::RanBefore(evidence) => Err(Error::RanBefore { address: self.address.clone(), evidence }),
             // An etcd that has given up is no trouble here, since the bootstrap starts it anew.
-            Survey::Unsure(reason) if client.etcd_gave_up().await? => Ok(Progress::Waiting(reason)),
+            Survey::Unsure(reason) if client.etcd_gave_up().await? => Ok(Progress::Waiting(reason.to_string())),
             Survey::Unsure(reason) => match watch.look(client).await?.into() {
                 Progress::Hopeless(cause) => Ok(Progress::Hopeless(cause)),
-                Progress::Done(()) | Progress::Waiting(_) => Ok(Progress::Waiting(reason)),
+                Progress::Done(()) | Progress::Waiting(_) => Ok(Progress::Waiting(reason.to_string())),
             },
-            Survey::Empty => match client.bootstrap().await {
-                Ok(()) => Ok(Progress::Done(true)),
-                Err(error) if error.code() == Some(Code::AlreadyExists) => Ok(Progress::Done(false)),
-                Err(error) => Err(error.into()),
-            },
+            Survey::Empty => Ok(Progress::Done(bootstrap::found(client).await?)),
         }
     }
 

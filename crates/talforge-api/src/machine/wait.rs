@@ -5,7 +5,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 use super::{Error, Machine};
-use crate::{Outlook, Poll};
+use crate::{CertificateFault, Outlook, Poll};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 
@@ -20,7 +20,7 @@ impl From<Outlook> for Progress<()> {
     fn from(outlook: Outlook) -> Self {
         match outlook {
             Outlook::Reached => Self::Done(()),
-            Outlook::Waiting(reason) => Self::Waiting(reason),
+            Outlook::Waiting(awaited) => Self::Waiting(awaited.to_string()),
             Outlook::Hopeless(reason) => Self::Hopeless(reason),
         }
     }
@@ -46,10 +46,10 @@ impl<'a> Wait<'a> {
             Ok(Progress::Done(result)) => return Ok(Some(result)),
             Ok(Progress::Waiting(reason)) => reason,
             Ok(Progress::Hopeless(reason)) => return Err(Error::Stuck { address: address.clone(), reason }),
-            Err(Error::Call(error @ crate::Error::Certificate { .. })) if error.may_pass() => {
+            Err(Error::Call(error @ crate::Error::Certificate { fault, .. })) if error.may_pass() => {
                 let since = self.distrusted_since.insert(distrusted_since.unwrap_or_else(Instant::now));
                 // A clock is set whenever a time server answers, but new addresses are named at once.
-                if self.poll.is_over() || !error.is_about_clocks() && since.elapsed() >= *grace {
+                if self.poll.is_over() || fault != CertificateFault::Clock && since.elapsed() >= *grace {
                     return Err(error.into());
                 }
                 error.to_string()
@@ -68,7 +68,6 @@ impl<'a> Wait<'a> {
 mod tests {
     use super::*;
     use crate::Credentials;
-    use crate::error::{CLOCK_ADVICE, NOT_NAMED};
 
     #[tokio::test]
     async fn a_wrong_clock_is_waited_for_longest_and_a_strangers_certificate_not_at_all() {
@@ -76,18 +75,18 @@ mod tests {
         let patient = Machine::new("cp".parse().unwrap(), credentials);
         let graceless = Machine { grace: Duration::ZERO, ..patient.clone() };
         let out_of_time = Machine { timeout: Duration::ZERO, ..patient.clone() };
-        for (machine, reason, goes_on) in [
-            (&graceless, CLOCK_ADVICE, true),
-            (&out_of_time, CLOCK_ADVICE, false),
-            (&patient, NOT_NAMED, true),
-            (&graceless, NOT_NAMED, false),
-            (&patient, "it is not signed by this cluster's CA", false),
+        for (machine, fault, goes_on) in [
+            (&graceless, CertificateFault::Clock, true),
+            (&out_of_time, CertificateFault::Clock, false),
+            (&patient, CertificateFault::NotNamed, true),
+            (&graceless, CertificateFault::NotNamed, false),
+            (&patient, CertificateFault::Other, false),
         ] {
-            let error = crate::Error::Certificate { address: machine.address.clone(), reason: reason.to_owned() };
+            let error = crate::Error::Certificate { address: machine.address.clone(), fault, reason: String::new() };
             let mut wait = Wait::new(machine);
             match wait.after::<()>(Err(error.clone().into())).await {
-                Ok(None) => assert!(goes_on, "{reason}"),
-                ended => assert!(!goes_on && matches!(ended, Err(Error::Call(same)) if same == error), "{reason}"),
+                Ok(None) => assert!(goes_on, "{fault:?}"),
+                ended => assert!(!goes_on && matches!(ended, Err(Error::Call(same)) if same == error), "{fault:?}"),
             }
         }
     }

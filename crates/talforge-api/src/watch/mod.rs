@@ -17,7 +17,7 @@ use self::trouble::{Proof, Source, Trouble};
 use crate::client::{Container, reconcile};
 use crate::error::mentions;
 use crate::log::TalosLog;
-use crate::{Client, Error, Result};
+use crate::{Awaited, Client, Error, Result};
 
 /// The log is long and the list of containers is slow, so they are read only this often within one grace.
 const SLOW_READS_PER_GRACE: u32 = 8;
@@ -42,6 +42,7 @@ pub enum Readiness {
     Running,
     /// It runs and has a Node, which is as far as it gets without a CNI.
     Registered,
+    /// It runs and its Node is Ready.
     Ready,
 }
 
@@ -59,9 +60,10 @@ impl fmt::Display for Readiness {
 /// What one look at a machine gives.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Outlook {
+    /// It is as well as the wait asks.
     Reached,
-    /// A few words, and after a colon the detail.
-    Waiting(String),
+    /// It is on its way, or has a trouble that may still pass.
+    Waiting(Awaited),
     /// Waiting cannot cure this. It has Talos's own reason, which may quote a value of the config.
     Hopeless(String),
 }
@@ -164,11 +166,11 @@ impl Watch {
         let troubles = trouble::find(sight, &self.log);
         self.lasting.retain(|subject, _| troubles.iter().any(|trouble| trouble.subject == *subject));
         let waiting = match troubles.first() {
-            Some(trouble) => format!("{}: {}", trouble.awaited, trouble.reason),
+            Some(trouble) => Awaited::new(trouble.awaited.clone(), &trouble.reason),
             None => sight.describe(),
         };
         if !sight.is_going_down() {
-            self.install = sight.is_installing().then(|| waiting.clone());
+            self.install = sight.is_installing().then(|| waiting.to_string());
         }
         for trouble in troubles {
             if let Some(reason) = self.verdict(&trouble, now) {
@@ -209,7 +211,7 @@ impl Watch {
 fn with_last_words(reason: &str, source: &Source, words: Option<&str>) -> Outlook {
     let text = words.map_or_else(|| reason.to_owned(), |words| format!("{reason}; its log ends: {words}"));
     if *source == Source::Service("kubelet") && !mentions(&text, &BAD_KUBELET_SETTINGS) {
-        return Outlook::Waiting(text);
+        return Outlook::Waiting(Awaited::new("waiting for the kubelet", text));
     }
     Outlook::Hopeless(text)
 }

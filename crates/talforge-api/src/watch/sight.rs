@@ -4,7 +4,7 @@ use talforge_config::{Config, Source};
 
 use crate::client::StaticPodStatus;
 use crate::proto::specs::{self, InstallPhase};
-use crate::{Client, Component, MachineStatus, Readiness, Result, Service, Stage};
+use crate::{Awaited, Client, Component, MachineStatus, Readiness, Result, Service, Stage};
 
 /// What is of no use at the machine's stage is not asked for, and stays empty.
 #[derive(Default)]
@@ -138,24 +138,24 @@ impl Sight {
     }
 
     /// What a machine with no trouble is busy with.
-    pub fn describe(&self) -> String {
+    pub fn describe(&self) -> Awaited {
         if self.install_phase() == Some(InstallPhase::WaitingForReboot) {
-            return "installed: it waits for a reboot".to_owned();
+            return Awaited::new("installed", "it waits for a reboot");
         }
         if self.is_installing() {
-            return "installing".to_owned();
+            return Awaited::plain("installing");
         }
         if let Some(etcd) = self.service("etcd")
             && etcd.state == "Preparing"
             && self.status.stage == Stage::Booting
         {
-            return format!("waiting to join etcd: {}", etcd.message);
+            return Awaited::new("waiting to join etcd", &etcd.message);
         }
         if let Some(component) = self.awaited_component() {
-            return format!("waiting for its static pods: {} is not ready", component.name());
+            return Awaited::new("waiting for its static pods", format_args!("{} is not ready", component.name()));
         }
         let (Stage::Running, Some(unmet)) = (self.status.stage, self.status.unmet.first()) else {
-            return self.status.to_string();
+            return Awaited::new(self.status.stage.to_string(), self.status.reasons());
         };
         let awaited = match unmet.name.as_str() {
             "staticPods" => "its static pods",
@@ -164,6 +164,6 @@ impl Sight {
             "network" => "its network",
             _ => "its services",
         };
-        format!("waiting for {awaited}: {}", unmet.reason)
+        Awaited::new(format!("waiting for {awaited}"), &unmet.reason)
     }
 }

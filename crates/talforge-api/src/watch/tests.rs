@@ -66,7 +66,8 @@ fn lasting(lines: &[&str], sight: impl Fn() -> Sight) -> Outlook {
 }
 
 fn waiting(text: &str) -> Outlook {
-    Outlook::Waiting(text.to_owned())
+    let (doing, why) = text.split_once(": ").unwrap_or((text, ""));
+    Outlook::Waiting(Awaited::new(doing, why))
 }
 
 fn hopeless(text: &str) -> Outlook {
@@ -82,7 +83,10 @@ fn a_control_plane_runs_only_once_every_enabled_component_is_ready() {
     use Component::*;
     let sight = |pods| Sight { enabled: vec![ApiServer, Scheduler], pods, ..at(Stage::Running, &[]) };
     assert!(!sight(vec![]).has_reached(Readiness::Running));
-    assert_eq!(sight(vec![ready(ApiServer)]).describe(), "waiting for its static pods: kube-scheduler is not ready");
+    assert_eq!(
+        sight(vec![ready(ApiServer)]).describe().to_string(),
+        "waiting for its static pods: kube-scheduler is not ready"
+    );
     assert!(sight(vec![ready(ApiServer), ready(Scheduler)]).has_reached(Readiness::Ready));
     assert!(Sight { pods_are_hidden: true, ..sight(vec![]) }.has_reached(Readiness::Ready));
 }
@@ -237,7 +241,10 @@ fn a_crashing_kubelet_is_hopeless_only_if_it_blames_its_settings() {
     assert!(is_hopeless(&lasting(&[], || crashing(20))));
     let ending = |id, words| with_last_words("it crashes", &Source::Service(id), Some(words));
     assert_eq!(ending("kubelet", "unknown flag: --x"), hopeless("it crashes; its log ends: unknown flag: --x"));
-    assert_eq!(ending("kubelet", "no runtime yet"), waiting("it crashes; its log ends: no runtime yet"));
+    assert_eq!(
+        ending("kubelet", "no runtime yet"),
+        waiting("waiting for the kubelet: it crashes; its log ends: no runtime yet")
+    );
     assert!(is_hopeless(&ending("etcd", "invalid downgrade")));
 }
 

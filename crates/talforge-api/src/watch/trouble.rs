@@ -191,7 +191,11 @@ fn component(pod: &StaticPodStatus, sight: &Sight) -> Option<Trouble> {
         ("its container has exited".to_owned(), false)
     } else {
         (
-            format!("it exited with status {}, and has been restarted {restarts} times", exit.code),
+            format!(
+                "it exited with status {}, and has been restarted {}",
+                exit.code,
+                talforge_config::count(restarts as usize, "time")
+            ),
             restarts < POD_RESTARTS,
         )
     };

@@ -20,27 +20,21 @@ pub(super) struct Virsh<'a> {
 impl Virsh<'_> {
     /// Runs a command that changes nothing, and gives what it prints.
     pub async fn read(self, command: &'static str, options: &[(&str, &str)]) -> Result<String, Error> {
-        self.run(false, command, options, None).await
+        self.run(command, options, None).await
     }
 
     pub async fn change(self, command: &'static str, options: &[(&str, &str)]) -> Result<(), Error> {
-        self.run(true, command, options, None).await.map(drop)
+        self.run(command, options, None).await.map(drop)
     }
 
     /// Fills a volume from a local file. virsh sends it, so the host may be another machine.
     pub async fn upload(self, volume: &[(&str, &str)], content: &Path) -> Result<(), Error> {
-        self.run(true, "vol-upload --sparse", volume, Some(content)).await.map(drop)
+        self.run("vol-upload --sparse", volume, Some(content)).await.map(drop)
     }
 
     /// `command` may carry flags, separated by spaces. Every value follows its option's name, so none can be taken for
     /// an option.
-    async fn run(
-        self,
-        changes: bool,
-        command: &'static str,
-        options: &[(&str, &str)],
-        file: Option<&Path>,
-    ) -> Result<String, Error> {
+    async fn run(self, command: &'static str, options: &[(&str, &str)], file: Option<&Path>) -> Result<String, Error> {
         let mut virsh = Command::new("virsh");
         virsh.args(["--quiet", "--connect", self.uri]).args(command.split(' '));
         for (name, value) in options {
@@ -59,7 +53,7 @@ impl Virsh<'_> {
             Ok(output) => output.status.to_string(),
             Err(error) => error.to_string(),
         };
-        talforge_api::log_call!(changes, public_url(self.uri), logged(command, options), result, started.elapsed());
+        talforge_api::log_call!(public_url(self.uri), logged(command, options), result, started.elapsed());
         let output = output.map_err(|error| match error.kind() {
             io::ErrorKind::NotFound => Error::NoVirsh,
             _ => Error::Io(error),
@@ -88,7 +82,7 @@ impl Virsh<'_> {
 
     pub async fn define(self, xml: &str) -> Result<(), Error> {
         let file = private_file(xml.as_bytes())?;
-        self.run(true, "define", &[], Some(file.path())).await.map(drop)
+        self.run("define", &[], Some(file.path())).await.map(drop)
     }
 
     pub async fn network(self, name: &str) -> Result<Network, Error> {

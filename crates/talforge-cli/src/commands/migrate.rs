@@ -1,14 +1,14 @@
 //! `talforge migrate`.
 
-use std::io::{self, IsTerminal, Write};
+use std::path::Path;
 
-use serde_json::json;
+use serde::Serialize;
 use talforge_config::{Code, Contract, Diagnostic};
 use talforge_migrate::{FileChange, Plan, Request};
 
 use crate::context::{Context, Exit, Outcome};
-use crate::report;
-use crate::selection::Nodes;
+use crate::flags::Nodes;
+use crate::printer::JsonDiagnostic;
 
 /// Rewrite the fragments for a later contract, so that every node behaves as before
 ///
@@ -35,59 +35,76 @@ pub struct Arguments {
     nodes: Nodes,
 }
 
+#[derive(Serialize)]
+struct Json<'a> {
+    ok: bool,
+    contract: Contract,
+    nodes: &'a [String],
+    written: bool,
+    changes: Vec<JsonChange<'a>>,
+    diagnostics: Vec<JsonDiagnostic>,
+}
+
+#[derive(Serialize)]
+struct JsonChange<'a> {
+    file: &'a Path,
+    action: &'a str,
+    diff: &'a str,
+}
+
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
         let project = context.project()?;
         let request = Request { contract: self.contract, nodes: &self.nodes.select(&project)?, links: self.links };
         let plan = talforge_migrate::plan(&project, &request)?;
-        if !context.json() {
-            plan.changes.iter().try_for_each(|change| context.write(&change.diff))?;
+        if !context.out.is_json() {
+            context.out.print(plan.changes.iter().map(|change| change.diff.as_str()).collect::<String>())?;
         }
-        context.report(&plan.notes);
-        let (files, nodes) = (report::count(plan.changes.len(), "file"), report::count(plan.nodes.len(), "node"));
+        context.out.report(&plan.notes);
+        let (files, nodes) =
+            (talforge_config::count(plan.changes.len(), "file"), talforge_config::count(plan.nodes.len(), "node"));
         let writes = !plan.nodes.is_empty() && !self.dry_run;
         if writes {
-            self.confirm()?;
+            self.confirm(context)?;
             plan.write()?;
         }
-        context.say(match writes {
-            true => format!(
+        context.out.say(match (writes, plan.nodes.is_empty()) {
+            (true, _) => format!(
                 "Moved {nodes} to contract {} in {files}. `talforge plan` shows what that takes.",
                 self.contract
             ),
-            false if plan.nodes.is_empty() => format!("Nothing to do: no node is behind contract {}.", self.contract),
-            false => format!("This would move {nodes} to contract {} in {files}.", self.contract),
+            (false, true) => format!("Nothing to do: no node is behind contract {}.", self.contract),
+            (false, false) => format!("This would move {nodes} to contract {} in {files}.", self.contract),
         });
-        if context.json() {
-            context.write_json(&self.to_json(&plan, writes))?;
+        if context.out.is_json() {
+            context.out.print_json(&self.to_json(context, &plan, writes))?;
         }
         Ok(Exit::Done)
     }
 
-    fn confirm(&self) -> anyhow::Result<()> {
+    fn confirm(&self, context: &Context) -> Result<(), Diagnostic> {
         if self.yes {
             return Ok(());
         }
-        if !io::stdin().is_terminal() {
-            let error =
-                Diagnostic::error(Code::NOT_CONFIRMED, "there is no terminal to ask on, so nothing was written");
-            return Err(error.help("add `--yes`, or `--dry-run` to only look").into());
+        let error = |message| Diagnostic::error(Code::NOT_CONFIRMED, message);
+        match context.out.confirm("Write these changes?") {
+            Some(true) => Ok(()),
+            Some(false) => Err(error("nothing was written")),
+            None => Err(error("there is no terminal to ask on, so nothing was written")
+                .help("add `--yes`, or `--dry-run` to only look")),
         }
-        write!(io::stderr(), "Write these changes? [y/N] ")?;
-        let answer = io::stdin().lines().next().transpose()?.unwrap_or_default();
-        let agrees = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
-        if agrees { Ok(()) } else { Err(Diagnostic::error(Code::NOT_CONFIRMED, "nothing was written").into()) }
     }
 
-    fn to_json(&self, plan: &Plan, written: bool) -> serde_json::Value {
-        let change = |change: &FileChange| json!({"file": change.path, "action": change.action(), "diff": change.diff});
-        json!({
-            "ok": true,
-            "contract": self.contract.to_string(),
-            "nodes": plan.nodes,
-            "written": written,
-            "changes": plan.changes.iter().map(change).collect::<Vec<_>>(),
-            "diagnostics": report::json(&plan.notes),
-        })
+    fn to_json<'a>(&self, context: &Context, plan: &'a Plan, written: bool) -> Json<'a> {
+        let change =
+            |change: &'a FileChange| JsonChange { file: &change.path, action: change.action(), diff: &change.diff };
+        Json {
+            ok: true,
+            contract: self.contract,
+            nodes: &plan.nodes,
+            written,
+            changes: plan.changes.iter().map(change).collect(),
+            diagnostics: context.out.diagnostics(&plan.notes),
+        }
     }
 }

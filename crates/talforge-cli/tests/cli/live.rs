@@ -216,6 +216,56 @@ fn a_secret_in_a_change_is_never_shown() {
 }
 
 #[test]
+fn the_log_shows_each_call_and_no_secret() {
+    let mut lab = Lab::ready();
+    let logged = |output: &Output, pattern: &str| regex::Regex::new(pattern).unwrap().is_match(&output.stderr);
+    assert_eq!(lab.run("status").ok().stderr, "");
+    let status = lab.run("status -v --json").ok();
+    assert_eq!(status.json()["nodes"][0]["ready"], true);
+    assert!(logged(&status, r"INFO 127\S+ Version: ok \(\d+ ms\)"), "{status}");
+    assert!(
+        logged(&status, r"INFO https://\S+ GET /api/v1/nodes: ok \(\d+ ms\)") && !logged(&status, "DEBUG"),
+        "{status}"
+    );
+
+    // Even a filter that asks for everything gets nothing of the libraries, which would log whole frames.
+    lab.sandbox.set_env("TALFORGE_LOG", "trace");
+    lab.sandbox.write("fragments/all/env.yaml", "machine: {sysctls: {kernel.domainname: only-in-the-config}}");
+    let apply = lab.run(&format!("apply --yes {QUICKLY}")).ok().says("ApplyConfiguration: ok").says("DEBUG");
+    assert!(!logged(&apply, "TRACE|only-in-the-config|LS0tLS1CRUdJT"), "{apply}");
+    lab.sandbox.set_env("TALFORGE_LOG", "talforge=loud");
+    lab.run("status").ok().says("TALFORGE_LOG cannot be read");
+}
+
+#[test]
+fn a_fragment_that_replaces_the_talos_ca_is_followed_by_every_command() {
+    let lab = Lab::bare();
+    let ca = bundle::quick().os;
+    let [crt, key] = [ca.crt, ca.key].map(talforge_config::go::base64::encode);
+    lab.sandbox.write("fragments/controlplane/ca.yaml", format!("machine: {{ca: {{crt: {crt}, key: {key}}}}}"));
+    lab.sandbox.write("fragments/worker/ca.yaml", format!("machine: {{ca: {{crt: {crt}}}}}"));
+    lab.run("up --yes --timeout 1m").ok();
+    lab.run("plan --exit-code").ok();
+    assert!(lab.sandbox.read("talosconfig").contains(&crt));
+}
+
+#[test]
+fn a_snapshot_goes_through_pipes_both_ways() {
+    let lab = Lab::ready();
+    for (index, destination) in ["-", "/dev/stdout"].into_iter().enumerate() {
+        let output = lab.sandbox.command().args(["etcd", "snapshot", destination]).output().unwrap();
+        // After the snapshot, a path is printed.
+        let snapshot = output.stdout.strip_suffix(["", "/dev/stdout\n"][index].as_bytes()).unwrap();
+        let mut recover = lab.sandbox.command();
+        recover.args(["etcd", "recover", "/dev/stdin"]).stdin(Stdio::piped()).stderr(Stdio::piped());
+        let mut recover = recover.spawn().unwrap();
+        std::io::Write::write_all(&mut recover.stdin.take().unwrap(), snapshot).unwrap();
+        let said = String::from_utf8(recover.wait_with_output().unwrap().stderr).unwrap();
+        assert!(said.contains("etcd has a quorum, so there is nothing to recover"), "{said}");
+    }
+}
+
+#[test]
 fn a_reset_needs_its_nodes_named_and_ends_in_maintenance_mode() {
     let lab = Lab::ready();
     let address = lab.sim.node("w-1").address();

@@ -1,5 +1,7 @@
 //! Tests of the `talforge` binary, a module for each area. They are one crate because each costs a link.
 
+#![allow(clippy::disallowed_methods, reason = "the rules are for the binary")]
+
 mod image;
 mod import;
 mod live;

@@ -2,13 +2,14 @@
 //! only when every control plane says that it has no data.
 
 use talforge_api::bootstrap::{self, Survey};
-use talforge_api::{Code, EtcdData, Readiness, RebootMode, Reset, Watch, Wipe};
+use talforge_api::{EtcdData, Readiness, RebootMode, Reset, Watch, Wipe};
 
 use super::health::awaited;
 use super::run::{ETCD, Look, Result, Run};
+use crate::Cause;
 use crate::cluster::Machine;
 use crate::plan::lost_etcd;
-use crate::{Cause, Request};
+use crate::snapshot::Snapshot;
 
 impl Run<'_> {
     pub(super) async fn bootstrap(&self, first: &Machine) -> Result<String> {
@@ -25,10 +26,8 @@ impl Run<'_> {
                 Survey::RanBefore(evidence) => return Err(Cause::Unsafe(lost_etcd(&evidence))),
                 Survey::Empty => self.check_control_planes().await?,
             }
-            match first.client().bootstrap().await {
-                Err(error) if error.code() != Some(Code::AlreadyExists) => Err(error.into()),
-                _ => Ok(Look::Done(format!("bootstrapped on {}", first.name))),
-            }
+            bootstrap::found(first.client()).await?;
+            Ok(Look::Done(format!("bootstrapped on {}", first.name)))
         })
         .await
     }
@@ -48,7 +47,7 @@ impl Run<'_> {
     /// Were two entries to lead to one machine, the control plane that nobody asked could have data.
     async fn check_control_planes(&self) -> Result<()> {
         for machine in self.cluster.control_planes() {
-            if let Some(reason) = self.cluster.identify(machine).await?.impostor() {
+            if let Some(reason) = self.cluster.identify(machine).await?.0.impostor() {
                 return Err(Cause::Unsafe(format!("for {}, {reason}", machine.name)));
             }
         }
@@ -75,6 +74,7 @@ impl Run<'_> {
         Ok(true)
     }
 
+    /// Not graceful: there is no quorum to leave, and no API server to drain by.
     pub(super) async fn wipe_etcd(&self, machine: &Machine) -> Result<String> {
         let before = self.steady(machine).await?;
         // The members may have found each other again while the plan was being read.
@@ -88,10 +88,9 @@ impl Run<'_> {
         Ok("etcd's data wiped".to_owned())
     }
 
-    pub(super) async fn restore(&self, first: &Machine) -> Result<String> {
-        let Request::Recover { snapshot, .. } = self.request else {
-            return Err(Cause::Unsafe("there is no snapshot".to_owned()));
-        };
+    /// Uploads the snapshot once no control plane has data. Data that turns up afterwards is the restore's own, from an
+    /// attempt whose answer was lost; data before that is the old cluster's, which must not be joined.
+    pub(super) async fn restore(&self, first: &Machine, snapshot: &Snapshot) -> Result<String> {
         let watch = |machine| (machine, Watch::new(Readiness::Running, self.cluster.timing.grace()));
         let mut watches: Vec<_> = self.cluster.control_planes().map(watch).collect();
         let mut may_have_begun = false;
@@ -109,7 +108,7 @@ impl Run<'_> {
             }
             may_have_begun = true;
             self.say(first, "uploading the snapshot");
-            Ok(Look::Done(first.client().etcd_recover(snapshot.bytes(), !snapshot.has_hash()).await?))
+            Ok(Look::Done(first.client().etcd_recover(snapshot.reader(), !snapshot.summary().has_hash).await?))
         })
         .await?;
         Ok("restore begun".to_owned())

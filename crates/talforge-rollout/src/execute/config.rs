@@ -1,18 +1,18 @@
 //! Changing the config of a running machine, and with it Kubernetes's components.
 
-use talforge_api::{ApplyMode, ImageStore, Readiness};
+use talforge_api::{ApplyMode, Awaited, ImageStore, Readiness};
 use talforge_config::{Capability, Component, Config, KubernetesVersion};
 use tokio::time::sleep;
 
 use super::cycle::{Goal, note_for};
 use super::etcd::Purpose;
 use super::health::readiness_of;
-use super::in_force::Programs;
+use super::in_force::programs_of;
 use super::run::{Look, Result, Run};
 use crate::Cause;
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeNode, Pending};
-use crate::observe::Glance;
+use crate::observe::NodeProbe;
 use crate::plan::Method;
 
 impl Run<'_> {
@@ -24,6 +24,7 @@ impl Run<'_> {
         changes_manifests: bool,
     ) -> Result<String> {
         self.dry_run(machine, config, method).await?;
+        // Before the change, so that a kill in between costs a needless sync and not a missing one.
         if changes_manifests {
             self.mark_manifests_due(machine).await?;
         }
@@ -49,19 +50,23 @@ impl Run<'_> {
         Ok(format!("{component} {to}"))
     }
 
+    /// With `on_trial`, the config is first tried, and is made to stay only if the machine can still be reached.
     async fn change_live(&self, machine: &Machine, config: &Config, on_trial: bool) -> Result<()> {
         let before = self.steady(machine).await?;
         let node = self.kube_node(machine, &before).await?;
         let earlier = node.as_ref().and_then(|node| node.note.as_ref());
         let was_tried = earlier.is_some_and(|note| note.step == Pending::Try);
         self.gate(machine, if earlier.is_some() { Purpose::Repair } else { Purpose::LiveChange }).await?;
-        let programs = self.programs(machine).await?;
+        let baseline = self.baseline(machine).await?;
         self.confirm_lease(machine).await?;
         if on_trial {
             self.try_out(machine, config, &before, node.as_ref()).await?;
         }
         self.send(machine, config, ApplyMode::NoReboot).await?;
-        if let Some(node) = node.as_ref().filter(|_| on_trial || was_tried) {
+        // The config is saved now, so nothing is left for a later run to send again.
+        if let Some(node) = &node
+            && (on_trial || was_tried)
+        {
             self.kube(machine, async |kubernetes| kubernetes.end_step(&node.name).await).await?;
         }
 
@@ -69,20 +74,22 @@ impl Run<'_> {
         sleep(self.cluster.timing.settle).await;
         // It has to be as well as it was. One that was unwell is owed nothing, but for what this change restarts.
         let mut until = readiness_of(&before.status, node.as_ref());
-        if self.has_quorum && until == Readiness::Configured {
-            let now = self.insist(machine, async || Programs::of_talos(machine).await).await?;
-            if now.restarts_since(&programs) {
+        if self.situation.has_quorum && until == Readiness::Configured {
+            let now = self.retry(machine, async || programs_of(machine).await).await?;
+            if now.restarts_since(&baseline.programs) {
                 until = Readiness::Running;
             }
         }
-        self.see_in_force(machine, &programs, Some(config), until).await
+        self.see_in_force(machine, &baseline, Some(config), until).await
     }
 
     pub(super) async fn send(&self, machine: &Machine, config: &Config, mode: ApplyMode) -> Result<()> {
         self.say(machine, if mode == ApplyMode::Staged { "staging its config" } else { "sending its config" });
         let text = config.to_yaml();
-        let applied = self.insist(machine, async || machine.client().apply(&text, mode).await).await?;
-        applied.warnings.iter().for_each(|warning| self.warn(machine, warning));
+        let applied = self.retry(machine, async || machine.client().apply(&text, mode).await).await?;
+        for warning in &applied.warnings {
+            self.warn(machine, warning);
+        }
         Ok(())
     }
 
@@ -92,7 +99,7 @@ impl Run<'_> {
         &self,
         machine: &Machine,
         config: &Config,
-        before: &Glance,
+        before: &NodeProbe,
         node: Option<&KubeNode>,
     ) -> Result<()> {
         let (timing, text) = (&self.cluster.timing, config.to_yaml());
@@ -110,7 +117,9 @@ impl Run<'_> {
         sleep(timing.settle).await;
         let answers = self.wait_at_most(timing.try_window * 3 / 4, &machine.name, async || {
             let active = self.cluster.redial(machine).active_config().await?;
-            Ok(Look::unless((active.as_ref() != Some(&text)).then(|| "the tried config is not in force".to_owned())))
+            Ok(Look::unless(
+                (active.as_ref() != Some(&text)).then(|| Awaited::plain("the tried config is not in force")),
+            ))
         });
         match answers.await {
             Err(Cause::Stuck { .. }) => {
@@ -133,7 +142,7 @@ impl Run<'_> {
         for (component, image) in images {
             self.say(machine, &format!("pulling {image}"));
             let store = if *component == Component::Kubelet { ImageStore::System } else { ImageStore::Cri };
-            self.insist(machine, async || machine.client().pull_image(store, image).await).await?;
+            self.retry(machine, async || machine.client().pull_image(store, image).await).await?;
         }
         Ok("images pulled".to_owned())
     }
@@ -145,20 +154,19 @@ impl Run<'_> {
     }
 
     pub(super) async fn sync_manifests(&self, machine: &Machine) -> Result<String> {
-        if !self.has_kubernetes {
+        if !self.situation.has_kubernetes {
             self.warn(machine, "Kubernetes does not answer, so the bootstrap manifests are not synced");
             return Ok("manifests left as they are".to_owned());
         }
         // Talos fetches manifests by URL in the background, and the mark would be cleared without a late one.
         self.wait(machine, async || {
             let awaited = machine.client().awaited_manifests().await?;
-            Ok(Look::unless(
-                (!awaited.is_empty())
-                    .then(|| format!("waiting for manifests: Talos has not fetched {}", awaited.join(", "))),
-            ))
+            Ok(Look::unless((!awaited.is_empty()).then(|| {
+                Awaited::new("waiting for manifests", format!("Talos has not fetched {}", awaited.join(", ")))
+            })))
         })
         .await?;
-        let objects = self.insist(machine, async || machine.client().manifests().await).await?;
+        let objects = self.retry(machine, async || machine.client().manifests().await).await?;
         self.confirm_lease(machine).await?;
         self.say(machine, "syncing the bootstrap manifests");
         self.kube(machine, async |kubernetes| {

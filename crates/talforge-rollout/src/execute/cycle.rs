@@ -1,17 +1,21 @@
 //! Taking a node through a reboot: note, cordon, drain, act, wait, uncordon.
+//!
+//! The note is written with the cordon, before anything else, and is removed last, once the node is well again. Between
+//! the two, a later run can tell from the boot id in the note whether the reboot has happened. Without the note it
+//! would find a cordon that may be anybody's, and a node that may be about to go down.
 
 use jiff::Timestamp;
-use talforge_api::{ApplyMode, ImageStore, RebootMode, Watch};
+use talforge_api::{ApplyMode, Awaited, ImageStore, RebootMode, Watch};
 use talforge_config::{Capability, Config, Schematic, Version, diff};
 
 use super::Event;
 use super::etcd::Purpose;
 use super::health::{awaited, readiness_of};
-use super::in_force::{Programs, nodename};
+use super::in_force::{Baseline, nodename};
 use super::run::{Look, Result, Run, made_if_sent};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeNode, Note, Pending};
-use crate::observe::{Glance, load_config};
+use crate::observe::{NodeProbe, load_config};
 use crate::{Cause, Readiness};
 
 /// What a reboot is for.
@@ -20,6 +24,14 @@ pub(super) enum Goal<'a> {
     Reboot(RebootMode),
     Config(&'a Config),
     Upgrade { to: &'a Version, image: &'a str, schematic: Option<&'a str> },
+}
+
+/// Where a step stands once the machine has taken what it was sent.
+enum Sent {
+    /// The call itself takes the machine down.
+    GoingDown,
+    /// The next boot will differ, and the reboot is left to us.
+    AwaitsReboot,
 }
 
 impl Goal<'_> {
@@ -73,26 +85,27 @@ impl Run<'_> {
         // A missing image should show before the node is drained.
         if self.release(machine).await?.has(Capability::ImagePull) {
             self.say(machine, "pulling the installer");
-            self.insist(machine, async || machine.client().pull_image(ImageStore::System, image).await).await?;
+            self.retry(machine, async || machine.client().pull_image(ImageStore::System, image).await).await?;
         }
         self.cycle(machine, Goal::Upgrade { to, image, schematic }).await?;
         Ok(format!("Talos {to}"))
     }
 
+    /// For a node that has rebooted since its note was written.
     pub(super) async fn finish(&self, machine: &Machine) -> Result<String> {
-        let glance = self.steady(machine).await?;
-        if let Some(KubeNode { name, note: Some(note), .. }) = self.kube_node(machine, &glance).await? {
-            self.come_back(machine, Some(&name), &Programs::default(), owed(&note)).await?;
+        let probe = self.steady(machine).await?;
+        if let Some(KubeNode { name, note: Some(note), .. }) = self.kube_node(machine, &probe).await? {
+            self.come_back(machine, Some(&name), &Baseline::default(), owed(&note)).await?;
         }
         Ok("back in service".to_owned())
     }
 
     pub(super) async fn cycle(&self, machine: &Machine, goal: Goal<'_>) -> Result<()> {
-        let missed = async || self.insist(machine, async || goal.missed_by(machine).await).await;
+        let missed = async || self.retry(machine, async || goal.missed_by(machine).await).await;
         let before = self.steady(machine).await?;
         let node = self.kube_node(machine, &before).await?;
         let note = note_for(goal.pending(), &before, node.as_ref());
-        let programs = self.programs(machine).await?;
+        let baseline = self.baseline(machine).await?;
         // The reboot of a killed run may have been under way when the plan was made.
         let has_rebooted = node.iter().flat_map(|node| &node.note).any(|earlier| earlier.boot_id != before.boot_id);
         if !has_rebooted || missed().await?.is_some() {
@@ -103,11 +116,12 @@ impl Run<'_> {
             machine.set_api_port(config.api_port());
         }
         let until = if node.is_some() { owed(&note) } else { readiness_of(&before.status, None) };
-        self.come_back(machine, node.as_ref().map(|node| node.name.as_str()), &programs, until).await?;
+        self.come_back(machine, node.as_ref().map(|node| node.name.as_str()), &baseline, until).await?;
         // Talos can roll back until the machine is well, so only now does it count.
         missed().await?.map_or(Ok(()), |how| Err(Cause::RolledBack(how)))
     }
 
+    /// Ends once the machine has been told to go down. If that does not come about, the node is put back in service.
     async fn take_down(&self, machine: &Machine, goal: Goal<'_>, node: Option<&KubeNode>, note: &Note) -> Result<()> {
         let earlier = node.and_then(|node| node.note.as_ref());
         let purpose = match (goal, earlier) {
@@ -116,32 +130,47 @@ impl Run<'_> {
             _ => Purpose::Reboot,
         };
         self.gate(machine, purpose).await?;
-        let client = machine.client();
-        let fresh = node.filter(|_| earlier.is_none()).map(|node| node.name.as_str());
-        let awaits_reboot = async {
-            self.vacate(machine, node, note).await?;
-            self.confirm_lease(machine).await?;
-            match goal {
-                Goal::Reboot(mode) => {
-                    self.go_down(machine, purpose, async || client.reboot(mode).await).await.map(|()| false)
-                }
-                Goal::Config(config) => self.send(machine, config, ApplyMode::Staged).await.map(|()| true),
-                Goal::Upgrade { to, image, .. } => {
-                    self.say(machine, &format!("installing Talos {to}"));
-                    if self.release(machine).await?.has(Capability::LifecycleService) {
-                        return self.write_to_disk(machine, image, node, note).await.map(|()| true);
-                    }
-                    self.go_down(machine, purpose, async || client.upgrade_legacy_to(image, to).await)
-                        .await
-                        .map(|()| false)
-                }
-            }
-        };
-        match awaits_reboot.await {
+        match self.vacate_and_send(machine, goal, purpose, node, note).await {
+            Ok(Sent::GoingDown) => Ok(()),
             // From here the next boot is another one, so the note stays whatever happens.
-            Ok(true) => self.go_down(machine, purpose, async || client.reboot(RebootMode::Default).await).await,
-            Ok(false) => Ok(()),
-            Err(cause) => Err(self.back_out(machine, fresh, cause).await),
+            Ok(Sent::AwaitsReboot) => {
+                self.go_down(machine, purpose, async || machine.client().reboot(RebootMode::Default).await).await
+            }
+            // An earlier run may have staged a config or written a release, which only its note tells of.
+            Err(cause) if earlier.is_some() => Err(cause),
+            Err(cause) => Err(self.back_out(machine, node.map(|node| node.name.as_str()), cause).await),
+        }
+    }
+
+    async fn vacate_and_send(
+        &self,
+        machine: &Machine,
+        goal: Goal<'_>,
+        purpose: Purpose,
+        node: Option<&KubeNode>,
+        note: &Note,
+    ) -> Result<Sent> {
+        let client = machine.client();
+        self.vacate(machine, node, note).await?;
+        self.confirm_lease(machine).await?;
+        match goal {
+            Goal::Reboot(mode) => {
+                self.go_down(machine, purpose, async || client.reboot(mode).await).await?;
+                Ok(Sent::GoingDown)
+            }
+            Goal::Config(config) => {
+                self.send(machine, config, ApplyMode::Staged).await?;
+                Ok(Sent::AwaitsReboot)
+            }
+            Goal::Upgrade { to, image, .. } => {
+                self.say(machine, &format!("installing Talos {to}"));
+                if self.release(machine).await?.has(Capability::LifecycleService) {
+                    self.write_to_disk(machine, image, node, note).await?;
+                    return Ok(Sent::AwaitsReboot);
+                }
+                self.go_down(machine, purpose, async || client.upgrade_legacy_to(image, to).await).await?;
+                Ok(Sent::GoingDown)
+            }
         }
     }
 
@@ -151,7 +180,7 @@ impl Run<'_> {
         if note.installed.as_deref() == Some(image) {
             return Ok(());
         }
-        self.insist(machine, async || machine.client().upgrade_lifecycle(image).await).await?;
+        self.retry(machine, async || machine.client().upgrade_lifecycle(image).await).await?;
         let Some(node) = node else { return Ok(()) };
         let note = Note { installed: Some(image.to_owned()), ..note.clone() };
         self.kube(machine, async |kubernetes| kubernetes.begin_step(&node.name, &note).await).await
@@ -177,7 +206,7 @@ impl Run<'_> {
     /// Notes the step on the Node, cordons it and drains it.
     pub(super) async fn vacate(&self, machine: &Machine, node: Option<&KubeNode>, note: &Note) -> Result<()> {
         let Some(node) = node else {
-            if self.has_cluster && !self.has_kubernetes {
+            if self.situation.has_cluster && !self.situation.has_kubernetes {
                 self.warn(machine, "Kubernetes does not answer, so it is not drained");
             }
             return Ok(());
@@ -196,7 +225,8 @@ impl Run<'_> {
     pub(super) async fn back_out(&self, machine: &Machine, name: Option<&str>, cause: Cause) -> Cause {
         // A call that got no answer may have been acted on, and without the Lease the note is another run's.
         let keep = matches!(cause, Cause::Stuck { .. } | Cause::Kubernetes(crate::KubeError::LeaseLost));
-        if let Some(name) = name.filter(|_| !keep)
+        if !keep
+            && let Some(name) = name
             && self.kube(machine, async |kubernetes| kubernetes.end_step(name).await).await.is_err()
         {
             self.warn(machine, "it stays cordoned until the next run");
@@ -209,7 +239,7 @@ impl Run<'_> {
         &self,
         machine: &Machine,
         name: Option<&str>,
-        before: &Programs,
+        before: &Baseline,
         until: Readiness,
     ) -> Result<()> {
         if name.is_some() {
@@ -227,28 +257,29 @@ impl Run<'_> {
     }
 
     /// A Node stays Ready for a while after its machine has gone down.
-    async fn stale_node(&self, machine: &Machine) -> Result<Option<String>> {
+    async fn stale_node(&self, machine: &Machine) -> Result<Option<Awaited>> {
         let (boot, name) = tokio::try_join!(machine.client().boot_id(), nodename(machine))?;
         let node = self.cluster.kubernetes.node(&name).await?;
         let current = node.is_some_and(|node| node.boot_id.is_empty() || node.boot_id == boot);
-        Ok((!current).then(|| "waiting for its Node: the kubelet has not reported since the reboot".to_owned()))
+        Ok((!current).then(|| Awaited::new("waiting for its Node", "the kubelet has not reported since the reboot")))
     }
 }
 
+/// A Node that was not Ready before, as without a CNI, would be waited for in vain.
 fn owed(note: &Note) -> Readiness {
     if note.ready { Readiness::Ready } else { Readiness::Registered }
 }
 
 /// What an earlier note says of the cordon and of readiness still holds.
-pub(super) fn note_for(step: Pending, glance: &Glance, node: Option<&KubeNode>) -> Note {
+pub(super) fn note_for(step: Pending, probe: &NodeProbe, node: Option<&KubeNode>) -> Note {
     let earlier = node.and_then(|node| node.note.as_ref());
     let takes_cordon = step != Pending::Try && node.is_some_and(|node| !node.cordoned);
     Note {
         step,
-        boot_id: glance.boot_id.clone(),
+        boot_id: probe.boot_id.clone(),
         cordoned: takes_cordon || earlier.is_some_and(|note| note.cordoned),
         ready: node.is_some_and(|node| node.ready) || earlier.is_some_and(|note| note.ready),
         since: Timestamp::now().as_second(),
-        installed: earlier.filter(|note| note.boot_id == glance.boot_id).and_then(|note| note.installed.clone()),
+        installed: earlier.filter(|note| note.boot_id == probe.boot_id).and_then(|note| note.installed.clone()),
     }
 }

@@ -7,6 +7,7 @@ use futures::{StreamExt, stream};
 use talforge_api::{ApplyMode, Client};
 use talforge_config::Config;
 
+use super::install::admit_now;
 use super::run::{Result, Run};
 use crate::cluster::{Contact, Machine};
 use crate::observe::MACHINES_AT_ONCE;
@@ -35,8 +36,8 @@ impl Run<'_> {
             Action::Configure { config, method, .. } => self.dry_run(machine, &config.0, *method).await,
             Action::UpgradeComponent { config, .. } => self.dry_run(machine, &config.0, Method::Live).await,
             // A machine that has not been identified is shown no secret. It is asked when it turns up.
-            Action::Install { config, .. } => match self.cluster.contact(machine).await {
-                Contact::Maintenance(client) => match self.admit(machine, &client).await {
+            Action::Install { config, rules, .. } => match self.cluster.contact(machine).await {
+                Contact::Maintenance(client) => match admit_now(machine, &client, &config.0, rules).await {
                     Ok(_) => dry_run_first(&client, &config.0).await.or_else(unless_passing),
                     Err(cause) => unless_passing(cause),
                 },
@@ -46,11 +47,13 @@ impl Run<'_> {
         }
     }
 
+    /// Each step asks again before it acts, since the first round may be hours old, or have missed a machine that was
+    /// off.
     pub(super) async fn dry_run(&self, machine: &Machine, config: &Config, method: Method) -> Result<()> {
         self.steady(machine).await?;
         let text = config.to_yaml();
         let needs_reboot =
-            self.insist(machine, async || machine.client().check_config(&text).await.map_err(refusal)).await?;
+            self.retry(machine, async || machine.client().check_config(&text).await.map_err(refusal)).await?;
         if needs_reboot && method != Method::Reboot {
             return Err(Cause::Unsafe("Talos takes this change only with a reboot, and the plan has none".to_owned()));
         }

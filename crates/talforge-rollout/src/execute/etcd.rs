@@ -2,16 +2,17 @@
 
 use std::sync::atomic::Ordering;
 
-use talforge_api::{Readiness, Watch};
+use talforge_api::{Awaited, Readiness, Watch};
 use tokio::time::sleep;
 
+use super::Options;
 use super::health::awaited;
-use super::in_force::Programs;
+use super::in_force::programs_of;
 use super::run::{Look, Result, Run};
 use crate::Cause;
 use crate::cluster::Machine;
 use crate::observe::Etcd;
-use crate::snapshot::{self, Snapshot};
+use crate::snapshot::{self, Source};
 
 type Peer<'a> = (&'a Machine, Watch);
 
@@ -31,10 +32,13 @@ pub(super) enum Purpose {
 }
 
 impl Run<'_> {
-    /// Waits until the cluster can bear it. Workers pass.
+    /// Waits until the cluster can bear what is about to be done to this machine. Workers pass.
+    ///
+    /// This is what keeps the quorum. It asks etcd itself each time, and trusts nothing that the plan or an earlier
+    /// step saw. In an outage a live change passes too, since it may be the cure; a reboot never does.
     pub(super) async fn gate(&self, machine: &Machine, purpose: Purpose) -> Result<()> {
         if !machine.is_control_plane()
-            || !self.has_cluster
+            || !self.situation.has_cluster
             || matches!(purpose, Purpose::LiveChange | Purpose::Repair) && self.options.holder.is_none()
         {
             return Ok(());
@@ -59,7 +63,7 @@ impl Run<'_> {
             if purpose == Purpose::PlainReboot && self.is_of_no_use_to_etcd(machine, etcd.as_ref()).await? {
                 return Ok(Look::Done(()));
             }
-            let Some(etcd) = etcd else { return Ok(Look::Waiting("etcd has no quorum".to_owned())) };
+            let Some(etcd) = etcd else { return Ok(Look::waiting("etcd has no quorum", "")) };
             let itself = [machine.name.as_str()];
             let obstacle = match purpose {
                 Purpose::Leave => return Ok(Look::unless(etcd.cannot_lose(&machine.name))),
@@ -71,7 +75,8 @@ impl Run<'_> {
                 }
             };
             match obstacle {
-                Some(alarm) if !etcd.alarms.is_empty() => Err(Cause::Unsafe(alarm)),
+                // An alarm stays until somebody clears it.
+                Some(alarm) if !etcd.alarms.is_empty() => Err(Cause::Unsafe(alarm.to_string())),
                 None if purpose != Purpose::Join => Ok(Look::unless(self.ailing_peer(machine, &etcd, peers).await?)),
                 obstacle => Ok(Look::unless(obstacle)),
             }
@@ -90,11 +95,13 @@ impl Run<'_> {
     }
 
     /// A change that broke one control plane must not go on to a sound one, not even in a later run.
-    async fn ailing_peer(&self, machine: &Machine, etcd: &Etcd, peers: &mut [Peer<'_>]) -> Result<Option<String>> {
+    async fn ailing_peer(&self, machine: &Machine, etcd: &Etcd, peers: &mut [Peer<'_>]) -> Result<Option<Awaited>> {
         let mut ailments = Vec::new();
         for (peer, watch) in peers.iter_mut().filter(|(peer, _)| etcd.member(&peer.name).is_some()) {
             match self.ailment(peer, watch).await {
-                Ok(ailment) => ailments.extend(ailment.map(|why| Ok(format!("waiting for {}: {why}", peer.name)))),
+                Ok(ailment) => {
+                    ailments.extend(ailment.map(|why| Ok(Awaited::new(format!("waiting for {}", peer.name), why))))
+                }
                 Err(Cause::Hopeless(why)) => {
                     ailments.push(Err(Cause::Hopeless(format!("{} is not well: {why}", peer.name))))
                 }
@@ -109,11 +116,11 @@ impl Run<'_> {
     }
 
     /// What keeps a control plane from serving with the settings that it has.
-    async fn ailment(&self, machine: &Machine, watch: &mut Watch) -> Result<Option<String>> {
+    async fn ailment(&self, machine: &Machine, watch: &mut Watch) -> Result<Option<Awaited>> {
         if let Some(lack) = awaited(watch.look(machine.client()).await?)? {
             return Ok(Some(lack));
         }
-        self.stale_component(machine, &Programs::of_talos(machine).await?).await
+        self.stale_component(machine, &programs_of(machine).await?).await
     }
 
     pub(super) async fn is_ailing(&self, name: &str) -> bool {
@@ -141,10 +148,13 @@ impl Run<'_> {
 
     pub(super) async fn snapshot(&self, machine: &Machine) -> Result<String> {
         self.say(machine, "taking a snapshot of etcd");
-        let snapshot =
-            Snapshot::verified(self.insist(machine, async || machine.client().etcd_snapshot().await).await?)?;
-        talforge_fs::keep_out_of_git(&self.options.snapshot_folder).map_err(snapshot::Error::Write)?;
-        let path = snapshot.save_in(&self.options.snapshot_folder, &self.options.snapshot_recipients)?;
+        let Options { snapshot_folder: folder, snapshot_recipients: recipients, .. } = self.options;
+        talforge_fs::keep_out_of_git(folder).map_err(snapshot::Error::Write)?;
+        let take = async || {
+            snapshot::download(machine.client(), Source::Etcd, recipients, snapshot::new_file_in(folder)?).await
+        };
+        let (file, summary) = self.retry(machine, take).await?;
+        let path = snapshot::name_and_keep(file, &summary, recipients)?;
         Ok(format!("snapshot saved as {}", path.display()))
     }
 }

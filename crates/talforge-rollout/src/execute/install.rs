@@ -3,17 +3,26 @@
 use std::sync::atomic::Ordering;
 
 use talforge_api::{ApplyMode, BlockDevice, Client, Error as Call, Readiness, Watch};
+use talforge_config::Config;
 
 use super::dry_run::dry_run_first;
 use super::etcd::Purpose;
 use super::health::awaited;
-use super::in_force::Programs;
+use super::in_force::Baseline;
 use super::run::{Look, Result, Run};
 use crate::Cause;
 use crate::cluster::{Contact, Machine, distrust};
 use crate::observe::Unconfigured;
 use crate::plan::admit;
-use crate::target::Target;
+use crate::target::Rules;
+
+/// What the plan has for a machine in maintenance mode.
+#[derive(Clone, Copy)]
+pub(super) struct FirstConfig<'a> {
+    pub config: &'a Config,
+    pub rules: &'a Rules,
+    pub erases: Erasure<'a>,
+}
 
 /// What the approved plan said that an install erases.
 #[derive(Clone, Copy)]
@@ -34,6 +43,7 @@ impl<'a> Erasure<'a> {
         }
     }
 
+    /// Disks can be renumbered or swapped between the yes and the step, and the yes was to what the plan said.
     fn covers(self, disk: &BlockDevice) -> bool {
         match self {
             Self::Nothing => false,
@@ -47,20 +57,20 @@ impl Run<'_> {
     pub(super) async fn install(
         &self,
         machine: &Machine,
-        approved: Erasure<'_>,
+        first: FirstConfig<'_>,
         until: Readiness,
         joins_etcd: bool,
     ) -> Result<String> {
         if joins_etcd {
             self.gate(machine, Purpose::Join).await?;
         }
-        let sent_through = self.wait(machine, async || self.deliver(machine, approved).await).await?;
+        let sent_through = self.wait(machine, async || self.deliver(machine, first).await).await?;
         self.see_up(machine, until, sent_through.as_ref()).await?;
 
         // The Node of an earlier life may still carry a cordon of ours.
         if self.lease.is_some() {
-            let glance = self.steady(machine).await?;
-            if let Some(node) = self.kube_node(machine, &glance).await? {
+            let probe = self.steady(machine).await?;
+            if let Some(node) = self.kube_node(machine, &probe).await? {
                 self.kube(machine, async |kubernetes| kubernetes.end_step(&node.name).await).await?;
             }
         }
@@ -82,7 +92,7 @@ impl Run<'_> {
                 has_answered = true;
                 if until > Readiness::Configured && !has_rejoined && self.has_given_up(machine).await? {
                     if self.awaits_bootstrap.load(Ordering::Relaxed) {
-                        return Ok(Look::Waiting("waiting for the bootstrap".to_owned()));
+                        return Ok(Look::waiting("waiting for the bootstrap", ""));
                     }
                     if self.rejoin(machine).await? {
                         (watch, has_rejoined) = (new_watch(), true);
@@ -93,7 +103,7 @@ impl Run<'_> {
             Contact::Maintenance(_) => match sent_through {
                 // Every boot has a new key, and the client is tied to the old one.
                 Some(client) if !has_answered && (!was_silent || !has_new_key(client).await) => {
-                    Ok(Look::Waiting("installing: it has its config, and is still in maintenance mode".to_owned()))
+                    Ok(Look::waiting("installing", "it has its config, and is still in maintenance mode"))
                 }
                 _ => Err(Cause::InstallFailed),
             },
@@ -104,54 +114,57 @@ impl Run<'_> {
                     (false, Some(_)) => "installing",
                     (false, None) => "waiting for an answer",
                 };
-                Ok(Look::Waiting(format!("{doing}: {reason}")))
+                Ok(Look::waiting(doing, reason))
             }
-            Contact::Untrusted(reason) => Ok(Look::Waiting(format!("not trusted yet: {reason}"))),
+            Contact::Untrusted(reason) => Ok(Look::waiting("not trusted yet", reason)),
         })
         .await?;
-        if self.has_kubernetes && machine.is_control_plane() && until > Readiness::Configured {
-            self.see_in_force(machine, &Programs::default(), None, until).await?;
+        if self.situation.has_kubernetes && machine.is_control_plane() && until > Readiness::Configured {
+            self.see_in_force(machine, &Baseline::default(), None, until).await?;
         }
         Ok(())
     }
 
     /// Done once the machine has a config, with the client that sent it. The checks and the config go through one
     /// client, which is tied to one key.
-    async fn deliver(&self, machine: &Machine, approved: Erasure<'_>) -> Result<Look<Option<Client>>> {
+    async fn deliver(&self, machine: &Machine, first: FirstConfig<'_>) -> Result<Look<Option<Client>>> {
         let client = match self.cluster.contact(machine).await {
             Contact::Maintenance(client) => client,
-            Contact::Silent(reason) => return Ok(Look::Waiting(format!("waiting for the machine: {reason}"))),
+            Contact::Silent(reason) => return Ok(Look::waiting("waiting for the machine", reason)),
             Contact::Untrusted(reason) => return Err(Cause::Unsafe(reason)),
             Contact::Ours(_) => {
-                let impostor = self.cluster.glance_at(machine).await?.impostor;
+                let impostor = self.cluster.probe(machine).await?.impostor;
                 return impostor.map_or(Ok(Look::Done(None)), |reason| Err(Cause::Unsafe(reason)));
             }
         };
-        let (config, disk) = (&self.target(machine)?.config, self.admit(machine, &client).await?);
-        if let Some(disk) = disk.as_ref().filter(|disk| !approved.covers(disk)) {
+        let FirstConfig { config, rules, erases } = first;
+        let disk = admit_now(machine, &client, config, rules).await?;
+        if let Some(disk) = disk.as_ref().filter(|disk| !erases.covers(disk)) {
             return Err(Cause::Unsafe(format!("it would now erase {disk}, which is not what the plan said")));
         }
         dry_run_first(&client, config).await?;
         self.confirm_lease(machine).await?;
-        match (disk, approved) {
+        match (disk, erases) {
             (Some(disk), Erasure::ByConfig) => self.say(machine, &format!("sending its config, which erases {disk}")),
             _ => self.say(machine, "sending its config"),
         }
         let applied = client.apply(&config.to_yaml(), ApplyMode::Auto).await.map_err(unless_untrusted)?;
-        applied.warnings.iter().for_each(|warning| self.warn(machine, warning));
+        for warning in &applied.warnings {
+            self.warn(machine, warning);
+        }
         Ok(Look::Done(Some(client)))
     }
+}
 
-    /// Makes the planner's checks again, on the machine that `client` is tied to. Gives the disk that would be erased.
-    pub(super) async fn admit(&self, machine: &Machine, client: &Client) -> Result<Option<BlockDevice>> {
-        let found = Unconfigured::read(machine, client).await.map_err(unless_untrusted)?;
-        admit(self.target(machine)?, &found).map_err(Cause::Unsafe)
-    }
-
-    fn target(&self, machine: &Machine) -> Result<&Target> {
-        let target = self.request.targets().and_then(|targets| targets.get(&machine.name));
-        target.ok_or_else(|| Cause::Unsafe("it has no config".to_owned()))
-    }
+/// Makes the planner's checks again, on the machine that `client` is tied to. Gives the disk that would be erased.
+pub(super) async fn admit_now(
+    machine: &Machine,
+    client: &Client,
+    config: &Config,
+    rules: &Rules,
+) -> Result<Option<BlockDevice>> {
+    let found = Unconfigured::read(machine, client).await.map_err(unless_untrusted)?;
+    admit(config, rules, &found).map_err(Cause::Unsafe)
 }
 
 async fn has_new_key(client: &Client) -> bool {

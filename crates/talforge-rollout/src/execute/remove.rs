@@ -5,13 +5,15 @@ use talforge_api::{Code, RebootMode, Reset};
 use super::cycle::note_for;
 use super::etcd::Purpose;
 use super::run::{Look, Result, Run};
+use crate::Cause;
 use crate::cluster::{Contact, Machine};
 use crate::kubernetes::Pending;
 use crate::observe::{Etcd, Member, hex_id};
 use crate::plan::Wipe;
-use crate::{Cause, Request};
 
 impl Run<'_> {
+    /// The order is such that a kill anywhere leaves something that the next run can finish. Above all, the member
+    /// leaves etcd before its data is wiped: afterwards it would count towards the quorum and never vote.
     pub(super) async fn remove(
         &self,
         machine: &Machine,
@@ -19,9 +21,11 @@ impl Run<'_> {
         leave_etcd: bool,
         wipe: Option<Wipe>,
         delete_node: Option<&str>,
+        ends_cluster: bool,
     ) -> Result<String> {
         // Its Node may have registered since the plan was made.
         let own_node = if wipe.is_some() { Some(self.steady(machine).await?.name) } else { None };
+        // Asked before the drain as well, so that no pod moves for a removal that etcd cannot bear.
         if leave_etcd {
             self.gate(machine, Purpose::Leave).await?;
         }
@@ -35,7 +39,6 @@ impl Run<'_> {
             self.wipe(machine, wipe).await?;
         }
         // Not before the wipe: a kubelet that starts again would register anew.
-        let ends_cluster = matches!(self.request, Request::Reset { everything: true, .. });
         if !ends_cluster && let Some(name) = delete_node.or(own_node.as_deref()) {
             self.confirm_lease(machine).await?;
             self.kube(machine, async |kubernetes| kubernetes.delete_node(name).await).await?;
@@ -69,10 +72,10 @@ impl Run<'_> {
     }
 
     async fn drain_for_good(&self, machine: &Machine) -> Result<()> {
-        let glance = self.steady(machine).await?;
-        let node = self.kube_node(machine, &glance).await?;
+        let probe = self.steady(machine).await?;
+        let node = self.kube_node(machine, &probe).await?;
         let fresh = node.as_ref().filter(|node| node.note.is_none()).map(|node| node.name.as_str());
-        match self.vacate(machine, node.as_ref(), &note_for(Pending::Reset, &glance, node.as_ref())).await {
+        match self.vacate(machine, node.as_ref(), &note_for(Pending::Reset, &probe, node.as_ref())).await {
             Err(cause) => Err(self.back_out(machine, fresh, cause).await),
             drained => drained,
         }
@@ -112,6 +115,7 @@ impl Run<'_> {
         }
     }
 
+    /// Ends when the machine stops answering to the cluster's credentials, which is all that can be seen of a wipe.
     async fn wipe(&self, machine: &Machine, wipe: Wipe) -> Result<()> {
         let boot = self.steady(machine).await?.boot_id;
         self.confirm_lease(machine).await?;
@@ -121,14 +125,14 @@ impl Run<'_> {
             Wipe::ConfigAndData => Reset { graceful: false, reboot: true, wipe: talforge_api::Wipe::StateAndEphemeral },
             Wipe::SystemDisk => Reset { graceful: false, reboot: false, wipe: talforge_api::Wipe::SystemDisk },
         };
-        if !self.insist(machine, async || machine.client().needs_install().await).await? {
+        if !self.retry(machine, async || machine.client().needs_install().await).await? {
             self.trigger(machine, async || machine.client().reset(reset).await).await?;
         } else {
             // Talos refuses a reset here, and the config is only in memory.
             self.trigger(machine, async || machine.client().reboot(RebootMode::Default).await).await?;
         }
         self.wait(machine, async || match machine.client().boot_id().await {
-            Ok(now) if now == boot => Ok(Look::Waiting("wiping".to_owned())),
+            Ok(now) if now == boot => Ok(Look::waiting("wiping", "")),
             Ok(_) => Err(still_configured()),
             Err(_) => Ok(Look::Done(())),
         })
@@ -143,7 +147,7 @@ impl Run<'_> {
                 Contact::Ours(_) if machine.client().machine_status().await?.stage == talforge_api::Stage::Running => {
                     Err(still_configured())
                 }
-                _ => Ok(Look::Waiting("rebooting into maintenance mode".to_owned())),
+                _ => Ok(Look::waiting("rebooting into maintenance mode", "")),
             }
         });
         match found.await {
@@ -157,7 +161,7 @@ impl Run<'_> {
 }
 
 fn no_quorum<T>() -> Look<T> {
-    Look::Waiting("etcd has no quorum".to_owned())
+    Look::waiting("etcd has no quorum", "")
 }
 
 fn still_configured() -> Cause {

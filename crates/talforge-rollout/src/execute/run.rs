@@ -1,59 +1,97 @@
 //! Running stages at their pace, and what all steps share: waiting, asking again and reporting.
 
+use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
+use talforge_api::Awaited;
 
-use super::install::Erasure;
+use super::install::{Erasure, FirstConfig};
 use super::{Event, Options};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeError, Kubernetes, Lease};
-use crate::plan::{Action, Pace, Stage, Step};
-use crate::{Cause, Cluster, Failure, Request};
+use crate::plan::{Action, Pace, Situation, Stage, Step};
+use crate::{Cause, Cluster, Failure, Permission, Plan};
 
 /// What the bootstrap reports as, since it runs beside its node's own install.
 pub(super) const ETCD: &str = "etcd";
 
 pub(super) type Result<T> = std::result::Result<T, Cause>;
 
+/// One execution of one plan. The steps are methods of this, in the module for their subject.
 pub(super) struct Run<'a> {
     pub cluster: &'a Cluster,
-    pub request: &'a Request,
+    plan: &'a Plan,
+    pub situation: Situation,
     pub options: &'a Options,
+    /// `None` where there is no Kubernetes to hold it, or the user has said to go without.
     pub lease: Option<&'a Lease>,
-    /// False before the bootstrap. Then there is nothing that a step could cost the cluster.
-    pub has_cluster: bool,
-    /// Without one, no control plane can come back well from a change.
-    pub has_quorum: bool,
     /// The plan founds etcd or adds to it, which is the consent to reboot a control plane that has given up joining.
     pub adds_members: bool,
     /// The plan's bootstrap has yet to be made.
     pub awaits_bootstrap: AtomicBool,
     /// The other control planes have been seen to stay well, which an earlier run may not have lived to see.
     pub has_watched_peers: AtomicBool,
-    /// False before bootstrap and in an outage. Then there are no drains and no notes.
-    pub has_kubernetes: bool,
     pub report: &'a (dyn Fn(Event) + Sync),
 }
 
 /// One look at something that is awaited.
 pub(super) enum Look<T> {
     Done(T),
-    /// A few words for the progress line, and after a colon whatever a timeout should add.
-    Waiting(String),
+    Waiting(Awaited),
+}
+
+impl<T> Look<T> {
+    /// See [`Awaited`] for the two parts.
+    pub(super) fn waiting(doing: &str, why: impl fmt::Display) -> Self {
+        Self::Waiting(Awaited::new(doing, why))
+    }
 }
 
 impl Look<()> {
-    pub(super) fn unless(obstacle: Option<String>) -> Self {
+    pub(super) fn unless(obstacle: Option<Awaited>) -> Self {
         obstacle.map_or(Self::Done(()), Self::Waiting)
     }
 }
 
-impl Run<'_> {
-    pub(super) async fn stage(&self, stage: &Stage) -> std::result::Result<(), Vec<Failure>> {
+impl<'a> Run<'a> {
+    pub(super) fn new(
+        cluster: &'a Cluster,
+        plan: &'a Plan,
+        options: &'a Options,
+        lease: Option<&'a Lease>,
+        report: &'a (dyn Fn(Event) + Sync),
+    ) -> Self {
+        Self {
+            cluster,
+            plan,
+            situation: plan.situation,
+            options,
+            lease,
+            adds_members: plan.allow.contains(&Permission::Bootstrap) || plan.allow.contains(&Permission::Install),
+            awaits_bootstrap: AtomicBool::new(plan.steps().any(|step| matches!(step.action, Action::Bootstrap))),
+            has_watched_peers: AtomicBool::new(false),
+            report,
+        }
+    }
+
+    pub(super) async fn stages(&self) -> std::result::Result<(), Vec<Failure>> {
+        // Only the release that a config was made for can judge it, so the dry runs come again after each upgrade.
+        let mut has_new_talos = true;
+        for (index, stage) in self.plan.stages.iter().enumerate() {
+            if has_new_talos {
+                self.dry_runs(&self.plan.stages[index..]).await?;
+            }
+            self.stage(stage).await?;
+            has_new_talos = stage.steps.iter().any(|step| matches!(step.action, Action::Upgrade { .. }));
+        }
+        Ok(())
+    }
+
+    async fn stage(&self, stage: &Stage) -> std::result::Result<(), Vec<Failure>> {
         (self.report)(Event::Stage(&stage.heading()));
         let failures = match stage.pace {
             Pace::Together => self.together(&stage.steps).await,
@@ -63,6 +101,7 @@ impl Run<'_> {
         if failures.is_empty() { Ok(()) } else { Err(failures) }
     }
 
+    /// A failure stops no other step, since one that is dropped half way leaves more to clear up than one that ends.
     async fn together(&self, steps: &[Step]) -> Vec<Failure> {
         let run = async |(index, step)| (index, self.step(step).await);
         let mut running: FuturesUnordered<_> = steps.iter().enumerate().map(run).collect();
@@ -74,7 +113,7 @@ impl Run<'_> {
             let Err(failure) = outcome else { continue };
             // The other machines need the control plane that failed, and would wait for it in vain.
             let hopeless = brings_up
-                && !self.has_kubernetes
+                && !self.situation.has_kubernetes
                 && !matches!(failure.cause, Cause::Stuck { .. })
                 && self.cluster.control_planes().any(|machine| machine.name == failure.node);
             failures.push((index, failure));
@@ -104,6 +143,7 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// A batch ends before the next begins, so a change that breaks workers breaks no more than one batch.
     async fn in_batches(&self, steps: &[Step], at_once: usize) -> Vec<Failure> {
         for batch in steps.chunks(at_once.max(1)) {
             let outcomes = join_all(batch.iter().map(|step| self.step(step))).await;
@@ -134,9 +174,9 @@ impl Run<'_> {
 
     async fn act_on(&self, machine: &Machine, action: &Action) -> Result<String> {
         match action {
-            Action::Install { disk, device, until, joins_etcd, .. } => {
-                let approved = Erasure::approved(disk.as_deref(), device.as_deref());
-                self.install(machine, approved, *until, *joins_etcd).await
+            Action::Install { config, rules, disk, device, until, joins_etcd, .. } => {
+                let erases = Erasure::approved(disk.as_deref(), device.as_deref());
+                self.install(machine, FirstConfig { config: &config.0, rules, erases }, *until, *joins_etcd).await
             }
             Action::Bootstrap => {
                 let outcome = self.bootstrap(machine).await;
@@ -158,12 +198,12 @@ impl Run<'_> {
             }
             Action::SyncManifests => self.sync_manifests(machine).await,
             Action::Reboot { power_cycle } => self.reboot(machine, *power_cycle).await,
-            Action::Remove { drain, leave_etcd, wipe, delete_node, .. } => {
-                self.remove(machine, *drain, *leave_etcd, *wipe, delete_node.as_deref()).await
+            Action::Remove { drain, leave_etcd, wipe, delete_node, ends_cluster, .. } => {
+                self.remove(machine, *drain, *leave_etcd, *wipe, delete_node.as_deref(), *ends_cluster).await
             }
             Action::RemoveUnlisted { .. } => Err(Cause::Unsafe("the project lists it".to_owned())),
             Action::WipeEtcd => self.wipe_etcd(machine).await,
-            Action::Restore { .. } => self.restore(machine).await,
+            Action::Restore { snapshot } => self.restore(machine, snapshot).await,
         }
     }
 
@@ -175,6 +215,7 @@ impl Run<'_> {
         (self.report)(Event::Warning { node: &machine.name, message });
     }
 
+    /// As [`Self::wait_at_most`], with a node's timeout.
     pub(super) async fn wait<T>(&self, machine: &Machine, look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<T> {
         self.wait_at_most(self.cluster.timing.node, &machine.name, look).await
     }
@@ -186,25 +227,23 @@ impl Run<'_> {
         node: &str,
         mut look: impl AsyncFnMut() -> Result<Look<T>>,
     ) -> Result<T> {
-        let mut patience = self.cluster.timing.patience(limit);
+        let mut poll = self.cluster.timing.poll_for(limit);
         loop {
-            let reason = match look().await {
+            let awaited = match look().await {
                 Ok(Look::Done(result)) => return Ok(result),
-                Ok(Look::Waiting(reason)) => reason,
-                Err(Cause::Talos(error)) if error.is_silent() => format!("waiting for an answer: {error}"),
-                Err(cause) if cause.is_transient() => format!("trying again: {cause}"),
-                Err(cause) => return Err(cause),
+                Ok(Look::Waiting(awaited)) => awaited,
+                Err(cause) => reason_to_wait(cause)?,
             };
-            let (doing, why) = reason.split_once(": ").unwrap_or((&reason, ""));
-            (self.report)(Event::Waiting { node, doing, why });
-            if !patience.pause().await {
-                return Err(Cause::Stuck { waited: limit, on: reason });
+            log_wait(node, &awaited);
+            (self.report)(Event::Waiting { node, doing: &awaited.doing, why: &awaited.why });
+            if !poll.pause().await {
+                return Err(Cause::Stuck { waited: limit, on: awaited });
             }
         }
     }
 
     /// Makes a call that does no harm when it is made twice.
-    pub(super) async fn insist<T, E: Into<Cause>>(
+    pub(super) async fn retry<T, E: Into<Cause>>(
         &self,
         machine: &Machine,
         call: impl AsyncFn() -> std::result::Result<T, E>,
@@ -218,7 +257,7 @@ impl Run<'_> {
         machine: &Machine,
         call: impl AsyncFn() -> talforge_api::Result<()>,
     ) -> Result<()> {
-        self.insist(machine, async || made_if_sent(call().await)).await
+        self.retry(machine, async || made_if_sent(call().await)).await
     }
 
     /// Calls Kubernetes, if this run has it.
@@ -227,17 +266,30 @@ impl Run<'_> {
         machine: &Machine,
         call: impl AsyncFn(&Kubernetes) -> std::result::Result<T, KubeError>,
     ) -> Result<T> {
-        if !self.has_kubernetes {
+        if !self.situation.has_kubernetes {
             return Ok(T::default());
         }
-        self.insist(machine, async || call(&self.cluster.kubernetes).await).await
+        self.retry(machine, async || call(&self.cluster.kubernetes).await).await
     }
 
     /// Called right before each change: a run that was paused or cut off may have been taken for dead.
     pub(super) async fn confirm_lease(&self, machine: &Machine) -> Result<()> {
         let Some(lease) = self.lease else { return Ok(()) };
-        self.insist(machine, async || lease.confirm().await).await
+        self.retry(machine, async || lease.confirm().await).await
     }
+}
+
+fn reason_to_wait(cause: Cause) -> Result<Awaited> {
+    match cause {
+        Cause::Talos(error) if error.is_silent() => Ok(Awaited::new("waiting for an answer", error)),
+        cause if cause.is_transient() => Ok(Awaited::new("trying again", cause)),
+        cause => Err(cause),
+    }
+}
+
+/// A function of its own, since each wait has its own copy of the loop that calls it.
+fn log_wait(node: &str, awaited: &Awaited) {
+    tracing::debug!("{node}: {awaited}");
 }
 
 /// A call that was sent and not answered counts as made. Whether it was shows in what the machine does next.

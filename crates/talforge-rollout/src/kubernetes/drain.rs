@@ -14,7 +14,7 @@ impl Kubernetes {
     /// Evicts the pods of a cordoned node and waits until they are gone. Unlike Talos's own drain, it never gives up
     /// on a budget: it fails, naming the pod.
     pub(crate) async fn drain(&self, node: &KubeNode, timing: &Timing, report: &(dyn Fn(String) + Sync)) -> Result<()> {
-        let mut patience = timing.patience(timing.drain);
+        let mut poll = timing.poll_for(timing.drain);
         let mut leaving = None;
         loop {
             let obstacle = match self.evict_all(node, &mut leaving).await {
@@ -23,7 +23,7 @@ impl Kubernetes {
                 Err(error) => return Err(error),
             };
             report(obstacle.to_string());
-            if !patience.pause().await {
+            if !poll.pause().await {
                 return Err(obstacle);
             }
         }
@@ -50,9 +50,10 @@ impl Kubernetes {
             }
         }
         // A kubelet that is down confirms nothing, and may need this very reboot.
-        pods.first()
-            .filter(|_| node.ready)
-            .map_or(Ok(()), |pod| Err(blocked(pod, "it is still terminating".to_owned())))
+        match pods.first() {
+            Some(pod) if node.ready => Err(blocked(pod, "it is still terminating".to_owned())),
+            _ => Ok(()),
+        }
     }
 
     async fn evict(&self, pod: &Value) -> Result<()> {

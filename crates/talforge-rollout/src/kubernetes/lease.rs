@@ -33,6 +33,9 @@ struct Claim {
 
 impl Lease {
     /// Takes the Lease. A holder is dead if it is seen not to renew, which needs no agreement between clocks.
+    ///
+    /// The loop ends since watching is limited to `LONGEST_WATCH`, and a lost race leaves a new holder, who then either
+    /// renews, which is an error, or is watched in turn.
     pub(crate) async fn acquire(
         kubernetes: &Kubernetes,
         holder: &str,
@@ -46,8 +49,11 @@ impl Lease {
             // It is ours already if the answer to an earlier attempt was lost.
             if let Some(held) = current.as_ref().filter(|lease| !["", holder].contains(&holder_of(lease))) {
                 let (first, waited) = watched.get_or_insert_with(|| (held.clone(), Duration::ZERO));
-                let watch = time_to_watch(held).filter(|_| first.get("spec") == held.get("spec"));
-                if *waited < watch.ok_or_else(|| KubeError::Busy { holder: holder_of(held).to_owned() })? {
+                let has_renewed = first.get("spec") != held.get("spec");
+                let (Some(watch), false) = (time_to_watch(held), has_renewed) else {
+                    return Err(KubeError::Busy { holder: holder_of(held).to_owned() });
+                };
+                if *waited < watch {
                     report(format!("checking whether the rollout of {} is still running", holder_of(held)));
                     // Only the pauses count: while the server keeps us waiting, the holder cannot renew either.
                     let pause = timing.poll.min(timing.lease / 10);

@@ -23,16 +23,19 @@ pub use self::nodes::{KubeNode, Note, Pending, StaticPod};
 use self::request::Request;
 use self::server::Access;
 
-#[derive(Debug, thiserror::Error)]
+/// Why a call to Kubernetes, or something made of such calls, failed.
+#[derive(Clone, Debug, thiserror::Error)]
+#[allow(missing_docs, reason = "each message says what its variant is")]
 pub enum KubeError {
     #[error("Kubernetes does not answer at {endpoint}: {reason}")]
     Silent { endpoint: String, reason: String },
     #[error("Kubernetes refused a request ({code}): {message}")]
     Refused { code: u16, message: String },
     #[error("cannot talk to Kubernetes")]
-    Credentials(#[source] Box<dyn std::error::Error + Send + Sync>),
+    Credentials(#[source] Arc<dyn std::error::Error + Send + Sync>),
     #[error("it has no name")]
     Unnamed,
+    /// The node stays as it is: a budget is never overridden.
     #[error("pod {pod} did not leave: {reason}")]
     DrainBlocked { pod: String, reason: String },
     #[error("another rollout is running: {holder} holds the Lease kube-system/{}", lease::NAME)]
@@ -65,7 +68,7 @@ pub struct Kubernetes {
 impl Kubernetes {
     /// A client that knows one endpoint, and waits `timeout` for an answer.
     pub fn new(endpoint: &str, secrets: &Secrets, timeout: Duration) -> Result<Self> {
-        let access = Access::new(&secrets.kubernetes, timeout).map_err(KubeError::Credentials)?;
+        let access = Access::new(&secrets.kubernetes, timeout).map_err(|error| KubeError::Credentials(error.into()))?;
         Ok(Self { servers: Arc::new(Failover::new(access, endpoint)) })
     }
 

@@ -32,7 +32,8 @@ pub struct KubeNode {
     pub manifests_due: bool,
 }
 
-/// A step that has begun. It is kept on the Node, so that any later run can finish it.
+/// A step that has begun. It is kept on the Node, so that any later run can finish it. Those of every release of
+/// talforge have to stay readable, so a field may only be added, with a default.
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Note {
@@ -50,10 +51,13 @@ pub struct Note {
     pub installed: Option<String>,
 }
 
+/// What a note's step is.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "kebab-case")]
 pub enum Pending {
+    /// A config was sent that the node takes back unless it is sent again.
     Try,
+    /// A config is staged, or about to be, for a reboot.
     Config,
     #[default]
     Reboot,

@@ -105,7 +105,7 @@ impl Server {
             Err(Failure::Unsent(reason) | Failure::Unanswered(reason)) => reason.clone(),
         };
         let call = format!("{} {}", request.method, request.path);
-        talforge_api::log_call!(request.method != http::Method::GET, self.endpoint, call, result, started.elapsed());
+        talforge_api::log_call!(self.endpoint, call, result, started.elapsed());
         answer
     }
 

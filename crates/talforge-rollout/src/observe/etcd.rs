@@ -1,12 +1,14 @@
 //! The state of etcd, put together from every control plane's view, and what it can bear.
 
 use futures::future::join_all;
-use talforge_api::{Code, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus, Stage};
-use talforge_config::identity::TALOS_PORT;
+use talforge_api::{Awaited, Code, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus, Stage};
+use talforge_config::identity::{TALOS_PORT, is_same_host};
 
 use super::{Observed, State};
 use crate::Cluster;
-use crate::cluster::{Machine, is_same_host};
+use crate::cluster::Machine;
+
+const NOT_WHOLE: &str = "etcd is not whole";
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Etcd {
@@ -29,16 +31,20 @@ pub(crate) struct Member {
     pub healthy: bool,
 }
 
+/// What one control plane whose etcd runs says of it.
 struct Report<'a> {
     machine: &'a Machine,
     status: EtcdMemberStatus,
     healthy: bool,
+    /// The members and alarms. `None` if it has no leader to ask.
     cluster: Option<(Vec<EtcdMember>, Vec<EtcdMemberAlarm>)>,
 }
 
 impl Cluster {
+    /// `None` if no member can list the others. That is no proof of a lost quorum: see [`Self::sign_of_quorum`].
     pub(crate) async fn observe_etcd(&self) -> Option<Etcd> {
         let reports: Vec<_> = join_all(self.control_planes().map(report)).await.into_iter().flatten().collect();
+        // A member that lags may list one that has left, so the list is that of the member that is furthest ahead.
         let with_view = reports.iter().filter_map(|report| Some((&report.status, report.cluster.as_ref()?)));
         let (status, (members, alarms)) = with_view.max_by_key(|(status, _)| (status.raft_term, status.raft_index))?;
 
@@ -159,10 +165,11 @@ impl Member {
     }
 
     /// What to say of a member that the project does not list.
-    pub(crate) fn as_unlisted(&self) -> String {
-        format!(
-            "etcd has a member that the project does not list: {0}; list it again, or if its machine is gone, remove it with `talforge reset -n {0}`",
-            self.name
+    pub(crate) fn as_unlisted(&self) -> Awaited {
+        let name = &self.name;
+        Awaited::new(
+            "etcd has a member that the project does not list",
+            format!("{name}; list it again, or if its machine is gone, remove it with `talforge reset -n {name}`"),
         )
     }
 
@@ -185,42 +192,50 @@ impl Etcd {
     }
 
     /// Why etcd is not whole. The members of the machines in `excused` may be in any state.
-    pub(crate) fn flaw(&self, excused: &[&str]) -> Option<String> {
+    ///
+    /// A rollout asks for a whole etcd and not just a quorum: with one of three members down, the quorum is there until
+    /// the next reboot takes it.
+    pub(crate) fn flaw(&self, excused: &[&str]) -> Option<Awaited> {
         if !self.alarms.is_empty() {
-            return Some(format!("etcd has an alarm: {}", self.alarms.join(", ")));
+            return Some(Awaited::new("etcd has an alarm", self.alarms.join(", ")));
         }
         let mut members = self.members.iter().filter(|member| !excused.iter().any(|machine| member.is(machine)));
         members.find_map(|member| match member {
-            Member { learner: true, .. } => Some(format!("etcd is not whole: {} is still joining", member.label())),
+            Member { learner: true, .. } => {
+                Some(Awaited::new(NOT_WHOLE, format!("{} is still joining", member.label())))
+            }
             Member { healthy: true, .. } => None,
             Member { machine: None, .. } => Some(member.as_unlisted()),
-            _ => Some(format!("etcd is not whole: {} is not healthy", member.label())),
+            _ => Some(Awaited::new(NOT_WHOLE, format!("{} is not healthy", member.label()))),
         })
     }
 
     /// Why a reboot of this machine would cost the quorum, although etcd is whole. A single member has none to lose.
-    pub(crate) fn too_small_to_reboot(&self, machine: &str) -> Option<String> {
-        (self.voters() == 2 && self.member(machine).is_some_and(|member| member.healthy && !member.learner)).then(
-            || "etcd has two members and loses its quorum when either reboots; add a third, or reset one".to_owned(),
-        )
+    pub(crate) fn too_small_to_reboot(&self, machine: &str) -> Option<Awaited> {
+        let reason = "etcd has two members and loses its quorum when either reboots; add a third, or reset one";
+        let has_a_vote = self.member(machine).is_some_and(|member| member.healthy && !member.learner);
+        (self.voters() == 2 && has_a_vote).then(|| Awaited::plain(reason))
     }
 
     /// Why etcd cannot do without this machine's member.
-    pub(crate) fn cannot_lose(&self, machine: &str) -> Option<String> {
+    pub(crate) fn cannot_lose(&self, machine: &str) -> Option<Awaited> {
         self.cannot_lose_member(self.member(machine)?)
     }
 
-    pub(crate) fn cannot_lose_member(&self, leaver: &Member) -> Option<String> {
+    /// Those that stay must have a quorum among themselves, counted as etcd will count it once the leaver is gone. A
+    /// learner has no vote to lose.
+    pub(crate) fn cannot_lose_member(&self, leaver: &Member) -> Option<Awaited> {
         if leaver.learner {
             return None;
         }
         let rest = || self.members.iter().filter(|member| member.id != leaver.id && !member.learner);
         match (rest().filter(|member| member.healthy).count(), rest().count()) {
-            (_, 0) => {
-                Some("it is the last member of etcd; `talforge reset --all` takes the whole cluster down".to_owned())
-            }
+            (_, 0) => Some(Awaited::plain(
+                "it is the last member of etcd; `talforge reset --all` takes the whole cluster down",
+            )),
             (healthy, all) if healthy * 2 <= all => {
-                Some(format!("etcd would lose its quorum: only {healthy} of the other {all} members are healthy"))
+                let why = format!("only {healthy} of the other {all} members are healthy");
+                Some(Awaited::new("etcd would lose its quorum", why))
             }
             _ => None,
         }

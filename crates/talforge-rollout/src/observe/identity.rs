@@ -4,6 +4,7 @@
 //! so an answer proves nothing by itself.
 
 use talforge_api::{Client, Result};
+use talforge_config::Role;
 
 use crate::Cluster;
 use crate::cluster::Machine;
@@ -31,37 +32,40 @@ impl Identity {
 }
 
 impl Cluster {
-    pub(crate) async fn identify(&self, machine: &Machine) -> Result<Identity> {
+    /// Also gives the hostname that the machine has.
+    pub(crate) async fn identify(&self, machine: &Machine) -> Result<(Identity, Option<String>)> {
         let client = machine.client();
         let (hardware, role, hostname) =
             tokio::try_join!(wrong_hardware(machine, client), client.role(), client.hostname())?;
-        if let Some(reason) = hardware {
-            return Ok(Identity::Impostor(reason));
-        }
-        let address = client.address();
+        let identity = hardware.map_or_else(|| self.judge_names(machine, role, hostname.clone()), Identity::Impostor);
+        Ok((identity, hostname))
+    }
+
+    fn judge_names(&self, machine: &Machine, role: Option<Role>, hostname: Option<String>) -> Identity {
+        let address = machine.client().address();
         // A MAC or UUID that matches outweighs any name.
         let is_known = machine.mac.is_some() || machine.uuid.is_some();
         let other_name = hostname.filter(|name| !is_known && !machine.answers_to(name));
         if let Some(name) = &other_name
             && let Some(other) = self.machines.iter().find(|other| other.has_static_name && other.answers_to(name))
         {
-            return Ok(Identity::Impostor(format!(
+            return Identity::Impostor(format!(
                 "the machine at {address} is another one: it has the hostname of {}; correct the `address`, or give this node's `mac` if it is to be renamed",
                 other.name
-            )));
+            ));
         }
         if let Some(role) = role
             && role != machine.role
         {
-            return Ok(Identity::Impostor(format!(
+            return Identity::Impostor(format!(
                 "the machine at {address} is a {role}, not a {}; correct the `address`, or to change its role, reset it while the project still calls it a {role}",
                 machine.role
-            )));
+            ));
         }
-        Ok(match other_name {
+        match other_name {
             Some(name) if machine.has_static_name => Identity::Misnamed(name),
             _ => Identity::Matches,
-        })
+        }
     }
 }
 

@@ -7,6 +7,7 @@ use super::identity::{Identity, wrong_hardware};
 use crate::Cluster;
 use crate::cluster::{Contact, Machine, distrust};
 
+/// What answers at a machine's address.
 #[derive(Clone)]
 pub(crate) enum State {
     /// A worker that is not selected.
@@ -19,6 +20,7 @@ pub(crate) enum State {
     Configured(Box<Running>),
 }
 
+/// A machine in maintenance mode.
 #[derive(Clone, Default)]
 pub(crate) struct Unconfigured {
     /// Old releases do not tell.
@@ -31,11 +33,13 @@ pub(crate) struct Unconfigured {
     pub impostor: Option<String>,
 }
 
+/// A machine that has a config of this cluster.
 #[derive(Clone)]
 pub(crate) struct Running {
     pub release: Version,
     /// Of the booted image, if a factory made it.
     pub schematic: Option<String>,
+    /// Changes at every boot, and so is the only proof of a reboot.
     pub boot_id: String,
     pub status: MachineStatus,
     pub hostname: Option<String>,
@@ -64,18 +68,19 @@ pub(crate) struct Running {
 }
 
 /// The little that a step needs to know of a configured machine before it acts.
-pub(crate) struct Glance {
+pub(crate) struct NodeProbe {
     pub boot_id: String,
     pub status: MachineStatus,
     /// The name of its Node.
     pub name: String,
     pub impostor: Option<String>,
+    /// It is neither on its way down nor being installed, or else will never get any further.
     pub is_steady: bool,
 }
 
-/// Neither on its way down nor being installed, unless it will never get any further.
-fn is_steady(status: &MachineStatus, lacks_state_key: bool) -> bool {
-    matches!(status.stage, Stage::Booting | Stage::Running) || lacks_state_key
+/// Neither on its way down nor being installed.
+fn is_at_rest(status: &MachineStatus) -> bool {
+    matches!(status.stage, Stage::Booting | Stage::Running)
 }
 
 async fn lacks_state_key(client: &Client, status: &MachineStatus) -> talforge_api::Result<bool> {
@@ -83,6 +88,7 @@ async fn lacks_state_key(client: &Client, status: &MachineStatus) -> talforge_ap
 }
 
 impl Cluster {
+    /// A failure half way gives silence, not a part of the truth that a plan might be built on.
     pub(crate) async fn look_at(&self, machine: &Machine) -> State {
         let state = match self.contact(machine).await {
             Contact::Silent(reason) => Ok(State::Silent(reason)),
@@ -96,13 +102,13 @@ impl Cluster {
         })
     }
 
-    pub(crate) async fn glance_at(&self, machine: &Machine) -> talforge_api::Result<Glance> {
+    pub(crate) async fn probe(&self, machine: &Machine) -> talforge_api::Result<NodeProbe> {
         let client = machine.client();
-        let (boot_id, status, nodename, identity) =
+        let (boot_id, status, nodename, (identity, _)) =
             tokio::try_join!(client.boot_id(), client.machine_status(), client.nodename(), self.identify(machine))?;
         let name = nodename.unwrap_or_else(|| machine.hostname.clone());
-        let is_steady = is_steady(&status, lacks_state_key(client, &status).await?);
-        Ok(Glance { boot_id, status, name, impostor: identity.impostor().cloned(), is_steady })
+        let is_steady = is_at_rest(&status) || lacks_state_key(client, &status).await?;
+        Ok(NodeProbe { boot_id, status, name, impostor: identity.impostor().cloned(), is_steady })
     }
 
     async fn read_running(&self, machine: &Machine, booted: talforge_api::Running) -> talforge_api::Result<Running> {
@@ -116,12 +122,12 @@ impl Cluster {
             Ok((Some(data), gave_up, client.wanted_pods().await?))
         };
         // Boxed, since so many calls at once make a future that is too large for a stack.
-        let (schematic, boot_id, status, hostname, nodename, active, saved, secure_boot) = Box::pin(async {
+        let (schematic, boot_id, status, volumes, nodename, active, saved, secure_boot) = Box::pin(async {
             tokio::try_join!(
                 client.schematic(),
                 client.boot_id(),
                 client.machine_status(),
-                client.hostname(),
+                client.volumes(),
                 client.nodename(),
                 client.active_config(),
                 client.persistent_config(),
@@ -132,15 +138,19 @@ impl Cluster {
         let lacks_state_key = lacks_state_key(client, &status).await?;
         let storage = async {
             let installed = !lacks_state_key && !client.needs_install().await?;
-            let disks =
-                if installed { client.disks_wiped_with_system().await? } else { client.block_devices().await? };
-            Ok((installed, disks, client.volumes().await?))
+            let disks = if installed {
+                client.disks_wiped_with_system(&booted.release, &volumes).await?
+            } else {
+                client.block_devices().await?
+            };
+            Ok((installed, disks))
         };
-        let (identity, (etcd_data, etcd_gave_up, wanted_pods), (installed, disks, volumes)) =
+        let ((identity, hostname), (etcd_data, etcd_gave_up, wanted_pods), (installed, disks)) =
             Box::pin(async { tokio::try_join!(self.identify(machine), control_plane, storage) }).await?;
 
         let load = |text: &str| load_config(&machine.name, text, &booted.release);
         let config = active.as_deref().ok_or_else(|| "it reports no config".to_owned()).and_then(load);
+        // The texts differ whenever another tool has printed the config anew, so only their values count.
         let unsaved =
             saved.filter(|saved| Some(saved) != active.as_ref()).is_some_and(|saved| match (&config, load(&saved)) {
                 (Ok(active), Ok(saved)) => !diff::is_same(active, &saved),
@@ -184,7 +194,7 @@ impl Unconfigured {
 
 impl Running {
     pub(crate) fn is_steady(&self) -> bool {
-        is_steady(&self.status, self.lacks_state_key)
+        is_at_rest(&self.status) || self.lacks_state_key
     }
 
     pub(crate) fn has_etcd_data(&self) -> bool {
@@ -192,6 +202,7 @@ impl Running {
     }
 }
 
+/// Reads a config that a machine has, by that machine's release.
 pub(crate) fn load_config(node: &str, text: &str, release: &Version) -> Result<Config, String> {
     Config::load(&Source::new(format!("the config on {node}"), text), release).map_err(|problems| {
         // Only where, since the messages may quote values.

@@ -11,18 +11,19 @@ use futures::future::join_all;
 use futures::{StreamExt, stream};
 use talforge_api::EtcdData;
 use talforge_config::Role;
-use talforge_config::identity::TALOS_PORT;
+use talforge_config::identity::{TALOS_PORT, is_same_host};
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
-pub(crate) use self::machine::{Glance, Running, State, Unconfigured, load_config};
+pub(crate) use self::machine::{NodeProbe, Running, State, Unconfigured, load_config};
 use crate::Cluster;
-use crate::cluster::{Machine, is_same_host};
+use crate::cluster::Machine;
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};
 
 /// Each machine takes a connection, and a process often has only 1024 file descriptors.
 pub(crate) const MACHINES_AT_ONCE: usize = 256;
 
+/// All that the planner knows of a cluster. Its parts were asked at nearly the same time, not at one instant.
 #[derive(Clone)]
 pub struct Observation {
     /// In the project's order.
@@ -30,13 +31,14 @@ pub struct Observation {
     /// `None` if no member can list the others, which takes a leader.
     pub(crate) etcd: Option<Etcd>,
     /// Or why it gave no answer.
-    pub(crate) kubernetes: Result<KubeView, String>,
+    pub(crate) kubernetes: Result<KubeView, KubeError>,
     /// Without `etcd`: what speaks for a quorum all the same.
     pub(crate) sign_of_quorum: Option<String>,
     /// Where no control plane shows any data: what shows that the cluster has run before.
     pub(crate) earlier_life: Option<String>,
 }
 
+/// One machine: what the project says of it, and what was found.
 #[derive(Clone)]
 pub(crate) struct Observed {
     pub name: String,
@@ -50,9 +52,11 @@ pub(crate) struct Observed {
     /// The cluster's endpoint is this machine's own address.
     pub is_endpoint: bool,
     pub state: State,
+    /// Its Node, which it may have while it is off.
     pub kube: Option<KubeNode>,
 }
 
+/// What Kubernetes reports, but for the Nodes that were handed to their machines.
 #[derive(Clone, Default)]
 pub(crate) struct KubeView {
     /// Nodes that are none of the project's machines.
@@ -76,9 +80,8 @@ impl Cluster {
         let (states, etcd) = tokio::join!(states, self.observe_etcd());
         // The configs say where Kubernetes is.
         let endpoint = self.find_kubernetes(&states);
-        let kubernetes = self.observe_kubernetes().await;
+        let mut kubernetes = self.observe_kubernetes().await;
 
-        let mut kubernetes = kubernetes.map_err(|error| error.to_string());
         let mut nodes: Vec<_> =
             self.machines.iter().zip(states).map(|(machine, state)| self.observed(machine, state, &endpoint)).collect();
         if let Ok(view) = &mut kubernetes {
@@ -86,6 +89,8 @@ impl Cluster {
         }
         let etcd = etcd.map(|etcd| self.name_members(etcd, &nodes));
         let mut seen = Observation { nodes, etcd, kubernetes, sign_of_quorum: None, earlier_life: None };
+        // These cost more calls, and are asked only where a wrong guess would found an empty cluster over a lost one,
+        // or wipe one that works.
         if !seen.is_founded() {
             seen.earlier_life = self.earlier_life(&seen).await;
         } else if seen.etcd.is_none() {
@@ -133,8 +138,11 @@ impl Cluster {
         Ok(KubeView { strangers, pods, proxy_image })
     }
 
-    /// Gives each machine its Node. What a machine says of itself comes first, so that the Node of a live machine is
-    /// never taken for that of a dead one.
+    /// Gives each machine its Node: by the name that the machine reports, else by the project's name for it, else by
+    /// its address.
+    ///
+    /// What a machine says of itself comes first, so that the Node of a live machine is never taken for that of a dead
+    /// one, and deleted with it. A match that is not the only one counts as none.
     fn hand_out_nodes(&self, nodes: &mut [Observed], unclaimed: &mut Vec<KubeNode>) {
         let mut claim = |belongs: &dyn Fn(&Machine, &Observed, &KubeNode) -> bool| {
             for (machine, node) in self.machines.iter().zip(nodes.iter_mut()).filter(|(_, node)| node.kube.is_none()) {
@@ -189,9 +197,12 @@ impl Observation {
     pub(crate) fn strangers(&self) -> Vec<&str> {
         // Without asking a machine, its Node cannot be told from a stranger's.
         let all_known = self.nodes.iter().all(|node| node.kube.is_some() || !matches!(node.state, State::NotAsked));
-        let nodes = self.kubernetes.iter().filter(|_| all_known).flat_map(|view| &view.strangers);
+        let nodes = match &self.kubernetes {
+            Ok(view) if all_known => view.strangers.as_slice(),
+            _ => &[],
+        };
         let mut seen = HashSet::new();
-        let names = nodes.map(|node| node.name.as_str()).chain(self.unlisted_members().map(Member::label));
+        let names = nodes.iter().map(|node| node.name.as_str()).chain(self.unlisted_members().map(Member::label));
         names.filter(|name| seen.insert(*name)).collect()
     }
 

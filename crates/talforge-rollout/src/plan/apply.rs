@@ -1,19 +1,25 @@
 //! Planning `apply`: Talos, config and Kubernetes, interleaved so that every state on the way is supported.
 //!
-//! The planner keeps a model of each node and moves it along with the steps that it adds.
+//! A run may stop after any step, and the cluster then stays as it is for as long as it takes somebody to notice. So it
+//! is not enough that the end is sound. After every step, each node's Talos supports the Kubernetes components that it
+//! runs and can read its config, and all components are within Kubernetes's skew policy.
+//!
+//! The planner keeps a model of each node and moves it along with the steps that it adds. Each move is allowed only if
+//! the models say that this still holds after it.
 
 use std::collections::BTreeMap;
 
-use talforge_api::Readiness;
+use talforge_api::{Awaited, Readiness};
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage, Role, Version};
 
-use super::{Action, Pace, Plan, Step, Word, install};
+use super::{Action, Pace, Permission, Plan, Step, install};
 use crate::kubernetes::Pending;
 use crate::kubernetes::mirror_of;
 use crate::observe::{Observed, Running, State, Unconfigured};
-use crate::target::Target;
+use crate::target::NodeTarget;
 use crate::{Observation, Targets};
 
+/// The plan so far, and the cluster as that leaves it.
 pub(super) struct Planner<'a> {
     pub plan: &'a mut Plan,
     pub seen: &'a Observation,
@@ -22,17 +28,20 @@ pub(super) struct Planner<'a> {
     pub models: Vec<Model<'a>>,
     /// The components of all other nodes, which limit how far the rest may move.
     pub fixed: Vec<(String, Component, KubernetesVersion)>,
+    /// One snapshot precedes the first Talos upgrade. Later ones would only save a half-upgraded cluster.
     pub snapshot_taken: bool,
+    /// A step, or an earlier run, has changed what the bootstrap manifests are made from.
     pub manifests_due: bool,
 }
 
 /// A node as the steps so far leave it.
 pub(super) struct Model<'a> {
     pub node: &'a Observed,
-    pub target: &'a Target,
+    pub target: &'a NodeTarget,
     pub talos: Version,
     pub schematic: Option<String>,
     pub config: Config,
+    /// Of the components that it runs, which a killed run may have left behind those that its config names.
     pub versions: BTreeMap<Component, KubernetesVersion>,
     /// It has the project's config, but for its components' images.
     pub configured: bool,
@@ -48,7 +57,16 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
     install::check_joins(plan, targets, seen);
     let mut planner = Planner::new(plan, targets, seen);
     planner.finish_earlier_steps();
+    // New machines come first: a new control plane may be what makes etcd large enough to reboot. One whose Kubernetes
+    // is ahead of the cluster's has to wait until that has caught up.
     let late = planner.add_nodes(seen.selected().filter(|node| matches!(node.state, State::Maintenance(_))).collect());
+    // Talos goes as far as the Kubernetes that runs allows, then each node that has arrived gets its config, then
+    // Kubernetes takes one step, which may let Talos go further.
+    //
+    // This ends because nothing ever moves away from its target. A Talos or Kubernetes hop brings a model strictly
+    // nearer to the project's release, of which there are finitely many, and `configure` succeeds once for each model.
+    // A round in which none of the three happens is the last. Whatever has not arrived by then is blocked, and is
+    // explained below.
     loop {
         while planner.upgrade_talos() {}
         let configured = planner.configure();
@@ -61,7 +79,9 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
     for node in planner.add_nodes(late) {
         planner.plan.refuse(&node.name, "it cannot join: its Kubernetes is too far from that of the control planes");
     }
+    // For those of the late machines that booted from a disk with another release on it.
     while planner.upgrade_talos() {}
+    // Only now is it known that what blocks a node will not go away.
     planner.explain_talos_left_behind();
     planner.explain_kubernetes_left_behind();
     install::mark_reinstalls(plan, seen);
@@ -69,6 +89,7 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
     await_unsettled(plan, targets, seen);
 }
 
+/// Whether it is known what the machine has.
 fn answers(node: &Observed) -> bool {
     matches!(node.state, State::Maintenance(_) | State::Configured(_))
 }
@@ -125,7 +146,7 @@ fn await_unsettled(plan: &mut Plan, targets: &Targets, seen: &Observation) {
     for node in seen.selected() {
         let Some(running) = node.running() else { continue };
         let own_steps = || plan.steps().filter(|step| step.node == node.name);
-        if !running.installed && own_steps().any(|step| step.allow.contains(&Word::Install)) {
+        if !running.installed && own_steps().any(|step| step.allow.contains(&Permission::Install)) {
             let until = if seen.etcd.is_some() { targets.readiness() } else { Readiness::Configured };
             steps.push(install::wait_step(node, until));
         } else if seen.etcd.is_some() && has_unsettled_pods(node, running, seen) && own_steps().next().is_none() {
@@ -227,6 +248,9 @@ impl<'a> Planner<'a> {
     }
 
     /// Installs those of the new machines that Kubernetes can take as it now is. Gives back the others.
+    ///
+    /// Control planes join one at a time, since etcd takes only one learner. Workers disturb nobody, and come all at
+    /// once.
     fn add_nodes(&mut self, new: Vec<&'a Observed>) -> Vec<&'a Observed> {
         let (mut control_planes, mut workers, mut late) = (Vec::new(), Vec::new(), Vec::new());
         for (node, target) in self.targets.pair(new) {
@@ -252,7 +276,7 @@ impl<'a> Planner<'a> {
 }
 
 impl<'a> Model<'a> {
-    fn new(node: &'a Observed, running: &Running, target: &'a Target, config: &Config, seen: &Observation) -> Self {
+    fn new(node: &'a Observed, running: &Running, target: &'a NodeTarget, config: &Config, seen: &Observation) -> Self {
         Self {
             node,
             target,
@@ -277,7 +301,7 @@ impl<'a> Model<'a> {
     }
 
     /// A new machine with Talos on its disk installs nothing, and so runs what it booted until it is upgraded.
-    fn preinstalled(node: &'a Observed, target: &'a Target) -> Option<Self> {
+    fn preinstalled(node: &'a Observed, target: &'a NodeTarget) -> Option<Self> {
         let State::Maintenance(machine @ Unconfigured { installed: true, .. }) = &node.state else { return None };
         Some(Self {
             node,
@@ -292,6 +316,7 @@ impl<'a> Model<'a> {
     }
 }
 
+/// The releases that a config names for the components that it switches on.
 fn claimed_versions(role: Role, config: &Config) -> BTreeMap<Component, KubernetesVersion> {
     let enabled = Component::of(role).iter().filter(|component| component.is_enabled(config));
     enabled.filter_map(|&component| Some((component, component.image(config)?.version))).collect()
@@ -313,7 +338,7 @@ fn running_versions(node: &Observed, seen: &Observation) -> BTreeMap<Component, 
 /// Refuses now what the executor would refuse at the step, so that no rollout starts that cannot end.
 pub(super) fn check_etcd(plan: &mut Plan, outage: bool, seen: &Observation) {
     let on_control_plane = |step: &&Step| seen.control_planes().any(|node| node.name == step.node);
-    let joins = |step: &&Step| step.allow.contains(&Word::Install);
+    let joins = |step: &&Step| step.allow.contains(&Permission::Install);
     let joining: Vec<String> =
         plan.steps().filter(on_control_plane).filter(joins).map(|step| step.node.clone()).collect();
     let rebooting: Vec<String> =
@@ -325,7 +350,8 @@ pub(super) fn check_etcd(plan: &mut Plan, outage: bool, seen: &Observation) {
     let noted = seen.control_planes().filter(|node| node.note().is_some());
     let ours = noted.clone().filter(|node| node.selected && node.running().is_some()).map(|node| node.name.as_str());
     let excused: Vec<&str> = ours.chain(joining.iter().map(String::as_str)).collect();
-    let flaw = seen.etcd.as_ref().map_or_else(|| Some("etcd has no quorum".to_owned()), |etcd| etcd.flaw(&excused));
+    let flaw =
+        seen.etcd.as_ref().map_or_else(|| Some(Awaited::plain("etcd has no quorum")), |etcd| etcd.flaw(&excused));
     match flaw {
         Some(flaw) if !rebooting.is_empty() || !joining.is_empty() => plan.refuse(None, flaw),
         Some(flaw) if changes_live && !outage => {
@@ -337,6 +363,7 @@ pub(super) fn check_etcd(plan: &mut Plan, outage: bool, seen: &Observation) {
         for other in noted.clone().filter(|node| !node.selected) {
             plan.refuse(&other.name, "an earlier run left a step unfinished here; pick this node too");
         }
+        // With two voters either reboot costs the quorum, whether the cluster has two now or would after a join.
         let Some(etcd) = seen.etcd.as_ref() else { break };
         let added = joining.iter().filter(|name| etcd.member(name).is_none()).count();
         match etcd.too_small_to_reboot(name) {

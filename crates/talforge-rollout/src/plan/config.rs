@@ -25,6 +25,8 @@ impl Planner<'_> {
         !due.is_empty()
     }
 
+    /// Sends again the config of a step that an earlier run began. If the node's Talos is not ready for the project's,
+    /// its own is sent, which at least replaces whatever was staged or is being tried.
     pub(super) fn resume_config(&mut self, index: usize, reboot: bool) -> Option<Step> {
         if self.models[index].takes_config() {
             return self.send_target(index, reboot);
@@ -45,11 +47,13 @@ impl Planner<'_> {
         self.plan.roll("Config", steps, self.seen);
     }
 
+    /// The node counts as configured even if that is refused, or the planning loop would offer it for ever.
     fn send_target(&mut self, index: usize, reboot: bool) -> Option<Step> {
         let model = &mut self.models[index];
         model.configured = true;
-        let checked =
-            model.held_back_config().and_then(|config| model.target.check_on(&config, &model.talos).map(|()| config));
+        let checked = model
+            .held_back_config()
+            .and_then(|config| model.target.rules.check_on(&config, &model.talos).map(|()| config));
         let config = checked.map_err(|reason| self.plan.refuse(&model.node.name, reason)).ok()?;
         self.send(index, config, reboot)
     }
@@ -101,11 +105,15 @@ impl Planner<'_> {
 }
 
 impl Model<'_> {
+    /// A config is made for one release. It is sent once the node runs that, since an older one would refuse its new
+    /// fields. The exceptions are a node that goes back, whose present config the older release may not read, and a
+    /// container, which will never run another release.
     fn takes_config(&self) -> bool {
         !self.configured && (self.talos == self.target.talos || self.is_going_back() || self.is_container())
     }
 
-    /// The project's config, with every component still at the release that it runs.
+    /// The project's config, with every component still at the release that it runs. Sent as it is, it would upgrade
+    /// all of a node's components at once, by any number of minors, ahead of the other nodes.
     fn held_back_config(&self) -> Result<Config, String> {
         Component::of(self.node.role).iter().try_fold(self.target.config.clone(), |config, component| {
             let (Some(wanted), Some(running)) = (component.image(&config), self.versions.get(component)) else {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::str::FromStr;
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -10,26 +9,52 @@ use talforge_api::Readiness;
 use talforge_config::diff::Change;
 use talforge_config::{Component, Config, KubernetesVersion, Version};
 
+use crate::Permission;
+use crate::snapshot::Snapshot;
+use crate::target::Rules;
+
+/// All that a run will do. Its JSON is what scripts read, so its keys stay.
 #[derive(Clone, Default, Serialize)]
 pub struct Plan {
     /// Names exactly these steps and configs, whichever control plane leads.
     pub digest: String,
     /// What the steps need in `--allow`.
-    pub allow: BTreeSet<Word>,
+    pub allow: BTreeSet<Permission>,
+    /// In order. None is empty.
     pub stages: Vec<Stage>,
+    /// What is worth knowing, and fails nothing.
     pub notices: Vec<Notice>,
     /// What the plan has to leave undone. The rest may run, but the command fails.
     pub skipped: Vec<Notice>,
     /// Why nothing may run.
     pub refusals: Vec<Notice>,
+    #[serde(skip)]
+    pub(crate) situation: Situation,
+}
+
+/// What the steps may rely on, as it was when the plan was made.
+///
+/// It is not asked again during the run. An API server that is restarting would then pass for an outage, and a node
+/// would go down without its drain.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Situation {
+    /// False before the bootstrap. Then there is nothing that a step could cost the cluster.
+    pub has_cluster: bool,
+    /// Without one, no control plane can come back well from a change.
+    pub has_quorum: bool,
+    /// False before the bootstrap and in an outage. Then there are no drains and no notes.
+    pub has_kubernetes: bool,
 }
 
 /// Steps that all finish before the next stage begins.
 #[derive(Clone, Serialize)]
 pub struct Stage {
+    /// For people. Several stages may have the same.
     pub title: String,
+    /// How many of its steps run at once.
     #[serde(flatten)]
     pub pace: Pace,
+    /// At most one for each node, but for a bootstrap.
     pub steps: Vec<Step>,
 }
 
@@ -44,26 +69,36 @@ pub enum Pace {
     },
 }
 
+/// One thing that is done to one node.
 #[derive(Clone, Serialize)]
 pub struct Step {
+    /// The project's name for it, or the name by which the user picked something that the project does not list.
     pub node: String,
+    /// What is done.
     #[serde(flatten)]
     pub action: Action,
+    /// Whether the node goes down for it and comes back.
     pub reboots: bool,
     /// The node goes down with its pods on it.
     #[serde(rename = "noDrain", skip_serializing_if = "std::ops::Not::not")]
     pub no_drain: bool,
-    pub allow: BTreeSet<Word>,
+    /// What it needs.
+    pub allow: BTreeSet<Permission>,
     /// What else the reader should know before saying yes.
     pub remarks: Vec<String>,
 }
 
+/// What a step does.
 #[derive(Clone, Serialize)]
 #[serde(tag = "action", rename_all = "kebab-case", rename_all_fields = "camelCase")]
+#[allow(missing_docs, reason = "each variant tells of its fields")]
 pub enum Action {
     /// Waits for the machine, gives it its config if it is in maintenance mode, and waits again.
     Install {
         config: Payload,
+        /// For checking the config against a machine that has not answered yet.
+        #[serde(skip)]
+        rules: Rules,
         talos: Version,
         /// What Talos erases and installs itself on. `None` if it is installed already.
         disk: Option<String>,
@@ -72,38 +107,26 @@ pub enum Action {
         until: Readiness,
         joins_etcd: bool,
     },
+    /// Founds etcd on this node, once every control plane says that it has no data.
     Bootstrap,
-    Wait {
-        until: Readiness,
-    },
+    /// Only waits, but for a control plane that has given up joining, which it reboots.
+    Wait { until: Readiness },
     /// Waits for a node that has rebooted since an earlier run noted a step, and lifts that run's cordon.
     Finish,
+    /// Saves etcd before the first Talos upgrade of a run.
     Snapshot,
-    Upgrade {
-        from: Version,
-        to: Version,
-        image: String,
-        schematic: Option<String>,
-    },
-    Configure {
-        config: Payload,
-        method: Method,
-        changes: Vec<Change>,
-        changes_manifests: bool,
-    },
-    PullImages {
-        images: Vec<(Component, String)>,
-    },
-    UpgradeComponent {
-        component: Component,
-        from: KubernetesVersion,
-        to: KubernetesVersion,
-        config: Payload,
-    },
+    /// Installs `image` and reboots into it. `schematic` is the one that the node must then have booted.
+    Upgrade { from: Version, to: Version, image: String, schematic: Option<String> },
+    /// Sends a config. `changes` are redacted; `changes_manifests` leaves a mark for the sync that follows.
+    Configure { config: Payload, method: Method, changes: Vec<Change>, changes_manifests: bool },
+    /// Pulls ahead, so that a missing image shows before any component is stopped for it.
+    PullImages { images: Vec<(Component, String)> },
+    /// Sends a config in which only this component's image is new.
+    UpgradeComponent { component: Component, from: KubernetesVersion, to: KubernetesVersion, config: Payload },
+    /// Applies the bootstrap manifests as this node has them. Talos itself only creates those that are missing.
     SyncManifests,
-    Reboot {
-        power_cycle: bool,
-    },
+    /// Drains and reboots.
+    Reboot { power_cycle: bool },
     /// Whatever applies of: drain, leave etcd, wipe, delete the Node.
     Remove {
         drain: bool,
@@ -113,6 +136,9 @@ pub enum Action {
         /// The disks that a wipe of the system disk erases, whole.
         #[serde(skip_serializing_if = "Vec::is_empty")]
         disks: Vec<String>,
+        /// Every machine goes, so there is no API server left to delete a Node from.
+        #[serde(skip)]
+        ends_cluster: bool,
     },
     /// Removes what is left in the cluster of a machine that the project does not list.
     RemoveUnlisted {
@@ -120,9 +146,12 @@ pub enum Action {
         member: Option<String>,
         delete_node: Option<String>,
     },
+    /// Erases the data partition of a control plane, so that it can join a restored cluster.
     WipeEtcd,
+    /// Founds etcd on this node from a snapshot.
     Restore {
-        snapshot: String,
+        /// It serialises as its SHA-256, which ties the digest to this very file.
+        snapshot: Snapshot,
     },
 }
 
@@ -153,93 +182,36 @@ impl Serialize for Payload {
     }
 }
 
+/// A sentence about a plan.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Notice {
+    /// `None` if it is about the cluster.
     pub node: Option<String>,
+    /// It starts in lower case, and calls its node "it".
     pub message: String,
 }
 
-/// The consent that a kind of step needs.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
-#[serde(into = "&'static str")]
-pub enum Word {
-    Install,
-    Bootstrap,
-    Reboot,
-    Upgrade,
-    Downgrade,
-    Rename,
-    DropKey,
-    Disrupt,
-    Remove,
-    Wipe,
-}
-
-impl Word {
-    pub const ALL: [Self; 10] = [
-        Self::Install,
-        Self::Bootstrap,
-        Self::Reboot,
-        Self::Upgrade,
-        Self::Downgrade,
-        Self::Rename,
-        Self::DropKey,
-        Self::Disrupt,
-        Self::Remove,
-        Self::Wipe,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Install => "install",
-            Self::Bootstrap => "bootstrap",
-            Self::Reboot => "reboot",
-            Self::Upgrade => "upgrade",
-            Self::Downgrade => "downgrade",
-            Self::Rename => "rename",
-            Self::DropKey => "drop-key",
-            Self::Disrupt => "disrupt",
-            Self::Remove => "remove",
-            Self::Wipe => "wipe",
-        }
-    }
-
-    /// As `--allow` takes them.
-    pub fn list(words: impl IntoIterator<Item = Self>) -> String {
-        words.into_iter().map(Self::as_str).collect::<Vec<_>>().join(",")
-    }
-}
-
-impl From<Word> for &'static str {
-    fn from(word: Word) -> Self {
-        word.as_str()
-    }
-}
-
-impl FromStr for Word {
-    type Err = String;
-
-    fn from_str(text: &str) -> Result<Self, String> {
-        let word = Self::ALL.into_iter().find(|word| word.as_str().eq_ignore_ascii_case(text.trim()));
-        word.ok_or_else(|| format!("the words are {}", Self::list(Self::ALL).replace(',', ", ")))
-    }
-}
-
 impl Step {
+    /// The permissions follow from the action here, so that no planner can forget one. Hazards add theirs later.
     pub(super) fn new(node: &str, action: Action) -> Self {
-        let direction = |is_back: bool| if is_back { Word::Downgrade } else { Word::Upgrade };
+        let direction = |is_back: bool| if is_back { Permission::Downgrade } else { Permission::Upgrade };
         let (reboots, allow) = match &action {
-            Action::Install { .. } => (false, vec![Word::Install]),
-            Action::Bootstrap | Action::Restore { .. } => (false, vec![Word::Bootstrap]),
+            Action::Install { .. } => (false, vec![Permission::Install]),
+            Action::Bootstrap | Action::Restore { .. } => (false, vec![Permission::Bootstrap]),
             Action::Upgrade { from, to, .. } => (true, vec![direction(to < from)]),
             Action::UpgradeComponent { from, to, .. } => (false, vec![direction(to < from)]),
-            Action::Reboot { .. } | Action::Configure { method: Method::Reboot, .. } => (true, vec![Word::Reboot]),
-            Action::WipeEtcd => (true, vec![Word::Wipe]),
-            Action::Remove { leave_etcd, wipe, delete_node, .. } => {
-                let words = [(*leave_etcd || delete_node.is_some()).then_some(Word::Remove), wipe.map(|_| Word::Wipe)];
-                (*wipe == Some(Wipe::ConfigAndData), words.into_iter().flatten().collect())
+            Action::Reboot { .. } | Action::Configure { method: Method::Reboot, .. } => {
+                (true, vec![Permission::Reboot])
             }
-            Action::RemoveUnlisted { .. } => (false, vec![Word::Remove]),
+            Action::WipeEtcd => (true, vec![Permission::Wipe]),
+            Action::Remove { leave_etcd, wipe, delete_node, .. } => {
+                let needed = [
+                    (*leave_etcd || delete_node.is_some()).then_some(Permission::Remove),
+                    wipe.map(|_| Permission::Wipe),
+                ];
+                (*wipe == Some(Wipe::ConfigAndData), needed.into_iter().flatten().collect())
+            }
+            Action::RemoveUnlisted { .. } => (false, vec![Permission::Remove]),
             _ => (false, Vec::new()),
         };
         let allow = allow.into_iter().collect();
@@ -253,6 +225,7 @@ impl Step {
 }
 
 impl Plan {
+    /// Of all stages, in order.
     pub fn steps(&self) -> impl Iterator<Item = &Step> {
         self.stages.iter().flat_map(|stage| &stage.steps)
     }
@@ -269,7 +242,7 @@ impl Plan {
     /// The nodes that are going to pull an installer.
     pub fn installing(&self) -> BTreeSet<&str> {
         let installs =
-            |step: &&Step| step.allow.contains(&Word::Install) || matches!(step.action, Action::Upgrade { .. });
+            |step: &&Step| step.allow.contains(&Permission::Install) || matches!(step.action, Action::Upgrade { .. });
         self.steps().filter(installs).map(|step| step.node.as_str()).collect()
     }
 
@@ -291,6 +264,11 @@ impl Plan {
         record(&mut self.refusals, node.into(), &message);
     }
 
+    /// Sums up the permissions, and makes the digest.
+    ///
+    /// The digest covers what is done: nodes, actions with the hashes of their configs, permissions, paces and skipped
+    /// drains. It leaves out wording, and the order within a stage, which follows etcd's leader: an election between
+    /// the review and the run must not void the review. Pipelines store digests, so what goes into one must not change.
     pub(super) fn seal(&mut self) {
         self.allow = self.steps().flat_map(|step| &step.allow).copied().collect();
         let mut hash = Sha256::new();
@@ -299,7 +277,9 @@ impl Plan {
                 stage.steps.iter().map(|step| serde_json::json!([step.node, step.action, step.allow]).to_string());
             let undrained: BTreeSet<_> =
                 stage.steps.iter().filter(|step| step.no_drain).map(|step| &step.node).collect();
-            undrained.iter().for_each(|node| hash.update(node));
+            for node in undrained {
+                hash.update(node);
+            }
             hash.update(serde_json::json!([stage.pace, steps.collect::<BTreeSet<_>>()]).to_string());
         }
         self.digest = hex::encode(hash.finalize()).chars().take(16).collect();

@@ -2,11 +2,13 @@
 
 use std::collections::{HashMap, HashSet};
 
-use super::{Action, Plan, Request, Step, Word};
+use talforge_config::identity::is_same_host;
+
+use super::{Action, Permission, Plan, Request, Step};
 use crate::Observation;
-use crate::cluster::is_same_host;
 use crate::observe::{Identity, Observed, State};
 
+/// Runs on the finished plan, so that a planner which forgets one of these cannot get a step past it.
 pub(super) fn check(plan: &mut Plan, request: &Request, seen: &Observation) {
     let mut steps: HashMap<String, Vec<Step>> = HashMap::new();
     for step in plan.steps() {
@@ -26,6 +28,7 @@ pub(super) fn check(plan: &mut Plan, request: &Request, seen: &Observation) {
     mark_skipped_drains(plan, seen);
 }
 
+/// Why the machine at this node's address may not be the node. A step on the wrong one could wipe it.
 fn wrong_machine(node: &Observed, steps: &[Step], seen: &Observation) -> Option<String> {
     let actual = match &node.state {
         State::Maintenance(machine) => return machine.impostor.clone(),
@@ -44,7 +47,7 @@ fn wrong_machine(node: &Observed, steps: &[Step], seen: &Observation) -> Option<
         ));
     }
     // Whoever consents to the rename has read the machine's present name.
-    let renames = steps.iter().any(|step| step.allow.contains(&Word::Rename));
+    let renames = steps.iter().any(|step| step.allow.contains(&Permission::Rename));
     let only_waits = steps.iter().all(|step| matches!(step.action, Action::Wait { .. }));
     (!renames && !only_waits).then(|| {
         format!(
@@ -69,6 +72,7 @@ fn unreadable_note(node: &Observed, request: &Request) -> Option<String> {
     })
 }
 
+/// Says in the plan, and so in its digest, which nodes go down with their pods on them.
 fn mark_skipped_drains(plan: &mut Plan, seen: &Observation) {
     let undrained: HashSet<&String> = seen.nodes.iter().filter(|node| !node.drains).map(|node| &node.name).collect();
     for step in plan.steps_mut().filter(|step| undrained.contains(&step.node)) {

@@ -5,7 +5,7 @@ use talforge_config::hazard::{self, Hazard, MachineState, Verdict, Volume};
 use talforge_config::{Config, ReleaseImage, Version};
 
 use super::apply::Planner;
-use super::{Step, Word};
+use super::{Permission, Step};
 use crate::observe::{Observed, Running};
 
 impl Planner<'_> {
@@ -25,7 +25,7 @@ impl Planner<'_> {
         refusals.into_iter().next().map(|hazard| hazard.message)
     }
 
-    /// Gives a step its words and remarks, and the plan its refusals.
+    /// Gives a step its permissions and remarks, and the plan its refusals.
     pub(super) fn heed(&mut self, hazards: Vec<Hazard>, step: &mut Step) {
         let (reboots, others): (Vec<_>, Vec<_>) =
             hazards.into_iter().partition(|hazard| hazard.verdict == Verdict::Reboot);
@@ -34,17 +34,17 @@ impl Planner<'_> {
             step.remarks.push(format!("needs a reboot: {}", settings.join(", ")));
         }
         for Hazard { verdict, message, .. } in others {
-            let word = match verdict {
+            let permission = match verdict {
                 Verdict::Refuse => {
                     self.plan.refuse(&step.node, message);
                     continue;
                 }
-                Verdict::Disrupt => Some(Word::Disrupt),
-                Verdict::DropKey => Some(Word::DropKey),
-                Verdict::Rename => Some(Word::Rename),
+                Verdict::Disrupt => Some(Permission::Disrupt),
+                Verdict::DropKey => Some(Permission::DropKey),
+                Verdict::Rename => Some(Permission::Rename),
                 Verdict::Reboot | Verdict::Remark => None,
             };
-            step.allow.extend(word);
+            step.allow.extend(permission);
             step.remarks.push(message);
         }
     }

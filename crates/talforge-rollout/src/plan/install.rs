@@ -4,9 +4,9 @@ use talforge_api::install::{self, Choice};
 use talforge_api::{BlockDevice, Readiness};
 use talforge_config::{Config, diff, hazard};
 
-use super::{Action, Method, Pace, Payload, Plan, Step, Word};
+use super::{Action, Method, Pace, Payload, Permission, Plan, Step};
 use crate::observe::{Observed, Running, State, Unconfigured};
-use crate::target::Target;
+use crate::target::{NodeTarget, Rules};
 use crate::{Observation, Targets};
 
 /// Why such a machine is neither rebooted nor reset.
@@ -85,27 +85,31 @@ pub(super) fn wait_step(node: &Observed, until: Readiness) -> Step {
     let mut step = Step::new(&node.name, Action::Wait { until });
     if node.running().is_some_and(|running| running.etcd_gave_up) {
         step.reboots = true;
-        step.allow.insert(Word::Bootstrap);
+        step.allow.insert(Permission::Bootstrap);
         step = step.remark("its etcd has given up joining, and tries again after a reboot");
     }
     step
 }
 
+/// None if a control plane founds etcd by itself: a bootstrap beside it would make a second cluster.
 fn bootstrap_step(targets: &Targets, seen: &Observation) -> Option<Step> {
-    let founds_itself = |(_, target): (_, &Target)| target.config.founds_etcd_by_itself();
-    let first = seen.control_planes().next().filter(|_| !targets.pair(seen.control_planes()).any(founds_itself))?;
-    Some(Step::new(&first.name, Action::Bootstrap))
+    let founds_itself = |(_, target): (_, &NodeTarget)| target.config.founds_etcd_by_itself();
+    if targets.pair(seen.control_planes()).any(founds_itself) {
+        return None;
+    }
+    Some(Step::new(&seen.control_planes().next()?.name, Action::Bootstrap))
 }
 
+/// For a machine that does not answer, the disk and the checks are left to the step.
 pub(super) fn install_step(
     plan: &mut Plan,
     node: &Observed,
-    target: &Target,
+    target: &NodeTarget,
     until: Readiness,
     joins_etcd: bool,
 ) -> Step {
     let found = if let State::Maintenance(machine) = &node.state { Some(machine) } else { None };
-    let (disk, device) = match found.map(|machine| admit(target, machine)) {
+    let (disk, device) = match found.map(|machine| admit(&target.config, &target.rules, machine)) {
         Some(Ok(device)) => (device.as_ref().map(|disk| disk.path.clone()), device.map(|disk| disk.to_string())),
         Some(Err(reason)) => {
             plan.refuse(&node.name, reason);
@@ -113,8 +117,8 @@ pub(super) fn install_step(
         }
         None => (install::wanted(&target.config), None),
     };
-    let (config, talos) = (Payload(target.config.clone()), target.talos.clone());
-    let step = Step::new(&node.name, Action::Install { config, talos, disk, device, until, joins_etcd });
+    let (config, rules, talos) = (Payload(target.config.clone()), target.rules.clone(), target.talos.clone());
+    let step = Step::new(&node.name, Action::Install { config, rules, talos, disk, device, until, joins_etcd });
     if found.is_some() {
         step
     } else {
@@ -123,17 +127,17 @@ pub(super) fn install_step(
 }
 
 /// Whether a machine in maintenance mode may be sent this config, and which disk that erases.
-pub(crate) fn admit(target: &Target, machine: &Unconfigured) -> Result<Option<BlockDevice>, String> {
+pub(crate) fn admit(config: &Config, rules: &Rules, machine: &Unconfigured) -> Result<Option<BlockDevice>, String> {
     if let Some(reason) = &machine.impostor {
         return Err(reason.clone());
     }
     if let Some(release) = &machine.release {
-        target.check_on(&target.config, release)?;
+        rules.check_on(config, release)?;
     }
-    if machine.installed || !target.needs_disk() {
+    if machine.installed || !rules.needs_disk() {
         return Ok(None);
     }
-    erased_by(&target.config, &machine.disks).map(Some)
+    erased_by(config, &machine.disks).map(Some)
 }
 
 fn erased_by(config: &Config, disks: &[BlockDevice]) -> Result<BlockDevice, String> {
@@ -155,8 +159,8 @@ pub(super) fn mark_reinstalls(plan: &mut Plan, seen: &Observation) {
         for step in plan.steps_mut().filter(|step| step.node == node.name) {
             let Action::Configure { config, method, .. } = &mut step.action else { continue };
             (*method, step.reboots) = (Method::Live, false);
-            step.allow.remove(&Word::Reboot);
-            step.allow.insert(Word::Install);
+            step.allow.remove(&Permission::Reboot);
+            step.allow.insert(Permission::Install);
             if running.lacks_state_key {
                 step.remarks.push("it has yet to make its volume STATE, and goes on with this config".to_owned());
                 continue;

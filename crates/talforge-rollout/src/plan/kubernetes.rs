@@ -6,7 +6,7 @@ use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage};
 use super::apply::{Model, Planner};
 use super::talos::runs;
 use super::{Action, Pace, Payload, Step};
-use crate::observe::State;
+use crate::observe::{KubeView, State};
 
 impl Planner<'_> {
     /// Takes every component that can go one release further. False if none can.
@@ -27,7 +27,9 @@ impl Planner<'_> {
                     Err(reason) => self.plan.refuse(&model.node.name, reason),
                 }
                 // kube-proxy is pulled by every node as its DaemonSet rolls.
-                pulls[index].extend((component != Component::Proxy).then_some((component, image.reference)));
+                if component != Component::Proxy {
+                    pulls[index].push((component, image.reference));
+                }
             }
             self.manifests_due |= component != Component::Kubelet && !steps.is_empty();
             waves.push((component, steps));
@@ -45,21 +47,23 @@ impl Planner<'_> {
         true
     }
 
+    /// Adds the sync if anything has made it due. It follows each minor, since kube-proxy must keep within the skew
+    /// too.
     pub(super) fn sync_manifests(&mut self) {
         let Some(source) = self.models.iter().find(|model| model.node.is_control_plane()) else { return };
-        let deployed = self
-            .seen
-            .kubernetes
-            .as_ref()
-            .ok()
-            .and_then(|view| ReleaseImage::<KubernetesVersion>::parse(view.proxy_image.as_ref()?));
-        let claimed = Component::Proxy.image(&source.config).filter(|_| Component::Proxy.is_enabled(&source.config));
+        // An upgrade by another tool leaves no mark on a Node, and shows only in kube-proxy's image.
         let already_synced = self.plan.steps().any(|step| matches!(step.action, Action::SyncManifests));
-        let proxy_differs = !already_synced
-            && deployed.zip(claimed).is_some_and(|(deployed, claimed)| deployed.version != claimed.version);
+        let proxy_differs = !already_synced && self.has_other_proxy(&source.config);
         if std::mem::take(&mut self.manifests_due) || proxy_differs {
             self.plan.add("Manifests", Pace::Together, vec![Step::new(&source.node.name, Action::SyncManifests)]);
         }
+    }
+
+    fn has_other_proxy(&self, config: &Config) -> bool {
+        let Ok(KubeView { proxy_image: Some(deployed), .. }) = &self.seen.kubernetes else { return false };
+        let images = ReleaseImage::<KubernetesVersion>::parse(deployed).zip(Component::Proxy.image(config));
+        Component::Proxy.is_enabled(config)
+            && images.is_some_and(|(deployed, claimed)| deployed.version != claimed.version)
     }
 
     /// The next image on the way to the project's; `None` at the end of the way; or what stands in it.
@@ -68,7 +72,10 @@ impl Planner<'_> {
         model: &Model,
         component: Component,
     ) -> Result<Option<ReleaseImage<KubernetesVersion>>, String> {
-        let wanted = component.image(&model.target.config).filter(|_| component.is_enabled(&model.target.config));
+        if !component.is_enabled(&model.target.config) {
+            return Ok(None);
+        }
+        let wanted = component.image(&model.target.config);
         let (Some(wanted), Some(current)) = (wanted, model.versions.get(&component)) else { return Ok(None) };
         if wanted.version == *current {
             return Ok(None);
@@ -80,7 +87,9 @@ impl Planner<'_> {
         if self.seen.kubernetes.is_err() {
             return Err(blocked("Kubernetes does not answer"));
         }
-        if let Some(absent) = self.absent_control_plane().filter(|_| component != Component::Kubelet) {
+        if component != Component::Kubelet
+            && let Some(absent) = self.absent_control_plane()
+        {
             return Err(blocked(&format!("control planes are upgraded together, and {absent} is left out")));
         }
         let next = next_kubernetes(current, &wanted.version);
@@ -93,6 +102,7 @@ impl Planner<'_> {
         }
     }
 
+    /// One that has an API server which this plan cannot move. The others must not run away from it.
     fn absent_control_plane(&self) -> Option<&str> {
         let is_modelled = |name: &str| self.models.iter().any(|model| model.node.name == name);
         let mut existing = self.seen.control_planes().filter(|node| !matches!(node.state, State::Maintenance(_)));

@@ -15,13 +15,15 @@ mod text;
 
 use talforge_api::Readiness;
 
-pub use self::data::{Action, Method, Notice, Pace, Payload, Plan, Stage, Step, Wipe, Word};
+pub(crate) use self::data::Situation;
+pub use self::data::{Action, Method, Notice, Pace, Payload, Plan, Stage, Step, Wipe};
 pub(crate) use self::install::{admit, lost_etcd};
 use crate::observe::Observed;
 use crate::snapshot::Snapshot;
-use crate::{Observation, Targets};
+use crate::{Observation, Permission, Targets};
 
 /// What a command wants of the cluster.
+#[allow(missing_docs, reason = "`targets` is the same in each")]
 pub enum Request {
     /// From nothing to Ready. It leaves configured machines as they are.
     Up {
@@ -35,9 +37,8 @@ pub enum Request {
         /// Live changes may go to control planes whatever etcd's health, since they may be its cure.
         outage: bool,
     },
-    Reboot {
-        power_cycle: bool,
-    },
+    /// Drains and reboots the selected machines in turn.
+    Reboot { power_cycle: bool },
     /// Takes the selected machines out of the cluster.
     Reset {
         /// Talos too, and powers off. Otherwise a machine comes back in maintenance mode.
@@ -48,21 +49,11 @@ pub enum Request {
         unlisted: Vec<String>,
     },
     /// From a lost quorum back to Ready.
-    Recover {
-        targets: Targets,
-        snapshot: Snapshot,
-    },
+    Recover { targets: Targets, snapshot: Snapshot },
 }
 
-impl Request {
-    pub(crate) fn targets(&self) -> Option<&Targets> {
-        match self {
-            Self::Up { targets, .. } | Self::Apply { targets, .. } | Self::Recover { targets, .. } => Some(targets),
-            Self::Reboot { .. } | Self::Reset { .. } => None,
-        }
-    }
-}
-
+/// What it takes to meet the request, or why that cannot be done. It reads no clock and dials nothing, so the same
+/// project and observation give the same digest: that is what lets a plan be reviewed now and run later.
 pub fn plan(request: &Request, seen: &Observation) -> Plan {
     let mut plan = Plan::default();
     match request {
@@ -74,12 +65,21 @@ pub fn plan(request: &Request, seen: &Observation) -> Plan {
         Request::Recover { targets, snapshot } => recover::recover(&mut plan, targets, snapshot, seen),
     }
     guards::check(&mut plan, request, seen);
+    plan.situation = Situation {
+        has_cluster: seen.exists(),
+        has_quorum: seen.etcd.is_some(),
+        has_kubernetes: seen.kubernetes.is_ok(),
+    };
     plan.seal();
     plan
 }
 
 impl Plan {
-    /// Adds steps that disturb their nodes: control planes one at a time with the leader last, then workers in batches.
+    /// Adds steps that disturb their nodes: control planes one at a time, then workers in batches.
+    ///
+    /// One at a time, since etcd bears the loss of only one in three. An unwell control plane goes first, because the
+    /// others wait for it to be well; the leader goes last, so that leadership moves only once. Control planes come
+    /// before workers since no kubelet may be newer than an API server.
     fn roll(&mut self, title: &str, steps: Vec<(&Observed, Step)>, seen: &Observation) {
         let (mut control_planes, mut workers): (Vec<_>, Vec<_>) =
             steps.into_iter().partition(|(node, _)| node.is_control_plane());

@@ -7,6 +7,7 @@ use crate::Observation;
 use crate::kubernetes::Pending;
 use crate::observe::{Observed, State};
 
+/// Nodes with an unfinished step and ailing members go first, since etcd has to be whole before a sound one goes down.
 pub(super) fn reboot(plan: &mut Plan, power_cycle: bool, seen: &Observation) {
     let (mut finished, mut first, mut rest) = (Vec::new(), Vec::new(), Vec::new());
     for node in seen.selected() {

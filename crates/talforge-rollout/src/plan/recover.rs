@@ -9,6 +9,8 @@ use crate::observe::State;
 use crate::snapshot::{Origin, Snapshot};
 use crate::{Observation, Targets};
 
+/// This wipes every control plane, so it refuses on any doubt: a sign of a quorum, another cluster's snapshot, or a
+/// control plane that cannot be cleared and would bring the old cluster back.
 pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, seen: &Observation) {
     let Some(first) = seen.control_planes().next() else {
         return plan.refuse(None, "the project has no control plane");
@@ -46,7 +48,7 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
         }
     }
     plan.add("Clear the control planes", Pace::Together, clearing);
-    let mut restore = Step::new(&first.name, Action::Restore { snapshot: snapshot.sha256() });
+    let mut restore = Step::new(&first.name, Action::Restore { snapshot: snapshot.clone() });
     if origin == Origin::Unknown {
         restore = restore.remark("the snapshot names no Kubernetes CA, so nothing shows that it is this cluster's");
     }
@@ -57,7 +59,9 @@ pub(super) fn recover(plan: &mut Plan, targets: &Targets, snapshot: &Snapshot, s
     );
 
     let workers = seen.selected().filter(|node| !node.is_control_plane());
-    workers.clone().for_each(|node| skip_unreachable(plan, node));
+    for node in workers.clone() {
+        skip_unreachable(plan, node);
+    }
     let wait = |node| install::wait_step(node, targets.readiness());
     plan.add("Wait", Pace::Together, seen.control_planes().map(wait).collect());
     // Until there is an API server, a worker reports what it last heard of its Node, which is that it is Ready.

@@ -7,6 +7,8 @@ use super::{Action, Pace, Plan, Step};
 use crate::Observation;
 use crate::observe::{Etcd, Observed, State, hex_id};
 
+/// Each removal is judged against etcd as the removals before it leave it, so that the last of several is as safe as
+/// the first.
 pub(super) fn reset(plan: &mut Plan, whole_disk: bool, unlisted: &[String], seen: &Observation) {
     refuse_keyless(plan, seen);
     let mut etcd = seen.etcd.clone();
@@ -26,7 +28,7 @@ pub(super) fn reset(plan: &mut Plan, whole_disk: bool, unlisted: &[String], seen
     let mut steps = Vec::new();
     for node in control_planes {
         let obstacle = match &etcd {
-            Some(etcd) => etcd.cannot_lose(&node.name),
+            Some(etcd) => etcd.cannot_lose(&node.name).map(|reason| reason.to_string()),
             None if node.running().is_some_and(|running| running.etcd_data == Some(talforge_api::EtcdData::Empty)) => {
                 None
             }
@@ -96,22 +98,29 @@ fn removal(plan: &mut Plan, node: &Observed, whole_disk: bool, leave_etcd: bool,
     // Pods cannot leave a node whose kubelet is gone.
     let drain = wipe.is_some() && node.kube.as_ref().is_some_and(|kube| kube.ready);
     let disks = erased_disks(plan, node, whole_disk);
-    let step = Step::new(&node.name, Action::Remove { drain, leave_etcd, wipe, delete_node, disks });
+    let step =
+        Step::new(&node.name, Action::Remove { drain, leave_etcd, wipe, delete_node, disks, ends_cluster: false });
     Some(match &node.state {
         State::Silent(_) => step.remark("it does not answer, so it is not wiped and keeps the cluster's secrets"),
         _ => step,
     })
 }
 
+/// No drains and no leaving: there will be nowhere for pods to go, and no quorum to keep.
 pub(super) fn everything(plan: &mut Plan, whole_disk: bool, seen: &Observation) {
     refuse_keyless(plan, seen);
-    seen.selected().for_each(|node| skip_unreachable(plan, node));
+    for node in seen.selected() {
+        skip_unreachable(plan, node);
+    }
     for (title, control_planes) in [("Reset the workers", false), ("Reset the control planes", true)] {
         let nodes =
             seen.selected().filter(|node| node.is_control_plane() == control_planes && node.running().is_some());
         let step = |node: &Observed| {
             let (wipe, disks) = (Some(wipe(whole_disk)), erased_disks(plan, node, whole_disk));
-            Step::new(&node.name, Action::Remove { drain: false, leave_etcd: false, wipe, delete_node: None, disks })
+            Step::new(
+                &node.name,
+                Action::Remove { drain: false, leave_etcd: false, wipe, delete_node: None, disks, ends_cluster: true },
+            )
         };
         let steps = nodes.map(step).collect();
         plan.add(title, Pace::Together, steps);

@@ -20,6 +20,7 @@ impl Planner<'_> {
         self.upgrade_among(&going_back);
     }
 
+    /// A minor at a time, as Talos's authors test it: only adjacent minors migrate each other's state for certain.
     fn upgrade_among(&mut self, indexes: &[usize]) -> bool {
         let hops: Vec<_> =
             indexes.iter().filter_map(|&index| Some((index, self.next_installer(index).ok()??))).collect();
@@ -37,9 +38,6 @@ impl Planner<'_> {
     /// The disk may hold the new release already. Whatever the project now wants is written over it.
     pub(super) fn resume_upgrade(&mut self, index: usize) -> Option<Step> {
         let model = &self.models[index];
-        if model.is_container() {
-            return Some(Step::new(&model.node.name, Action::Finish));
-        }
         let current = || ReleaseImage::parse(model.target.installer.as_deref()?).map(|image| image.at(&model.talos));
         let Some(image) = self.next_installer(index).ok().flatten().or_else(current) else {
             return Some(Step::new(&model.node.name, Action::Reboot { power_cycle: false }));
@@ -55,6 +53,7 @@ impl Planner<'_> {
         }
     }
 
+    /// Refuses the plan for each node that cannot reach its release, so that no upgrade stops half way by design.
     pub(super) fn explain_talos_left_behind(&mut self) {
         for (index, model) in self.models.iter().enumerate() {
             if model.is_container() && model.talos != model.target.talos {
@@ -104,7 +103,7 @@ impl Model<'_> {
         }
         let next = compatibility::next_release(&self.talos, target)
             .ok_or_else(|| blocked("talforge does not know the releases between them".to_owned()))?;
-        if let Some((component, version)) = self.versions.iter().find(|(_, version)| !arrived && !runs(&next, version))
+        if !arrived && let Some((component, version)) = self.versions.iter().find(|(_, version)| !runs(&next, version))
         {
             return Err(blocked(format!("Talos {next} does not support its {component} {version}")));
         }

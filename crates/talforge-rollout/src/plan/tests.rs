@@ -213,7 +213,7 @@ fn a_new_layout_renames_nothing_and_drops_no_key() {
     let mut draft = pair("v1.14.1", "v1.34.1");
     let seen = running(draft.set("contract", "v1.11"));
     let plan = apply(draft.set("contract", "v1.14"), &seen);
-    assert_eq!(crate::Word::list(plan.allow.iter().copied()), "reboot");
+    assert_eq!(crate::Permission::list(plan.allow.iter().copied()), "reboot");
     let text = format!("{}{}", transcript(&plan), serde_json::to_string(&plan).unwrap());
     for part in crate::tests::lab::SECRETS
         .parts()

@@ -40,6 +40,7 @@ fn details(step: &Step) -> String {
 }
 
 impl Stage {
+    /// Its title, and its pace where that matters.
     pub fn heading(&self) -> String {
         match self.pace {
             Pace::ControlPlanes if self.steps.len() > 1 => format!("{}: control planes, one at a time", self.title),
@@ -110,7 +111,9 @@ impl Display for Action {
                 f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
             }
             Self::WipeEtcd => f.write_str("wipe etcd's data, with the rest of the EPHEMERAL partition"),
-            Self::Restore { snapshot } => write!(f, "restore etcd from the snapshot with SHA-256 {snapshot:.12}"),
+            Self::Restore { snapshot } => {
+                write!(f, "restore etcd from the snapshot with SHA-256 {:.12}", snapshot.summary().sha256)
+            }
         }
     }
 }

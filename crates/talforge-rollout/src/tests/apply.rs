@@ -21,6 +21,25 @@ fn small(talos: &str) -> Draft {
     Draft::new("cp-1 w-1 w-2", talos, "v1.34.1")
 }
 
+#[tokio::test]
+async fn a_plan_runs_only_with_an_approval_that_covers_it() {
+    use crate::{Approval, Denial, Error, Options, Permission, Rollout};
+    let lab = Lab::running(small("v1.13.9")).await;
+    let (cluster, request) = lab.operator.picking("w-1").open(Reboot);
+    let options = Options { holder: None, snapshot_folder: "unused".into(), snapshot_recipients: Vec::new() };
+    let rollout = Box::pin(Rollout::prepare(&cluster, &request, options, &|_| ())).await.unwrap();
+    let digest = &rollout.plan().digest;
+    let denial = |allow: Permission, digest: Option<&str>| match rollout
+        .approve(&Approval { allow: [allow].into(), digest: digest.map(str::to_owned) })
+    {
+        Err(Error::Denied(denial)) => Some(denial),
+        other => other.map(|_| None).unwrap(),
+    };
+    assert_eq!(denial(Permission::Wipe, Some(digest)), Some(Denial::NotAllowed([Permission::Reboot].into())));
+    assert_eq!(denial(Permission::Reboot, Some("0123456789abcdef")), Some(Denial::OtherPlan(digest.clone())));
+    assert_eq!(denial(Permission::Reboot, Some(&digest.to_uppercase())), None);
+}
+
 fn nodes_called(lab: &Lab, method: &str) -> Vec<String> {
     lab.sim
         .calls()

@@ -220,12 +220,12 @@ fn a_few_seeds_of_a_bring_up() {
 
 #[test]
 #[ignore = "needs a few minutes"]
-fn real_suite_of_200_seeds() {
+fn slow_suite_of_200_seeds() {
     run_seeds(0..200, rollout_seed);
 }
 
 #[test]
 #[ignore = "needs a minute"]
-fn real_suite_of_40_bring_ups() {
+fn slow_suite_of_40_bring_ups() {
     run_seeds(0..40, bring_up_seed);
 }

@@ -13,8 +13,8 @@ use talforge_secrets::bundle;
 use talforge_secrets::pki::Identity;
 use talforge_sim::{Call, Machine, Simulator};
 
-use crate::snapshot::Snapshot;
-use crate::{Cluster, Error, Event, Options, Plan, Request, Rollout, Targets, Timing, plan};
+use crate::snapshot::{Snapshot, Source};
+use crate::{Approval, Cluster, Error, Event, Options, Plan, Request, Rollout, Targets, Timing, plan};
 
 pub(crate) static SECRETS: LazyLock<Secrets> = LazyLock::new(bundle::quick);
 
@@ -258,12 +258,18 @@ impl Operator {
             Command::ResetAll => Request::Reset { whole_disk: false, everything: true, unlisted: Vec::new() },
             Command::Recover(snapshot) => Request::Recover { targets: targets(), snapshot },
         };
-        let mut cluster = Cluster::new(&project, &selected, self.timing).unwrap();
+        let mut cluster = Cluster::new(&project, &selected, &Default::default(), self.timing).unwrap();
         if !self.drains {
             cluster.skip_drains();
         }
         self.at.iter().for_each(|(name, address)| cluster.set_former_address(name, address).unwrap());
         (cluster, request)
+    }
+
+    pub(crate) async fn snapshot(&self) -> Snapshot {
+        let cluster = self.open(Command::Apply).0;
+        let taken = cluster.snapshot(Source::Etcd, &[], || Ok(tempfile::NamedTempFile::new()?)).await.unwrap();
+        Snapshot::read(taken.file.path(), false, &talforge_secrets::sops::Keys::none()).unwrap()
     }
 
     pub(crate) async fn plan(&self, command: Command) -> Plan {
@@ -290,7 +296,9 @@ impl Operator {
             }
         };
         let rollout = Box::pin(Rollout::prepare(&cluster, &request, options, &report)).await?;
-        let outcome = Box::pin(rollout.execute()).await.map(|()| rollout.plan().clone());
+        let approval = Approval { allow: crate::Permission::ALL.into(), digest: None };
+        let outcome = async { Box::pin(rollout.approve(&approval)?.execute()).await };
+        let outcome = outcome.await.map(|()| rollout.plan().clone());
         rollout.release().await;
         outcome
     }
@@ -303,14 +311,19 @@ impl Operator {
 
     /// Runs a command that has to fail, and gives the message.
     pub(crate) async fn fail(&self, command: Command) -> String {
-        self.run(command).await.map(|plan| transcript(&plan)).expect_err("it should have failed").to_string()
+        self.run(command)
+            .await
+            .map(|plan| transcript(&plan))
+            .map_err(|error| talforge_api::with_causes(&error))
+            .expect_err("it should have failed")
     }
 }
 
 pub(crate) fn transcript(plan: &Plan) -> String {
     let lists = [("note", &plan.notices), ("skipped", &plan.skipped), ("refused", &plan.refusals)];
     let messages = lists.iter().flat_map(|(kind, list)| list.iter().map(move |notice| format!("{kind}: {notice}\n")));
-    let needs = (!plan.allow.is_empty()).then(|| format!("needs {}\n", crate::Word::list(plan.allow.iter().copied())));
+    let needs =
+        (!plan.allow.is_empty()).then(|| format!("needs {}\n", crate::Permission::list(plan.allow.iter().copied())));
     std::iter::once(plan.to_string().replace("\n\n", "\n")).chain(needs).chain(messages).collect()
 }
 

@@ -7,7 +7,7 @@ use super::fixture::running;
 use super::lab::Command::{self, Apply, ResetAll, Up};
 use super::lab::{Draft, Lab, assert_says, transcript};
 use crate::observe::State;
-use crate::{Request, Word, plan};
+use crate::{Permission, Request, plan};
 
 fn assert_ready(lab: &Lab) {
     assert!(lab.sim.nodes().all(|node| node.state().status.is_ready()));
@@ -47,7 +47,7 @@ async fn mending_a_machine_that_has_not_installed_is_an_install() {
 
         lab.edit().unset("image");
         let plan = lab.operator.plan(Apply).await;
-        assert!(plan.steps().any(|step| step.node == stuck && step.allow.contains(&Word::Install)));
+        assert!(plan.steps().any(|step| step.node == stuck && step.allow.contains(&Permission::Install)));
         assert_says(&transcript(&plan), "Talos is not installed yet: this erases /dev/sda (");
         lab.run(Apply).await;
         assert_ready(&lab);

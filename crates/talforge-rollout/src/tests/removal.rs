@@ -72,7 +72,7 @@ async fn a_lost_quorum_is_recovered_from_a_snapshot() {
     let mut lab = cluster().await;
     let marker = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "marker"}});
     lab.sim.request("POST", "/api/v1/namespaces/default/configmaps", marker).await;
-    let (_, snapshot) = lab.operator.open(Apply).0.snapshot(false).await.unwrap();
+    let snapshot = lab.operator.snapshot().await;
     assert_says(&lab.operator.fail(Recover(snapshot.clone())).await, "etcd has a quorum");
     lab.sim.request("DELETE", "/api/v1/namespaces/default/configmaps/marker", json!({})).await;
 
@@ -149,15 +149,14 @@ async fn a_cluster_on_the_oldest_release_has_a_quorum_and_is_not_recovered() {
     let lab = Lab::running(Draft::new("cp-1 cp-2 cp-3", "v1.3.7", "v1.26.3")).await;
     let (cluster, _) = lab.operator.open(Apply);
     assert_eq!(cluster.observe().await.status().etcd.map(|etcd| etcd.healthy), Some(3));
-    let (_, snapshot) = cluster.snapshot(false).await.unwrap();
+    let snapshot = lab.operator.snapshot().await;
     assert_says(&lab.operator.fail(Recover(snapshot)).await, "etcd has a quorum");
 }
 
 #[tokio::test]
 async fn nothing_is_recovered_while_kubernetes_answers_though_no_member_can_be_asked() {
     let mut lab = Lab::running(Draft::new("cp-1 cp-2", "v1.13.9", "v1.35.2")).await;
-    let (cluster, _) = lab.operator.open(Apply);
-    let (_, snapshot) = cluster.snapshot(false).await.unwrap();
+    let snapshot = lab.operator.snapshot().await;
     // The project leads to a spare machine, and has lost sight of the control planes that run.
     let spare = Lab::bare(Draft::new("cp-1", "v1.13.9", "v1.35.2")).await;
     lab.edit().unset("mac").set_on("cp-1", "address", spare.sim.node("cp-1").address()).drop_node("cp-2");
@@ -167,7 +166,7 @@ async fn nothing_is_recovered_while_kubernetes_answers_though_no_member_can_be_a
 #[tokio::test]
 async fn a_restore_that_fails_says_so_at_once() {
     let mut lab = Lab::running(Draft::new("cp-1 cp-2", "v1.13.9", "v1.35.2")).await;
-    let (_, snapshot) = lab.operator.open(Apply).0.snapshot(false).await.unwrap();
+    let snapshot = lab.operator.snapshot().await;
     lab.sim.node("cp-2").inject(Fault::PowerOff);
     lab.edit().drop_node("cp-2");
     lab.sim.node("cp-1").inject(Fault::FailRestore);

@@ -3,10 +3,13 @@
 // The age crate would have new keys be post-quantum, but X25519 is what SOPS users have.
 #![allow(deprecated)]
 
+use std::io::{BufRead, BufReader, Read, Seek};
 use std::path::PathBuf;
 use std::sync::OnceLock;
 use std::{env, fmt};
 
+use age::armor::ArmoredReader;
+use age::stream::StreamReader;
 use age::{pq, x25519};
 
 use super::cipher::DataKey;
@@ -64,20 +67,23 @@ impl Keys {
         self.found().identities.iter().map(public).collect()
     }
 
-    /// Opens a whole age file, armored or not.
-    pub fn decrypt_file(&self, file: &[u8]) -> Result<Vec<u8>, String> {
+    /// Opens an age file, armored or not, which is then decrypted as it is read. Later damage shows as a read error.
+    pub fn decrypt_file<R: BufRead + Seek + Send>(&self, file: R) -> Result<impl Read + Seek + Send + use<R>, String> {
         self.open(file).ok_or_else(|| format!("it is damaged, or is for none of the age keys in: {}", self.places()))
     }
 
     pub(super) fn unwrap_key(&self, armored: &str) -> Option<DataKey> {
-        self.open(armored.as_bytes())?.try_into().ok()
+        let mut key = Vec::new();
+        self.open(armored.as_bytes())?.read_to_end(&mut key).ok()?;
+        key.try_into().ok()
     }
 
-    fn open(&self, file: &[u8]) -> Option<Vec<u8>> {
-        self.found().identities.iter().find_map(|identity| match identity {
-            Identity::X25519(identity) => age::decrypt(identity, file).ok(),
-            Identity::Hybrid(identity) => age::decrypt(&**identity, file).ok(),
-        })
+    fn open<R: BufRead>(&self, file: R) -> Option<StreamReader<ArmoredReader<BufReader<R>>>> {
+        let identities = self.found().identities.iter().map(|identity| match identity {
+            Identity::X25519(identity) => identity as &dyn age::Identity,
+            Identity::Hybrid(identity) => &**identity,
+        });
+        age::Decryptor::new_buffered(ArmoredReader::new(file)).ok()?.decrypt(identities).ok()
     }
 
     pub(super) fn has_foreign(&self) -> bool {

@@ -75,7 +75,7 @@ async fn joining_ends_after_half_an_hour_and_starts_again_when_the_boot_times_ou
 async fn a_failed_restore_shows_only_in_the_service_of_a_machine_that_is_running() {
     let cluster = Cluster::stopped(machines("v1.14.1", &["cp"])).await.provisioned().await;
     let (client, node) = (cluster.client("cp"), cluster.sim.node("cp"));
-    let snapshot = client.etcd_snapshot().await.unwrap();
+    let snapshot = client.etcd_snapshot(Vec::new()).await.unwrap();
     let ca = cluster.secrets.kubernetes.crt.as_bytes();
     assert!(snapshot.windows(ca.len()).any(|window| window == ca), "a snapshot holds its cluster's CA");
     client.reset(Reset { graceful: false, reboot: true, wipe: Wipe::Ephemeral }).await.unwrap();
@@ -83,10 +83,10 @@ async fn a_failed_restore_shows_only_in_the_service_of_a_machine_that_is_running
     assert_eq!(client.earlier_life().await, Ok(None));
 
     node.inject(Fault::FailRestore);
-    client.etcd_recover(snapshot.clone(), false).await.unwrap();
+    client.etcd_recover(std::io::Cursor::new(snapshot.clone()), false).await.unwrap();
     assert!(cluster.verdict("cp").await.contains("error recovering from the snapshot"));
     assert_eq!((node.state().status.stage, cluster.sim.etcd().bootstraps), (Stage::Running, 1));
-    client.etcd_recover(snapshot, false).await.unwrap();
+    client.etcd_recover(std::io::Cursor::new(snapshot), false).await.unwrap();
     cluster.pass(120).await;
     assert!(cluster.is_ready("cp"));
 }

@@ -64,7 +64,7 @@ async fn a_snapshot_brings_back_the_objects_of_its_time() {
     let cluster = Cluster::ready("v1.14.1", &THREE).await;
     let client = cluster.client("cp-2");
     cluster.sim.request("POST", MAPS, json!({"metadata": {"name": "before"}})).await;
-    let snapshot = client.etcd_snapshot().await.unwrap();
+    let snapshot = client.etcd_snapshot(Vec::new()).await.unwrap();
     cluster.sim.request("POST", MAPS, json!({"metadata": {"name": "after"}})).await;
     for name in THREE {
         cluster.sim.node(name).inject(Fault::Hang);
@@ -76,10 +76,10 @@ async fn a_snapshot_brings_back_the_objects_of_its_time() {
 
     let mut damaged = snapshot.clone();
     damaged[5000] ^= 1;
-    client.etcd_recover(damaged, false).await.unwrap();
+    client.etcd_recover(std::io::Cursor::new(damaged), false).await.unwrap();
     let has_failed = |etcd: &talforge_api::Service| etcd.state == "Failed" && etcd.message.contains("hash");
     eventually(async || client.services().await.unwrap().iter().any(has_failed)).await;
-    client.etcd_recover(snapshot, false).await.unwrap();
+    client.etcd_recover(std::io::Cursor::new(snapshot), false).await.unwrap();
     for name in THREE {
         cluster.until_ready(name, 3).await;
     }
@@ -101,7 +101,7 @@ async fn real_etcd_restores_our_snapshot_and_we_restore_its_own() {
     let cluster = Cluster::ready("v1.14.1", &["cp"]).await;
     let folder = tempfile::tempdir().unwrap();
     let folder = folder.path();
-    std::fs::write(folder.join("ours.db"), cluster.client("cp").etcd_snapshot().await.unwrap()).unwrap();
+    std::fs::write(folder.join("ours.db"), cluster.client("cp").etcd_snapshot(Vec::new()).await.unwrap()).unwrap();
     // etcd 3.6 moved the offline commands to etcdutl.
     let restore = ["snapshot", "restore", "ours.db", "--data-dir=data"];
     let restore = |program| std::process::Command::new(program).args(restore).current_dir(folder).output();
@@ -128,7 +128,11 @@ async fn real_etcd_restores_our_snapshot_and_we_restore_its_own() {
     ask(&format!("put /registry/configmaps/default/real {map}")).await.unwrap();
     ask("snapshot save theirs.db").await.unwrap();
     wipe_etcd(&cluster, &["cp"]).await;
-    cluster.client("cp").etcd_recover(std::fs::read(folder.join("theirs.db")).unwrap(), false).await.unwrap();
+    cluster
+        .client("cp")
+        .etcd_recover(std::io::Cursor::new(std::fs::read(folder.join("theirs.db")).unwrap()), false)
+        .await
+        .unwrap();
     cluster.until_ready("cp", 3).await;
     assert_eq!(cluster.sim.request("GET", &format!("{MAPS}/real"), ().into()).await.0, 200);
 }

@@ -163,11 +163,11 @@ async fn reset(mut run: Run, name: &str) -> Run {
 
 async fn recover(mut run: Run) -> Run {
     let client = run.client(CONTROL_PLANE);
-    let snapshot = client.etcd_snapshot().await.unwrap();
+    let snapshot = client.etcd_snapshot(Vec::new()).await.unwrap();
     client.reset(Reset { graceful: false, reboot: true, wipe: Wipe::Ephemeral }).await.unwrap();
     run.until(is_silent).await;
     run.until(awaits_bootstrap).await;
-    client.etcd_recover(snapshot, false).await.unwrap();
+    client.etcd_recover(std::io::Cursor::new(snapshot), false).await.unwrap();
     run.until(Moment::serves).await;
     run
 }

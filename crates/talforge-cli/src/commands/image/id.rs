@@ -1,14 +1,13 @@
 //! `image id`
 
-use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::Args;
-use serde_json::json;
-use talforge_config::{Code, Diagnostic, Schematic, Source, limits};
+use serde::Serialize;
+use talforge_config::{Code, Diagnostic, Schematic, SchematicId};
 
-use crate::context::{Context, Exit, Outcome};
-use crate::selection::Nodes;
+use crate::context::{Context, Exit, Outcome, read_input};
+use crate::flags::Nodes;
 
 /// Print a schematic's id, without asking a factory
 #[derive(Args)]
@@ -21,11 +20,20 @@ pub struct Id {
     nodes: Nodes,
 }
 
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(skip_serializing_if = "Option::is_none")]
+    node: Option<&'a str>,
+    id: &'a SchematicId,
+}
+
 impl Id {
     pub fn run(self, context: &Context) -> Outcome {
         match &self.file {
-            Some(file) if context.json() => context.write_json(&json!({"id": read_schematic(file)?.id()}))?,
-            Some(file) => context.write(format!("{}\n", read_schematic(file)?.id()))?,
+            Some(file) if context.out.is_json() => {
+                context.out.reveal_json(&Json { node: None, id: read_schematic(file)?.id() })?
+            }
+            Some(file) => context.out.reveal(format!("{}\n", read_schematic(file)?.id()))?,
             None => self.print_for_nodes(context)?,
         }
         Ok(Exit::Done)
@@ -36,11 +44,11 @@ impl Id {
         let nodes = self.nodes.select(&project)?;
         let ids: Vec<_> = nodes.iter().map(|node| (node.settings.schematic.id(), &node.name)).collect();
         match ids[..] {
-            _ if context.json() => {
-                context.write_json(&Vec::from_iter(ids.iter().map(|(id, node)| json!({"node": node, "id": id}))))
+            _ if context.out.is_json() => {
+                context.out.reveal_json(&Vec::from_iter(ids.iter().map(|(id, node)| Json { node: Some(node), id })))
             }
-            [(id, _)] => context.write(format!("{id}\n")),
-            _ => context.write(String::from_iter(ids.iter().map(|(id, node)| format!("{id}  {node}\n")))),
+            [(id, _)] => context.out.reveal(format!("{id}\n")),
+            _ => context.out.reveal(String::from_iter(ids.iter().map(|(id, node)| format!("{id}  {node}\n")))),
         }
     }
 }
@@ -50,12 +58,5 @@ pub(super) fn read_schematic(file: &Path) -> anyhow::Result<Schematic> {
         let error = Diagnostic::error(Code::SCHEMATIC, format!("{} is a template, which needs a node", file.display()));
         return Err(error.help("name it in talforge.yaml, and pick the node with `-n NAME`").into());
     }
-    let source = if file == Path::new("-") {
-        let mut bytes = Vec::new();
-        std::io::stdin().take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes)?;
-        Source::from_bytes("standard input", &bytes)?
-    } else {
-        talforge_fs::read(file)?
-    };
-    Ok(Schematic::parse(&source)?)
+    Ok(Schematic::parse(&read_input(file)?)?)
 }

@@ -6,9 +6,9 @@ use clap::Args;
 use indicatif::HumanBytes;
 use talforge_boot::{Choice, Pulled};
 
-use super::store::StoreArgs;
-use super::target::{Target, in_directory};
+use super::target::{ImageArgs, in_directory};
 use crate::context::{Context, Exit, Outcome};
+use crate::flags::StoreArgs;
 
 /// Download images, package them for their platforms, and say how to import them
 #[derive(Args)]
@@ -27,7 +27,7 @@ pub struct Pull {
     #[arg(long, conflicts_with = "offline")]
     update: bool,
     #[command(flatten)]
-    target: Target,
+    target: ImageArgs,
     #[command(flatten)]
     store: StoreArgs,
 }
@@ -35,16 +35,16 @@ pub struct Pull {
 impl Pull {
     pub fn run(self, context: &Context) -> Outcome {
         let target = self.target.resolve(context, Choice::Usual)?;
-        let store = self.store.open_with(target.lock, self.update)?;
+        let store = self.store.open(context, target.lock, self.update)?;
         let folder = self.out.clone().unwrap_or_else(|| in_directory(context, "images"));
         let pulled = context.block_on(async { Ok(store.pull(target.wanted, &folder).await?) })?;
         if self.out.is_none() && target.project.is_some() {
             talforge_fs::keep_out_of_git(&folder)?;
         }
-        if context.json() {
-            context.write_json(&pulled)?;
+        if context.out.is_json() {
+            context.out.reveal_json(&pulled)?;
         } else {
-            context.write(pulled.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
+            context.out.reveal(pulled.iter().map(describe).collect::<Vec<_>>().join("\n"))?;
         }
         Ok(Exit::Done)
     }

@@ -1,6 +1,7 @@
 //! The flags that say which images are meant.
 
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use clap::Args;
 use talforge_boot::{Choice, Consumer, Image, Wanted};
@@ -8,13 +9,12 @@ use talforge_config::{Arch, Artifact, Factory, Lock, Platform, Schematic, Versio
 use talforge_project::Project;
 
 use super::id::read_schematic;
-use crate::context::Context;
-use crate::report::usage;
-use crate::selection::Nodes;
+use crate::context::{Context, usage};
+use crate::flags::Nodes;
 
 #[derive(Args)]
 #[command(next_help_heading = "The image (in a project, these replace the nodes' settings)")]
-pub struct Target {
+pub struct ImageArgs {
     /// The Talos release; needed when there is no project
     #[arg(long, value_name = "VERSION")]
     talos: Option<Version>,
@@ -48,10 +48,10 @@ pub struct Target {
 pub struct Resolved {
     pub wanted: Vec<Wanted>,
     pub lock: Option<PathBuf>,
-    pub project: Option<Project>,
+    pub project: Option<Arc<Project>>,
 }
 
-impl Target {
+impl ImageArgs {
     pub fn resolve(&self, context: &Context, default: Choice) -> anyhow::Result<Resolved> {
         let project =
             (has_project(context) || !self.nodes.selection().is_everything()).then(|| context.project()).transpose()?;

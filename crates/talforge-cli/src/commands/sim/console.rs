@@ -2,21 +2,51 @@
 
 use std::time::Duration;
 
-use serde_json::json;
+use serde::Serialize;
+use talforge_config::count;
 use talforge_sim::Simulator;
 use tokio::sync::mpsc;
 
 use crate::context::Context;
-use crate::report::count;
 use crate::signal::stop_signal;
 
 const REFRESH: Duration = Duration::from_millis(100);
+
+#[derive(Serialize)]
+struct Json {
+    endpoint: String,
+    machines: Vec<JsonMachine>,
+    etcd: JsonEtcd,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonMachine {
+    name: String,
+    address: String,
+    talos: String,
+    stage: String,
+    ready: bool,
+    boots: u32,
+    reboot_pending: bool,
+    fingerprint: Option<String>,
+    faults: Vec<String>,
+}
+
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+struct JsonEtcd {
+    members: Vec<String>,
+    leader: Option<String>,
+    bootstraps: usize,
+    quorum_losses: usize,
+}
 
 /// Returns when the user stops it.
 pub async fn attend(context: &Context, sim: &Simulator, interactive: bool) -> anyhow::Result<()> {
     let mut stopped = std::pin::pin!(stop_signal()?);
     let mut commands = input(interactive);
-    context.say(format_args!(
+    context.out.say(format_args!(
         "Simulating {}. Run talforge in another terminal; Ctrl-C stops.",
         count(sim.nodes().count(), "machine")
     ));
@@ -26,13 +56,13 @@ pub async fn attend(context: &Context, sim: &Simulator, interactive: bool) -> an
             () = &mut stopped => break,
             () = tokio::time::sleep(REFRESH) => tell(context, sim),
             Some(line) = commands.recv() => if let Err(error) = obey(context, sim, &line) {
-                context.say(format_args!("error: {error:#}"));
+                context.out.say(format_args!("error: {error:#}"));
             },
         }
     }
     tell(context, sim);
     let etcd = sim.etcd();
-    context.say(format_args!(
+    context.out.say(format_args!(
         "Stopped. etcd was founded {} and lost its quorum {}.",
         count(etcd.bootstraps, "time"),
         count(etcd.quorum_losses, "time")
@@ -69,34 +99,45 @@ fn list(context: &Context, sim: &Simulator) -> anyhow::Result<()> {
     let (mut lines, mut objects) = (String::new(), Vec::new());
     for node in sim.nodes() {
         let (name, state) = (node.name(), node.state());
-        let elsewhere = node.machine().maintenance_address.filter(|_| !state.configured);
+        let (elsewhere, fingerprint) =
+            if state.configured { (None, None) } else { (node.machine().maintenance_address, state.fingerprint) };
         let address = elsewhere.map_or(node.address(), Into::into).to_string();
         let stage = if state.powered { state.status.stage.to_string() } else { "off".to_owned() };
-        let fingerprint = state.fingerprint.filter(|_| !state.configured).map(|fingerprint| fingerprint.to_string());
+        let fingerprint = fingerprint.map(|fingerprint| fingerprint.to_string());
         let release = state.release.to_string();
         let shown = fingerprint.iter().map(|fingerprint| format!(", fingerprint {fingerprint}"));
         let shown: String = shown.chain(state.status.is_ready().then(|| ", ready".to_owned())).collect();
         lines += &format!("{name:<width$}  {address:<15}  {release:<7}  {stage}{shown}\n");
-        objects.push(json!({
-            "name": name, "address": address, "talos": release, "stage": stage, "ready": state.status.is_ready(),
-            "boots": state.boots, "rebootPending": state.reboot_pending, "fingerprint": fingerprint,
-            "faults": state.faults.iter().map(ToString::to_string).collect::<Vec<_>>(),
-        }));
+        objects.push(JsonMachine {
+            name,
+            address,
+            talos: release,
+            stage,
+            ready: state.status.is_ready(),
+            boots: state.boots,
+            reboot_pending: state.reboot_pending,
+            fingerprint,
+            faults: state.faults.iter().map(ToString::to_string).collect(),
+        });
+    }
+    if !context.out.is_json() {
+        return context
+            .out
+            .print(format!("{lines}The Kubernetes API is at {} while a control plane serves it.\n", sim.endpoint()));
     }
     let etcd = sim.etcd();
-    let etcd = json!({
-        "members": etcd.members, "leader": etcd.leader,
-        "bootstraps": etcd.bootstraps, "quorumLosses": etcd.quorum_losses,
-    });
-    context.write(match context.json() {
-        true => format!("{}\n", json!({"endpoint": sim.endpoint(), "machines": objects, "etcd": etcd})),
-        false => format!("{lines}The Kubernetes API is at {} while a control plane serves it.\n", sim.endpoint()),
-    })
+    let etcd = JsonEtcd {
+        members: etcd.members,
+        leader: etcd.leader,
+        bootstraps: etcd.bootstraps,
+        quorum_losses: etcd.quorum_losses,
+    };
+    context.out.print_json_line(&Json { endpoint: sim.endpoint(), machines: objects, etcd })
 }
 
 fn tell(context: &Context, sim: &Simulator) {
     sim.take_calls();
     for note in sim.take_notes() {
-        context.say(format_args!("{}: {}", note.node, note.text));
+        context.out.say(format_args!("{}: {}", note.node, note.text));
     }
 }

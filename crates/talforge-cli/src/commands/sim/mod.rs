@@ -10,9 +10,8 @@ use talforge_config::{Pack, Version};
 use talforge_project::Node;
 use talforge_sim::{Fault, Machine, Options, Rehearsal, Simulator, Start};
 
-use crate::context::{Context, Exit, Outcome};
-use crate::report::usage;
-use crate::selection::Nodes;
+use crate::context::{Context, Exit, Outcome, usage};
+use crate::flags::Nodes;
 
 /// Run simulated machines and a simulated Kubernetes API for a project whose addresses are on loopback
 #[derive(Args)]
@@ -100,7 +99,9 @@ impl Command {
         };
         let Rehearsal { mut machines, kubernetes, configs } =
             Rehearsal::of(&project, &nodes, start, |node| self.release_of(node))?;
-        machines.iter_mut().for_each(|machine| self.equip(machine));
+        for machine in &mut machines {
+            self.equip(machine);
+        }
         let options =
             Options { machines, kubernetes, speed: self.speed, latency: Duration::from_millis(self.latency.into()) };
 
@@ -109,8 +110,9 @@ impl Command {
             sim.provision(&configs).await?;
             sim.take_notes();
             for node in sim.nodes() {
-                let own = self.fault.iter().filter(|fault| fault.is_for(&node.name()));
-                own.for_each(|fault| node.inject(fault.value));
+                for fault in self.fault.iter().filter(|fault| fault.is_for(&node.name())) {
+                    node.inject(fault.value);
+                }
             }
             console::attend(context, &sim, self.interactive).await?;
             Ok(Exit::Done)

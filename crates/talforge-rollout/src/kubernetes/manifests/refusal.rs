@@ -76,9 +76,15 @@ impl Contents {
         match value {
             Value::Object(fields) => {
                 self.names.extend(fields.keys().cloned());
-                fields.values().for_each(|field| self.collect(field));
+                for field in fields.values() {
+                    self.collect(field);
+                }
             }
-            Value::Array(items) => items.iter().for_each(|item| self.collect(item)),
+            Value::Array(items) => {
+                for item in items {
+                    self.collect(item);
+                }
+            }
             Value::String(text) => {
                 self.add(text);
                 self.add(&STANDARD.encode(text));

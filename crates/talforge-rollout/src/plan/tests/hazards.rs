@@ -7,7 +7,7 @@ use super::{after_edit, apply, outline, pair};
 use crate::observe::{Running, State};
 use crate::tests::fixture::running;
 use crate::tests::lab::{Draft, assert_says, transcript};
-use crate::{Observation, Plan, Word};
+use crate::{Observation, Permission, Plan};
 
 const NODE_KEY: &str = "{slot: 0, nodeID: {}}";
 const STATIC_KEY: &str = "{slot: 1, static: {passphrase: example}}";
@@ -28,7 +28,7 @@ fn machine(seen: &mut Observation, index: usize) -> &mut Running {
 /// The words that a plan needs. It must not be refused.
 fn words(plan: &Plan) -> String {
     assert_eq!(plan.refusals, []);
-    Word::list(plan.allow.iter().copied())
+    Permission::list(plan.allow.iter().copied())
 }
 
 fn with_fragment(talos: &str, fragment: &str) -> Plan {
@@ -48,7 +48,8 @@ fn a_new_endpoint_disrupts_a_cluster_and_nothing_before_there_is_one() {
         assert_says(&transcript(&plan), "the API server rejects running pods");
         assert_says(&outline(&plan), "sync the bootstrap manifests");
 
-        (seen.etcd, seen.kubernetes) = (None, Err("it does not answer".to_owned()));
+        (seen.etcd, seen.kubernetes) =
+            (None, Err(crate::KubeError::Silent { endpoint: "https://lab".into(), reason: "timed out".into() }));
         machine(&mut seen, 0).etcd_data = Some(EtcdData::Empty);
         let plan = apply(&draft, &seen);
         assert_says(&outline(&plan), "change the config");

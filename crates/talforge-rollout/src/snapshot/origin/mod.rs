@@ -5,7 +5,8 @@ use talforge_api::Fingerprint;
 use talforge_config::Secrets;
 use talforge_secrets::pki;
 
-use super::{Snapshot, bolt};
+use super::bolt;
+use super::read::Content;
 
 /// The controller manager publishes the CA that issues the cluster's certificates.
 const ISSUER: Place = Place { key: b"/registry/configmaps/kube-system/kube-root-ca.crt", field: "ca.crt" };
@@ -17,7 +18,7 @@ const REVISION_LENGTH: usize = 17;
 
 /// Which cluster a snapshot was taken of.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Origin {
+pub(crate) enum Origin {
     /// The one with these secrets.
     Ours,
     /// One with another Kubernetes CA.
@@ -32,39 +33,50 @@ struct Place {
     field: &'static str,
 }
 
-impl Snapshot {
+/// The keys of the CAs that a snapshot names. There are none if it cannot be read.
+#[derive(Clone, Default)]
+pub(super) struct Authorities {
+    issuer: Vec<Fingerprint>,
+    accepted: Vec<Fingerprint>,
+}
+
+impl Authorities {
+    /// Those that each place held last.
+    pub(super) fn read(file: &mut dyn Content, size: u64) -> Self {
+        let mut latest = [ISSUER, ACCEPTED].map(|place| (place, None));
+        let scanned = bolt::scan(file, size, b"key", |revision, change| {
+            // etcd's record of a change has the key in field 1, and the value in field 5.
+            let key = field(change, 1);
+            if let Some((_, value)) = latest.iter_mut().find(|(place, _)| key == Some(place.key)) {
+                *value = if revision.len() == REVISION_LENGTH { field(change, 5).map(Vec::from) } else { None };
+            }
+        });
+        // A later change may lie in the part that was not reached.
+        if scanned.is_none() {
+            return Self::default();
+        }
+        let [issuer, accepted] = latest.map(|(place, stored)| {
+            let pem = stored.and_then(|stored| config_map_field(&stored, place.field));
+            public_keys(&pem.unwrap_or_default())
+        });
+        Self { issuer, accepted }
+    }
+
     /// Compares the cluster's Kubernetes CA with that of `secrets`: by its key, which a renewed certificate keeps.
-    pub fn origin(&self, secrets: &Secrets) -> Origin {
-        let ours = public_keys(secrets.kubernetes.crt.as_bytes());
-        let Some([issuer, accepted]) = self.published([ISSUER, ACCEPTED]) else { return Origin::Unknown };
+    pub(super) fn origin(&self, secrets: &Secrets) -> Origin {
+        let (ours, Self { issuer, accepted }) = (public_keys(secrets.kubernetes.crt.as_bytes()), self);
         let is_ours = |key: &Fingerprint| ours.contains(key);
-        let own = if issuer.is_empty() { &accepted } else { &issuer };
+        let own = if issuer.is_empty() { accepted } else { issuer };
         if ours.is_empty() || own.is_empty() {
             Origin::Unknown
         } else if own.iter().all(is_ours) {
             Origin::Ours
-        } else if issuer.iter().chain(&accepted).any(is_ours) {
+        } else if issuer.iter().chain(accepted).any(is_ours) {
             // Ours in the middle of a rotation looks like another cluster that lets our administrators in.
             Origin::Unknown
         } else {
             Origin::Foreign
         }
-    }
-
-    /// The keys of the certificates that each place held last.
-    fn published(&self, places: [Place; 2]) -> Option<[Vec<Fingerprint>; 2]> {
-        let mut latest = places.map(|place| (place, None));
-        bolt::scan(&self.0, b"key", |revision, change| {
-            // etcd's record of a change has the key in field 1, and the value in field 5.
-            let key = field(change, 1);
-            if let Some((_, value)) = latest.iter_mut().find(|(place, _)| key == Some(place.key)) {
-                *value = if revision.len() == REVISION_LENGTH { field(change, 5) } else { None };
-            }
-        })?;
-        Some(latest.map(|(place, stored)| {
-            let pem = stored.and_then(|stored| config_map_field(stored, place.field));
-            public_keys(&pem.unwrap_or_default())
-        }))
     }
 }
 

@@ -66,7 +66,7 @@ fn database(changes: &[Change]) -> Vec<u8> {
 }
 
 fn origin(file: Vec<u8>) -> Origin {
-    Snapshot(file.into()).origin(&SECRETS)
+    Authorities::read(&mut std::io::Cursor::new(&file), file.len() as u64).origin(&SECRETS)
 }
 
 #[test]
@@ -127,7 +127,7 @@ async fn real_snapshots_show_their_origin() {
         let (path, endpoint) = (folder.path().join("db"), format!("--endpoints=http://{}", server.etcd_address()));
         let saved = std::process::Command::new("etcdctl").args([&endpoint, "snapshot", "save"]).arg(&path).output();
         assert!(saved.as_ref().unwrap().status.success(), "{saved:?}");
-        let snapshot = Snapshot::verified(std::fs::read(path).unwrap()).unwrap();
+        let snapshot = crate::snapshot::Snapshot::read(&path, false, &talforge_secrets::sops::Keys::none()).unwrap();
         (snapshot.origin(&SECRETS), snapshot.origin(&STRANGER))
     };
     let kubernetes = crate::kubernetes::tests::client(server.address());

@@ -1,0 +1,111 @@
+//! `talforge talosconfig` and `talforge kubeconfig`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use clap::builder::PossibleValuesParser;
+use talforge_config::{Code, Source, go, yaml};
+
+use crate::context::{Context, Exit, Outcome};
+use crate::flags::Nodes;
+
+/// Print a talosconfig with a new client certificate
+///
+/// Its endpoints are the control planes. It has default nodes only if you pick some.
+#[derive(clap::Args)]
+#[command(
+    after_help = "Examples:\n  talforge talosconfig --out talosconfig\n  talforge talosconfig --roles os:reader --lifetime 8h"
+)]
+pub struct Talosconfig {
+    /// What the certificate may do; two at most
+    #[arg(long, value_name = "ROLES", value_delimiter = ',', default_value = talforge_secrets::Talosconfig::ADMIN)]
+    #[arg(value_parser = PossibleValuesParser::new(talforge_secrets::Talosconfig::ROLES))]
+    roles: Vec<String>,
+    /// How long the certificate is valid, such as 8h or 90d
+    #[arg(long, value_name = "DURATION", default_value = "365d", value_parser = lifetime)]
+    lifetime: Duration,
+    #[command(flatten)]
+    destination: Destination,
+    #[command(flatten)]
+    nodes: Nodes,
+}
+
+/// Print an administrator's kubeconfig, made from the secrets with no call to a node
+#[derive(clap::Args)]
+#[command(after_help = "Example:\n  talforge kubeconfig --lifetime 12h --out kubeconfig")]
+pub struct Kubeconfig {
+    /// How long the certificate is valid, such as 8h or 90d [default: the config's, or 365d]
+    #[arg(long, value_name = "DURATION", value_parser = lifetime)]
+    lifetime: Option<Duration>,
+    #[command(flatten)]
+    destination: Destination,
+}
+
+/// Where a secret goes.
+#[derive(clap::Args)]
+pub struct Destination {
+    /// Write it to this file, with mode 0600 and kept out of git, and not to standard output
+    #[arg(short, long, value_name = "FILE")]
+    out: Option<PathBuf>,
+    /// Replace that file if it exists
+    #[arg(short, long, requires = "out")]
+    force: bool,
+}
+
+fn lifetime(text: &str) -> Result<Duration, &'static str> {
+    let in_days = text.strip_suffix('d').and_then(|days| days.parse::<u64>().ok()?.checked_mul(86400));
+    let in_go = || u64::try_from(go::duration::parse(text)?).ok().map(Duration::from_nanos);
+    in_days
+        .map(Duration::from_secs)
+        .or_else(in_go)
+        .filter(|span| !span.is_zero())
+        .ok_or("expected a time such as 30m, 8h or 90d")
+}
+
+impl Talosconfig {
+    pub fn run(self, context: &Context) -> Outcome {
+        let project = context.project()?;
+        let mut talosconfig = project.talosconfig(&self.roles, self.lifetime)?;
+        if !self.nodes.selection().is_everything() {
+            let picked = self.nodes.select(&project)?.into_iter();
+            // A node is named without a port: whoever forwards the call picks it.
+            talosconfig.nodes = picked.filter_map(|node| Some(node.address.as_ref()?.host.clone())).collect();
+        }
+        self.destination.deliver(context, &talosconfig.to_yaml())
+    }
+}
+
+impl Kubeconfig {
+    pub fn run(self, context: &Context) -> Outcome {
+        self.destination.deliver(context, &context.project()?.kubeconfig(self.lifetime)?.to_yaml())
+    }
+}
+
+impl Destination {
+    pub fn deliver(&self, context: &Context, text: &str) -> Outcome {
+        match self.out.as_deref().filter(|path| path.as_os_str() != "-") {
+            None if context.out.is_json() => {
+                for document in yaml::parse(&Source::secret("the output", text))? {
+                    context.out.reveal_json(&document.to_json())?;
+                }
+            }
+            None => context.out.reveal(text)?,
+            Some(path) => {
+                if self.force {
+                    talforge_fs::write_private(path, text)
+                } else {
+                    talforge_fs::create_private(path, text)
+                }
+                .map_err(|error| {
+                    if error.is(Code::FILE_EXISTS) { error.help("`--force` replaces it") } else { error }
+                })?;
+                let inside = |folder: PathBuf| path.canonicalize().is_ok_and(|path| path.starts_with(folder));
+                if talforge_fs::is_in_work_tree(path) || context.directory().canonicalize().is_ok_and(inside) {
+                    talforge_fs::keep_out_of_git(path)?;
+                }
+                context.out.say(format_args!("Wrote {}.", path.display()));
+            }
+        }
+        Ok(Exit::Done)
+    }
+}

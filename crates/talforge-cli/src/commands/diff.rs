@@ -1,0 +1,126 @@
+//! `talforge diff`.
+
+use clap::Args;
+use serde::Serialize;
+use talforge_config::count;
+use talforge_project::{Comparison, Group};
+
+use crate::context::{Context, Exit, Outcome};
+use crate::flags;
+use crate::printer::{JsonDiagnostic, names};
+
+/// Show what the project's changes since a git revision do to every node
+///
+/// Secrets are redacted, and no decryption key is needed.
+#[derive(Args)]
+#[command(after_help = "Examples:\n  talforge diff HEAD\n  talforge diff origin/main --markdown > comment.md")]
+pub struct Arguments {
+    /// The branch, tag or commit to compare the working copy with
+    #[arg(value_name = "REV", default_value = "HEAD")]
+    revision: String,
+    /// Print Markdown, for a pull request
+    #[arg(long, conflicts_with = "json")]
+    markdown: bool,
+    /// Exit with 3 if there are differences
+    #[arg(long)]
+    exit_code: bool,
+    #[command(flatten)]
+    nodes: flags::Nodes,
+}
+
+#[derive(Serialize)]
+struct Json<'a> {
+    #[serde(flatten)]
+    comparison: &'a Comparison,
+    ok: bool,
+    differs: bool,
+    diagnostics: Vec<JsonDiagnostic>,
+}
+
+pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    let comparison = context.keyless_project()?.compare(&arguments.revision, &arguments.nodes.selection())?;
+    context.out.report(&comparison.warnings);
+    if context.out.is_json() {
+        let diagnostics = context.out.diagnostics(&comparison.warnings);
+        context.out.print_json(&Json {
+            comparison: &comparison,
+            ok: true,
+            differs: !comparison.is_empty(),
+            diagnostics,
+        })?;
+    } else if arguments.markdown {
+        context.out.print(markdown(&comparison))?;
+    } else {
+        context.out.print(text(&comparison))?;
+        context.out.say(summary(&comparison));
+    }
+    Ok(if arguments.exit_code && !comparison.is_empty() { Exit::Differences } else { Exit::Done })
+}
+
+fn summary(comparison: &Comparison) -> String {
+    let Comparison { added, removed, changed, unchanged, .. } = comparison;
+    let counts =
+        [(changed.len(), "changed"), (added.len(), "added"), (removed.len(), "removed"), (*unchanged, "unchanged")];
+    let parts: Vec<_> =
+        counts.iter().filter(|(n, _)| *n > 0).map(|(n, what)| format!("{} {what}", count(*n, "node"))).collect();
+    let summary = if comparison.is_empty() { "No differences".into() } else { parts.join(", ") };
+    summary + if comparison.partial { ". This is partial: some secrets could not be read." } else { "." }
+}
+
+/// What concerns whole nodes and files, each list with its heading.
+fn lists(comparison: &Comparison) -> impl Iterator<Item = (&'static str, &[String])> {
+    let lists = [
+        ("Added nodes", &comparison.added),
+        ("Removed nodes", &comparison.removed),
+        ("Changed ciphertext, which cannot be read without a key", &comparison.ciphertext),
+    ];
+    lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(heading, list)| (heading, list.as_slice()))
+}
+
+fn heading(group: &Group) -> String {
+    match group.nodes.as_slice() {
+        [node] => node.clone(),
+        nodes => format!("{}: {}", count(nodes.len(), "node"), names(nodes)),
+    }
+}
+
+fn changes(group: &Group) -> String {
+    group.changes.iter().map(|change| format!("{change}\n")).collect()
+}
+
+fn text(comparison: &Comparison) -> String {
+    let mut parts: Vec<String> =
+        lists(comparison).map(|(heading, list)| format!("{heading}: {}\n", list.join(", "))).collect();
+    for group in &comparison.groups {
+        let notices: String = group.notices.iter().map(|n| format!("! {}: {}\n", n.subject, n.message)).collect();
+        let body: String = (notices + &changes(group)).lines().map(|line| format!("  {line}\n")).collect();
+        parts.push(format!("{}\n{body}", heading(group)));
+    }
+    parts.join("\n")
+}
+
+fn markdown(comparison: &Comparison) -> String {
+    let mut parts = vec![format!("## Talos configs\n\n{}\n", summary(comparison))];
+    parts.extend(lists(comparison).map(|(heading, list)| format!("**{heading}:** {}\n", code(&list.join(", ")))));
+    for group in &comparison.groups {
+        parts.push(format!("### {}\n", heading(group).replace('_', "\\_")));
+        parts.push(group.notices.iter().map(|n| format!("- **{}**: {}\n", n.subject, code(&n.message))).collect());
+        if !group.changes.is_empty() {
+            let (changes, fence) = (changes(group), backticks(&changes(group), 3));
+            parts.push(format!("{fence}diff\n{changes}{fence}\n"));
+        }
+    }
+    parts.retain(|part| !part.is_empty());
+    parts.join("\n")
+}
+
+fn code(text: &str) -> String {
+    let (fence, padding) = (backticks(text, 1), if text.contains('`') { " " } else { "" });
+    format!("{fence}{padding}{}{padding}{fence}", text.replace(['\n', '\r'], " "))
+}
+
+/// More than `text` has in a row, so that nothing in it can end the block.
+fn backticks(text: &str, at_least: usize) -> String {
+    let longest = text.split(|character| character != '`').map(str::len).max().unwrap_or(0);
+    "`".repeat(at_least.max(longest + 1))
+}

@@ -1,0 +1,91 @@
+//! `validate`: Talos's rules and talforge's lints, on a project or on one finished config.
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use clap::Args;
+use serde::Serialize;
+use talforge_config::{Diagnostics, Mode, Pack, Severity, Source, Version, count};
+use talforge_project::Review;
+
+use crate::context::{Context, Exit, Outcome, read_input};
+use crate::flags::Nodes;
+use crate::printer::JsonDiagnostic;
+
+/// Check every node by the rules of its own Talos release, and lint the fleet
+#[derive(Args)]
+#[command(after_help = "Examples:
+  talforge validate --strict
+  talforge validate worker.yaml --talos v1.14.1 --mode cloud")]
+pub struct Command {
+    /// Check this finished config, or standard input for `-`, instead of a project
+    #[arg(conflicts_with_all = ["names", "role", "groups"])]
+    file: Option<PathBuf>,
+    /// The release whose rules FILE must meet [default: the newest]
+    #[arg(long, value_name = "VERSION", requires = "file")]
+    talos: Option<Version>,
+    /// Where FILE is to run: metal, cloud or container [default: metal]
+    #[arg(short, long, requires = "file")]
+    mode: Option<Mode>,
+    /// Fail on warnings too
+    #[arg(long)]
+    strict: bool,
+    #[command(flatten)]
+    nodes: Nodes,
+}
+
+#[derive(Serialize)]
+struct Json {
+    ok: bool,
+    partial: bool,
+    diagnostics: Vec<JsonDiagnostic>,
+}
+
+impl Command {
+    pub fn run(self, context: &Context) -> Outcome {
+        let (subject, review) = match &self.file {
+            Some(file) => {
+                let source = read_input(file)?;
+                (source.name().to_owned(), self.review_file(&source))
+            }
+            None => self.review_project(context)?,
+        };
+        let tally = |severity| review.findings.iter().filter(|finding| finding.severity == severity).count();
+        let (errors, warnings) = (tally(Severity::Error), tally(Severity::Warning));
+        let valid = errors == 0 && !(self.strict && warnings > 0);
+        if context.out.is_json() {
+            let diagnostics = context.out.diagnostics(&review.findings);
+            context.out.print_json(&Json { ok: valid, partial: review.partial, diagnostics })?;
+        } else {
+            context.out.report(&review.findings);
+            context.out.say(format_args!("{subject}: {}", verdict(valid, errors, warnings, review.partial)));
+        }
+        Ok(if valid { Exit::Done } else { Exit::Failed })
+    }
+
+    fn review_file(&self, source: &Arc<Source>) -> Review {
+        let release = self.talos.as_ref().unwrap_or_else(|| Pack::newest().release());
+        Review::of_file(source, release, self.mode.unwrap_or(Mode::Metal))
+    }
+
+    fn review_project(&self, context: &Context) -> Result<(String, Review), Diagnostics> {
+        match context.keyless_project() {
+            Ok(project) => {
+                let nodes = self.nodes.select(&project)?;
+                Ok((count(nodes.len(), "node"), project.review(&nodes)))
+            }
+            Err(findings) => Ok(("the project".to_owned(), Review { findings, partial: false })),
+        }
+    }
+}
+
+fn verdict(valid: bool, errors: usize, warnings: usize, partial: bool) -> String {
+    let verdict = match (valid, errors, warnings) {
+        (true, _, 0) => "valid".to_owned(),
+        (true, ..) => format!("valid, with {}", count(warnings, "warning")),
+        (false, 0, _) => format!("{}, which --strict does not allow", count(warnings, "warning")),
+        (false, _, 0) => count(errors, "error"),
+        (false, ..) => format!("{} and {}", count(errors, "error"), count(warnings, "warning")),
+    };
+    if partial { verdict + " (partial: checked without some secrets)" } else { verdict }
+}

@@ -1,0 +1,14 @@
+//! Flags that several commands share.
+
+mod consent;
+mod network_boot;
+mod nodes;
+mod reach;
+mod store;
+pub mod talosctl;
+
+pub use self::consent::Consent;
+pub use self::network_boot::NetworkBoot;
+pub use self::nodes::Nodes;
+pub use self::reach::{Disruption, Patience, Reach, duration};
+pub use self::store::StoreArgs;

@@ -1,0 +1,114 @@
+//! The flags that live commands share.
+
+use std::fmt::Display;
+use std::str::FromStr;
+use std::time::Duration;
+
+use clap::Args;
+use talforge_api::{Address, Fingerprint};
+use talforge_config::go;
+use talforge_ops::{Scope, Terms};
+use talforge_rollout::Timing;
+
+use super::{Consent, Nodes};
+
+/// Longer waits are slips, and would overflow a clock.
+const LONGEST_WAIT: Duration = Duration::from_secs(7 * 24 * 3600);
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Reaching machines")]
+pub struct Reach {
+    /// Where a machine answers before it has its config, or before `apply` moves it to its `address`
+    #[arg(long, value_name = "NAME=ADDRESS", value_parser = for_node::<Address>)]
+    pub at: Vec<(String, Address)>,
+    /// Trust only the key that a machine in maintenance mode prints on its console
+    #[arg(long, value_name = "NAME=FINGERPRINT", value_parser = for_node::<Fingerprint>)]
+    pub fingerprint: Vec<(String, Fingerprint)>,
+    /// Reach Kubernetes at this URL [default: the cluster's endpoint, or else a control plane]
+    #[arg(long, value_name = "URL", value_parser = https_url)]
+    pub kubernetes_endpoint: Option<String>,
+    /// How long to wait for one answer [default: 10s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub call_timeout: Option<Duration>,
+}
+
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Waiting")]
+pub struct Patience {
+    /// How long a node may take to install, reboot or become healthy [default: 15m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub timeout: Option<Duration>,
+}
+
+/// For commands that disturb a running cluster.
+#[derive(Args, Clone, Default)]
+#[command(next_help_heading = "Waiting")]
+pub struct Disruption {
+    /// How long a drain may be blocked before the rollout stops [default: 5m]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub drain_timeout: Option<Duration>,
+    /// For outages: take no Lease, and go without drains if Kubernetes does not answer
+    #[arg(long, help_heading = "Consent")]
+    pub no_lock: bool,
+    /// Take nodes down without evicting their pods, whatever their disruption budgets say
+    #[arg(long, help_heading = "Consent")]
+    pub no_drain: bool,
+}
+
+impl Reach {
+    /// The picked nodes, reached as these flags say.
+    pub fn scope(self, nodes: &Nodes) -> Scope {
+        let default = Timing::default();
+        Scope {
+            nodes: nodes.selection(),
+            at: self.at,
+            fingerprints: self.fingerprint,
+            kubernetes_endpoint: self.kubernetes_endpoint,
+            no_drain: false,
+            timing: Timing { call: self.call_timeout.unwrap_or(default.call), ..default },
+        }
+    }
+}
+
+impl Patience {
+    /// The terms of a change that waits this long.
+    pub fn terms(&self, mut scope: Scope, consent: Consent) -> Terms {
+        if let Some(timeout) = self.timeout {
+            scope.timing.node = timeout;
+            // A short timeout should not be overrun by a single call.
+            scope.timing.call = scope.timing.call.min(timeout.max(Duration::from_secs(2)));
+        }
+        Terms { scope, consent: consent.into(), no_lock: false }
+    }
+}
+
+impl Disruption {
+    /// Adds these flags to `terms`.
+    pub fn over(&self, mut terms: Terms) -> Terms {
+        let timing = &mut terms.scope.timing;
+        timing.drain = self.drain_timeout.unwrap_or(timing.drain.min(timing.node));
+        terms.scope.no_drain = self.no_drain;
+        terms.no_lock = self.no_lock;
+        terms
+    }
+}
+
+/// As Go writes it, such as `90s` or `1h30m`, or a number of seconds.
+pub fn duration(text: &str) -> Result<Duration, String> {
+    let nanoseconds = || go::duration::parse(text).and_then(|nanoseconds| u64::try_from(nanoseconds).ok());
+    let parsed = text.parse().map(Duration::from_secs).ok().or_else(|| nanoseconds().map(Duration::from_nanos));
+    let usable = parsed.filter(|duration| !duration.is_zero() && *duration <= LONGEST_WAIT);
+    usable.ok_or_else(|| "expected a time of at most a week, such as 90s or 20m".to_owned())
+}
+
+fn https_url(text: &str) -> Result<String, String> {
+    match url::Url::parse(text) {
+        Ok(url) if url.scheme() == "https" => Ok(text.to_owned()),
+        _ => Err("expected a URL such as https://10.0.0.11:6443".to_owned()),
+    }
+}
+
+fn for_node<T: FromStr<Err: Display>>(text: &str) -> Result<(String, T), String> {
+    let (name, value) = text.split_once('=').ok_or("expected a node's name, then `=`, then the value")?;
+    Ok((name.to_owned(), value.parse().map_err(|error: T::Err| error.to_string())?))
+}

@@ -1,0 +1,207 @@
+//! The one way in which machines are changed: open, lock, plan, show, approve, register schematics, execute.
+
+use talforge_config::Diagnostic;
+use talforge_project::Node;
+use talforge_rollout::snapshot::{Recipient, Snapshot};
+use talforge_rollout::{Approval, Denial, Options, Plan, Readiness, Request, Rollout};
+
+use crate::session::{Session, UnknownNames};
+use crate::snapshot::SNAPSHOT_FOLDER;
+use crate::{Consent, Event, Listener, Ops, Result, Scope};
+
+/// What is to be done to the machines.
+pub enum Operation {
+    /// From nothing to Ready, with the libvirt machines that are missing. It needs no permission for that.
+    Up {
+        /// How far every node has to get. By default, as far as the config can.
+        wait: Option<Readiness>,
+        /// Boots the machines that are to be installed.
+        network_boot: Option<Listener>,
+    },
+    /// Brings the cluster to the project.
+    Apply {
+        /// For the snapshot that precedes a Talos upgrade.
+        snapshot_recipients: Vec<Recipient>,
+    },
+    /// Drains and reboots in turn.
+    Reboot {
+        /// Through the firmware, in place of starting the kernel directly.
+        power_cycle: bool,
+    },
+    /// Takes machines out of the cluster. The picked names may be of members and Nodes that the project does not list.
+    Reset {
+        /// Talos too, and powers off.
+        whole_disk: bool,
+        /// Ends the cluster.
+        everything: bool,
+    },
+    /// Rebuilds etcd after its quorum is lost.
+    Recover(Snapshot),
+}
+
+/// On which machines, and on what terms.
+#[derive(Clone, Default)]
+pub struct Terms {
+    /// The machines, and how they are reached.
+    pub scope: Scope,
+    /// What may be done without asking.
+    pub consent: Consent,
+    /// For outages: see [`Options::holder`].
+    pub no_lock: bool,
+}
+
+/// How a change ended, once it got as far as asking the machines.
+pub struct Outcome {
+    /// The last plan that was shown. `None` if it never came to one.
+    pub plan: Option<Plan>,
+    /// An error, unlike a refusal, may have come after some steps.
+    pub ending: Result<Ending>,
+}
+
+/// What became of a plan.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Ending {
+    /// Every step that it has is done. It may have none, or have skipped machines.
+    Executed,
+    /// It has refusals, so nothing was changed.
+    Refused,
+}
+
+impl Outcome {
+    /// Whether all that was asked for is done.
+    pub fn is_complete(&self) -> bool {
+        matches!(self.ending, Ok(Ending::Executed)) && self.plan.as_ref().is_some_and(|plan| plan.skipped.is_empty())
+    }
+}
+
+impl Ops {
+    /// Plans an operation, has it approved, and carries it out. It fails, with no outcome, if the project is at fault.
+    pub async fn change(&self, mut operation: Operation, mut terms: Terms) -> Result<Outcome> {
+        if matches!(operation, Operation::Up { .. }) {
+            self.prepare_up(&mut terms).await?;
+        }
+        let unknown_names = match operation {
+            Operation::Reset { .. } => UnknownNames::AreLeftovers,
+            _ => UnknownNames::AreMistakes,
+        };
+        let mut plan = None;
+        // If the factory gives a schematic another id, the configs name an installer that does not exist. All is then
+        // done again from the start, since other configs are another plan and need their own approval. The id is
+        // pinned by then, so an honest factory needs no third round.
+        for _ in 0..2 {
+            let mut session = self.open(&terms.scope, unknown_names).await?;
+            let request = self.request(&operation, &terms, &mut session)?;
+            let ending = self.attempt(&mut operation, &terms, &session, &request, &mut plan).await;
+            if let Some(ending) = ending.transpose() {
+                return Ok(Outcome { plan, ending });
+            }
+        }
+        let error = Diagnostic::error(None, "the Image Factory keeps changing a schematic's id");
+        Ok(Outcome { plan, ending: Err(error.into()) })
+    }
+
+    fn request(&self, operation: &Operation, terms: &Terms, session: &mut Session) -> Result<Request> {
+        Ok(match operation {
+            Operation::Up { wait, .. } => Request::Up { targets: self.targets(session)?, wait: *wait },
+            Operation::Apply { .. } => self.apply_request(session, &terms.scope, terms.no_lock)?,
+            &Operation::Reboot { power_cycle } => Request::Reboot { power_cycle },
+            &Operation::Reset { whole_disk, everything } => {
+                Request::Reset { whole_disk, everything, unlisted: session.unlisted.clone() }
+            }
+            Operation::Recover(snapshot) => {
+                Request::Recover { targets: self.targets(session)?, snapshot: snapshot.clone() }
+            }
+        })
+    }
+
+    /// One round under the Lease, which is freed however it ends. `None` if the configs have to be rendered again.
+    async fn attempt(
+        &self,
+        operation: &mut Operation,
+        terms: &Terms,
+        session: &Session,
+        request: &Request,
+        shown: &mut Option<Plan>,
+    ) -> Result<Option<Ending>> {
+        let options = Options {
+            holder: (!terms.no_lock).then(holder),
+            snapshot_folder: self.dir.join(SNAPSHOT_FOLDER),
+            snapshot_recipients: match operation {
+                Operation::Apply { snapshot_recipients } => snapshot_recipients.clone(),
+                _ => Vec::new(),
+            },
+        };
+        let names: Vec<&str> = session.machines()?.iter().map(|node| node.name.as_str()).collect();
+        let report = |event: talforge_rollout::Event| self.tell(Event::Rollout(event));
+        self.tell(Event::Preparing(&names));
+        let prepared = Rollout::prepare(&session.cluster, request, options, &report).await;
+        self.tell(Event::Idle);
+
+        let mut rollout = prepared?;
+        *shown = Some(rollout.plan().clone());
+        let ending = self.carry_out(operation, &terms.consent, session, &mut rollout).await;
+        self.tell(Event::Idle);
+        rollout.release().await;
+        ending
+    }
+
+    async fn carry_out(
+        &self,
+        operation: &mut Operation,
+        consent: &Consent,
+        session: &Session,
+        rollout: &mut Rollout<'_>,
+    ) -> Result<Option<Ending>> {
+        self.approver.review(rollout.plan())?;
+        match consent.approval.check(rollout.plan()) {
+            Err(Denial::Refused(_)) => return Ok(Some(Ending::Refused)),
+            Err(denial @ Denial::OtherPlan(_)) => return Err(denial.into()),
+            Err(Denial::NotAllowed(_)) | Ok(()) => {}
+        }
+        // From here on the approval is for the plan that was shown, and no other.
+        let mut approval = Approval { digest: Some(rollout.plan().digest.clone()), ..consent.approval.clone() };
+        if rollout.plan().changes_anything() {
+            approval.allow = self.obtain(consent, &rollout.plan().allow)?;
+            // A person may have taken an hour to answer, and the Lease keeps out only talforge.
+            if !consent.yes {
+                rollout.check_current().await?;
+            }
+            // Not before the yes: it tells a factory of the project, and may write the lock file.
+            if self.register_schematics(session, rollout.plan()).await? {
+                return Ok(None);
+            }
+        }
+        let (plan, approved) = (rollout.plan(), rollout.approve(&approval)?);
+        // It serves until it is dropped, after the last step.
+        let _server = match operation {
+            Operation::Up { network_boot, .. } => self.begin_up(session, plan, network_boot).await?,
+            _ => None,
+        };
+        self.tell(Event::Executing(plan));
+        approved.execute().await?;
+        Ok(Some(Ending::Executed))
+    }
+
+    /// A custom schematic's installer does not exist until the factory has been told of it. Gives whether the factory
+    /// named one otherwise than the configs do.
+    async fn register_schematics(&self, session: &Session, plan: &Plan) -> Result<bool> {
+        let installing = plan.installing();
+        let is_well_known = |node: &Node| node.settings.schematic.is_empty() && node.settings.factory.is_public();
+        let unknown = |node: &&Node| installing.contains(node.name.as_str()) && !is_well_known(node);
+        let nodes: Vec<&Node> = session.project.nodes.iter().filter(unknown).collect();
+        if nodes.is_empty() {
+            return Ok(false);
+        }
+        Ok(self.store()?.register_installers(nodes).await?)
+    }
+}
+
+/// Who is at work, for whoever finds the Lease taken. The start time tells apart runs in like containers.
+fn holder() -> String {
+    use std::env::var;
+    let user = var("USER").or_else(|_| var("USERNAME")).unwrap_or_else(|_| "somebody".to_owned());
+    let host = var("HOSTNAME").or_else(|_| var("COMPUTERNAME")).or_else(|_| fs_err::read_to_string("/etc/hostname"));
+    let (host, process) = (host.as_deref().map_or("somewhere", str::trim), std::process::id());
+    let started = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_nanos();
+    format!("{user}@{host} (process {process}, run {started:x})")
+}

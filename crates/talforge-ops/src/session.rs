@@ -1,0 +1,123 @@
+//! Opening a project for dialling, and the operations that only look.
+
+use std::sync::Arc;
+
+use talforge_api::{Address, Fingerprint};
+use talforge_boot::libvirt;
+use talforge_project::{Node, Project, Selection};
+use talforge_rollout::status::Status;
+use talforge_rollout::{Cluster, Plan, Request, Targets, Timing};
+
+use crate::{Ops, Result};
+
+/// Which machines an operation is about, and how they are reached.
+#[derive(Clone, Default)]
+pub struct Scope {
+    /// The nodes that may be changed. Control planes are asked in any case.
+    pub nodes: Selection,
+    /// By node: where it answers before it has its config, or before `apply` moves it. A later entry wins for the
+    /// former.
+    pub at: Vec<(String, Address)>,
+    /// By node: the only key to trust while it is in maintenance mode.
+    pub fingerprints: Vec<(String, Fingerprint)>,
+    /// The only URL to reach Kubernetes at.
+    pub kubernetes_endpoint: Option<String>,
+    /// Nodes go down without their pods being evicted first.
+    pub no_drain: bool,
+    /// How long to wait for what.
+    pub timing: Timing,
+}
+
+/// One reading of the project, with its machines ready to be dialled.
+pub(crate) struct Session {
+    pub project: Arc<Project>,
+    pub cluster: Cluster,
+    /// The picked names that the project does not list.
+    pub unlisted: Vec<String>,
+    /// `None` if only such names are picked: a selection without any name would pick every node.
+    selection: Option<Selection>,
+}
+
+/// What a picked name means that the project does not list.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum UnknownNames {
+    AreMistakes,
+    /// An etcd member or a Node, left behind by a machine that is gone.
+    AreLeftovers,
+}
+
+impl Ops {
+    /// Asks the machines and Kubernetes what runs where. Changes nothing.
+    pub async fn status(&self, scope: &Scope) -> Result<Status> {
+        Ok(self.open(scope, UnknownNames::AreMistakes).await?.cluster.observe().await.status())
+    }
+
+    /// What `apply` would do. It changes nothing and takes no Lease, so it may show a rollout that is under way.
+    pub async fn plan(&self, scope: &Scope) -> Result<Plan> {
+        let mut session = self.open(scope, UnknownNames::AreMistakes).await?;
+        let request = self.apply_request(&mut session, scope, false)?;
+        Ok(talforge_rollout::plan(&request, &session.cluster.observe().await))
+    }
+
+    pub(crate) async fn open(&self, scope: &Scope, unknown: UnknownNames) -> Result<Session> {
+        let project = self.project()?;
+        let (mut selection, mut unlisted) = (scope.nodes.clone(), Vec::new());
+        // A leftover has no role or group that the other flags could narrow it by.
+        if unknown == UnknownNames::AreLeftovers && selection.role.is_none() && selection.groups.is_empty() {
+            (selection.names, unlisted) = selection.names.into_iter().partition(|name| project.node(name).is_some());
+        }
+        let selection = (unlisted.is_empty() || !selection.names.is_empty()).then_some(selection);
+
+        let with_leases = libvirt::with_leased_addresses(&project).await?;
+        let leases = with_leases.into_iter().filter_map(|node| Some((node.name, node.address?))).collect();
+        let selected = match selection.as_ref().map(|selection| project.select(selection)).transpose() {
+            Ok(selected) => selected.unwrap_or_default(),
+            // A command that wipes suggests no other node.
+            Err(mut problems) if unknown == UnknownNames::AreLeftovers => {
+                for problem in problems.iter_mut() {
+                    problem.help = None;
+                }
+                return Err(problems.into());
+            }
+            Err(problems) => return Err(problems.into()),
+        };
+
+        let mut cluster = Cluster::new(&project, &selected, &leases, scope.timing)?;
+        if let Some(endpoint) = &scope.kubernetes_endpoint {
+            cluster.set_kubernetes_endpoint(endpoint);
+        }
+        if scope.no_drain {
+            cluster.skip_drains();
+        }
+        for (name, address) in &scope.at {
+            cluster.set_maintenance_address(name, address.clone())?;
+        }
+        for (name, fingerprint) in &scope.fingerprints {
+            cluster.set_fingerprint(name, *fingerprint)?;
+        }
+        Ok(Session { project, cluster, unlisted, selection })
+    }
+
+    /// Renders the configs, and reports their warnings.
+    pub(crate) fn targets(&self, session: &Session) -> Result<Targets> {
+        let (targets, warnings) = Targets::render(&session.project, &session.machines()?)?;
+        self.report(&warnings);
+        Ok(targets)
+    }
+
+    /// Only `apply` moves a machine to its `address`, so only for it may a configured machine still be at `scope.at`.
+    pub(crate) fn apply_request(&self, session: &mut Session, scope: &Scope, outage: bool) -> Result<Request> {
+        for (name, address) in &scope.at {
+            session.cluster.set_former_address(name, address)?;
+        }
+        Ok(Request::Apply { targets: self.targets(session)?, outage })
+    }
+}
+
+impl Session {
+    /// The picked nodes, without pools.
+    pub(crate) fn machines(&self) -> Result<Vec<&Node>> {
+        let Some(selection) = &self.selection else { return Ok(Vec::new()) };
+        Ok(self.project.select(selection)?.into_iter().filter(|node| !node.pool).collect())
+    }
+}

@@ -1,0 +1,131 @@
+//! Taking a snapshot from a control plane, straight into a file.
+
+use std::io::Write;
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+use std::sync::Arc;
+
+use jiff::Timestamp;
+use talforge_api::{Client, Code};
+use talforge_fs::PrivateFile;
+
+use super::Error;
+use super::check::{Checker, Summary};
+use crate::Cluster;
+
+const DATABASE: &str = "/var/lib/etcd/member/snap/db";
+
+/// Where on a control plane the data is taken from.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Source {
+    /// Its running member, which adds a hash.
+    Etcd,
+    /// The database on its disk, which needs no quorum and has no hash.
+    Disk,
+}
+
+/// An age public key.
+#[derive(Clone)]
+pub struct Recipient(Arc<dyn age::Recipient + Send + Sync>);
+
+impl FromStr for Recipient {
+    type Err = &'static str;
+
+    #[allow(deprecated, reason = "X25519 is the kind of key that most people have")]
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let classic = text.trim().parse::<age::x25519::Recipient>().map(|key| Self(Arc::new(key)));
+        let hybrid = || text.trim().parse::<age::pq::Recipient>().map(|key| Self(Arc::new(key)));
+        classic.or_else(|_| hybrid()).map_err(|_| "expected an age public key, which starts with age1")
+    }
+}
+
+/// A snapshot that has passed its checks.
+pub struct Taken<W> {
+    /// The control plane that gave it.
+    pub node: String,
+    /// What it was written to, which the caller has yet to keep.
+    pub file: W,
+    /// Its size and hash.
+    pub summary: Summary,
+}
+
+impl Cluster {
+    /// Takes a snapshot from the first selected control plane that gives a sound one, encrypted if there is any
+    /// recipient.
+    ///
+    /// A snapshot shows that it is sound only at its end, so each attempt gets a file of its own from `open`, and
+    /// that file must be one that nobody reads before it is kept.
+    pub async fn snapshot<W: Write + Send>(
+        &self,
+        source: Source,
+        recipients: &[Recipient],
+        open: impl Fn() -> Result<W, Error>,
+    ) -> Result<Taken<W>, Error> {
+        let mut reasons = Vec::new();
+        for machine in self.control_planes().filter(|machine| machine.selected) {
+            let attempt = match check_running(machine.client(), source).await {
+                Ok(()) => download(machine.client(), source, recipients, open()?).await,
+                Err(error) => Err(error.into()),
+            };
+            match attempt {
+                Ok((file, summary)) => return Ok(Taken { node: machine.name.clone(), file, summary }),
+                // A full disk here is as full for the next control plane.
+                Err(error @ (Error::Talos(talforge_api::Error::Local { .. }) | Error::Io(_) | Error::Encrypt(_))) => {
+                    return Err(error);
+                }
+                Err(error) => reasons.push(format!("{}: {error}", machine.name)),
+            }
+        }
+        Err(Error::Unavailable(if reasons.is_empty() { "none is picked".to_owned() } else { reasons.join("; ") }))
+    }
+}
+
+/// Without a running member, the call for a snapshot would hang for its whole long timeout.
+async fn check_running(client: &Client, source: Source) -> talforge_api::Result<()> {
+    if source == Source::Disk {
+        return Ok(());
+    }
+    match client.etcd_status().await {
+        // Talos v1.3 cannot be asked.
+        Err(error) if error.code() != Some(Code::Unimplemented) => Err(error),
+        _ => Ok(()),
+    }
+}
+
+/// Writes one machine's snapshot to `file`, and gives that back if the snapshot is sound.
+pub(crate) async fn download<W: Write + Send>(
+    client: &Client,
+    source: Source,
+    recipients: &[Recipient],
+    mut file: W,
+) -> Result<(W, Summary), Error> {
+    if recipients.is_empty() {
+        let summary = download_clear(client, source, &mut file).await?;
+        return Ok((file, summary));
+    }
+    let encryptor = age::Encryptor::with_recipients(recipients.iter().map(|key| &*key.0 as &dyn age::Recipient))?;
+    let mut encrypting = encryptor.wrap_output(file)?;
+    let summary = download_clear(client, source, &mut encrypting).await?;
+    Ok((encrypting.finish()?, summary))
+}
+
+async fn download_clear(client: &Client, source: Source, out: &mut (dyn Write + Send)) -> Result<Summary, Error> {
+    let mut checker = Checker::new(out);
+    match source {
+        Source::Etcd => _ = client.etcd_snapshot(&mut checker).await?,
+        Source::Disk => client.copy_file(DATABASE, &mut checker).await?,
+    }
+    Ok(checker.finish(source == Source::Disk)?.1)
+}
+
+/// A file that only its owner may read, and that gets its name from [`name_and_keep`].
+pub fn new_file_in(folder: &Path) -> Result<PrivateFile, Error> {
+    Ok(PrivateFile::create(&folder.join("etcd-unnamed"))?)
+}
+
+/// Keeps a snapshot under a new name that says when it was taken.
+pub fn name_and_keep(file: PrivateFile, summary: &Summary, recipients: &[Recipient]) -> Result<PathBuf, Error> {
+    let extension = if recipients.is_empty() { "db" } else { "db.age" };
+    let now = Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
+    Ok(file.persist_as(format!("etcd-{now}-{:.8}.{extension}", summary.sha256))?)
+}
