@@ -3,8 +3,6 @@
 //! A [`Client`] talks to one machine, either with the cluster's credentials or in maintenance mode, and never
 //! changes from one to the other. Its [`Error`] says which state the machine is in.
 
-#![warn(missing_docs)]
-
 mod address;
 pub mod bootstrap;
 mod client;

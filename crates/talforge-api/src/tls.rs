@@ -164,7 +164,7 @@ impl Handshake {
         if self.asked() {
             return Err(Error::Configured { address: self.address.clone() });
         }
-        let shown = Fingerprint::of_certificate(leaf).filter(|_| is_maintenance_certificate(leaf));
+        let shown = if is_maintenance_certificate(leaf) { Fingerprint::of_certificate(leaf) } else { None };
         let shown = shown.ok_or_else(|| {
             self.distrust(CertificateFault::Other, "its certificate is not that of Talos's maintenance mode")
         })?;

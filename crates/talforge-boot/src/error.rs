@@ -1,6 +1,5 @@
 //! What can go wrong with images and seeds.
 
-use std::error::Error as _;
 use std::path::PathBuf;
 
 use talforge_config::{Diagnostic, Diagnostics, Digest};
@@ -8,7 +7,7 @@ use talforge_config::{Diagnostic, Diagnostics, Digest};
 /// Another library's error, or a sentence of our own where there is none.
 type Cause = Box<dyn std::error::Error + Send + Sync>;
 
-/// A message does not repeat its source, so print the whole chain, as [`Error::with_causes`] does.
+/// A message does not repeat its source, so print the whole chain, as [`talforge_api::with_causes`] does.
 ///
 /// No variant holds an error of reqwest's: after a redirect its message has the presigned URL, which is a credential.
 /// Where reqwest knows the reason, the text of its innermost cause is copied.
@@ -121,15 +120,6 @@ impl From<Diagnostic> for Error {
 }
 
 impl Error {
-    /// The message and those of its sources, joined by `: `, for an error that becomes part of a warning.
-    pub fn with_causes(&self) -> String {
-        let mut text = self.to_string();
-        for cause in std::iter::successors(self.source(), |cause| (*cause).source()) {
-            text += &format!(": {cause}");
-        }
-        text
-    }
-
     pub(crate) fn unexpected(url: &str, source: impl Into<Cause>) -> Self {
         Self::Unexpected { url: url.into(), source: source.into() }
     }

@@ -8,6 +8,8 @@ use reqwest::header::RETRY_AFTER;
 use reqwest::{Certificate, Client, RequestBuilder, Response, StatusCode, redirect};
 use serde::de::DeserializeOwned;
 
+use talforge_api::with_causes;
+
 use crate::log::public_url;
 use crate::{Error, Event, Options, Progress};
 
@@ -226,7 +228,7 @@ impl Retries<'_> {
         self.failed += 1;
         match failure {
             Failure::Passing { error, retry_after } if self.failed < attempts => {
-                let (error, next) = (error.with_causes(), self.failed + 1);
+                let (error, next) = (with_causes(&error), self.failed + 1);
                 (self.http.progress)(Event::Warning(format!("{error}; trying again ({next} of {attempts})")));
                 tokio::time::sleep(retry_after.unwrap_or(pause * 2u32.saturating_pow(self.failed - 1))).await;
                 Ok(())

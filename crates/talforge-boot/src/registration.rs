@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use talforge_api::with_causes;
 use talforge_config::{Factory, SchematicId};
 use talforge_project::{BuiltIn, Node};
 
@@ -43,7 +44,7 @@ impl Store {
                 Ok(registered) => renamed |= registered.schematic != image.schematic,
                 // A plain registry that mirrors the stock installer can stand in for a factory.
                 Err(error) if empty => {
-                    let error = error.with_causes();
+                    let error = with_causes(&error);
                     (self.progress)(Event::Warning(format!("the empty schematic is not registered: {error}")))
                 }
                 Err(error) => return Err(error),
@@ -73,7 +74,7 @@ impl Store {
                 Ok(id)
             }
             (Err(error @ (Error::Unreachable { .. } | Error::Refused { status: 502..=504, .. })), Some(id)) => {
-                let error = error.with_causes();
+                let error = with_causes(&error);
                 (self.progress)(Event::Warning(format!(
                     "{error}; going on, since the schematic was registered before"
                 )));

@@ -2,6 +2,7 @@
 
 use std::collections::HashMap;
 
+use talforge_api::with_causes;
 use talforge_config::{Artifact, Code, Diagnostic, Diagnostics};
 use talforge_project::{BootMedium, Node};
 
@@ -91,7 +92,7 @@ impl Consumer<'_> {
     }
 
     fn blame(&self, error: &Error) -> Diagnostic {
-        let problem = Diagnostic::error(Code::IMAGE, error.with_causes());
+        let problem = Diagnostic::error(Code::IMAGE, with_causes(&error));
         match self.node {
             Some(node) => problem.at(&node.location).node(&node.name),
             None => problem,

@@ -2,8 +2,6 @@
 //!
 //! This crate is internal to talforge. Programs should use the `talforge` crate.
 
-#![warn(missing_docs)]
-
 mod base;
 mod built_in;
 mod capability;

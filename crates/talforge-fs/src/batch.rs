@@ -80,7 +80,9 @@ fn apply_all(staged: Vec<Staged>) -> Result<(), Diagnostic> {
         match apply(change) {
             Ok(done) => applied.push(done),
             Err(error) => {
-                applied.into_iter().rev().for_each(undo);
+                for change in applied.into_iter().rev() {
+                    undo(change);
+                }
                 return Err(write_error(&target, &error));
             }
         }

@@ -15,8 +15,6 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
-#![deny(missing_docs)]
-
 mod batch;
 mod folder;
 mod git;

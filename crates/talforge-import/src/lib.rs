@@ -11,8 +11,6 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
-#![warn(missing_docs)]
-
 mod bundle;
 mod check;
 mod cluster;

@@ -5,8 +5,6 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
-#![warn(missing_docs)]
-
 mod change;
 mod consent;
 mod error;

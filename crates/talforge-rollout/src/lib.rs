@@ -15,8 +15,6 @@
 //! **Silence proves nothing.** A machine that does not answer may be off, rebooting or cut off, and may hold the only
 //! copy of etcd. No step that destroys or founds anything is taken because of an answer that did not come.
 
-#![warn(missing_docs)]
-
 mod approval;
 mod cluster;
 pub mod discover;

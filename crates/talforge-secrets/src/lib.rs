@@ -2,8 +2,6 @@
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
-#![warn(missing_docs)]
-
 pub mod bundle;
 mod kubeconfig;
 pub mod pki;

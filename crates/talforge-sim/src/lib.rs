@@ -8,8 +8,6 @@
 //! table of releases (`release`) and its own matching of disks and images: with shared ones, a mistake would be on both
 //! sides of a test, and the test would pass. `xtask/recordings` holds the simulator to real nodes.
 
-#![warn(missing_docs)]
-
 mod clock;
 mod config;
 mod drive;

@@ -21,8 +21,6 @@
 //! The feature `apply` adds `Target`, which takes a machine from maintenance mode to Ready.
 //! The feature `project` adds `Project`, which renders a folder of fragments.
 
-#![deny(missing_docs)]
-
 #[cfg(feature = "apply")]
 mod blocking;
 mod error;

@@ -24,7 +24,7 @@ use crate::{BlockingTarget, Error, ErrorKind, MachineConfig, Secrets};
 /// ```
 #[derive(Clone)]
 pub struct Target {
-    machine: machine::Machine,
+    machine: machine::Driver,
     /// Talos and its logs may quote the value that they object to.
     redactor: Redactor,
 }
@@ -32,7 +32,7 @@ pub struct Target {
 impl Target {
     /// `address` is a host, or a host and a port.
     pub fn new(address: &str, secrets: &Secrets) -> Result<Self, Error> {
-        let machine = machine::Machine::new(parse(address)?, Credentials::admin(&secrets.0).map_err(invalid)?);
+        let machine = machine::Driver::new(parse(address)?, Credentials::admin(&secrets.0).map_err(invalid)?);
         Ok(Self { machine, redactor: secrets.redactor() })
     }
 

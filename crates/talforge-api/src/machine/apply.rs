@@ -6,7 +6,7 @@ use talforge_config::{Config, Contract, Source, Version};
 use tokio::time::{Instant, sleep};
 
 use super::wait::{Progress, Wait};
-use super::{Error, Machine};
+use super::{Driver, Error};
 use crate::install::{self, Choice};
 use crate::proto::specs::InstallPhase;
 use crate::{ApplyMode, Client, Outlook, Programs, Readiness, Stage, Watch, WrongMachine};
@@ -30,7 +30,7 @@ struct Delivery {
     before: Option<Before>,
 }
 
-impl Machine {
+impl Driver {
     /// Waits for the machine and gives it the config, unless it has it already. Returns Talos's warnings once Talos is
     /// installed, has made the reboot that the change needs, and runs again all that the change restarts.
     pub async fn apply(&self, config: &str) -> Result<Vec<String>, Error> {

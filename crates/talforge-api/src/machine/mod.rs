@@ -34,7 +34,7 @@ pub enum Error {
 
 /// One machine, and how patiently to drive it.
 #[derive(Clone, Debug)]
-pub struct Machine {
+pub struct Driver {
     /// Where it answers once it has its config.
     pub address: Address,
     /// An administrator's.
@@ -53,7 +53,7 @@ pub struct Machine {
     pub grace: Duration,
 }
 
-impl Machine {
+impl Driver {
     /// A machine that is trusted to be the right one, with the command line's patience.
     pub fn new(address: Address, credentials: Credentials) -> Self {
         Self {

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-use super::{Error, Machine};
+use super::{Driver, Error};
 use crate::{CertificateFault, Outlook, Poll};
 
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
@@ -27,20 +27,20 @@ impl From<Outlook> for Progress<()> {
 }
 
 pub(super) struct Wait<'a> {
-    machine: &'a Machine,
+    machine: &'a Driver,
     poll: Poll,
     /// Since when every look has failed the certificate check.
     distrusted_since: Option<Instant>,
 }
 
 impl<'a> Wait<'a> {
-    pub fn new(machine: &'a Machine) -> Self {
+    pub fn new(machine: &'a Driver) -> Self {
         Self { machine, poll: Poll::new(machine.timeout, LONGEST_PAUSE), distrusted_since: None }
     }
 
     /// Takes the result of a look. Gives nothing, after a pause, if it is time for another.
     pub async fn after<T>(&mut self, look: Result<Progress<T>, Error>) -> Result<Option<T>, Error> {
-        let Machine { address, timeout, grace, .. } = self.machine;
+        let Driver { address, timeout, grace, .. } = self.machine;
         let distrusted_since = self.distrusted_since.take();
         let reason = match look {
             Ok(Progress::Done(result)) => return Ok(Some(result)),
@@ -72,9 +72,9 @@ mod tests {
     #[tokio::test]
     async fn a_wrong_clock_is_waited_for_longest_and_a_strangers_certificate_not_at_all() {
         let credentials = Credentials::admin(&talforge_secrets::bundle::quick()).unwrap();
-        let patient = Machine::new("cp".parse().unwrap(), credentials);
-        let graceless = Machine { grace: Duration::ZERO, ..patient.clone() };
-        let out_of_time = Machine { timeout: Duration::ZERO, ..patient.clone() };
+        let patient = Driver::new("cp".parse().unwrap(), credentials);
+        let graceless = Driver { grace: Duration::ZERO, ..patient.clone() };
+        let out_of_time = Driver { timeout: Duration::ZERO, ..patient.clone() };
         for (machine, fault, goes_on) in [
             (&graceless, CertificateFault::Clock, true),
             (&out_of_time, CertificateFault::Clock, false),

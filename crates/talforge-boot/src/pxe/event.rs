@@ -5,7 +5,7 @@ use std::fmt;
 use std::net::IpAddr;
 use std::sync::{Mutex, PoisonError};
 
-use serde_json::json;
+use serde::ser::{SerializeStruct, Serializer};
 use tokio::sync::mpsc;
 
 use super::identity::ClientIdentity;
@@ -14,8 +14,9 @@ const QUEUE_LENGTH: usize = 1024;
 /// How many complaints are remembered, so that each is made once.
 const REMEMBERED: usize = 4096;
 
-/// It prints as a line for the user. No event holds a config or a token.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+/// It prints as a line for the user, and serialises as a line of `serve --json`. No event holds a config or a token.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, serde::Serialize)]
+#[serde(tag = "event", rename_all = "kebab-case")]
 pub enum Event {
     /// Its firmware has been told to load iPXE.
     Offered {
@@ -30,11 +31,13 @@ pub enum Event {
         node: String,
     },
     /// It counts as installed, so iPXE has been told to give way to the next boot device.
+    #[serde(rename = "disk")]
     SentToDisk {
         /// The node's name in the project.
         node: String,
     },
     /// The node's secrets have been handed out, in clear text.
+    #[serde(rename = "config")]
     ConfigServed {
         /// The node's name in the project.
         node: String,
@@ -42,6 +45,7 @@ pub enum Event {
         peer: IpAddr,
     },
     /// A machine that the project does not list. It gets no answer.
+    #[serde(serialize_with = "serialize_unknown")]
     Unknown(ClientIdentity),
     /// A listed machine that gets no answer.
     LeftAlone {
@@ -61,23 +65,13 @@ pub enum Event {
     },
 }
 
-impl Event {
-    /// One line of `serve --json`.
-    pub fn to_json(&self) -> serde_json::Value {
-        match self {
-            Self::Offered { node, firmware } => json!({"event": "offered", "node": node, "firmware": firmware}),
-            Self::Booting { node } => json!({"event": "booting", "node": node}),
-            Self::SentToDisk { node } => json!({"event": "disk", "node": node}),
-            Self::ConfigServed { node, peer } => json!({"event": "config", "node": node, "peer": peer}),
-            Self::Unknown(machine) => {
-                json!({"event": "unknown", "mac": machine.mac, "uuid": machine.uuid, "entry": machine.node_entry()})
-            }
-            Self::LeftAlone { node, reason } => json!({"event": "left-alone", "node": node, "reason": reason}),
-            Self::Refused { protocol, peer, reason } => {
-                json!({"event": "refused", "protocol": protocol, "peer": peer, "reason": reason})
-            }
-        }
-    }
+/// With the entry that the project would need for it.
+fn serialize_unknown<S: Serializer>(machine: &ClientIdentity, serializer: S) -> Result<S::Ok, S::Error> {
+    let mut fields = serializer.serialize_struct("Unknown", 3)?;
+    fields.serialize_field("mac", &machine.mac)?;
+    fields.serialize_field("uuid", &machine.uuid)?;
+    fields.serialize_field("entry", &machine.node_entry())?;
+    fields.end()
 }
 
 impl fmt::Display for Event {

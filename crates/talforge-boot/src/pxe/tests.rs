@@ -207,7 +207,7 @@ async fn unknown_and_malformed_dhcp_is_logged_once_and_not_answered() {
     assert_eq!(exchange(&socket, running.dhcp, &confirmation(1, b"")).await.0[33], 1);
 
     let events = std::iter::from_fn(|| running.server.next_event().now_or_never()?);
-    insta::assert_snapshot!(events.map(|event| event.to_json().to_string()).collect::<Vec<_>>().join("\n"), @r#"
+    insta::assert_snapshot!(events.map(|event| serde_json::to_string(&event).unwrap()).collect::<Vec<_>>().join("\n"), @r#"
     {"event":"unknown","mac":"52:54:00:00:00:09","uuid":null,"entry":"- {name: node-000009, role: worker, mac: \"52:54:00:00:00:09\"}"}
     {"event":"refused","protocol":"DHCP","peer":"127.0.0.1","reason":"it is no DHCP message"}
     {"event":"offered","node":"node-1","firmware":"BIOS"}

@@ -5,6 +5,7 @@ use std::net::{TcpListener, TcpStream};
 use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
+use talforge_api::with_causes;
 use talforge_boot::simulated::Behaviour;
 use talforge_boot::{Asset, Choice, Consumer, Error, Image, Store, Wanted};
 use talforge_config::{Arch, Platform};
@@ -50,7 +51,7 @@ async fn a_spoiled_bundle_is_refused() {
         b"text".to_vec(),
     ] {
         fs::write(site.path("site.tar"), bytes).unwrap();
-        complaints.push(site.tidy(far_away(&site).load(&site.path("site.tar")).await.unwrap_err().with_causes()));
+        complaints.push(site.tidy(with_causes(&far_away(&site).load(&site.path("site.tar")).await.unwrap_err())));
     }
     insta::assert_snapshot!(complaints.join("\n"), @"
     SITE/site.tar is not usable: FACTORY/image/7eac3585/v1.14.1/kernel-amd64 is cut short or does not have its digest; copy the bundle again

@@ -2,6 +2,7 @@
 
 use std::io::{Read, Write};
 
+use talforge_api::with_causes;
 use talforge_boot::simulated::{Fault, disk};
 use talforge_boot::{Asset, Error};
 use talforge_config::{Artifact, Platform};
@@ -31,9 +32,9 @@ async fn complaint(platform: Platform, artifact: Artifact, change: impl FnOnce(V
     site.factory.serve(&name, change(site.factory.content(&name).unwrap()));
     let error = site.pull(image.clone(), artifact).await.unwrap_err();
     assert!(matches!(error, Error::Damaged { .. }), "{error}");
-    assert_eq!(site.store().fetch(&image, asset).await.unwrap_err().with_causes(), error.with_causes());
+    assert_eq!(with_causes(&site.store().fetch(&image, asset).await.unwrap_err()), with_causes(&error));
     site.assert_nothing_was_kept();
-    error.with_causes()
+    with_causes(&error)
 }
 
 fn xz(content: &[u8]) -> Vec<u8> {

@@ -4,6 +4,7 @@ use std::fs;
 use std::sync::Arc;
 use std::time::Duration;
 
+use talforge_api::with_causes;
 use talforge_boot::simulated::{Behaviour, Fault, disk};
 use talforge_boot::{Asset, Credentials, Error, Image};
 use talforge_config::{Arch, Artifact, Lock, Platform, Schematic, Source};
@@ -171,7 +172,7 @@ async fn retries_end_and_a_failed_build_gets_none() {
 async fn a_stated_checksum_is_enforced() {
     let site = Site::with(Behaviour { owner: Some("ops".into()), ..Behaviour::default() });
     site.factory.fail(Fault::Flip);
-    insta::assert_snapshot!(site.tidy(kernel(&site).await.unwrap_err().with_causes()), @"kernel-amd64 is damaged: the factory states sha256:628e4593, and the download is sha256:59c234c4");
+    insta::assert_snapshot!(site.tidy(with_causes(&kernel(&site).await.unwrap_err())), @"kernel-amd64 is damaged: the factory states sha256:628e4593, and the download is sha256:59c234c4");
     site.assert_nothing_was_kept();
 }
 

@@ -2,6 +2,7 @@
 
 use std::fs;
 
+use talforge_api::with_causes;
 use talforge_boot::seed::{Identity, Volume};
 use talforge_config::{Artifact, Platform};
 
@@ -71,8 +72,8 @@ async fn real_programs_accept_every_platforms_artifact() {
     other.factory.serve("azure-amd64.vhd.xz", fs::read(site.path("unaligned.xz")).unwrap());
     other.factory.serve("aws-amd64.raw.xz", fs::read(site.path("short.xz")).unwrap());
     let error = other.pull(other.image(Platform::Azure), Artifact::Vhd).await.unwrap_err();
-    insta::assert_snapshot!(error.with_causes(), @"azure-amd64.vhd.xz is damaged: its disk is not a whole number of MiB, so Azure would refuse it");
-    insta::assert_snapshot!(other.pull(other.image(Platform::Aws), Artifact::Raw).await.unwrap_err().with_causes(), @"aws-amd64.raw.xz is damaged: it is shorter than its partition table says");
+    insta::assert_snapshot!(with_causes(&error), @"azure-amd64.vhd.xz is damaged: its disk is not a whole number of MiB, so Azure would refuse it");
+    insta::assert_snapshot!(with_causes(&other.pull(other.image(Platform::Aws), Artifact::Raw).await.unwrap_err()), @"aws-amd64.raw.xz is damaged: it is shorter than its partition table says");
 }
 
 #[tokio::test]

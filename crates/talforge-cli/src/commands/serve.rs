@@ -67,7 +67,7 @@ impl Serve {
 async fn attend(context: &Context, mut serving: Serving) -> Outcome {
     while let Some(event) = serving.next_event().await {
         if context.out.is_json() {
-            context.out.print_json_line(&event.to_json())?;
+            context.out.print_json_line(&event)?;
         } else {
             context.out.say(event);
         }

@@ -7,10 +7,11 @@ use talforge_config::{Code, Diagnostic, Location, Redactor};
 /// Keys under which a result has names, addresses, paths, releases and words of our own.
 #[rustfmt::skip]
 const IDENTIFIERS: &[&str] = &[
-    "action", "added", "address", "allow", "arch", "assets", "changed", "ciphertext", "code", "component", "contract",
-    "deleteNode", "digest", "disk", "document", "domain", "endpoint", "etcd", "event", "file", "files", "id", "kind",
-    "kubelet", "mac", "member", "method", "name", "node", "nodes", "pace", "path", "removed", "role", "schematic",
-    "severity", "sha256", "stage", "state", "talos", "unlisted", "until", "wipe",
+    "action", "added", "address", "allow", "arch", "changed", "ciphertext", "code", "component", "contract",
+    "deleteNode", "digest", "disk", "document", "endpoint", "etcd", "event", "faults", "file", "files", "from", "kind",
+    "kubelet", "leader", "mac", "member", "members", "method", "name", "node", "nodes", "pace", "path", "peer", "removed",
+    "role", "schematic", "severity", "sha256", "snapshot", "stage", "state", "talos", "to", "unlisted", "until", "uuid",
+    "wipe",
 ];
 
 /// Every diagnostic has the same keys, so that a script needs no cases.

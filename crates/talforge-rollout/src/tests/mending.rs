@@ -151,7 +151,8 @@ async fn no_empty_cluster_is_founded_over_one_that_ran_before() {
 fn a_control_plane_that_is_still_booting_has_not_lost_its_data() {
     let draft = Draft::new("cp-1 w-1", "v1.13.9", "v1.35.2");
     let mut seen = running(&draft);
-    (seen.etcd, seen.kubernetes, seen.earlier_life) = (None, Err("silent".to_owned()), Some("w-1: a sign".to_owned()));
+    let silent = crate::KubeError::Silent { endpoint: "https://lab".into(), reason: "timed out".into() };
+    (seen.etcd, seen.kubernetes, seen.earlier_life) = (None, Err(silent), Some("w-1: a sign".to_owned()));
     for (data, refusals) in [(EtcdData::Unknown("booting".to_owned()), 0), (EtcdData::Empty, 1)] {
         let State::Configured(machine) = &mut seen.nodes[0].state else { unreachable!() };
         machine.etcd_data = Some(data);

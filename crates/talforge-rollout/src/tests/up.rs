@@ -160,7 +160,7 @@ async fn a_certificate_error_leads_to_no_unauthenticated_call() {
 #[tokio::test]
 async fn only_the_key_with_the_given_fingerprint_is_trusted() {
     let lab = Lab::bare(Draft::new("cp-1 w-1", "v1.14.1", "v1.35.2")).await;
-    let (cluster, request) = lab.operator.open(Up);
+    let (mut cluster, request) = lab.operator.open(Up);
     cluster.set_fingerprint("cp-1", lab.sim.node("w-1").state().fingerprint.unwrap()).unwrap();
     assert_says(&transcript(&crate::plan(&request, &cluster.observe().await)), "refused: cp-1:");
     cluster.set_fingerprint("cp-1", lab.sim.node("cp-1").state().fingerprint.unwrap()).unwrap();

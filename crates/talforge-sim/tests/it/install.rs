@@ -34,7 +34,7 @@ async fn every_release_goes_from_maintenance_mode_to_ready_and_a_second_run_chan
 #[tokio::test]
 async fn the_wrong_machine_gets_no_config() {
     let cluster = Cluster::unconfigured("v1.14.1", &["cp"]).await;
-    let machine = machine::Machine { mac: Some("52:54:00:00:00:01".into()), ..cluster.machine("cp") };
+    let machine = machine::Driver { mac: Some("52:54:00:00:00:01".into()), ..cluster.machine("cp") };
     assert!(matches!(machine.apply(&cluster.config("cp", "")).await, Err(machine::Error::WrongMachine { .. })));
     assert_eq!(cluster.changes(), [""; 0]);
 }
@@ -50,7 +50,7 @@ async fn an_installed_machine_at_another_address_neither_installs_nor_reboots() 
 
     let maintenance_address = node.machine().maintenance_address.map(Into::into);
     let config = cluster.config("cp", "machine: {install: {image: 'registry.invalid/installer:v1.13.9'}}");
-    machine::Machine { maintenance_address, ..cluster.machine("cp") }.apply(&config).await.unwrap();
+    machine::Driver { maintenance_address, ..cluster.machine("cp") }.apply(&config).await.unwrap();
     cluster.machine("cp").bootstrap(&[]).await.unwrap();
     cluster.until_ready("cp", 1).await;
     assert_eq!((node.state().boots, node.state().release), (1, version("v1.12.6")));
@@ -79,7 +79,7 @@ async fn a_bootstrap_waits_until_every_control_plane_can_tell_that_it_has_no_dat
     }
     assert!(matches!(cluster.client("cp-2").etcd_data().await.unwrap(), EtcdData::Unknown(_)));
     assert_eq!(code(cluster.client("cp-2").bootstrap().await), Some(Code::FailedPrecondition));
-    let hasty = machine::Machine { timeout: Duration::from_millis(300), ..cluster.machine("cp-1") };
+    let hasty = machine::Driver { timeout: Duration::from_millis(300), ..cluster.machine("cp-1") };
     let others = [cluster.sim.node("cp-2").address()];
     assert!(matches!(hasty.bootstrap(&others).await, Err(machine::Error::Timeout { .. })));
     assert_eq!(cluster.sim.etcd().bootstraps, 0);
@@ -99,7 +99,7 @@ async fn without_a_cni_a_node_registers_and_is_never_ready() {
     machine.apply(&cluster.config("cp", "cluster: {network: {cni: {name: none}}}")).await.unwrap();
     machine.bootstrap(&[]).await.unwrap();
     machine.wait_registered().await.unwrap();
-    let error = machine::Machine { timeout: Duration::from_secs(1), ..machine.clone() }.wait_ready().await.unwrap_err();
+    let error = machine::Driver { timeout: Duration::from_secs(1), ..machine.clone() }.wait_ready().await.unwrap_err();
     insta::assert_snapshot!(error.to_string().replace(&machine.address.to_string(), "ADDRESS"),
         @"gave up on ADDRESS after 1 s: waiting for its Node: node \"cp\" is not ready");
 }

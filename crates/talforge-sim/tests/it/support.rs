@@ -151,9 +151,9 @@ impl Cluster {
         Client::maintenance(&self.sim.node(name).address(), None).with_timeout(PATIENCE)
     }
 
-    pub fn machine(&self, name: &str) -> machine::Machine {
-        let machine = machine::Machine::new(self.sim.node(name).address(), self.credentials.clone());
-        machine::Machine { timeout: PATIENCE, ..machine }
+    pub fn machine(&self, name: &str) -> machine::Driver {
+        let machine = machine::Driver::new(self.sim.node(name).address(), self.credentials.clone());
+        machine::Driver { timeout: PATIENCE, ..machine }
     }
 
     pub async fn until(&self, condition: impl FnMut() -> bool) {

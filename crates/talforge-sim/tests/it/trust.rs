@@ -72,7 +72,7 @@ async fn a_fingerprint_must_match_and_the_first_key_is_kept() {
 async fn a_certificate_error_never_leads_to_an_unauthenticated_call() {
     let cluster = Cluster::ready("v1.14.1", &["cp"]).await;
     let address = cluster.sim.node("cp").address();
-    let stranger = machine::Machine::new(address.clone(), Credentials::admin(&secrets()).unwrap());
+    let stranger = machine::Driver::new(address.clone(), Credentials::admin(&secrets()).unwrap());
     let Err(machine::Error::Call(error)) = stranger.apply("anything").await else { panic!() };
     insta::assert_snapshot!(without_address(&error, &address),
         @"ADDRESS failed the certificate check: it is not signed by this cluster's CA, so it may belong to another cluster");

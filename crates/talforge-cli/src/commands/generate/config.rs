@@ -201,7 +201,7 @@ impl Arguments {
 
     fn write(&self, context: &Context, texts: BTreeMap<Output, String>) -> anyhow::Result<()> {
         let folder = self.output.as_ref().or(self.output_dir.as_ref()).cloned().unwrap_or_default();
-        let single_file = self.output.as_ref().filter(|_| self.output_types.len() == 1);
+        let single_file = if self.output_types.len() == 1 { self.output.as_ref() } else { None };
         let (mut batch, mut paths) = (talforge_fs::Batch::default(), Vec::new());
         for (output, text) in texts {
             let path = single_file.cloned().unwrap_or_else(|| folder.join(output.file_name()));
