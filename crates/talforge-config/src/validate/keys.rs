@@ -30,6 +30,16 @@ const X25519: &[u8] = b"\x2b\x65\x6e";
 const NIST_CURVES: [&[u8]; 4] =
     [b"\x2b\x81\x04\x00\x21", b"\x2a\x86\x48\xce\x3d\x03\x01\x07", b"\x2b\x81\x04\x00\x22", b"\x2b\x81\x04\x00\x23"];
 
+/// Whether a PEM text starts with a certificate.
+pub fn is_certificate(text: &str) -> bool {
+    is(Form::Certificate, text)
+}
+
+/// Whether a PEM text starts with the private key that its label names. Only the structure is checked.
+pub fn is_private_key(text: &str) -> bool {
+    is(Form::PrivateKey, text)
+}
+
 pub(super) fn is(form: Form, text: &str) -> bool {
     thread_local!(static VERDICTS: Memo<bool> = Memo::default());
     VERDICTS.with(|memo| memo.recall((form, text), || judge(form, &pem::blocks(text))))

@@ -37,6 +37,7 @@ use std::sync::LazyLock;
 
 use self::check::Check;
 pub use self::claims::{Claim, Claims};
+pub use self::keys::{is_certificate, is_private_key};
 pub use self::lints::unsupported_kubernetes;
 use self::rule::Book;
 pub(crate) use self::rule::RuleName;

@@ -8,10 +8,6 @@ mod etcd;
 mod health;
 mod in_force;
 mod install;
-/// Observes and plans. If there is anything to do to a running cluster, it takes the Lease and plans again.
-///
-/// The first plan only decides whether the Lease is needed, so that a run with nothing to do writes nothing. It is
-/// never executed: another rollout may have been at work until the moment that the Lease was taken.
 mod prepare;
 mod remove;
 mod run;
@@ -67,6 +63,9 @@ pub struct Rollout<'a> {
 
 impl<'a> Rollout<'a> {
     /// Observes and plans. If there is anything to do to a running cluster, it takes the Lease and plans again.
+    ///
+    /// The first plan only decides whether the Lease is needed, so that a run with nothing to do writes nothing. It is
+    /// never executed: another rollout may have been at work until the moment that the Lease was taken.
     pub async fn prepare(
         cluster: &'a Cluster,
         request: &'a Request,

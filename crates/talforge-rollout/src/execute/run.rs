@@ -101,7 +101,8 @@ impl<'a> Run<'a> {
         if failures.is_empty() { Ok(()) } else { Err(failures) }
     }
 
-    /// A failure stops no other step, since one that is dropped half way leaves more to clear up than one that ends.
+    /// As a rule a failure stops no other step: one that is dropped half way leaves more to clear up than one that
+    /// ends.
     async fn together(&self, steps: &[Step]) -> Vec<Failure> {
         let run = async |(index, step)| (index, self.step(step).await);
         let mut running: FuturesUnordered<_> = steps.iter().enumerate().map(run).collect();

@@ -10,7 +10,9 @@ use std::sync::Arc;
 use base64::prelude::{BASE64_STANDARD, BASE64_URL_SAFE, Engine};
 use talforge_config::yaml::edit;
 use talforge_config::yaml::{self, Node};
-use talforge_config::{Capability, Code, Contract, Diagnostic, Diagnostics, KeyPair, Location, Role, Secrets, Source};
+use talforge_config::{
+    Capability, Code, Contract, Diagnostic, Diagnostics, KeyPair, Location, Role, Secrets, Source, validate,
+};
 
 use crate::pki::{self, Authority, Error, KeyKind, random};
 
@@ -92,7 +94,7 @@ fn token() -> Result<String, Error> {
 pub enum Demand {
     /// All that `talosctl gen config` asks: every value of a control plane, and exactly one etcd key.
     Complete,
-    /// Only that the certificates and keys in it can be used. An imported bundle may come from workers alone, or have
+    /// Only that the certificates and keys in it can be read. An imported bundle may come from workers alone, or have
     /// two etcd keys or none, as its cluster does. What a node's role needs is checked when its base is made.
     Usable,
 }
@@ -143,8 +145,10 @@ pub fn to_yaml(secrets: &Secrets) -> String {
 /// The errors for which a bundle falls short of `demand`, and a warning for a key that is not its certificate's.
 pub fn check(secrets: &Secrets, demand: Demand) -> Vec<Diagnostic> {
     let mut findings = if demand == Demand::Complete { gaps(secrets) } else { Vec::new() };
+    // The arithmetic on the keys would add a third to the time of rendering a node, so there a sound structure will do.
+    let is_spared = |key: &str| demand == Demand::Usable && validate::is_private_key(key);
     for (name, _, pair) in authorities(secrets) {
-        if pair.crt.is_empty() || pair.key.is_empty() {
+        if pair.crt.is_empty() || pair.key.is_empty() || is_spared(&pair.key) && validate::is_certificate(&pair.crt) {
             continue;
         }
         match Authority::new(&pair.crt, &pair.key) {
@@ -157,6 +161,7 @@ pub fn check(secrets: &Secrets, demand: Demand) -> Vec<Diagnostic> {
     }
     let key = &secrets.service_account.key;
     if !key.is_empty()
+        && !is_spared(key)
         && let Err(error) = pki::parse_key(key.as_bytes())
     {
         findings.push(unusable("k8sserviceaccount", error));
