@@ -34,17 +34,38 @@ pub struct Global {
     pub verbose: u8,
 }
 
+// Only the flags of the command that runs are built, since building all would slow down every start. So what the list
+// of commands says of each has to stand here, and not with its flags.
 #[derive(Subcommand)]
+#[command(defer = true)]
 pub enum Command {
+    /// Make a new project with fresh secrets
+    ///
+    /// The secrets are encrypted if there is a recipient: one from --age, SOPS_AGE_RECIPIENTS or .sops.yaml, or else
+    /// your own age key. Otherwise they are kept out of git.
     Init(init::Arguments),
     /// Generate, encrypt or decrypt secrets, or show when certificates expire
     #[command(subcommand, after_help = "Example:\n  talforge secrets expiry")]
     Secrets(secrets::Command),
+    /// Print a talosconfig with a new client certificate
+    ///
+    /// Its endpoints are the control planes. It has default nodes only if you pick some.
     Talosconfig(credentials::Talosconfig),
+    /// Print an administrator's kubeconfig, made from the secrets with no call to a node
     Kubeconfig(credentials::Kubeconfig),
+    /// Check every node by the rules of its own Talos release, and lint the fleet
     Validate(validate::Command),
+    /// Render and validate the nodes' configs
+    ///
+    /// If any node has an error, every error is reported and nothing is written.
     Render(render::Arguments),
+    /// Show the file and line that set each value of a node's config, what it replaced and what was deleted
+    ///
+    /// Secrets are redacted, and no decryption key is needed.
     Explain(explain::Arguments),
+    /// Show what the project's changes since a git revision do to every node
+    ///
+    /// Secrets are redacted, and no decryption key is needed.
     Diff(diff::Arguments),
     /// Print the JSON schema of talforge.yaml, for editors
     #[command(after_help = "Example:\n  talforge schema > talforge.schema.json")]
@@ -55,22 +76,62 @@ pub enum Command {
     /// is 1 if something was not carried over, or if a node's config differs; the project is written all the same.
     #[command(subcommand, after_help = "Example:\n  talforge import talhelper talos/ --out cluster")]
     Import(import::Command),
+    /// Rewrite the fragments for a later contract, so that every node behaves as before
+    ///
+    /// It shows the changes to the project's files, asks, and then makes all of them or none. It changes no machine:
+    /// `talforge apply` does that.
     Migrate(migrate::Arguments),
     /// Name, fetch and package boot images from an Image Factory
     #[command(subcommand, after_help = "Example:\n  talforge image pull --platform aws --talos v1.14.1")]
     Image(Box<image::Command>),
+    /// Write a node's config in the form that its platform reads
     Userdata(userdata::Userdata),
+    /// Boot the listed machines over the network, into maintenance mode
+    ///
+    /// Runs proxyDHCP beside the network's own DHCP server, TFTP and HTTP until it is stopped. A machine that is listed
+    /// by `mac` or `uuid` gets its node's kernel, initramfs and arguments. One that is installed boots from its disk.
+    /// An unknown one is logged and left alone.
     Serve(serve::Serve),
     /// Create and destroy the libvirt machines of nodes that have a `libvirt` setting
     #[command(subcommand, after_help = "Examples:\n  talforge vm create\n  talforge vm destroy -n worker-1")]
     Vm(vm::Command),
+    /// Bring up a simulated cluster from a new project, in seconds
+    ///
+    /// Three control planes and two workers, on three releases of Talos, go from maintenance mode to Ready. The
+    /// machines are simulated inside this process, and nothing but loopback is dialled.
     Demo(demo::Demo),
+    /// Take machines from nothing to a Ready cluster
+    ///
+    /// Creates the libvirt machines that are missing. Waits for each machine, checks its MAC or UUID, sends its config,
+    /// rides out the install, bootstraps etcd once and waits for Kubernetes. Writes `talosconfig` and `kubeconfig` into
+    /// the project, kept out of git. Machines that have a config are left as they are, so it can be run again at any
+    /// time.
     Up(up::Up),
+    /// Show what runs where
+    ///
+    /// Changes nothing. A machine that does not answer is `unknown`, and makes the exit status 1.
     Status(status::Status),
+    /// Show the disks and links of machines in maintenance mode
+    ///
+    /// Needs no project, changes nothing, and dials only the addresses that it is given.
     Discover(discover::Discover),
+    /// Show what `apply` would do
+    ///
+    /// Compares the project with what the nodes really run: their configs, booted Talos, schematics and Kubernetes
+    /// components. Changes nothing. Fails if a node cannot be asked or the plan cannot be carried out.
     Plan(apply::Plan),
+    /// Bring the cluster to the project: new nodes, Talos, config and Kubernetes
+    ///
+    /// Prints its plan and asks. Control planes change one at a time, workers by `maxUnavailable`, and the first
+    /// failure stops the rollout. Run again, also after a kill, it goes on from what the cluster reports.
     Apply(apply::Apply),
+    /// Drain and reboot nodes in turn, keeping etcd's quorum
     Reboot(reboot::Reboot),
+    /// Take nodes out of the cluster and wipe them back to maintenance mode
+    ///
+    /// Drains the node, takes it out of etcd, wipes its config and data, and deletes its Node. Of a node that does not
+    /// answer, or that the project no longer lists, only the etcd member and the Node are removed; `-n` also takes a
+    /// member's id. Refuses whatever would cost etcd its quorum.
     Reset(reset::Reset),
     /// Save and restore etcd
     #[command(
@@ -78,6 +139,7 @@ pub enum Command {
         after_help = "Examples:\n  talforge etcd snapshot\n  talforge etcd recover snapshots/etcd.db"
     )]
     Etcd(etcd::Command),
+    /// Run simulated machines and a simulated Kubernetes API for a project whose addresses are on loopback
     Sim(sim::Command),
     /// List the Talos releases and contract capabilities that this build knows
     #[command(after_help = "Example:\n  talforge versions --json")]
@@ -92,14 +154,10 @@ pub enum Command {
     #[command(
         after_help = "Example:\n  talforge completions bash > ~/.local/share/bash-completion/completions/talforge"
     )]
-    Completions {
-        shell: clap_complete::Shell,
-    },
+    Completions { shell: clap_complete::Shell },
     /// Write the man pages into a folder
     #[command(after_help = "Example:\n  talforge man ~/.local/share/man/man1")]
-    Man {
-        folder: PathBuf,
-    },
+    Man { folder: PathBuf },
 }
 
 impl Command {

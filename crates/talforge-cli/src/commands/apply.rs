@@ -10,10 +10,6 @@ use super::change::change;
 use crate::context::{Context, Exit, Outcome};
 use crate::flags::{Consent, Disruption, Nodes, Patience, Reach, StoreArgs, duration};
 
-/// Show what `apply` would do
-///
-/// Compares the project with what the nodes really run: their configs, booted Talos, schematics and Kubernetes
-/// components. Changes nothing. Fails if a node cannot be asked or the plan cannot be carried out.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge plan\n  talforge plan --exit-code --json")]
 pub struct Plan {
@@ -29,10 +25,6 @@ pub struct Plan {
     reach: Reach,
 }
 
-/// Bring the cluster to the project: new nodes, Talos, config and Kubernetes
-///
-/// Prints its plan and asks. Control planes change one at a time, workers by `maxUnavailable`, and the first failure
-/// stops the rollout. Run again, also after a kill, it goes on from what the cluster reports.
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  talforge apply\n  talforge apply --yes --allow upgrade,reboot --expect 3f9c2a7d51e0b684"

@@ -9,9 +9,6 @@ use talforge_config::{Code, Source, go, yaml};
 use crate::context::{Context, Exit, Outcome};
 use crate::flags::Nodes;
 
-/// Print a talosconfig with a new client certificate
-///
-/// Its endpoints are the control planes. It has default nodes only if you pick some.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  talforge talosconfig --out talosconfig\n  talforge talosconfig --roles os:reader --lifetime 8h"
@@ -30,7 +27,6 @@ pub struct Talosconfig {
     nodes: Nodes,
 }
 
-/// Print an administrator's kubeconfig, made from the secrets with no call to a node
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  talforge kubeconfig --lifetime 12h --out kubeconfig")]
 pub struct Kubeconfig {
@@ -41,7 +37,7 @@ pub struct Kubeconfig {
     destination: Destination,
 }
 
-/// Where a secret goes.
+// Where a secret goes.
 #[derive(clap::Args)]
 pub struct Destination {
     /// Write it to this file, with mode 0600 and kept out of git, and not to standard output

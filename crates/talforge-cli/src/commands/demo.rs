@@ -33,10 +33,6 @@ const FRAGMENTS: [(&str, &str); 2] = [
     ("fragments/worker/labels.yaml.j2", "machine:\n  nodeLabels:\n    example.com/talos: {{ node.talos }}\n"),
 ];
 
-/// Bring up a simulated cluster from a new project, in seconds
-///
-/// Three control planes and two workers, on three releases of Talos, go from maintenance mode to Ready. The machines
-/// are simulated inside this process, and nothing but loopback is dialled.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge demo\n  talforge demo --out lab")]
 pub struct Demo {

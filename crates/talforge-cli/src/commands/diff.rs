@@ -9,9 +9,6 @@ use crate::context::{Context, Exit, Outcome};
 use crate::flags;
 use crate::printer::{JsonDiagnostic, names};
 
-/// Show what the project's changes since a git revision do to every node
-///
-/// Secrets are redacted, and no decryption key is needed.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge diff HEAD\n  talforge diff origin/main --markdown > comment.md")]
 pub struct Arguments {

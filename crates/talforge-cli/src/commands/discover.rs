@@ -13,9 +13,6 @@ use crate::flags::duration;
 use crate::printer::style::BOLD;
 use crate::printer::table;
 
-/// Show the disks and links of machines in maintenance mode
-///
-/// Needs no project, changes nothing, and dials only the addresses that it is given.
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  talforge discover 192.168.1.57 192.168.1.58\n  talforge discover --json 192.168.1.57"

@@ -13,9 +13,6 @@ use crate::printer::JsonDiagnostic;
 /// Places line up in a column, unless a value is longer than this.
 const WIDEST: usize = 72;
 
-/// Show the file and line that set each value of a node's config, what it replaced and what was deleted
-///
-/// Secrets are redacted, and no decryption key is needed.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge explain -n cp-1\n  talforge explain -n cp-1 machine.install\n  \
     talforge explain -n cp-1 LinkConfig/eth0.mtu")]

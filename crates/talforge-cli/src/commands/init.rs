@@ -8,10 +8,6 @@ use talforge_project::{Address, Encryption, NewNode, Scaffold};
 
 use crate::context::{Context, Exit, Outcome};
 
-/// Make a new project with fresh secrets
-///
-/// The secrets are encrypted if there is a recipient: one from --age, SOPS_AGE_RECIPIENTS or .sops.yaml, or else your
-/// own age key. Otherwise they are kept out of git.
 #[derive(clap::Args)]
 #[command(after_help = "Examples:\n  talforge init homelab\n  talforge init laptop --libvirt\n  \
     talforge init homelab --controlplane cp-1=10.0.0.11 --worker w-1=10.0.0.21 --disk /dev/nvme0n1")]

@@ -10,10 +10,6 @@ use crate::context::{Context, Exit, Outcome};
 use crate::flags::Nodes;
 use crate::printer::JsonDiagnostic;
 
-/// Rewrite the fragments for a later contract, so that every node behaves as before
-///
-/// It shows the changes to the project's files, asks, and then makes all of them or none. It changes no machine:
-/// `talforge apply` does that.
 #[derive(clap::Args)]
 #[command(
     after_help = "Examples:\n  talforge migrate --contract v1.14\n  talforge migrate --contract v1.14 -n edge-1 --yes"

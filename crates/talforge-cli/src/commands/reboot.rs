@@ -7,7 +7,6 @@ use super::change::change;
 use crate::context::{Context, Outcome};
 use crate::flags::{Consent, Disruption, Nodes, Patience, Reach};
 
-/// Drain and reboot nodes in turn, keeping etcd's quorum
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  talforge reboot -n worker-1\n  talforge reboot --role worker --yes --allow reboot"

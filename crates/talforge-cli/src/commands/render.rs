@@ -10,9 +10,6 @@ use crate::context::{Context, Exit, Outcome};
 use crate::flags;
 use crate::printer::JsonDiagnostic;
 
-/// Render and validate the nodes' configs
-///
-/// If any node has an error, every error is reported and nothing is written.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge render --out configs\n  talforge render -n cp-1 --redact")]
 pub struct Arguments {

@@ -7,11 +7,6 @@ use super::change::change;
 use crate::context::{Context, Outcome, usage};
 use crate::flags::{Consent, Disruption, Nodes, Patience, Reach};
 
-/// Take nodes out of the cluster and wipe them back to maintenance mode
-///
-/// Drains the node, takes it out of etcd, wipes its config and data, and deletes its Node. Of a node that does not
-/// answer, or that the project no longer lists, only the etcd member and the Node are removed; `-n` also takes a
-/// member's id. Refuses whatever would cost etcd its quorum.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge reset -n worker-1\n  talforge reset -n cp-3 --yes --allow remove,wipe")]
 pub struct Reset {

@@ -10,11 +10,6 @@ use crate::context::{Context, Exit, Outcome};
 use crate::flags::{NetworkBoot, Nodes, StoreArgs};
 use crate::signal::stop_signal;
 
-/// Boot the listed machines over the network, into maintenance mode
-///
-/// Runs proxyDHCP beside the network's own DHCP server, TFTP and HTTP until it is stopped. A machine that is listed by
-/// `mac` or `uuid` gets its node's kernel, initramfs and arguments. One that is installed boots from its disk. An
-/// unknown one is logged and left alone.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  sudo talforge serve --interface eth0\n  \
     talforge serve --http-only --listen 10.0.0.2:8080")]

@@ -7,9 +7,6 @@ use crate::context::{Context, Exit, Outcome};
 use crate::flags::{Nodes, Reach};
 use crate::printer::table;
 
-/// Show what runs where
-///
-/// Changes nothing. A machine that does not answer is `unknown`, and makes the exit status 1.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge status\n  talforge status --role worker --json")]
 pub struct Status {

@@ -8,11 +8,6 @@ use super::change::change;
 use crate::context::{Context, Outcome};
 use crate::flags::{Consent, NetworkBoot, Nodes, Patience, Reach, StoreArgs};
 
-/// Take machines from nothing to a Ready cluster
-///
-/// Creates the libvirt machines that are missing. Waits for each machine, checks its MAC or UUID, sends its config, rides out the install, bootstraps etcd once and
-/// waits for Kubernetes. Writes `talosconfig` and `kubeconfig` into the project, kept out of git. Machines that have a
-/// config are left as they are, so it can be run again at any time.
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge up\n  talforge up --yes --at cp-1=192.168.1.57 --timeout 30m\n  \
     sudo talforge up --pxe --interface eth0")]

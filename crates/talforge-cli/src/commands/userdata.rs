@@ -14,7 +14,6 @@ use talforge_project::{Node, Project};
 use crate::context::{Context, Exit, Outcome, usage};
 use crate::flags::Nodes;
 
-/// Write a node's config in the form that its platform reads
 #[derive(Args)]
 #[command(after_help = "Examples:
   talforge userdata -n spot --out user-data

@@ -12,7 +12,6 @@ use crate::context::{Context, Exit, Outcome, read_input};
 use crate::flags::Nodes;
 use crate::printer::JsonDiagnostic;
 
-/// Check every node by the rules of its own Talos release, and lint the fleet
 #[derive(Args)]
 #[command(after_help = "Examples:
   talforge validate --strict

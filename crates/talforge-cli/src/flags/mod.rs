@@ -1,4 +1,6 @@
 //! Flags that several commands share.
+//!
+//! Their structs have no doc comments: clap would show one in place of the command's own description.
 
 mod consent;
 mod network_boot;

@@ -4,7 +4,7 @@ use clap::Args;
 use talforge_config::{Code, Diagnostic, Diagnostics, Role};
 use talforge_project::{Node, Project, Selection};
 
-/// Flags of different kinds narrow each other; a repeated flag widens.
+// Flags of different kinds narrow each other; a repeated flag widens.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Picking nodes")]
 pub struct Nodes {

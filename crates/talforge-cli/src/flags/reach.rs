@@ -40,7 +40,7 @@ pub struct Patience {
     pub timeout: Option<Duration>,
 }
 
-/// For commands that disturb a running cluster.
+// For commands that disturb a running cluster.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Waiting")]
 pub struct Disruption {

@@ -13,7 +13,6 @@ use talforge_sim::{Fault, Machine, Options, Rehearsal, Simulator, Start};
 use crate::context::{Context, Exit, Outcome, usage};
 use crate::flags::Nodes;
 
-/// Run simulated machines and a simulated Kubernetes API for a project whose addresses are on loopback
 #[derive(Args)]
 #[command(after_help = after_help())]
 pub struct Command {
