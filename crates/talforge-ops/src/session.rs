@@ -68,8 +68,7 @@ impl Ops {
         }
         let selection = (unlisted.is_empty() || !selection.names.is_empty()).then_some(selection);
 
-        let with_leases = libvirt::with_leased_addresses(&project).await?;
-        let leases = with_leases.into_iter().filter_map(|node| Some((node.name, node.address?))).collect();
+        let leases = libvirt::leased_addresses(&project).await?;
         let selected = match selection.as_ref().map(|selection| project.select(selection)).transpose() {
             Ok(selected) => selected.unwrap_or_default(),
             // A command that wipes suggests no other node.

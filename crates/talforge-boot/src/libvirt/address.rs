@@ -1,11 +1,12 @@
 //! Finding where a machine answers.
 
+use std::collections::HashMap;
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use talforge_api::Poll;
 use talforge_config::identity::TALOS_PORT;
-use talforge_project::{Address, Node, Project};
+use talforge_project::{Address, Project};
 use tokio::net::TcpStream;
 use tokio::time::timeout;
 
@@ -43,14 +44,15 @@ async fn answers(spec: &Spec) -> bool {
     matches!(timeout(CONNECT_TIMEOUT, connection).await, Ok(Ok(_)))
 }
 
-/// The project's nodes, where a libvirt machine with no `address` has that of its lease, if there is one.
-pub async fn with_leased_addresses(project: &Project) -> Result<Vec<Node>, Error> {
-    let mut nodes = project.nodes.clone();
-    for node in nodes.iter_mut().filter(|node| node.address.is_none()) {
+/// By node, the lease of each libvirt machine that has one and has no `address` in the project.
+pub async fn leased_addresses(project: &Project) -> Result<HashMap<String, Address>, Error> {
+    let mut leases = HashMap::new();
+    for node in project.nodes.iter().filter(|node| node.address.is_none()) {
         // A mistake in the `libvirt` setting is for the commands that make machines to report.
         let Ok(Some(spec)) = Spec::of(&project.name, node) else { continue };
-        let lease = find_address(&spec, Duration::ZERO, || ()).await?;
-        node.address = lease.map(|ip| Address { host: ip.to_string(), port: None });
+        if let Some(lease) = find_address(&spec, Duration::ZERO, || ()).await? {
+            leases.insert(node.name.clone(), Address { host: lease.to_string(), port: None });
+        }
     }
-    Ok(nodes)
+    Ok(leases)
 }

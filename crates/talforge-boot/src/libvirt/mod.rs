@@ -14,7 +14,7 @@ mod xml;
 
 use std::net::Ipv4Addr;
 
-pub use self::address::{find_address, with_leased_addresses};
+pub use self::address::{find_address, leased_addresses};
 pub use self::domain::preview;
 pub use self::plan::Step;
 pub use self::spec::Spec;
