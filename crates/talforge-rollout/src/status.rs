@@ -102,6 +102,9 @@ impl Observation {
             };
             format!("{step} is under way, or was interrupted")
         }));
+        if node.kube.as_ref().is_some_and(|kube| kube.unreadable_note) {
+            remarks.push("its Node has the note of an unfinished step, which this talforge cannot read".to_owned());
+        }
         NodeStatus {
             name: node.name.clone(),
             role: node.role,

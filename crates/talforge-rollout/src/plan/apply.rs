@@ -12,9 +12,9 @@ use std::collections::BTreeMap;
 use talforge_api::{Awaited, Readiness};
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage, Role, Version};
 
+use super::reset::INTERRUPTED_RESET;
 use super::{Action, Pace, Permission, Plan, Step, install};
-use crate::kubernetes::Pending;
-use crate::kubernetes::mirror_of;
+use crate::kubernetes::{Pending, mirror_of};
 use crate::observe::{Observed, Running, State, Unconfigured};
 use crate::target::NodeTarget;
 use crate::{Observation, Targets};
@@ -185,7 +185,7 @@ impl<'a> Planner<'a> {
             match &running.config {
                 Err(reason) => plan.skip(&node.name, reason),
                 Ok(_) if node.note().is_some_and(|note| note.step == Pending::Reset) => {
-                    plan.skip(&node.name, "its reset was interrupted; run `talforge reset` for it again");
+                    plan.skip(&node.name, INTERRUPTED_RESET);
                 }
                 Ok(config) if running.installed => models.push(Model::new(node, running, target, config, seen)),
                 Ok(config) => models.push(Model::new(node, running, target, config, seen).at_its_versions()),

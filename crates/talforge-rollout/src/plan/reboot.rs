@@ -2,6 +2,7 @@
 
 use super::apply::{check_etcd, skip_unreachable};
 use super::install::NO_STATE_KEY;
+use super::reset::INTERRUPTED_RESET;
 use super::{Action, Pace, Plan, Step};
 use crate::Observation;
 use crate::kubernetes::Pending;
@@ -33,9 +34,7 @@ pub(super) fn reboot(plan: &mut Plan, power_cycle: bool, seen: &Observation) {
         }
         match (node.note(), node.unfinished()) {
             (Some(note), None) if note.step == Pending::Reboot => finished.push(Step::new(&node.name, Action::Finish)),
-            (Some(note), _) if note.step == Pending::Reset => {
-                plan.skip(&node.name, "its reset was interrupted; run `talforge reset` for it again")
-            }
+            (Some(note), _) if note.step == Pending::Reset => plan.skip(&node.name, INTERRUPTED_RESET),
             (_, Some(Pending::Upgrade)) => {
                 plan.skip(&node.name, "its upgrade was interrupted; `talforge apply` finishes it")
             }

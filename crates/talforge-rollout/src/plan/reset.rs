@@ -7,6 +7,9 @@ use super::{Action, Pace, Plan, Step};
 use crate::Observation;
 use crate::observe::{Etcd, Observed, State, hex_id};
 
+/// Why other commands leave such a machine alone: it may have left etcd already.
+pub(super) const INTERRUPTED_RESET: &str = "its reset was interrupted; run `talforge reset` for it again";
+
 /// Each removal is judged against etcd as the removals before it leave it, so that the last of several is as safe as
 /// the first.
 pub(super) fn reset(plan: &mut Plan, whole_disk: bool, unlisted: &[String], seen: &Observation) {

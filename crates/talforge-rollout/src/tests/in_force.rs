@@ -151,4 +151,6 @@ async fn a_note_that_cannot_be_read_stops_the_run() {
     lab.sim.request("PATCH", "/api/v1/nodes/w-1", note).await;
     assert_says(&lab.operator.picking("w-1").fail(Reboot).await, "cannot be read");
     assert_eq!(lab.changes(), [""; 0]);
+    let status = lab.operator.picking("w-1").open(Reboot).0.observe().await.status();
+    assert_says(&status.nodes[0].remarks.join("; "), "cannot read");
 }
