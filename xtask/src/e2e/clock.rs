@@ -17,6 +17,8 @@ use super::network::{SPARE_TIME_SERVER, TIME_SERVER};
 /// Just short of the jump at which Talos renews its certificates.
 const STEP: Duration = Duration::from_secs(14 * 60);
 const CLOSE_ENOUGH: Duration = Duration::from_secs(20);
+/// Talos writes a config to disk after it has answered, and shows no sign of having done so.
+const TIME_TO_SAVE: Duration = Duration::from_secs(10);
 
 /// The time servers must have been silent since the machines woke. They give the right time afterwards.
 pub fn catch_up(lab: &Lab, machines: &[Machine]) -> Result<()> {
@@ -30,6 +32,7 @@ pub fn catch_up(lab: &Lab, machines: &[Machine]) -> Result<()> {
         let config = lab.ask_with(&credentials, machine, async |node| node.active_config().await)?;
         configs.push((machine, config.context("a restored machine has no config")?));
     }
+    let changes_configs = lag > CLOSE_ENOUGH;
     // Each step takes `STEP` off the lag, so this ends whatever the machines do. One that does not follow fails its
     // wait.
     while lag > CLOSE_ENOUGH {
@@ -50,6 +53,10 @@ pub fn catch_up(lab: &Lab, machines: &[Machine]) -> Result<()> {
         }
     }
     lab.suite.network.set_time_lag(Some(Duration::ZERO));
+    // A scenario may cut the power next, and the machine would then boot with the spare server.
+    if changes_configs {
+        std::thread::sleep(TIME_TO_SAVE);
+    }
     Ok(())
 }
 
