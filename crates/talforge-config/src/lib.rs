@@ -10,6 +10,7 @@ pub mod compatibility;
 mod component;
 mod config;
 mod decode;
+pub mod defaults;
 mod diagnostic;
 pub mod diff;
 mod document;

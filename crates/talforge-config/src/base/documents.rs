@@ -2,14 +2,12 @@
 
 use serde_json::{Value, json};
 
-use super::{
-    Base, KUBE_PRISM_PORT, LOAD_BALANCER_EXCLUSION, audit_policy, cluster_network, disk_selector, host_dns,
-    pod_security, when,
-};
+use super::{Base, audit_policy, cluster_network, disk_selector, host_dns, pod_security, when};
 use crate::Capability::*;
 use crate::KeyPair;
-
-const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
+use crate::defaults::{
+    CONTROL_PLANE_ROLE, DISCOVERY_ENDPOINT, FLANNEL_BACKEND, FLANNEL_PORT, KUBE_PRISM_PORT, LOAD_BALANCER_EXCLUSION,
+};
 
 /// A kind and its fields; null if this base lacks the document.
 type Body = (&'static str, Value);
@@ -43,10 +41,7 @@ fn machine(base: &Base<'_>) -> Vec<Body> {
     });
     let secrets = base.secrets;
     vec![
-        (
-            "DiscoveryServiceConfig",
-            when(base.discovery, json!({"name": "default", "endpoint": "https://discovery.talos.dev/"})),
-        ),
+        ("DiscoveryServiceConfig", when(base.discovery, json!({"name": "default", "endpoint": DISCOVERY_ENDPOINT}))),
         ("DiscoveryIdentityConfig", json!({"clusterID": secrets.cluster_id, "clusterSecret": secrets.cluster_secret})),
         ("UnattendedInstallConfig", when(!base.install_disk.is_empty(), install)),
         ("ResolverConfig", json!({"hostDNS": host_dns(base)})),
@@ -108,7 +103,7 @@ fn control_plane(base: &Base<'_>) -> Vec<Body> {
         ("KubeControllerManagerConfig", json!({"image": base.image("kube-controller-manager")})),
         ("KubeSchedulerConfig", json!({"image": base.image("kube-scheduler")})),
         ("KubeProxyConfig", json!({"image": base.image("kube-proxy")})),
-        ("KubeFlannelCNIConfig", json!({"backendType": "vxlan", "backendPort": 4789})),
+        ("KubeFlannelCNIConfig", json!({"backendType": FLANNEL_BACKEND, "backendPort": FLANNEL_PORT})),
         ("KubeCoreDNSConfig", json!({"enabled": true})),
     ]
 }

@@ -2,10 +2,9 @@
 
 use serde_json::{Map, Value, json};
 
-use super::{
-    Base, KUBE_PRISM_PORT, LOAD_BALANCER_EXCLUSION, audit_policy, cluster_network, host_dns, pod_security, when,
-};
+use super::{Base, audit_policy, cluster_network, host_dns, pod_security, when};
 use crate::Capability::*;
+use crate::defaults::{KUBE_PRISM_PORT, LOAD_BALANCER_EXCLUSION};
 use crate::{KeyPair, Version, go};
 
 /// Every contract has one, although the latest keep little in it.

@@ -14,7 +14,7 @@ use serde_json::{Value, json};
 use crate::yaml::Node;
 use crate::{
     Capability, Code, Config, Contract, Diagnostic, Diagnostics, KubernetesVersion, Location, Role, Secrets, Source,
-    Version, go,
+    Version, defaults, go,
 };
 
 /// What a base config is made from.
@@ -69,7 +69,7 @@ impl<'a> Base<'a> {
             secrets,
             install_disk: "",
             install_image: "",
-            dns_domain: "cluster.local",
+            dns_domain: defaults::DNS_DOMAIN,
             additional_sans: vec![],
             registry_mirrors: BTreeMap::new(),
             discovery: true,
@@ -169,11 +169,8 @@ fn without_nulls(value: Value) -> Value {
     entries.into_iter().filter(|(_, value)| !value.is_null()).map(|(key, value)| (key, without_nulls(value))).collect()
 }
 
-const KUBE_PRISM_PORT: u16 = 7445;
-const LOAD_BALANCER_EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
-
 fn cluster_network(base: &Base<'_>) -> Value {
-    json!({"dnsDomain": base.dns_domain, "podSubnets": ["10.244.0.0/16"], "serviceSubnets": ["10.96.0.0/12"]})
+    json!({"dnsDomain": base.dns_domain, "podSubnets": [defaults::POD_SUBNET], "serviceSubnets": [defaults::SERVICE_SUBNET]})
 }
 
 fn host_dns(base: &Base<'_>) -> Value {

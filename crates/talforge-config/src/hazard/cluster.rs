@@ -3,7 +3,7 @@
 use super::{Hazard, MachineState, Topic, Verdict};
 use crate::diff::Pair;
 use crate::go::netip::Prefix;
-use crate::{Component, Config, Place, View};
+use crate::{Component, Config, Place, View, defaults};
 
 const API_ARGUMENTS: Place = Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
 const PODS: Place = Place::new("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
@@ -27,16 +27,16 @@ const ON_EVERY_NODE: &[Row] = &[
         "the cluster's endpoint changes: kubeconfigs and all else that holds the old one need the new",
     ),
     disrupts(
-        |configs| configs.disagree(|config| subnets(PODS.read(config), "10.244.0.0/16")),
+        |configs| configs.disagree(|config| subnets(PODS.read(config), defaults::POD_SUBNET)),
         "the pod subnets change: Nodes keep their old ranges until they are registered anew, and pods their addresses",
     ),
     disrupts(
-        |configs| configs.disagree(|config| subnets(SERVICES.read(config), "10.96.0.0/12")),
+        |configs| configs.disagree(|config| subnets(SERVICES.read(config), defaults::SERVICE_SUBNET)),
         "the service subnets change: Services keep their old addresses until they are made anew, \
          those of DNS and the API server among them",
     ),
     disrupts(
-        |configs| configs.disagree(|config| text_or(DNS_DOMAIN.read(config), "cluster.local")),
+        |configs| configs.disagree(|config| text_or(DNS_DOMAIN.read(config), defaults::DNS_DOMAIN)),
         "the DNS domain changes: running pods go on searching the old one, in which no name resolves",
     ),
     Row {
@@ -103,7 +103,7 @@ fn kube_prism_port(config: &Config) -> Option<i64> {
     }
     let legacy = config.legacy().get("machine.features.kubePrism");
     let port = legacy.get("port").int();
-    legacy.get("enabled").bool().then_some(if port == 0 { 7445 } else { port })
+    legacy.get("enabled").bool().then_some(if port == 0 { defaults::KUBE_PRISM_PORT.into() } else { port })
 }
 
 /// Its backend and port, if Talos deploys it.
@@ -112,7 +112,8 @@ fn flannel(config: &Config) -> Option<(&str, i64)> {
         return Some((document.view().get("backendType").str(), document.view().get("backendPort").int()));
     }
     let network = config.legacy().get("cluster.network");
-    (network.is_set() && text_or(network.get("cni.name"), "flannel") == "flannel").then_some(("vxlan", 4789))
+    let is_on = network.is_set() && text_or(network.get("cni.name"), "flannel") == "flannel";
+    is_on.then_some((defaults::FLANNEL_BACKEND, defaults::FLANNEL_PORT.into()))
 }
 
 fn has_proxy(config: &Config) -> bool {

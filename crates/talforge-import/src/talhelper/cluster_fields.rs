@@ -2,7 +2,7 @@
 
 use talforge_config::yaml::edit::{document, document_of, nested, renamed};
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Code, Diagnostic, Location, Role};
+use talforge_config::{Code, Diagnostic, Location, Role, defaults};
 
 use super::entry::{Entry, Field};
 use super::talconfig::MANIFEST;
@@ -133,8 +133,12 @@ impl Importer<'_, '_> {
             let options = ["extraArgs", "kubeNetworkPoliciesEnabled"]
                 .into_iter()
                 .filter_map(|key| Some((key, options?.get(key)?.clone())));
-            let body =
-                [("backendType", Node::plain("vxlan")), ("backendPort", Node::int(4789))].into_iter().chain(options);
+            let body = [
+                ("backendType", Node::plain(defaults::FLANNEL_BACKEND)),
+                ("backendPort", Node::int(defaults::FLANNEL_PORT)),
+            ]
+            .into_iter()
+            .chain(options);
             replay.take(self.step(Stage::Layout, "flannel", Scope::Role, &place, vec![document(FLANNEL, body)]));
         } else if name == "flannel" && cni.is_some() {
             let message =

@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 
+use talforge_config::defaults::LOAD_BALANCER_EXCLUSION;
 use talforge_config::yaml::edit::{self, StandsAt, deletion, document, document_of, nested};
 use talforge_config::yaml::{Kind, Node};
 use talforge_config::{Capability, Diagnostic, Place, Role};
@@ -18,8 +19,6 @@ use crate::gotemplate::Value;
 use crate::keys::KeyTable;
 use crate::remarks;
 use crate::replay::{BuiltIn, Replay};
-
-const EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 fn under(field: Field, key: &str, value: Node) -> (Node, Node) {
     (edit::renamed(field.key, key), value)
@@ -164,9 +163,13 @@ impl Importer<'_, '_> {
         let data = replay.data();
         let labels = self.field(entry, "nodeLabels");
         let has_exclusion = entry.role == Role::ControlPlane && self.contract.has(Capability::LoadBalancerExclusion);
-        if let Some(labels) = labels.filter(|labels| has_exclusion && labels.value.get(EXCLUSION).is_none()) {
-            let patch =
-                talforge_config::yaml::print(&[nested("machine.nodeLabels", Node::map([(EXCLUSION, deletion())]))], 2);
+        if let Some(labels) =
+            labels.filter(|labels| has_exclusion && labels.value.get(LOAD_BALANCER_EXCLUSION).is_none())
+        {
+            let patch = talforge_config::yaml::print(
+                &[nested("machine.nodeLabels", Node::map([(LOAD_BALANCER_EXCLUSION, deletion())]))],
+                2,
+            );
             let text = format!("# In talhelper, a control plane with labels of its own lost this one.\n{patch}");
             replay.take(Step::new(Stage::NodeFields as u8, "load-balancer-label", labels.scope, Content::clear(text)));
         }

@@ -6,11 +6,9 @@ use sha2::{Digest, Sha256};
 
 use super::machine::item_document;
 use super::mover::{Audience, Destination, Mover, pem};
+use talforge_config::defaults::{self, CONTROL_PLANE_ROLE, LOAD_BALANCER_EXCLUSION};
 use talforge_config::yaml::edit::{self, Entry, beside, is_deletion};
 use talforge_config::yaml::{Kind, Node};
-
-const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
-const NO_LOAD_BALANCERS: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
 
 /// Sets a value that the legacy form has without saying so.
 fn imply(mover: &mut Mover, destination: Destination, path: &str, value: Node) {
@@ -37,7 +35,7 @@ pub fn node(mover: &mut Mover) {
             let mut entries = mover.take_entries(&path);
             // Deleting a key that is not there is an error, and only control planes have this one.
             let is_base_label =
-                |(name, value): &mut Entry| name.text() == Some(NO_LOAD_BALANCERS) && is_deletion(value);
+                |(name, value): &mut Entry| name.text() == Some(LOAD_BALANCER_EXCLUSION) && is_deletion(value);
             let base_label = entries.extract_if(.., is_base_label).next();
             if !entries.is_empty() {
                 mover.put(destination, to, &key, Node { kind: Kind::Map(entries), ..map });
@@ -86,7 +84,10 @@ pub fn kube_prism(mover: &mut Mover) {
     const ENABLED: &str = "machine.features.kubePrism.enabled";
     const PORT: &str = "machine.features.kubePrism.port";
     let Some(is_on) = flag(mover, ENABLED) else { return };
-    let port = mover.after(PORT).filter(|port| port.as_int() != Some(0)).unwrap_or_else(|| Node::int(7445));
+    let port = mover
+        .after(PORT)
+        .filter(|port| port.as_int() != Some(0))
+        .unwrap_or_else(|| Node::int(defaults::KUBE_PRISM_PORT));
     match mover.take(PORT).or(mover.take(ENABLED)) {
         Some((key, _)) if is_on => mover.put(mover.destination(), "port", &key, port),
         Some((key, _)) => mover.delete(mover.destination(), &key),
@@ -133,7 +134,7 @@ pub fn discovery(mover: &mut Mover) {
     if !enabled || no_service {
         mover.delete(destination, &key);
     } else if own_endpoint.is_some() || !was_on(mover, ENABLED) || was_on(mover, NO_SERVICE) {
-        let endpoint = mover.after(ENDPOINT).unwrap_or_else(|| Node::plain("https://discovery.talos.dev/"));
+        let endpoint = mover.after(ENDPOINT).unwrap_or_else(|| Node::plain(defaults::DISCOVERY_ENDPOINT));
         mover.put(destination, "endpoint", &own_endpoint.unwrap_or(key), endpoint);
     }
     mover.remove(ROOT);
@@ -162,8 +163,8 @@ pub fn cni(mover: &mut Mover) {
     match mover.take(NAME).map(|(key, _)| key).or(is_implied.then(Node::null)) {
         Some(key) if !wanted => mover.delete(flannel, &key),
         Some(key) if is_new => {
-            mover.put(flannel, "backendType", &key, Node::plain("vxlan"));
-            mover.put(flannel, "backendPort", &beside(&key, ""), Node::int(4789));
+            mover.put(flannel, "backendType", &key, Node::plain(defaults::FLANNEL_BACKEND));
+            mover.put(flannel, "backendPort", &beside(&key, ""), Node::int(defaults::FLANNEL_PORT));
         }
         _ => {}
     }

@@ -69,7 +69,7 @@ pub struct Arguments {
     #[arg(long, value_name = "NAMES", value_delimiter = ',')]
     additional_sans: Vec<String>,
     /// The cluster's DNS domain
-    #[arg(long, value_name = "DOMAIN", default_value = "cluster.local")]
+    #[arg(long, value_name = "DOMAIN", default_value = talforge_config::defaults::DNS_DOMAIN)]
     dns_domain: String,
     /// Registry mirrors
     #[arg(long, value_name = "HOST=URL", value_delimiter = ',')]

@@ -1,5 +1,6 @@
 //! The kubelet and its node in either layout, and the documents of the Kubernetes control plane.
 
+use crate::defaults::CONTROL_PLANE_ROLE;
 use crate::validate::prelude::*;
 
 pub(super) const RULES: &[Subject] = &[
@@ -211,8 +212,7 @@ fn is_taint(taint: &str) -> bool {
 }
 
 fn lacks_control_plane_label(node: View<'_>) -> bool {
-    !node.get("skipNodeRegistration").bool()
-        && !node.get("labels").entries().any(|(key, _)| key == "node-role.kubernetes.io/control-plane")
+    !node.get("skipNodeRegistration").bool() && !node.get("labels").entries().any(|(key, _)| key == CONTROL_PLANE_ROLE)
 }
 
 fn no_flags_that_documents_replace(check: &mut Check<'_>, server: View<'_>) {
