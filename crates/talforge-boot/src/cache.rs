@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use talforge_config::{Factory, Pin, SchematicId};
 use talforge_fs::Partial;
 
-use crate::Error;
 use crate::measure::Measure;
+use crate::{Error, git};
 
 #[derive(Clone)]
 pub(crate) struct Cache {
@@ -46,8 +46,13 @@ impl Cache {
     }
 
     /// The right to download an asset. It blocks while another run has it.
-    pub fn claim(&self, key: &str, waiting: impl Fn()) -> io::Result<Partial> {
-        Partial::claim(self.named("partial", key), waiting)
+    pub fn claim(&self, key: &str, waiting: impl Fn()) -> Result<Partial, Error> {
+        let partial = Partial::claim(self.named("partial", key), waiting)?;
+        // A pipeline often has its cache inside the checkout. The root may hold other things, which are not ours to hide.
+        for folder in ["assets", "blobs", "partial", "schematics", "unpacked"] {
+            git::keep_out(&self.root.join(folder))?;
+        }
+        Ok(partial)
     }
 
     /// Moves a download that has passed its checks into the cache. `pin` must have been measured from it.

@@ -1,6 +1,7 @@
 //! What identifies a Talos image, and the files that a factory builds from it.
 
-use talforge_config::{Arch, Artifact, Factory, Platform, Schematic, Version};
+use talforge_config::schematic::{Build, Flaw};
+use talforge_config::{Arch, Artifact, Capability, Factory, Platform, Schematic, Version};
 use talforge_project::Node;
 
 use crate::Error;
@@ -80,7 +81,13 @@ impl Image {
 
     /// The files that make up an artifact, if the platform has it.
     pub fn assets(&self, artifact: Artifact) -> Result<&'static [Asset], Error> {
-        self.check()?;
+        if let Some(Flaw { message, help, .. }) = self.flaws().first() {
+            return Err(Error::Unsupported(format!("{message}: {help}")));
+        }
+        if artifact == Artifact::Uki && !self.talos.has(Capability::Uki) {
+            let (talos, first) = (&self.talos, Capability::Uki.since());
+            return Err(Error::Unsupported(format!("Talos {talos} has no uki image: use Talos {first} or later")));
+        }
         let offered = self.platform.facts().artifacts;
         if artifact != Artifact::Installer && !offered.contains(&artifact) {
             let names: Vec<_> = offered.iter().map(|artifact| artifact.name()).collect();
@@ -103,18 +110,15 @@ impl Image {
         })
     }
 
-    fn check(&self) -> Result<(), Error> {
-        let (facts, platform) = (self.platform.facts(), self.platform);
-        let problem = if !facts.arches.contains(&self.arch) {
-            format!("{platform} has no images for {}", self.arch)
-        } else if self.secureboot && !facts.secureboot {
-            format!("{platform} has no SecureBoot images")
-        } else if facts.needs.is_some_and(|capability| !self.talos.has(capability)) {
-            format!("Talos {} does not run on {platform}: use a later release", self.talos)
-        } else {
-            return Ok(());
-        };
-        Err(Error::Unsupported(problem))
+    /// Why no artifact of it would work.
+    pub(crate) fn flaws(&self) -> Vec<Flaw> {
+        let Self { schematic, talos, platform, arch, secureboot, .. } = self;
+        Build { schematic, talos, platform: *platform, arch: *arch, secureboot: *secureboot }.flaws()
+    }
+
+    /// Whether its disk image lacks a loader for BIOS.
+    pub(crate) fn needs_uefi(&self) -> bool {
+        self.secureboot || self.arch == Arch::Arm64 || self.schematic.sd_boot().is_some()
     }
 
     /// The container reference from which a node installs and upgrades.

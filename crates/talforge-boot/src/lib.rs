@@ -6,6 +6,7 @@ pub mod bundle;
 mod cache;
 mod error;
 mod factory;
+mod git;
 mod handover;
 mod http;
 mod image;

@@ -11,7 +11,7 @@ use talforge_fs::Partial;
 
 use crate::cache::{Blob, Cache};
 use crate::package::Fault;
-use crate::{Asset, Error, Handover, Image, Store, Wanted, package};
+use crate::{Asset, Error, Handover, Image, Store, Wanted, git, package};
 
 /// Says what a file is. It lies beside the file, as `<file>.json`.
 #[derive(Clone, Debug, Serialize)]
@@ -84,6 +84,7 @@ impl Store {
             let manifest = self.write_file(&wanted.image, asset, &path).await?;
             let manifest_path = path.with_added_extension("json");
             let text = serde_json::to_string_pretty(&manifest).map_err(io::Error::from)? + "\n";
+            git::keep_out(&manifest_path)?;
             talforge_fs::write_atomic(&manifest_path, text)?;
             let handover = Handover::of(&wanted.image, asset, &path);
             pulled.push(Pulled { manifest, path, manifest_path, nodes: wanted.nodes.clone(), handover });
@@ -99,6 +100,7 @@ impl Store {
             Ok((partial, content))
         };
         let (download, (partial, content)) = self.obtain(image, asset, write).await?;
+        git::keep_out(path)?;
         partial.finish(path)?;
         Ok(Manifest {
             schematic: image.schematic.id().clone(),

@@ -43,7 +43,7 @@ impl Store {
             match self.register(&image).await {
                 Ok(registered) => renamed |= registered.schematic != image.schematic,
                 // A plain registry that mirrors the stock installer can stand in for a factory.
-                Err(error) if empty => {
+                Err(error) if empty && !matches!(error, Error::Input(_)) => {
                     let error = with_causes(&error);
                     (self.progress)(Event::Warning(format!("the empty schematic is not registered: {error}")))
                 }
@@ -53,8 +53,8 @@ impl Store {
         Ok(renamed)
     }
 
-    /// Asks the factory, and falls back on an id from an earlier run when offline or when the factory is down. A
-    /// refusal has no fallback: the factory is there, and will not build this.
+    /// Asks the factory, and falls back on an id from an earlier run when offline, when the factory is down, or when the
+    /// credentials may only fetch. Any other refusal has no fallback: the factory is there, and will not build this.
     async fn factory_id(&self, image: &Image, text: &str) -> Result<SchematicId, Error> {
         let (factory, computed) = (&image.factory, image.schematic.computed_id());
         let pinned = self.lock.read()?.schematic(factory, &computed).cloned();
@@ -65,7 +65,8 @@ impl Store {
         let client = self.client(factory).await?;
         let asked = async {
             client.check_names(&image.schematic, &image.talos).await?;
-            client.register(text).await
+            let id = client.register(text).await?;
+            client.check_release(&image.talos).await.map(|()| id)
         };
         match (asked.await, known) {
             (Ok(id), _) => {
@@ -77,6 +78,12 @@ impl Store {
                 let error = with_causes(&error);
                 (self.progress)(Event::Warning(format!(
                     "{error}; going on, since the schematic was registered before"
+                )));
+                Ok(id)
+            }
+            (Err(Error::Refused { status: 403, .. }), Some(id)) => {
+                (self.progress)(Event::Warning(format!(
+                    "{factory} lets these credentials register nothing; going on, since the schematic was registered before"
                 )));
                 Ok(id)
             }

@@ -46,6 +46,11 @@ impl Wanted {
         let (mut list, mut positions, mut problems) = (Vec::<Self>::new(), HashMap::new(), Diagnostics::default());
         for consumer in consumers {
             let (image, name) = (&consumer.image, consumer.node.map(|node| node.name.clone()));
+            let flaws = consumer.flaws();
+            if !flaws.is_empty() {
+                problems.extend(flaws);
+                continue;
+            }
             for artifact in consumer.artifacts(choice) {
                 match image.assets(artifact) {
                     Ok(assets) => {
@@ -91,6 +96,14 @@ impl Consumer<'_> {
         }
     }
 
+    /// The lines of `talforge.yaml` are to blame only for the node's own image, which no flag has changed.
+    fn flaws(&self) -> Vec<Diagnostic> {
+        match self.node.filter(|node| Image::of(node) == self.image) {
+            Some(node) => flaws_of(node),
+            None => self.image.flaws().iter().map(|flaw| flaw.diagnostic(Code::IMAGE, None)).collect(),
+        }
+    }
+
     fn blame(&self, error: &Error) -> Diagnostic {
         let problem = Diagnostic::error(Code::IMAGE, with_causes(&error));
         match self.node {
@@ -98,4 +111,10 @@ impl Consumer<'_> {
             None => problem,
         }
     }
+}
+
+/// Why a node's settings give no image that works, each at its line.
+pub(crate) fn flaws_of(node: &Node) -> Vec<Diagnostic> {
+    let flaws = node.settings.image_flaws().into_iter();
+    flaws.map(|flaw| flaw.diagnostic(Code::IMAGE, Some(node.location_of(flaw.key))).node(&node.name)).collect()
 }

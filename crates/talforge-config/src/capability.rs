@@ -2,14 +2,15 @@
 //!
 //! Other code asks for a behaviour by name, so that it says why a version matters, and a new release is fitted in one
 //! place. A `layout` capability is asked of a config's contract, and a `release` capability of the Talos that reads it.
-//! Each number is the first minor of Talos 1 that has the capability; none is ever lost again.
+//! Each number is the first minor of Talos 1 that has the capability; none is ever lost again. Where one came
+//! in the middle of that minor, the row also names the release.
 
-use crate::Contract;
+use crate::{Contract, Version};
 
 macro_rules! capabilities {
     (
         layout { $($layout:ident = $layout_minor:literal, $name:literal, $summary:literal;)* }
-        release { $($(#[doc = $doc:literal])+ $release:ident = $release_minor:literal;)* }
+        release { $($(#[doc = $doc:literal])+ $release:ident = $release_minor:literal $(from $first:literal)?;)* }
     ) => {
         /// A named question about a contract or a release.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -28,6 +29,14 @@ macro_rules! capabilities {
                     $(Self::$layout => $layout_minor,)*
                     $(Self::$release => $release_minor,)*
                 })
+            }
+
+            /// The first release that has it, unless all of its first minor do.
+            pub(crate) fn first_release(self) -> Option<Version> {
+                match self {
+                    $($(Self::$release => $first.parse().ok(),)?)*
+                    _ => None,
+                }
             }
         }
     };
@@ -99,15 +108,27 @@ capabilities! {
         /// Talos runs on OpenNebula.
         PlatformOpennebula = 7;
         /// Talos runs on CloudStack.
-        PlatformCloudstack = 8;
+        PlatformCloudstack = 8 from "v1.8.0-alpha.2";
         /// Talos runs on Alibaba Cloud.
-        PlatformAlibabacloud = 14;
+        PlatformAlibabacloud = 14 from "v1.14.0-beta.2";
+        /// Talos runs on VMware's arm64 machines.
+        VmwareArm64 = 11;
+        /// There are unified kernel images, and so SecureBoot.
+        Uki = 5;
+        /// A board's support comes as an overlay.
+        Overlays = 7;
+        /// An image can hold a config.
+        EmbeddedConfig = 12;
+        /// A schematic's `bootloader` counts for the ISO, as it does for disk images.
+        IsoBootloader = 12;
+        /// The URL of a config may hold `${code}`.
+        UrlCode = 4;
         /// Hetzner Cloud's user data may be base64.
-        HcloudBase64 = 9;
+        HcloudBase64 = 8 from "v1.8.2";
         /// On VMware, Talos reads its hostname and network from guestinfo.
         VmwareMetadata = 4;
         /// A nocloud network config may stand under a `network` key.
-        NocloudNetworkKey = 9;
+        NocloudNetworkKey = 8 from "v1.8.1";
         /// A node can join SideroLink by its config, and not only by kernel arguments.
         SiderolinkDocuments = 5;
         /// The base no longer says `install.bootloader: true`, whatever the contract.
@@ -152,5 +173,23 @@ impl Capability {
     /// What users may write, for suggestions after a slip.
     pub fn names() -> impl Iterator<Item = &'static str> {
         Self::NAMED.iter().map(|&(_, name, _)| name)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_capability_can_come_in_the_middle_of_a_minor() {
+        for (capability, last_without, first_with) in [
+            (Capability::HcloudBase64, "v1.8.1", "v1.8.2"),
+            (Capability::NocloudNetworkKey, "v1.8.0", "v1.8.1"),
+            (Capability::PlatformCloudstack, "v1.8.0-alpha.1", "v1.8.0-alpha.2"),
+            (Capability::PlatformAlibabacloud, "v1.14.0-beta.1", "v1.14.0-rc.1"),
+        ] {
+            let has = |release: &str| release.parse::<Version>().unwrap().has(capability);
+            assert!(!has(last_without) && has(first_with), "{capability:?}");
+        }
     }
 }

@@ -66,12 +66,17 @@ pub struct Facts {
     pub mtu: Option<u32>,
     /// Those that the Image Factory has images for.
     pub arches: &'static [Arch],
-    /// The Image Factory offers SecureBoot images.
+    /// What a release must have to run here on arm64, unless all of them do.
+    pub arm64_needs: Option<Capability>,
+    /// Talos has a SecureBoot image for it.
     pub secureboot: bool,
     /// What a release must have to run here, unless all of them do.
     pub needs: Option<Capability>,
     /// How a machine here gets its config.
     pub user_data: UserData,
+    /// The user data is still there after a reset, so the machine comes back with its first-boot config. Talos asks
+    /// for it at every boot with no saved config. On metal it does so only with `talos.config` on the command line.
+    pub rereads_user_data: bool,
     /// What machines boot from here. The first is the default.
     pub artifacts: &'static [Artifact],
     /// The file ending under which the Image Factory usually serves the raw disk.
@@ -83,6 +88,8 @@ pub struct Facts {
 pub struct UserData {
     /// The provider's command line tool takes base64, and does not encode for its user.
     pub base64: bool,
+    /// That tool cannot read gzip and changes all text but ASCII, though the provider's API carries any bytes.
+    pub ascii_only: bool,
     /// Whether a config may be made smaller for it.
     pub compression: Compression,
     /// None if no limit is known.

@@ -1,5 +1,6 @@
 //! Image Factory schematics: what goes into a Talos image, and the id that names it.
 
+mod build;
 mod canonical;
 mod factory;
 mod lock;
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 use sha2::{Digest as _, Sha256};
 
+pub use self::build::{Build, Flaw, Reach};
 pub use self::factory::{Factory, FactoryError};
 pub use self::lock::{Digest, Lock, Pin};
 use crate::{Code, Diagnostic, Diagnostics, Location, Source, yaml};
@@ -46,6 +48,8 @@ struct Content {
     extensions: Vec<Requested>,
     overlay: Option<Requested>,
     kernel_args: Vec<String>,
+    embedded_config: Option<Location>,
+    sd_boot: Option<Location>,
 }
 
 /// The canonical text of the schematic that changes nothing.
@@ -119,6 +123,16 @@ impl Schematic {
     /// The overlay of a single-board computer.
     pub fn overlay(&self) -> Option<&Requested> {
         self.content.as_ref()?.overlay.as_ref()
+    }
+
+    /// Where it puts a config into the image. Talos reads that at every boot with no saved config.
+    pub fn embedded_config(&self) -> Option<&Location> {
+        self.content.as_ref()?.embedded_config.as_ref()
+    }
+
+    /// Where it asks for systemd-boot alone, which only UEFI can start.
+    pub fn sd_boot(&self) -> Option<&Location> {
+        self.content.as_ref()?.sd_boot.as_ref()
     }
 
     /// The extra arguments that it builds into the image. They may hold a secret.

@@ -68,9 +68,9 @@ impl Version {
         Contract { major: self.major, minor: self.minor }
     }
 
-    /// A pre-release has all that its minor has.
+    /// A pre-release has all that its minor has, unless the table names a later release.
     pub fn has(&self, capability: Capability) -> bool {
-        self.contract().has(capability)
+        self.contract().has(capability) && capability.first_release().is_none_or(|first| *self >= first)
     }
 }
 

@@ -13,6 +13,8 @@ use crate::package::{Compression, read_up_to};
 
 pub(super) const MANIFEST: &str = "application/vnd.oci.image.manifest.v1+json";
 pub(super) const INDEX: &str = "application/vnd.oci.image.index.v1+json";
+pub(super) const DOCKER_MANIFEST: &str = "application/vnd.docker.distribution.manifest.v2+json";
+pub(super) const DOCKER_INDEX: &str = "application/vnd.docker.distribution.manifest.list.v2+json";
 const CONFIG: &str = "application/vnd.oci.image.config.v1+json";
 const LAYER: &str = "application/vnd.oci.image.layer.v1.tar";
 /// The most of a member that is kept to be read as JSON.
@@ -60,15 +62,18 @@ impl Container {
         })
     }
 
-    /// One reference for all architectures, as the factory serves it.
-    pub fn index(containers: &[Self]) -> String {
+    /// One reference for all architectures, as the factory serves it. Of the entries that the reference has so far,
+    /// those for other architectures stay.
+    pub fn index(containers: &[Self], mut entries: Vec<Value>) -> String {
         let entry = |container: &Self| {
             let mut entry = descriptor(MANIFEST, &Measure::of(&container.manifest));
             entry["platform"] = json!({"os": "linux", "architecture": container.architecture});
             entry
         };
-        json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": Value::from_iter(containers.iter().map(entry))})
-            .to_string()
+        entries.retain(|old| containers.iter().all(|new| new.architecture != old["platform"]["architecture"]));
+        entries.extend(containers.iter().map(entry));
+        entries.sort_by_key(|entry| entry["platform"]["architecture"].to_string());
+        json!({"schemaVersion": 2, "mediaType": INDEX, "manifests": entries}).to_string()
     }
 }
 

@@ -18,7 +18,7 @@ use crate::lock_file::LockFile;
 use crate::measure::Measure;
 use crate::package::{read_up_to, tar_header};
 use crate::store::blocking;
-use crate::{Asset, Error, Store, Wanted};
+use crate::{Asset, Error, Store, Wanted, git};
 
 const FORMAT: u32 = 1;
 const INDEX: &str = "bundle.json";
@@ -100,17 +100,18 @@ fn member_name(content: &Pin) -> String {
     format!("blobs/sha256/{}", content.digest.hex())
 }
 
-fn write(index: &Index, blobs: &BTreeMap<String, PathBuf>, target: &Path) -> io::Result<()> {
+fn write(index: &Index, blobs: &BTreeMap<String, PathBuf>, target: &Path) -> Result<(), Error> {
     let partial = Partial::beside(target)?;
+    git::keep_out(target)?;
     let mut archive = tar::Builder::new(BufWriter::with_capacity(1 << 20, &partial.file));
-    let text = serde_json::to_vec_pretty(index)?;
+    let text = serde_json::to_vec_pretty(index).map_err(io::Error::from)?;
     archive.append_data(&mut tar_header(text.len() as u64), INDEX, &text[..])?;
     for (name, path) in blobs {
         let file = fs_err::File::open(path)?;
         archive.append_data(&mut tar_header(file.metadata()?.len()), name, BufReader::with_capacity(1 << 20, file))?;
     }
-    archive.into_inner()?.into_inner()?;
-    partial.finish(target)
+    archive.into_inner()?.into_inner().map_err(io::Error::from)?;
+    Ok(partial.finish(target)?)
 }
 
 /// No name in the tar becomes a path. A member is taken only if the index awaits it, and is stored under the digest

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 use std::io::{Seek, SeekFrom};
 use std::path::Path;
 
-use reqwest::header::{CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
+use reqwest::header::{ACCEPT, CONTENT_LENGTH, CONTENT_TYPE, LOCATION, WWW_AUTHENTICATE};
 use reqwest::{Body, Method, RequestBuilder, Response};
+use serde_json::Value;
 use talforge_config::identity::is_name;
 use talforge_config::{Factory, ImageRef, Pin};
 use tokio::io::AsyncReadExt;
@@ -22,7 +23,11 @@ use crate::{Credentials, Error, Event, Store};
 /// One repository of a registry, with the right to push to it.
 struct Repository<'a> {
     http: &'a Http,
+    address: Url,
+    name: String,
     url: String,
+    /// The user's, which may have to be traded for a token.
+    login: Option<Credentials>,
     credentials: Option<Credentials>,
 }
 
@@ -45,19 +50,23 @@ impl Store {
         for (reference, files) in installers {
             let (path, tag) = split(reference)?;
             (self.progress)(Event::Note(format!("pushing {path}:{tag}")));
-            let repository = Repository::open(self.http().await?, registry, path, credentials.clone()).await?;
+            let mut repository = Repository::open(self.http().await?, registry, path, credentials.clone()).await?;
             let mut containers = Vec::new();
             for (key, content) in files {
-                containers.push(self.push_file(&repository, key, content).await?);
+                containers.push(self.push_file(&mut repository, key, content).await?);
             }
-            repository.put_manifest(tag, container::INDEX, &Container::index(&containers)).await?;
+            let before = repository.renewing(async |repository| repository.entries(tag).await).await?;
+            let index = Container::index(&containers, before);
+            repository
+                .renewing(async |repository| repository.put_manifest(tag, container::INDEX, &index).await)
+                .await?;
             pushed.push(format!("{}/{path}:{tag}", registry.registry()));
         }
         Ok(pushed)
     }
 
     /// Blobs go first, and the tag last in [`Store::push`]: a registry refuses a manifest that names what it lacks.
-    async fn push_file(&self, repository: &Repository<'_>, key: &str, content: &Pin) -> Result<Container, Error> {
+    async fn push_file(&self, repository: &mut Repository<'_>, key: &str, content: &Pin) -> Result<Container, Error> {
         let (cache, name, content) = (self.cache()?, key.to_owned(), content.clone());
         let (path, container) = blocking(move || {
             let blob = cache
@@ -68,13 +77,20 @@ impl Store {
         })
         .await?;
         for (offset, blob) in &container.blobs {
-            let mut retries = repository.http.retries();
-            while let Err(failure) = repository.put_blob(&path, *offset, blob).await {
-                retries.after(failure).await?;
-            }
+            let put = async |repository: &Repository| {
+                let mut retries = repository.http.retries();
+                while let Err(failure) = repository.put_blob(&path, *offset, blob).await {
+                    retries.after(failure).await?;
+                }
+                Ok(())
+            };
+            repository.renewing(put).await?;
         }
         let digest = Measure::of(&container.manifest).digest.to_string();
-        repository.put_manifest(&digest, container::MANIFEST, &container.manifest).await?;
+        let manifest = &container.manifest;
+        repository
+            .renewing(async |repository| repository.put_manifest(&digest, container::MANIFEST, manifest).await)
+            .await?;
         Ok(container)
     }
 }
@@ -92,25 +108,55 @@ fn split(reference: &str) -> Result<(&str, &str), Error> {
 }
 
 impl<'a> Repository<'a> {
-    /// Asks the registry how to authenticate. A token of the user's is used as it is, whatever the registry asks for.
-    async fn open(
-        http: &'a Http,
-        registry: &Factory,
-        path: &str,
-        credentials: Option<Credentials>,
-    ) -> Result<Self, Error> {
+    async fn open(http: &'a Http, registry: &Factory, path: &str, login: Option<Credentials>) -> Result<Self, Error> {
         let address = parse(&registry.to_string())?;
         let name = format!("{}/{path}", address.path()).trim_start_matches('/').to_owned();
-        let root = format!("{}/v2/", address.origin().ascii_serialization());
+        let url = format!("{}/v2/{name}", address.origin().ascii_serialization());
+        let mut repository = Self { http, address, name, url, login, credentials: None };
+        repository.log_in().await?;
+        Ok(repository)
+    }
+
+    /// Asks the registry how to authenticate. A token of the user's is used as it is, whatever the registry asks for.
+    async fn log_in(&mut self) -> Result<(), Error> {
+        let (http, root) = (self.http, format!("{}/v2/", self.address.origin().ascii_serialization()));
         let greeting =
             http.send(&root, http.client.get(&root), http.patience.silence).await.map_err(Failure::into_error)?;
         let challenge = greeting.headers().get(WWW_AUTHENTICATE).and_then(|value| value.to_str().ok());
-        let credentials = match (challenge.and_then(|challenge| challenge.strip_prefix("Bearer ")), credentials) {
+        self.credentials = match (challenge.and_then(|challenge| challenge.strip_prefix("Bearer ")), self.login.clone())
+        {
             (_, token @ Some(Credentials::Bearer(_))) => token,
-            (Some(challenge), credentials) => Some(token(http, &address, challenge, &name, credentials).await?),
-            (None, credentials) => credentials,
+            (Some(challenge), login) => Some(token(http, &self.address, challenge, &self.name, login).await?),
+            (None, login) => login,
         };
-        Ok(Self { http, url: format!("{root}{name}"), credentials })
+        Ok(())
+    }
+
+    /// A token may last only a minute, which one layer can take. So work that is refused gets one more, and is repeated.
+    async fn renewing<T>(&mut self, work: impl AsyncFn(&Self) -> Result<T, Error>) -> Result<T, Error> {
+        match work(self).await {
+            Err(Error::Refused { status: 401, .. }) => {
+                self.log_in().await?;
+                work(self).await
+            }
+            outcome => outcome,
+        }
+    }
+
+    /// The entries of the index that a tag has so far, one for each architecture.
+    async fn entries(&self, tag: &str) -> Result<Vec<Value>, Error> {
+        let url = format!("{}/manifests/{tag}", self.url);
+        let kinds = [container::INDEX, container::DOCKER_INDEX, container::MANIFEST, container::DOCKER_MANIFEST];
+        let body = match self.http.call(&url, || self.request(Method::GET, &url).header(ACCEPT, kinds.join(", "))).await
+        {
+            Err(Error::Refused { status: 404, .. }) => return Ok(Vec::new()),
+            body => body?,
+        };
+        let entries = http::json::<Value>(&url, &body)?["manifests"].as_array().cloned();
+        if entries.is_none() {
+            (self.http.progress)(Event::Warning(format!("replacing the single image at {}:{tag}", self.name)));
+        }
+        Ok(entries.unwrap_or_default())
     }
 
     /// Sends one member of the tar at `path`, unless the registry has it. An attempt starts from nothing, so it can be
@@ -177,7 +223,7 @@ async fn token(
         .append_pair("scope", &scope);
     let body =
         http.call(url.as_str(), || Credentials::sign(credentials.as_ref(), http.client.get(url.clone()))).await?;
-    let reply: serde_json::Value = http::json(url.as_str(), &body)?;
+    let reply: Value = http::json(url.as_str(), &body)?;
     let token = reply["token"].as_str().or(reply["access_token"].as_str());
     Ok(Credentials::Bearer(token.ok_or_else(|| unexpected("its token service gave no token"))?.to_owned()))
 }

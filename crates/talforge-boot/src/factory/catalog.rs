@@ -1,4 +1,4 @@
-//! Checks a schematic's extensions and overlay against what a factory has for a release.
+//! Checks a release, and a schematic's extensions and overlay, against what a factory has.
 //!
 //! A factory takes any name when a schematic is registered, and fails only when a node installs.
 
@@ -40,7 +40,25 @@ impl Client<'_> {
         if problems.is_empty() { Ok(()) } else { Err(problems.into()) }
     }
 
-    /// `None` from a mirror that has no listings.
+    /// A factory lacks releases that do not exist or are marked as broken, and pre-releases of all but the newest minor.
+    pub async fn check_release(&self, talos: &Version) -> Result<(), Error> {
+        let releases: Vec<String> = match self.get(&format!("{}/versions", self.factory)).await {
+            Ok(body) => serde_json::from_slice(&body).unwrap_or_default(),
+            Err(Error::Refused { .. }) => Vec::new(),
+            Err(error) => return Err(error),
+        };
+        // A mirror may list nothing, or keep an old list and still pass on the rest.
+        if releases.is_empty()
+            || releases.contains(&talos.to_string())
+            || self.listing("extension", talos).await?.is_some()
+        {
+            return Ok(());
+        }
+        let error = Diagnostic::error(Code::IMAGE, format!("{} has no images of Talos {talos}", self.factory));
+        Err(error.help(format!("it lists its releases at {}/versions", self.factory)).into())
+    }
+
+    /// `None` from a mirror that has no listings, and for a release that the factory lacks.
     async fn listing(&self, what: &str, talos: &Version) -> Result<Option<Vec<String>>, Error> {
         #[derive(Deserialize)]
         struct Entry {

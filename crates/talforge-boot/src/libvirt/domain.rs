@@ -96,6 +96,9 @@ fn devices(spec: &Spec, files: &Files) -> Vec<String> {
     let mac = format!("<mac address='{}'/>", spec.mac);
     lines.extend(element("interface type='network'", [&source, &mac, "<model type='virtio'/>"]));
     lines.extend(element("rng model='virtio'", ["<backend model='random'>/dev/urandom</backend>"]));
+    if spec.tpm {
+        lines.extend(element("tpm model='tpm-tis'", ["<backend type='emulator' version='2.0'/>"]));
+    }
     lines.extend(["<serial type='pty'/>", "<memballoon model='none'/>"].map(String::from));
     if spec.arch == Arch::Amd64 {
         // Metal images draw their dashboard on the screen. It opens no port: virt-manager attaches through libvirt.

@@ -8,6 +8,7 @@ mod lifecycle;
 mod mark;
 mod network;
 mod plan;
+mod seed;
 mod spec;
 mod virsh;
 mod xml;
@@ -17,6 +18,7 @@ use std::net::Ipv4Addr;
 pub use self::address::{find_address, leased_addresses};
 pub use self::domain::preview;
 pub use self::plan::Step;
+pub use self::seed::eject_seed;
 pub use self::spec::Spec;
 
 /// Why a machine cannot be planned, made or removed. A message does not repeat its source.
@@ -35,7 +37,7 @@ pub enum Error {
         /// Its standard error, on one line.
         message: String,
     },
-    /// Only a network's XML gives this. A domain whose XML cannot be read counts as somebody else's.
+    /// A domain whose mark cannot be read does not give this: it counts as somebody else's.
     #[error("cannot read the XML that virsh printed")]
     Xml(#[from] roxmltree::Error),
     /// A name that the machine needs is taken by something without this node's mark.

@@ -51,7 +51,7 @@ impl Step {
         Ok(steps)
     }
 
-    async fn running(spec: Spec) -> Result<Self, Error> {
+    async fn running(mut spec: Spec) -> Result<Self, Error> {
         let virsh = Virsh { uri: &spec.uri };
         let action = match own_mark(virsh, &spec).await? {
             Some(_) if virsh.lists("list --name", &spec.domain).await? => Action::Nothing,
@@ -59,7 +59,9 @@ impl Step {
             half_made => {
                 check_room(virsh, &spec, half_made.as_ref()).await?;
                 let reserve = address_to_reserve(virsh, &spec, half_made.as_ref()).await?;
-                Action::Create { accelerator: accelerator(virsh, &spec).await, reserve, half_made }
+                let accelerator = accelerator(virsh, &spec).await;
+                spec.tpm = spec.tpm && emulates_tpm(virsh, &spec).await?;
+                Action::Create { accelerator, reserve, half_made }
             }
         };
         Ok(Self { spec, action })
@@ -92,7 +94,7 @@ impl Step {
 }
 
 /// `None` if there is no such domain. One that is not this node's is an error, so that no step is ever planned for it.
-async fn own_mark(virsh: Virsh<'_>, spec: &Spec) -> Result<Option<Mark>, Error> {
+pub(super) async fn own_mark(virsh: Virsh<'_>, spec: &Spec) -> Result<Option<Mark>, Error> {
     if !virsh.lists("list --all --name", &spec.domain).await? {
         return Ok(None);
     }
@@ -149,6 +151,13 @@ async fn accelerator(virsh: Virsh<'_>, spec: &Spec) -> Accelerator {
     }
 }
 
+/// libvirt lists this backend only where swtpm is installed, and refuses a domain that asks for it elsewhere.
+async fn emulates_tpm(virsh: Virsh<'_>, spec: &Spec) -> Result<bool, Error> {
+    let (arch, machine) = domain::architecture(spec.arch);
+    let capabilities = virsh.read("domcapabilities", &[("--arch", arch), ("--machine", machine)]).await?;
+    Ok(capabilities.contains("<value>emulator</value>"))
+}
+
 impl fmt::Display for Step {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Spec { node, domain, uri, cpus, memory, disk_size, .. } = &self.spec;
@@ -166,6 +175,9 @@ impl fmt::Display for Step {
                 }
                 if half_made.is_some() {
                     f.write_str("\n  first remove what an interrupted run left")?;
+                }
+                if self.spec.secureboot && !self.spec.tpm {
+                    f.write_str("\n  with no TPM, so no disk can be encrypted to one: the host has no swtpm")?;
                 }
                 if *accelerator == Accelerator::Qemu && self.spec.accelerator.is_none() {
                     f.write_str("\n  emulated, and so very slow: the host has no KVM for this architecture")?;

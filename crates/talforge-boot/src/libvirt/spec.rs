@@ -4,6 +4,8 @@ use sha2::{Digest, Sha256};
 use talforge_config::{Arch, Code, Diagnostic, Diagnostics, Platform, Role};
 use talforge_project::{Accelerator, Address, BootMedium, Firmware, Libvirt, Node, Project, normal_mac, normal_uuid};
 
+use crate::wanted::flaws_of;
+
 const GIB: u64 = 1 << 30;
 
 /// The prefix of QEMU's own MAC addresses.
@@ -29,6 +31,8 @@ pub struct Spec {
     pub(super) arch: Arch,
     pub(super) firmware: Firmware,
     pub(super) secureboot: bool,
+    /// A SecureBoot machine gets one for disk encryption, unless its host turns out to have no swtpm.
+    pub(super) tpm: bool,
     /// `None` takes KVM where the host has it.
     pub(super) accelerator: Option<Accelerator>,
     pub(super) boot: BootMedium,
@@ -47,7 +51,11 @@ impl Spec {
         let (mut specs, mut problems) = (Vec::new(), Vec::new());
         for node in nodes {
             match Self::of(&project.name, node) {
-                Ok(spec) => specs.extend(spec),
+                Ok(None) => {}
+                Ok(Some(spec)) => {
+                    problems.extend(flaws_of(node));
+                    specs.push(spec);
+                }
                 Err(problem) => problems.push(problem),
             }
         }
@@ -57,15 +65,15 @@ impl Spec {
     /// `None` for a node without a `libvirt` setting, and for a pool, which is no single machine.
     pub(super) fn of(cluster: &str, node: &Node) -> Result<Option<Self>, Diagnostic> {
         let settings = &node.settings;
-        let Some(wanted) = &settings.libvirt else { return Ok(None) };
+        let Some((wanted, (boot, firmware))) = settings.libvirt.as_ref().zip(settings.libvirt_boot()) else {
+            return Ok(None);
+        };
         if node.pool {
             return Ok(None);
         }
         check(cluster, node, wanted)?;
 
         let or = |value: &Option<String>, default: &str| value.clone().unwrap_or_else(|| default.to_owned());
-        let is_nocloud = settings.platform == Platform::Nocloud;
-        let boot = wanted.boot.unwrap_or(if is_nocloud { BootMedium::Image } else { BootMedium::Iso });
         let (mac, uuid) = derived_identity(cluster, &node.name);
         Ok(Some(Self {
             cluster: cluster.to_owned(),
@@ -78,11 +86,12 @@ impl Spec {
             memory: wanted.memory.unwrap_or(if node.role == Role::ControlPlane { 4 * GIB } else { 2 * GIB }),
             disk_size: wanted.disk_size.unwrap_or(20 * GIB),
             arch: settings.arch,
-            firmware: wanted.firmware.unwrap_or(if needs_uefi(node) { Firmware::Uefi } else { Firmware::Bios }),
+            firmware,
             secureboot: settings.secureboot,
+            tpm: settings.secureboot,
             accelerator: wanted.accelerator,
             boot,
-            has_seed: is_nocloud && boot == BootMedium::Image,
+            has_seed: settings.platform == Platform::Nocloud && boot == BootMedium::Image,
             mac: or(&node.mac, &mac),
             uuid: or(&node.uuid, &uuid),
             address: node.address.clone(),
@@ -95,17 +104,19 @@ impl Spec {
 
     /// The volume in the CD drive: the boot ISO or the seed.
     pub(super) fn cdrom_volume(&self) -> Option<String> {
-        let kind = if self.boot == BootMedium::Iso { Some("boot") } else { self.has_seed.then_some("seed") };
-        kind.map(|kind| format!("{}.talforge-{kind}.iso", self.domain))
+        match self.boot {
+            BootMedium::Iso => Some(format!("{}.talforge-boot.iso", self.domain)),
+            BootMedium::Image => self.has_seed.then(|| self.seed_volume()),
+        }
+    }
+
+    pub(super) fn seed_volume(&self) -> String {
+        format!("{}.talforge-seed.iso", self.domain)
     }
 
     pub(super) fn volumes(&self) -> Vec<String> {
         std::iter::once(self.disk_volume()).chain(self.cdrom_volume()).collect()
     }
-}
-
-fn needs_uefi(node: &Node) -> bool {
-    node.settings.secureboot || node.settings.arch == Arch::Arm64
 }
 
 fn check(cluster: &str, node: &Node, wanted: &Libvirt) -> Result<(), Diagnostic> {
@@ -114,7 +125,7 @@ fn check(cluster: &str, node: &Node, wanted: &Libvirt) -> Result<(), Diagnostic>
     let is_multicast = |mac: &String| mac.get(1..2).is_some_and(|digit| "13579bdf".contains(digit));
     let (key, problem, help) = if !matches!(node.settings.platform, Platform::Metal | Platform::Nocloud) {
         ("platform", "a libvirt machine runs the platform metal or nocloud", "set `libvirt: false` for this node")
-    } else if wanted.firmware == Some(Firmware::Bios) && needs_uefi(node) {
+    } else if wanted.firmware == Some(Firmware::Bios) && node.settings.needs_uefi() {
         ("libvirt", "arm64 and SecureBoot machines cannot boot from BIOS", "set `firmware: uefi`")
     } else if names.into_iter().flatten().any(|name| name.contains(char::is_control)) {
         ("libvirt", "the name of the cluster, pool or network holds a control character", "remove it")
@@ -152,6 +163,7 @@ pub(super) fn sample() -> Spec {
         arch: Arch::Amd64,
         firmware: Firmware::Bios,
         secureboot: false,
+        tpm: false,
         accelerator: None,
         boot: BootMedium::Iso,
         has_seed: false,

@@ -86,7 +86,7 @@ impl Offer {
         let token = nocloud_token(secrets, &node.name);
         let url = format!("{origin}/nocloud/{token}/");
         machine.delivery = Some(Delivery::Nocloud { token, files: UserData::of_config(node, config).volume()? });
-        Ok(Some(userdata::pointer(Platform::Nocloud, &seed::Identity::of(node), &url)?))
+        Ok(Some(userdata::pointer(Platform::Nocloud, None, &seed::Identity::of(node), &url)?))
     }
 
     /// Call this inside a tokio runtime.

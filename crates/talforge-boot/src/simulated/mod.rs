@@ -2,9 +2,10 @@
 //!
 //! It behaves as the real one is documented to: an id is a 404 until it is registered, a wrong extension fails
 //! only the download, direct answers ignore `Range`, and checksums are a 402 outside the enterprise edition.
-//! Its images have valid formats and hold no Talos.
+//! Its images have valid formats and hold no Talos. A simulated registry to push to shares its port.
 
 mod assets;
+mod registry;
 mod routes;
 mod server;
 
@@ -44,6 +45,8 @@ pub struct Behaviour {
     pub owner: Option<String>,
     /// The `Authorization` header that every request must have.
     pub authorization: Option<String>,
+    /// What `/versions` lists. The listings of any other release are a 404, unless this is empty.
+    pub releases: Vec<&'static str>,
     /// For the factory and its object store alike.
     pub tls: Option<Arc<rustls::ServerConfig>>,
 }
@@ -61,6 +64,8 @@ struct State {
     object_store: String,
     schematics: BTreeMap<SchematicId, Schematic>,
     files: BTreeMap<String, Arc<Vec<u8>>>,
+    fetch_only: bool,
+    registry: registry::Registry,
     faults: VecDeque<Fault>,
     requests: Vec<Request>,
 }
@@ -106,6 +111,11 @@ impl SimulatedFactory {
     /// What is served under a name.
     pub fn content(&self, name: &str) -> Option<Vec<u8>> {
         locked(&self.state).file(name).map(|content| content.to_vec())
+    }
+
+    /// From here on it treats every client as an enterprise factory treats a machine's token.
+    pub fn allow_only_fetching(&self) {
+        locked(&self.state).fetch_only = true;
     }
 
     /// Queues a fault. Each download takes one.

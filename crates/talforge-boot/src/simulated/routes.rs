@@ -32,13 +32,20 @@ impl State {
         let listing = |names: &[&str]| {
             Reply::new(200, Value::from_iter(names.iter().map(|name| json!({"name": name}))).to_string())
         };
+        let releases = &self.behaviour.releases;
         match (request.method.as_str(), &request.path.split('/').skip(1).collect::<Vec<_>>()[..]) {
+            (_, ["v2" | "token", ..]) => self.registry.answer(request),
+            ("GET" | "HEAD", ["image", id, version, name]) => self.image(id, version, name),
+            _ if self.fetch_only => Reply::new(403, "forbidden"),
             ("POST", ["schematics"]) => {
                 self.register(&request.body).unwrap_or_else(|error| Reply::new(400, error.to_string()))
             }
+            ("GET", ["versions"]) => Reply::new(200, json!(releases).to_string()),
+            ("GET", ["version", release, ..]) if !releases.is_empty() && !releases.contains(release) => {
+                Reply::new(404, "version is not available")
+            }
             ("GET", ["version", _, "extensions", "official"]) => listing(EXTENSIONS),
             ("GET", ["version", _, "overlays", "official"]) => listing(OVERLAYS),
-            ("GET" | "HEAD", ["image", id, version, name]) => self.image(id, version, name),
             _ => Reply::new(404, "not found"),
         }
     }

@@ -58,8 +58,13 @@ impl UserData {
     /// The bytes that the provider's own command line tool takes.
     pub fn for_provider(&self) -> Result<Vec<u8>, Error> {
         self.refuse_network()?;
-        let payload = self.payload()?;
-        Ok(if self.platform.facts().user_data.base64 { base64(&payload).into() } else { payload })
+        let (payload, facts) = (self.payload()?, self.platform.facts().user_data);
+        if facts.ascii_only && !payload.is_ascii() {
+            let what = if self.config.is_ascii() { "fits only in gzip" } else { "holds more than ASCII" };
+            let message = format!("the config {what}, which {}'s command line tool cannot carry", self.platform);
+            return Err(problem(message).help("give --format base64 to the API, a template or Terraform").into());
+        }
+        Ok(if facts.base64 { base64(&payload).into() } else { payload })
     }
 
     /// The same for an API that takes base64.

@@ -1,6 +1,6 @@
 //! Strings that tell a machine where to fetch its config.
 
-use talforge_config::{Diagnostic, Platform};
+use talforge_config::{Capability, Diagnostic, Platform, Version};
 use url::Url;
 
 use super::problem;
@@ -11,24 +11,26 @@ use crate::seed::Identity;
 const VARIABLES: [&str; 5] = ["uuid", "serial", "mac", "hostname", "code"];
 
 /// Where a machine on metal or nocloud finds its config: a kernel argument, or an SMBIOS serial number.
-pub fn pointer(platform: Platform, machine: &Identity, url: &str) -> Result<String, Error> {
+pub fn pointer(platform: Platform, talos: Option<&Version>, machine: &Identity, url: &str) -> Result<String, Error> {
     match platform {
-        Platform::Metal => Ok(kernel_argument(url)?),
+        Platform::Metal => Ok(kernel_argument(url, talos)?),
         Platform::Nocloud => Ok(smbios_serial(machine, url)?),
         _ => Err(problem(format!("Talos takes no config URL on {platform}")).help("metal and nocloud do").into()),
     }
 }
 
-fn kernel_argument(url: &str) -> Result<String, Diagnostic> {
+fn kernel_argument(url: &str, talos: Option<&Version>) -> Result<String, Diagnostic> {
     parse(url, &["http", "https", "tftp", "file"])?;
     let (path, query) = url.split_once('?').unwrap_or((url, ""));
     if path.contains("${") {
         return Err(problem("Talos fills in variables only in the URL's query").help("write it as `config?mac=${mac}`"));
     }
     let mut names = query.split("${").skip(1).map(|rest| rest.split('}').next().unwrap_or(rest).to_ascii_lowercase());
-    match names.find(|name| !VARIABLES.contains(&name.as_str())) {
+    let has_code = talos.is_none_or(|talos| talos.has(Capability::UrlCode));
+    let known: Vec<_> = VARIABLES.into_iter().filter(|name| *name != "code" || has_code).collect();
+    match names.find(|name| !known.contains(&name.as_str())) {
         Some(name) => {
-            Err(problem(format!("Talos has no URL variable `{name}`")).help(format!("it has {}", VARIABLES.join(", "))))
+            Err(problem(format!("Talos has no URL variable `{name}`")).help(format!("it has {}", known.join(", "))))
         }
         None => Ok(format!("talos.config={url}")),
     }

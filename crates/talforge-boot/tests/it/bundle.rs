@@ -6,7 +6,8 @@ use std::process::{Child, Command, Stdio};
 use std::time::Duration;
 
 use talforge_api::with_causes;
-use talforge_boot::simulated::Behaviour;
+use talforge_boot::bundle::Index;
+use talforge_boot::simulated::{Behaviour, SimulatedFactory};
 use talforge_boot::{Asset, Choice, Consumer, Error, Image, Store, Wanted};
 use talforge_config::{Arch, Platform};
 
@@ -73,6 +74,26 @@ async fn a_bundle_cannot_overrule_the_lock_file() {
     assert!(matches!(site.store().load(&site.path("site.tar")).await, Err(Error::Changed { .. })));
 }
 
+/// What a bundle for this architecture alone would hold.
+fn only(arch: Arch, index: &Index) -> Index {
+    let mut index = index.clone();
+    index.assets.retain(|key, _| key.contains(arch.name()));
+    index
+}
+
+#[tokio::test]
+async fn a_push_renews_its_token_and_keeps_the_other_architecture() {
+    let (site, registry) = (packed().await, SimulatedFactory::start());
+    let store = far_away(&site);
+    let index = store.load(&site.path("site.tar")).await.unwrap();
+    for arch in [Arch::Arm64, Arch::Amd64, Arch::Arm64] {
+        store.push(&only(arch, &index), &registry.address(), None).await.unwrap();
+    }
+    let tagged: serde_json::Value = serde_json::from_slice(&registry.requests().pop().unwrap().body).unwrap();
+    let entries = tagged["manifests"].as_array().unwrap().iter();
+    assert_eq!(Vec::from_iter(entries.map(|entry| &entry["platform"]["architecture"])), ["amd64", "arm64"]);
+}
+
 struct Registry(Child);
 
 impl Drop for Registry {
@@ -108,9 +129,11 @@ async fn real_registry_takes_the_installers_and_skopeo_pulls_them() {
     let anonymous = store.push(&index, &address.to_string().parse().unwrap(), None).await;
     assert!(matches!(anonymous, Err(Error::Refused { status: 401, .. })), "{anonymous:?}");
     let mirror = format!("me:secret@{address}/mirror").parse().unwrap();
-    let pushed = store.push(&index, &mirror, None).await.unwrap();
+    let pushed = store.push(&only(Arch::Amd64, &index), &mirror, None).await.unwrap();
     assert_eq!(pushed, [format!("{address}/mirror/metal-installer/{}:v1.14.1", site.factory.registered()[0])]);
-    assert_eq!(store.push(&index, &mirror, None).await.unwrap(), pushed);
+    for _ in 0..2 {
+        assert_eq!(store.push(&only(Arch::Arm64, &index), &mirror, None).await.unwrap(), pushed);
+    }
     for arch in Arch::ALL {
         let copy = format!(
             r#"skopeo --insecure-policy --override-arch {arch} copy -q --src-tls-verify=false --src-creds me:secret docker://{} "dir:$1"

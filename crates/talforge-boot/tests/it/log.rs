@@ -37,10 +37,12 @@ async fn each_call_is_logged_without_credentials_or_the_target_of_a_redirect() {
     let calls: Vec<_> = calls.map(|line| line.rsplit_once(" (").unwrap().0.trim()).collect();
     insta::assert_snapshot!(site.tidy(calls.join("\n")), @"
     INFO talforge_boot::http: http://FACTORY/schematics POST: status 201
+    INFO talforge_boot::http: http://FACTORY/versions GET: status 200
     INFO talforge_boot::http: http://FACTORY/image/37656798/v1.14.1/kernel-amd64 GET: status 503
     INFO talforge_boot::http: http://FACTORY/image/37656798/v1.14.1/kernel-amd64 GET: status 200
     INFO talforge_boot::http: http://FACTORY/image/37656798/v1.14.1/kernel-amd64.sha256 GET: status 402
     INFO talforge_boot::http: http://FACTORY/schematics POST: status 201
+    INFO talforge_boot::http: http://FACTORY/versions GET: status 200
     INFO talforge_boot::http: http://FACTORY/image/37656798/v1.14.1/cmdline-metal-amd64 GET: it sent nothing for 100ms
     ");
 }

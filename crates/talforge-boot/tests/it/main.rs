@@ -3,6 +3,8 @@
 mod bundle;
 mod damage;
 mod download;
+mod factory;
+mod handover;
 mod log;
 mod readers;
 mod site;

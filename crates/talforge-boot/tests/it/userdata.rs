@@ -45,7 +45,7 @@ fn each_platform_gets_its_form_and_is_compressed_only_where_that_works() {
     insta::assert_snapshot!(Platform::ALL.map(row).concat(), @"
     metal          text         text
     aws            text         gzip
-    azure          text         gzip
+    azure          text         refused
     gcp            text         refused
     digital-ocean  text         refused
     openstack      text         gzip
@@ -56,14 +56,14 @@ fn each_platform_gets_its_form_and_is_compressed_only_where_that_works() {
     scaleway       text         text
     vultr          text         text
     upcloud        text         text
-    akamai         base64 text  base64 text
+    akamai         base64 text  base64 gzip
     equinixMetal   text         text
     exoscale       text         text
     opennebula     base64 text  base64 text
     cloudstack     base64 text  base64 gzip
-    alibabacloud   base64 text  base64 text
+    alibabacloud   base64 text  refused
     ");
-    let old = UserData { talos: "v1.8.4".parse().ok(), ..data(Platform::Hcloud, &large) };
+    let old = UserData { talos: "v1.8.1".parse().ok(), ..data(Platform::Hcloud, &large) };
     assert!(old.for_provider().is_err());
 }
 
@@ -79,6 +79,27 @@ fn limits_are_exact() {
         let plain = |size| data(platform, &"#".repeat(size)).for_provider().is_ok_and(|bytes| bytes.len() == size);
         assert!(plain(limit) && !plain(limit + 1), "{platform}");
     }
+}
+
+#[test]
+fn azure_gets_what_its_tool_would_spoil_only_through_its_api() {
+    let configs = ["key: value\n".repeat(30_000), "name: caf\u{e9}\n".to_owned()];
+    for config in &configs {
+        assert_eq!(&unwrap(data(Platform::Azure, config).for_api().unwrap().into()).0, config);
+    }
+    let errors = configs.map(|config| data(Platform::Azure, &config).for_provider().unwrap_err().to_string());
+    insta::assert_snapshot!(errors.join("\n"), @"
+    the config fits only in gzip, which azure's command line tool cannot carry
+      help: give --format base64 to the API, a template or Terraform
+    the config holds more than ASCII, which azure's command line tool cannot carry
+      help: give --format base64 to the API, a template or Terraform
+    ");
+}
+
+#[test]
+fn akamai_is_compressed_above_16_kib() {
+    let form = |size| unwrap(data(Platform::Akamai, &"#".repeat(size)).for_provider().unwrap()).1;
+    assert_eq!([form(16_384), form(16_385)], ["base64 text", "base64 gzip"]);
 }
 
 #[test]
@@ -112,7 +133,7 @@ fn a_network_file_passes_through_or_is_refused() {
     let volume = with_network(Platform::Nocloud, netplan).volume().unwrap();
     assert_eq!(volume.file("network-config"), Some(netplan.as_bytes()));
     let errors = [
-        UserData { talos: "v1.8.4".parse().ok(), ..with_network(Platform::Nocloud, netplan) }.volume().err(),
+        UserData { talos: "v1.8.0".parse().ok(), ..with_network(Platform::Nocloud, netplan) }.volume().err(),
         with_network(Platform::Nocloud, "").volume().err(),
         with_network(Platform::Nocloud, "ethernets: {}").volume().err(),
         with_network(Platform::Openstack, netplan).volume().err(),
@@ -122,7 +143,7 @@ fn a_network_file_passes_through_or_is_refused() {
         data(Platform::Azure, "").volume().err(),
     ];
     insta::assert_snapshot!(errors.map(|error| error.unwrap().to_string()).join("\n"), @"
-    network:2: Talos v1.8.4 does not look under `network`
+    network:2: Talos v1.8.0 does not look under `network`
       help: move its content to the top of the file
     network: a network file is one YAML map
     network:1: Talos needs `version: 1` or `version: 2` in this file
@@ -150,8 +171,9 @@ fn a_pointer_is_one_that_talos_can_follow() {
         (Platform::Nocloud, "tftp://10.0.0.1/"),
         (Platform::Aws, "http://10.0.0.1/"),
     ];
-    let results = urls
-        .map(|(platform, url)| pointer(platform, &machine(), url).unwrap_or_else(|error| format!("error: {error}")));
+    let results = urls.map(|(platform, url)| {
+        pointer(platform, None, &machine(), url).unwrap_or_else(|error| format!("error: {error}"))
+    });
     insta::assert_snapshot!(results.join("\n"), @"
     talos.config=https://configs.example.com/get?mac=${MAC}&uuid=
     error: Talos fills in variables only in the URL's query
@@ -165,6 +187,9 @@ fn a_pointer_is_one_that_talos_can_follow() {
     error: Talos takes no config URL on aws
       help: metal and nocloud do
     ");
+    let takes_code =
+        |talos: &str| pointer(Platform::Metal, talos.parse().ok().as_ref(), &machine(), "http://a/?c=${code}").is_ok();
+    assert!(!takes_code("v1.3.7") && takes_code("v1.4.0"));
 }
 
 #[test]

@@ -91,8 +91,10 @@ impl Userdata {
             project.check_output(&if format == Format::Folder { out.join("config.yaml") } else { out.clone() })?;
         }
         let data = || self.user_data(context, project.as_deref().zip(node), join.as_ref());
-        let pointer =
-            |machine: &Identity| self.url.as_deref().map(|url| userdata::pointer(platform, machine, url)).transpose();
+        let talos = node.map(|node| &node.settings.talos);
+        let pointer = |machine: &Identity| {
+            self.url.as_deref().map(|url| userdata::pointer(platform, talos, machine, url)).transpose()
+        };
         let bytes = match format {
             Format::Data => data()?.for_provider()?,
             Format::Base64 => data()?.for_api()?.into(),

@@ -104,7 +104,7 @@ fn pull_works_with_no_project_and_again_offline() {
       Cluster API  GCPMachineTemplate: image
       import with
         gcloud storage cp again/talos-v1.14.1-37656798-gcp-amd64.raw.tar.gz "gs://$BUCKET/talos-v1-14-1-37656798-gcp-amd64.tar.gz"
-        gcloud compute images create talos-v1-14-1-37656798-gcp-amd64 --source-uri "gs://$BUCKET/talos-v1-14-1-37656798-gcp-amd64.tar.gz" --architecture X86_64 --guest-os-features VIRTIO_SCSI_MULTIQUEUE,UEFI_COMPATIBLE
+        gcloud compute images create talos-v1-14-1-37656798-gcp-amd64 --source-uri "gs://$BUCKET/talos-v1-14-1-37656798-gcp-amd64.tar.gz" --architecture X86_64 --guest-os-features VIRTIO_SCSI_MULTIQUEUE,UEFI_COMPATIBLE,GVNIC
     "#);
     assert_eq!(factory.requests().len(), requests);
     sandbox.run(&format!("image pull --factory {}", factory.url())).exits(2).says("--talos");

@@ -62,6 +62,10 @@ codes! {
         KUBERNETES_SKEW = "kubernetes-skew",
         /// The config has kernel arguments that the node's image overrides.
         KERNEL_ARGS_IGNORED = "kernel-args-ignored",
+        /// No image that works can be built from a node's settings.
+        IMAGE_UNUSABLE = "image-unusable",
+        /// The factory's address has a path, which its registry does not know.
+        FACTORY_PATH = "factory-path",
         /// A machine that has to be installed has no disk for it.
         INSTALL_DISK_MISSING = "install-disk-missing",
         /// A link's MTU is more than the provider's network carries.

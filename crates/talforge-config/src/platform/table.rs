@@ -8,7 +8,8 @@ use crate::Capability;
 const KIB: usize = 1024;
 const AMD64: &[Arch] = &[Arch::Amd64];
 
-const TEXT: UserData = UserData { base64: false, compression: Compression::Never, limit: None, seed: None };
+const TEXT: UserData =
+    UserData { base64: false, ascii_only: false, compression: Compression::Never, limit: None, seed: None };
 const BINARY: UserData = UserData { compression: Compression::Gzip, ..TEXT };
 const BASE64: UserData = UserData { base64: true, ..BINARY };
 
@@ -19,9 +20,11 @@ const CLOUD: Facts = Facts {
     names_machines: true,
     mtu: None,
     arches: &Arch::ALL,
+    arm64_needs: None,
     secureboot: false,
     needs: None,
     user_data: TEXT,
+    rereads_user_data: true,
     artifacts: &[Raw],
     raw_download: "raw.xz",
 };
@@ -34,6 +37,7 @@ pub(super) fn row(platform: Platform) -> &'static Facts {
             names_machines: false,
             secureboot: true,
             user_data: UserData { seed: Some(Seed::MetalIso), ..BINARY },
+            rereads_user_data: false,
             artifacts: &[Iso, Raw, Qcow2, Pxe, Uki],
             raw_download: "raw.zst",
             ..CLOUD
@@ -45,7 +49,9 @@ pub(super) fn row(platform: Platform) -> &'static Facts {
             name: "azure",
             mtu: Some(1400),
             secureboot: true,
-            user_data: UserData { limit: Some(BeforeBase64(65_535)), ..BINARY },
+            user_data: UserData { ascii_only: true, limit: Some(BeforeBase64(65_535)), ..BINARY },
+            // It is on a CD that Azure takes away once the machine is provisioned.
+            rereads_user_data: false,
             artifacts: &[Vhd],
             ..CLOUD
         },
@@ -64,6 +70,7 @@ pub(super) fn row(platform: Platform) -> &'static Facts {
         },
         Platform::Openstack => &Facts {
             name: "openstack",
+            secureboot: true,
             user_data: UserData { limit: Some(AfterBase64(65_535)), seed: Some(Seed::ConfigDrive), ..BINARY },
             artifacts: &[Raw, Qcow2, Iso, Pxe],
             ..CLOUD
@@ -71,6 +78,8 @@ pub(super) fn row(platform: Platform) -> &'static Facts {
         Platform::Vmware => &Facts {
             name: "vmware",
             names_machines: false,
+            arm64_needs: Some(Capability::VmwareArm64),
+            secureboot: true,
             user_data: UserData { limit: Some(AfterBase64(64 * KIB)), ..BASE64 },
             artifacts: &[Ova, Iso],
             ..CLOUD
@@ -107,7 +116,7 @@ pub(super) fn row(platform: Platform) -> &'static Facts {
             name: "akamai",
             arches: AMD64,
             needs: Some(Capability::PlatformAkamai),
-            user_data: UserData { compression: Compression::Never, ..BASE64 },
+            user_data: UserData { limit: Some(BeforeBase64(16 * KIB)), ..BASE64 },
             artifacts: &[RawGz],
             ..CLOUD
         },
@@ -122,6 +131,7 @@ pub(super) fn row(platform: Platform) -> &'static Facts {
         Platform::Opennebula => &Facts {
             name: "opennebula",
             names_machines: false,
+            secureboot: true,
             needs: Some(Capability::PlatformOpennebula),
             user_data: BASE64,
             artifacts: &[Raw, Qcow2, Iso],
@@ -139,7 +149,7 @@ pub(super) fn row(platform: Platform) -> &'static Facts {
         Platform::Alibabacloud => &Facts {
             name: "alibabacloud",
             needs: Some(Capability::PlatformAlibabacloud),
-            user_data: BASE64,
+            user_data: UserData { compression: Compression::Never, limit: Some(BeforeBase64(32 * KIB)), ..BASE64 },
             artifacts: &[Qcow2],
             ..CLOUD
         },

@@ -1,6 +1,7 @@
 //! Reads a schematic, and writes it as the Image Factory does before it hashes one:
 //! fields in its order, lists as they are, and nothing that is empty.
 
+use std::cmp::Ordering;
 use std::collections::HashSet;
 
 use super::{Content, Requested};
@@ -16,7 +17,10 @@ enum Shape {
     Number {
         max: i64,
     },
+    /// One of these words in any case, which is written as it stands.
     Choice(&'static [&'static str]),
+    /// The same, but written in lower case.
+    Enum(&'static [&'static str]),
     List(&'static Shape),
     Record(Fields),
     FreeMap,
@@ -38,7 +42,7 @@ const CUSTOMIZATION: Fields = &[
     ("extraKernelArgs", Shape::List(&Shape::Text)),
     ("meta", Shape::List(&Shape::Record(META))),
     ("systemExtensions", Shape::Record(&[("officialExtensions", Shape::List(&Shape::Text))])),
-    ("bootloader", Shape::Choice(&["none", "dual-boot", "sd-boot", "grub"])),
+    ("bootloader", Shape::Enum(&["none", "dual-boot", "sd-boot", "grub"])),
     ("secureboot", Shape::Record(SECUREBOOT)),
     ("diskImage", Shape::Record(&[("sectorSize", Shape::Number { max: i64::MAX })])),
 ];
@@ -79,6 +83,10 @@ pub(super) fn read(root: &Node) -> Result<Content, Diagnostics> {
         extensions: items("customization.systemExtensions.officialExtensions").filter_map(requested).collect(),
         overlay: at("overlay.name").and_then(requested).filter(|overlay| !overlay.name.is_empty()),
         kernel_args: items("customization.extraKernelArgs").filter_map(Node::text).map(str::to_owned).collect(),
+        embedded_config: at("customization.embeddedMachineConfiguration").map(|node| node.location.clone()),
+        sd_boot: at("customization.bootloader")
+            .filter(|node| node.text() == Some("sd-boot"))
+            .map(|node| node.location.clone()),
         text: yaml::print(std::slice::from_ref(&canonical), 4),
     })
 }
@@ -89,7 +97,8 @@ impl Reader {
         let read = match shape {
             Shape::Always(inner) => return self.value(name, *inner, node),
             Shape::Text => text(node),
-            Shape::Choice(words) => choice(words, node),
+            Shape::Choice(words) => choice(words, node).and(text(node)),
+            Shape::Enum(words) => choice(words, node),
             Shape::Flag => {
                 node.as_bool().or(node.is_null().then_some(false)).map(|on| Value { node: Node::bool(on), empty: !on })
             }
@@ -97,7 +106,7 @@ impl Reader {
             Shape::List(item) => (node.is_seq() || node.is_null()).then(|| self.list(name, *item, node)),
             Shape::Record(fields) => (node.is_map() || node.is_null()).then(|| self.record(name, fields, node)),
             Shape::FreeMap if node.is_map() => {
-                Some(Value { node: self.free(node), empty: node.merged_entries().is_empty() })
+                Some(Value { node: self.free_map(node, true), empty: node.merged_entries().is_empty() })
             }
             Shape::FreeMap => node.is_null().then(nothing),
         };
@@ -148,17 +157,20 @@ impl Reader {
             Some(Typed::Timestamp(time)) => Node::plain(time),
             Some(Typed::Str) => node.clone(),
             None if node.is_seq() => Node::seq(node.items().iter().map(|item| self.free(item))),
-            None => {
-                self.check_keys(node);
-                let mut entries = node.merged_entries();
-                entries.sort_by(|a, b| {
-                    yaml::natural_order(a.0.text().unwrap_or_default(), b.0.text().unwrap_or_default())
-                });
-                let entry =
-                    |(key, value): &(Node, Node)| (Node::string(key.text().unwrap_or_default()), self.free(value));
-                Node::new(Kind::Map(entries.into_iter().map(entry).collect()))
-            }
+            None => self.free_map(node, false),
         }
+    }
+
+    /// The keys of the outermost map are text, whatever they look like. Those further in keep their type.
+    fn free_map(&mut self, node: &Node, is_outermost: bool) -> Node {
+        self.check_keys(node);
+        let mut entries = Vec::new();
+        for (key, value) in node.merged_entries() {
+            let key = if is_outermost { Node::string(key.text().unwrap_or_default()) } else { self.free(key) };
+            entries.push((key, self.free(value)));
+        }
+        entries.sort_by(|left, right| key_order(&left.0, &right.0));
+        Node::new(Kind::Map(entries))
     }
 
     fn check_keys(&mut self, node: &Node) {
@@ -190,10 +202,27 @@ fn text(node: &Node) -> Option<Value> {
 fn choice(words: &[&str], node: &Node) -> Option<Value> {
     match text(node)? {
         value if value.empty => Some(value),
-        value => match *words.iter().find(|word| value.node.text() == Some(word))? {
-            "none" => Some(nothing()),
-            _ => Some(value),
-        },
+        value => {
+            match *words.iter().find(|word| value.node.text().is_some_and(|text| text.eq_ignore_ascii_case(word)))? {
+                "none" => Some(nothing()),
+                word => Some(Value { node: Node::string(word).at(&node.location), empty: false }),
+            }
+        }
+    }
+}
+
+/// Go puts numbers and booleans before text, by their value and then by their type.
+fn key_order(left: &Node, right: &Node) -> Ordering {
+    let value = |key: &Node| match key.typed()? {
+        Typed::Bool(on) => Some((f64::from(u8::from(on)), 0)),
+        Typed::Int(number) => Some((number as f64, 1)),
+        Typed::Float(number) => Some((number, 2)),
+        _ => None,
+    };
+    match (value(left), value(right)) {
+        (Some(left), Some(right)) => left.0.total_cmp(&right.0).then(left.1.cmp(&right.1)),
+        (None, None) => yaml::natural_order(left.text().unwrap_or_default(), right.text().unwrap_or_default()),
+        (left, right) => left.is_none().cmp(&right.is_none()),
     }
 }
 
@@ -213,7 +242,7 @@ impl Shape {
             Self::Flag => "true or false".into(),
             Self::Number { max: i64::MAX } => "a whole number".into(),
             Self::Number { max } => format!("a number from 0 to {max}"),
-            Self::Choice(words) => format!("one of {}", words.join(", ")),
+            Self::Choice(words) | Self::Enum(words) => format!("one of {}", words.join(", ")),
             Self::List(_) => "a list".into(),
             Self::Record(_) | Self::FreeMap => "a map".into(),
             Self::Always(inner) => inner.describe(),
@@ -270,6 +299,30 @@ overlay: {options: {b: 0x10, a10: 1.50, a2: [~], B: True}, name: rpi_5}
                     b
                 - key: 0
                   value: ""
+        "#);
+    }
+
+    #[test]
+    fn words_are_read_in_any_case_and_inner_keys_keep_their_type() {
+        insta::assert_snapshot!(read("
+overlay: {name: a, options: {1: {b: 1, 10: b, 2: c, 1.5: d, 1: a, true: e}}}
+customization: {bootloader: GRUB, secureboot: {enrollKeys: Force}}
+"), @r#"
+        overlay:
+            image: ""
+            name: a
+            options:
+                "1":
+                    true: e
+                    1: a
+                    1.5: d
+                    2: c
+                    10: b
+                    b: 1
+        customization:
+            bootloader: grub
+            secureboot:
+                enrollKeys: Force
         "#);
     }
 

@@ -7,6 +7,7 @@ mod file;
 mod fragments;
 mod git;
 mod ignore;
+mod image;
 mod versions;
 
 use std::collections::{HashMap, HashSet};
@@ -130,6 +131,7 @@ fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
         kernel_args: settings.schematic.kernel_args(),
     };
     let mut lints = lint(&rendered.config, settings.platform.facts().mode, machine);
+    lints.extend(image::lints(node, rendered));
     lints.retain(|lint| !lint.is_ignored_by(&settings.ignore));
     for lint in &mut lints {
         lint.nodes = vec![node.name.clone()];

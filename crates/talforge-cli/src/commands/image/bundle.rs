@@ -61,10 +61,10 @@ impl Bundle {
         let store = self.store.open(context, target.lock, false)?;
         let bundle = self.out.clone().unwrap_or_else(|| in_directory(context, "talforge-bundle.tar"));
         target.project.iter().try_for_each(|project| project.check_output(&bundle))?;
-        let index = context.block_on(async { Ok(store.pack(target.wanted, &bundle).await?) })?;
         if self.out.is_none() && target.project.is_some() {
             talforge_fs::keep_out_of_git(&bundle)?;
         }
+        let index = context.block_on(async { Ok(store.pack(target.wanted, &bundle).await?) })?;
         context
             .out
             .say(format_args!("wrote {}; at the site, run `talforge image bundle --load` on it", bundle.display()));

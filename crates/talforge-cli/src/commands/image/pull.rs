@@ -37,10 +37,10 @@ impl Pull {
         let target = self.target.resolve(context, Choice::Usual)?;
         let store = self.store.open(context, target.lock, self.update)?;
         let folder = self.out.clone().unwrap_or_else(|| in_directory(context, "images"));
-        let pulled = context.block_on(async { Ok(store.pull(target.wanted, &folder).await?) })?;
         if self.out.is_none() && target.project.is_some() {
             talforge_fs::keep_out_of_git(&folder)?;
         }
+        let pulled = context.block_on(async { Ok(store.pull(target.wanted, &folder).await?) })?;
         if context.out.is_json() {
             context.out.reveal_json(&pulled)?;
         } else {
@@ -58,6 +58,7 @@ fn describe(Pulled { manifest, path, manifest_path, nodes, handover }: &Pulled) 
     ];
     rows.extend((!nodes.is_empty()).then(|| ("nodes", nodes.join(", "))));
     rows.extend(handover.cluster_api.map(|field| ("Cluster API", field.to_owned())));
+    rows.extend(handover.notes.iter().map(|note| ("note", note.to_string())));
     let mut text = format!("{}\n", path.display());
     text.extend(rows.iter().map(|(label, value)| format!("  {label:<12} {value}\n")));
     if !handover.import.is_empty() {

@@ -60,11 +60,18 @@ fn real_libvirtd_runs_a_guest_that_mounts_its_seed() {
         assert_eq!(volume("seed.iso").mode() & 0o777, 0o600);
         assert!(volume("disk.img").len() == 1 << 30 && volume("disk.img").blocks() * 512 < 100 << 20);
 
+        let project = talforge_project::Project::load(sandbox.dir(), Default::default()).unwrap();
+        let runtime = tokio::runtime::Runtime::new().unwrap();
+        let eject = || runtime.block_on(talforge_boot::libvirt::eject_seed(&project, &project.nodes[0])).unwrap();
+        assert!(eject() && !eject());
+        assert!(!(virsh("domblklist lab-cp-1") + &virsh("domblklist --inactive lab-cp-1")).contains("seed"));
+
         sandbox.run("vm create").ok().says("Nothing to do").prints(&format!("cp-1 {address}\n"));
         sandbox.run("vm destroy --yes").failed().says("--allow wipe");
         assert_eq!(virsh("domstate lab-cp-1"), "running");
         sandbox.run("vm destroy --yes --allow wipe").ok();
         assert_eq!(inventory(), "");
+        assert!(!eject());
     });
 }
 

@@ -67,6 +67,20 @@ fn machines_that_could_not_boot_are_refused() {
 }
 
 #[test]
+fn an_image_that_bios_cannot_start_is_refused_everywhere_and_secureboot_gets_a_tpm() {
+    let sandbox =
+        project(&SimulatedFactory::start(), "libvirt: true\nschematic: s.yaml\nnodes: [{name: a, role: controlplane}]");
+    sandbox.write("s.yaml", "customization:\n  bootloader: sd-boot\n");
+    for command in ["validate --strict", "image url", "image pull", "vm create --dry-run"] {
+        sandbox.run(command).failed().says("s.yaml:2").says("firmware: uefi");
+    }
+    sandbox.edit("talforge.yaml", "libvirt: true", "libvirt: {firmware: uefi}");
+    sandbox.run("vm create --dry-run").ok().lacks("<tpm");
+    sandbox.edit("talforge.yaml", "libvirt: {firmware: uefi}", "libvirt: true\nsecureboot: true");
+    sandbox.run("vm create --dry-run").ok().prints("<backend type='emulator' version='2.0'/>");
+}
+
+#[test]
 fn init_writes_a_project_of_machines() {
     let sandbox = Sandbox::new();
     sandbox.run("init --libvirt --name lab --talos v1.14.1").ok().says("talforge up");
