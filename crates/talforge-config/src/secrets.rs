@@ -81,10 +81,20 @@ macro_rules! parts {
 
 impl Secrets {
     /// Reads a bundle in clear text. The source is taken as secret, so that no error quotes it.
+    ///
+    /// Later documents are passed over, as talosctl does, unless one has a bundle's keys: then nothing tells which is
+    /// the cluster's.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostic> {
         let documents = yaml::parse(&source.to_secret())?;
-        let nothing = Node::null().at(&Location::whole(source));
-        Self::from_node(documents.iter().find(|document| !document.is_null()).unwrap_or(&nothing))
+        let mut documents = documents.iter().filter(|document| !document.is_null());
+        let secrets = Self::from_node(documents.next().unwrap_or(&Node::null().at(&Location::whole(source))))?;
+        let sections = secrets.parts().map(|part| part.path.split('.').next().unwrap_or_default());
+        match documents.find(|document| sections.iter().any(|section| document.get(section).is_some())) {
+            Some(second) => Err(Diagnostic::error(Code::DOCUMENTS, "a second secrets bundle starts here")
+                .at(&second.location)
+                .help("keep only the cluster's own; talosctl would take the first")),
+            None => Ok(secrets),
+        }
     }
 
     /// Reads whatever is there and checks no key; see [`Self::missing_for`].
@@ -96,9 +106,7 @@ impl Secrets {
         }
         let mut secrets = Self::default();
         for part in parts!(&mut secrets) {
-            let Some(node) = part.path.split('.').try_fold(bundle, Node::get).filter(|node| !node.is_null()) else {
-                continue;
-            };
+            let Some(node) = find(bundle, part.path)? else { continue };
             let pem = |text: &str| String::from_utf8(go::base64::decode(text)?).ok();
             let text = node.text().and_then(|text| if part.is_pem { pem(text) } else { Some(text.to_owned()) });
             let expected = if part.is_pem { "PEM in base64" } else { "text" };
@@ -118,6 +126,24 @@ impl Secrets {
             |part: &Part<&String>| part.needed_by.is_some_and(|least| least == Role::Worker || least == role);
         self.parts().iter().filter(|part| is_needed(part) && part.text.is_empty()).map(|part| part.path).collect()
     }
+}
+
+/// The value at a dotted path, unless it is null. Like talosctl, it refuses a repeated key in any map on the way.
+fn find<'a>(bundle: &'a Node, path: &str) -> Result<Option<&'a Node>, Diagnostic> {
+    let mut node = bundle;
+    for key in path.split('.') {
+        check_keys(node).map_err(|error| error.help("if two bundles were joined, keep only the cluster's own"))?;
+        let Some(child) = node.get(key) else { return Ok(None) };
+        node = child;
+    }
+    Ok(Some(node).filter(|node| !node.is_null()))
+}
+
+/// Checks a map, and those that it merges in.
+fn check_keys(map: &Node) -> Result<(), Diagnostic> {
+    map.check_unique_keys()?;
+    let merges = map.entries().iter().filter(|(key, _)| key.is_merge_key());
+    merges.flat_map(|(_, value)| std::iter::once(value).chain(value.items())).try_for_each(check_keys)
 }
 
 impl fmt::Debug for Secrets {

@@ -26,5 +26,5 @@ pub use batch::Batch;
 pub use folder::{Added, PrivateFolder, nearest_existing};
 pub use git::{is_ignored, is_in_work_tree, keep_out_of_git, let_into_git};
 pub use partial::Partial;
-pub use read::{is_private, read, read_as};
+pub use read::{is_private, read, read_as, read_bytes};
 pub use write::{PrivateFile, cannot_write, create_private, write_atomic, write_private};

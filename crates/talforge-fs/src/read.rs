@@ -14,11 +14,16 @@ pub fn read(path: &Path) -> Result<Arc<Source>, Diagnostic> {
 
 /// Reads a text file that messages call `name`. It stops at the size limit, so an endless device is an error too.
 pub fn read_as(path: &Path, name: &str) -> Result<Arc<Source>, Diagnostic> {
+    Source::from_bytes(name, &read_bytes(path, name)?)
+}
+
+/// Reads any file as it is. Of one that is past the size limit, it reads one byte more than that.
+pub fn read_bytes(path: &Path, name: &str) -> Result<Vec<u8>, Diagnostic> {
     let mut bytes = Vec::new();
     File::open(path)
         .and_then(|file| file.take(limits::FILE_BYTES as u64 + 1).read_to_end(&mut bytes))
         .map_err(|error| Diagnostic::error(Code::FILE_READ, format!("cannot read {name}: {error}")))?;
-    Source::from_bytes(name, &bytes)
+    Ok(bytes)
 }
 
 /// Whether only its owner may read a file. False if it is not there, and on systems without Unix modes.

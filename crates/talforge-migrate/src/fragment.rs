@@ -94,11 +94,11 @@ impl Content {
     }
 
     /// The text for a file at `path`: encrypted if this fragment is, and no less so.
-    fn sealed(&self, project: &Project, path: &Path, text: String) -> Result<String, Diagnostic> {
+    fn sealed(&self, path: &Path, text: String) -> Result<String, Diagnostic> {
         let Some(opened) = &self.encrypted else { return Ok(text) };
         let source = Source::secret(path.to_string_lossy(), text);
-        let rule = opened.rule.clone().at(&project.dir.join(path));
-        let encrypted = sops::encrypt(&source, &rule)?;
+        let rule = &opened.rule;
+        let encrypted = sops::encrypt(&source, rule)?;
         // A rule that picks values by their keys misses those that have moved under other keys, or changed their form.
         let still_hidden = sops::placeholders(&Source::new(source.name(), &encrypted))?.hidden;
         let places: BTreeSet<_> = still_hidden.iter().filter_map(|value| value.path.last()).collect();
@@ -198,7 +198,7 @@ impl<'a> Input<'a> {
             let apart = (!part.control_plane.is_empty())
                 .then(|| self.for_control_planes(project, &words, self.print(&mut comments, &part.control_plane)));
             for (new_path, body) in own.into_iter().chain(apart) {
-                let text = self.content.sealed(project, &new_path, format!("{head}{body}"))?;
+                let text = self.content.sealed(&new_path, format!("{head}{body}"))?;
                 drafts.add(project, &new_path, Draft { text, origin: Some(path.to_owned()) });
             }
         }
@@ -223,7 +223,7 @@ impl<'a> Input<'a> {
         let text = match &content.encrypted {
             // These are JSON on disk, which has no place for a comment.
             Some(opened) if opened.is_whole() || new_path != path => {
-                content.sealed(project, &new_path, guard + &content.clear)?
+                content.sealed(&new_path, guard + &content.clear)?
             }
             _ => guard + content.on_disk.text(),
         };

@@ -13,7 +13,7 @@ pub fn raise(project: &Project, moving: &[&Node], contract: Contract, keys: &sop
     let opened = sops::open(&source, keys)?;
     let text = edit(&opened.source, project, moving, contract)?;
     let Some(decrypted) = opened.decrypted else { return Ok(text) };
-    sops::encrypt(&Source::secret(PROJECT_FILE, text), &decrypted.rule.at(&project.dir.join(PROJECT_FILE)))
+    sops::encrypt(&Source::secret(PROJECT_FILE, text), &decrypted.rule)
 }
 
 /// Replaces spans of the text, since printing the tree again would not keep all of its formatting.

@@ -2,11 +2,11 @@
 
 use talforge_config::Diagnostic;
 use talforge_project::Node;
-use talforge_rollout::snapshot::{Recipient, Snapshot};
-use talforge_rollout::{Approval, Denial, Options, Plan, Readiness, Request, Rollout};
+use talforge_rollout::snapshot::Snapshot;
+use talforge_rollout::{Action, Approval, Denial, Options, Plan, Readiness, Request, Rollout};
 
 use crate::session::{Session, UnknownNames};
-use crate::snapshot::SNAPSHOT_FOLDER;
+use crate::snapshot::{SNAPSHOT_FOLDER, SnapshotEncryption};
 use crate::{Consent, Event, Listener, Ops, Result, Scope};
 
 /// What is to be done to the machines.
@@ -21,7 +21,7 @@ pub enum Operation {
     /// Brings the cluster to the project.
     Apply {
         /// For the snapshot that precedes a Talos upgrade.
-        snapshot_recipients: Vec<Recipient>,
+        snapshot_encryption: SnapshotEncryption,
     },
     /// Drains and reboots in turn.
     Reboot {
@@ -123,13 +123,14 @@ impl Ops {
         request: &Request,
         shown: &mut Option<Plan>,
     ) -> Result<Option<Ending>> {
+        let protection = match operation {
+            Operation::Apply { snapshot_encryption } => Some(snapshot_encryption.for_file(&session.project)?),
+            _ => None,
+        };
         let options = Options {
             holder: (!terms.no_lock).then(holder),
             snapshot_folder: self.dir.join(SNAPSHOT_FOLDER),
-            snapshot_recipients: match operation {
-                Operation::Apply { snapshot_recipients } => snapshot_recipients.clone(),
-                _ => Vec::new(),
-            },
+            snapshot_recipients: protection.iter().flat_map(|protection| protection.recipients.clone()).collect(),
         };
         let names: Vec<&str> = session.machines()?.iter().map(|node| node.name.as_str()).collect();
         let report = |event: talforge_rollout::Event| self.tell(Event::Rollout(event));
@@ -139,6 +140,10 @@ impl Ops {
 
         let mut rollout = prepared?;
         *shown = Some(rollout.plan().clone());
+        let takes_snapshot = rollout.plan().steps().any(|step| matches!(step.action, Action::Snapshot));
+        if let Some(protection) = protection.filter(|_| takes_snapshot) {
+            self.note(format!("A snapshot of etcd precedes the upgrade. {}", protection.note));
+        }
         let ending = self.carry_out(operation, &terms.consent, session, &mut rollout).await;
         self.tell(Event::Idle);
         rollout.release().await;

@@ -30,7 +30,7 @@ pub use self::event::{Event, Sink};
 pub use self::import::RunningNodes;
 pub use self::serve::{Listener, Prepared, Serving};
 pub use self::session::Scope;
-pub use self::snapshot::{SavedSnapshot, SnapshotDestination};
+pub use self::snapshot::{SavedSnapshot, SnapshotDestination, SnapshotEncryption};
 pub use self::vm::VirtualMachine;
 
 /// A project's folder, and whoever works on it.

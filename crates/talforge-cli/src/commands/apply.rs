@@ -4,9 +4,9 @@ use std::time::Duration;
 
 use clap::Args;
 use talforge_ops::{Operation, Scope};
-use talforge_rollout::snapshot::Recipient;
 
 use super::change::change;
+use super::etcd::Encryption;
 use crate::context::{Context, Exit, Outcome};
 use crate::flags::{Consent, Disruption, Nodes, Patience, Reach, StoreArgs, duration};
 
@@ -30,9 +30,8 @@ pub struct Plan {
     after_help = "Examples:\n  talforge apply\n  talforge apply --yes --allow upgrade,reboot --expect 3f9c2a7d51e0b684"
 )]
 pub struct Apply {
-    /// Encrypt the etcd snapshot that precedes a Talos upgrade to this age public key; may be repeated
-    #[arg(long = "age", value_name = "RECIPIENT", value_delimiter = ',')]
-    recipients: Vec<Recipient>,
+    #[command(flatten)]
+    encryption: Encryption,
     #[command(flatten)]
     nodes: Nodes,
     #[command(flatten)]
@@ -80,7 +79,7 @@ impl Apply {
         timing.try_window = self.try_timeout.unwrap_or(timing.try_window);
         // A tried config has to be confirmed within its window, and the wait for an answer takes three quarters of it.
         timing.settle = self.settle.unwrap_or(timing.settle).min(timing.try_window / 4);
-        let operation = Operation::Apply { snapshot_recipients: self.recipients };
+        let operation = Operation::Apply { snapshot_encryption: self.encryption.into() };
         context.block_on(change(&context.out, &context.ops_with(&self.store), operation, terms))
     }
 }

@@ -78,10 +78,15 @@ impl Kubeconfig {
 }
 
 impl Destination {
-    pub fn deliver(&self, context: &Context, text: &str) -> Outcome {
-        match self.out.as_deref().filter(|path| path.as_os_str() != "-") {
+    /// None for standard output.
+    pub fn file(&self) -> Option<&std::path::Path> {
+        self.out.as_deref().filter(|path| path.as_os_str() != "-")
+    }
+
+    pub fn deliver(&self, context: &Context, text: &impl AsRef<[u8]>) -> Outcome {
+        match self.file() {
             None if context.out.is_json() => {
-                for document in yaml::parse(&Source::secret("the output", text))? {
+                for document in yaml::parse(&Source::from_bytes("the output", text.as_ref())?.to_secret())? {
                     context.out.reveal_json(&document.to_json())?;
                 }
             }

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::Context as _;
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use talforge_ops::{Operation, SavedSnapshot, SnapshotDestination};
+use talforge_ops::{Operation, SavedSnapshot, SnapshotDestination, SnapshotEncryption};
 use talforge_rollout::snapshot::{self, Recipient, Source};
 use talforge_secrets::sops::Keys;
 
@@ -22,7 +22,7 @@ pub enum Command {
 /// Save a snapshot of etcd, with its hash checked
 ///
 /// A snapshot holds all of Kubernetes's Secrets, so only its owner may read the file. It is written whole or not at
-/// all.
+/// all, and is kept out of git. If the project's bundle is encrypted, so is the file, for the same keys.
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  talforge etcd snapshot\n  talforge etcd snapshot /backup/etcd.db.age --age age1..."
@@ -34,9 +34,8 @@ pub struct Snapshot {
     /// The same as FILE
     #[arg(long, short = 'o', value_name = "FILE", conflicts_with = "file")]
     out: Option<PathBuf>,
-    /// Encrypt it to this age public key; may be repeated
-    #[arg(long = "age", value_name = "RECIPIENT", value_delimiter = ',')]
-    recipients: Vec<Recipient>,
+    #[command(flatten)]
+    encryption: Encryption,
     /// Copy the database from the node's disk. That works without a quorum, but the copy has no hash
     #[arg(long)]
     copy: bool,
@@ -53,7 +52,7 @@ pub struct Snapshot {
 ///
 /// Wipes the data partition of every control plane, installs those that are in maintenance mode, and restores on the
 /// first. Refuses another cluster's snapshot, and refuses while anything shows a quorum or a control plane does not
-/// answer. An encrypted snapshot is opened with the age keys that SOPS would use.
+/// answer. An encrypted snapshot is opened with the keys that SOPS would use.
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  talforge etcd recover snapshots/etcd.db\n  talforge etcd recover etcd.db.age --yes --allow wipe,bootstrap"
@@ -73,6 +72,23 @@ pub struct Recover {
     patience: Patience,
     #[command(flatten)]
     store: StoreArgs,
+}
+
+// Of a snapshot, also the one that precedes a Talos upgrade.
+#[derive(Args)]
+pub struct Encryption {
+    /// Encrypt the etcd snapshot to this age public key; may be repeated [default: the keys of the project's bundle]
+    #[arg(long = "age", value_name = "RECIPIENT", value_delimiter = ',')]
+    recipients: Vec<Recipient>,
+    /// Leave the etcd snapshot clear, even if the project's bundle is encrypted
+    #[arg(long, conflicts_with = "recipients")]
+    no_encrypt: bool,
+}
+
+impl From<Encryption> for SnapshotEncryption {
+    fn from(Encryption { recipients, no_encrypt }: Encryption) -> Self {
+        if recipients.is_empty() && !no_encrypt { Self::LikeBundle } else { Self::For(recipients) }
+    }
 }
 
 #[derive(Serialize)]
@@ -104,17 +120,16 @@ impl Snapshot {
             anyhow::bail!("{} exists; name another file, or pass --force", file.display());
         }
         let (scope, source) = (self.reach.scope(&self.nodes), if self.copy { Source::Disk } else { Source::Etcd });
+        let encryption = self.encryption.into();
         if to_stdout {
-            context
-                .out
-                .reveal_stream(&mut context.ops().spool_snapshot(&scope, source, &self.recipients).await?.file)?;
+            context.out.reveal_stream(&mut context.ops().spool_snapshot(&scope, source, &encryption).await?.file)?;
             return Ok(Exit::Done);
         }
         let destination = file.map_or(SnapshotDestination::Project, SnapshotDestination::Path);
-        let SavedSnapshot { node, path, summary } =
-            &context.ops().save_snapshot(&scope, source, &self.recipients, destination).await?;
+        let SavedSnapshot { node, path, summary, is_encrypted } =
+            &context.ops().save_snapshot(&scope, source, &encryption, destination).await?;
         if context.out.is_json() {
-            let encrypted = !self.recipients.is_empty();
+            let encrypted = *is_encrypted;
             context.out.print_json(&Json { path, node, size: summary.size, sha256: &summary.sha256, encrypted })?;
         } else {
             let checked = if summary.has_hash { "its hash matches" } else { "a copy, with no hash to check" };

@@ -90,15 +90,7 @@ impl Command {
             Self::Encrypt { files, recipients } => encrypt(context, &files, &recipients.age),
             Self::Decrypt { file, in_place, destination } => {
                 let path = file.map_or_else(|| bundle_path(context), Ok)?;
-                let text = sops::decrypt_file(&path, &Keys::from_environment())?.text();
-                if !in_place {
-                    return destination.deliver(context, &text);
-                }
-                talforge_fs::keep_out_of_git(&path).and_then(|()| talforge_fs::write_private(&path, text))?;
-                context
-                    .out
-                    .say(format_args!("{} is now in clear text. Encrypt it again before you commit.", path.display()));
-                Ok(Exit::Done)
+                decrypt(context, &path, in_place, &destination)
             }
             Self::Expiry { within } => expiry(context, within),
         }
@@ -145,11 +137,28 @@ fn generate(context: &Context, recipients: &[String]) -> Outcome {
 fn encrypt(context: &Context, paths: &[PathBuf], recipients: &[String]) -> Outcome {
     let keys = Keys::from_environment();
     for path in paths {
-        context.out.report(&sops::encrypt_file(path, recipients, &keys)?);
-        context.out.say(format_args!("Encrypted {}.", path.display()));
+        let (recipients, warnings) = sops::encrypt_file(path, recipients, &keys)?;
+        context.out.report(&warnings);
+        context.out.say(format_args!("Encrypted {} for {}.", path.display(), recipients.join(", ")));
     }
     if context.out.is_json() {
         context.out.print_json(&Encrypted { encrypted: paths })?;
+    }
+    Ok(Exit::Done)
+}
+
+fn decrypt(context: &Context, path: &Path, in_place: bool, destination: &Destination) -> Outcome {
+    let keys = Keys::from_environment();
+    let file = sops::decrypt_file(path, &keys)?;
+    if in_place {
+        talforge_fs::keep_out_of_git(path).and_then(|()| talforge_fs::write_private(path, file.bytes()))?;
+        context.out.say(format_args!("{} is now in clear text. Encrypt it again before you commit.", path.display()));
+    } else {
+        destination.deliver(context, &file.bytes())?;
+    }
+    if let Some(clear) = destination.file().or(in_place.then_some(path)) {
+        context.out.say(format_args!("It was encrypted for {}.", file.recipients.join(", ")));
+        context.out.report(sops::left_out_later(&file, clear, &keys).as_slice());
     }
     Ok(Exit::Done)
 }

@@ -12,9 +12,9 @@ use crate::support::{Output, Sandbox};
 
 const QUICKLY: &str = "--settle 10ms";
 
-struct Lab {
+pub struct Lab {
     sim: Simulator,
-    sandbox: Sandbox,
+    pub sandbox: Sandbox,
     runtime: Runtime,
 }
 
@@ -42,7 +42,7 @@ impl Lab {
         Self { sim, sandbox, runtime }
     }
 
-    fn ready() -> Self {
+    pub fn ready() -> Self {
         let lab = Self::bare();
         let project = Project::load(lab.sandbox.dir(), Default::default()).unwrap();
         let rendered = project.render(&project.nodes.iter().collect::<Vec<_>>()).unwrap().items;

@@ -11,6 +11,7 @@ mod offline;
 mod review;
 mod secrets;
 mod sim;
+mod snapshot;
 mod support;
 mod userdata;
 mod validate;

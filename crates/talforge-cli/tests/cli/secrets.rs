@@ -19,6 +19,18 @@ pub fn give_key(sandbox: &Sandbox) -> String {
     sops::Keys::parse(&key).recipients().remove(0)
 }
 
+/// A recipient whose key nobody has.
+pub fn stranger() -> String {
+    sops::Keys::parse(&sops::Keys::generate()).recipients().remove(0)
+}
+
+/// Returns its fingerprint.
+pub fn give_pgp_key(sandbox: &Sandbox) -> String {
+    run(sandbox, "gpg --batch --passphrase= --quick-generate-key test@example.com rsa2048 encr");
+    let keys = run(sandbox, "gpg --with-colons --list-keys").stdout;
+    keys.lines().find_map(|line| line.strip_prefix("fpr:")).unwrap().trim_matches(':').to_owned()
+}
+
 #[cfg(unix)]
 fn is_private(sandbox: &Sandbox, path: &str) -> bool {
     std::os::unix::fs::PermissionsExt::mode(&sandbox.path(path).metadata().unwrap().permissions()) & 0o777 == 0o600
@@ -104,6 +116,45 @@ fn a_rule_for_other_files_leaves_none_of_the_bundle_clear() {
 }
 
 #[test]
+fn no_recipient_is_dropped_in_silence() {
+    let sandbox = Sandbox::project(PROJECT);
+    let (own, teammate) = (give_key(&sandbox), stranger());
+    let warning = format!("again would leave out {teammate}");
+    sandbox.write("a.txt", "text").run(&format!("secrets encrypt secrets.yaml a.txt --age {own},{teammate}")).ok();
+    sandbox.commit();
+    sandbox.run("secrets decrypt a.txt --out b.txt").ok().says(&warning);
+    sandbox.run("secrets decrypt --in-place").ok().says(&warning);
+    sandbox.run("secrets encrypt").failed().says(&format!("this leaves out {teammate}"));
+    sandbox.run(&format!("secrets encrypt --age {own}")).ok().says(&format!("this leaves out {teammate}"));
+
+    sandbox.write(".sops.yaml", format!("creation_rules: [{{age: '{own},{teammate}'}}]\n"));
+    sandbox.run("secrets decrypt a.txt --in-place").ok().lacks("leave");
+    sandbox.run("secrets encrypt a.txt").ok().lacks("leave").says(&format!("for {own}, {teammate}."));
+}
+
+#[test]
+fn the_users_key_does_not_stand_in_for_a_teams_rule() {
+    let sandbox = Sandbox::project(PROJECT);
+    let own = give_key(&sandbox);
+    sandbox.write(".sops.yaml", format!("creation_rules: [{{path_regex: '^team/', age: {}}}]\n", stranger()));
+    sandbox.run("secrets encrypt").failed().says("no rule names keys for secrets.yaml");
+    sandbox.run(&format!("init other {QUICK}")).failed().says("no rule names keys");
+    sandbox.run(&format!("secrets encrypt --age {own}")).ok();
+}
+
+#[test]
+fn a_binary_file_comes_back_and_dotenv_is_refused() {
+    let sandbox = Sandbox::project(PROJECT);
+    give_key(&sandbox);
+    sandbox.write("a.der", b"\x30\x82\xff\r\n").run("secrets encrypt a.der").ok();
+    sandbox.run("secrets decrypt a.der --in-place").ok();
+    assert_eq!(std::fs::read(sandbox.path("a.der")).unwrap(), b"\x30\x82\xff\r\n");
+    for name in [".env", "a.ini"] {
+        sandbox.write(name, "A=b\n").run(&format!("secrets encrypt {name}")).failed().says("use `sops encrypt`");
+    }
+}
+
+#[test]
 fn client_configs_go_to_standard_output_or_a_private_file() {
     let sandbox = Sandbox::project(PROJECT);
     let printed = sandbox.run("talosconfig --role worker --roles os:reader").ok().stdout;
@@ -136,7 +187,7 @@ fn gen_secrets_recovers_a_bundle_and_overwrites_only_by_force() {
     assert_ne!(recovered, sandbox.read("secrets.yaml"));
 }
 
-fn run(sandbox: &Sandbox, command: &str) -> Output {
+pub fn run(sandbox: &Sandbox, command: &str) -> Output {
     let mut words = command.split_whitespace();
     Output::of(sandbox.program(words.next().unwrap()).args(words)).ok()
 }
@@ -172,9 +223,7 @@ fn real_talosctl_takes_our_secrets_and_we_take_its() {
 #[ignore = "needs sops, age and gpg"]
 fn real_sops_handles_the_keys_that_are_not_age_keys() {
     let mut sandbox = Sandbox::project(PROJECT);
-    run(&sandbox, "gpg --batch --passphrase= --quick-generate-key test@example.com rsa2048 encr");
-    let keys = run(&sandbox, "gpg --with-colons --list-keys").stdout;
-    let fingerprint = keys.lines().find_map(|line| line.strip_prefix("fpr:")).unwrap().trim_matches(':');
+    let fingerprint = give_pgp_key(&sandbox);
     sandbox.write(".sops.yaml", format!("creation_rules: [{{pgp: '{fingerprint}'}}]\n"));
     sandbox.write(
         "fragments/all/a.yaml",
@@ -188,6 +237,8 @@ fn real_sops_handles_the_keys_that_are_not_age_keys() {
     assert!(!sandbox.read("fragments/all/a.yaml").contains("hidden.example"));
     assert_eq!(sandbox.run("render -n w-1").ok().stdout, expected);
 
+    // A rewritten file keeps its own keys, whatever the rule says by then.
+    sandbox.write(".sops.yaml", format!("creation_rules: [{{age: {}}}]\n", stranger()));
     sandbox.run("migrate --contract v1.14 --yes").ok().lacks("hidden.example");
     run(&sandbox, "sops decrypt fragments/all/a.yaml").prints("KubeNodeConfig").prints("# a comment");
     run(&sandbox, "gpgconf --kill gpg-agent");
@@ -200,4 +251,30 @@ fn real_sops_handles_the_keys_that_are_not_age_keys() {
     sandbox.set_env("SOPS_AGE_KEY_FILE", "key.txt");
     sandbox.run(&format!("init other {QUICK} --age {}", run(&sandbox, "age-keygen -y key.txt").stdout)).ok();
     run(&sandbox, "sops decrypt other/secrets.sops.yaml").prints("bootstraptoken");
+}
+
+#[test]
+#[ignore = "needs sops and gpg"]
+fn real_sops_takes_key_groups_ssh_keys_and_odd_markers() {
+    const SSH: &str = "ssh-ed25519 AAAAC3NzaC1lZDI1NTE5AAAAIHsKLqeplhpW+uObz5dvMgjz1OxfM/XXUB+VHtZ6isGN";
+    let mut sandbox = Sandbox::project(PROJECT);
+    let (own, fingerprint) = (give_key(&sandbox), give_pgp_key(&sandbox));
+    let groups = format!("key_groups: [{{age: [{own}]}}, {{pgp: ['{fingerprint}']}}]");
+    sandbox.write(".sops.yaml", format!("creation_rules: [{{{groups}, encrypted_regex: ^data$}}]\n"));
+    sandbox.run("secrets encrypt").ok().says(&format!("for {own}, {fingerprint}."));
+    assert!(!sandbox.read("secrets.yaml").contains("LS0tLS1CRUdJT"));
+    sandbox.run(&format!("init other {QUICK}")).ok().says("encrypted");
+    sandbox.write("b.der", b"\xff\x00").run("secrets encrypt b.der").ok();
+    sandbox.run("secrets decrypt b.der --in-place").ok().lacks("leave");
+    assert_eq!(std::fs::read(sandbox.path("b.der")).unwrap(), b"\xff\x00");
+
+    sandbox.write(".sops.yaml", format!("creation_rules: [{{age: {own}, encrypted_comment_regex: hide}}]\n"));
+    sandbox.write("a.yaml", "a: &a\n  # hide\n  b: hunter2\nc: *a\n").run("secrets encrypt a.yaml").ok();
+    assert!(!sandbox.read("a.yaml").contains("hunter2"));
+
+    sandbox.set_env("SOPS_AGE_RECIPIENTS", SSH);
+    sandbox.write("a.txt", "text").run("secrets encrypt a.txt").ok().says(&format!("for {SSH}."));
+    sandbox.set_env("SOPS_PGP_FP", &fingerprint);
+    sandbox.write("a.txt", "text").run("secrets encrypt a.txt").ok().says(&format!("for {SSH}, {fingerprint}."));
+    run(&sandbox, "gpgconf --kill gpg-agent");
 }

@@ -203,6 +203,8 @@ codes! {
         SOPS_SETTINGS = "sops-settings",
         /// Encryption changes how a number is spelled.
         SOPS_NUMBER = "sops-number",
+        /// Someone who could open a file is left out when it is encrypted again.
+        SOPS_RECIPIENTS = "sops-recipients",
 
         // Images and machines
         /// A schematic is malformed, or names what the factory does not have.

@@ -232,6 +232,18 @@ impl Node {
         entries
     }
 
+    /// Fails if this is a map that has a key twice. The message leaves the key out, since it may be a secret.
+    pub fn check_unique_keys(&self) -> Result<(), crate::Diagnostic> {
+        let mut seen = std::collections::HashMap::new();
+        for (key, _) in self.entries() {
+            if let Some(first) = key.scalar().and_then(|name| seen.insert(&name.text, &key.location)) {
+                let error = crate::Diagnostic::error(crate::Code::REPEATED_KEY, "this key is set twice");
+                return Err(error.at(&key.location).also(first, "first set here"));
+            }
+        }
+        Ok(())
+    }
+
     /// The first value under `key`, also through `<<`.
     pub fn get(&self, key: &str) -> Option<&Self> {
         let is_wanted = |entry: &&(Self, Self)| entry.0.scalar().is_some_and(|scalar| scalar.text == key);

@@ -17,7 +17,8 @@ pub use self::check::Summary;
 pub(crate) use self::origin::Origin;
 pub use self::read::Snapshot;
 pub(crate) use self::take::download;
-pub use self::take::{Recipient, Source, Taken, name_and_keep, new_file_in};
+pub use self::take::{Source, Taken, name_and_keep, new_file_in, new_name};
+pub use talforge_secrets::sops::Recipient;
 
 /// Why a snapshot could not be taken, or is not fit to restore.
 #[derive(Debug, thiserror::Error)]
@@ -33,7 +34,7 @@ pub enum Error {
     NoHash,
     #[error("no control plane gave a snapshot: {0}")]
     Unavailable(String),
-    #[error("cannot encrypt the snapshot")]
+    #[error("cannot encrypt the snapshot (`--age` names other keys, and `--no-encrypt` leaves it clear)")]
     Encrypt(#[from] age::EncryptError),
     #[error("cannot decrypt the snapshot: {0}")]
     Decrypt(String),

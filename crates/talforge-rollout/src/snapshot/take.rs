@@ -2,12 +2,11 @@
 
 use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
-use std::sync::Arc;
 
 use jiff::Timestamp;
 use talforge_api::{Client, Code};
 use talforge_fs::PrivateFile;
+use talforge_secrets::sops::Recipient;
 
 use super::Error;
 use super::check::{Checker, Summary};
@@ -22,21 +21,6 @@ pub enum Source {
     Etcd,
     /// The database on its disk, which needs no quorum and has no hash.
     Disk,
-}
-
-/// An age public key.
-#[derive(Clone)]
-pub struct Recipient(Arc<dyn age::Recipient + Send + Sync>);
-
-impl FromStr for Recipient {
-    type Err = &'static str;
-
-    #[allow(deprecated, reason = "X25519 is the kind of key that most people have")]
-    fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let classic = text.trim().parse::<age::x25519::Recipient>().map(|key| Self(Arc::new(key)));
-        let hybrid = || text.trim().parse::<age::pq::Recipient>().map(|key| Self(Arc::new(key)));
-        classic.or_else(|_| hybrid()).map_err(|_| "expected an age public key, which starts with age1")
-    }
 }
 
 /// A snapshot that has passed its checks.
@@ -103,7 +87,7 @@ pub(crate) async fn download<W: Write + Send>(
         let summary = download_clear(client, source, &mut file).await?;
         return Ok((file, summary));
     }
-    let encryptor = age::Encryptor::with_recipients(recipients.iter().map(|key| &*key.0 as &dyn age::Recipient))?;
+    let encryptor = age::Encryptor::with_recipients(recipients.iter().map(|key| key as &dyn age::Recipient))?;
     let mut encrypting = encryptor.wrap_output(file)?;
     let summary = download_clear(client, source, &mut encrypting).await?;
     Ok((encrypting.finish()?, summary))
@@ -125,7 +109,11 @@ pub fn new_file_in(folder: &Path) -> Result<PrivateFile, Error> {
 
 /// Keeps a snapshot under a new name that says when it was taken.
 pub fn name_and_keep(file: PrivateFile, summary: &Summary, recipients: &[Recipient]) -> Result<PathBuf, Error> {
+    Ok(file.persist_as(new_name(summary, recipients))?)
+}
+
+/// The name that [`name_and_keep`] would give.
+pub fn new_name(summary: &Summary, recipients: &[Recipient]) -> String {
     let extension = if recipients.is_empty() { "db" } else { "db.age" };
-    let now = Timestamp::now().strftime("%Y%m%dT%H%M%SZ");
-    Ok(file.persist_as(format!("etcd-{now}-{:.8}.{extension}", summary.sha256))?)
+    format!("etcd-{}-{:.8}.{extension}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), summary.sha256)
 }

@@ -110,12 +110,19 @@ pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
             Diagnostic::error(Code::SECRETS, format!("{} is encrypted: decrypt it first", source.name())).into()
         );
     }
-    parse(&source.to_secret(), Demand::Complete)
+    let source = source.to_secret();
+    // talosctl reads the first document, whatever follows it.
+    let first = yaml::parse(&source)?.into_iter().find(|document| !document.is_null());
+    let secrets = Secrets::from_node(&first.unwrap_or_else(|| Node::null().at(&Location::whole(&source))))?;
+    checked(secrets, &source, Demand::Complete)
 }
 
 /// Reads a bundle's clear text, and refuses it if [`check`] finds an error.
 pub fn parse(source: &Arc<Source>, demand: Demand) -> Result<Secrets, Diagnostics> {
-    let secrets = Secrets::parse(source)?;
+    checked(Secrets::parse(source)?, source, demand)
+}
+
+fn checked(secrets: Secrets, source: &Arc<Source>, demand: Demand) -> Result<Secrets, Diagnostics> {
     let errors = check(&secrets, demand).into_iter().filter(Diagnostic::is_error);
     let errors: Diagnostics = errors.map(|error| error.at(&Location::whole(source))).collect();
     if errors.is_empty() { Ok(secrets) } else { Err(errors) }

@@ -85,3 +85,30 @@ fn kubeadms_authorities_are_taken_over() {
     assert_eq!(same.len(), 9, "{same:?}");
     assert!(new.os != old.os && check(&new, Demand::Complete).is_empty());
 }
+
+#[test]
+fn repeated_keys_and_a_second_bundle_are_refused() {
+    let (ours, other) = (to_yaml(&quick()), to_yaml(&quick()));
+    let verdict = |text: String| match Secrets::parse(&Source::new("s.yaml", text)) {
+        Ok(secrets) => format!("the first: {}", to_yaml(&secrets) == ours),
+        Err(error) => format!("{}: {}", error.location.as_ref().unwrap(), error.message),
+    };
+    let verdicts = [
+        format!("{ours}{other}"),
+        ours.replace("    os:\n", "    os:\n        key: eA==\n"),
+        ours.replace("trustdinfo:\n", "trustdinfo:\n    <<: {token: a, token: b}\n"),
+        format!("{ours}---\n{other}"),
+        format!("{ours}notes: {{a: 1, a: 2}}\n---\nnotes: more\n"),
+    ];
+    insta::assert_snapshot!(verdicts.map(verdict).join("\n"), @r"
+    s.yaml:24: this key is set twice
+    s.yaml:24: this key is set twice
+    s.yaml:8: this key is set twice
+    s.yaml:25: a second secrets bundle starts here
+    the first: true
+    ");
+
+    let file = tempfile::NamedTempFile::new().unwrap();
+    std::fs::write(&file, format!("{ours}---\n{other}")).unwrap();
+    assert_eq!(to_yaml(&read(file.path()).unwrap()), ours, "`gen config` takes the first, as talosctl does");
+}

@@ -1,18 +1,21 @@
 //! Certificate authorities, and the certificates that they issue, in the forms that Talos writes.
 
 mod key;
+mod signer;
 
 use std::fmt;
 use std::net::IpAddr;
 use std::time::{Duration, SystemTime};
 
 use rcgen::{
-    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, Issuer, KeyPair,
-    KeyUsagePurpose, PublicKeyData, SanType, SerialNumber,
+    BasicConstraints, CertificateParams, DistinguishedName, DnType, ExtendedKeyUsagePurpose, IsCa, KeyUsagePurpose,
+    PublicKeyData, SanType, SerialNumber,
 };
 use talforge_config::{Code, Diagnostic, KeyPair as PemPair};
 use time::OffsetDateTime;
 use x509_parser::certificate::X509Certificate;
+
+use self::signer::Signer;
 
 pub use key::KeyKind;
 pub(crate) use key::{generate as generate_key, parse as parse_key};
@@ -131,7 +134,7 @@ impl Leaf {
 /// A certificate authority with its key.
 pub struct Authority {
     identity: Identity,
-    issuer: Issuer<'static, KeyPair>,
+    signer: Signer,
     kind: KeyKind,
 }
 
@@ -141,13 +144,14 @@ impl Authority {
         let (certificate, key) = (certificate.as_ref(), key.as_ref());
         let der = first_certificate(certificate)?;
         let pair = parse_key(key)?;
-        if parse_certificate(&der)?.public_key().subject_public_key.data != pair.der_bytes() {
+        let parsed = parse_certificate(&der)?;
+        if parsed.public_key().subject_public_key.data != pair.der_bytes() {
             return Err(Error::Mismatch);
         }
         let kind = if pair.algorithm() == &rcgen::PKCS_ED25519 { KeyKind::Ed25519 } else { KeyKind::P256 };
-        let issuer = Issuer::from_ca_cert_der(&der.into(), pair).map_err(|_| Error::Certificate)?;
+        let signer = Signer::new(&parsed, pair);
         let text = |pem| String::from_utf8_lossy(pem).into_owned();
-        Ok(Self { identity: Identity { certificate: text(certificate), key: text(key) }, issuer, kind })
+        Ok(Self { identity: Identity { certificate: text(certificate), key: text(key) }, signer, kind })
     }
 
     /// A new self-signed authority, valid for ten years. An empty `organization` gives an empty subject.
@@ -177,8 +181,8 @@ impl Authority {
         params.use_authority_key_identifier_extension = true;
         // The Talos API refuses a client certificate with any second purpose.
         params.extended_key_usages = vec![leaf.purpose.clone()];
-        let certificate = params.signed_by(&parse_key(key.as_bytes())?, &self.issuer)?;
-        Ok(Identity { certificate: to_pem("CERTIFICATE", certificate.der()), key })
+        let certificate = self.signer.sign(&params, &parse_key(key.as_bytes())?)?;
+        Ok(Identity { certificate: to_pem("CERTIFICATE", &certificate), key })
     }
 }
 
@@ -290,6 +294,32 @@ mod tests {
         let validity = certificate.validity();
         assert_eq!(validity.not_after.timestamp() - validity.not_before.timestamp(), 86400 + 3600);
         assert!(matches!(authority.issue(&leaf.lifetime(Duration::MAX)), Err(Error::Lifetime)));
+    }
+
+    #[test]
+    #[ignore = "needs openssl"]
+    fn real_openssl_verifies_what_is_issued_under_any_name() {
+        let dir = tempfile::tempdir().unwrap();
+        let openssl = |arguments: String| {
+            let mut command = std::process::Command::new("openssl");
+            let output = command.current_dir(&dir).args(arguments.split(' ')).output().unwrap();
+            assert!(output.status.success(), "{arguments}: {}", String::from_utf8_lossy(&output.stderr));
+        };
+        let read = |name: &str| std::fs::read(dir.path().join(name)).unwrap();
+        for (name, key) in [
+            ("/DC=com/DC=corp/CN=k8s", "rsa:2048"),
+            ("/OU=a/OU=b/OU=c/CN=k8s", "ed25519"),
+            ("/O=a+O=b/CN=k8s", "ec -pkeyopt ec_paramgen_curve:P-256"),
+        ] {
+            openssl(format!("req -x509 -nodes -multivalue-rdn -subj {name} -newkey {key} -keyout ca.key -out ca.crt"));
+            let authority = Authority::new(read("ca.crt"), read("ca.key")).unwrap();
+            let client = authority.issue(&Leaf::client("admin", &["system:masters"])).unwrap();
+            let ders = [client.certificate_der().unwrap(), authority.identity().certificate_der().unwrap()];
+            let [issued, parent] = ders.each_ref().map(|der| parse_certificate(der).unwrap());
+            assert_eq!(issued.issuer().as_raw(), parent.subject().as_raw());
+            std::fs::write(dir.path().join("client.crt"), client.certificate).unwrap();
+            openssl("verify -CAfile ca.crt client.crt".to_owned());
+        }
     }
 
     #[test]

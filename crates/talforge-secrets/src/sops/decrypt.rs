@@ -1,7 +1,6 @@
 //! Opening an encrypted file, with every value at the line that it has on disk.
 
 use std::collections::HashMap;
-use std::fmt;
 use std::sync::Arc;
 
 use talforge_config::yaml::{self, Comment, Comments, Kind, Node};
@@ -10,62 +9,9 @@ use talforge_config::{Code, Diagnostic, Location, Source};
 use super::cipher::{self, Checksum, Cipher, Clear, DataKey, Sealed, Type};
 use super::metadata::{self, Metadata};
 use super::program::{self, Failure};
-use super::rule::Recipients;
+use super::recipients::{self, Recipients};
 use super::scope::Scope;
-use super::{Error, Format, Keys, Rule, keys};
-
-/// A file's content, without its `sops` blocks.
-#[derive(Clone)]
-pub struct Decrypted {
-    /// The values that were encrypted are located in a secret source of the file's name.
-    pub documents: Vec<Node>,
-    /// Those values.
-    pub hidden: Vec<Hidden>,
-    /// Encrypts for the same recipients again.
-    pub rule: Rule,
-    /// Decrypted where there was a key, and held by the places in `documents`.
-    pub comments: Comments,
-    name: String,
-    format: Format,
-}
-
-/// A value that is encrypted on disk.
-#[derive(Clone)]
-pub struct Hidden {
-    /// The keys that lead to it, without list positions.
-    pub path: Vec<String>,
-    /// Its line on disk, in a secret source.
-    pub location: Location,
-    /// In clear text, or a placeholder.
-    pub text: String,
-}
-
-impl fmt::Debug for Decrypted {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_tuple("Decrypted").field(&self.name).finish()
-    }
-}
-
-impl Decrypted {
-    /// The clear file, with its comments. Its lines are not those of the file on disk.
-    pub fn text(&self) -> String {
-        match (self.format, self.documents.as_slice()) {
-            (Format::Whole, [document]) => document.get("data").and_then(Node::text).unwrap_or_default().to_owned(),
-            (Format::Json, [document]) => super::to_json(document),
-            _ => self.comments.clone().print(&self.documents),
-        }
-    }
-
-    /// [`Self::text`] as a secret source.
-    pub fn source(&self) -> Arc<Source> {
-        Source::secret(&self.name, self.text())
-    }
-
-    /// Whether the file was encrypted as one text, as a template is. Then only [`Self::text`] is its content.
-    pub fn is_whole(&self) -> bool {
-        self.format == Format::Whole
-    }
-}
+use super::{Decrypted, Error, Format, Hidden, Keys, Rule, keys};
 
 /// Decrypts a file and checks its MAC.
 pub fn decrypt(source: &Arc<Source>, keys: &Keys) -> Result<Decrypted, Error> {
@@ -113,13 +59,18 @@ struct File {
 
 impl File {
     fn read(source: &Arc<Source>) -> Result<Self, Diagnostic> {
+        if super::is_flat(source.text()) {
+            let error = Diagnostic::error(Code::SOPS_INVALID, "this file is in SOPS's dotenv or INI format");
+            return Err(error.at(&Location::whole(source)).help("talforge does not read those; use `sops decrypt`"));
+        }
         let mut documents = yaml::parse(source)?;
         let comments = Comments::of(source, &documents);
         documents.retain(|document| !document.is_null());
         let block = documents.first().and_then(|document| document.get(metadata::KEY));
         let block = block.ok_or_else(|| damaged("this file has no `sops` block", &Location::whole(source)))?;
         let is_json = source.text().trim_start().starts_with('{') && documents.len() == 1;
-        let is_only_data = |document: &Node| document.entries().len() == 2 && document.get("data").is_some();
+        let is_only_data =
+            |document: &Node| document.entries().len() == 2 && document.get("data").and_then(Node::text).is_some();
         let format = match Format::of(source.name()) {
             Format::Json if is_json => Format::Json,
             _ if is_json && documents.iter().all(is_only_data) => Format::Whole,
@@ -145,12 +96,14 @@ impl File {
 
     /// Has `sops` decrypt the file. Its output has other lines, so values and comments are matched by their order.
     fn ask_sops(&self, keys: &Keys) -> Result<Opener, Error> {
-        let format = if self.format == Format::Yaml { Format::Yaml } else { Format::Json };
-        let output = program::run(&["--decrypt".as_ref()], format, self.source.text());
+        let output = program::run(&["--decrypt".as_ref()], self.format, self.source.text().as_bytes());
         let output = output.map_err(|failure| match failure {
             Failure::NoKey(says) => self.no_key(keys, Some(says)),
             Failure::Other(says) => damaged(&says, &Location::whole(&self.source)).into(),
         })?;
+        if self.format == Format::Whole {
+            return Ok(Opener::Program(vec![Clear { kind: Type::Str, bytes: output }].into_iter(), HashMap::new()));
+        }
         let clear = Source::secret(self.source.name(), String::from_utf8_lossy(&output));
         let mut values = Vec::new();
         let documents = yaml::parse(&clear)?;
@@ -189,17 +142,18 @@ impl File {
             walk.node(document, false)?;
         }
         let Walk { opener, checksum, mut comments, hidden, .. } = walk;
+        let names = recipients::names(&metadata.key_entries);
         let recipients = match opener {
             Opener::Key(key, cipher) => {
                 check_mac(&cipher, checksum, &metadata)?;
                 Recipients::Opened { key, entries: metadata.key_entries }
             }
-            _ => Recipients::Program { config: None, path: source.name().into() },
+            _ => Recipients::of_block(&metadata.key_entries),
         };
         documents.retain(|document| !document.is_map() || !document.entries().is_empty());
         comments.keep_all_in(&documents);
         let rule = Rule { recipients, scope: metadata.scope, mac_only_encrypted: metadata.mac_only_encrypted };
-        Ok(Decrypted { documents, hidden, rule, comments, name: source.name().to_owned(), format })
+        Ok(Decrypted { documents, hidden, rule, recipients: names, comments, name: source.name().to_owned(), format })
     }
 }
 
@@ -276,6 +230,12 @@ impl Walk<'_> {
             if self.path != [metadata::KEY] {
                 self.node(&mut value, is_matched)?;
                 entries.push((key, value));
+            } else if let Some((last, _)) = entries.last() {
+                // They end this document. In the next one, a marker among them would cover its first key.
+                let mut remarks = self.comments.take(&key.location);
+                let ending =
+                    remarks.iter_mut().filter(|comment| !comment.text.is_empty()).map(|comment| comment.clone());
+                self.comments.at(&last.location).below.extend(ending);
             }
             self.path.pop();
         }

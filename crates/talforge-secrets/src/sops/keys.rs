@@ -3,16 +3,18 @@
 // The age crate would have new keys be post-quantum, but X25519 is what SOPS users have.
 #![allow(deprecated)]
 
-use std::io::{BufRead, BufReader, Read, Seek};
+use std::io::Read;
 use std::path::PathBuf;
-use std::sync::OnceLock;
+use std::process::Command;
+use std::sync::{Arc, OnceLock};
 use std::{env, fmt};
 
 use age::armor::ArmoredReader;
-use age::stream::StreamReader;
 use age::{pq, x25519};
 
 use super::cipher::DataKey;
+
+pub(super) const KEY_COMMAND: &str = "SOPS_AGE_KEY_CMD";
 
 /// The age identities at hand. They are read when the first encrypted file needs them.
 pub struct Keys {
@@ -67,23 +69,33 @@ impl Keys {
         self.found().identities.iter().map(public).collect()
     }
 
-    /// Opens an age file, armored or not, which is then decrypted as it is read. Later damage shows as a read error.
-    pub fn decrypt_file<R: BufRead + Seek + Send>(&self, file: R) -> Result<impl Read + Seek + Send + use<R>, String> {
-        self.open(file).ok_or_else(|| format!("it is damaged, or is for none of the age keys in: {}", self.places()))
-    }
-
     pub(super) fn unwrap_key(&self, armored: &str) -> Option<DataKey> {
         let mut key = Vec::new();
-        self.open(armored.as_bytes())?.read_to_end(&mut key).ok()?;
+        let decryptor = age::Decryptor::new_buffered(ArmoredReader::new(armored.as_bytes())).ok()?;
+        decryptor.decrypt(self.identities()).ok()?.read_to_end(&mut key).ok()?;
         key.try_into().ok()
     }
 
-    fn open<R: BufRead>(&self, file: R) -> Option<StreamReader<ArmoredReader<BufReader<R>>>> {
-        let identities = self.found().identities.iter().map(|identity| match identity {
+    pub(super) fn identities(&self) -> impl Iterator<Item = &dyn age::Identity> {
+        self.found().identities.iter().map(|identity| match identity {
             Identity::X25519(identity) => identity as &dyn age::Identity,
             Identity::Hybrid(identity) => &**identity,
-        });
-        age::Decryptor::new_buffered(ArmoredReader::new(file)).ok()?.decrypt(identities).ok()
+        })
+    }
+
+    /// The keys that `SOPS_AGE_KEY_CMD` prints, or why it gave none. As in SOPS, no shell runs it.
+    pub(super) fn ask_command(&self) -> Option<Result<Self, String>> {
+        let line = env::var(KEY_COMMAND).ok().filter(|line| self.may_run_sops && !line.is_empty())?;
+        let words = shlex::split(&line).unwrap_or_default();
+        let Some((program, arguments)) = words.split_first() else {
+            return Some(Err(format!("{KEY_COMMAND} is not a command")));
+        };
+        // Neither the command nor what it says is quoted, since either may hold a key.
+        Some(match Command::new(program).args(arguments).output() {
+            Ok(output) if output.status.success() => Ok(Self::parse(&String::from_utf8_lossy(&output.stdout))),
+            Ok(output) => Err(format!("{KEY_COMMAND} ended with {}", output.status)),
+            Err(error) => Err(format!("cannot run {KEY_COMMAND}: {error}")),
+        })
     }
 
     pub(super) fn has_foreign(&self) -> bool {
@@ -107,7 +119,7 @@ impl fmt::Debug for Keys {
 
 impl Found {
     fn in_environment() -> Self {
-        let mut found = Self { has_foreign: path_in("SOPS_AGE_KEY_CMD").is_some(), ..Self::default() };
+        let mut found = Self { has_foreign: path_in(KEY_COMMAND).is_some(), ..Self::default() };
         if let Ok(text) = env::var("SOPS_AGE_KEY") {
             found.add("SOPS_AGE_KEY", &text);
         }
@@ -159,7 +171,8 @@ fn configuration_folder() -> Option<PathBuf> {
 /// Whether this is an SSH or plugin recipient, which only `sops` handles.
 pub(super) fn is_foreign(recipient: &str) -> bool {
     // In Bech32 a `1` ends the prefix and is not among the data, so a second one means `age1<plugin>1...`.
-    recipient.starts_with("ssh-") || (!recipient.starts_with("age1pq1") && recipient.matches('1').count() > 1)
+    let is_plugin = recipient.strip_prefix("age1").is_some_and(|rest| !rest.starts_with("pq1") && rest.contains('1'));
+    recipient.starts_with("ssh-") || is_plugin
 }
 
 /// The data key, encrypted to a recipient and armored. None if that is no age public key.
@@ -167,5 +180,13 @@ pub(super) fn wrap_key(key: &DataKey, recipient: &str) -> Option<String> {
     match recipient.parse::<x25519::Recipient>() {
         Ok(recipient) => age::encrypt_and_armor(&recipient, key).ok(),
         Err(_) => age::encrypt_and_armor(&recipient.parse::<pq::Recipient>().ok()?, key).ok(),
+    }
+}
+
+/// None if this is no classic or post-quantum age public key.
+pub(super) fn public_key(text: &str) -> Option<Arc<dyn age::Recipient + Send + Sync>> {
+    match text.parse::<x25519::Recipient>() {
+        Ok(key) => Some(Arc::new(key)),
+        Err(_) => Some(Arc::new(text.parse::<pq::Recipient>().ok()?)),
     }
 }

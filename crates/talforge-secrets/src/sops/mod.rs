@@ -2,26 +2,33 @@
 
 mod cipher;
 mod decrypt;
+mod decrypted;
 mod encrypt;
 mod keys;
+mod markers;
 mod metadata;
 mod on_disk;
+mod pattern;
 mod program;
+mod recipients;
 mod rule;
 mod scope;
+mod seal;
+mod stream;
 #[cfg(test)]
 mod tests;
 
-use std::path::Path;
 use std::sync::Arc;
 
 use talforge_config::{Diagnostic, Diagnostics, Source, yaml};
 
-pub use decrypt::{Decrypted, Hidden, decrypt, placeholders};
+pub use decrypt::{decrypt, placeholders};
+pub use decrypted::{Decrypted, Hidden};
 pub use encrypt::encrypt;
 pub use keys::Keys;
-pub use on_disk::{decrypt_file, encrypt_file};
+pub use on_disk::{decrypt_file, encrypt_file, left_out_later};
 pub use rule::Rule;
+pub use stream::{Audience, Recipient};
 
 /// Why a file does not open. A review can go on past a missing key, but never past a damaged file.
 #[derive(Clone, Debug, thiserror::Error)]
@@ -64,7 +71,8 @@ impl From<Decrypted> for Opened {
 /// Decrypts a file if it is encrypted. Only then are `keys` looked for.
 pub fn open(source: &Arc<Source>, keys: &Keys) -> Result<Opened, Error> {
     if is_encrypted(source) {
-        decrypt(source, keys).map(Opened::from)
+        let decrypted = decrypt(source, keys)?;
+        Ok(Opened { source: decrypted.checked_source()?, decrypted: Some(decrypted) })
     } else {
         Ok(Opened { source: Arc::clone(source), decrypted: None })
     }
@@ -76,6 +84,9 @@ pub fn is_encrypted(source: &Arc<Source>) -> bool {
     if !text.contains(cipher::PREFIX) {
         return false;
     }
+    if is_flat(text) {
+        return true;
+    }
     // A file that does not parse gets its syntax error from whoever reads it next.
     let mut documents = yaml::parse(source).unwrap_or_default();
     let mut found = documents.iter().any(|document| document.get(metadata::KEY).is_some_and(yaml::Node::is_map));
@@ -83,6 +94,15 @@ pub fn is_encrypted(source: &Arc<Source>) -> bool {
         document.visit_mut(&mut |node| found |= node.text().is_some_and(|text| cipher::Sealed::parse(text).is_some()));
     }
     found
+}
+
+/// Whether this is an encrypted dotenv or INI file.
+fn is_flat(text: &str) -> bool {
+    let is_mac = |line: &str, key: &str| {
+        line.split_once('=').is_some_and(|(name, value)| name.trim_end() == key && value.contains(cipher::PREFIX))
+    };
+    text.lines().any(|line| is_mac(line, "sops_mac"))
+        || text.lines().skip_while(|line| *line != "[sops]").any(|line| is_mac(line, "mac"))
 }
 
 /// How SOPS stores a file, which it tells by the name's ending.
@@ -96,7 +116,7 @@ enum Format {
 
 impl Format {
     fn of(name: &str) -> Self {
-        match Path::new(name).extension().and_then(|extension| extension.to_str()) {
+        match name.rsplit_once('.').map(|(_, ending)| ending) {
             Some("yaml" | "yml") => Self::Yaml,
             Some("json") => Self::Json,
             _ => Self::Whole,

@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
-use super::Format;
+use super::{Format, recipients};
 
 pub enum Failure {
     NoKey(String),
@@ -18,9 +18,14 @@ impl Failure {
     }
 }
 
-pub fn run(arguments: &[&OsStr], format: Format, input: &str) -> Result<Vec<u8>, Failure> {
+pub fn run(arguments: &[&OsStr], format: Format, input: &[u8]) -> Result<Vec<u8>, Failure> {
     const NO_KEY: i32 = 128;
-    let mut child = Command::new("sops")
+    let mut command = Command::new("sops");
+    // They would take the place of the recipients that the caller chose.
+    for (variable, _) in recipients::VARIABLES {
+        command.env_remove(variable);
+    }
+    let mut child = command
         .args(arguments)
         .args(["--input-type", format.sops_name(), "--output-type", format.sops_name()])
         // Releases before 3.10 read standard input only by this name.
@@ -37,7 +42,7 @@ pub fn run(arguments: &[&OsStr], format: Format, input: &str) -> Result<Vec<u8>,
     // Input is written on a thread of its own, or a file larger than a pipe could leave both sides waiting.
     let output = std::thread::scope(|scope| {
         // If sops stops reading, its exit status says why.
-        scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input.as_bytes())));
+        scope.spawn(|| stdin.map(|mut stdin| stdin.write_all(input)));
         child.wait_with_output()
     });
     let output = output.map_err(|error| Failure::Other(format!("cannot run `sops`: {error}")))?;
@@ -51,5 +56,6 @@ pub fn run(arguments: &[&OsStr], format: Format, input: &str) -> Result<Vec<u8>,
 
 /// The start of sops's complaint. What follows its first colon or full stop may quote a value.
 fn summary(said: &str) -> &str {
-    said.lines().find(|line| !line.starts_with('[')).and_then(|line| line.split([':', '.']).next()).unwrap_or_default()
+    let line = said.lines().find(|line| !line.is_empty() && !line.starts_with('[')).unwrap_or_default();
+    line.trim_start_matches("Error: ").split([':', '.']).next().unwrap_or_default()
 }

@@ -1,8 +1,9 @@
 //! Which of a file's values are encrypted.
 
-use regex::Regex;
 use talforge_config::yaml::Node;
 use talforge_config::{Code, Diagnostic};
+
+use super::pattern::Pattern;
 
 /// The same setting stands in a rule of `.sops.yaml` and in a file's metadata.
 #[derive(Clone, Debug)]
@@ -15,8 +16,8 @@ pub struct Scope {
 #[derive(Clone, Debug)]
 enum Test {
     KeySuffix(String),
-    Key(Regex),
-    Comment(Regex),
+    Key(Pattern),
+    Comment(Pattern),
 }
 
 impl Default for Scope {
@@ -27,8 +28,8 @@ impl Default for Scope {
 
 impl Scope {
     pub fn marked(marker: &str) -> Self {
-        let test = Regex::new(&regex::escape(marker)).map(Test::Comment);
-        test.map_or_else(|_| Self::default(), |test| Self { encrypts_matches: true, test })
+        let test = Pattern::new(&regex::escape(marker)).map(Test::Comment);
+        test.map_or_else(Self::default, |test| Self { encrypts_matches: true, test })
     }
 
     pub fn read(settings: &Node) -> Result<Self, Diagnostic> {
@@ -36,7 +37,7 @@ impl Scope {
         for (key, value) in settings.merged_entries() {
             let (name, text) = (key.text().unwrap_or_default(), value.text().unwrap_or_default());
             let invalid = |message: String| Diagnostic::error(Code::SOPS_SETTINGS, message).at(&key.location);
-            let regex = || Regex::new(text).map_err(|_| invalid(format!("`{name}` is not a regular expression")));
+            let regex = || Pattern::new(text).ok_or_else(|| invalid(format!("`{name}` is not a regular expression")));
             let test = match name.strip_prefix("un").unwrap_or(name) {
                 _ if text.is_empty() => continue,
                 "encrypted_suffix" => Test::KeySuffix(text.to_owned()),

@@ -1,7 +1,9 @@
 //! SOPS files: round trips, tampering, a fuzz of the reader, and both directions against the real `sops`.
 
+mod markers;
+mod rules;
+
 use std::fs;
-use std::path::Path;
 use std::process::Command;
 
 use super::encrypt::respelled;
@@ -71,19 +73,28 @@ impl Folder {
         Self { dir, keys }
     }
 
-    fn encrypt(&self, name: &str, text: &str) -> String {
+    fn try_encrypt(&self, name: &str, text: &str) -> Result<String, Diagnostic> {
         let dir = self.dir.path().canonicalize().unwrap();
-        let rule = Rule::from_config(&dir.join(".sops.yaml"), &dir.join(name)).unwrap().unwrap();
-        encrypt(&Source::new(name, text), &rule).unwrap()
+        let rule = Rule::from_config(&dir.join(".sops.yaml"), &dir.join(name), None).unwrap().unwrap();
+        encrypt(&Source::new(name, text), &rule)
+    }
+
+    fn encrypt(&self, name: &str, text: &str) -> String {
+        self.try_encrypt(name, text).unwrap()
     }
 
     fn sops(&self, action: &str, name: &str, text: &str) -> String {
-        fs::write(self.dir.path().join(name), text).unwrap();
+        String::from_utf8(self.sops_bytes(action, name, text.as_bytes())).unwrap()
+    }
+
+    fn sops_bytes(&self, action: &str, name: &str, bytes: &[u8]) -> Vec<u8> {
+        let text = String::from_utf8_lossy(bytes);
+        fs::write(self.dir.path().join(name), bytes).unwrap();
         let mut command = Command::new("sops");
         command.current_dir(&self.dir).env("SOPS_AGE_KEY_FILE", "keys.txt").args([action, name]);
         let output = command.output().expect("sops is installed");
         assert!(output.status.success(), "{}\n{text}", String::from_utf8_lossy(&output.stderr));
-        String::from_utf8(output.stdout).unwrap()
+        output.stdout
     }
 }
 
@@ -262,10 +273,53 @@ fn real_sops_agrees_on_odd_values_and_other_formats() {
 }
 
 #[test]
-fn the_first_fitting_rule_decides() {
+fn what_sops_could_not_read_again_is_refused() {
+    let folder = Folder::new("encrypted_regex: ^a$");
+    let refusals = [("a.yaml", "a:\n  b: 1\n  b: 2\n"), ("a.json", "{\"a\": 1,\n\"id\": 9007199254740993}")];
+    let refusals = refusals.map(|(name, text)| folder.try_encrypt(name, text).unwrap_err());
+    insta::assert_snapshot!(refusals.map(|error| format!("{}: {}", error.location.as_ref().unwrap(), error.message)).join("\n"), @r"
+    a.yaml:3: this key is set twice
+    a.json:2: this number is too large to stay clear in a JSON file of SOPS
+    ");
+    let encrypted =
+        Source::new("a.json", folder.encrypt("a.json", r#"{"a": 9007199254740993, "id": 9007199254740992}"#));
+    assert!(decrypt(&encrypted, &folder.keys).unwrap().text().contains("9007199254740993"));
+}
+
+#[test]
+fn a_comment_that_ends_an_encrypted_block_is_encrypted() {
+    let (folder, text) = (Folder::new("encrypted_regex: ^a$"), "a:\n  b: x\n  # was hunter2\nc: y\n");
+    let encrypted = folder.encrypt("a.yaml", text);
+    assert!(!encrypted.contains("hunter2"));
+    assert_eq!(decrypt(&file(&encrypted), &folder.keys).unwrap().text(), text);
+}
+
+const BYTES: [&[u8]; 3] = [b"\x00\xff\xfe\x80 binary", "\u{feff}a\r\nb\r\n".as_bytes(), b"\xff\xfea\x00"];
+
+#[test]
+fn a_whole_file_comes_back_byte_for_byte_and_is_text_only_if_it_was() {
+    let keys = Keys::parse(&Keys::generate());
+    let texts = BYTES.map(|bytes| {
+        let encrypted =
+            Source::new("a.env", encrypt::encrypt_whole("a.env", bytes, &Rule::age(keys.recipients())).unwrap());
+        assert_eq!(decrypt(&encrypted, &keys).unwrap().bytes(), bytes);
+        open(&encrypted, &keys).map(|opened| opened.source.text().to_owned()).ok()
+    });
+    assert_eq!(texts, [None, Some("a\nb\n".to_owned()), Some("a".to_owned())]);
+}
+
+#[test]
+#[ignore = "needs sops"]
+fn real_sops_agrees_on_bytes_and_its_flat_formats_are_known() {
     let folder = Folder::new("");
-    let dir = folder.dir.path().canonicalize().unwrap();
-    let rule = |name: &str| Rule::from_config(&dir.join(".sops.yaml"), &dir.join(Path::new(name))).unwrap().unwrap();
-    assert!(matches!(rule("other/a.yaml").recipients, rule::Recipients::Program { .. }));
-    assert!(matches!(rule("deep/other/a.yaml").recipients, rule::Recipients::Age(_)));
+    for bytes in BYTES {
+        let theirs = Source::from_bytes("a.bin", &folder.sops_bytes("encrypt", "a.bin", bytes)).unwrap();
+        assert_eq!(decrypt(&theirs, &folder.keys).unwrap().bytes(), bytes);
+        let ours = encrypt::encrypt_whole("a.bin", bytes, &Rule::age(folder.keys.recipients())).unwrap();
+        assert_eq!(folder.sops_bytes("decrypt", "a.bin", ours.as_bytes()), bytes);
+    }
+    for (name, text) in [("a.env", "A=b\n"), ("a.ini", "[a]\nb = c\n")] {
+        let theirs = Source::new(name, folder.sops("encrypt", name, text));
+        assert!(open(&theirs, &folder.keys).err().unwrap().to_string().contains("dotenv or INI"));
+    }
 }
