@@ -1,12 +1,16 @@
 //! Changes to several files that happen together or not at all.
 
+use std::collections::HashSet;
+use std::fs;
+use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::{fs, io};
 
 use talforge_config::Diagnostic;
-use tempfile::TempPath;
 
-use crate::write::{Access, folder_of, make_hidden, stage, through_links, write_error};
+use crate::folder::nearest_existing;
+use crate::hidden::{Hidden, random_name};
+use crate::journal::{Action, Entry, Journal, Record, Step, is_there};
+use crate::write::{Access, create_new, folder_of, keep_mode, make_folder, through_links, write_error, write_new};
 
 /// Files to write and remove. Nothing is touched before [`Batch::commit`].
 #[derive(Default)]
@@ -14,41 +18,52 @@ pub struct Batch {
     changes: Vec<Change>,
 }
 
-/// A path with its new content, or with none if it is to be removed.
-type Change = (PathBuf, Option<(Vec<u8>, Access)>);
-
-/// A change whose new content is on disk, beside its target.
-struct Staged {
-    target: PathBuf,
-    content: Option<TempPath>,
-}
-
-/// A change that was made, with the file that it displaced.
-struct Applied {
-    target: PathBuf,
-    previous: Option<TempPath>,
+struct Change {
+    path: PathBuf,
+    /// None removes the file.
+    content: Option<(Vec<u8>, Access)>,
+    must_be_new: bool,
 }
 
 impl Batch {
     /// Plans a [`write_atomic`](crate::write_atomic). Changes are made in the order in which they were planned.
     pub fn write(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
-        self.changes.push((path.into(), Some((content.into(), Access::Ordinary))));
+        let content = Some((content.into(), Access::Ordinary));
+        self.changes.push(Change { path: path.into(), content, must_be_new: false });
     }
 
     /// Plans a [`write_private`](crate::write_private).
     pub fn write_private(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
-        self.changes.push((path.into(), Some((content.into(), Access::Private))));
+        let content = Some((content.into(), Access::Private));
+        self.changes.push(Change { path: path.into(), content, must_be_new: false });
+    }
+
+    /// Plans a [`create_private`](crate::create_private).
+    pub fn create_private(&mut self, path: impl Into<PathBuf>, content: impl Into<Vec<u8>>) {
+        let content = Some((content.into(), Access::Private));
+        self.changes.push(Change { path: path.into(), content, must_be_new: true });
     }
 
     /// Plans to remove a file, which need not exist.
     pub fn remove(&mut self, path: impl Into<PathBuf>) {
-        self.changes.push((path.into(), None));
+        self.changes.push(Change { path: path.into(), content: None, must_be_new: false });
     }
 
-    /// Writes every new file out in full, and only then renames them into place. A failure undoes the renames.
+    /// [`Self::commit_in`] with a journal beside the first file, for files that no later command has to ask about.
     pub fn commit(self) -> Result<(), Diagnostic> {
-        let mut new_folders: Vec<PathBuf> = self.changes.iter().flat_map(|(path, _)| missing_folders(path)).collect();
-        let outcome = self.stage_all().and_then(apply_all);
+        let Some(first) = self.changes.first() else { return Ok(()) };
+        let journal = Journal::new(folder_of(&first.path), "write");
+        self.commit_in(&journal)
+    }
+
+    /// Writes every new file out in full, and only then renames them into place.
+    ///
+    /// A failure undoes the renames. After a kill, [`Journal::undo`] does, and so does the journal's next batch.
+    pub fn commit_in(self, journal: &Journal) -> Result<(), Diagnostic> {
+        let folders = self.changes.iter().map(|change| folder_of(&change.path)).chain([&*journal.folder]);
+        let mut new_folders: Vec<&Path> =
+            folders.flat_map(|folder| folder.ancestors().take_while(|folder| !folder.exists())).collect();
+        let outcome = self.run(journal);
         if outcome.is_err() {
             new_folders.sort();
             for folder in new_folders.iter().rev() {
@@ -58,63 +73,78 @@ impl Batch {
         outcome
     }
 
-    fn stage_all(self) -> Result<Vec<Staged>, Diagnostic> {
-        let stage_one = |(path, content): Change| {
-            let Some((bytes, access)) = content else { return Ok(Staged { target: path, content: None }) };
-            let target = through_links(&path);
-            let file = stage(&target, &bytes, access).map_err(|error| write_error(&path, &error))?;
-            Ok(Staged { target, content: Some(file) })
-        };
-        self.changes.into_iter().map(stage_one).collect()
+    fn run(&self, journal: &Journal) -> Result<(), Diagnostic> {
+        let Some(first) = self.changes.first() else { return Ok(()) };
+        make_folder(&journal.folder).map_err(|error| write_error(&first.path, &error))?;
+        let (held, _) = journal.open()?;
+        let outcome = self.apply(journal, &held);
+        journal.close(held)?;
+        outcome
     }
-}
 
-fn missing_folders(path: &Path) -> impl Iterator<Item = PathBuf> {
-    folder_of(path).ancestors().take_while(|folder| !folder.exists()).map(Path::to_owned)
-}
-
-fn apply_all(staged: Vec<Staged>) -> Result<(), Diagnostic> {
-    let mut applied = Vec::new();
-    for change in staged {
-        let target = change.target.clone();
-        match apply(change) {
-            Ok(done) => applied.push(done),
-            Err(error) => {
-                for change in applied.into_iter().rev() {
-                    undo(change);
-                }
-                return Err(write_error(&target, &error));
-            }
+    fn apply(&self, journal: &Journal, held: &Hidden) -> Result<(), Diagnostic> {
+        let marker = journal.marker();
+        let failed = |error: io::Error| write_error(&journal.folder, &error);
+        let home = journal.folder.canonicalize().map_err(failed)?;
+        let entry = |change: &Change| change.entry(&home).map_err(|error| write_error(&change.path, &error));
+        let entries = self.changes.iter().map(entry).collect::<Result<_, _>>()?;
+        let steps = journal.begin(held, &Record { id: random_name(), entries }).map_err(failed)?;
+        let mut stages = HashSet::new();
+        for (change, step) in self.changes.iter().zip(&steps) {
+            change.stage(step, stages.insert(&step.stage)).map_err(|error| write_error(&change.path, &error))?;
         }
+        write_new(&marker, b"", Access::Ordinary).map_err(failed)?;
+        for (change, step) in self.changes.iter().zip(&steps) {
+            let made = match step.action {
+                Action::Remove if !is_there(&step.target) => Ok(()),
+                Action::Remove => fs::rename(&step.target, &step.old),
+                Action::Add | Action::Replace => fs::rename(&step.new, &step.target),
+            };
+            made.map_err(|error| write_error(&change.path, &error))?;
+        }
+        fs::remove_file(marker).map_err(failed)
     }
-    Ok(())
 }
 
-fn apply(Staged { target, content }: Staged) -> io::Result<Applied> {
-    if target.is_dir() {
-        return Err(io::ErrorKind::IsADirectory.into());
+impl Change {
+    /// `home` is the journal's folder, with no link in it.
+    fn entry(&self, home: &Path) -> io::Result<Entry> {
+        let target = if self.content.is_some() { through_links(&self.path) } else { self.path.clone() };
+        let action = match self.content {
+            _ if self.must_be_new && is_there(&self.path) => return Err(io::ErrorKind::AlreadyExists.into()),
+            _ if target.is_dir() => return Err(io::ErrorKind::IsADirectory.into()),
+            None => Action::Remove,
+            Some(_) if is_there(&target) => Action::Replace,
+            Some(_) => Action::Add,
+        };
+        let target = std::path::absolute(target)?;
+        let known = nearest_existing(folder_of(&target));
+        let target = known.canonicalize()?.join(target.strip_prefix(known).map_err(io::Error::other)?);
+        let shared = home.iter().zip(&target).take_while(|(a, b)| a == b).count();
+        let up = home.iter().skip(shared).map(|_| "..".as_ref());
+        Ok(Entry { path: up.chain(target.iter().skip(shared)).collect(), action })
     }
-    let previous = target.exists().then(|| set_aside(&target)).transpose()?;
-    match content {
-        Some(content) => content.persist(&target).map_err(|failure| failure.error)?,
-        None if previous.is_some() => fs::remove_file(&target)?,
-        None => {}
+
+    fn stage(&self, step: &Step, is_first_in_folder: bool) -> io::Result<()> {
+        if is_first_in_folder {
+            let folder = folder_of(&step.target);
+            make_folder(folder)?;
+            let stage = Hidden::claim(step.stage.clone(), || {})?;
+            stage.sweep(folder);
+            // The journal's lock covers it, and the journal removes it.
+            stage.keep();
+        }
+        let Some((content, access)) = &self.content else { return Ok(()) };
+        if step.action == Action::Replace {
+            // A second name, so that the file's path is never empty while it is being replaced.
+            fs::hard_link(&step.target, &step.old).or_else(|_| fs::copy(&step.target, &step.old).map(drop))?;
+        }
+        write_new(&step.copy, content, Access::Private)?;
+        let mut file = create_new(&step.new, *access)?;
+        keep_mode(&file, &step.target, *access)?;
+        file.write_all(content)?;
+        file.sync_data()
     }
-    Ok(Applied { target, previous })
-}
-
-/// A second name for the file, so that its path is never empty while it is being replaced.
-fn set_aside(path: &Path) -> io::Result<TempPath> {
-    let link = |aside: &Path| fs::hard_link(path, aside).or_else(|_| fs::copy(path, aside).map(drop));
-    Ok(make_hidden(folder_of(path), link)?.into_temp_path())
-}
-
-fn undo(Applied { target, previous }: Applied) {
-    // The first failure is the one to report.
-    let _ = match previous {
-        Some(previous) => previous.persist(&target).map_err(|failure| failure.error),
-        None => fs::remove_file(&target),
-    };
 }
 
 #[cfg(test)]

@@ -1,13 +1,13 @@
 //! Writing many private files into one folder.
 
 use std::fs;
-use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use talforge_config::Diagnostic;
 
 use crate::git::keep_names_out_of_git;
-use crate::write::{Access, cannot_write, create_new, make_hidden, write_atomic};
+use crate::hidden::Hidden;
+use crate::write::{Access, cannot_write, folder_of, write_atomic, write_new};
 
 /// Files for one folder, for their owner only and out of git. The folder is not touched before [`Self::commit`].
 ///
@@ -17,7 +17,7 @@ pub struct PrivateFolder {
     path: PathBuf,
     existed: bool,
     /// Where the files wait: on the same file system as `path`, which may not exist yet.
-    stage: PathBuf,
+    stage: Hidden,
 }
 
 /// A file that was added to a [`PrivateFolder`], to be handed to its `commit`.
@@ -29,13 +29,10 @@ pub struct Added {
 impl PrivateFolder {
     /// Makes a hidden folder for the files to wait in, which goes when this is dropped.
     pub fn new(path: &Path) -> Result<Self, Diagnostic> {
-        let failed = |error: io::Error| cannot_write(path, error);
-        let hidden = make_hidden(nearest_existing(path), |name| fs::create_dir(name)).map_err(failed)?;
-        let stage = hidden.into_temp_path().keep().map_err(|failure| failed(failure.error))?;
-        let folder = Self { path: path.to_owned(), existed: path.exists(), stage };
-        // Git ignores the files even if a crash leaves them behind.
-        fs::write(folder.stage.join(".gitignore"), "*\n").map_err(failed)?;
-        Ok(folder)
+        let stage = Hidden::new(nearest_existing(path)).map_err(|error| cannot_write(path, error))?;
+        // A run that was killed after it had made the folder left its files further up.
+        path.ancestors().filter(|folder| folder.parent().is_some()).for_each(|folder| stage.sweep(folder_of(folder)));
+        Ok(Self { path: path.to_owned(), existed: path.exists(), stage })
     }
 
     /// Each name may be added once. A file that is already right is left alone, since replacing one is slow.
@@ -43,8 +40,7 @@ impl PrivateFolder {
         if self.existed && holds(&self.path.join(&name), text) {
             return Ok(Added { name, is_staged: false });
         }
-        create_new(&self.stage.join(&name), Access::Private)
-            .and_then(|mut file| file.write_all(text.as_bytes()))
+        write_new(&self.stage.path().join(&name), text.as_bytes(), Access::Private)
             .map_err(|error| cannot_write(&self.path, error))?;
         Ok(Added { name, is_staged: true })
     }
@@ -57,7 +53,7 @@ impl PrivateFolder {
         for Added { name, is_staged } in files {
             let target = self.path.join(name);
             if *is_staged {
-                fs::rename(self.stage.join(name), &target).map_err(|error| cannot_write(&target, error))?;
+                fs::rename(self.stage.path().join(name), &target).map_err(|error| cannot_write(&target, error))?;
             }
             paths.push(target);
         }
@@ -67,18 +63,11 @@ impl PrivateFolder {
     /// A folder of our own is ignored whole. In one that holds other things, only our files are.
     fn keep_out_of_git(&self, files: &[Added]) -> Result<(), Diagnostic> {
         let mut entries = fs::read_dir(&self.path).map_err(|error| cannot_write(&self.path, error))?.flatten();
-        if entries.all(|entry| Some(&*entry.file_name()) == self.stage.file_name()) {
+        if entries.all(|entry| Some(&*entry.file_name()) == self.stage.path().file_name()) {
             return write_atomic(&self.path.join(".gitignore"), "*\n");
         }
         let names: Vec<&str> = files.iter().map(|file| file.name.as_str()).collect();
         keep_names_out_of_git(&self.path, &names)
-    }
-}
-
-impl Drop for PrivateFolder {
-    fn drop(&mut self) {
-        // What cannot be removed is private and ignored by git.
-        let _ = fs::remove_dir_all(&self.stage);
     }
 }
 

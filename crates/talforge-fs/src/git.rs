@@ -41,11 +41,20 @@ pub(crate) fn keep_names_out_of_git(folder: &Path, names: &[impl AsRef<str>]) ->
 
 /// Takes back what [`keep_out_of_git`] added, for a file that is now encrypted.
 pub fn let_into_git(path: &Path) -> Result<(), Diagnostic> {
-    let list = folder_of(path).join(".gitignore");
+    without_own_line(path).map_or(Ok(()), |rest| write_atomic(&folder_of(path).join(".gitignore"), rest))
+}
+
+/// Whether [`let_into_git`] has anything to take back.
+pub fn is_kept_out_of_git(path: &Path) -> bool {
+    without_own_line(path).is_some()
+}
+
+/// The `.gitignore` beside a file, if it has the line that [`keep_out_of_git`] adds, without that line.
+fn without_own_line(path: &Path) -> Option<String> {
     let own = format!("/{}", pattern(&path.file_name().unwrap_or_default().to_string_lossy()));
-    let text = fs::read_to_string(&list).unwrap_or_default();
+    let text = fs::read_to_string(folder_of(path).join(".gitignore")).ok()?;
     let rest: String = text.split_inclusive('\n').filter(|line| line.trim_end_matches(['\r', '\n']) != own).collect();
-    if rest == text { Ok(()) } else { write_atomic(&list, rest) }
+    (rest != text).then_some(rest)
 }
 
 /// Whether the `.gitignore` beside a file lists it, or git says that it ignores it.

@@ -7,7 +7,11 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 
 use talforge_config::{Code, Diagnostic};
-use tempfile::{NamedTempFile, TempPath};
+use tempfile::TempPath;
+
+use crate::hidden::Hidden;
+
+const CONTENT: &str = "content";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Access {
@@ -29,9 +33,12 @@ pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diagn
 
 /// Writes a new file that only its owner may read, and fails with `file-exists` if anything is at `path`.
 pub fn create_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
-    stage(path, content.as_ref(), Access::Private)
-        .and_then(|staged| staged.persist_noclobber(path).map_err(|failure| failure.error))
-        .map_err(|error| write_error(path, &error))
+    let create = || {
+        let mut staged = Staged::beside(path, Access::Private)?;
+        staged.file.write_all(content.as_ref())?;
+        TempPath::try_from_path(staged.synced()?)?.persist_noclobber(path).map_err(|failure| failure.error)
+    };
+    create().map_err(|error| write_error(path, &error))
 }
 
 /// [`write_private`] for content that comes piece by piece. Dropping it before it is persisted leaves nothing behind.
@@ -86,7 +93,7 @@ enum Sink {
     /// A rename would put a file in the place of a device or a pipe, such as /dev/stdout.
     Direct(File),
     Staged {
-        hidden: NamedTempFile,
+        staged: Staged,
         target: PathBuf,
     },
 }
@@ -97,19 +104,19 @@ impl Sink {
             return File::options().write(true).open(path).map(Self::Direct);
         }
         let target = through_links(path);
-        Ok(Self::Staged { hidden: hidden_beside(&target, access)?, target })
+        Ok(Self::Staged { staged: Staged::beside(&target, access)?, target })
     }
 
     fn file(&mut self) -> &mut File {
         match self {
             Self::Direct(file) => file,
-            Self::Staged { hidden, .. } => hidden.as_file_mut(),
+            Self::Staged { staged, .. } => &mut staged.file,
         }
     }
 
     fn finish(self) -> io::Result<()> {
-        let Self::Staged { hidden, target } = self else { return Ok(()) };
-        synced(hidden)?.persist(target).map_err(|failure| failure.error)
+        let Self::Staged { staged, target } = self else { return Ok(()) };
+        fs::rename(staged.synced()?, target)
     }
 }
 
@@ -119,37 +126,49 @@ fn replace(path: &Path, content: &[u8], access: Access) -> io::Result<()> {
     sink.finish()
 }
 
-/// Writes `content` to a hidden file beside `path`, ready to be renamed.
-pub(crate) fn stage(path: &Path, content: &[u8], access: Access) -> io::Result<TempPath> {
-    let mut hidden = hidden_beside(path, access)?;
-    hidden.as_file_mut().write_all(content)?;
-    synced(hidden)
+/// A file in a hidden folder beside its target.
+#[derive(Debug)]
+struct Staged {
+    file: File,
+    hidden: Hidden,
 }
 
-fn hidden_beside(path: &Path, access: Access) -> io::Result<NamedTempFile> {
-    let folder = folder_of(path);
-    // A file in the place of the folder must not be reported as if `path` itself existed.
+impl Staged {
+    fn beside(path: &Path, access: Access) -> io::Result<Self> {
+        make_folder(folder_of(path))?;
+        let hidden = Hidden::new(folder_of(path))?;
+        let file = create_new(&hidden.path().join(CONTENT), access)?;
+        keep_mode(&file, path, access)?;
+        Ok(Self { file, hidden })
+    }
+
+    /// The path to rename. Without the sync, a power cut could keep the rename and lose the content.
+    fn synced(&self) -> io::Result<PathBuf> {
+        self.file.sync_data()?;
+        Ok(self.hidden.path().join(CONTENT))
+    }
+}
+
+/// A file in the place of the folder must not be reported as if the file to write existed.
+pub(crate) fn make_folder(folder: &Path) -> io::Result<()> {
     fs::create_dir_all(folder).map_err(|error| match error.kind() {
         io::ErrorKind::AlreadyExists => io::ErrorKind::NotADirectory.into(),
         _ => error,
-    })?;
-    let hidden = make_hidden(folder, |name| create_new(name, access))?;
-    if let (Access::Ordinary, Ok(old)) = (access, fs::metadata(path)) {
-        hidden.as_file().set_permissions(old.permissions())?;
+    })
+}
+
+/// Gives an ordinary file the mode of the one that it will replace.
+pub(crate) fn keep_mode(file: &File, target: &Path, access: Access) -> io::Result<()> {
+    match (access, fs::metadata(target)) {
+        (Access::Ordinary, Ok(old)) => file.set_permissions(old.permissions()),
+        _ => Ok(()),
     }
-    Ok(hidden)
 }
 
-/// Without the sync, a power cut could keep the rename and lose the content.
-fn synced(hidden: NamedTempFile) -> io::Result<TempPath> {
-    hidden.as_file().sync_data()?;
-    Ok(hidden.into_temp_path())
-}
-
-/// Has `make` create something under an unused hidden name. `tempfile`'s own constructors would put that name, which
-/// means nothing to a user, into their errors.
-pub(crate) fn make_hidden<T>(folder: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
-    tempfile::Builder::new().prefix(".talforge-").make_in(folder, make)
+pub(crate) fn write_new(path: &Path, content: &[u8], access: Access) -> io::Result<File> {
+    let mut file = create_new(path, access)?;
+    file.write_all(content)?;
+    Ok(file)
 }
 
 #[cfg_attr(not(unix), allow(unused_variables))]
@@ -232,8 +251,8 @@ mod tests {
         let mut file = PrivateFile::create(&folder.join("unnamed")).unwrap();
         file.write_all(b"one ").unwrap();
         file.write_all(b"two").unwrap();
-        let hidden = names(&folder).remove(0);
-        assert!(hidden.starts_with('.') && mode(&folder.join(hidden)) == 0o600);
+        let hidden = folder.join(names(&folder).remove(0));
+        assert_eq!((mode(&hidden.join(CONTENT)), fs::read(hidden.join(".gitignore")).unwrap()), (0o600, "*\n".into()));
 
         let path = file.persist_as("named").unwrap();
         assert_eq!((&path, names(&folder)), (&folder.join("named"), vec!["named".to_owned()]));

@@ -81,15 +81,22 @@ pub fn import(source: &Source, out: &Path, options: &Options, keys: &Keys) -> Re
     outcome.map_err(|errors| redacted(errors, &vault.redactor()))
 }
 
-/// Refuses a folder that holds more than hidden files, such as `.git` or `.sops.yaml`.
+/// Undoes an import that was killed, and then refuses a folder with more than hidden files, such as `.sops.yaml`.
 pub fn check_free(out: &Path) -> Result<(), Diagnostic> {
-    let is_visible = |path: &PathBuf| !path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
-    if out.exists() && !topf::children(out).is_ok_and(|children| !children.iter().any(is_visible)) {
+    talforge_fs::Journal::new(out, "import").undo()?;
+    if out.exists() && !holds_no_file(out) {
         let error =
             Diagnostic::error(Code::IMPORT_OUT, format!("{} is there already, and is no empty folder", out.display()));
         return Err(error.help("an import overwrites nothing: name a new folder with `--out`"));
     }
     Ok(())
+}
+
+/// Hidden files do not count. Nor do folders, since those of an import that was killed stay.
+fn holds_no_file(folder: &Path) -> bool {
+    let is_hidden = |path: &Path| path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."));
+    let is_nothing = |path: &PathBuf| is_hidden(path) || !path.is_symlink() && holds_no_file(path);
+    topf::children(folder).is_ok_and(|children| children.iter().all(is_nothing))
 }
 
 fn main_file(path: &Path, names: [&str; 2]) -> PathBuf {

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::{Kind, Node};
 use talforge_config::{Code, Diagnostic, Diagnostics, Source};
-use talforge_fs::Batch;
+use talforge_fs::{Batch, Journal};
 use talforge_secrets::sops::{self, Rule};
 
 use crate::draft::{Content, Draft, Setting, Step, Vars, free_name, put, safe_name, set};
@@ -219,7 +219,7 @@ impl<'a> Plan<'a> {
         for path in private.chain(missing) {
             talforge_fs::keep_out_of_git(&out.join(path))?;
         }
-        batch.commit().map(|()| written)
+        batch.commit_in(&Journal::new(out, "import")).map(|()| written)
     }
 
     /// The text to write. A file that is unchanged keeps its ciphertext, and so needs no key.

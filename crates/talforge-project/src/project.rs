@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
+use talforge_fs::Journal;
 use talforge_secrets::bundle;
 
 use crate::file::{PROJECT_FILE, ProjectFile};
@@ -69,12 +70,20 @@ impl Project {
     /// Reads `talforge.yaml` and what it names, but for the bundle and the fragments, which are read on first use.
     pub fn load(dir: impl AsRef<Path>, options: Options) -> Result<Self, Diagnostics> {
         let dir = dir.as_ref();
+        for command in ["init", "import", "migrate"] {
+            Journal::new(dir, command).check()?;
+        }
         let tree = Tree::Disk(dir.to_owned());
         if tree.lacks(Path::new(PROJECT_FILE)) {
             let error = Diagnostic::error(Code::NO_PROJECT, format!("there is no {PROJECT_FILE} in {}", dir.display()));
             return Err(error.help("name the project's folder with `-C DIR`, or make one with `talforge init`").into());
         }
-        Self::from_tree(dir, Arc::new(tree), options)
+        let project = Self::from_tree(dir, Arc::new(tree), options)?;
+        // The migration of another project may have stopped in a folder that this one shares.
+        for root in &project.roots {
+            Journal::new(&dir.join(root), "migrate").check()?;
+        }
+        Ok(project)
     }
 
     /// A project that is not on disk yet. The paths are from its folder.

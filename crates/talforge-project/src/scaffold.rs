@@ -8,7 +8,7 @@ use talforge_config::yaml::quote;
 use talforge_config::{
     Capability, Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Role, Version, compatibility,
 };
-use talforge_fs::Batch;
+use talforge_fs::{Batch, Journal};
 use talforge_secrets::{bundle, sops};
 
 use crate::{Address, Options, PROJECT_FILE, Project};
@@ -113,8 +113,10 @@ impl Scaffold {
         self
     }
 
-    /// Writes the project, unless it would not validate or would replace a file.
+    /// Writes the project, unless it would not validate or would replace a file. It first undoes a run that was killed.
     pub fn create(&self, dir: &Path) -> Result<Created, Diagnostics> {
+        let journal = Journal::new(dir, "init");
+        journal.undo()?;
         let taken = [PROJECT_FILE, PLAIN_BUNDLE, ENCRYPTED_BUNDLE].map(|name| dir.join(name));
         if let Some(path) = taken.iter().find(|path| path.symlink_metadata().is_ok()) {
             let error = Diagnostic::error(Code::FILE_EXISTS, format!("{} already exists", path.display()));
@@ -135,16 +137,17 @@ impl Scaffold {
             texts.push((".sops.yaml", config));
         }
         texts.retain(|(name, _)| dir.join(name).symlink_metadata().is_err());
-        // The bundle comes first: that it is new is what keeps two runs from mixing their files.
-        bundle::create(&dir.join(bundle_name), &bundle::generate(contract)?, rule.as_ref())?;
         let mut batch = Batch::default();
+        // That the bundle is new is what keeps two runs from mixing their files.
+        batch.create_private(dir.join(bundle_name), bundle::to_file(&bundle::generate(contract)?, rule.as_ref())?);
         for (name, text) in &texts {
             batch.write(dir.join(name), text.as_str());
         }
-        batch.commit().inspect_err(|_| drop(fs_err::remove_file(dir.join(bundle_name))))?;
-        for name in ["talosconfig", "kubeconfig"] {
+        // Git is told first, so that at no moment could `git add` take a clear bundle.
+        for name in rule.is_none().then_some(bundle_name).into_iter().chain(["talosconfig", "kubeconfig"]) {
             talforge_fs::keep_out_of_git(&dir.join(name))?;
         }
+        batch.commit_in(&journal)?;
 
         let files = texts.iter().map(|(name, _)| *name).chain([bundle_name, ".gitignore"]).map(PathBuf::from).collect();
         Ok(Created { files, bundle: bundle_name.into(), is_encrypted: rule.is_some() })

@@ -92,6 +92,14 @@ impl Destination {
             }
             None => context.out.reveal(text)?,
             Some(path) => {
+                // Git is told first, so that at no moment could `git add` take the file.
+                let place = talforge_fs::nearest_existing(path).canonicalize();
+                let inside = |folder: PathBuf| place.is_ok_and(|place| place.starts_with(folder));
+                let is_exposed =
+                    talforge_fs::is_in_work_tree(path) || context.directory().canonicalize().is_ok_and(inside);
+                if is_exposed && (!path.exists() || self.force && path.is_file()) {
+                    talforge_fs::keep_out_of_git(path)?;
+                }
                 if self.force {
                     talforge_fs::write_private(path, text)
                 } else {
@@ -100,10 +108,6 @@ impl Destination {
                 .map_err(|error| {
                     if error.is(Code::FILE_EXISTS) { error.help("`--force` replaces it") } else { error }
                 })?;
-                let inside = |folder: PathBuf| path.canonicalize().is_ok_and(|path| path.starts_with(folder));
-                if talforge_fs::is_in_work_tree(path) || context.directory().canonicalize().is_ok_and(inside) {
-                    talforge_fs::keep_out_of_git(path)?;
-                }
                 context.out.say(format_args!("Wrote {}.", path.display()));
             }
         }

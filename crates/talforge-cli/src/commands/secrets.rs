@@ -136,7 +136,16 @@ fn generate(context: &Context, recipients: &[String]) -> Outcome {
 
 fn encrypt(context: &Context, paths: &[PathBuf], recipients: &[String]) -> Outcome {
     let keys = Keys::from_environment();
+    // A run that was killed has encrypted some of the files, and may not have let the last of those into git.
+    let is_encrypted = |path: &PathBuf| talforge_fs::read(path).is_ok_and(|source| sops::is_encrypted(&source));
+    let is_resumed = !paths.iter().all(is_encrypted) || paths.iter().any(|path| talforge_fs::is_kept_out_of_git(path));
     for path in paths {
+        if is_resumed && is_encrypted(path) {
+            talforge_fs::let_into_git(path)?;
+            let message = format!("{} is encrypted already, and keeps its recipients", path.display());
+            context.out.report(&[Diagnostic::warning(Code::SOPS_ENCRYPT, message)]);
+            continue;
+        }
         let (recipients, warnings) = sops::encrypt_file(path, recipients, &keys)?;
         context.out.report(&warnings);
         context.out.say(format_args!("Encrypted {} for {}.", path.display(), recipients.join(", ")));

@@ -99,6 +99,8 @@ codes! {
         FILE_WRITE = "file-write",
         /// A new file would replace one.
         FILE_EXISTS = "file-exists",
+        /// A command that changes several files has changed only some of them.
+        UNFINISHED = "unfinished",
         /// A file is not UTF-8 or UTF-16 text.
         ENCODING = "encoding",
         /// An input is larger, deeper or more work than talforge takes.
@@ -289,6 +291,8 @@ codes! {
         MIGRATE_KEPT = "migrate-kept",
         /// A setting that does nothing on a worker is left out.
         MIGRATE_DROPPED = "migrate-dropped",
+        /// A part of a template that no node uses today may not mean the same after the move.
+        MIGRATE_BRANCH = "migrate-branch",
         /// Links stay in the legacy document without `--links`.
         MIGRATE_LINKS = "migrate-links",
         /// A node that boots with GRUB will take its kernel arguments from the image alone.

@@ -131,12 +131,19 @@ fn checked(secrets: Secrets, source: &Arc<Source>, demand: Demand) -> Result<Sec
 /// Writes a new bundle: wholly encrypted if there is a rule, and else kept out of git. It never replaces a file.
 #[cfg(feature = "sops")]
 pub fn create(path: &Path, secrets: &Secrets, rule: Option<&crate::sops::Rule>) -> Result<(), Diagnostic> {
-    let clear = Source::secret("secrets.yaml", to_yaml(secrets));
-    match rule {
-        Some(rule) => talforge_fs::create_private(path, crate::sops::encrypt(&clear, &rule.everything())?),
-        // Git is told first, so that at no moment could `git add` take the file.
-        None => talforge_fs::keep_out_of_git(path).and_then(|()| talforge_fs::create_private(path, clear.text())),
+    let text = to_file(secrets, rule)?;
+    // Git is told first, so that at no moment could `git add` take the file.
+    if rule.is_none() {
+        talforge_fs::keep_out_of_git(path)?;
     }
+    talforge_fs::create_private(path, text)
+}
+
+/// What [`create`] writes.
+#[cfg(feature = "sops")]
+pub fn to_file(secrets: &Secrets, rule: Option<&crate::sops::Rule>) -> Result<String, Diagnostic> {
+    let Some(rule) = rule else { return Ok(to_yaml(secrets)) };
+    crate::sops::encrypt(&Source::secret("secrets.yaml", to_yaml(secrets)), &rule.everything())
 }
 
 /// The file that `talosctl gen secrets` writes.

@@ -202,6 +202,9 @@ impl Arguments {
     fn write(&self, context: &Context, texts: BTreeMap<Output, String>) -> anyhow::Result<()> {
         let folder = self.output.as_ref().or(self.output_dir.as_ref()).cloned().unwrap_or_default();
         let single_file = if self.output_types.len() == 1 { self.output.as_ref() } else { None };
+        let home = single_file.map_or(&*folder, |file| file.parent().unwrap_or(file));
+        let journal = talforge_fs::Journal::new(home, "gen config");
+        journal.undo()?;
         let (mut batch, mut paths) = (talforge_fs::Batch::default(), Vec::new());
         for (output, text) in texts {
             let path = single_file.cloned().unwrap_or_else(|| folder.join(output.file_name()));
@@ -211,7 +214,7 @@ impl Arguments {
             batch.write_private(&path, text);
             paths.push(path);
         }
-        batch.commit()?;
+        batch.commit_in(&journal)?;
         for path in paths {
             context.out.say(format_args!("Created {}", path.display()));
         }
