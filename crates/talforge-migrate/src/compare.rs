@@ -90,7 +90,8 @@ impl SettingPath {
 impl Meaning {
     pub fn of(config: &Config, role: Role) -> Self {
         let mut settings = BTreeMap::new();
-        for (position, document) in config.documents().iter().enumerate() {
+        let mut authorizers = 0;
+        for document in config.documents() {
             let place = SettingPath {
                 kind: document.kind().to_owned(),
                 name: document.name().to_owned(),
@@ -98,8 +99,8 @@ impl Meaning {
             };
             // Authorizers are asked in the order of their documents.
             if document.kind() == "KubeAuthorizerConfig" {
-                let earlier = config.documents()[..position].iter().filter(|other| other.kind() == document.kind());
-                let setting = Setting { value: earlier.count().into(), location: document.location().clone() };
+                let setting = Setting { value: authorizers.into(), location: document.location().clone() };
+                authorizers += 1;
                 settings.insert(SettingPath { keys: place.keys.child("(position)"), ..place.clone() }, setting);
             }
             flatten(place, &document.to_node(), &mut settings);
@@ -140,7 +141,8 @@ impl Meaning {
     }
 
     pub fn has_document(&self, kind: &str, name: &str) -> bool {
-        self.0.keys().any(|place| place.kind == kind && place.name == name)
+        let first = SettingPath { kind: kind.to_owned(), name: name.to_owned(), keys: KeyPath::default() };
+        self.0.range(first..).next().is_some_and(|(place, _)| place.kind == kind && place.name == name)
     }
 }
 

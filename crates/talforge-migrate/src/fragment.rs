@@ -4,16 +4,18 @@ use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use aho_corasick::AhoCorasick;
+
 use crate::layout::{self, Audience, Context, Rewritten};
 use talforge_config::yaml::{self, Comments, Kind, Node as Yaml, Typed, edit};
-use talforge_config::{Capability, Code, Config, Contract, Diagnostic, Diagnostics, Location, Source};
+use talforge_config::{Capability, Code, Config, Contract, Diagnostic, Diagnostics, Location, Source, View};
 use talforge_project::{Format, Fragment, Node, Project};
 use talforge_secrets::sops;
 
 use crate::change::{Draft, Drafts};
 use crate::json_patch;
 use crate::roots::{Position, renamed};
-use crate::template::{self, Template};
+use crate::template::{self, Check, Template};
 
 /// A fragment that reaches a moving node, before the move and after it.
 pub struct Input<'a> {
@@ -34,9 +36,11 @@ struct MergePatch {
     /// What sets its file's name apart from the fragment's.
     word: Option<&'static str>,
     documents: Vec<Yaml>,
-    /// The legacy document that it is merged into.
-    before: Yaml,
+    /// The value at a path of the legacy document that it is merged into.
+    before: Lookup,
 }
+
+type Lookup = Box<dyn Fn(&str) -> Option<Yaml>>;
 
 /// A fragment's file, decrypted and parsed.
 pub struct Content {
@@ -93,6 +97,11 @@ impl Content {
         }))
     }
 
+    /// Whether it is a template whose tags may pick a form by the release or the contract.
+    pub fn asks_for_versions(&self) -> bool {
+        self.template.is_some() && template::asks_for_versions(&self.clear)
+    }
+
     /// The text for a file at `path`: encrypted if this fragment is, and no less so.
     fn sealed(&self, path: &Path, text: String) -> Result<String, Diagnostic> {
         let Some(opened) = &self.encrypted else { return Ok(text) };
@@ -102,13 +111,12 @@ impl Content {
         // A rule that picks values by their keys misses those that have moved under other keys, or changed their form.
         let still_hidden = sops::placeholders(&Source::new(source.name(), &encrypted))?.hidden;
         let places: BTreeSet<_> = still_hidden.iter().filter_map(|value| value.path.last()).collect();
-        let is_kept = |value: &sops::Hidden| {
-            let first_line = value.text.trim().lines().next().unwrap_or_default();
-            value.path.last().is_some_and(|key| places.contains(key)) && !encrypted.contains(first_line)
-        };
+        let is_kept = |value: &sops::Hidden| value.path.last().is_some_and(|key| places.contains(key));
+        let first_lines = opened.hidden.iter().map(|value| value.text.trim().lines().next().unwrap_or_default());
+        let shows_none = AhoCorasick::new(first_lines).is_ok_and(|search| !search.is_match(&encrypted));
         // That document also holds the bundle's key, which was not in the old file for its rule to know of.
         let repeats_keys = source.text().contains("KubeEtcdEncryptionConfig");
-        if opened.hidden.iter().all(is_kept) && !repeats_keys {
+        if opened.hidden.iter().all(is_kept) && shows_none && !repeats_keys {
             Ok(encrypted)
         } else {
             sops::encrypt(&source, &rule.everything())
@@ -126,24 +134,32 @@ impl<'a> Input<'a> {
         sides: [&Config; 2],
         contract: Contract,
     ) -> Self {
-        let [before, after] = sides.map(|config| {
-            let mut legacy = config.legacy().to_node();
-            if !content.may_hold_secrets {
-                blank_secrets(&mut legacy, false);
+        let may_hold_secrets = content.may_hold_secrets;
+        let copy = move |view: View, path: &str| {
+            let mut node = view.to_node();
+            if !may_hold_secrets {
+                blank_secrets(&mut node, is_encryption_key(path));
             }
-            legacy
-        });
+            node
+        };
         let clears_maps = !contract.has(Capability::MultidocKubernetes);
         let operations = content.documents.iter().find(|document| !document.is_null()).filter(|first| first.is_seq());
         let mut patches = Vec::new();
         if let Some(operations) = operations {
+            let [before, after] = sides.map(|config| copy(config.legacy(), ""));
+            let lookup = |legacy: Yaml| -> Lookup { Box::new(move |path| edit::get(&legacy, path).cloned()) };
             let merges =
                 json_patch::convert(operations.items(), sides[0].legacy().shape(), &before, &after, clears_maps);
             if let Some(clearing) = merges.clearing {
-                patches.push(MergePatch { word: Some("clear"), documents: vec![clearing], before });
+                patches.push(MergePatch { word: Some("clear"), documents: vec![clearing], before: lookup(before) });
             }
-            patches.push(MergePatch { word: None, documents: vec![merges.patch], before: merges.cleared });
+            patches.push(MergePatch { word: None, documents: vec![merges.patch], before: lookup(merges.cleared) });
         } else {
+            // A copy of the whole config for each fragment would take their number times its size.
+            let config = sides[0].clone();
+            let before: Lookup = Box::new(move |path| {
+                Some(config.legacy().get(path)).filter(|view| !view.is_zero()).map(|view| copy(view, path))
+            });
             patches.push(MergePatch { word: None, documents: content.documents.clone(), before });
         }
         let (was_json6902, repeats_disk) = (operations.is_some(), node.settings.disk.value().is_none());
@@ -161,11 +177,54 @@ impl<'a> Input<'a> {
 
     /// One for each of its patches. `kept` names the sections that stay legacy.
     pub fn rewritten(&self, contract: Contract, kept: &BTreeSet<&'static str>) -> Vec<Rewritten> {
-        let rewrite = |MergePatch { documents, before, .. }: &MergePatch| {
-            let (audience, repeats_disk) = (self.audience, self.repeats_disk);
-            layout::rewrite(documents, &Context { contract, audience, kept, before: Some(before), repeats_disk })
-        };
-        self.patches.iter().map(rewrite).collect()
+        self.patches
+            .iter()
+            .map(|patch| layout::rewrite(&patch.documents, &self.context(patch, contract, kept)))
+            .collect()
+    }
+
+    fn context<'c>(&self, patch: &'c MergePatch, contract: Contract, kept: &'c BTreeSet<&'static str>) -> Context<'c> {
+        Context {
+            contract,
+            audience: self.audience,
+            kept,
+            before: Some(&*patch.before),
+            repeats_disk: self.repeats_disk,
+        }
+    }
+
+    fn is_rewritten(&self, contract: Contract, parts: &[Rewritten]) -> bool {
+        // From this contract on a config has several documents, and Talos applies JSON6902 only to a config of one.
+        self.was_json6902 && contract.has(Capability::MultidocNetwork)
+            || parts.iter().any(|part| !part.moved.is_empty())
+    }
+
+    fn comments_for(&self, parts: &[Rewritten]) -> Comments {
+        let mut comments = self.content.comments.clone();
+        comments.keep_all_in(parts.iter().flat_map(|part| part.documents.iter().chain(&part.control_plane)));
+        comments
+    }
+
+    /// Warnings about what the move does to a template, beyond the lines that are `printed` for some node today.
+    pub fn doubts(
+        &self,
+        contract: Contract,
+        kept: &BTreeSet<&'static str>,
+        printed: &BTreeSet<u32>,
+    ) -> Vec<Diagnostic> {
+        let (Some(template), Some(patch)) = (&self.content.template, self.patches.last()) else { return Vec::new() };
+        let parts = self.rewritten(contract, kept);
+        let mut check = Check::new(template, printed);
+        check.left_behind(parts.iter().flat_map(|part| &part.obstacles).map(|obstacle| &obstacle.location));
+        if self.is_rewritten(contract, &parts) {
+            let mut comments = self.comments_for(&parts);
+            comments.head.clear();
+            let files = parts.iter().flat_map(|part| [&part.documents, &part.control_plane]);
+            let files = files.map(|documents| comments.print_lines(documents)).collect();
+            // What an operation becomes depends on a config, and there is none for a branch that no node takes.
+            check.rewritten(files, (!self.was_json6902).then(|| self.context(patch, contract, kept)));
+        }
+        check.warnings(&self.content.on_disk)
     }
 
     /// Adds its new files, if it needs any. Gives notes on what they leave out.
@@ -177,9 +236,7 @@ impl<'a> Input<'a> {
         drafts: &mut Drafts,
     ) -> Result<Vec<Diagnostic>, Diagnostic> {
         let parts = self.rewritten(contract, kept);
-        // From this contract on a config has several documents, and Talos applies JSON6902 only to a config of one.
-        let must_merge = self.was_json6902 && contract.has(Capability::MultidocNetwork);
-        if !must_merge && parts.iter().all(|part| part.moved.is_empty()) {
+        if !self.is_rewritten(contract, &parts) {
             return Ok(Vec::new());
         }
         let path = self.fragment.path();
@@ -187,8 +244,7 @@ impl<'a> Input<'a> {
         if self.is_still_needed {
             self.guard_old(project, contract, drafts)?;
         }
-        let mut comments = self.content.comments.clone();
-        comments.keep_all_in(parts.iter().flat_map(|part| part.documents.iter().chain(&part.control_plane)));
+        let mut comments = self.comments_for(&parts);
         let head = self.head(&mut comments, contract);
         let version = self.is_still_needed.then(|| contract.to_string());
         for (MergePatch { word, .. }, part) in self.patches.iter().zip(&parts) {
@@ -196,7 +252,7 @@ impl<'a> Input<'a> {
             let own = (!part.documents.is_empty())
                 .then(|| (renamed(path, &words), self.print(&mut comments, &part.documents)));
             let apart = (!part.control_plane.is_empty())
-                .then(|| self.for_control_planes(project, &words, self.print(&mut comments, &part.control_plane)));
+                .then(|| self.for_control_planes(&words, self.print(&mut comments, &part.control_plane)));
             for (new_path, body) in own.into_iter().chain(apart) {
                 let text = self.content.sealed(&new_path, format!("{head}{body}"))?;
                 drafts.add(project, &new_path, Draft { text, origin: Some(path.to_owned()) });
@@ -250,9 +306,9 @@ impl<'a> Input<'a> {
     }
 
     /// From `all/` they go to `controlplane/`. No other layer has a twin, so there a template picks them.
-    fn for_control_planes(&self, project: &Project, words: &[&str], mut body: String) -> (PathBuf, String) {
+    fn for_control_planes(&self, words: &[&str], mut body: String) -> (PathBuf, String) {
         if self.position.layer == "all" {
-            return (renamed(&self.position.for_control_planes(project), words), body);
+            return (renamed(&self.position.for_control_planes(), words), body);
         }
         let mut path = renamed(self.fragment.path(), &[words, &["controlplane"]].concat()).into_os_string();
         if self.content.template.is_none() {
@@ -263,11 +319,26 @@ impl<'a> Input<'a> {
     }
 }
 
+/// Warnings for a template that cannot be taken apart, and so is left as it is.
+pub fn unmoved_branches(
+    project: &Project,
+    fragment: &Fragment,
+    keys: &sops::Keys,
+    printed: &BTreeSet<u32>,
+) -> Result<Vec<Diagnostic>, Diagnostics> {
+    let on_disk = fragment.source(project)?;
+    Ok(template::unmoved_branches(sops::open(on_disk, keys)?.source.text(), printed, on_disk))
+}
+
 /// The guard that holds from this contract on, or with `unless` before it.
 pub fn guard(mood: &str, contract: Contract) -> String {
     let named = Capability::NAMED.iter().filter(|(capability, ..)| contract.has(*capability));
     let newest = named.rev().max_by_key(|(capability, name, _)| (capability.since(), name.starts_with("multidoc")));
     newest.map(|(_, name, _)| format!("# talforge: {mood} {name}\n")).unwrap_or_default()
+}
+
+fn is_encryption_key(name: &str) -> bool {
+    name.ends_with("EncryptionSecret")
 }
 
 /// What was encrypted, or is in the bundle, must not be repeated in a fragment that is not encrypted.
@@ -276,7 +347,7 @@ fn blank_secrets(node: &mut Yaml, is_secret: bool) {
     match &mut node.kind {
         Kind::Map(entries) => {
             for (key, value) in entries {
-                blank_secrets(value, key.text().is_some_and(|name| name.ends_with("EncryptionSecret")));
+                blank_secrets(value, key.text().is_some_and(is_encryption_key));
             }
         }
         Kind::Seq(items) => {

@@ -3,6 +3,8 @@
 //! An operation replaces what it names, whereas a merge appends to most lists and keeps a map's other keys. So each
 //! replacement also has to delete what was there, and that is only known from a node's config.
 
+use std::collections::HashSet;
+
 use talforge_config::pack::Shape;
 use talforge_config::yaml::{Kind, Node as Yaml, edit};
 use talforge_config::{KeyPath, Location};
@@ -43,8 +45,10 @@ fn keys_of(pointer: Option<&Yaml>) -> KeyPath {
     KeyPath::from_pointer(pointer.and_then(Yaml::text).unwrap_or_default())
 }
 
-fn lacks(entries: &[edit::Entry], key: &Yaml) -> bool {
-    !entries.iter().any(|(other, _)| other.text() == key.text())
+/// The keys of `old` that `entries` lack.
+fn lacking<'a>(old: &'a Yaml, entries: &[edit::Entry]) -> Vec<&'a str> {
+    let names: HashSet<_> = entries.iter().filter_map(|(key, _)| key.text()).collect();
+    old.entries().iter().filter_map(|(key, _)| key.text()).filter(|name| !names.contains(name)).collect()
 }
 
 fn is_users(value: &Yaml) -> bool {
@@ -121,17 +125,14 @@ impl Converter<'_> {
         }
         match &mut value.kind {
             _ if self.is_replaced(keys) => {}
-            Kind::Map(entries) if self.clears_maps && old.entries().iter().any(|(key, _)| lacks(entries, key)) => {
-                self.clear(keys)
-            }
+            Kind::Map(entries) if self.clears_maps && !lacking(&old, entries).is_empty() => self.clear(keys),
             Kind::Map(entries) => {
                 for (key, inner) in entries.iter_mut() {
                     keys.push(key.text().unwrap_or_default().to_owned());
                     self.displace(keys, inner, here);
                     keys.pop();
                 }
-                let gone = old.entries().iter().filter(|(key, _)| lacks(entries, key));
-                let gone: Vec<_> = gone.filter_map(|(key, _)| key.text()).collect();
+                let gone = lacking(&old, entries);
                 let place = here.beside();
                 entries.extend(gone.into_iter().map(|name| (Yaml::string(name).at(&place), edit::deletion())));
             }
@@ -148,15 +149,19 @@ impl Converter<'_> {
     }
 
     fn append(&mut self, list: &[String], item: Yaml, here: &Location) {
-        let earlier = match edit::get_under(&self.patch, list) {
-            Some(pending) if pending.is_seq() => Some(pending),
-            // The merge would drop the items that the patch does not repeat.
-            _ if self.is_replaced(list) => edit::get_under(&self.before, list),
-            _ => None,
+        let Some((name, parents)) = list.split_last() else { return };
+        let entries = edit::map_at(&mut self.patch, parents.iter().map(String::as_str));
+        let pending = entries.and_then(|entries| entries.iter_mut().find(|(key, _)| key.text() == Some(name)));
+        let mut items = match pending.map(|(_, value)| &mut value.kind) {
+            Some(Kind::Seq(items)) => std::mem::take(items),
+            _ => {
+                // The merge would drop the items that the patch does not repeat.
+                let earlier = edit::get_under(&self.before, list).filter(|_| self.is_replaced(list));
+                earlier.map(Yaml::items).unwrap_or_default().to_vec()
+            }
         };
-        let mut items = earlier.map(Yaml::items).unwrap_or_default().to_vec();
         items.push(Yaml { location: here.clone(), ..item });
-        self.set(list, Yaml::seq(items), &here.beside());
+        self.set(list, Yaml::new(Kind::Seq(items)), &here.beside());
     }
 
     fn set(&mut self, keys: &[String], value: Yaml, here: &Location) {

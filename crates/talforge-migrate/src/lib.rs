@@ -28,7 +28,7 @@ mod tests;
 use talforge_config::{Code, Contract, Diagnostic, Diagnostics};
 use talforge_project::{Node, Project};
 
-pub use change::{FileChange, Plan};
+pub use change::{FileChange, Plan, undo_unfinished};
 pub use layout::links;
 
 /// Which nodes to move, and how far.

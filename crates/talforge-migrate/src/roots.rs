@@ -16,39 +16,47 @@ pub struct Position<'a> {
     pub rest: PathBuf,
     /// Whether the root lies outside the project, where other clusters may use it.
     pub is_shared: bool,
+    /// What puts a name from `all/` ahead of those in `controlplane/`.
+    prefix: &'static str,
 }
 
-impl<'a> Position<'a> {
-    pub fn of(project: &'a Project, path: &Path) -> Option<Self> {
-        let roots = project.roots.iter().filter_map(|root| Some((root, path.strip_prefix(root).ok()?)));
+/// What has to be known of each folder under `fragments`.
+pub struct Roots<'a>(Vec<(&'a Path, bool, &'static str)>);
+
+impl<'a> Roots<'a> {
+    pub fn of(project: &'a Project) -> Self {
+        Self(project.roots.iter().map(|root| (&**root, is_shared(project, root), prefix(project, root))).collect())
+    }
+
+    pub fn position(&self, path: &Path) -> Option<Position<'a>> {
+        let roots = self.0.iter().filter_map(|root| Some((root, path.strip_prefix(root.0).ok()?)));
         // One root may lie within another, and then the fragment belongs to the inner one.
-        let (root, inside) = roots.min_by_key(|(_, inside)| inside.iter().count())?;
+        let (&(root, is_shared, prefix), inside) = roots.min_by_key(|(_, inside)| inside.iter().count())?;
         let mut parts = inside.iter();
         let layer = parts.next()?.to_string_lossy().into_owned();
-        Some(Self { root, layer, rest: parts.collect(), is_shared: is_shared(project, root) })
-    }
-
-    /// Its place among the control planes' fragments, ahead of those that were there and so came after it.
-    pub fn for_control_planes(&self, project: &Project) -> PathBuf {
-        let folder = self.root.join("controlplane");
-        let names = |layer: &str| {
-            let paths =
-                project.fragments().into_iter().filter_map(|fragment| fragment.path().strip_prefix(self.root).ok());
-            paths
-                .filter_map(|path| Some(path.strip_prefix(layer).ok()?.to_string_lossy().into_owned()))
-                .collect::<Vec<_>>()
-        };
-        let (last, first) =
-            (names("all").into_iter().max().unwrap_or_default(), names("controlplane").into_iter().min());
-        // The prefix is chosen for the last name in `all/`, so every file from there gets the same one and they keep
-        // their order.
-        let is_ahead = |prefix: &&str| first.as_ref().is_none_or(|first| format!("{prefix}{last}") < *first);
-        let prefix = ["", "00-", "0-"].into_iter().find(is_ahead).unwrap_or("+");
-        folder.join(format!("{prefix}{}", self.rest.display()))
+        Some(Position { root, layer, rest: parts.collect(), is_shared, prefix })
     }
 }
 
-fn is_shared(project: &Project, root: &Path) -> bool {
+impl Position<'_> {
+    /// Its place among the control planes' fragments, ahead of those that were there and so came after it.
+    pub fn for_control_planes(&self) -> PathBuf {
+        self.root.join("controlplane").join(format!("{}{}", self.prefix, self.rest.display()))
+    }
+}
+
+/// It is chosen for the last name in `all/`, so every file from there gets the same one and they keep their order.
+fn prefix(project: &Project, root: &Path) -> &'static str {
+    let names = |layer: &'static str| {
+        let paths = project.fragments().into_iter().filter_map(|fragment| fragment.path().strip_prefix(root).ok());
+        paths.filter_map(move |path| Some(path.strip_prefix(layer).ok()?.to_string_lossy().into_owned()))
+    };
+    let (last, first) = (names("all").max().unwrap_or_default(), names("controlplane").min());
+    let is_ahead = |prefix: &&str| first.as_ref().is_none_or(|first| format!("{prefix}{last}") < *first);
+    ["", "00-", "0-"].into_iter().find(is_ahead).unwrap_or("+")
+}
+
+pub fn is_shared(project: &Project, root: &Path) -> bool {
     match (project.dir.join(root).canonicalize(), project.dir.canonicalize()) {
         (Ok(root), Ok(dir)) => !root.starts_with(dir),
         _ => false,

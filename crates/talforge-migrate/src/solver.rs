@@ -68,6 +68,7 @@ pub fn solve(project: &Project, request: &Request) -> Result<Plan, Diagnostics> 
         }
         // The values are right, so what validation finds is not the work of an unfinished round.
         changed.render_each(&nodes, |_, _| ()).map_err(report::broken)?;
+        notes.extend(solver.doubts());
         notes.extend(own.iter().map(|(node, difference)| report::own_choice(&solver.subjects[*node], difference)));
         notes.extend(solver.subjects.iter().flat_map(|subject| report::notes(subject, request)));
 
@@ -79,7 +80,7 @@ pub fn solve(project: &Project, request: &Request) -> Result<Plan, Diagnostics> 
         let mut plan = Plan::empty(project);
         plan.nodes = request.nodes.iter().map(|node| node.name.clone()).collect();
         plan.notes = project.redact(notes.into()).grouped();
-        plan.set_changes(drafts, &redactor);
+        plan.set_changes(drafts, redactor);
         return Ok(plan);
     }
 }
@@ -167,8 +168,7 @@ impl<'a> Solver<'a> {
     fn drafts(&self) -> Result<(Drafts, Vec<Diagnostic>), Diagnostics> {
         let (mut drafts, mut notes) = (self.manifest.clone(), Vec::new());
         for Candidate { input, nodes, .. } in &self.survey.candidates {
-            let kept = nodes.iter().flat_map(|&node| self.subjects[node].kept.keys().copied()).collect();
-            notes.extend(input.write(self.project, self.contract, &kept, &mut drafts)?);
+            notes.extend(input.write(self.project, self.contract, &self.kept_by(nodes), &mut drafts)?);
         }
         let some_wait = self.subjects.iter().any(|subject| subject.stage == Stage::Waiting);
         let guard = if some_wait { guard("when", self.contract) } else { String::new() };
@@ -184,6 +184,16 @@ impl<'a> Solver<'a> {
             }
         }
         Ok((drafts, notes))
+    }
+
+    fn kept_by(&self, nodes: &[usize]) -> BTreeSet<&'static str> {
+        nodes.iter().flat_map(|&node| self.subjects[node].kept.keys().copied()).collect()
+    }
+
+    /// Warnings about the parts of templates that the comparison of today's configs says nothing of.
+    fn doubts(&self) -> Vec<Diagnostic> {
+        let of = |one: &Candidate| one.input.doubts(self.contract, &self.kept_by(&one.nodes), &one.printed);
+        self.survey.candidates.iter().flat_map(of).chain(self.survey.doubts.iter().cloned()).collect()
     }
 
     fn differences(&self, rendered: &[Rendered]) -> Vec<(usize, Difference)> {
@@ -214,11 +224,14 @@ impl<'a> Solver<'a> {
     /// was none left to keep.
     fn keep_more(&mut self, differences: &[(usize, Difference)]) -> Result<bool, Diagnostics> {
         let mut any = false;
+        let mut in_fragments = vec![BTreeSet::<&str>::new(); self.subjects.len()];
+        for Candidate { nodes, sections, .. } in &self.survey.candidates {
+            nodes.iter().for_each(|&node| in_fragments[node].extend(sections));
+        }
         for (node, difference) in differences {
             let subject = &mut self.subjects[*node];
             let can_keep = |name: &&str| {
-                let in_fragment = |one: &Candidate| one.nodes.contains(node) && one.sections.contains(name);
-                let moves = subject.moves(name) || self.survey.candidates.iter().any(in_fragment);
+                let moves = subject.moves(name) || in_fragments[*node].contains(name);
                 moves && !subject.kept.contains_key(name)
             };
             let Some(name) = difference.place.sections().map(|section| section.name).find(can_keep) else { continue };

@@ -4,15 +4,15 @@ use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::path::Path;
 
 use talforge_config::yaml::{Node as Yaml, edit};
-use talforge_config::{Contract, Diagnostics, Location, Role};
+use talforge_config::{Contract, Diagnostic, Diagnostics, Location, Role};
 use talforge_project::{Format, Fragment, Project, Rendered};
 use talforge_secrets::sops;
 
 use crate::compare::Difference;
-use crate::fragment::{Content, Input};
+use crate::fragment::{self, Content, Input};
 use crate::layout::{self, Audience, Context, Rewritten};
 use crate::report::NEVER_CHANGE;
-use crate::roots::Position;
+use crate::roots::{Position, Roots};
 use crate::subject::{Stage, Subject};
 
 pub struct Survey<'a> {
@@ -20,6 +20,8 @@ pub struct Survey<'a> {
     pub candidates: Vec<Candidate<'a>>,
     /// One for each node of the project, in its order.
     pub own_choices: Vec<OwnChoices>,
+    /// Warnings about the branches of templates that cannot be taken apart.
+    pub doubts: Vec<Diagnostic>,
 }
 
 /// A fragment that is rewritten if any of its sections moves.
@@ -29,6 +31,19 @@ pub struct Candidate<'a> {
     pub nodes: Vec<usize>,
     /// The names of the sections that it has something of, in the order of the table.
     pub sections: Vec<&'static str>,
+    /// The lines of a template from which some node gets a key or value.
+    pub printed: BTreeSet<u32>,
+}
+
+/// How the nodes that get a fragment both before and after the move meet it.
+#[derive(Default)]
+struct Reach {
+    nodes: Vec<usize>,
+    printed: BTreeSet<u32>,
+    /// Whether a moving node gets something from it that may have to be rewritten.
+    has_old_form: bool,
+    /// Whether it is a template that gives some node something else once the contract is raised.
+    follows_contract: bool,
 }
 
 /// What one node's fragments say differently once its contract is raised, by way of guards and `caps`.
@@ -66,78 +81,103 @@ impl<'a> Survey<'a> {
         contract: Contract,
         keys: &sops::Keys,
     ) -> Result<Self, Diagnostics> {
-        // The nodes that get each fragment both before and after the move.
-        let mut reach: BTreeMap<&Path, (&Fragment, Vec<usize>)> = BTreeMap::new();
-        let mut may_need_rewriting = HashSet::new();
+        let mut reaches: BTreeMap<&Path, (&Fragment, Reach)> = BTreeMap::new();
         let mut own_choices = Vec::new();
         for (index, (subject, new_node)) in subjects.iter().zip(&raised.nodes).enumerate() {
-            let new_fragments = raised.fragments_of(new_node);
+            let new_fragments: HashMap<_, _> =
+                raised.fragments_of(new_node).into_iter().map(|fragment| (fragment.path(), fragment)).collect();
             let mut own = OwnChoices::default();
-            own.files.extend(new_fragments.iter().map(|fragment| fragment.name().to_owned()));
+            own.files.extend(new_fragments.values().map(|fragment| fragment.name().to_owned()));
             for fragment in project.fragments_of(subject.node) {
-                let twin = new_fragments.iter().find(|other| other.path() == fragment.path());
+                let twin = new_fragments.get(fragment.path());
                 let old_output = fragment.output(project, subject.node);
                 let new_output = twin.and_then(|twin| twin.output(raised, new_node));
-                if twin.is_some() && is_same(&old_output, &new_output) {
+                let is_unchanged = twin.is_some() && is_same(&old_output, &new_output);
+                if is_unchanged {
                     own.files.remove(fragment.name());
                 } else {
                     // Only a template has an output. A plain fragment says what its file says.
                     let plain = || Content::read(project, fragment, keys).ok().flatten().map(|file| file.documents);
                     own.sections.extend(sections_in(&old_output.or_else(plain).unwrap_or_default(), contract));
                 }
-                if twin.is_some() {
-                    reach.entry(fragment.path()).or_insert((fragment, Vec::new())).1.push(index);
+                if twin.is_none() {
+                    continue;
                 }
-                // A template that gives the new form by itself has nothing to rewrite.
-                let is_old_form =
-                    |output: Vec<Yaml>| output.iter().any(Yaml::is_seq) || !sections_in(&output, contract).is_empty();
-                if subject.stage == Stage::Moving
-                    && (fragment.format() == Format::Plain || new_output.is_some_and(is_old_form))
-                {
-                    may_need_rewriting.insert(fragment.path());
+                let (_, reach) = reaches.entry(fragment.path()).or_insert((fragment, Reach::default()));
+                reach.nodes.push(index);
+                reach.follows_contract |= !is_unchanged;
+                if subject.stage != Stage::Moving {
+                    continue;
                 }
+                let output = new_output.unwrap_or_default();
+                reach.has_old_form |= fragment.format() == Format::Plain
+                    || output.iter().any(Yaml::is_seq)
+                    || !sections_in(&output, contract).is_empty();
+                output.iter().for_each(|document| add_lines(document, fragment.name(), &mut reach.printed));
             }
             own_choices.push(own);
         }
-        reach.retain(|path, _| may_need_rewriting.contains(path));
-        Ok(Self {
-            candidates: candidates(project, subjects, reach.into_values().collect(), contract, keys)?,
-            own_choices,
-        })
+        // A template that gives the new form by itself has nothing to rewrite.
+        let fragments = reaches.into_values().filter(|(_, reach)| reach.has_old_form || !reach.follows_contract);
+        let (candidates, doubts) = candidates(project, subjects, fragments.collect(), contract, keys)?;
+        Ok(Self { candidates, own_choices, doubts })
+    }
+}
+
+/// Adds the lines of the file `name` on which a document has a key or a value.
+fn add_lines(node: &Yaml, name: &str, lines: &mut BTreeSet<u32>) {
+    if node.scalar().is_some() && !node.is_null() && node.location.source.name() == name {
+        lines.extend(node.location.line());
+    }
+    for child in node.entries().iter().flat_map(|(key, value)| [key, value]).chain(node.items()) {
+        add_lines(child, name, lines);
     }
 }
 
 /// Reads each fragment as one of its nodes meets it.
 ///
 /// The other nodes may meet it with other values in place, and a template that cannot be taken apart is passed over.
-/// Both are safe, since the solver then compares the config of every node.
+/// Both are safe, since the solver then compares the config of every node. The branches of such a template that no node
+/// takes get warnings.
 fn candidates<'a>(
     project: &'a Project,
     subjects: &[Subject<'a>],
-    fragments: Vec<(&'a Fragment, Vec<usize>)>,
+    fragments: Vec<(&'a Fragment, Reach)>,
     contract: Contract,
     keys: &sops::Keys,
-) -> Result<Vec<Candidate<'a>>, Diagnostics> {
+) -> Result<(Vec<Candidate<'a>>, Vec<Diagnostic>), Diagnostics> {
     let mut steps_by_node = HashMap::new();
-    let mut candidates = Vec::new();
-    for (fragment, nodes) in fragments {
+    let (roots, mut candidates, mut doubts) = (Roots::of(project), Vec::new(), Vec::new());
+    for (fragment, Reach { nodes, printed, has_old_form, .. }) in fragments {
         let moving = nodes.iter().copied().filter(|&node| subjects[node].stage == Stage::Moving);
         // A control plane has every section that a worker has.
         let Some(sample) = moving.min_by_key(|&node| subjects[node].node.role == Role::Worker) else { continue };
         let node = subjects[sample].node;
-        let steps = steps_by_node.entry(sample).or_insert_with(|| project.steps(node));
-        let step = steps.iter().find(|(other, ..)| other.path() == fragment.path());
-        let (content, position) = (Content::read(project, fragment, keys)?, Position::of(project, fragment.path()));
-        let (Some((_, before, after)), Some(content), Some(position)) = (step, content, position) else { continue };
+        let Some(content) = Content::read(project, fragment, keys)? else {
+            doubts.extend(fragment::unmoved_branches(project, fragment, keys, &printed)?);
+            continue;
+        };
+        // A legacy branch that no node takes is moved too, unless it may be meant for an earlier release.
+        if !has_old_form && content.asks_for_versions() {
+            continue;
+        }
+        let steps = steps_by_node.entry(sample).or_insert_with(|| {
+            let steps = project.steps(node).into_iter();
+            steps.map(|(fragment, before, after)| (fragment.path(), (before, after))).collect::<HashMap<_, _>>()
+        });
+        let (Some((before, after)), Some(position)) = (steps.get(fragment.path()), roots.position(fragment.path()))
+        else {
+            continue;
+        };
 
         let mut input = Input::new(fragment, position, content, node, [before, after], contract);
         input.audience = audience(&input.position, nodes.iter().map(|&node| subjects[node].node.role).collect());
         input.is_still_needed =
             input.position.is_shared || nodes.iter().any(|&node| subjects[node].stage == Stage::Waiting);
         let sections = input.rewritten(contract, &BTreeSet::new()).iter().flat_map(Rewritten::touched).collect();
-        candidates.push(Candidate { input, nodes, sections });
+        candidates.push(Candidate { input, nodes, sections, printed });
     }
-    Ok(candidates)
+    Ok((candidates, doubts))
 }
 
 fn is_same(old: &Option<Vec<Yaml>>, new: &Option<Vec<Yaml>>) -> bool {
@@ -146,7 +186,7 @@ fn is_same(old: &Option<Vec<Yaml>>, new: &Option<Vec<Yaml>>) -> bool {
 
 /// The names of the sections that a patch has something of, and that this contract has documents for.
 fn sections_in(documents: &[Yaml], contract: Contract) -> Vec<&'static str> {
-    let (kept, before) = (&BTreeSet::new(), Yaml::null());
+    let (kept, before) = (&BTreeSet::new(), |_: &str| None);
     let context = Context { contract, audience: Audience::Both, kept, before: Some(&before), repeats_disk: false };
     let legacy: Vec<_> = documents.iter().filter(|document| edit::is_legacy(document)).cloned().collect();
     layout::rewrite(&legacy, &context).touched()

@@ -50,6 +50,9 @@ struct JsonChange<'a> {
 
 impl Arguments {
     pub fn run(self, context: &Context) -> Outcome {
+        if !self.dry_run && talforge_migrate::undo_unfinished(context.directory())? {
+            context.out.say("An earlier migration did not finish. Its changes have been undone.");
+        }
         let project = context.project()?;
         let request = Request { contract: self.contract, nodes: &self.nodes.select(&project)?, links: self.links };
         let plan = talforge_migrate::plan(&project, &request)?;

@@ -4,6 +4,7 @@
 
 mod image;
 mod import;
+mod kill;
 mod live;
 mod machines;
 mod migrate;

@@ -115,6 +115,7 @@ impl Comments {
         let mut kept: Vec<_> = kept.into_iter().collect();
         kept.sort_by_key(Location::position);
         orphans.sort_by_key(|(place, _)| std::cmp::Reverse(place.position()));
+        let mut lines = HashMap::new();
         // They come last first, since each goes in front of those that its new owner has.
         for (place, mut remarks) in orphans {
             // Away from its line, a remark beside a key has to say which key it was about.
@@ -122,7 +123,7 @@ impl Comments {
                 .beside
                 .as_mut()
                 .filter(|comment| comment.text.starts_with("# "))
-                .and_then(|comment| Some((comment, key_at(&place)?)))
+                .and_then(|comment| Some((comment, key_at(&place, &mut lines)?)))
             {
                 comment.text = format!("# {key}: {}", comment.text.trim_start_matches(['#', ' ']));
             }
@@ -195,8 +196,10 @@ impl Comments {
     }
 }
 
-fn key_at(place: &Location) -> Option<&str> {
-    let line = place.source.text().lines().nth(place.line()? as usize - 1)?;
+/// `lines` keeps the lines of each source by its name, so that a long one is gone through only once.
+fn key_at<'a>(place: &Location, lines: &'a mut HashMap<String, Vec<String>>) -> Option<&'a str> {
+    let split = || place.source.text().lines().map(str::to_owned).collect();
+    let line = lines.entry(place.source.name().to_owned()).or_insert_with(split).get(place.line()? as usize - 1)?;
     let (key, _) = line.get(place.column()? as usize - 1..)?.split_once(':')?;
     Some(key).filter(|key| key.chars().all(char::is_alphanumeric))
 }

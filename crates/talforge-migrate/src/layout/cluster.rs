@@ -5,7 +5,8 @@
 use sha2::{Digest, Sha256};
 
 use super::machine::item_document;
-use super::mover::{Audience, Destination, Mover, pem};
+use super::mover::{Audience, Mover, pem};
+use super::output::Destination;
 use talforge_config::defaults::{self, CONTROL_PLANE_ROLE, LOAD_BALANCER_EXCLUSION};
 use talforge_config::yaml::edit::{self, Entry, beside, is_deletion};
 use talforge_config::yaml::{Kind, Node};
@@ -21,7 +22,7 @@ fn flag(mover: &Mover, path: &str) -> Option<bool> {
 }
 
 fn was_on(mover: &Mover, path: &str) -> bool {
-    mover.before(path).and_then(Node::as_bool).unwrap_or(false)
+    mover.before(path).and_then(|flag| flag.as_bool()).unwrap_or(false)
 }
 
 pub fn node(mover: &mut Mover) {
@@ -159,7 +160,7 @@ pub fn cni(mover: &mut Mover) {
     };
     let Some(wanted) = is_flannel(mover.after(NAME).as_ref()) else { return };
     let is_implied = mover.is_finished() && mover.peek("cluster.network").is_some();
-    let is_new = is_implied || is_flannel(mover.before(NAME)) == Some(false);
+    let is_new = is_implied || is_flannel(mover.before(NAME).as_ref()) == Some(false);
     match mover.take(NAME).map(|(key, _)| key).or(is_implied.then(Node::null)) {
         Some(key) if !wanted => mover.delete(flannel, &key),
         Some(key) if is_new => {

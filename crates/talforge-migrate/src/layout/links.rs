@@ -3,8 +3,9 @@
 //! A migration must keep what the node does. An import must give what talhelper gave, which is less. They share
 //! the translation, and differ where it asks for its [`Style`].
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 use std::net::SocketAddr;
+use std::ops::RangeFrom;
 
 use talforge_config::yaml::edit::{self, Entry};
 use talforge_config::yaml::{Kind, Node};
@@ -39,7 +40,7 @@ pub struct Converted {
 /// Translates the items of an interface list. It never fails: the caller decides what a lost key means.
 pub fn convert(interfaces: &[Node], style: &Style) -> Converted {
     let names = interfaces.iter().filter_map(|device| device.get("interface")?.text()).map(style.read).collect();
-    let mut converter = Converter { style, names, out: Converted::default() };
+    let mut converter = Converter { style, names, numbers: HashMap::new(), out: Converted::default() };
     for device in interfaces {
         converter.device(device);
     }
@@ -105,6 +106,8 @@ struct Converter<'a> {
     style: &'a Style<'a>,
     /// The names of links that are taken, by the list or by an earlier made-up name.
     names: HashSet<String>,
+    /// For each prefix of a made-up name, the numbers that have not been tried.
+    numbers: HashMap<&'static str, RangeFrom<usize>>,
     out: Converted,
 }
 
@@ -193,8 +196,8 @@ impl Converter<'_> {
         }
         let kinds = [("bond", "bond"), ("bridge", "br"), ("wireguard", "wg")];
         let prefix = kinds.iter().find(|(key, _)| self.set(device, key).is_some()).map_or("ethSel", |(_, name)| name);
-        // There is one more candidate than there are names taken, so one is free.
-        let mut candidates = (0..=self.names.len()).map(|index| format!("{prefix}{index}"));
+        // Only finitely many names are taken, so the search ends.
+        let mut candidates = self.numbers.entry(prefix).or_insert(0..).map(|index| format!("{prefix}{index}"));
         Node::string(candidates.find(|name| self.names.insert(name.clone())).unwrap_or_default())
     }
 

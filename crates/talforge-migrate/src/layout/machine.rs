@@ -2,7 +2,8 @@
 //!
 //! A move that returns early leaves its keys in the legacy document, which holds the section back.
 
-use super::mover::{Destination, Mover, pem};
+use super::mover::{Mover, pem};
+use super::output::Destination;
 use super::{disk, links};
 use talforge_config::Capability;
 use talforge_config::yaml::edit::{self, Entry, beside, is_deletion};
@@ -15,7 +16,7 @@ pub fn hostname(mover: &mut Mover) {
     const STABLE: &str = "machine.features.stableHostname";
     let destination = mover.destination();
     let is_stable = mover.after(STABLE).and_then(|flag| flag.as_bool());
-    let was_stable = mover.before(STABLE).and_then(Node::as_bool);
+    let was_stable = mover.before(STABLE).and_then(|flag| flag.as_bool());
     // A flag that a template computes cannot be turned into a value of `auto`, so it stays.
     let stable = if mover.peek(STABLE).is_some_and(|(_, flag)| flag.scalar().is_some() && is_stable.is_none()) {
         None
@@ -223,7 +224,7 @@ pub fn install(mover: &mut Mover) {
             mover.put(mover.destination(), MATCH, &key, Node::string(expression));
             // The document wipes the disk unless it says otherwise, and the legacy section did not.
             if mover.peek(WIPE).is_none() {
-                let wipe = mover.before(WIPE).and_then(Node::as_bool).unwrap_or(false);
+                let wipe = mover.before(WIPE).and_then(|flag| flag.as_bool()).unwrap_or(false);
                 mover.put(mover.destination(), "provisioning.wipe", &beside(&key, ""), Node::bool(wipe));
             }
         }

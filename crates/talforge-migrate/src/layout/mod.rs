@@ -10,6 +10,7 @@ mod disk;
 pub mod links;
 mod machine;
 mod mover;
+mod output;
 mod section;
 
 pub use mover::{Audience, Context, Rewritten, rewrite};

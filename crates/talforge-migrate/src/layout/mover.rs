@@ -1,7 +1,8 @@
 //! Rewrites one patch, or one finished config, into the layout of a contract.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 
+use super::output::{Destination, Output};
 use super::section::{Conversion, SECTIONS, Section};
 use talforge_config::yaml::edit::{self, Entry, StandsAt};
 use talforge_config::yaml::{Kind, Node};
@@ -15,6 +16,9 @@ pub enum Audience {
     Both,
 }
 
+/// Gives the value at a path of a legacy document.
+type Before<'a> = &'a dyn Fn(&str) -> Option<Node>;
+
 /// What a rewrite has to know besides the documents.
 #[derive(Clone, Copy)]
 pub struct Context<'a> {
@@ -25,7 +29,7 @@ pub struct Context<'a> {
     pub kept: &'a BTreeSet<&'static str>,
     /// For a patch, the legacy document that it is merged into. None for a finished config, which then also gets
     /// the settings that its legacy form only implies.
-    pub before: Option<&'a Node>,
+    pub before: Option<Before<'a>>,
     /// Whether a patch to the install document must repeat the disk that `before` has, since it would erase it.
     pub repeats_disk: bool,
 }
@@ -73,8 +77,8 @@ pub fn rewrite(documents: &[Node], context: &Context) -> Rewritten {
         section: &SECTIONS[0],
         legacy: Node::null(),
         original: Node::null(),
-        written: others.clone(),
-        shared: Output { deletions: Vec::new(), documents: others },
+        written: others.iter().cloned().collect(),
+        shared: others.into_iter().collect(),
         control_plane: Output::default(),
         is_touched: false,
         out: Rewritten::default(),
@@ -97,52 +101,6 @@ pub fn rewrite(documents: &[Node], context: &Context) -> Rewritten {
     out
 }
 
-/// Deletions go first: a move that replaces a document deletes it and then writes it anew.
-#[derive(Default)]
-struct Output {
-    deletions: Vec<Node>,
-    documents: Vec<Node>,
-}
-
-impl Output {
-    fn finish(self) -> impl Iterator<Item = Node> {
-        self.deletions.into_iter().chain(self.documents)
-    }
-}
-
-/// A document to write to.
-#[derive(Clone, Copy)]
-pub(super) struct Destination<'a> {
-    pub kind: &'static str,
-    pub name: Option<&'a Node>,
-    pub control_plane: bool,
-}
-
-impl<'a> Destination<'a> {
-    pub fn kind(self, kind: &'static str) -> Self {
-        Self { kind, ..self }
-    }
-
-    pub fn named(self, name: &'a Node) -> Self {
-        Self { name: Some(name), ..self }
-    }
-
-    pub fn on_control_planes(self) -> Self {
-        Self { control_plane: true, ..self }
-    }
-
-    /// The document with nothing but its identity.
-    fn header(self) -> Node {
-        edit::document(self.kind, self.name.map(|name| ("name", name.clone())))
-    }
-
-    fn is(&self, document: &Node) -> bool {
-        edit::kind(document) == Some(self.kind)
-            && document.get("name").and_then(Node::text) == self.name.and_then(Node::text)
-            && !edit::is_deletion(document)
-    }
-}
-
 /// The state of one rewrite, and the steps that the moves of the sections are written in.
 pub(super) struct Mover<'a> {
     pub context: Context<'a>,
@@ -152,7 +110,7 @@ pub(super) struct Mover<'a> {
     /// The legacy document before any section was taken out of it.
     pub original: Node,
     /// The documents that the input had already. What they set wins, as it does on a node.
-    written: Vec<Node>,
+    written: Output,
     shared: Output,
     control_plane: Output,
     /// Whether the section at hand has taken or written anything.
@@ -251,8 +209,8 @@ impl Mover<'_> {
     }
 
     /// The value that the patch meets at a path. None if that is empty, and always for a finished config.
-    pub fn before(&self, path: &str) -> Option<&Node> {
-        edit::get(self.context.before?, path).filter(|value| !edit::is_empty(value))
+    pub fn before(&self, path: &str) -> Option<Node> {
+        self.context.before?(path).filter(|value| !edit::is_empty(value))
     }
 
     /// The value that a path has once this patch is merged, unless it is a collection.
@@ -260,12 +218,12 @@ impl Mover<'_> {
         match find(&self.original, path) {
             Some((_, value)) if edit::is_deletion(value) => None,
             Some((_, value)) if value.text().is_some_and(|text| !text.is_empty()) => Some(value.clone()),
-            _ => self.before(path).cloned(),
+            _ => self.before(path),
         }
     }
 
     pub fn was_written(&self, destination: Destination) -> bool {
-        self.written.iter().any(|document| destination.is(document))
+        self.written.get(destination).is_some()
     }
 
     /// What the patch does at a path: sets it, or deletes it or a map above it. None if that changes nothing.
@@ -297,7 +255,7 @@ impl Mover<'_> {
         let place = key.location.beside();
         let deleted =
             |item: &Node| Node::new(Kind::Map([item.entries(), edit::deletion().entries()].concat())).at(&place);
-        self.before(path).map(Node::items).unwrap_or_default().iter().map(deleted).collect()
+        self.before(path).iter().flat_map(Node::items).map(deleted).collect()
     }
 
     /// The entries of a map. Deleting the map is deleting each key that it had.
@@ -307,7 +265,7 @@ impl Mover<'_> {
             return map.entries().to_vec();
         }
         let deleted = |(name, _): &Entry| (edit::beside(&key, name.text().unwrap_or_default()), edit::deletion());
-        self.before(path).map(Node::entries).unwrap_or_default().iter().map(deleted).collect()
+        self.before(path).iter().flat_map(Node::entries).map(deleted).collect()
     }
 
     fn output(&mut self, destination: Destination) -> &mut Output {
@@ -318,22 +276,12 @@ impl Mover<'_> {
 
     /// The document to write to, which is added if it is new. It then takes the comments of `heading`.
     pub fn document(&mut self, destination: Destination, heading: Option<&Location>) -> &mut Node {
-        let documents = &mut self.output(destination).documents;
-        let index = documents.iter().position(|document| destination.is(document)).unwrap_or_else(|| {
-            let mut document = destination.header();
-            let first = edit::entries_mut(&mut document).and_then(|entries| entries.first_mut());
-            if let (Some((key, _)), Some(heading)) = (first, heading) {
-                key.location = heading.clone();
-            }
-            documents.push(document);
-            documents.len() - 1
-        });
-        &mut documents[index]
+        self.output(destination).document(destination, heading)
     }
 
     /// Adds a whole document.
     pub fn push(&mut self, document: Node) {
-        self.output(self.destination()).documents.push(document);
+        self.output(self.destination()).push(document);
     }
 
     /// Sets a path of a document, with the comments of `key`. A list is added to one that was put there before.
@@ -347,7 +295,7 @@ impl Mover<'_> {
         let root = self.section.roots.first().and_then(|root| edit::entry(&self.original, root));
         let heading = root.map(|(root, _)| root.location.clone()).filter(|root| *root != key.location);
         let parents = || parents.split('.').filter(|name| !name.is_empty());
-        let written = self.written.iter().find(|document| destination.is(document));
+        let written = self.written.get(destination);
         let written = written.and_then(|document| parents().try_fold(document, Node::get)?.get(key.text()?));
         // What the input's own document sets wins. Only a map can take further keys.
         if written.is_some_and(|written| !(edit::is_empty(written) || written.is_map() && value.is_map())) {
@@ -358,12 +306,13 @@ impl Mover<'_> {
         let is_named = destination.name.is_some();
         match entries.iter_mut().find(|(other, _)| other.text() == key.text()).map(|(_, old)| old) {
             Some(old) if has_own && old.is_map() => {
+                let own: HashSet<_> = old.entries().iter().filter_map(|(name, _)| name.text()).collect();
                 let new =
-                    value.entries().iter().filter(|(name, _)| name.text().is_some_and(|name| old.get(name).is_none()));
+                    value.entries().iter().filter(|(name, _)| name.text().is_some_and(|name| !own.contains(name)));
                 old.kind = Kind::Map(new.chain(old.entries()).cloned().collect());
             }
             Some(old) if has_own => *old = value,
-            Some(old) if is_named && old.is_seq() => old.kind = Kind::Seq([old.items(), value.items()].concat()),
+            Some(Node { kind: Kind::Seq(items), .. }) if is_named => items.extend_from_slice(value.items()),
             _ => entries.push((key, value)),
         }
     }

@@ -1,5 +1,7 @@
 //! Migrations of whole projects on disk.
 
+mod branches;
+
 use std::fs;
 use std::path::PathBuf;
 
@@ -661,9 +663,9 @@ fn real_talos_reads_the_same_from_a_migrated_config() {
     let module = "module behaviour\ngo 1.26.8\nrequire github.com/siderolabs/talos/pkg/machinery v1.14.1
         replace github.com/cosi-project/runtime => github.com/cosi-project/runtime v1.14.1
         replace github.com/jsimonetti/rtnetlink/v2 => github.com/jsimonetti/rtnetlink/v2 v2.2.1-0.20260317095713-310581b9c6ac\n";
-    let lab = Lab::new("v1.6", "", &[("all/a.yaml", include_str!("../testdata/every-section.yaml"))]);
+    let lab = Lab::new("v1.6", "", &[("all/a.yaml", include_str!("../../testdata/every-section.yaml"))]);
     lab.write("../go/go.mod", module);
-    lab.write("../go/main.go", include_str!("../testdata/behaviour.go"));
+    lab.write("../go/main.go", include_str!("../../testdata/behaviour.go"));
     let answers = || {
         lab.write("../go/config.yaml", &lab.render("cp"));
         let mut go = std::process::Command::new("go");
@@ -707,7 +709,7 @@ fn real_talos_reads_the_same_from_a_migrated_config() {
 
 #[test]
 fn every_section_has_a_document_to_go_to() {
-    let lab = Lab::new("v1.11", "", &[("all/a.yaml", include_str!("../testdata/every-section.yaml"))]);
+    let lab = Lab::new("v1.11", "", &[("all/a.yaml", include_str!("../../testdata/every-section.yaml"))]);
     assert!(!lab.to_newest().contains("stays in the legacy"));
     let rest = fs::read_to_string(lab.dir().join("fragments/all/a.yaml")).unwrap();
     insta::assert_snapshot!(rest.split("---").next().unwrap(), @r"

@@ -7,13 +7,18 @@
 //! inside a string. That is safe because nothing here is trusted. The solver renders the rewritten template with the
 //! real engine for every node of the project, and compares each config with what it must be. After a misreading, the
 //! section stays legacy or the run stops with nothing written. What the comparison cannot see is a branch that no node
-//! takes, so this should stay small: a construct that it does not know gives None, and the template is left as it is.
+//! takes, which is the job of [`Check`]. A construct that is not known here gives None, and the template is left as it is.
 
+mod check;
+
+use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
 use talforge_config::Source;
 use talforge_config::yaml::{self, Node as Yaml};
+
+pub use check::{Check, asks_for_versions, unmoved_branches};
 
 /// An expression, a statement, a Jinja comment, or a `raw` block on one line.
 static TAG: LazyLock<Regex> = LazyLock::new(|| {
@@ -33,7 +38,14 @@ struct Arm {
     closing: String,
     /// The position of the block's first arm.
     block: usize,
+    /// The line of its statement.
+    line: u32,
+    /// Its statement's first word.
+    word: String,
 }
+
+/// A printed line, with the arms that it is in and the line that it came from.
+type Placed<'a> = (&'a [usize], u32, String);
 
 /// What it takes to put a template's tags back.
 #[derive(Default)]
@@ -47,6 +59,8 @@ pub struct Template {
     scopes: Vec<Vec<usize>>,
     /// The lines that are statements.
     statements: Vec<u32>,
+    /// With stand-ins for the tags. All lines above are counted in this text, in which a tag has no line breaks.
+    masked: String,
 }
 
 impl Template {
@@ -55,8 +69,7 @@ impl Template {
         let (mut template, text) = (Self::default(), source.text());
         let masked = TAG.replace_all(text, |found: &Captures| {
             let (tag, range) = (&found[0], found.get(0).map_or(0..0, |whole| whole.range()));
-            let is_alone = text[..range.start].rsplit('\n').next().is_some_and(|before| before.trim().is_empty())
-                && text[range.end..].split('\n').next().is_some_and(|after| after.trim().is_empty());
+            let is_alone = ends_line(text[..range.start].chars().rev()) && ends_line(text[range.end..].chars());
             template.tags.push(tag.to_owned());
             let number = template.tags.len() - 1;
             let is_text = tag.starts_with("{{") || (tag.contains("endraw") && tag.matches("{%").count() > 1);
@@ -72,18 +85,19 @@ impl Template {
         let masked = Source::new(source.name(), masked);
         let masked = if source.is_secret() { masked.to_secret() } else { masked };
         // Within a block scalar a stand-in is text, not a comment. It moves with its value and opens no block.
-        let mut inside_text = String::new();
+        let mut inside_text = HashSet::new();
         for mut document in yaml::parse(&masked).ok()? {
             document.visit_mut(&mut |node: &mut Yaml| {
-                inside_text.extend(node.text().filter(|text| text.contains("#xtalforge")))
+                inside_text.extend(WORD.find_iter(node.text().unwrap_or_default()).map(|word| word.as_str().to_owned()))
             });
         }
         template.find_blocks(masked.text(), &inside_text)?;
+        masked.text().clone_into(&mut template.masked);
         Some((template, masked))
     }
 
     /// None if the blocks do not pair up, or at a statement that may not be moved line by line, such as `macro`.
-    fn find_blocks(&mut self, masked: &str, inside_text: &str) -> Option<()> {
+    fn find_blocks(&mut self, masked: &str, inside_text: &HashSet<String>) -> Option<()> {
         let mut open: Vec<usize> = Vec::new();
         for (line, number) in masked.lines().map(str::trim).zip(1..) {
             self.scopes.push(open.clone());
@@ -111,7 +125,8 @@ impl Template {
                 _ => return None,
             };
             open.push(self.arms.len());
-            self.arms.push(Arm { opening: [opening, vec![statement]].concat(), settings: Vec::new(), closing, block });
+            let (word, opening) = (word.to_owned(), [opening, vec![statement]].concat());
+            self.arms.push(Arm { opening, settings: Vec::new(), closing, block, line: number, word });
         }
         open.is_empty().then_some(())
     }
@@ -130,20 +145,30 @@ impl Template {
     }
 
     /// The template for printed lines, each with the line that it came from.
-    pub fn write(&self, mut lines: Vec<(u32, String)>) -> String {
+    pub fn write(&self, lines: Vec<(u32, String)>) -> String {
+        let (mut out, mut open) = (self.preamble.clone(), &[][..]);
+        for (scope, _, text) in self.place(lines) {
+            self.enter(&mut open, scope, &mut out);
+            out.push(self.unmask(&text));
+        }
+        self.enter(&mut open, &[], &mut out);
+        out.into_iter().map(|line| line + "\n").collect()
+    }
+
+    /// Finds the arms that each printed line belongs in.
+    fn place(&self, mut lines: Vec<(u32, String)>) -> Vec<Placed<'_>> {
         lines.retain(|(origin, text)| !(self.is_statement(*origin) && text.trim_start().starts_with('#')));
-        let mut out = self.preamble.clone();
-        let mut open: &[usize] = &[];
+        let mut out: Vec<Placed> = Vec::new();
         for (index, document) in lines.split(|(_, text)| text == "---").enumerate() {
             let whole = self.common(document);
             if index > 0 || !whole.is_empty() {
-                self.enter(&mut open, whole, &mut out);
-                out.push("---".to_owned());
+                out.push((whole, 0, "---".to_owned()));
             }
             for (position, (origin, text)) in document.iter().enumerate() {
                 let under = document[position + 1..]
                     .iter()
                     .take_while(|(_, next)| next.is_empty() || depth(next) > depth(text));
+                let open = out.last().map_or(&[][..], |(scope, ..)| scope);
                 // A line that the move made has no origin. A heading goes with the lines under it, a top-level key with
                 // its document, and anything else with the line before.
                 let scope = match self.scope(*origin) {
@@ -154,12 +179,10 @@ impl Template {
                     None if depth(text) == 0 => whole,
                     None => open,
                 };
-                self.enter(&mut open, scope, &mut out);
-                out.push(self.unmask(text));
+                out.push((scope, *origin, text.clone()));
             }
         }
-        self.enter(&mut open, &[], &mut out);
-        out.into_iter().map(|line| line + "\n").collect()
+        out
     }
 
     fn scope(&self, line: u32) -> Option<&[usize]> {
@@ -193,6 +216,11 @@ impl Template {
         }
         *open = wanted;
     }
+}
+
+/// Whether only blanks come before the next line break.
+fn ends_line(characters: impl Iterator<Item = char>) -> bool {
+    characters.take_while(|&character| character != '\n').all(char::is_whitespace)
 }
 
 fn shared(a: &[usize], b: &[usize]) -> usize {
