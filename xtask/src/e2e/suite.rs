@@ -80,7 +80,11 @@ impl Suite<'_> {
         }
         fs_err::create_dir_all(&folder)?;
         self.network.set_time_lag(Some(Duration::ZERO));
-        self.network.release_images();
+        if scenario.after == scenarios::INSTALLED {
+            self.network.hold_images();
+        } else {
+            self.network.release_images();
+        }
 
         let mut lab = self.prepare(scenario, folder)?;
         let outcome = (scenario.run)(&mut lab);

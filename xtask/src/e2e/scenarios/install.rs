@@ -85,6 +85,8 @@ pub fn blocked_time(lab: &mut Lab) -> Result<()> {
     // Talos waits for the time only once in a boot.
     lab.suite.network.time_server.set_lag(None);
     lab.power_off(CP_1);
+    // Not earlier: an image that was pulled just before the power went would be on the disk only in part.
+    lab.suite.network.release_images();
     lab.power_on(CP_1)?;
     lab.record(CP_1, "blocked-time")?;
     let up = lab.change("up")?.never_says("bootstrapped")?;
@@ -99,7 +101,6 @@ pub fn blocked_time(lab: &mut Lab) -> Result<()> {
 
 pub fn killed_up(lab: &mut Lab) -> Result<()> {
     // Until etcd has its image, a control plane that was bootstrapped has no data, like one that was not.
-    lab.suite.network.hold_images();
     lab.power_off(CP_1);
     lab.power_on(CP_1)?;
     lab.record(CP_1, "bootstrap")?;

@@ -22,7 +22,8 @@ pub struct Scenario {
 }
 
 const READY: Option<&str> = Some("bring-up");
-const INSTALLED: Option<&str> = Some("missing-installer");
+/// Saved while etcd waits for its image, and woken with the images still held.
+pub const INSTALLED: Option<&str> = Some("missing-installer");
 const THREE_READY: Option<&str> = Some("join");
 
 /// Each comes after the one that it starts from.
