@@ -18,3 +18,9 @@ pub const FLANNEL_PORT: u16 = 4789;
 pub const CONTROL_PLANE_ROLE: &str = "node-role.kubernetes.io/control-plane";
 /// The label that keeps a control plane out of the backends of external load balancers.
 pub const LOAD_BALANCER_EXCLUSION: &str = "node.kubernetes.io/exclude-from-external-load-balancers";
+/// The arguments that an install copies from the running kernel to the command line that it builds.
+#[rustfmt::skip]
+pub(crate) const KEPT_KERNEL_ARGS: [&str; 7] = [
+    "net.ifnames", "siderolink.api", "talos.auditd.disabled", "talos.config", "talos.dashboard.disabled",
+    "talos.events.sink", "talos.logging.kernel",
+];

@@ -92,6 +92,13 @@ impl Config {
         Place::INSTALLER.find(self)
     }
 
+    /// Whether an install with GRUB makes up the kernel's command line, and does not take the image's. That line has
+    /// `machine.install.extraKernelArgs`, and the `talos.config` that the machine was booted with.
+    pub fn grub_builds_command_line(&self) -> bool {
+        self.find("UnattendedInstallConfig", "").is_none()
+            && !self.legacy().get("machine.install.grubUseUKICmdline").bool()
+    }
+
     /// The URL of the Kubernetes API.
     pub fn endpoint(&self) -> Option<View<'_>> {
         // An endpoint counts as set even when its text is empty.

@@ -9,19 +9,19 @@ use crate::{Code, Diagnostic, limits};
 /// A named text: a file, a rendered template, or something that talforge made.
 pub struct Source {
     name: String,
-    text: String,
+    text: Arc<String>,
     secret: bool,
 }
 
 impl Source {
     /// Drops a byte order mark and turns every line break into LF, so that positions do not depend on the editor.
     pub fn new(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: clean(text.into()), secret: false })
+        Arc::new(Self { name: name.into(), text: clean(text.into()).into(), secret: false })
     }
 
     /// A text that was decrypted or holds keys. It is never quoted, and values from it are redacted.
     pub fn secret(name: impl Into<String>, text: impl Into<String>) -> Arc<Self> {
-        Arc::new(Self { name: name.into(), text: clean(text.into()), secret: true })
+        Arc::new(Self { name: name.into(), text: clean(text.into()).into(), secret: true })
     }
 
     /// Reads a file as editors save it: UTF-8 or UTF-16, with or without a byte order mark, LF or CRLF.
@@ -41,7 +41,7 @@ impl Source {
 
     /// The same text, marked as secret.
     pub fn to_secret(&self) -> Arc<Self> {
-        Self::secret(&self.name, &self.text)
+        Arc::new(Self { name: self.name.clone(), text: Arc::clone(&self.text), secret: true })
     }
 
     /// What messages call it: usually a path.

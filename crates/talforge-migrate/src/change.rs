@@ -175,6 +175,7 @@ fn teach(redactor: &mut Redactor, text: &str) {
     }
     for mut document in yaml::parse(&source).unwrap_or_default() {
         document.visit_mut(&mut |node: &mut Yaml| {
+            redactor.add_found_in(node.text().unwrap_or_default());
             for (key, value) in node.entries() {
                 if let (Some(name), Some(value)) = (key.text(), value.text()) {
                     redactor.add_named(name, value);

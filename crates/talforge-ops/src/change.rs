@@ -182,6 +182,9 @@ impl Ops {
             Operation::Up { network_boot, .. } => self.begin_up(session, plan, network_boot).await?,
             _ => None,
         };
+        if matches!(operation, Operation::Reset { whole_disk: false, .. }) {
+            self.eject_seeds(&session.project, plan).await;
+        }
         self.tell(Event::Executing(plan));
         approved.execute().await?;
         Ok(Some(Ending::Executed))

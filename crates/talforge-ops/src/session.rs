@@ -24,6 +24,8 @@ pub struct Scope {
     pub kubernetes_endpoint: Option<String>,
     /// Nodes go down without their pods being evicted first.
     pub no_drain: bool,
+    /// A plan shows the old values of a node even where they may have been secrets.
+    pub show_old_values: bool,
     /// How long to wait for what.
     pub timing: Timing,
 }
@@ -109,7 +111,11 @@ impl Ops {
         for (name, address) in &scope.at {
             session.cluster.set_former_address(name, address)?;
         }
-        Ok(Request::Apply { targets: self.targets(session)?, outage })
+        let mut targets = self.targets(session)?;
+        if scope.show_old_values {
+            targets.show_old_values();
+        }
+        Ok(Request::Apply { targets, outage })
     }
 }
 

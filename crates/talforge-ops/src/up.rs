@@ -22,7 +22,7 @@ impl Ops {
         consent.approval.allow.extend([Permission::Install, Permission::Bootstrap]);
         let project = self.project()?;
         let nodes: Vec<&Node> = project.select(&scope.nodes)?.into_iter().filter(|node| !node.pool).collect();
-        let steps = Step::all_to_run(Spec::all(&project, &nodes)?).await?;
+        let steps = Step::all_to_run(Spec::all_bootable(&project, &nodes)?).await?;
         if steps.iter().any(Step::changes_something) {
             if consent.approval.digest.is_some() {
                 let mistake = "--expect covers no plan that creates or starts machines: run `talforge vm create` first";

@@ -7,9 +7,9 @@ use std::time::{Duration, Instant};
 use talforge_boot::Image;
 use talforge_boot::libvirt::{self, Spec, Step};
 use talforge_boot::userdata::UserData;
-use talforge_config::{Code, Diagnostic};
+use talforge_config::{Code, Diagnostic, Diagnostics, Platform};
 use talforge_project::{Node, Project, Selection};
-use talforge_rollout::Permission;
+use talforge_rollout::{Permission, Plan};
 
 use crate::{Consent, Ops, Result};
 
@@ -24,7 +24,23 @@ pub struct VirtualMachine {
 impl Ops {
     /// What the picked nodes' machines are to be. Asks neither libvirt nor a factory.
     pub fn describe_machines(&self, nodes: &Selection) -> Result<Vec<Spec>> {
-        Ok(self.specs(nodes)?.1)
+        Ok(self.specs(nodes, Spec::all_bootable)?.1)
+    }
+
+    /// Takes the seeds out of the libvirt machines that a plan resets. They would come back with their first config.
+    pub(crate) async fn eject_seeds(&self, project: &Project, plan: &Plan) {
+        let nodes = plan.steps().filter_map(|step| project.node(&step.node));
+        for node in nodes.filter(|node| node.settings.platform == Platform::Nocloud) {
+            match libvirt::eject_seed(project, node).await {
+                Ok(true) => self.note(format!("{}: its seed is ejected", node.name)),
+                Ok(false) => {}
+                // Whoever resets a machine need not have access to its host.
+                Err(error) => {
+                    let message = format!("its seed cannot be ejected: {}", talforge_api::with_causes(&error));
+                    self.report(&[Diagnostic::warning(None, message).node(&node.name)]);
+                }
+            }
+        }
     }
 
     /// Creates the machines that are missing, starts those that are off, and waits up to `timeout` for their leases.
@@ -34,7 +50,7 @@ impl Ops {
         consent: &Consent,
         timeout: Duration,
     ) -> Result<Vec<VirtualMachine>> {
-        let (project, specs) = self.specs(nodes)?;
+        let (project, specs) = self.specs(nodes, Spec::all_bootable)?;
         let steps = Step::all_to_run(specs).await?;
         let seeded = seeded_nodes(&project, &steps);
         if !seeded.is_empty() {
@@ -53,7 +69,7 @@ impl Ops {
         consent: &Consent,
         dry_run: bool,
     ) -> Result<Vec<VirtualMachine>> {
-        let steps = Step::all_to_destroy(self.specs(nodes)?.1).await?;
+        let steps = Step::all_to_destroy(self.specs(nodes, Spec::all)?.1).await?;
         if dry_run {
             for step in &steps {
                 self.note(step.to_string());
@@ -68,9 +84,13 @@ impl Ops {
         Ok(steps.into_iter().map(|step| VirtualMachine { step, lease: None }).collect())
     }
 
-    fn specs(&self, nodes: &Selection) -> Result<(Arc<Project>, Vec<Spec>)> {
+    fn specs(
+        &self,
+        nodes: &Selection,
+        of: fn(&Project, &[&Node]) -> std::result::Result<Vec<Spec>, Diagnostics>,
+    ) -> Result<(Arc<Project>, Vec<Spec>)> {
         let project = self.project()?;
-        let specs = Spec::all(&project, &project.select(nodes)?)?;
+        let specs = of(&project, &project.select(nodes)?)?;
         if specs.is_empty() {
             let error = Diagnostic::error(Code::NO_NODES, "none of these nodes has a `libvirt` setting");
             return Err(error

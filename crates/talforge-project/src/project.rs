@@ -48,7 +48,7 @@ pub struct Project {
     pub ignore: Vec<String>,
     origins: Vec<(&'static str, Location)>,
     pub(crate) tree: Arc<Tree>,
-    pub(crate) opener: Opener,
+    pub(crate) opener: Arc<Opener>,
     pub(crate) layers: Layers,
     pub(crate) engine: Engine,
     /// Files other than the bundle whose values are placeholders.
@@ -92,13 +92,17 @@ impl Project {
     }
 
     pub(crate) fn from_tree(dir: &Path, tree: Arc<Tree>, options: Options) -> Result<Self, Diagnostics> {
-        let opener = Opener::new(options.keyless);
+        Self::opened_with(dir, tree, Opener::new(options.keyless))
+    }
+
+    pub(crate) fn opened_with(dir: &Path, tree: Arc<Tree>, opener: Opener) -> Result<Self, Diagnostics> {
+        let opener = Arc::new(opener);
         let mut file = ProjectFile::read(&tree, &opener)?;
         let mut problems = std::mem::take(&mut file.problems);
         let layers = layers(&tree, &file, &mut problems);
         let cluster = cluster(&mut file);
-        let (spellings, secret_texts) = (Arc::new(file.spellings), Arc::new(file.secret_texts));
-        let engine = |stage| Engine::new(&tree, cluster.clone(), stage, &spellings, &secret_texts);
+        let secret_texts = Arc::new(file.secret_texts);
+        let engine = |stage| Engine::new(&tree, &opener, cluster.clone(), stage, &secret_texts);
 
         let faulty = file.nodes.iter().filter(|draft| draft.faulty).map(|draft| draft.node.name.clone()).collect();
         let (mut nodes, sources): (Vec<_>, Vec<_>) = file.nodes.into_iter().map(|d| (d.node, d.schematic)).unzip();

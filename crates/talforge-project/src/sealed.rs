@@ -2,6 +2,7 @@
 
 use std::collections::HashSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
 use talforge_config::{Code, Diagnostic, Pack, Source, yaml};
 use talforge_secrets::sops;
@@ -11,6 +12,8 @@ use talforge_secrets::sops;
 pub(crate) struct Opener {
     keys: sops::Keys,
     keyless: bool,
+    /// The bytes of the largest file so far.
+    largest: AtomicUsize,
 }
 
 pub(crate) struct Opened {
@@ -24,14 +27,24 @@ pub(crate) struct Opened {
 
 impl Opener {
     pub fn new(keyless: bool) -> Self {
-        Self { keys: sops::Keys::from_environment(), keyless }
+        Self { keys: sops::Keys::from_environment(), keyless, largest: 0.into() }
+    }
+
+    /// Gives placeholders for all that is encrypted, and so never asks for a key or runs `sops`.
+    pub fn without_keys() -> Self {
+        Self { keys: sops::Keys::none(), keyless: true, largest: 0.into() }
     }
 
     pub fn is_keyless(&self) -> bool {
         self.keyless
     }
 
+    pub fn has_met_large_file(&self) -> bool {
+        self.largest.load(Ordering::Relaxed) > 1 << 20
+    }
+
     pub fn open(&self, source: &Arc<Source>) -> Result<Opened, Diagnostic> {
+        self.largest.fetch_max(source.text().len(), Ordering::Relaxed);
         let (opened, locked) = match sops::open(source, &self.keys) {
             Err(sops::Error::NoKey(_)) if self.keyless => (sops::placeholders(source)?.into(), true),
             outcome => (outcome?, false),
@@ -48,6 +61,7 @@ impl Opener {
 
     /// The clear text of a file that is secret as a whole. None if there is no key to it.
     pub fn text(&self, source: &Arc<Source>) -> Result<Option<Arc<Source>>, Diagnostic> {
+        self.largest.fetch_max(source.text().len(), Ordering::Relaxed);
         match sops::open(source, &self.keys) {
             Err(sops::Error::NoKey(_)) if self.keyless => Ok(None),
             outcome => Ok(Some(outcome?.source.to_secret())),

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use talforge_config::diff::ClearTexts;
 use talforge_config::{Config, Diagnostics, Mode, Redactor, Role, Secrets, Source, Version, validate};
 use talforge_project::{Node, Project, Rendered};
 
@@ -12,6 +13,8 @@ use crate::observe::Observed;
 pub struct Targets {
     by_name: HashMap<String, NodeTarget>,
     pub(crate) redactor: Redactor,
+    /// The old values of a node that a plan may show. None if it is to show all that are not known to be secret.
+    pub(crate) clear: Option<ClearTexts>,
     pub(crate) secrets: Secrets,
     has_cni: bool,
 }
@@ -45,10 +48,17 @@ impl Targets {
 
         let control_planes = nodes.iter().zip(&fleet.items).filter(|(node, _)| node.role == Role::ControlPlane);
         let has_cni = control_planes.map(|(_, rendered)| rendered.config.has_cni()).next().unwrap_or(true);
+        let redactor = project.redactor();
+        let clear = Some(project.clear_texts(&fleet.items, &redactor));
         let by_name =
             nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), NodeTarget::new(node, rendered)));
         let secrets = project.access()?.secrets;
-        Ok((Self { by_name: by_name.collect(), redactor: project.redactor(), secrets, has_cni }, fleet.warnings))
+        Ok((Self { by_name: by_name.collect(), redactor, clear, secrets, has_cni }, fleet.warnings))
+    }
+
+    /// Has plans show a node's old values even where they may have been secrets.
+    pub fn show_old_values(&mut self) {
+        self.clear = None;
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&NodeTarget> {

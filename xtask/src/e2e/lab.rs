@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, SocketAddr};
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -42,6 +42,12 @@ impl<'a> Lab<'a> {
 
     /// A machine that has no disks yet gets blank ones.
     pub fn power_on(&mut self, machine: Machine) -> Result<()> {
+        let suite = self.suite;
+        self.power_on_with(machine, Some(&suite.iso))
+    }
+
+    /// Without an ISO, it boots from the network.
+    pub fn power_on_with(&mut self, machine: Machine, iso: Option<&Path>) -> Result<()> {
         self.transcript.note(format_args!("# {machine} is switched on"));
         for disk in Disk::BOTH {
             let image = self.disk(machine, disk);
@@ -49,7 +55,7 @@ impl<'a> Lab<'a> {
                 image.create_blank(disk)?;
             }
         }
-        let guest = Guest::start(&self.suite.options.hardware, machine, &self.folder, &self.suite.iso)?;
+        let guest = Guest::start(&self.suite.options.hardware, machine, &self.folder, iso)?;
         self.guests.insert(machine, guest);
         Ok(())
     }
@@ -77,7 +83,11 @@ impl<'a> Lab<'a> {
 
     /// Runs talforge with exactly these arguments.
     pub fn talforge(&self, arguments: &str) -> Result<Finished> {
-        Running::start(&self.suite.binary, &self.project.folder, arguments, &self.transcript)?.finish()
+        self.start(arguments)?.finish()
+    }
+
+    pub fn start(&self, arguments: &str) -> Result<Running> {
+        Running::start(&self.suite.binary, &self.project.folder, arguments, &self.transcript)
     }
 
     /// Runs a talforge command that only asks the machines.
@@ -92,8 +102,7 @@ impl<'a> Lab<'a> {
 
     pub fn start_change(&self, arguments: &str) -> Result<Running> {
         let (wait, call) = (self.suite.options.timeout, CALL_TIMEOUT.as_secs());
-        let arguments = format!("{arguments} --yes --timeout {wait}m --call-timeout {call}s");
-        Running::start(&self.suite.binary, &self.project.folder, &arguments, &self.transcript)
+        self.start(&format!("{arguments} --yes --timeout {wait}m --call-timeout {call}s"))
     }
 
     /// Asks a machine that has its config.

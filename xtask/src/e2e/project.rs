@@ -98,6 +98,13 @@ impl Project {
         self.write_settings(&settings)
     }
 
+    /// Gives the first node the MAC of `machine`.
+    pub fn set_mac(&self, machine: Machine) -> Result<()> {
+        let mut settings = self.settings()?;
+        settings["nodes"][0]["mac"] = machine.mac().into();
+        self.write_settings(&settings)
+    }
+
     pub fn set_time_server(&self, address: Ipv4Addr) -> Result<()> {
         self.document("all/time", "TimeSyncConfig", json!({"ntp": {"servers": [address]}}))
     }

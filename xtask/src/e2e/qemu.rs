@@ -47,7 +47,8 @@ pub struct Guest {
 
 impl Guest {
     /// Starts a machine whose disks are in `folder`. If its memory is there too, it stays paused until `resume`.
-    pub fn start(hardware: &Hardware, machine: Machine, folder: &Path, iso: &Path) -> Result<Self> {
+    /// While its disk has nothing to boot, it boots `iso`, or without one from the network.
+    pub fn start(hardware: &Hardware, machine: Machine, folder: &Path, iso: Option<&Path>) -> Result<Self> {
         let (accelerator, cpu) = if kvm_works() { ("kvm", "host") } else { ("tcg", "max") };
         let cpus = if machine.role() == Role::Worker { 1 } else { hardware.cpus };
         // Nothing here has to survive a crash of the host.
@@ -61,12 +62,15 @@ impl Guest {
             .args(["-chardev", &format!("file,id=console,path={machine}.console.log,append=on")])
             .args(["-serial", "chardev:console", "-device", "virtio-rng-pci", "-device", "virtio-scsi-pci"])
             .args(["-drive", &drive("system", Disk::System)])
-            .args(["-device", &format!("scsi-hd,drive=system,product={},bootindex=0", Disk::MODEL)])
-            .args(["-drive", &format!("if=none,id=iso,format=raw,readonly=on,file={}", iso.display())])
-            .args(["-device", "scsi-cd,drive=iso,bootindex=1"])
-            .args(["-drive", &drive("data", Disk::Data), "-device", "virtio-blk-pci,drive=data"])
+            .args(["-device", &format!("scsi-hd,drive=system,product={},bootindex=0", Disk::MODEL)]);
+        if let Some(iso) = iso {
+            qemu.args(["-drive", &format!("if=none,id=iso,format=raw,readonly=on,file={}", iso.display())])
+                .args(["-device", "scsi-cd,drive=iso,bootindex=1"]);
+        }
+        let card = if iso.is_some() { "romfile=" } else { "bootindex=1" };
+        qemu.args(["-drive", &drive("data", Disk::Data), "-device", "virtio-blk-pci,drive=data"])
             .args(["-netdev", &format!("tap,id=net,ifname={},script=no,downscript=no", machine.tap())])
-            .args(["-device", &format!("virtio-net-pci,netdev=net,mac={},romfile=", machine.mac())]);
+            .args(["-device", &format!("virtio-net-pci,netdev=net,mac={},{card}", machine.mac())]);
         if folder.join(memory_file_name(machine)).exists() {
             qemu.args(["-S", "-incoming", &format!("exec:cat {}", memory_file_name(machine))]);
         }

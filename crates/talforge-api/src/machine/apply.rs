@@ -6,7 +6,7 @@ use talforge_config::{Config, Contract, Source, Version};
 use tokio::time::{Instant, sleep};
 
 use super::wait::{Progress, Wait};
-use super::{Driver, Error};
+use super::{Driver, Error, check_identity};
 use crate::install::{self, Choice};
 use crate::proto::specs::InstallPhase;
 use crate::{ApplyMode, Client, Outlook, Programs, Readiness, Stage, Watch, WrongMachine};
@@ -87,17 +87,14 @@ impl Driver {
         Ok(Progress::Done(()))
     }
 
-    /// The checks and the config go through one client, which is tied to one key.
     async fn deliver_first(
         &self,
         client: &Client,
         config: &str,
         delivery: &mut Delivery,
     ) -> Result<Progress<()>, Error> {
-        self.check_identity(client).await?;
-        client.dry_run(config, ApplyMode::Auto).await?;
-        check_disk(client, &read(client, config).await?).await?;
-        *delivery = Delivery { warnings: client.apply(config, ApplyMode::Auto).await?.warnings, before: None };
+        let warnings = apply_first(client, self.mac.as_deref(), self.uuid.as_deref(), config).await?;
+        *delivery = Delivery { warnings, before: None };
         Ok(Progress::Done(()))
     }
 
@@ -120,6 +117,22 @@ impl Driver {
             }
         }
     }
+}
+
+/// Gives a machine in maintenance mode its config, if it has this MAC and UUID and the disk that the config names.
+/// Returns Talos's warnings, and waits for nothing.
+///
+/// The checks and the config go through one client, which is tied to one key.
+pub async fn apply_first(
+    client: &Client,
+    mac: Option<&str>,
+    uuid: Option<&str>,
+    config: &str,
+) -> Result<Vec<String>, Error> {
+    check_identity(client, mac, uuid).await?;
+    client.dry_run(config, ApplyMode::Auto).await?;
+    check_disk(client, &read(client, config).await?).await?;
+    Ok(client.apply(config, ApplyMode::Auto).await?.warnings)
 }
 
 /// Reads a config by the rules of the machine's release, or else of the newest release that takes it.

@@ -7,6 +7,8 @@ use std::time::Duration;
 
 use talforge_config::Role;
 
+pub use self::apply::apply_first;
+
 use self::wait::{Progress, Wait};
 use crate::bootstrap::{self, Survey};
 use crate::{Address, Client, Credentials, Fingerprint, Readiness, Watch, WrongMachine};
@@ -73,8 +75,7 @@ impl Driver {
     }
 
     async fn check_identity(&self, client: &Client) -> Result<(), Error> {
-        let verdict = client.identity().await?.check(self.mac.as_deref(), self.uuid.as_deref());
-        verdict.map_err(|mismatch| Error::WrongMachine { address: client.address().clone(), mismatch })
+        check_identity(client, self.mac.as_deref(), self.uuid.as_deref()).await
     }
 
     /// Founds the cluster on this machine, but only once it and all `others`, the other control planes, report that
@@ -134,4 +135,9 @@ impl Driver {
             }
         }
     }
+}
+
+async fn check_identity(client: &Client, mac: Option<&str>, uuid: Option<&str>) -> Result<(), Error> {
+    let verdict = client.identity().await?.check(mac, uuid);
+    verdict.map_err(|mismatch| Error::WrongMachine { address: client.address().clone(), mismatch })
 }

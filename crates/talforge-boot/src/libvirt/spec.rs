@@ -46,16 +46,20 @@ pub struct Spec {
 }
 
 impl Spec {
+    /// Like [`Self::all`], but refuses machines whose image cannot work. Those must still be possible to destroy.
+    pub fn all_bootable(project: &Project, nodes: &[&Node]) -> Result<Vec<Self>, Diagnostics> {
+        let specs = Self::all(project, nodes)?;
+        let machines = nodes.iter().filter(|node| node.settings.libvirt.is_some() && !node.pool);
+        let problems: Diagnostics = machines.flat_map(|node| flaws_of(node)).collect();
+        if problems.is_empty() { Ok(specs) } else { Err(problems.grouped()) }
+    }
+
     /// One for each of `nodes` that is a libvirt machine.
     pub fn all(project: &Project, nodes: &[&Node]) -> Result<Vec<Self>, Diagnostics> {
         let (mut specs, mut problems) = (Vec::new(), Vec::new());
         for node in nodes {
             match Self::of(&project.name, node) {
-                Ok(None) => {}
-                Ok(Some(spec)) => {
-                    problems.extend(flaws_of(node));
-                    specs.push(spec);
-                }
+                Ok(spec) => specs.extend(spec),
                 Err(problem) => problems.push(problem),
             }
         }

@@ -11,6 +11,7 @@ mod loaders;
 mod offer;
 mod roster;
 mod script;
+mod send;
 mod server;
 mod site;
 mod sockets;

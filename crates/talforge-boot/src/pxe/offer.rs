@@ -80,7 +80,14 @@ impl Offer {
         let machine = self.machines.iter_mut().find(|machine| machine.node == node.name);
         let (Some(machine), None) = (machine, Self::obstacle_to_config(node)) else { return Ok(None) };
         if node.settings.platform == Platform::Metal {
-            machine.delivery = Some(Delivery::KernelArgument { config: config.to_yaml() });
+            let text = config.to_yaml();
+            machine.delivery = Some(if config.grub_builds_command_line() {
+                let address = node.maintenance_address.as_ref().or(node.address.as_ref());
+                let address = address.and_then(|address| Address::try_from(address).ok());
+                Delivery::Api { config: text, address }
+            } else {
+                Delivery::KernelArgument { config: text }
+            });
             return Ok(None);
         }
         let token = nocloud_token(secrets, &node.name);

@@ -1,10 +1,12 @@
 //! The machines on offer, and what this run has learned about each.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use aws_lc_rs::constant_time::verify_slices_are_equal;
+use talforge_api::Address;
 use talforge_config::Arch;
 
 use super::event::Event;
@@ -37,10 +39,13 @@ pub enum Boot {
     Uki(PathBuf),
 }
 
-/// How a machine fetches its config.
+/// How a machine gets its config.
 pub enum Delivery {
     /// From `talos.config=`, whose URL is new at each boot.
     KernelArgument { config: String },
+    /// Over the Talos API, once it is in maintenance mode. This is for a config whose install would write a
+    /// `talos.config=` into GRUB's menu for good: after a reset the machine would wait for that URL, and never answer.
+    Api { config: String, address: Option<Address> },
     /// From the folder named in its SMBIOS serial. That is set before the machine starts, so the token is fixed.
     Nocloud { token: String, files: Volume },
 }
@@ -71,6 +76,8 @@ struct State {
     sent_to_disk: Option<Instant>,
     /// Opens the config of the boot under way, for one read.
     config_token: Option<String>,
+    /// Where the boot under way was asked for, until the config has been sent over the API.
+    booting_at: Option<IpAddr>,
     metadata_reads: u64,
     user_data_reads: u64,
 }
@@ -98,7 +105,7 @@ impl Entry {
     /// Hearsay, which must not undo a boot that is under way.
     pub fn presume_installed(&self) {
         let mut state = self.state();
-        state.installed |= state.config_token.is_none();
+        state.installed |= state.config_token.is_none() && state.booting_at.is_none();
     }
 
     /// Call this once for each request to boot: it moves the state on.
@@ -118,6 +125,21 @@ impl Entry {
     /// Opens the config to one read with `token`, and closes it to the last boot's.
     pub fn open_config(&self, token: String) {
         self.state().config_token = Some(token);
+    }
+
+    /// Notes that the machine at `peer` has been given Talos to boot.
+    pub fn expect_at(&self, peer: IpAddr) {
+        self.state().booting_at = matches!(self.machine.delivery, Some(Delivery::Api { .. })).then_some(peer);
+    }
+
+    /// Set while a boot waits for its config to be sent.
+    pub fn expected_at(&self) -> Option<IpAddr> {
+        self.state().booting_at
+    }
+
+    pub fn note_config_sent(&self) {
+        let mut state = self.state();
+        (state.booting_at, state.installing_since) = (None, Some(Instant::now()));
     }
 
     fn take_config(&self, token: &str) -> Option<&str> {

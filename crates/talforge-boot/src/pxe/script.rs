@@ -9,7 +9,8 @@ const CONFIG_ARGUMENT: &str = "talos.config=";
 const LONGEST_ARGUMENTS: usize = 1850;
 
 /// For a site's own DHCP server to name: it asks again with what identifies the machine.
-pub const ENTRY: &str = "#!ipxe\nchain --replace ipxe?mac=${mac:hexhyp}&uuid=${uuid}&arch=${buildarch}\n";
+pub const ENTRY: &str =
+    "#!ipxe\nchain --replace ipxe?mac=${mac:hexhyp}&uuid=${uuid}&arch=${buildarch}&platform=${platform}\n";
 
 /// UEFI goes on to the next boot device only after a failure.
 pub const BOOT_FROM_DISK: &str = "#!ipxe\necho talforge: already installed, booting from disk\nexit 1\n";

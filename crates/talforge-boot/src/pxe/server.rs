@@ -19,6 +19,7 @@ use super::{Error, http, udp};
 
 /// A machine is silent by the time it asks to boot, so it has to have been seen before.
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
+const SEND_INTERVAL: Duration = Duration::from_secs(2);
 
 /// Made by [`super::Offer::serve`].
 pub struct Server {
@@ -64,6 +65,16 @@ fn spawn(sockets: Sockets, site: Arc<Site>) -> io::Result<JoinSet<()>> {
         tasks.spawn(udp::serve_dhcp(adopt(pxe.confirm)?, Step::Confirm, pxe.http, site.clone()).boxed());
         tasks.spawn(udp::serve_tftp(adopt(pxe.tftp)?, *pxe.http.ip(), site.clone()).boxed());
     }
+    let sender = site.clone();
+    tasks.spawn(
+        async move {
+            loop {
+                sender.send_configs().await;
+                tokio::time::sleep(SEND_INTERVAL).await;
+            }
+        }
+        .boxed(),
+    );
     tasks.spawn(
         async move {
             loop {

@@ -10,7 +10,7 @@ use futures::StreamExt;
 use futures::future::BoxFuture;
 use hyper::StatusCode;
 
-use super::dhcp::{self, Agent, Step};
+use super::dhcp::{self, Agent, Firmware, Step};
 use super::event::{Event, Log};
 use super::identity::ClientIdentity;
 use super::loaders::Loaders;
@@ -19,7 +19,8 @@ use super::script;
 
 /// A machine waits for this before it gets its script.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-const PROBES_AT_ONCE: usize = 64;
+pub(super) const PROBES_AT_ONCE: usize = 64;
+const UKI_NEEDS_UEFI: &str = "it boots by BIOS, and its SecureBoot image needs UEFI";
 
 /// Asks the Talos API of the node with this name.
 pub(super) type Probe = Arc<dyn Fn(&str) -> BoxFuture<'static, Sighting> + Send + Sync>;
@@ -72,10 +73,13 @@ impl Site {
 
     fn boot_file(&self, request: &dhcp::Request, http: SocketAddrV4) -> Result<String, Event> {
         let identity = request.identity();
-        let (entry, _) = self.roster.recognise(&identity)?;
+        let (entry, boot) = self.roster.recognise(&identity)?;
         let left_alone = |reason| Event::LeftAlone { node: entry.machine.node.clone(), reason };
         let firmware =
             request.firmware.map_err(|code| left_alone(format!("Talos does not run on architecture type {code}")))?;
+        if firmware == Firmware::Bios && matches!(boot, Boot::Uki(_)) {
+            return Err(left_alone(UKI_NEEDS_UEFI.to_owned()));
+        }
         let loader = self.loaders.name_for(firmware).ok_or_else(|| {
             left_alone(format!("there is no iPXE program for {firmware}: install the ipxe package, or give --ipxe DIR"))
         });
@@ -133,6 +137,11 @@ impl Site {
             self.log.say_once(event);
             Refusal(StatusCode::NOT_FOUND, "this machine is not one to boot")
         })?;
+        // With the site's own DHCP server, this is where the firmware first shows.
+        if matches!(boot, Boot::Uki(_)) && request.query.split('&').any(|pair| pair == "platform=pcbios") {
+            self.log.say_once(Event::LeftAlone { node: entry.machine.node.clone(), reason: UKI_NEEDS_UEFI.to_owned() });
+            return Err(Refusal(StatusCode::NOT_FOUND, "this machine is not one to boot"));
+        }
         // UEFI HTTP boot and proxies ask with HEAD first, which is no boot.
         if request.is_head {
             return Ok(String::new());
@@ -145,6 +154,7 @@ impl Site {
         }
         let folder = format!("http://{}/assets/{node}", request.authority);
         self.log.say(Event::Booting { node });
+        entry.expect_at(request.peer);
         Ok(match boot {
             Boot::Uki(_) => script::boot_uki(&folder),
             Boot::Kernel { arguments, .. } => {

@@ -19,6 +19,9 @@ pub struct Plan {
     /// Plan as `apply --no-drain` does
     #[arg(long)]
     no_drain: bool,
+    /// Also show the values that only a node still has, which may have been secrets
+    #[arg(long)]
+    show_old_values: bool,
     #[command(flatten)]
     nodes: Nodes,
     #[command(flatten)]
@@ -30,6 +33,9 @@ pub struct Plan {
     after_help = "Examples:\n  talforge apply\n  talforge apply --yes --allow upgrade,reboot --expect 3f9c2a7d51e0b684"
 )]
 pub struct Apply {
+    /// Also show the values that only a node still has, which may have been secrets
+    #[arg(long)]
+    show_old_values: bool,
     #[command(flatten)]
     encryption: Encryption,
     #[command(flatten)]
@@ -54,7 +60,8 @@ pub struct Apply {
 
 impl Plan {
     pub fn run(self, context: &Context) -> Outcome {
-        let scope = Scope { no_drain: self.no_drain, ..self.reach.scope(&self.nodes) };
+        let scope =
+            Scope { no_drain: self.no_drain, show_old_values: self.show_old_values, ..self.reach.scope(&self.nodes) };
         let plan = context.block_on(async { Ok(context.ops().plan(&scope).await?) })?;
         let is_complete = plan.refusals.is_empty() && plan.skipped.is_empty();
         if context.out.is_json() {
@@ -75,6 +82,7 @@ impl Plan {
 impl Apply {
     pub fn run(self, context: &Context) -> Outcome {
         let mut terms = self.disruption.over(self.patience.terms(self.reach.scope(&self.nodes), self.consent));
+        terms.scope.show_old_values = self.show_old_values;
         let timing = &mut terms.scope.timing;
         timing.try_window = self.try_timeout.unwrap_or(timing.try_window);
         // A tried config has to be confirmed within its window, and the wait for an answer takes three quarters of it.

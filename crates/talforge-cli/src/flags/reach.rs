@@ -65,6 +65,7 @@ impl Reach {
             fingerprints: self.fingerprint,
             kubernetes_endpoint: self.kubernetes_endpoint,
             no_drain: false,
+            show_old_values: false,
             timing: Timing { call: self.call_timeout.unwrap_or(default.call), ..default },
         }
     }

@@ -331,3 +331,21 @@ fn up_on_hardware() {
     assert_eq!(run(&["up"])["plan"]["stages"], serde_json::json!([]));
     run(&["plan", "--exit-code"]);
 }
+
+#[test]
+fn a_plan_shows_an_old_value_only_if_it_was_never_a_secret_and_its_digest_stays() {
+    let lab = Lab::ready();
+    let set = |value: &str| lab.sandbox.write("fragments/all/env.yaml", format!("machine: {{env: {{A: {value}}}}}"));
+    set("on-the-node");
+    lab.run(&format!("apply --yes --allow reboot {QUICKLY}")).ok();
+    set("later");
+    let masked = lab.run("plan").ok().prints("machine.env.A: <redacted> -> later").prints("--show-old-values");
+    let digest = lab.run("plan --json").ok().json()["digest"].clone();
+    assert!(!masked.to_string().contains("on-the-node"));
+    lab.run("plan --show-old-values").ok().prints("on-the-node -> later").prints(digest.as_str().unwrap());
+
+    set("on-the-node");
+    lab.sandbox.commit();
+    set("later");
+    lab.run("plan").ok().prints("on-the-node -> later").prints(digest.as_str().unwrap());
+}

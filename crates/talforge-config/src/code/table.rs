@@ -66,6 +66,8 @@ codes! {
         IMAGE_UNUSABLE = "image-unusable",
         /// The factory's address has a path, which its registry does not know.
         FACTORY_PATH = "factory-path",
+        /// The node's schematic has kernel arguments that an install or upgrade leaves out.
+        KERNEL_ARGS_LOST = "kernel-args-lost",
         /// A machine that has to be installed has no disk for it.
         INSTALL_DISK_MISSING = "install-disk-missing",
         /// A link's MTU is more than the provider's network carries.

@@ -1,13 +1,18 @@
 //! What differs between two configs, value by value and with secrets masked.
 
+mod clear;
 mod effects;
+mod lines;
 mod pair;
+#[cfg(test)]
+mod tests;
 
 use std::collections::HashMap;
 use std::fmt;
 
 use serde::Serialize;
 
+pub use self::clear::ClearTexts;
 pub use self::pair::Pair;
 pub(crate) use self::pair::differ;
 use crate::pack::{ListRule, Shape};
@@ -31,6 +36,9 @@ pub struct Change {
     pub before: Option<String>,
     /// As YAML; None if the value is gone.
     pub after: Option<String>,
+    /// Where both are texts of several lines: only those that differ, with a few around them.
+    #[serde(skip)]
+    lines: Option<String>,
 }
 
 impl Change {
@@ -49,6 +57,9 @@ impl Change {
 impl fmt::Display for Change {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let subject = self.subject();
+        if let Some(lines) = &self.lines {
+            return write!(f, "~ {subject}:\n{lines}");
+        }
         let sides = [('-', &self.before), ('+', &self.after)];
         let is_short = sides.iter().all(|(_, text)| text.as_ref().is_none_or(|text| !text.contains('\n')));
         match (&self.before, &self.after) {
@@ -77,6 +88,15 @@ impl fmt::Display for Change {
 
 /// Compares what the configs print. The order of documents and of map keys is no difference.
 pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Change> {
+    compare(before, after, redactor, None)
+}
+
+/// Like [`between`], for a `before` that came from a machine, of which nobody knows what was secret in it.
+pub fn from_machine(before: &Config, after: &Config, redactor: &Redactor, clear: &ClearTexts) -> Vec<Change> {
+    compare(before, after, redactor, Some(clear))
+}
+
+fn compare(before: &Config, after: &Config, redactor: &Redactor, clear: Option<&ClearTexts>) -> Vec<Change> {
     let mut earlier: HashMap<_, _> =
         before.documents().iter().map(|document| (document.identity(), document)).collect();
     let mut pairs: Vec<_> = after.documents().iter().map(|new| (earlier.remove(&new.identity()), Some(new))).collect();
@@ -102,7 +122,11 @@ pub fn between(before: &Config, after: &Config, redactor: &Redactor) -> Vec<Chan
             redactor.add_config(after);
             redactor
         });
-        Differ { document, shapes, redactor, changes: &mut changes }.compare(old.as_ref(), new.as_ref(), &Path::Root);
+        Differ { document, shapes, redactor, clear, changes: &mut changes }.compare(
+            old.as_ref(),
+            new.as_ref(),
+            &Path::Root,
+        );
     }
     changes
 }
@@ -117,6 +141,8 @@ struct Differ<'a> {
     /// Of the old and the new document, which different releases may have decoded.
     shapes: [&'static Shape; 2],
     redactor: &'a Redactor,
+    /// Set if old values are shown only where they are known to be harmless.
+    clear: Option<&'a ClearTexts>,
     changes: &'a mut Vec<Change>,
 }
 
@@ -187,21 +213,39 @@ impl Differ<'_> {
 
     /// What stands in the place of a secret is masked too: it may be the same secret's other value, which nobody told us.
     fn record(&mut self, old: Option<&Node>, new: Option<&Node>, path: &Path<'_>, beside_secret: bool) {
-        let sides = [old, new].map(|side| side.cloned().map(|mut node| (self.redactor.mask(&mut node), node)));
-        let hide_all =
-            beside_secret || (old.is_some() && new.is_some() && sides.iter().flatten().any(|(masked, _)| *masked));
+        let lines = old.and_then(long_text).zip(new.and_then(long_text));
+        let lines = lines.map(|(old, new)| lines::compare(old, new, self.redactor, self.clear));
+        let mut hide_all = beside_secret;
+        // One side at a time, since a value may be megabytes.
+        let sides = [(old, self.clear), (new, None)].map(|(side, clear)| {
+            let mut node = side?.clone();
+            hide_all |= self.redactor.mask(&mut node) && old.is_some() && new.is_some();
+            if let Some(clear) = clear {
+                clear.mask_others(&mut node, shape_at(self.shapes[0], path), last_keys(path));
+            }
+            Some(yaml::print(&[node], 2).trim_end().to_owned())
+        });
         let [before, after] =
-            sides.map(|side| {
-                side.map(|(_, node)| {
-                    if hide_all { Redactor::MASK.to_owned() } else { yaml::print(&[node], 2).trim_end().to_owned() }
-                })
-            });
+            sides.map(|side| side.map(|text| if hide_all { Redactor::MASK.to_owned() } else { text }));
         let name = match self.document.name() {
             "" => String::new(),
             _ => self.redactor.view(self.document.view().key("name")).text().unwrap_or_default().to_owned(),
         };
         let path = self.redactor.text(&path.to_string()).into_owned();
-        self.changes.push(Change { kind: self.document.kind().to_owned(), name, path, before, after });
+        self.changes.push(Change { kind: self.document.kind().to_owned(), name, path, before, after, lines });
+    }
+}
+
+/// The text of a scalar that has several lines, unless all of it is secret.
+fn long_text(node: &Node) -> Option<&str> {
+    node.text().filter(|text| text.trim_end().contains('\n') && !crate::redact::is_secret(node))
+}
+
+fn last_keys<'a>(path: &Path<'a>) -> [&'a str; 2] {
+    let key = |path: &Path<'a>| if let Path::Key(_, key) = path { *key } else { "" };
+    match path {
+        Path::Root => ["", ""],
+        Path::Key(parent, _) | Path::Index(parent, _) => [key(parent), key(path)],
     }
 }
 

@@ -13,6 +13,8 @@ pub(super) enum Change {
     ContainersNeedHostDns,
     NoCaKeysOnWorkers,
     MachineCaRequired,
+    /// An install on metal keeps `console=ttyS0` from the running kernel.
+    SerialConsoleKept,
     DiskSelectorBecomesCel,
     BridgeMembersUnaddressed,
     NullEntriesRefused,
@@ -50,7 +52,7 @@ impl Change {
         match self {
             EtcdOnlyOnControlPlanes | PersistIsMandatory | InstallExtensionsDeprecated => 6,
             ContainersNeedHostDns | NoCaKeysOnWorkers => 7,
-            MachineCaRequired => 8,
+            MachineCaRequired | SerialConsoleKept => 8,
             DiskSelectorBecomesCel | BridgeMembersUnaddressed | NullEntriesRefused => 9,
             ImageCacheVolume | CelGlobAndDiskUuid => 9,
             CelDiskSymlinks | UkiOnUefi => 10,

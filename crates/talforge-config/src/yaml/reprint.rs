@@ -7,16 +7,27 @@ use super::{Dialect, Kind, Node, Quoting, Scalar, Style, emit, quote};
 impl Comments {
     /// Each comment is printed once, so a second call prints only those that the first left. Aliases are written out.
     pub fn print(&mut self, documents: &[Node]) -> String {
-        self.print_lines(documents).into_iter().map(|(_, line)| line + "\n").collect()
+        self.printed(documents).text
     }
 
     /// The same, with the line of the source that each line comes from, or 0.
     pub fn print_lines(&mut self, documents: &[Node]) -> Vec<(u32, String)> {
+        let Printed { text, origins } = self.printed(documents);
+        origins.into_iter().zip(text.split('\n').map(str::to_owned)).collect()
+    }
+
+    fn printed(&mut self, documents: &[Node]) -> Printed {
         let map_indent = self.map_indent.unwrap_or(2).clamp(2, 8);
         let list_indent = self.list_indent.unwrap_or(map_indent).min(8);
         let head = std::mem::take(&mut self.head);
-        let mut printer =
-            Printer { comments: self, map_indent, list_indent, lines: vec![], dashes: vec![], keeps_blanks: false };
+        let mut printer = Printer {
+            comments: self,
+            map_indent,
+            list_indent,
+            lines: Printed::default(),
+            dashes: vec![],
+            keeps_blanks: false,
+        };
         printer.own_lines(head, 0);
         for (index, document) in documents.iter().enumerate() {
             if index > 0 {
@@ -35,12 +46,25 @@ fn line_of(node: &Node) -> u32 {
     node.location.line().unwrap_or(0)
 }
 
-/// Collects lines, each with the line of the source that it comes from.
+/// Lines, each with the line of the source that it comes from.
+#[derive(Default)]
+struct Printed {
+    text: String,
+    origins: Vec<u32>,
+}
+
+impl Printed {
+    fn push(&mut self, origin: u32, line: &str) {
+        self.text.extend([line, "\n"]);
+        self.origins.push(origin);
+    }
+}
+
 struct Printer<'a> {
     comments: &'a mut Comments,
     map_indent: usize,
     list_indent: usize,
-    lines: Vec<(u32, String)>,
+    lines: Printed,
     /// The columns of the dashes that the next line starts with.
     dashes: Vec<usize>,
     /// After a `|+` scalar, a blank line would become part of its value.
@@ -102,11 +126,11 @@ impl Printer<'_> {
     fn own_lines(&mut self, comments: impl IntoIterator<Item = Comment>, indent: usize) {
         let indent = self.dashes.first().copied().unwrap_or(indent);
         for Comment { line, text } in comments {
-            let needs_no_gap = |(_, last): &(u32, String)| last.is_empty() || last == "---" || last.ends_with(':');
+            let needs_no_gap = |last: &str| last.is_empty() || last == "---" || last.ends_with(':');
             if !text.is_empty() {
-                self.lines.push((line, format!("{:indent$}{text}", "")));
-            } else if !self.keeps_blanks && !self.lines.last().is_none_or(needs_no_gap) {
-                self.lines.push((line, text));
+                self.lines.push(line, &format!("{:indent$}{text}", ""));
+            } else if !self.keeps_blanks && !self.lines.text.lines().next_back().is_none_or(needs_no_gap) {
+                self.lines.push(line, "");
             }
         }
     }
@@ -116,7 +140,7 @@ impl Printer<'_> {
         for column in self.dashes.drain(..) {
             line = format!("{line:column$}- ");
         }
-        self.lines.push((origin, format!("{line:indent$}{text}")));
+        self.lines.push(origin, &format!("{line:indent$}{text}"));
         self.keeps_blanks = false;
     }
 }

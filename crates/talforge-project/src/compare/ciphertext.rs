@@ -19,6 +19,8 @@ pub(super) fn changed(before: Side, after: Side) -> Vec<String> {
 
 fn add_locked((project, nodes): Side, names: &mut BTreeSet<String>) {
     names.extend(project.locked.iter().cloned());
+    names
+        .extend(project.engine.encrypted_files().into_iter().filter(|(_, is_locked)| *is_locked).map(|(name, _)| name));
     let is_placeholder = project.bundle().is_ok_and(|bundle| bundle.missing.is_some());
     if is_placeholder && !project.tree.lacks(&project.secrets_path) {
         names.insert(name_of(&project.secrets_path));
@@ -36,7 +38,10 @@ fn add_locked((project, nodes): Side, names: &mut BTreeSet<String>) {
 fn used((project, _): Side, name: &str) -> bool {
     let path = Path::new(name);
     let mut named = project.secret_vars.iter().chain([&project.secrets_path]);
-    name == PROJECT_FILE || named.any(|file| file == path) || project.roots.iter().any(|root| path.starts_with(root))
+    name == PROJECT_FILE
+        || named.any(|file| file == path)
+        || project.roots.iter().any(|root| path.starts_with(root))
+        || project.engine.encrypted_files().iter().any(|(file, _)| file == name)
 }
 
 fn content(project: &Project, name: &str) -> Option<String> {

@@ -1,6 +1,7 @@
 //! What a change to a project does to its nodes, against a git revision.
 
 mod ciphertext;
+mod clear;
 mod notices;
 
 use std::collections::{HashMap, HashSet};

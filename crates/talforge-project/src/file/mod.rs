@@ -26,7 +26,6 @@ use self::scope::Scope;
 use self::variables::Variables;
 use crate::limits;
 use crate::sealed::{Opener, SecretTexts};
-use crate::template::Spellings;
 use crate::tree::Tree;
 
 /// The name of the project file.
@@ -49,7 +48,6 @@ pub(crate) struct ProjectFile {
     pub secret_vars: Vec<String>,
     /// The files whose values are placeholders.
     pub locked: Vec<String>,
-    pub spellings: Spellings,
     pub secret_texts: SecretTexts,
     pub problems: Vec<Diagnostic>,
 }
@@ -96,7 +94,6 @@ impl ProjectFile {
             groups: groups.into_keys().collect(),
             secret_vars: variables.files.into_keys().collect(),
             locked: variables.locked_files,
-            spellings: variables.spellings,
             secret_texts: variables.secrets,
             problems: fields.problems,
         })

@@ -8,7 +8,7 @@ use talforge_config::{Code, Diagnostic, Location, yaml};
 
 use super::fields::{Fields, repeated};
 use crate::sealed::{Opener, SecretTexts};
-use crate::template::{Layer, Spellings};
+use crate::template::Layer;
 use crate::tree::Tree;
 
 pub(super) struct Variables<'a> {
@@ -16,7 +16,6 @@ pub(super) struct Variables<'a> {
     opener: &'a Opener,
     /// The encrypted values of `talforge.yaml` are placeholders.
     locked: bool,
-    pub spellings: Spellings,
     pub secrets: SecretTexts,
     /// Each file of `secretVars` is decrypted once. None for one that failed.
     pub files: BTreeMap<String, Option<Arc<Layer>>>,
@@ -25,8 +24,8 @@ pub(super) struct Variables<'a> {
 
 impl<'a> Variables<'a> {
     pub fn new(tree: &'a Tree, opener: &'a Opener, locked: bool) -> Self {
-        let (spellings, secrets, files, locked_files) = Default::default();
-        Self { tree, opener, locked, spellings, secrets, files, locked_files }
+        let (secrets, files, locked_files) = Default::default();
+        Self { tree, opener, locked, secrets, files, locked_files }
     }
 
     /// The layers of one scope: its `vars`, then its files.
@@ -78,7 +77,7 @@ impl<'a> Variables<'a> {
             return None;
         }
         check_keys(map, problems);
-        Some(Arc::new(Layer::new(map, locked, &mut self.spellings)))
+        Some(Arc::new(Layer::new(map, locked)))
     }
 }
 

@@ -183,9 +183,13 @@ impl Contents {
     /// None if the file is not encrypted.
     fn decrypt(&self, project: &Project) -> Option<&Result<Decrypted, Diagnostics>> {
         Some(self.decrypted.as_ref()?.get_or_init(|| {
-            let opened = project.opener.open(&self.source)?;
+            let mut opened = project.opener.open(&self.source)?;
             // The sops program encrypts comments, guards among them.
             let guards = opened.text.as_ref().map(guard::parse).transpose()?.unwrap_or_default();
+            // Only a template is run from its text, which may be megabytes.
+            if !self.source.name().ends_with(".j2") {
+                opened.text = None;
+            }
             Ok(Decrypted { opened, guards })
         }))
     }

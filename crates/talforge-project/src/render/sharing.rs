@@ -33,13 +33,13 @@ struct Walk<'a> {
 
 /// Calls `done` exactly once for each of `nodes`, on several threads and in any order.
 pub(super) fn merge_all(project: &Project, secrets: &Secrets, nodes: &[&Node], done: Done) {
-    let jobs = parallel::map(nodes.len(), |position| Job::new(project, position, nodes[position]));
+    let jobs = parallel::map(project, nodes.len(), |position| Job::new(project, position, nodes[position]));
     let mut families: IndexMap<_, Vec<&Job>> = IndexMap::new();
     for job in &jobs {
         families.entry(super::base_inputs(job.node)).or_default().push(job);
     }
     let walk = Walk { project, done };
-    parallel::for_each(families.len(), &|index| {
+    parallel::for_each(project, families.len(), &|index| {
         let family = &families[index];
         walk.together(project.base(secrets, family[0].node), family.clone(), 0);
     });
@@ -73,7 +73,8 @@ impl Walk<'_> {
     /// Each round merges one more fragment, and a job that has none left drops out, so the loop ends.
     fn together(&self, mut draft: Draft, mut jobs: Vec<&Job>, mut merged: usize) {
         while jobs.len() > 1 {
-            let patches = parallel::map(jobs.len(), |index| self.next_shared(&draft, jobs[index], merged));
+            let patches =
+                parallel::map(self.project, jobs.len(), |index| self.next_shared(&draft, jobs[index], merged));
             merged += 1;
             // `patches` outlives the map, so two equal addresses are one patch.
             let mut branches: IndexMap<usize, (&Prepared, Vec<&Job>)> = IndexMap::new();
@@ -82,7 +83,7 @@ impl Walk<'_> {
                 branches.entry(Arc::as_ptr(patch).addr()).or_insert((patch, Vec::new())).1.push(job);
             }
             if branches.len() != 1 {
-                return parallel::for_each(branches.len(), &|index| {
+                return parallel::for_each(self.project, branches.len(), &|index| {
                     let (patch, jobs) = &branches[index];
                     let mut draft = draft.clone();
                     patch.apply_to(&mut draft);

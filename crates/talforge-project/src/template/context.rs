@@ -9,15 +9,8 @@ use minijinja::value::{Enumerator, Object, ObjectRepr};
 use talforge_config::{Capability, Contract, Diagnostic};
 
 use super::attributes::{ATTRIBUTES, attribute, is_secret};
-use super::trace::Trace;
+use super::trace::{self, Masking};
 use crate::Node;
-
-/// Whether secrets are themselves, or other values of their type.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Masking {
-    Real,
-    Masked,
-}
 
 /// Schematics are made first, so their templates cannot see what follows from them.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -54,47 +47,50 @@ impl Context {
     ///
     /// A running template cannot reach `fleet`, which is borrowed. So the first one to look `nodes` up is stopped
     /// there, and is run again once the copy is made. What it had read by then, it reads again.
-    pub fn render<T>(
-        &self,
-        node: &Node,
-        fleet: &[Node],
-        masking: Masking,
-        trace: &Arc<Trace>,
-        render: impl Fn(Value) -> T,
-    ) -> T {
-        let root = self.root(node, masking, trace);
+    pub fn render<T>(&self, node: &Node, fleet: &[Node], render: impl Fn(Value) -> T) -> T {
+        let root = self.root(node);
         let outcome = render(Value::from_dyn_object(Arc::clone(&root)));
         if !root.missed_nodes.load(Ordering::Relaxed) {
             return outcome;
         }
         self.fleet.get_or_init(|| fleet.into());
-        trace.take_printed();
-        render(Value::from_dyn_object(self.root(node, masking, trace)))
+        render(Value::from_dyn_object(self.root(node)))
     }
 
-    fn root(&self, node: &Node, masking: Masking, trace: &Arc<Trace>) -> Arc<Root> {
-        let scene = Arc::new(Scene {
-            cluster: Arc::clone(&self.cluster),
-            node: node.clone(),
-            fleet: self.fleet.get().cloned(),
-            stage: self.stage,
-            masking,
-            trace: Arc::clone(trace),
-        });
+    fn root(&self, node: &Node) -> Arc<Root> {
+        let (cluster, fleet) = (Arc::clone(&self.cluster), self.fleet.get().cloned());
+        let scene = Arc::new(Scene { cluster, node: node.clone(), fleet, stage: self.stage });
         let values = [
             ("cluster", Value::from_object(ClusterView(Arc::clone(&scene)))),
             ("node", Value::from_object(NodeView { scene: Arc::clone(&scene), position: None })),
-            ("vars", node.settings.vars.value(masking, trace, true)),
+            ("vars", node.settings.vars.value(true)),
             ("caps", Value::from_object(Capabilities(node.settings.contract))),
         ];
         let nodes = scene.fleet.is_some().then(|| Value::from_object(FleetView(Arc::clone(&scene))));
-        Arc::new(Root { scene, values, nodes, missed_nodes: AtomicBool::new(false) })
+        Arc::new(Root { values, nodes, missed_nodes: AtomicBool::new(false) })
     }
 
     #[cfg(test)]
     pub fn has_copied_fleet(&self) -> bool {
         self.fleet.get().is_some()
     }
+}
+
+pub(super) fn is_node(value: &Value) -> bool {
+    value.downcast_object_ref::<NodeView>().is_some()
+}
+
+/// Whether the value shows a part of the project. Walking through one would count as reading all of it.
+pub(super) fn is_view(value: &Value) -> bool {
+    is_node(value)
+        || super::vars::is_view(value)
+        || value.downcast_object_ref::<FleetView>().is_some()
+        || value.downcast_object_ref::<ClusterView>().is_some()
+}
+
+/// Whether these are what the names `nodes` and `cluster` mean unless a template sets them.
+pub(super) fn are_the_projects(nodes: &Value, cluster: &Value) -> bool {
+    nodes.downcast_object_ref::<FleetView>().is_some() && cluster.downcast_object_ref::<ClusterView>().is_some()
 }
 
 /// Text to stand for a secret in the second run. It differs from `text` in its first character, and is no letter or
@@ -112,7 +108,7 @@ pub(super) fn suggest_name(error: Diagnostic, detail: &str, node: &Node) -> Diag
         "node" => ATTRIBUTES.iter().map(|(name, _)| name.to_string()).collect(),
         "caps" => Capability::names().map(|name| name.replace('-', "_")).collect(),
         _ => {
-            let vars = node.settings.vars.value(Masking::Real, &Arc::default(), false);
+            let vars = node.settings.vars.value(false);
             let map = parent.strip_prefix("vars").and_then(|rest| {
                 rest.split('.').skip(1).try_fold(vars, |map, key| map.as_object()?.get_value(&key.into()))
             });
@@ -133,8 +129,6 @@ struct Scene {
     node: Node,
     fleet: Option<Arc<[Node]>>,
     stage: Stage,
-    masking: Masking,
-    trace: Arc<Trace>,
 }
 
 impl Scene {
@@ -144,8 +138,8 @@ impl Scene {
 
     /// An encrypted value of `talforge.yaml`, as this run is to see it.
     fn secret(&self, value: Value) -> Value {
-        self.trace.note_secret(self.cluster.locked);
-        if self.masking == Masking::Masked { mask(&value.to_string()) } else { value }
+        trace::note_secret(self.cluster.locked);
+        if trace::masking() == Masking::Masked { mask(&value.to_string()) } else { value }
     }
 }
 
@@ -158,7 +152,6 @@ impl fmt::Debug for Scene {
 
 #[derive(Debug)]
 struct Root {
-    scene: Arc<Scene>,
     values: [(&'static str, Value); 4],
     /// None until the fleet has been copied.
     nodes: Option<Value>,
@@ -172,7 +165,6 @@ impl Object for Root {
 
     fn get_value_by_str(self: &Arc<Self>, key: &str) -> Option<Value> {
         match key {
-            Trace::NAME => Some(Value::from_dyn_object(Arc::clone(&self.scene.trace))),
             "nodes" if self.nodes.is_none() => {
                 self.missed_nodes.store(true, Ordering::Relaxed);
                 // An error as a value ends the run at once. After an undefined one it could take another branch, and
@@ -182,11 +174,6 @@ impl Object for Root {
             "nodes" => self.nodes.clone(),
             _ => self.values.iter().find(|(name, _)| *name == key).map(|(_, value)| value.clone()),
         }
-    }
-
-    // Only `debug()` lists the names. It goes without `nodes`, so that its text does not depend on earlier runs.
-    fn enumerate(self: &Arc<Self>) -> Enumerator {
-        Enumerator::Values(self.values.iter().map(|&(name, _)| name.into()).collect())
     }
 }
 
@@ -222,16 +209,17 @@ impl Object for NodeView {
         let (scene, is_own) = (&self.scene, self.position.is_none());
         let node = self.position.map_or(&scene.node, |position| &scene.fleet()[position]);
         if key == "vars" {
-            return Some(node.settings.vars.value(scene.masking, &scene.trace, is_own));
+            return Some(node.settings.vars.value(is_own));
         }
         if scene.stage == Stage::Schematics && (origins.contains(&"schematic") || key == "image") {
             return None;
         }
         if is_own {
-            let mut reads = scene.trace.reads();
-            if !reads.node.contains(&key) {
-                reads.node.push(key);
-            }
+            trace::with(|trace| {
+                if !trace.reads.node.contains(&key) {
+                    trace.reads.node.push(key);
+                }
+            });
         }
         let value = attribute(node, key)?;
         Some(if is_secret(node, key) { scene.secret(value) } else { value })

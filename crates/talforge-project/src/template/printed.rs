@@ -1,57 +1,107 @@
 //! The values that a template printed: their tokens, which of them are secret, and their way into the tree.
 
+use std::borrow::Cow;
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use talforge_config::yaml::{Kind, Node, Scalar, Style, Typed};
 use talforge_config::{Code, Diagnostic, Location, Source};
 
-use super::places::Places;
-use super::trace::Trace;
+use super::layout::Places;
 use crate::limits;
 use crate::sealed::SecretTexts;
 
-/// Noncharacters, which no text has a use for. The letters show whether a filter changed the case of a token.
+/// Noncharacters, which no text has a use for.
 const OPEN: char = '\u{fdd0}';
-const LETTERS: &str = "aZ";
 const CLOSE: char = '\u{fdd1}';
 
-pub(super) const CHANGED_BLOCK: &str =
-    "what a macro or block prints can be printed and indented, but not changed; apply filters inside it";
-
+#[derive(Clone)]
 pub(super) struct Printed {
     node: Node,
-    /// How it reads inside other text, if that is special.
-    text: Option<String>,
+    form: Form,
     secret: bool,
 }
 
+#[derive(Clone, Copy)]
+pub(super) enum Form {
+    /// Alone it keeps its type. Inside other text a scalar is its text, and a list or map is JSON.
+    Typed,
+    /// From `tojson`: the same alone, as JSON would read there, and always JSON inside other text.
+    Json,
+    /// A string from `indent`. Its line breaks and indentation count as the template's own text, as the writer of a
+    /// block scalar expects, and each line as a value.
+    Lines(Indent),
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Indent {
+    pub width: usize,
+    /// Of the first line too.
+    pub first: bool,
+}
+
+/// A line of an indented value.
+pub(super) struct Line<'a> {
+    /// Its offset in the value.
+    pub start: usize,
+    pub text: &'a str,
+    pub indent: usize,
+}
+
+impl Line<'_> {
+    /// What stands between this line's text and the one before.
+    pub fn lead(&self) -> String {
+        (if self.start == 0 { "" } else { "\n" }).to_owned() + &" ".repeat(self.indent)
+    }
+}
+
 impl Printed {
-    pub fn new(node: Node, text: Option<String>) -> Self {
-        Self { node, text, secret: false }
+    pub fn new(node: Node, form: Form) -> Self {
+        Self { node, form, secret: false }
     }
 
     /// A number or boolean. Text that is made of these alone is left for YAML to read, as in `{{ major }}.{{ minor }}`.
     fn is_word(&self) -> bool {
-        self.text.is_none() && matches!(self.node.typed(), Some(Typed::Int(_) | Typed::Float(_) | Typed::Bool(_)))
+        matches!((self.form, self.node.typed()), (Form::Typed, Some(Typed::Int(_) | Typed::Float(_) | Typed::Bool(_))))
     }
 
     /// None for a null, which has no text.
-    fn as_text(&self) -> Option<String> {
-        match self.node.scalar() {
-            _ if self.text.is_some() => self.text.clone(),
-            Some(_) => self.node.text().map(str::to_owned),
-            None => Some(self.node.to_json().to_string()),
+    pub fn as_text(&self) -> Option<Cow<'_, str>> {
+        match (self.form, self.node.scalar()) {
+            (Form::Json, _) | (_, None) => Some(self.node.to_json().to_string().into()),
+            _ => self.node.text().map(Cow::from),
         }
+    }
+
+    /// None unless it is indented. As in MiniJinja's `indent`, a line break at the end is dropped.
+    pub fn lines(&self) -> Option<impl Iterator<Item = Line<'_>>> {
+        let (Form::Lines(indent), Some(text)) = (self.form, self.node.text()) else { return None };
+        let mut next = 0;
+        Some(text.strip_suffix('\n').unwrap_or(text).split('\n').map(move |text| {
+            let start = next;
+            next += text.len() + 1;
+            let is_indented = !text.is_empty() && (start > 0 || indent.first);
+            Line { start, text, indent: if is_indented { indent.width } else { 0 } }
+        }))
     }
 }
 
-/// What stands for `value` in the text that is parsed. It is a plain word to YAML, in any context.
-pub(super) fn token(trace: &Trace, value: Printed) -> String {
-    format!("{OPEN}{LETTERS}{}{CLOSE}", trace.print(value))
+/// What stands for a value, or for its line that starts at `line`, in the text that is parsed. It is a plain word to
+/// YAML, in any context.
+pub(super) fn token(number: usize, line: Option<usize>) -> String {
+    match line {
+        Some(start) => format!("{OPEN}{number}_{start}{CLOSE}"),
+        None => format!("{OPEN}{number}{CLOSE}"),
+    }
 }
 
-pub(super) fn holds_token(text: &str) -> bool {
+fn holds_token(text: &str) -> bool {
     text.contains(OPEN)
+}
+
+pub(super) fn null_in_text() -> Diagnostic {
+    Diagnostic::error(Code::TEMPLATE, "a null value cannot be part of a text")
+        .help("give it a value, or write `| default('', true)`")
 }
 
 /// Marks what `real` has and a run with other secrets has not.
@@ -61,20 +111,20 @@ pub(super) fn holds_token(text: &str) -> bool {
 /// - Only printed values are compared. The template's own text is never marked, even in a branch that a secret chose.
 /// - Values are paired by their order. If the runs print different numbers of them, each one that the other run has
 ///   nowhere is marked whole. If the other run fails, as when it decodes a mask, `others` is empty and all are marked.
-pub(super) fn mark_secrets(real: &mut [Printed], others: &[Printed]) {
+pub(super) fn mark_secrets(real: &mut [Arc<Printed>], others: &[Arc<Printed>]) {
     let secret = Location::whole(&Source::secret("", ""));
     let aligned = real.len() == others.len();
-    let common: HashSet<_> = if aligned { HashSet::new() } else { others.iter().map(Printed::as_text).collect() };
+    let common: HashSet<_> =
+        if aligned { HashSet::new() } else { others.iter().map(|other| other.as_text()).collect() };
     for (index, value) in real.iter_mut().enumerate() {
-        if aligned {
-            value.secret = mark(&mut value.node, Some(&others[index].node), &secret);
-        } else if !common.contains(&value.as_text()) {
-            value.secret = mark(&mut value.node, None, &secret);
+        if aligned || !common.contains(&value.as_text()) {
+            let value = Arc::make_mut(value);
+            value.secret = mark(&mut value.node, aligned.then(|| &others[index].node), &secret);
         }
     }
 }
 
-pub(super) fn add_secrets(printed: &[Printed], secrets: &mut SecretTexts) {
+pub(super) fn add_secrets(printed: &[Arc<Printed>], secrets: &mut SecretTexts) {
     for value in printed.iter().filter(|value| value.secret) {
         secrets.add_values(&value.node);
     }
@@ -104,9 +154,17 @@ fn mark(node: &mut Node, other: Option<&Node>, secret: &Location) -> bool {
     found
 }
 
+/// A token of a scalar, and the template's own text that follows it.
+struct Piece<'a> {
+    value: &'a Printed,
+    /// Set if the token stands for one line of the value.
+    line: Option<&'a str>,
+    tail: &'a str,
+}
+
 /// Puts values in the place of their tokens, and points every node at the template.
 pub(super) struct Filler<'a> {
-    printed: &'a [Printed],
+    printed: &'a [Arc<Printed>],
     places: &'a Places<'a>,
     secrets: &'a SecretTexts,
     /// A captured block or an alias can repeat a token, for which the template is not charged.
@@ -116,7 +174,7 @@ pub(super) struct Filler<'a> {
 }
 
 impl<'a> Filler<'a> {
-    pub fn new(printed: &'a [Printed], places: &'a Places<'a>, secrets: &'a SecretTexts) -> Self {
+    pub fn new(printed: &'a [Arc<Printed>], places: &'a Places<'a>, secrets: &'a SecretTexts) -> Self {
         Self { printed, places, secrets, bytes_left: 4 * limits::FILE_BYTES, problem: None, secret_keys: Vec::new() }
     }
 
@@ -151,7 +209,7 @@ impl<'a> Filler<'a> {
                     self.fill(value);
                 }
             }
-            Kind::Alias(target) => self.fill(std::sync::Arc::make_mut(target)),
+            Kind::Alias(target) => self.fill(Arc::make_mut(target)),
         }
     }
 
@@ -161,21 +219,28 @@ impl<'a> Filler<'a> {
         }
     }
 
-    fn filled(&mut self, scalar: &Scalar, location: &Location) -> Result<Node, Diagnostic> {
+    fn filled<'s>(&mut self, scalar: &'s Scalar, location: &Location) -> Result<Node, Diagnostic> {
         let mut pieces = scalar.text.split(OPEN);
         let head = pieces.next().unwrap_or_default();
         let printed = self.printed;
-        let part = |piece| {
-            let (number, tail) = str::strip_prefix(piece, LETTERS)?.split_once(CLOSE)?;
-            Some((printed.get(number.parse::<usize>().ok()?)?, tail))
+        let part = |piece: &'s str| {
+            let (token, tail) = piece.split_once(CLOSE)?;
+            let (number, start) = token.split_once('_').map_or((token, None), |(number, start)| (number, Some(start)));
+            let value = &**printed.get(number.parse::<usize>().ok()?)?;
+            let line = match start {
+                Some(start) => Some(value.node.text()?.get(start.parse::<usize>().ok()?..)?.split('\n').next()?),
+                None => None,
+            };
+            Some(Piece { value, line, tail })
         };
-        let parts: Option<Vec<_>> = pieces.map(part).collect();
-        let parts = parts.ok_or_else(|| Diagnostic::error(Code::TEMPLATE, CHANGED_BLOCK))?;
-        match parts[..] {
-            [(value, "")] if head.is_empty() && scalar.style == Style::Plain && scalar.tag.is_none() => {
-                self.whole(value, location)
-            }
-            _ => self.joined(scalar, head, &parts, location),
+        let stray = || Diagnostic::error(Code::TEMPLATE, "a template cannot hold the character U+FDD0");
+        // Not collected, since an indented file has a piece for each of its lines.
+        let parts = pieces.map(|piece| part(piece).ok_or_else(stray));
+        let is_bare = head.is_empty() && scalar.style == Style::Plain && scalar.tag.is_none();
+        let mut rest = parts.clone();
+        match (rest.next(), rest.next()) {
+            (Some(Ok(Piece { value, line: None, tail: "" })), None) if is_bare => self.whole(value, location),
+            _ => self.joined(scalar, head, parts, location),
         }
     }
 
@@ -193,32 +258,31 @@ impl<'a> Filler<'a> {
         self.spend(bytes).map(|()| node)
     }
 
-    /// Any other gives one scalar. `parts` has each value with the text that follows it.
-    fn joined(
+    /// Any other gives one scalar.
+    fn joined<'p>(
         &mut self,
         scalar: &Scalar,
         head: &str,
-        parts: &[(&Printed, &str)],
+        parts: impl Iterator<Item = Result<Piece<'p>, Diagnostic>>,
         location: &Location,
     ) -> Result<Node, Diagnostic> {
         let is_block = matches!(scalar.style, Style::Literal | Style::Folded);
         let mut text = head.to_owned();
         let mut hide_all = false;
-        for (index, &(value, tail)) in parts.iter().enumerate() {
-            let piece = value.as_text().ok_or_else(|| {
-                Diagnostic::error(Code::TEMPLATE, "a null value cannot be part of a text")
-                    .help("give it a value, or write `| default('', true)`")
-            })?;
+        let mut keeps_type = scalar.style == Style::Plain;
+        let mut parts = parts.peekable();
+        while let Some(Piece { value, line, tail }) = parts.next().transpose()? {
+            keeps_type &= value.is_word();
+            let piece = line.map(Cow::from).or_else(|| value.as_text()).ok_or_else(null_in_text)?;
             self.spend(piece.len())?;
             // A secret that stands here as it does in its file is masked by itself, and the rest stays readable.
             hide_all |= value.secret && !self.secrets.masks(&piece);
             text.push_str(&piece);
             // A block ends in one line break, so a file that fills it stays as it is.
-            if !(is_block && index + 1 == parts.len() && tail == "\n" && piece.ends_with('\n')) {
+            if !(is_block && parts.peek().is_none() && tail == "\n" && piece.ends_with('\n')) {
                 text.push_str(tail);
             }
         }
-        let keeps_type = scalar.style == Style::Plain && parts.iter().all(|(value, _)| value.is_word());
         let style = if keeps_type { Style::Plain } else { Style::DoubleQuoted };
         let node = Node::new(Kind::Scalar(Scalar { text, style, tag: scalar.tag.clone() }));
         Ok(node.at(&if hide_all { hidden(location) } else { location.clone() }))
@@ -231,6 +295,6 @@ impl<'a> Filler<'a> {
 }
 
 /// The same place, for a value that must be redacted.
-fn hidden(location: &Location) -> Location {
+pub(super) fn hidden(location: &Location) -> Location {
     location.in_source(&Source::secret(location.source.name(), ""))
 }

@@ -1,14 +1,21 @@
 //! What one run of a template has read and printed.
+//!
+//! The record belongs to the thread, on which a run starts and ends. MiniJinja hands its objects no state when they
+//! are read, and an object that held the record of one run could not be [shared](super::shared) with the next.
 
+use std::cell::RefCell;
 use std::collections::BTreeSet;
-use std::fmt;
-use std::sync::{Arc, Mutex, MutexGuard};
 
-use minijinja::value::Object;
-use minijinja::{Error, State};
+use super::block::Output;
+use super::shared::Work;
 
-use super::printed::Printed;
-use crate::parallel::lock;
+/// Whether secrets are themselves, or other values of their type.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub(super) enum Masking {
+    #[default]
+    Real,
+    Masked,
+}
 
 /// What a run's result depends on, beside the project as a whole and the node's versions.
 #[derive(Clone, Default, PartialEq, Eq)]
@@ -25,52 +32,38 @@ pub(crate) struct Reads {
     pub placeholder: bool,
 }
 
-/// The record of one run. One thread writes it; the locks are there because MiniJinja's objects must be `Sync`.
-///
-/// It cannot live in MiniJinja's `State`: objects are not given the state when they are read, and rendering with
-/// spans does not hand it back. So each object of a run holds the trace, and filters find it in the run's context.
 #[derive(Default)]
 pub(super) struct Trace {
-    reads: Mutex<Reads>,
-    printed: Mutex<Vec<Printed>>,
+    pub masking: Masking,
+    pub reads: Reads,
+    /// What MiniJinja writes is only a list of positions in this.
+    pub outputs: Vec<Output>,
+    pub work: Work,
 }
 
-impl Trace {
-    /// Its name in the context. That is no identifier, so a template can neither read nor shadow it.
-    pub const NAME: &str = "<trace>";
-
-    pub fn of(state: &State) -> Result<Arc<Self>, Error> {
-        let trace = state.lookup(Self::NAME).and_then(|value| value.downcast_object());
-        trace.ok_or_else(|| super::failure("nothing can be printed outside a template"))
-    }
-
-    pub fn reads(&self) -> MutexGuard<'_, Reads> {
-        lock(&self.reads)
-    }
-
-    pub fn note_secret(&self, is_placeholder: bool) {
-        let mut reads = self.reads();
-        reads.secret = true;
-        reads.placeholder |= is_placeholder;
-    }
-
-    /// Keeps a value, and returns its number.
-    pub fn print(&self, value: Printed) -> usize {
-        let mut printed = lock(&self.printed);
-        printed.push(value);
-        printed.len() - 1
-    }
-
-    /// The values so far. The next one is number 0 again.
-    pub fn take_printed(&self) -> Vec<Printed> {
-        std::mem::take(&mut lock(&self.printed))
-    }
+thread_local! {
+    static CURRENT: RefCell<Trace> = RefCell::default();
 }
 
-impl Object for Trace {}
+/// Gives `run` a fresh record that starts from `reads`, and returns the record with the result.
+pub(super) fn record<T>(masking: Masking, reads: Reads, run: impl FnOnce() -> T) -> (T, Trace) {
+    let outer = CURRENT.replace(Trace { masking, reads, ..Trace::default() });
+    let result = run();
+    (result, CURRENT.replace(outer))
+}
 
-impl fmt::Debug for Trace {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(Self::NAME)
-    }
+/// The record of the present run. `change` must not read a template's values, which would ask for the record too.
+pub(super) fn with<T>(change: impl FnOnce(&mut Trace) -> T) -> T {
+    CURRENT.with_borrow_mut(change)
+}
+
+pub(super) fn masking() -> Masking {
+    with(|trace| trace.masking)
+}
+
+pub(super) fn note_secret(is_placeholder: bool) {
+    with(|trace| {
+        trace.reads.secret = true;
+        trace.reads.placeholder |= is_placeholder;
+    });
 }

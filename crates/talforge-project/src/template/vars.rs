@@ -1,6 +1,6 @@
 //! `vars`: the maps of the top level, groups, node and secret files, merged by key as they are read.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::Arc;
 
@@ -8,8 +8,8 @@ use minijinja::Value;
 use minijinja::value::{Enumerator, Object, ValueKind};
 use talforge_config::yaml::{self, Typed};
 
-use super::context::Masking;
-use super::trace::{Reads, Trace};
+use super::trace::{self, Masking, Reads};
+use super::values::Spelled;
 
 /// Widest first. Nodes share the layers that they have in common.
 #[derive(Clone, Default)]
@@ -26,37 +26,13 @@ pub(crate) struct Layer {
     locked: bool,
 }
 
-/// Numbers that would not print as they were written, such as `1.10` and `0o644`.
-///
-/// An expression must see such a number as text, so that `vars.version == "1.10"` holds, yet alone in `{{ }}` it must
-/// print as a number again, where the string `"1.10"` stays a string. A MiniJinja object cannot do the first: its
-/// operators and filters look at a value's built-in type, and an object is never equal to a string, is in none, and
-/// is refused by `int` and `float`. So it is a real string, and is told from an equal one by its address.
-///
-/// This table keeps each text alive, so no other string can come to have its address. A string that MiniJinja makes
-/// from it is another one, and prints as text.
-#[derive(Default)]
-pub(crate) struct Spellings(HashMap<usize, Arc<str>>);
-
-impl Spellings {
-    fn add(&mut self, text: &str) -> Value {
-        let text = Arc::<str>::from(text);
-        self.0.insert(text.as_ptr().addr(), Arc::clone(&text));
-        text.into()
-    }
-
-    pub(super) fn holds(&self, text: &str) -> bool {
-        self.0.contains_key(&text.as_ptr().addr())
-    }
-}
-
 impl Layer {
-    pub fn new(map: &yaml::Node, locked: bool, spellings: &mut Spellings) -> Self {
+    pub fn new(map: &yaml::Node, locked: bool) -> Self {
         let entries = map.merged_entries();
         let secret: HashSet<String> =
             entries.iter().filter(|(_, value)| holds_secret(value)).map(|(key, _)| key_text(key).to_owned()).collect();
-        let real = convert(map, Masking::Real, spellings);
-        let masked = if secret.is_empty() { real.clone() } else { convert(map, Masking::Masked, spellings) };
+        let real = convert(map, Masking::Real);
+        let masked = if secret.is_empty() { real.clone() } else { convert(map, Masking::Masked) };
         Self { real, masked, secret, locked }
     }
 
@@ -78,13 +54,13 @@ fn holds_secret(node: &yaml::Node) -> bool {
         || node.entries().iter().any(|(_, value)| holds_secret(value))
 }
 
-fn convert(node: &yaml::Node, masking: Masking, spellings: &mut Spellings) -> Value {
+fn convert(node: &yaml::Node, masking: Masking) -> Value {
     let (Some(typed), text) = (node.typed(), node.text().unwrap_or_default()) else {
         if node.is_seq() {
-            return node.items().iter().map(|item| convert(item, masking, spellings)).collect::<Vec<_>>().into();
+            return node.items().iter().map(|item| convert(item, masking)).collect::<Vec<_>>().into();
         }
         let entries = node.merged_entries().into_iter();
-        return Value::from_pairs(entries.map(|(key, value)| (key_text(key), convert(value, masking, spellings))));
+        return Value::from_pairs(entries.map(|(key, value)| (key_text(key), convert(value, masking))));
     };
     let masked = masking == Masking::Masked && node.target().location.source.is_secret();
     match typed {
@@ -95,9 +71,21 @@ fn convert(node: &yaml::Node, masking: Masking, spellings: &mut Spellings) -> Va
         _ if masked => super::context::mask(text),
         Typed::Int(number) if number.to_string() == text => i64::try_from(number).map_or(number.into(), Value::from),
         Typed::Float(number) if Value::from(number).to_string() == text => number.into(),
-        Typed::Int(_) | Typed::Float(_) => spellings.add(text),
+        Typed::Int(number) => spelled(text, number.into()),
+        Typed::Float(number) => spelled(text, number.into()),
         Typed::Timestamp(_) | Typed::Str => text.into(),
     }
+}
+
+fn spelled(text: &str, number: Value) -> Value {
+    let digits = text.trim_start_matches(['-', '+']);
+    let may_be_octal = digits.starts_with('0') && digits.len() > 1 && digits.bytes().all(|byte| byte.is_ascii_digit());
+    Value::from_object(Spelled { text: text.into(), number: (!may_be_octal).then_some(number) })
+}
+
+/// Whether this is `vars` or a map in it.
+pub(super) fn is_view(value: &Value) -> bool {
+    value.downcast_object_ref::<Root>().is_some() || value.downcast_object_ref::<Overlay>().is_some()
 }
 
 fn lookup(map: &Value, key: &Value) -> Option<Value> {
@@ -106,9 +94,10 @@ fn lookup(map: &Value, key: &Value) -> Option<Value> {
 
 impl Vars {
     /// `is_own`: these are the vars of the node that is being rendered, so its result depends on which are read.
-    pub(super) fn value(&self, masking: Masking, trace: &Arc<Trace>, is_own: bool) -> Value {
+    pub(super) fn value(&self, is_own: bool) -> Value {
+        let masking = trace::masking();
         let maps = Overlay(self.0.iter().map(|layer| layer.map(masking).clone()).collect());
-        Value::from_object(Root { vars: self.clone(), maps, trace: Arc::clone(trace), is_own })
+        Value::from_object(Root { vars: self.clone(), maps, is_own })
     }
 
     /// The addresses of the layers that decide what `reads` gives.
@@ -160,7 +149,6 @@ impl Object for Overlay {
 struct Root {
     vars: Vars,
     maps: Overlay,
-    trace: Arc<Trace>,
     is_own: bool,
 }
 
@@ -168,16 +156,16 @@ impl Object for Root {
     fn get_value(self: &Arc<Self>, key: &Value) -> Option<Value> {
         let name = key.to_string();
         for layer in self.vars.0.iter().filter(|layer| layer.secret.contains(&name)) {
-            self.trace.note_secret(layer.locked);
+            trace::note_secret(layer.locked);
         }
         if self.is_own {
-            self.trace.reads().vars.insert(name);
+            trace::with(|trace| trace.reads.vars.insert(name));
         }
         self.maps.get(key)
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
-        self.trace.reads().var_names |= self.is_own;
+        trace::with(|trace| trace.reads.var_names |= self.is_own);
         self.maps.keys()
     }
 }

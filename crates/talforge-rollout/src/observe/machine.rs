@@ -1,7 +1,7 @@
 //! What one machine reports.
 
 use talforge_api::{BlockDevice, Client, EtcdData, MachineStatus, Stage, Volume, WantedPod};
-use talforge_config::{Config, Role, Source, Version, diff};
+use talforge_config::{Config, Platform, Role, Source, Version, diff};
 
 use super::identity::{Identity, wrong_hardware};
 use crate::Cluster;
@@ -49,6 +49,10 @@ pub(crate) struct Running {
     /// The next boot would have another config: one is staged, or the active one is being tried.
     pub unsaved: bool,
     pub identity: Identity,
+    /// `None` if talforge does not know it.
+    pub platform: Option<Platform>,
+    /// The value of `talos.config` on its kernel's command line, from which a metal machine with no config gets one.
+    pub config_source: Option<String>,
     /// It runs in a container, and so cannot reboot.
     pub container: bool,
     /// False while it has a config and has yet to install itself, which from v1.14 can last for ever.
@@ -145,8 +149,11 @@ impl Cluster {
             };
             Ok((installed, disks))
         };
-        let ((identity, hostname), (etcd_data, etcd_gave_up, wanted_pods), (installed, disks)) =
-            Box::pin(async { tokio::try_join!(self.identify(machine), control_plane, storage) }).await?;
+        // It only adds to a reset's plan, so a machine that does not tell is still one that answers.
+        let command_line = async { Ok(client.read("/proc/cmdline").await.unwrap_or_default()) };
+        let ((identity, hostname), (etcd_data, etcd_gave_up, wanted_pods), (installed, disks), command_line) =
+            Box::pin(async { tokio::try_join!(self.identify(machine), control_plane, storage, command_line) }).await?;
+        let config_source = command_line.split_whitespace().find_map(|word| word.strip_prefix("talos.config="));
 
         let load = |text: &str| load_config(&machine.name, text, &booted.release);
         let config = active.as_deref().ok_or_else(|| "it reports no config".to_owned()).and_then(load);
@@ -157,6 +164,8 @@ impl Cluster {
                 _ => true,
             });
         Ok(Running {
+            platform: booted.platform.parse().ok(),
+            config_source: config_source.map(str::to_owned),
             container: booted.is_container(),
             release: booted.release,
             schematic,

@@ -2,13 +2,11 @@
 
 use talforge_config::diff::{self, Change, Pair};
 use talforge_config::hazard::Verdict;
-use talforge_config::redact::mentions_free_text;
-use talforge_config::{Component, Config, Redactor};
+use talforge_config::{Component, Config};
 
 use super::apply::{Model, Planner};
 use super::kubernetes::with_image;
 use super::{Action, Method, Payload, Step};
-use crate::Targets;
 
 impl Planner<'_> {
     /// Gives the project's config to every node whose Talos is ready for it. False if there is no such node.
@@ -66,8 +64,8 @@ impl Planner<'_> {
         let old = std::mem::replace(&mut model.config, config.clone());
         let unsaved = std::mem::take(&mut model.unsaved);
         let node = model.node;
-        let changes = changes(&old, &config, self.targets);
-        if changes.is_empty() && !unsaved && !reboot {
+        let differences = ordered(diff::between(&old, &config, &self.targets.redactor));
+        if differences.is_empty() && !unsaved && !reboot {
             // What is left is wrong with the node as it is, and would show at its next boot.
             for hazard in hazards {
                 self.plan.notice(&node.name, hazard.message);
@@ -89,9 +87,18 @@ impl Planner<'_> {
         let changes_manifests = serves_manifests && configs.touches_manifests(&model.talos);
         self.manifests_due |= changes_manifests;
 
+        let changes = match &self.targets.clear {
+            Some(clear) => ordered(diff::from_machine(&old, &config, &self.targets.redactor, clear)),
+            None => differences.clone(),
+        };
+        let hides_values = changes != differences;
         let only_on_node = changes.iter().any(|change| change.after.is_none());
-        let mut step =
-            Step::new(&node.name, Action::Configure { config: Payload(config), method, changes, changes_manifests });
+        let action = Action::Configure { config: Payload(config), method, changes, differences, changes_manifests };
+        let mut step = Step::new(&node.name, action);
+        if hides_values {
+            step.remarks
+                .push("old values that may have been secrets are masked; --show-old-values shows them".to_owned());
+        }
         if only_on_node {
             step.remarks.push("settings marked - exist only on the node, and are removed".to_owned());
         }
@@ -133,15 +140,8 @@ impl Model<'_> {
     }
 }
 
-/// The redacted differences, with what is only on the node first.
-fn changes(old: &Config, new: &Config, targets: &Targets) -> Vec<Change> {
-    let mut changes = diff::between(old, new, &targets.redactor);
-    // A value that has left the project may have come from an encrypted fragment, and nothing is left to tell by.
-    for change in changes.iter_mut().filter(|change| change.after.is_none()) {
-        if mentions_free_text(&format!("{} {}", change.subject(), change.before.as_deref().unwrap_or_default())) {
-            change.before = Some(Redactor::MASK.to_owned());
-        }
-    }
+/// What is only on the node comes first.
+fn ordered(mut changes: Vec<Change>) -> Vec<Change> {
     changes.sort_by_key(|change| change.after.is_some());
     changes
 }

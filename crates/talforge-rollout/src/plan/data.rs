@@ -118,7 +118,16 @@ pub enum Action {
     /// Installs `image` and reboots into it. `schematic` is the one that the node must then have booted.
     Upgrade { from: Version, to: Version, image: String, schematic: Option<String> },
     /// Sends a config. `changes` are redacted; `changes_manifests` leaves a mark for the sync that follows.
-    Configure { config: Payload, method: Method, changes: Vec<Change>, changes_manifests: bool },
+    Configure {
+        config: Payload,
+        method: Method,
+        changes: Vec<Change>,
+        /// The changes with their old values, for the digest. Which of those `changes` shows depends on a flag and on
+        /// the last commit, and neither may void a review.
+        #[serde(skip)]
+        differences: Vec<Change>,
+        changes_manifests: bool,
+    },
     /// Pulls ahead, so that a missing image shows before any component is stopped for it.
     PullImages { images: Vec<(Component, String)> },
     /// Sends a config in which only this component's image is new.
@@ -273,8 +282,13 @@ impl Plan {
         self.allow = self.steps().flat_map(|step| &step.allow).copied().collect();
         let mut hash = Sha256::new();
         for stage in &self.stages {
-            let steps =
-                stage.steps.iter().map(|step| serde_json::json!([step.node, step.action, step.allow]).to_string());
+            let steps = stage.steps.iter().map(|step| {
+                let mut action = step.action.clone();
+                if let Action::Configure { changes, differences, .. } = &mut action {
+                    std::mem::swap(changes, differences);
+                }
+                serde_json::json!([step.node, action, step.allow]).to_string()
+            });
             let undrained: BTreeSet<_> =
                 stage.steps.iter().filter(|step| step.no_drain).map(|step| &step.node).collect();
             for node in undrained {

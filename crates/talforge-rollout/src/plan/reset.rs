@@ -1,5 +1,7 @@
 //! Planning the removal of machines from their cluster.
 
+use talforge_config::Platform;
+
 use super::apply::skip_unreachable;
 use super::data::Wipe;
 use super::install::NO_STATE_KEY;
@@ -14,6 +16,7 @@ pub(super) const INTERRUPTED_RESET: &str = "its reset was interrupted; run `talf
 /// the first.
 pub(super) fn reset(plan: &mut Plan, whole_disk: bool, unlisted: &[String], seen: &Observation) {
     refuse_keyless(plan, seen);
+    foresee_next_boot(plan, whole_disk, seen);
     let mut etcd = seen.etcd.clone();
     let steps = unlisted.iter().filter_map(|name| remove_unlisted(plan, name, etcd.as_mut(), seen)).collect();
     plan.add("Remove what the project does not list", Pace::ControlPlanes, steps);
@@ -112,6 +115,7 @@ fn removal(plan: &mut Plan, node: &Observed, whole_disk: bool, leave_etcd: bool,
 /// No drains and no leaving: there will be nowhere for pods to go, and no quorum to keep.
 pub(super) fn everything(plan: &mut Plan, whole_disk: bool, seen: &Observation) {
     refuse_keyless(plan, seen);
+    foresee_next_boot(plan, whole_disk, seen);
     for node in seen.selected() {
         skip_unreachable(plan, node);
     }
@@ -137,6 +141,40 @@ fn refuse_keyless(plan: &mut Plan, seen: &Observation) {
     for node in seen.selected().filter(|node| node.running().is_some_and(|running| running.lacks_state_key)) {
         plan.refuse(&node.name, NO_STATE_KEY);
     }
+}
+
+/// Talos asks its platform for a config at every boot with none saved, and enters maintenance mode only if there is none.
+fn foresee_next_boot(plan: &mut Plan, whole_disk: bool, seen: &Observation) {
+    for node in seen.selected() {
+        let Some(running) = node.running().filter(|running| running.installed && !whole_disk) else { continue };
+        match (running.platform, running.config_source.as_deref()) {
+            (Some(Platform::Metal), None | Some("none")) | (None, _) => {}
+            (Some(Platform::Metal), Some(source)) if is_one_time_url(source) => plan.refuse(
+                &node.name,
+                "its boot menu has a one-time URL of `serve --configs`, so after a reset it would wait for that and \
+                 never answer; reset it with --wipe-system-disk, and boot it from the network again",
+            ),
+            // The URL is not shown, since it may hold a token.
+            (Some(Platform::Metal), Some(_)) => plan.notice(
+                &node.name,
+                "it boots with `talos.config`, so it will get a config from there again, or wait for one, and not \
+                 enter maintenance mode; --wipe-system-disk avoids that",
+            ),
+            (Some(platform), _) if platform.facts().rereads_user_data => plan.notice(
+                &node.name,
+                format!(
+                    "if {platform} still has user data for it, it will come back with that config and rejoin; remove \
+                     the user data first, or use --wipe-system-disk"
+                ),
+            ),
+            (Some(_), _) => {}
+        }
+    }
+}
+
+/// `serve` puts a token of 32 hexadecimal digits under `/config/`.
+fn is_one_time_url(url: &str) -> bool {
+    url.rsplit_once("/config/").is_some_and(|(_, token)| hex::decode(token).is_ok_and(|bytes| bytes.len() == 16))
 }
 
 fn wipe(whole_disk: bool) -> Wipe {

@@ -246,9 +246,10 @@ fn settings_that_are_only_on_the_node_come_first_and_free_text_among_them_is_hid
     assert_snapshot!(transcript(&plan), @r"
     Config
       cp-1  change the config
-              - machine.certSANs[0]: old.example
+              - machine.certSANs[0]: <redacted>
               - machine.kubelet.extraArgs.token: <redacted>
               + machine.install.extraKernelArgs[0]: quiet
+              ! old values that may have been secrets are masked; --show-old-values shows them
               ! settings marked - exist only on the node, and are removed
               ! machine.install.extraKernelArgs waits for the next upgrade
     ");
@@ -307,4 +308,23 @@ fn the_digest_follows_the_configs_and_not_the_leader() {
     let changed = apply(draft.fragment("all/auth", &secret("other-password")), &seen);
     assert!(!transcript(&changed).contains("other-password"));
     assert_ne!(changed.digest, reviewed.digest);
+}
+
+#[test]
+fn a_reset_says_when_the_machine_will_not_come_back_in_maintenance_mode() {
+    use talforge_config::Platform;
+    let said = |platform, source: Option<&str>, whole_disk| {
+        let mut seen = running(&pair("v1.11.6", "v1.34.1"));
+        seen.nodes[0].selected = false;
+        let State::Configured(worker) = &mut seen.nodes[1].state else { unreachable!() };
+        (worker.platform, worker.config_source) = (Some(platform), source.map(str::to_owned));
+        let plan = plan(&Request::Reset { whole_disk, everything: false, unlisted: Vec::new() }, &seen);
+        [plan.notices, plan.refusals].map(|notices| notices.iter().map(ToString::to_string).collect::<String>())
+    };
+    let ours = Some("http://10.0.0.2:8080/config/0123456789abcdef0123456789abcdef");
+    assert_eq!(said(Platform::Metal, None, false), ["", ""]);
+    assert_eq!(said(Platform::Metal, ours, true), ["", ""]);
+    assert_says(&said(Platform::Metal, ours, false)[1], "reset it with --wipe-system-disk");
+    assert_says(&said(Platform::Metal, Some("http://matchbox/a"), false)[0], "it will get a config from there again");
+    assert_says(&said(Platform::Aws, None, false)[0], "if aws still has user data for it");
 }

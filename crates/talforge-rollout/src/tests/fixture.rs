@@ -27,6 +27,8 @@ pub(crate) fn running(draft: &Draft) -> Observation {
             config: Ok(target.config.clone()),
             unsaved: false,
             identity: Identity::Matches,
+            platform: Some(node.settings.platform),
+            config_source: None,
             container: false,
             installed: true,
             lacks_state_key: false,

@@ -3,6 +3,7 @@
 mod config;
 mod control_planes;
 mod install;
+mod network_boot;
 mod removal;
 mod upgrade;
 
@@ -55,6 +56,13 @@ pub const ALL: &[Scenario] = &[
         after: None,
         machines: &[CP_1],
         run: install::bad_disk_key,
+    },
+    Scenario {
+        name: "network-boot",
+        summary: "`serve --configs` installs a BIOS machine on an old contract, which a reset then leaves reachable",
+        after: None,
+        machines: &[],
+        run: network_boot::with_own_command_line,
     },
     Scenario {
         name: "blocked-time",

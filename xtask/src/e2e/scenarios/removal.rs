@@ -60,7 +60,7 @@ pub fn etcd_recover(lab: &mut Lab) -> Result<()> {
     lab.check_settled(&[CP_1, WORKER])
 }
 
-fn check_wiped(lab: &Lab, machine: Machine) -> Result<()> {
+pub fn check_wiped(lab: &Lab, machine: Machine) -> Result<()> {
     lab.check_maintenance(machine)?;
     let left = data_on(lab, machine)?;
     ensure!(left.is_empty(), "{machine} still has {left:?} on its disk");

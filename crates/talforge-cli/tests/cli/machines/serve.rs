@@ -52,6 +52,8 @@ fn each_machine_gets_its_own_files_and_no_config() {
     for (script, asset) in scripts.iter().zip(["kernel-amd64", "kernel-arm64", "metal-amd64-secureboot-uki.efi"]) {
         assert_eq!(text(word_after(script, "kernel ")).as_bytes(), factory.content(asset).unwrap());
     }
+    assert_eq!(get(&format!("{origin}/ipxe?mac=52:54:00:00:00:03&platform=pcbios")).unwrap().0, 404);
+    server.wait_for("signed: left alone: it boots by BIOS");
     assert_eq!(get(&format!("{origin}/ipxe?mac=52:54:00:00:00:99")).unwrap().0, 404);
     server.wait_for("- {name: node-000099, role: worker, mac: \"52:54:00:00:00:99\"}");
     server.wait_for("cannot boot from the network");
@@ -77,6 +79,28 @@ fn configs_are_served_once_to_metal_and_nocloud() {
         assert_eq!(get(&url).unwrap().0, 404);
         server.wait_for(&format!("{node}: config sent to 127.0.0.1"));
     }
+}
+
+#[test]
+fn a_config_whose_url_grub_would_keep_goes_over_the_api_and_only_to_its_own_machine() {
+    let (factory, (simulator, runtime)) = (SimulatedFactory::start(), simulate(|_| ()));
+    let (node, _inside) = (simulator.node("cp-1"), runtime.enter());
+    let (address, mac) = (node.address(), node.machine().mac);
+    let entry = |name, mac: &str| {
+        format!("{{name: {name}, role: controlplane, contract: v1.11, mac: '{mac}', maintenanceAddress: '{address}'}}")
+    };
+    let sandbox =
+        project(&factory, &format!("nodes: [{}, {}]", entry("cp-1", &mac), entry("other", "52:54:00:00:00:99")));
+    let (mut server, origin) = serve(&sandbox, "serve --configs");
+
+    text(&format!("{origin}/ipxe?mac=525400000099"));
+    server.wait_for("other: left alone: the machine at");
+    let has_config = || node.state().busy || node.state().configured;
+    assert!(!has_config());
+
+    assert!(!text(&format!("{origin}/ipxe?mac={mac}")).contains("talos.config"));
+    server.wait_for("cp-1: config sent to 127.0.0.1");
+    assert!(has_config());
 }
 
 #[test]

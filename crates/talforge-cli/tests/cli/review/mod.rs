@@ -4,6 +4,7 @@ mod diff;
 mod examples;
 mod explain;
 mod keyless;
+mod memory;
 mod redaction;
 mod render;
 

@@ -117,7 +117,7 @@ fn no_command_that_redacts_shows_a_secret() {
     }
     lab.run("render --redact --out out").ok();
     assert!(!lab.read("out/w-2.yaml").to_lowercase().contains(MARKER));
-    assert!(lab.read("out/w-2.yaml").contains("TS_AUTHKEY=<redacted> --verbose"));
+    assert!(lab.read("out/w-2.yaml").contains("INSIDE: TS_AUTHKEY=<redacted>\n"));
     lab.run("diff HEAD").ok().prints("machine.env.WHOLE: a secret changes");
 }
 
@@ -148,4 +148,30 @@ fn no_error_shows_a_secret() {
     assert_hidden(&lab, &hidden, "validate -n w-2", 1);
     lab.write("plain.yaml", format!("a: {MARKER}: b"));
     assert_hidden(&lab, &hidden, "validate", 1);
+}
+
+#[test]
+fn a_manifest_hides_its_secrets_and_an_encrypted_one_is_decrypted() {
+    let mut lab = lab("");
+    lab.commit();
+    let manifest = |value| format!("kind: ConfigMap\ndata: {{a: shown}}\n---\nkind: Secret\ndata: {{a: {value}}}\n");
+    lab.write("clear.yaml", manifest(format!("{MARKER}-clear")));
+    write_encrypted(&lab, "sealed.yaml", &format!("kind: Other\nspec: {MARKER}-sealed\n"));
+    lab.write(
+        "fragments/controlplane/manifests.yaml.j2",
+        "cluster:\n  inlineManifests:\n    - {name: a, contents: {{ file('clear.yaml') }} }\n    - name: b\n      \
+         contents: |\n        {{ file('sealed.yaml') | indent(8) }}\n",
+    );
+    lab.run("render -n cp-1").ok().prints(&format!("spec: {MARKER}-sealed"));
+    lab.run("render -n cp-1 --redact").ok().prints("a: shown");
+    for command in ["render -n cp-1 --redact", "explain -n cp-1", "diff HEAD", "diff HEAD --markdown"] {
+        assert_hidden(&lab, &[], command, 0);
+    }
+    lab.write("fragments/controlplane/include.yaml.j2", "{% include 'sealed.yaml' %}");
+    lab.run("validate").failed().says("sealed.yaml is encrypted, so it cannot be included");
+
+    lab.write("fragments/controlplane/include.yaml.j2", "");
+    lab.unset_env("SOPS_AGE_KEY");
+    lab.run("validate").ok().says("fragment-skipped");
+    lab.run("render -n cp-1").failed().says("no key");
 }

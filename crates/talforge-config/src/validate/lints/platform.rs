@@ -1,8 +1,11 @@
 //! Settings that the machine's platform or way of booting defeats.
 
-use crate::Code;
+use std::collections::HashSet;
+
+use crate::defaults::KEPT_KERNEL_ARGS;
 use crate::validate::claims::links;
 use crate::validate::prelude::*;
+use crate::{Code, Location, Platform};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("machine.install", INSTALL)]),
@@ -11,6 +14,10 @@ pub(super) const LINTS: &[Subject] = &[
             .warning()
             .only(Machines::Installed)
             .since(Change::LegacySectionsOptional),
+        custom(Code::KERNEL_ARGS_LOST.name(), kernel_args_outlast_the_install).warning().help(
+            "list them under `machine.install.extraKernelArgs` too, or ignore this lint if the machine boots by UEFI \
+             and has Talos v1.10 or later",
+        ),
         custom(Code::MTU_ABOVE_PLATFORM.name(), links_fit_the_network).warning(),
         custom(Code::HOSTNAME_ON_CLOUD.name(), provider_names_the_machine).warning(),
     ]),
@@ -18,7 +25,8 @@ pub(super) const LINTS: &[Subject] = &[
 
 const INSTALL: &[Rule] = &[
     custom(Code::KERNEL_ARGS_IGNORED.name(), kernel_args_reach_the_kernel).warning().help(
-        "put them in the node's `schematic`, under `customization.extraKernelArgs`; they take effect with an upgrade",
+        "list them under `customization.extraKernelArgs` in the node's `schematic` too, and upgrade; a machine that \
+         boots with GRUB still needs them here",
     ),
     forbid(Code::DISK_BESIDE_SELECTOR.name(), "disk", "has no effect, since `diskSelector` wins")
         .when(|install| install.get("diskSelector").is_set())
@@ -40,6 +48,29 @@ fn kernel_args_reach_the_kernel(check: &mut Check<'_>, install: View<'_>) {
         check.fail(lost, "is ignored: a SecureBoot image carries its own kernel command line");
     } else if check.has(Change::UkiOnUefi) && !expects_grub && !(grub_cmdline.bool() && check.is(Machines::Installed)) {
         check.fail(lost, "is ignored on UEFI machines, which boot an image that carries its own kernel command line");
+    }
+}
+
+/// The boot image has the schematic's arguments, but a command line that GRUB builds does not.
+fn kernel_args_outlast_the_install(check: &mut Check<'_>, config: View<'_>) {
+    let machine = check.machine();
+    if machine.secureboot || !check.config().grub_builds_command_line() {
+        return;
+    }
+    let installed: HashSet<&str> = config.get("machine.install.extraKernelArgs").strings().collect();
+    let keeps_serial_console = machine.platform == Some(Platform::Metal) && check.has(Change::SerialConsoleKept);
+    let mut lost = Vec::new();
+    for argument in machine.kernel_args.iter().filter(|argument| !installed.contains(argument.as_str())) {
+        // Only the name is shown: a value may be a token.
+        let name = argument.split('=').next().unwrap_or_default();
+        if !KEPT_KERNEL_ARGS.contains(&name) && !(keeps_serial_console && argument == "console=ttyS0") {
+            lost.push(format!("`{name}`"));
+        }
+    }
+    if !lost.is_empty() {
+        let whom = if check.has(Change::UkiOnUefi) { "a machine that boots with GRUB" } else { "the machine" };
+        let message = format!("when it is installed or upgraded, {whom} loses the schematic's {}", lost.join(", "));
+        check.report_at(&Location::generated(), message);
     }
 }
 

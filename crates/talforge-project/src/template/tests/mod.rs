@@ -1,3 +1,7 @@
+mod bounds;
+mod meaning;
+mod plain;
+
 use serde_json::{Value, json};
 use talforge_config::{Diagnostic, Source, yaml};
 
@@ -7,7 +11,7 @@ use crate::fixture::{VERSIONS, load};
 
 const SETTINGS: &str = r#"
 secretVars: hidden.yaml
-vars: {mtu: 9000, on: true, list: [a, 1], version: 1.10, quoted: "1.10", mode: 0o644, nothing: null, net: {a: 1, b: 2}}
+vars: {mtu: 9000, on: true, list: [a, 1], version: 1.10, quoted: "1.10", mode: 0o644, nothing: null, half: 0.50, vlan: 010, net: {a: 1, b: 2}}
 groups: {g: {vars: {net: {b: 3}, list: [z]}}}
 nodes:
   - {name: cp-1, role: controlplane, address: "10.0.0.11:50001", vars: {text: TEXT}}
@@ -27,8 +31,8 @@ fn project(text: &str) -> Project {
 
 fn run(project: &Project, node: usize, template: &str) -> Result<Vec<yaml::Node>, Diagnostic> {
     // The engine knows a template by its name.
-    let source =
-        Source::new(format!("{:x}.j2", template.bytes().fold(0u64, |sum, b| sum.rotate_left(7) ^ b as u64)), template);
+    let name = std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), template);
+    let source = Source::new(format!("{name:x}.j2"), template);
     project.engine.run(&source, &project.nodes[node], &project.nodes).documents
 }
 
@@ -125,21 +129,19 @@ fn mistakes_say_what_and_where() {
         "\n{% if %}",
         "{% include 'parts/label.j2' %}",
         "a: {{ file('gone') }}",
-        "{% filter upper %}{{ node.name }}{% endfilter %}",
-        "{% for a in range(9999) %}{% for b in range(9999) %}x{% endfor %}{% endfor %}",
+        "{% for a in range(9999) %}{% for b in range(9999) %}{{ 'x' * 999 }}{% endfor %}{% endfor %}",
         "{% macro m() %}{{ m() }}{% endmacro %}{{ m() }}",
         "a: {{ 'x' * 99999999 }}",
     ];
     insta::assert_snapshot!(templates.map(message).join("\n"), @r"
     2: `vars.mut` is undefined [template-undefined] did you mean `mtu`?
     1: `node.address` is undefined [template-undefined] set it for this node, or ask `node.address is defined` first
-    1: a part of this is undefined [template-undefined] -
+    1: `vars.gone` is undefined [template-undefined] did you mean `on`?
     1: a null value cannot be part of a text [template] give it a value, or write `| default('', true)`
     1: unknown filter: filter safe is unknown [template] a value needs no marking, and text cannot become YAML
     2: syntax error: unexpected end of block [template] -
     2: `vars.zone` is undefined [template-undefined] did you mean `on`?
     1: cannot read gone: entity not found [template] -
-    1: what a macro or block prints can be printed and indented, but not changed; apply filters inside it [template] -
     1: this template does more work or prints more than the limit allows [limit] look for a loop that is far longer than it was meant to be
     1: invalid operation: recursion limit exceeded [template-value] -
     1: this template does more work or prints more than the limit allows [limit] look for a loop that is far longer than it was meant to be
