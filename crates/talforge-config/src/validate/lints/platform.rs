@@ -63,7 +63,8 @@ fn kernel_args_outlast_the_install(check: &mut Check<'_>, config: View<'_>) {
     for argument in machine.kernel_args.iter().filter(|argument| !installed.contains(argument.as_str())) {
         // Only the name is shown: a value may be a token.
         let name = argument.split('=').next().unwrap_or_default();
-        if !KEPT_KERNEL_ARGS.contains(&name) && !(keeps_serial_console && argument == "console=ttyS0") {
+        let is_kept = KEPT_KERNEL_ARGS.contains(&name) || keeps_serial_console && argument == "console=ttyS0";
+        if !is_kept {
             lost.push(format!("`{name}`"));
         }
     }
