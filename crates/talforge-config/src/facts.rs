@@ -122,6 +122,33 @@ impl Config {
         }
     }
 
+    /// Whether that CNI is Talos's own.
+    pub fn has_flannel(&self) -> bool {
+        self.has_cni() && self.legacy().get("cluster.network.cni.name").str() != "custom"
+    }
+
+    /// Whether a control plane with this config deploys CoreDNS.
+    pub fn has_core_dns(&self) -> bool {
+        let enabled = self.view("KubeCoreDNSConfig", "").get("enabled");
+        if enabled.is_set() { enabled.bool() } else { !self.legacy().get("cluster.coreDNS.disabled").bool() }
+    }
+
+    /// The name and the text of each inline manifest.
+    pub fn inline_manifests(&self) -> Vec<(&str, &str)> {
+        let legacy = self.legacy().get("cluster.inlineManifests").items();
+        let legacy = legacy.map(|manifest| (manifest.get("name").str(), manifest.get("contents").str()));
+        let documents = self.of_kind("KubeInlineManifestConfig");
+        legacy.chain(documents.map(|document| (document.name(), document.view().get("manifest").str()))).collect()
+    }
+
+    /// The URL of each manifest that a control plane downloads.
+    pub fn manifest_urls(&self) -> Vec<&str> {
+        let lists = ["cluster.network.cni.urls", "cluster.externalCloudProvider.manifests", "cluster.extraManifests"];
+        let legacy = lists.into_iter().flat_map(|path| self.legacy().get(path).strings());
+        let documents = self.of_kind("KubeExternalManifestConfig");
+        legacy.chain(documents.map(|document| document.view().get("url").str())).collect()
+    }
+
     /// Whether the boot goes on after a while if no time server answers.
     pub fn boots_without_time(&self) -> bool {
         TIME_BOOT_TIMEOUT.find(self).is_some()

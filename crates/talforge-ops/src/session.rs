@@ -58,7 +58,7 @@ impl Ops {
     pub async fn plan(&self, scope: &Scope) -> Result<Plan> {
         let mut session = self.open(scope, UnknownNames::AreMistakes).await?;
         let request = self.apply_request(&mut session, scope, false)?;
-        Ok(talforge_rollout::plan(&request, &session.cluster.observe().await))
+        Ok(session.cluster.plan(&request).await.1)
     }
 
     pub(crate) async fn open(&self, scope: &Scope, unknown: UnknownNames) -> Result<Session> {

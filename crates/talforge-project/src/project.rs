@@ -46,6 +46,8 @@ pub struct Project {
     pub roots: Vec<PathBuf>,
     /// The `ignore` at the top, for findings that concern no node.
     pub ignore: Vec<String>,
+    /// Whether `apply` deletes the objects that have left the bootstrap manifests.
+    pub prune_manifests: bool,
     origins: Vec<(&'static str, Location)>,
     pub(crate) tree: Arc<Tree>,
     pub(crate) opener: Arc<Opener>,
@@ -120,6 +122,7 @@ impl Project {
             secret_vars: file.secret_vars.into_iter().map(PathBuf::from).collect(),
             roots: roots.unwrap_or_else(|| vec![DEFAULT_ROOT.into()]),
             ignore: file.ignore,
+            prune_manifests: file.prune_manifests,
             origins: file.origins,
             engine: engine(Stage::Fragments),
             tree,

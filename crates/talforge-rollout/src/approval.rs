@@ -65,7 +65,7 @@ pub enum Permission {
     DropKey,
     /// Makes a change that works, and breaks running workloads.
     Disrupt,
-    /// Takes a member out of etcd, or deletes a Node.
+    /// Takes a member out of etcd, or deletes a Node or what has left the bootstrap manifests.
     Remove,
     /// Erases a machine's data.
     Wipe,

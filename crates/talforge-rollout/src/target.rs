@@ -16,6 +16,8 @@ pub struct Targets {
     /// The old values of a node that a plan may show. None if it is to show all that are not known to be secret.
     pub(crate) clear: Option<ClearTexts>,
     pub(crate) secrets: Secrets,
+    /// Whether objects that have left the bootstrap manifests are deleted.
+    pub(crate) prunes: bool,
     has_cni: bool,
 }
 
@@ -53,7 +55,10 @@ impl Targets {
         let by_name =
             nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), NodeTarget::new(node, rendered)));
         let secrets = project.access()?.secrets;
-        Ok((Self { by_name: by_name.collect(), redactor, clear, secrets, has_cni }, fleet.warnings))
+        Ok((
+            Self { by_name: by_name.collect(), redactor, clear, secrets, prunes: project.prune_manifests, has_cni },
+            fleet.warnings,
+        ))
     }
 
     /// Has plans show a node's old values even where they may have been secrets.

@@ -28,7 +28,7 @@ pub use self::lifecycle::{Reset, Wipe};
 pub(crate) use self::pods::{Exit, StaticPodStatus};
 pub use self::pods::{PodState, WantedPod};
 pub use self::pull::ImageStore;
-pub use self::resources::{Component, ComponentConfig, KubeletState, Resource};
+pub use self::resources::{Component, ComponentConfig, KubeletState, Manifest, ManifestSource, Resource};
 use crate::connection::Connection;
 use crate::error::printable;
 use crate::tls::Trust;

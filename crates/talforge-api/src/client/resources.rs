@@ -18,6 +18,26 @@ pub struct Resource<S> {
     pub spec: S,
 }
 
+/// One of a control plane's bootstrap manifests. It has no `Debug`, since some hold secrets.
+#[derive(Clone)]
+pub struct Manifest {
+    /// Where Talos has it from.
+    pub source: ManifestSource,
+    /// In the order of its text.
+    pub objects: Vec<serde_json::Value>,
+}
+
+/// Where a bootstrap manifest comes from.
+#[derive(Clone, PartialEq, Eq)]
+pub enum ManifestSource {
+    /// By its id, such as `10-kube-proxy`. One that has left the config counts as this until Talos has dropped it.
+    BuiltIn(String),
+    /// By its name in the config.
+    Inline(String),
+    /// The URL may hold a secret.
+    Url(String),
+}
+
 /// A part of the Kubernetes control plane that Talos runs as a static pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Component {
@@ -150,10 +170,25 @@ impl Client {
 
     /// The objects of a control plane's bootstrap manifests, in the order in which to apply them. Some hold secrets.
     pub async fn manifests(&self) -> Result<Vec<serde_json::Value>> {
+        Ok(self.manifests_by_source().await?.into_iter().flat_map(|manifest| manifest.objects).collect())
+    }
+
+    /// The same, manifest by manifest.
+    pub async fn manifests_by_source(&self) -> Result<Vec<Manifest>> {
+        let config = self.get::<specs::ExtraManifestsConfig>("extra-manifests").await?;
+        let extras = config.map(|config| config.spec.extra_manifests).unwrap_or_default();
         let mut manifests = self.list::<specs::Manifest>().await?;
         manifests.sort_by(|a, b| a.id.cmp(&b.id));
-        let items = manifests.into_iter().flat_map(|manifest| manifest.spec.items);
-        Ok(items.filter_map(|item| item.object).map(json::from_struct).collect())
+        let read = |manifest: Resource<specs::Manifest>| {
+            let source = match extras.iter().find(|extra| extra_id(extra) == manifest.id) {
+                Some(extra) if extra.url.is_empty() => ManifestSource::Inline(extra.name.clone()),
+                Some(extra) => ManifestSource::Url(extra.url.clone()),
+                None => ManifestSource::BuiltIn(manifest.id),
+            };
+            let objects = manifest.spec.items.into_iter().filter_map(|item| item.object);
+            Manifest { source, objects: objects.map(json::from_struct).collect() }
+        };
+        Ok(manifests.into_iter().map(read).collect())
     }
 
     /// The URLs of the manifests that Talos has not fetched yet, without the parts that may hold a secret.
@@ -165,12 +200,13 @@ impl Client {
             return Ok(Vec::new());
         }
         let fetched = self.list::<specs::Manifest>().await?;
-        wanted.retain(|manifest| {
-            let id = printable(&format!("{}-{}", manifest.priority, manifest.name));
-            fetched.iter().all(|fetched| fetched.id != id)
-        });
+        wanted.retain(|manifest| fetched.iter().all(|fetched| fetched.id != extra_id(manifest)));
         Ok(wanted.iter().map(|manifest| without_credentials(&manifest.url)).collect())
     }
+}
+
+fn extra_id(manifest: &specs::ExtraManifest) -> String {
+    printable(&format!("{}-{}", manifest.priority, manifest.name))
 }
 
 fn without_credentials(url: &str) -> String {

@@ -5,15 +5,19 @@
 use super::{Pair, differ};
 use crate::{Capability, Pack, Version};
 
-/// What the bootstrap manifests are made from. kube-proxy and flannel hold KubePrism's port, or else the endpoint.
-const MANIFEST_PATHS: &[&str] = &[
-    "cluster.apiServer.disablePodSecurityPolicy",
-    "cluster.controlPlane.endpoint",
-    "cluster.coreDNS",
+/// Where a config has manifests of its own.
+const EXTRA_PATHS: &[&str] = &[
     "cluster.externalCloudProvider",
     "cluster.extraManifestHeaders",
     "cluster.extraManifests",
     "cluster.inlineManifests",
+];
+const EXTRA_KINDS: &[&str] = &["KubeExternalManifestConfig", "KubeInlineManifestConfig"];
+/// What Talos's own manifests are made from. kube-proxy and flannel hold KubePrism's port, or else the endpoint.
+const MANIFEST_PATHS: &[&str] = &[
+    "cluster.apiServer.disablePodSecurityPolicy",
+    "cluster.controlPlane.endpoint",
+    "cluster.coreDNS",
     "cluster.network",
     "cluster.proxy",
     "cluster.token",
@@ -30,6 +34,13 @@ impl Pair<'_> {
 
     /// Whether a control plane of this release makes other manifests afterwards. Talos never updates those that exist.
     pub fn touches_manifests(self, release: &Version) -> bool {
+        self.touches_built_in_manifests(release)
+            || EXTRA_PATHS.iter().any(|path| self.differ_at(path))
+            || self.changed_kinds().iter().any(|kind| Pack::effect(release, kind).changes_manifests)
+    }
+
+    /// As [`Self::touches_manifests`], for those that Talos makes itself, such as kube-proxy's.
+    pub fn touches_built_in_manifests(self, release: &Version) -> bool {
         let mut paths = MANIFEST_PATHS.to_vec();
         if release.has(Capability::FlannelFollowsKubeSpan) {
             paths.push("machine.network.kubespan");
@@ -38,8 +49,8 @@ impl Pair<'_> {
         if !release.has(Capability::HostDnsForwarding) {
             paths.push("machine.features.hostDNS");
         }
-        paths.iter().any(|path| self.differ_at(path))
-            || self.changed_kinds().iter().any(|kind| Pack::effect(release, kind).changes_manifests)
+        let feeds_them = |kind: &str| !EXTRA_KINDS.contains(&kind) && Pack::effect(release, kind).changes_manifests;
+        paths.iter().any(|path| self.differ_at(path)) || self.changed_kinds().iter().any(|kind| feeds_them(kind))
     }
 
     /// A sentence for each install setting that an installed machine accepts and does not act on.

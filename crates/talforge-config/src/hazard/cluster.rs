@@ -70,7 +70,7 @@ const ON_CONTROL_PLANES: &[Row] = &[
         "kube-proxy's mode changes: connections to Services may drop, and old rules may stay until a reboot",
     ),
     disrupts(
-        |configs| has_core_dns(configs.old) && !has_core_dns(configs.new),
+        |configs| configs.old.has_core_dns() && !configs.new.has_core_dns(),
         "CoreDNS is switched off: pods need something else to resolve names",
     ),
 ];
@@ -118,11 +118,6 @@ fn flannel(config: &Config) -> Option<(&str, i64)> {
 
 fn has_proxy(config: &Config) -> bool {
     Component::Proxy.is_enabled(config)
-}
-
-fn has_core_dns(config: &Config) -> bool {
-    let enabled = config.view("KubeCoreDNSConfig", "").get("enabled");
-    if enabled.is_set() { enabled.bool() } else { !config.legacy().get("cluster.coreDNS.disabled").bool() }
 }
 
 /// A default that moves with Kubernetes belongs to its upgrade, so both sides get the same one.

@@ -16,6 +16,7 @@ pub(super) enum Shape {
     Platform,
     Schematic,
     Libvirt,
+    Manifests,
     Vars,
     Groups,
     Nodes,
@@ -37,9 +38,13 @@ pub(super) const PROJECT: &[Key] = &[
     key("endpoint", Shape::Text, "The https URL of the Kubernetes API."),
     key("secrets", Shape::Text, "The secrets bundle, plain or SOPS-encrypted. Default: secrets.yaml."),
     key("fragments", Shape::Texts, "Folders of fragments, the widest first. Default: [fragments]."),
+    key("manifests", Shape::Manifests, "How the bootstrap manifests are synced."),
     key("groups", Shape::Groups, "Settings for the nodes that list a group."),
     key("nodes", Shape::Nodes, "The machines and pools of the cluster."),
 ];
+
+pub(super) const MANIFESTS: &[Key] =
+    &[key("prune", Shape::Flag, "Delete the objects that Talos's inventory lists and the config no longer has.")];
 
 pub(super) const NODE: &[Key] = &[
     key("name", Shape::Text, "The node's name: its folder of fragments, its output file and its default hostname."),

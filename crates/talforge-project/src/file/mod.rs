@@ -39,6 +39,7 @@ pub(crate) struct ProjectFile {
     pub secrets: Option<String>,
     pub roots: Option<Vec<(String, Location)>>,
     pub ignore: Vec<String>,
+    pub prune_manifests: bool,
     pub origins: Vec<(&'static str, Location)>,
     pub nodes: Vec<Draft>,
     pub node_names: Vec<String>,
@@ -70,6 +71,7 @@ impl ProjectFile {
         let secrets = fields.parsed::<String>("secrets").map(|path| portable(&path));
         let roots = fields.texts("fragments");
         let top = Scope::read(&mut fields, &mut variables);
+        let prune_manifests = prune_manifests(&mut fields);
         let groups = groups(&mut fields, &mut variables);
         let entries = node_entries(&mut fields)?;
         let mut reader = NodeReader {
@@ -90,6 +92,7 @@ impl ProjectFile {
             secrets,
             roots: roots.map(|roots| roots.into_iter().map(|(path, at)| (portable(&path), at)).collect()),
             ignore: top.ignore.unwrap_or_default(),
+            prune_manifests,
             origins: top.origins,
             groups: groups.into_keys().collect(),
             secret_vars: variables.files.into_keys().collect(),
@@ -130,6 +133,14 @@ fn check_format(fields: &Fields) -> Result<(), Diagnostic> {
 fn endpoint(text: &str) -> Result<String, &'static str> {
     let expected = "expected the https URL of the Kubernetes API, such as https://10.0.0.10:6443";
     check_endpoint(text).map(|()| text.to_owned()).map_err(|_| expected)
+}
+
+fn prune_manifests(fields: &mut Fields) -> bool {
+    let Some(map) = fields.get("manifests") else { return false };
+    let mut inner = Fields::new(map, "`manifests`", &[keys::MANIFESTS]);
+    let prune = inner.flag("prune");
+    fields.problems.append(&mut inner.problems);
+    prune.unwrap_or(false)
 }
 
 fn groups(fields: &mut Fields, variables: &mut Variables) -> HashMap<String, Scope> {

@@ -40,6 +40,7 @@ fn shape(shape: Shape) -> Value {
         Shape::Platform => json!({"enum": Platform::ALL.iter().map(Platform::to_string).collect::<Vec<_>>()}),
         Shape::Schematic => json!({"type": ["string", "object"]}),
         Shape::Libvirt => json!({"anyOf": [{"type": "boolean"}, object(&[keys::LIBVIRT])]}),
+        Shape::Manifests => object(&[keys::MANIFESTS]),
         Shape::Vars => json!({"type": "object"}),
         Shape::Groups => {
             json!({"type": "object", "additionalProperties": {"anyOf": [{"type": "null"}, object(&[keys::SETTINGS])]}})

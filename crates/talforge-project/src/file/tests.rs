@@ -62,6 +62,23 @@ fn an_image_gets_the_release_as_its_tag() {
 }
 
 #[test]
+fn pruning_has_to_be_asked_for_in_so_many_words() {
+    let with = |manifests: &str| format!("{manifests}\nnodes: [{{name: a, role: worker}}]\n");
+    assert!(project(&with("manifests: {prune: true}")).prune_manifests);
+    for off in ["", "manifests: {}", "manifests: {prune: false}"] {
+        assert!(!project(&with(off)).prune_manifests, "{off}");
+    }
+    for (wrong, message) in [
+        ("manifests: true", "`manifests` is a map of keys"),
+        ("manifests: {prun: true}", "`manifests` has no key `prun`"),
+        ("manifests: {prune: all}", "`prune` takes true or false"),
+    ] {
+        let errors = load(&format!("{VERSIONS}{}", with(wrong)), &[]).err().unwrap().to_string();
+        assert!(errors.contains(message), "{errors}");
+    }
+}
+
+#[test]
 fn a_schematic_may_be_a_template() {
     let template = "customization:\n  extraKernelArgs: [console={{ vars.console }}]\n";
     let settings = "schematic: s.yaml.j2\nvars: {console: tty0}\nnodes:\n- {name: a, role: worker}\n\

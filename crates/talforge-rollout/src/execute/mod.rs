@@ -9,6 +9,7 @@ mod health;
 mod in_force;
 mod install;
 mod prepare;
+mod prune;
 mod remove;
 mod run;
 
@@ -19,7 +20,7 @@ use talforge_config::{Code, Diagnostic, Diagnostics};
 use self::run::Run;
 use crate::kubernetes::Lease;
 use crate::snapshot::Recipient;
-use crate::{Approval, Cluster, Error, Observation, Plan, Request, plan};
+use crate::{Approval, Cluster, Error, Observation, Plan, Request};
 
 /// What a run has to say while it works.
 #[derive(Clone, Copy, Debug)]
@@ -72,9 +73,8 @@ impl<'a> Rollout<'a> {
         options: Options,
         report: &'a (dyn Fn(Event) + Sync),
     ) -> Result<Self, Error> {
-        let seen = cluster.observe().await;
+        let (seen, plan) = cluster.plan(request).await;
         check_unlisted(request, &seen)?;
-        let plan = plan(request, &seen);
         let mut rollout = Self { cluster, request, options, report, lease: None, seen, plan };
         // The Lease lives in Kubernetes, which `up` and a recovery have yet to bring about and `reset --all` ends.
         let takes_lease = matches!(
@@ -119,8 +119,7 @@ impl<'a> Rollout<'a> {
     }
 
     async fn refresh(&mut self) {
-        self.seen = self.cluster.observe().await;
-        self.plan = plan(self.request, &self.seen);
+        (self.seen, self.plan) = self.cluster.plan(self.request).await;
     }
 }
 

@@ -198,6 +198,7 @@ impl<'a> Run<'a> {
                 self.upgrade_component(machine, *component, to, &config.0).await
             }
             Action::SyncManifests => self.sync_manifests(machine).await,
+            Action::PruneManifests { objects } => self.prune_manifests(machine, objects).await,
             Action::Reboot { power_cycle } => self.reboot(machine, *power_cycle).await,
             Action::Remove { drain, leave_etcd, wipe, delete_node, ends_cluster, .. } => {
                 self.remove(machine, *drain, *leave_etcd, *wipe, delete_node.as_deref(), *ends_cluster).await

@@ -18,6 +18,8 @@ use talforge_config::Secrets;
 
 use self::failover::Failover;
 pub use self::lease::Lease;
+pub use self::manifests::{Doomed, Kept, ObjectChange};
+pub(crate) use self::manifests::{Leftovers, ObjectId, Outcome};
 pub(crate) use self::nodes::mirror_of;
 pub use self::nodes::{KubeNode, Note, Pending, StaticPod};
 use self::request::Request;

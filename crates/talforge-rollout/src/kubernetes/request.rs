@@ -55,6 +55,14 @@ impl Request {
         Self { method: Method::DELETE, ..Self::get(collection, name) }
     }
 
+    /// Fails with a conflict unless the object is still exactly `seen`. What it owns, such as a Job's pods, goes too.
+    pub(super) fn delete_as_seen(collection: &str, name: &str, seen: &Value) -> Self {
+        let metadata = &seen["metadata"];
+        let preconditions = json!({"uid": metadata["uid"], "resourceVersion": metadata["resourceVersion"]});
+        let options = json!({"preconditions": preconditions, "propagationPolicy": "Background"});
+        Self::get(collection, name).sending(Method::DELETE, JSON, &options)
+    }
+
     pub(super) fn evict(pods: &str, name: &str) -> Self {
         let eviction = json!({"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": name}});
         let mut request = Self::get(pods, name).sending(Method::POST, JSON, &eviction);

@@ -2,8 +2,10 @@
 
 mod endpoint;
 mod etcd;
+mod forecast;
 mod identity;
 mod machine;
+mod manifests;
 
 use std::collections::HashSet;
 
@@ -16,6 +18,7 @@ use talforge_config::identity::{TALOS_PORT, is_same_host};
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
 pub(crate) use self::machine::{NodeProbe, Running, State, Unconfigured, load_config};
+pub(crate) use self::manifests::Survey;
 use crate::Cluster;
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};
@@ -36,6 +39,8 @@ pub struct Observation {
     pub(crate) sign_of_quorum: Option<String>,
     /// Where no control plane shows any data: what shows that the cluster has run before.
     pub(crate) earlier_life: Option<String>,
+    /// Only [`Cluster::plan`] asks for it, and only for a plan that syncs or may prune.
+    pub(crate) manifests: Option<Survey>,
 }
 
 /// One machine: what the project says of it, and what was found.
@@ -88,7 +93,8 @@ impl Cluster {
             self.hand_out_nodes(&mut nodes, &mut view.strangers);
         }
         let etcd = etcd.map(|etcd| self.name_members(etcd, &nodes));
-        let mut seen = Observation { nodes, etcd, kubernetes, sign_of_quorum: None, earlier_life: None };
+        let mut seen =
+            Observation { nodes, etcd, kubernetes, sign_of_quorum: None, earlier_life: None, manifests: None };
         // These cost more calls, and are asked only where a wrong guess would found an empty cluster over a lost one,
         // or wipe one that works.
         if !seen.is_founded() {

@@ -75,7 +75,7 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
             break;
         }
     }
-    planner.sync_manifests();
+    planner.finish_manifests();
     for node in planner.add_nodes(late) {
         planner.plan.refuse(&node.name, "it cannot join: its Kubernetes is too far from that of the control planes");
     }

@@ -9,7 +9,9 @@ use talforge_api::Readiness;
 use talforge_config::diff::Change;
 use talforge_config::{Component, Config, KubernetesVersion, Version};
 
+use super::manifests::Preview;
 use crate::Permission;
+use crate::kubernetes::Doomed;
 use crate::snapshot::Snapshot;
 use crate::target::Rules;
 
@@ -86,6 +88,9 @@ pub struct Step {
     pub allow: BTreeSet<Permission>,
     /// What else the reader should know before saying yes.
     pub remarks: Vec<String>,
+    /// On a plan's first sync of the manifests: what its syncs do in all. Like the remarks, it is not in the digest.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub manifests: Option<Preview>,
 }
 
 /// What a step does.
@@ -134,6 +139,8 @@ pub enum Action {
     UpgradeComponent { component: Component, from: KubernetesVersion, to: KubernetesVersion, config: Payload },
     /// Applies the bootstrap manifests as this node has them. Talos itself only creates those that are missing.
     SyncManifests,
+    /// Deletes these objects, which have left the manifests, and takes what is gone off Talos's inventory.
+    PruneManifests { objects: Vec<Doomed> },
     /// Drains and reboots.
     Reboot { power_cycle: bool },
     /// Whatever applies of: drain, leave etcd, wipe, delete the Node.
@@ -221,10 +228,11 @@ impl Step {
                 (*wipe == Some(Wipe::ConfigAndData), needed.into_iter().flatten().collect())
             }
             Action::RemoveUnlisted { .. } => (false, vec![Permission::Remove]),
+            Action::PruneManifests { objects } if !objects.is_empty() => (false, vec![Permission::Remove]),
             _ => (false, Vec::new()),
         };
         let allow = allow.into_iter().collect();
-        Self { node: node.to_owned(), action, reboots, no_drain: false, allow, remarks: Vec::new() }
+        Self { node: node.to_owned(), action, reboots, no_drain: false, allow, remarks: Vec::new(), manifests: None }
     }
 
     pub(super) fn remark(mut self, remark: impl Into<String>) -> Self {

@@ -7,6 +7,7 @@ mod guards;
 mod hazards;
 mod install;
 mod kubernetes;
+mod manifests;
 mod reboot;
 mod recover;
 mod reset;

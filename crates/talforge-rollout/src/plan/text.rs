@@ -92,6 +92,11 @@ impl Display for Action {
                 write!(f, "{} {component} from {from} to {to}", if to < from { "downgrade" } else { "upgrade" })
             }
             Self::SyncManifests => f.write_str("sync the bootstrap manifests"),
+            Self::PruneManifests { objects } => match objects.len() {
+                0 => f.write_str("take deleted objects off Talos's inventory"),
+                1 => f.write_str("delete 1 object that has left the manifests"),
+                many => write!(f, "delete {many} objects that have left the manifests"),
+            },
             Self::Reboot { power_cycle: true } => f.write_str("drain and power-cycle"),
             Self::Reboot { power_cycle: false } => f.write_str("drain and reboot"),
             Self::Remove { drain, leave_etcd, wipe, delete_node, .. } => {

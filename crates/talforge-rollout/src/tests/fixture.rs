@@ -75,5 +75,12 @@ pub(crate) fn running(draft: &Draft) -> Observation {
             state: State::Configured(Box::new(machine)),
         });
     }
-    Observation { nodes, etcd: Some(etcd), kubernetes: Ok(view), sign_of_quorum: None, earlier_life: None }
+    Observation {
+        nodes,
+        etcd: Some(etcd),
+        kubernetes: Ok(view),
+        sign_of_quorum: None,
+        earlier_life: None,
+        manifests: None,
+    }
 }

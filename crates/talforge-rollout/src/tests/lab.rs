@@ -14,7 +14,7 @@ use talforge_secrets::pki::Identity;
 use talforge_sim::{Call, Machine, Simulator};
 
 use crate::snapshot::{Snapshot, Source};
-use crate::{Approval, Cluster, Error, Event, Options, Plan, Request, Rollout, Targets, Timing, plan};
+use crate::{Approval, Cluster, Error, Event, Options, Plan, Request, Rollout, Targets, Timing};
 
 pub(crate) static SECRETS: LazyLock<Secrets> = LazyLock::new(bundle::quick);
 
@@ -274,7 +274,7 @@ impl Operator {
 
     pub(crate) async fn plan(&self, command: Command) -> Plan {
         let (cluster, request) = self.open(command);
-        plan(&request, &cluster.observe().await)
+        cluster.plan(&request).await.1
     }
 
     pub(crate) async fn run(&self, command: Command) -> Result<Plan, Error> {

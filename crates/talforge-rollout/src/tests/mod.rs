@@ -6,6 +6,7 @@ pub(crate) mod fixture;
 mod identity;
 mod in_force;
 pub(crate) mod lab;
+mod manifests;
 mod mending;
 mod removal;
 mod up;

@@ -53,10 +53,9 @@ impl Manifests {
 
         let inline = config.inline_manifests().map(|(name, text)| {
             let documents = yaml::parse(&Source::secret(&name, text)).unwrap_or_default();
-            (
-                format!("99-{name}"),
-                documents.iter().map(yaml::Node::to_json).filter(Value::is_object).collect::<Vec<_>>(),
-            )
+            let unwrapped = |document: Value| document["items"].as_array().cloned().unwrap_or_else(|| vec![document]);
+            let objects = documents.iter().map(yaml::Node::to_json).flat_map(unwrapped);
+            (format!("99-{name}"), objects.filter(Value::is_object).collect::<Vec<_>>())
         });
         let inline: Vec<_> = inline.collect();
         let runs_on_nodes = |object: &Value| object["kind"] == "DaemonSet" || object["kind"] == "Job";

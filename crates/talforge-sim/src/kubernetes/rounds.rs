@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::sync::Arc;
 use std::time::Duration;
 
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 use tokio::sync::Mutex;
 
 use super::kubelet::{Kubelet, node_path};
@@ -16,6 +16,7 @@ use crate::release::Feature;
 use crate::world::Shared;
 
 const EXTERNAL_POLL: Duration = Duration::from_millis(100);
+const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
 const INVENTORY: &str = "talos-bootstrap-manifests-inventory";
 
 /// The lock keeps the task and [`Self::catch_up`] from making two rounds at once.
@@ -85,26 +86,42 @@ impl Rounds {
                 continue;
             }
             if *with_inventory {
-                let inventory = json!({"metadata": {"name": INVENTORY}});
-                self.link.send("POST", "/api/v1/namespaces/kube-system/configmaps", inventory).await;
+                self.create_unlisted(manifests).await;
+                continue;
             }
             for (collection, object) in manifests.in_order() {
-                if *with_inventory {
-                    self.apply_if_missing(&collection, object.clone()).await;
-                } else {
-                    self.link.send("POST", &format!("{collection}?fieldManager=talos"), object.clone()).await;
-                }
+                self.link.send("POST", &format!("{collection}?fieldManager=talos"), object.clone()).await;
             }
         }
         self.created = current.into_iter().map(|(manifests, _)| manifests).collect();
     }
 
-    async fn apply_if_missing(&self, collection: &str, mut object: Value) {
-        let path = format!("{collection}/{}", text(&object["metadata"]["name"]));
-        if self.link.request("GET", &path, Value::Null).await.0 == 404 {
-            merge(&mut object, &json!({"metadata": {"annotations": {"config.k8s.io/owning-inventory": INVENTORY}}}));
-            self.link.send("PATCH", &format!("{path}?fieldManager=talos"), object).await;
+    /// An object that the inventory lists is passed over, even if it is gone. One that exists already is only listed.
+    async fn create_unlisted(&self, manifests: &Manifests) {
+        let inventory = format!("{CONFIG_MAPS}/{INVENTORY}");
+        self.link.send("POST", CONFIG_MAPS, json!({"metadata": {"name": INVENTORY}})).await;
+        let Some(stored) = self.link.send("GET", &inventory, Value::Null).await else { return };
+        let mut added = Map::new();
+        for (collection, object) in manifests.in_order() {
+            let key = inventory_key(&collection, object);
+            if stored["data"].get(&key).is_none() && self.apply_if_missing(&collection, object.clone()).await {
+                added.insert(key, "".into());
+            }
         }
+        if !added.is_empty() {
+            self.link.send("PATCH", &inventory, json!({"data": added})).await;
+        }
+    }
+
+    /// Whether the object exists afterwards.
+    async fn apply_if_missing(&self, collection: &str, mut object: Value) -> bool {
+        let path = format!("{collection}/{}", text(&object["metadata"]["name"]));
+        let (status, _) = self.link.request("GET", &path, Value::Null).await;
+        if status != 404 {
+            return status == 200;
+        }
+        merge(&mut object, &json!({"metadata": {"annotations": {"config.k8s.io/owning-inventory": INVENTORY}}}));
+        self.link.send("PATCH", &format!("{path}?fieldManager=talos"), object).await.is_some()
     }
 
     /// Each with the index of its machine. Of two with one name, the first gets the Node.
@@ -172,4 +189,11 @@ async fn mark_lost(link: &Link, node: &Value, present: &[&Value]) {
         pods::set_status(link, pod, &unknown).await;
     }
     link.ensure(&format!("{}/status", node_path(node)), node, json!({"status": unknown})).await;
+}
+
+fn inventory_key(collection: &str, object: &Value) -> String {
+    let namespace = collection.split_once("/namespaces/").and_then(|(_, rest)| rest.split('/').next());
+    let (group, _) = text(&object["apiVersion"]).split_once('/').unwrap_or_default();
+    let name = text(&object["metadata"]["name"]).replace(':', "__");
+    format!("{}_{name}_{group}_{}", namespace.unwrap_or_default(), text(&object["kind"]))
 }

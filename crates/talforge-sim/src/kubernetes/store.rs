@@ -4,9 +4,10 @@ use std::collections::BTreeMap;
 
 use jiff::Timestamp;
 use serde_json::{Map, Value, json};
+use talforge_config::go::base64;
 
 use super::kinds::Kind;
-use super::objects::{has_ended, timestamp};
+use super::objects::{has_ended, text, timestamp};
 use super::patch::{merge, retract};
 use super::request::Refusal;
 use crate::options::random_uuid;
@@ -186,6 +187,13 @@ impl Store {
     }
 
     fn put(&mut self, target: Target, mut object: Value) -> Value {
+        // A Secret's `stringData` is only a way to write its `data`.
+        if target.kind.resource() == "secrets"
+            && let Some(plain) = object["stringData"].as_object()
+        {
+            let data: Value = plain.iter().map(|(key, value)| (key.as_str(), base64::encode(text(value)))).collect();
+            merge(&mut object, &json!({"data": data, "stringData": null}));
+        }
         if !target.dry_run {
             self.revision += 1;
             merge(&mut object, &json!({"metadata": {"resourceVersion": self.revision.to_string()}}));

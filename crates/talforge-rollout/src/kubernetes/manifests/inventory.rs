@@ -2,25 +2,32 @@
 
 use serde_json::{Map, Value, json};
 
-use super::fill;
+use super::{ObjectId, fill};
 use crate::kubernetes::nodes::annotation;
 use crate::kubernetes::request::Request;
-use crate::kubernetes::{Kubernetes, Result, text};
+use crate::kubernetes::{Kubernetes, Result};
 
 const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
-const NAME: &str = "talos-bootstrap-manifests-inventory";
+pub(super) const NAME: &str = "talos-bootstrap-manifests-inventory";
 /// On each object, the name of the inventory that it belongs to.
-const OWNER: &str = "config.k8s.io/owning-inventory";
+pub(super) const OWNER: &str = "config.k8s.io/owning-inventory";
 
 pub(super) struct Inventory {
     /// The ConfigMap. `None` in a cluster whose Talos keeps none.
     stored: Option<Value>,
-    added: Map<String, Value>,
+    /// A merge patch for its keys.
+    changes: Map<String, Value>,
 }
 
 impl Inventory {
     pub(super) async fn read(kubernetes: &Kubernetes) -> Result<Self> {
-        Ok(Self { stored: kubernetes.get(CONFIG_MAPS, NAME).await?, added: Map::new() })
+        Ok(Self { stored: kubernetes.get(CONFIG_MAPS, NAME).await?, changes: Map::new() })
+    }
+
+    /// A key that cannot be read names nothing, and stays.
+    pub(super) fn listed(&self) -> Vec<ObjectId> {
+        let keys = self.stored.iter().filter_map(|stored| stored["data"].as_object()).flat_map(Map::keys);
+        keys.filter_map(|key| ObjectId::from_key(key)).collect()
     }
 
     /// Marks an object as Talos's, unless another inventory has it. An apply without the mark would remove it.
@@ -37,20 +44,21 @@ impl Inventory {
     /// Only for an object that exists: Talos never creates one that is listed.
     pub(super) fn add(&mut self, object: &Value, namespace: &str) {
         let Some(stored) = &self.stored else { return };
-        let (group, _) = text(object, "/apiVersion").split_once('/').unwrap_or_default();
-        // The names of roles and their bindings may hold a colon, which a ConfigMap's key may not.
-        let name = text(object, "/metadata/name").replace(':', "__");
-        let key = format!("{namespace}_{name}_{group}_{}", text(object, "/kind"));
+        let key = ObjectId::of(object).within(namespace).key();
         let is_valid = key.len() <= 253 && key.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
         if is_valid && annotation(object, OWNER) == Some(NAME) && stored["data"].get(&key).is_none() {
-            self.added.insert(key, "".into());
+            self.changes.insert(key, "".into());
         }
     }
 
+    pub(super) fn remove(&mut self, listed: &ObjectId) {
+        self.changes.insert(listed.key(), Value::Null);
+    }
+
     pub(super) async fn write(&self, kubernetes: &Kubernetes) -> Result<()> {
-        if self.added.is_empty() {
+        if self.changes.is_empty() {
             return Ok(());
         }
-        kubernetes.send(Request::merge(CONFIG_MAPS, NAME, &json!({"data": self.added}))).await.map(drop)
+        kubernetes.send(Request::merge(CONFIG_MAPS, NAME, &json!({"data": self.changes}))).await.map(drop)
     }
 }

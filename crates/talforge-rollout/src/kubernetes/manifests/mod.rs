@@ -1,19 +1,27 @@
 //! Bringing the bootstrap manifests up to date: Talos itself only creates the objects that are missing.
 
+mod fields;
+mod id;
 mod inventory;
 mod ownership;
+mod place;
+mod preview;
+mod prune;
 mod refusal;
 mod restart;
-
-use std::collections::HashMap;
 
 use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::{Map, Value};
 
+pub use self::id::ObjectId;
 use self::inventory::Inventory;
+use self::place::{Kinds, Place};
+pub use self::preview::{ObjectChange, Outcome};
+pub(crate) use self::prune::Leftovers;
+pub use self::prune::{Doomed, Kept};
 use self::restart::Restarts;
-use super::{KubeError, Kubernetes, Result, items, text};
+use super::{KubeError, Kubernetes, Result, text};
 use crate::kubernetes::request::Request;
 
 /// The name under which Talos and talosctl own these objects' fields. Under it, a field that a manifest no longer
@@ -23,18 +31,9 @@ const FIELD_MANAGER: &str = "talos";
 /// One pass over the manifests.
 struct Pass<'a> {
     kubernetes: &'a Kubernetes,
-    /// What each API version serves, by its path.
-    groups: HashMap<String, Value>,
+    kinds: Kinds<'a>,
     inventory: Inventory,
     restarts: Restarts,
-}
-
-/// Where an object belongs.
-struct Place {
-    collection: String,
-    /// Empty for a kind that has none.
-    namespace: String,
-    name: String,
 }
 
 impl Kubernetes {
@@ -47,8 +46,7 @@ impl Kubernetes {
             "ConfigMap" => 1,
             _ => 2,
         });
-        let inventory = Inventory::read(self).await?;
-        let mut pass = Pass { kubernetes: self, groups: HashMap::new(), inventory, restarts: Restarts::new(objects) };
+        let mut pass = Pass::new(self, objects).await?;
         let mut refusals = Vec::new();
         for object in sorted {
             match pass.sync(object).await {
@@ -62,25 +60,44 @@ impl Kubernetes {
     }
 }
 
-impl Pass<'_> {
+impl<'a> Pass<'a> {
+    async fn new(kubernetes: &'a Kubernetes, objects: &[Value]) -> Result<Self> {
+        let inventory = Inventory::read(kubernetes).await?;
+        Ok(Self { kubernetes, kinds: Kinds::new(kubernetes), inventory, restarts: Restarts::new(objects) })
+    }
+
     async fn sync(&mut self, object: &Value) -> Result<()> {
-        let place = self.place(object).await?;
+        // A definition that was applied a moment ago takes a moment to be served, so this counts as transient.
+        let message = format!("{} has no such kind", text(object, "/apiVersion"));
+        let place = self.kinds.place(object).await?.ok_or(KubeError::Refused { code: 503, message })?;
         let live = self.kubernetes.get(&place.collection, &place.name).await?;
         if let Some(patch) = live.as_ref().and_then(ownership::handover) {
             self.kubernetes.send(Request::merge(&place.collection, &place.name, &patch)).await?;
         }
-
-        let mut wanted = object.clone();
-        encode_string_data(&mut wanted);
-        self.inventory.claim(&mut wanted, live.as_ref());
-        if self.restarts.watches(&wanted) {
-            let outcome = self.write(&place, &wanted, true).await?;
-            self.restarts.mark_config(&mut wanted, live.as_ref(), &outcome);
-        }
-        self.restarts.mark_reader(&mut wanted, live.as_ref());
+        self.mark(&place, object, live.as_ref()).await?;
+        let wanted = self.wanted(object, live.as_ref());
         self.write(&place, &wanted, false).await?;
         self.inventory.add(&wanted, &place.namespace);
         Ok(())
+    }
+
+    /// Finds out whether a ConfigMap is going to restart its readers.
+    async fn mark(&mut self, place: &Place, object: &Value, live: Option<&Value>) -> Result<()> {
+        if self.restarts.watches(object) {
+            let outcome = self.write(place, object, true).await?;
+            self.restarts.note_config(&place.name, live, &outcome);
+        }
+        Ok(())
+    }
+
+    /// A manifest's object as it is sent.
+    fn wanted(&self, object: &Value, live: Option<&Value>) -> Value {
+        let mut wanted = object.clone();
+        encode_string_data(&mut wanted);
+        self.inventory.claim(&mut wanted, live);
+        self.restarts.mark_config(&mut wanted);
+        self.restarts.mark_reader(&mut wanted, live);
+        wanted
     }
 
     async fn write(&self, place: &Place, wanted: &Value, dry_run: bool) -> Result<Value> {
@@ -108,33 +125,6 @@ impl Pass<'_> {
     async fn send(&self, write: Request, dry_run: bool) -> Result<Value> {
         let write = write.with("fieldManager", FIELD_MANAGER);
         self.kubernetes.send(if dry_run { write.with("dryRun", "All") } else { write }).await
-    }
-
-    async fn place(&mut self, object: &Value) -> Result<Place> {
-        let version = text(object, "/apiVersion");
-        let root = if version.contains('/') { "/apis" } else { "/api" };
-        let group = format!("{root}/{version}");
-        if !self.groups.contains_key(&group) {
-            let request = Request::read(&group);
-            self.groups.insert(group.clone(), self.kubernetes.send_if_present(request).await?.unwrap_or_default());
-        }
-        let mut resources = self.groups.get(&group).into_iter().flat_map(|group| items(group, "/resources"));
-        let resource = resources
-            .find(|resource| resource.get("kind") == object.get("kind") && !text(resource, "/name").contains('/'))
-            // A definition that was applied a moment ago takes a moment to be served, so this counts as transient.
-            .ok_or_else(|| KubeError::Refused { code: 503, message: format!("{version} has no such kind") })?;
-
-        let namespace = match (resource.get("namespaced"), text(object, "/metadata/namespace")) {
-            (Some(Value::Bool(true)), "") => "default",
-            (Some(Value::Bool(true)), namespace) => namespace,
-            _ => "",
-        };
-        let scope = if namespace.is_empty() { group } else { format!("{group}/namespaces/{namespace}") };
-        Ok(Place {
-            collection: format!("{scope}/{}", text(resource, "/name")),
-            namespace: namespace.to_owned(),
-            name: text(object, "/metadata/name").to_owned(),
-        })
     }
 }
 

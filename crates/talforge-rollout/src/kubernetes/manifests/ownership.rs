@@ -8,7 +8,7 @@ use serde_json::{Map, Value, json};
 use super::FIELD_MANAGER;
 use crate::kubernetes::{items, text};
 
-const WHOLE_WRITERS: [&str; 2] = [FIELD_MANAGER, "talosctl"];
+pub(super) const WHOLE_WRITERS: [&str; 2] = [FIELD_MANAGER, "talosctl"];
 
 /// A merge patch that gives their fields to our apply, if they have any. It fails if the object has changed since.
 pub(super) fn handover(live: &Value) -> Option<Value> {

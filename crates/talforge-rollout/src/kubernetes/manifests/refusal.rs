@@ -6,6 +6,7 @@ use base64::Engine as _;
 use base64::engine::general_purpose::STANDARD;
 use serde_json::Value;
 
+use super::ObjectId;
 use crate::kubernetes::{KubeError, text};
 
 const MASK: &str = "...";
@@ -18,11 +19,7 @@ const IMMUTABLE: [&str; 3] = ["immutable", "cannot change roleRef", "updates to 
 
 /// Names the object and takes the values out of the server's words. An error that may pass stays one.
 pub(super) fn explain(object: &Value, error: KubeError) -> KubeError {
-    let (kind, name) = (text(object, "/kind"), text(object, "/metadata/name"));
-    let label = match text(object, "/metadata/namespace") {
-        "" => format!("{kind} {name}"),
-        namespace => format!("{kind} {namespace}/{name}"),
-    };
+    let label = ObjectId::of(object).to_string();
     let KubeError::Refused { code, message } = error else {
         return KubeError::Manifest { object: label, reason: error.to_string() };
     };

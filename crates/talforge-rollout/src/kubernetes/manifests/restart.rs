@@ -12,7 +12,7 @@ use super::fill;
 use crate::kubernetes::nodes::annotation;
 use crate::kubernetes::{items, text};
 
-const MARK: &str = "talforge.dev/config-changed";
+pub(super) const MARK: &str = "talforge.dev/config-changed";
 const NAMESPACE: &str = "kube-system";
 /// CoreDNS reloads its config by itself, and other workloads are their authors' business.
 const READERS: [&str; 2] = ["kube-proxy", "kube-flannel"];
@@ -33,17 +33,22 @@ impl Restarts {
     }
 
     /// Gives a ConfigMap a new mark if `outcome`, its dry run, shows a change. Otherwise it keeps the one that it has.
-    pub(super) fn mark_config(&mut self, wanted: &mut Value, live: Option<&Value>, outcome: &Value) {
+    pub(super) fn note_config(&mut self, name: &str, live: Option<&Value>, outcome: &Value) {
         let mark = match live {
             Some(live) if live["data"] == outcome["data"] && live["binaryData"] == outcome["binaryData"] => {
                 annotation(live, MARK).map(str::to_owned)
             }
             _ => Some(Timestamp::now().to_string()),
         };
-        if let Some(mark) = &mark {
+        self.marks.insert(name.to_owned(), mark);
+    }
+
+    pub(super) fn mark_config(&self, wanted: &mut Value) {
+        if self.watches(wanted)
+            && let Some(Some(mark)) = self.marks.get(text(wanted, "/metadata/name"))
+        {
             fill(wanted, &["metadata", "annotations", MARK], &mark.as_str().into());
         }
-        self.marks.insert(text(wanted, "/metadata/name").to_owned(), mark);
     }
 
     /// Puts the marks of its ConfigMaps, which have been synced by now, into a reader's pod template.

@@ -7,13 +7,13 @@ use crate::kubernetes::nodes::annotation;
 use crate::kubernetes::{Kubernetes, items, text};
 use crate::tests::lab::assert_says;
 
-const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
-const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
-const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets";
+pub(super) const CONFIG_MAPS: &str = "/api/v1/namespaces/kube-system/configmaps";
+pub(super) const SECRETS: &str = "/api/v1/namespaces/kube-system/secrets";
+pub(super) const DAEMON_SETS: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets";
 const JOBS: &str = "/apis/batch/v1/namespaces/kube-system/jobs";
 const SERVICES: &str = "/api/v1/namespaces/kube-system/services";
-const INVENTORY: &str = "talos-bootstrap-manifests-inventory";
-const OWNER: &str = "config.k8s.io/owning-inventory";
+pub(super) const INVENTORY: &str = "talos-bootstrap-manifests-inventory";
+pub(super) const OWNER: &str = "config.k8s.io/owning-inventory";
 
 pub(super) async fn check_all(kubernetes: &Kubernetes) {
     what_an_old_talos_created_is_replaced(kubernetes).await;
@@ -23,35 +23,35 @@ pub(super) async fn check_all(kubernetes: &Kubernetes) {
     objects_stay_in_the_inventory_and_new_ones_join_it(kubernetes).await;
 }
 
-fn object(version: &str, kind: &str, name: &str, field: &str, value: Value) -> Value {
+pub(super) fn object(version: &str, kind: &str, name: &str, field: &str, value: Value) -> Value {
     json!({"apiVersion": version, "kind": kind, "metadata": {"name": name, "namespace": "kube-system"}, field: value})
 }
 
-fn config_map(name: &str, data: Value) -> Value {
+pub(super) fn config_map(name: &str, data: Value) -> Value {
     object("v1", "ConfigMap", name, "data", data)
 }
 
-fn pod(env: Value) -> Value {
+pub(super) fn pod(env: Value) -> Value {
     json!({"containers": [{"name": "main", "image": "example.com/app:1", "env": env}]})
 }
 
-fn daemon_set(name: &str, pod: Value) -> Value {
+pub(super) fn daemon_set(name: &str, pod: Value) -> Value {
     let template = json!({"metadata": {"labels": {"app": name}}, "spec": pod});
     let spec = json!({"selector": {"matchLabels": {"app": name}}, "template": template});
     object("apps/v1", "DaemonSet", name, "spec", spec)
 }
 
-fn job(name: &str, env: Value) -> Value {
+pub(super) fn job(name: &str, env: Value) -> Value {
     let mut pod = pod(env);
     pod["restartPolicy"] = "Never".into();
     object("batch/v1", "Job", name, "spec", json!({"template": {"metadata": {"labels": {"app": name}}, "spec": pod}}))
 }
 
-async fn live(kubernetes: &Kubernetes, collection: &str, name: &str) -> Value {
+pub(super) async fn live(kubernetes: &Kubernetes, collection: &str, name: &str) -> Value {
     kubernetes.get(collection, name).await.unwrap().unwrap()
 }
 
-async fn sync(kubernetes: &Kubernetes, objects: &[&Value]) {
+pub(super) async fn sync(kubernetes: &Kubernetes, objects: &[&Value]) {
     kubernetes.sync_manifests(&objects.iter().copied().cloned().collect::<Vec<_>>()).await.unwrap();
 }
 

@@ -3,6 +3,8 @@
 
 mod failover;
 mod manifests;
+mod preview;
+mod prune;
 
 use std::net::SocketAddr;
 use std::time::Duration;
@@ -15,7 +17,7 @@ use super::{KubeError, KubeNode, Kubernetes, Lease};
 use crate::Timing;
 use crate::kubernetes::request::Request;
 use crate::tests::lab::Command::{Apply, Reboot, Reset};
-use crate::tests::lab::{Draft, Lab, SECRETS, TIMING, assert_says, kubernetes_ca};
+use crate::tests::lab::{Draft, Lab, SECRETS, TIMING, assert_says, kubernetes_ca, transcript};
 
 const PODS: &str = "/api/v1/namespaces/default/pods";
 const BUDGETS: &str = "/apis/policy/v1/namespaces/default/poddisruptionbudgets";
@@ -45,6 +47,8 @@ async fn real_kube_apiserver_without_kubelets() {
     let server = RealKubernetes::start(&kubernetes_ca()).await.unwrap();
     let kubernetes = client(server.address());
     manifests::check_all(&kubernetes).await;
+    preview::check_all(&kubernetes).await;
+    prune::check_all(&kubernetes).await;
     a_drain_waits_for_a_namespace_that_is_being_deleted(&kubernetes).await;
     failover::check_all(server.address()).await;
 }
@@ -72,6 +76,7 @@ async fn check_all(options: talforge_sim::Options) {
     an_unreadable_note_is_reported_and_left_alone(&kubernetes).await;
     a_drain_evicts_what_can_move_and_stops_at_a_budget(&lab).await;
     manifests_follow_the_config(&mut lab).await;
+    an_edit_is_shown_and_a_leftover_is_pruned(&mut lab).await;
     a_reset_deletes_the_node(&lab).await;
 }
 
@@ -210,6 +215,22 @@ async fn manifests_follow_the_config(lab: &mut Lab) {
     let proxy = lab.get("/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy").await;
     assert_eq!(super::text(&proxy, "/spec/template/spec/containers/0/image"), "registry.k8s.io/kube-proxy:v1.35.2");
     lab.assert_converged("after the upgrade").await;
+}
+
+async fn an_edit_is_shown_and_a_leftover_is_pruned(lab: &mut Lab) {
+    let (app, proxy) = ("/api/v1/namespaces/shop/configmaps/app", "/apis/apps/v1/namespaces/kube-system/daemonsets");
+    let kubernetes = Kubernetes::new(&lab.sim.endpoint(), &SECRETS, TIMING.call).unwrap();
+    merge(&kubernetes, proxy, "kube-proxy", json!({"metadata": {"labels": {"k8s-app": "mine"}}})).await;
+    lab.edit().fragment("controlplane/app", "").set("manifests", "{prune: true}");
+    let plan = transcript(&lab.run(Apply).await);
+    // Only a real server records who made an edit.
+    let has_managers = lab.get("/api/v1/namespaces/shop").await["metadata"]["managedFields"].is_array();
+    let verb = if has_managers { "undoes an edit by somebody to" } else { "changes" };
+    assert_says(&plan, &format!("! {verb} DaemonSet kube-system/kube-proxy: metadata.labels.k8s-app\n"));
+    assert_says(&plan, "! leaves behind Namespace shop: all that is in it would go with it");
+    assert_says(&plan, "! deletes ConfigMap shop/app\nneeds remove");
+    assert_eq!(lab.get(app).await["code"], 404);
+    lab.assert_converged("after the pruning").await;
 }
 
 async fn a_reset_deletes_the_node(lab: &Lab) {
