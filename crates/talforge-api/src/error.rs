@@ -103,6 +103,16 @@ impl Error {
         }
     }
 
+    /// Whether the caller's roles are too weak. That says nothing about the machine.
+    pub fn is_denied(&self) -> bool {
+        self.code() == Some(Code::PermissionDenied)
+    }
+
+    /// Whether a file or folder that was asked for does not exist.
+    pub fn is_missing_file(&self) -> bool {
+        matches!(self, Self::Refused { message, .. } if message.contains("no such file or directory"))
+    }
+
     /// Whether this is how a machine can look on its way to health, so that the same call may work later.
     pub fn may_pass(&self) -> bool {
         match self {

@@ -25,7 +25,7 @@ mod watch;
 pub use address::Address;
 pub use client::{
     Applied, ApplyMode, BlockDevice, Client, Component, ComponentConfig, EtcdData, ImageStore, KubeletState, Link,
-    Manifest, ManifestSource, PodState, Reset, Resource, Running, Service, Volume, WantedPod, Wipe,
+    Manifest, ManifestSource, PodState, Reset, Resource, Running, Service, Volume, WantedPod, Wipe, is_kernel_boot_id,
 };
 pub use error::{CertificateFault, Error, InvalidInput, Result, with_causes};
 pub use identity::{Identity, WrongMachine};

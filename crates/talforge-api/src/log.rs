@@ -35,6 +35,12 @@ impl TalosLog {
         self.0.iter().any(|line| line.contains("service[etcd](Finished): Bootstrap requested"))
     }
 
+    /// The revision of the last snapshot that etcd was restored from.
+    pub fn restored_revision(&self) -> Option<u64> {
+        let line = self.0.iter().rfind(|line| line.contains("recovering etcd from snapshot: "))?;
+        line.split_once(", revision ")?.1.split(',').next()?.parse().ok()
+    }
+
     /// What failed under an earlier config may be mended in the present one.
     fn under_present_config(&self) -> &[String] {
         let applied = self.0.iter().rposition(|line| line.contains("apply config request"));

@@ -3,7 +3,7 @@
 use talforge_config::Diagnostic;
 use talforge_project::Node;
 use talforge_rollout::snapshot::Snapshot;
-use talforge_rollout::{Action, Approval, Denial, Options, Plan, Readiness, Request, Rollout};
+use talforge_rollout::{Action, Approval, Denial, Options, Plan, Readiness, Request, RollBack, Rollout};
 
 use crate::session::{Session, UnknownNames};
 use crate::snapshot::{SNAPSHOT_FOLDER, SnapshotEncryption};
@@ -35,8 +35,15 @@ pub enum Operation {
         /// Ends the cluster.
         everything: bool,
     },
-    /// Rebuilds etcd after its quorum is lost.
-    Recover(Snapshot),
+    /// Rebuilds etcd from a snapshot.
+    Recover {
+        /// What is restored.
+        snapshot: Snapshot,
+        /// Whether etcd may still have a quorum.
+        roll_back: RollBack,
+        /// For what is saved before the wipe.
+        snapshot_encryption: SnapshotEncryption,
+    },
 }
 
 /// On which machines, and on what terms.
@@ -77,6 +84,12 @@ impl Outcome {
 impl Ops {
     /// Plans an operation, has it approved, and carries it out. It fails, with no outcome, if the project is at fault.
     pub async fn change(&self, mut operation: Operation, mut terms: Terms) -> Result<Outcome> {
+        match operation {
+            Operation::Up { .. } => terms.scope.require_bundle("up")?,
+            Operation::Apply { .. } => terms.scope.require_bundle("apply")?,
+            Operation::Recover { .. } => terms.scope.require_bundle("etcd recover")?,
+            Operation::Reboot { .. } | Operation::Reset { .. } => {}
+        }
         if matches!(operation, Operation::Up { .. }) {
             self.prepare_up(&mut terms).await?;
         }
@@ -104,12 +117,16 @@ impl Ops {
         Ok(match operation {
             Operation::Up { wait, .. } => Request::Up { targets: self.targets(session)?, wait: *wait },
             Operation::Apply { .. } => self.apply_request(session, &terms.scope, terms.no_lock)?,
-            &Operation::Reboot { power_cycle } => Request::Reboot { power_cycle },
+            &Operation::Reboot { power_cycle } => {
+                session.logins.require("`reboot`", &["os:operator"])?;
+                Request::Reboot { power_cycle }
+            }
             &Operation::Reset { whole_disk, everything } => {
+                session.logins.require("`reset`", &[])?;
                 Request::Reset { whole_disk, everything, unlisted: session.unlisted.clone() }
             }
-            Operation::Recover(snapshot) => {
-                Request::Recover { targets: self.targets(session)?, snapshot: snapshot.clone() }
+            Operation::Recover { snapshot, roll_back, .. } => {
+                Request::Recover { targets: self.targets(session)?, snapshot: snapshot.clone(), roll_back: *roll_back }
             }
         })
     }
@@ -124,7 +141,9 @@ impl Ops {
         shown: &mut Option<Plan>,
     ) -> Result<Option<Ending>> {
         let protection = match operation {
-            Operation::Apply { snapshot_encryption } => Some(snapshot_encryption.for_file(&session.project)?),
+            Operation::Apply { snapshot_encryption } | Operation::Recover { snapshot_encryption, .. } => {
+                Some(snapshot_encryption.for_file(&session.project)?)
+            }
             _ => None,
         };
         let options = Options {
@@ -140,9 +159,13 @@ impl Ops {
 
         let mut rollout = prepared?;
         *shown = Some(rollout.plan().clone());
-        let takes_snapshot = rollout.plan().steps().any(|step| matches!(step.action, Action::Snapshot));
-        if let Some(protection) = protection.filter(|_| takes_snapshot) {
-            self.note(format!("A snapshot of etcd precedes the upgrade. {}", protection.note));
+        let preceded = rollout.plan().steps().find_map(|step| match step.action {
+            Action::Snapshot => Some("upgrade"),
+            Action::SaveEtcd { .. } => Some("wipe"),
+            _ => None,
+        });
+        if let Some((protection, what)) = protection.zip(preceded) {
+            self.note(format!("A snapshot of etcd precedes the {what}. {}", protection.note));
         }
         let ending = self.carry_out(operation, &terms.consent, session, &mut rollout).await;
         self.tell(Event::Idle);

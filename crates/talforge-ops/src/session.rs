@@ -1,14 +1,15 @@
 //! Opening a project for dialling, and the operations that only look.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use talforge_api::{Address, Fingerprint};
 use talforge_boot::libvirt;
 use talforge_project::{Node, Project, Selection};
 use talforge_rollout::status::Status;
-use talforge_rollout::{Cluster, Plan, Request, Targets, Timing};
+use talforge_rollout::{Cluster, Logins, Plan, Request, Targets, Timing};
 
-use crate::{Ops, Result};
+use crate::{Error, Event, Ops, Result};
 
 /// Which machines an operation is about, and how they are reached.
 #[derive(Clone, Default)]
@@ -22,6 +23,10 @@ pub struct Scope {
     pub fingerprints: Vec<(String, Fingerprint)>,
     /// The only URL to reach Kubernetes at.
     pub kubernetes_endpoint: Option<String>,
+    /// Stands in for the bundle. The project is then read without keys, so nothing can be issued from it.
+    pub talosconfig: Option<PathBuf>,
+    /// Stands in for the bundle towards Kubernetes.
+    pub kubeconfig: Option<PathBuf>,
     /// Nodes go down without their pods being evicted first.
     pub no_drain: bool,
     /// A plan shows the old values of a node even where they may have been secrets.
@@ -30,10 +35,23 @@ pub struct Scope {
     pub timing: Timing,
 }
 
+impl Scope {
+    /// Refuses client files for a command that makes configs.
+    pub(crate) fn require_bundle(&self, command: &str) -> Result<()> {
+        if self.talosconfig.is_none() && self.kubeconfig.is_none() {
+            return Ok(());
+        }
+        Err(Error::Usage(format!(
+            "`{command}` makes the nodes' configs, so it needs the secrets bundle; --talosconfig and --kubeconfig cannot stand in for it"
+        )))
+    }
+}
+
 /// One reading of the project, with its machines ready to be dialled.
 pub(crate) struct Session {
     pub project: Arc<Project>,
     pub cluster: Cluster,
+    pub logins: Logins,
     /// The picked names that the project does not list.
     pub unlisted: Vec<String>,
     /// `None` if only such names are picked: a selection without any name would pick every node.
@@ -51,18 +69,22 @@ pub(crate) enum UnknownNames {
 impl Ops {
     /// Asks the machines and Kubernetes what runs where. Changes nothing.
     pub async fn status(&self, scope: &Scope) -> Result<Status> {
-        Ok(self.open(scope, UnknownNames::AreMistakes).await?.cluster.observe().await.status())
+        let session = self.open(scope, UnknownNames::AreMistakes).await?;
+        session.logins.require("`status`", &["os:reader", "os:operator"])?;
+        Ok(session.cluster.observe().await.status())
     }
 
     /// What `apply` would do. It changes nothing and takes no Lease, so it may show a rollout that is under way.
     pub async fn plan(&self, scope: &Scope) -> Result<Plan> {
+        scope.require_bundle("plan")?;
         let mut session = self.open(scope, UnknownNames::AreMistakes).await?;
         let request = self.apply_request(&mut session, scope, false)?;
         Ok(session.cluster.plan(&request).await.1)
     }
 
     pub(crate) async fn open(&self, scope: &Scope, unknown: UnknownNames) -> Result<Session> {
-        let project = self.project()?;
+        let logins = Logins::read(scope.talosconfig.as_deref(), scope.kubeconfig.as_deref())?;
+        let project = if scope.talosconfig.is_some() { self.project_without_keys()? } else { self.project()? };
         let (mut selection, mut unlisted) = (scope.nodes.clone(), Vec::new());
         // A leftover has no role or group that the other flags could narrow it by.
         if unknown == UnknownNames::AreLeftovers && selection.role.is_none() && selection.groups.is_empty() {
@@ -83,7 +105,7 @@ impl Ops {
             Err(problems) => return Err(problems.into()),
         };
 
-        let mut cluster = Cluster::new(&project, &selected, &leases, scope.timing)?;
+        let mut cluster = Cluster::with_logins(&project, &selected, &leases, scope.timing, &logins)?;
         if let Some(endpoint) = &scope.kubernetes_endpoint {
             cluster.set_kubernetes_endpoint(endpoint);
         }
@@ -96,7 +118,13 @@ impl Ops {
         for (name, fingerprint) in &scope.fingerprints {
             cluster.set_fingerprint(name, *fingerprint)?;
         }
-        Ok(Session { project, cluster, unlisted, selection })
+        Ok(Session { project, cluster, logins, unlisted, selection })
+    }
+
+    fn project_without_keys(&self) -> Result<Arc<Project>> {
+        let project = Arc::new(Project::load_for_dialling(&self.dir)?);
+        self.tell(Event::Loaded(&project));
+        Ok(project)
     }
 
     /// Renders the configs, and reports their warnings.

@@ -46,9 +46,19 @@ impl Project {
 
     /// An administrator's kubeconfig. Without `lifetime` it has the one that the config asks for.
     pub fn kubeconfig(&self, lifetime: Option<Duration>) -> Result<Kubeconfig, Diagnostics> {
+        self.kubeconfig_for("admin", &[Kubeconfig::ADMINS], lifetime)
+    }
+
+    /// As [`Self::kubeconfig`], for a user who may do what RBAC grants to that name and these groups.
+    pub fn kubeconfig_for(
+        &self,
+        user: &str,
+        groups: &[impl AsRef<str>],
+        lifetime: Option<Duration>,
+    ) -> Result<Kubeconfig, Diagnostics> {
         let access = self.access()?;
         let lifetime = lifetime.or(access.kubeconfig_lifetime).unwrap_or(pki::YEAR);
-        Ok(Kubeconfig::issue(&self.name, &access.endpoint, &access.secrets, lifetime)?)
+        Ok(Kubeconfig::issue_for(user, groups, &self.name, &access.endpoint, &access.secrets, lifetime)?)
     }
 
     /// When the authorities end, and the `talosconfig` and `kubeconfig` in the project's folder if they are there.

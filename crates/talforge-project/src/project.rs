@@ -71,7 +71,16 @@ pub(crate) struct Bundle {
 impl Project {
     /// Reads `talforge.yaml` and what it names, but for the bundle and the fragments, which are read on first use.
     pub fn load(dir: impl AsRef<Path>, options: Options) -> Result<Self, Diagnostics> {
-        let dir = dir.as_ref();
+        Self::load_with(dir.as_ref(), Opener::new(options.keyless))
+    }
+
+    /// A keyless project for a command that brings its own credentials. Its files of `secretVars` may be missing too,
+    /// but what finds a machine or tells it from another has to be readable.
+    pub fn load_for_dialling(dir: &Path) -> Result<Self, Diagnostics> {
+        Self::load_with(dir, Opener::for_dialling())
+    }
+
+    fn load_with(dir: &Path, opener: Opener) -> Result<Self, Diagnostics> {
         for command in ["init", "import", "migrate"] {
             Journal::new(dir, command).check()?;
         }
@@ -80,7 +89,7 @@ impl Project {
             let error = Diagnostic::error(Code::NO_PROJECT, format!("there is no {PROJECT_FILE} in {}", dir.display()));
             return Err(error.help("name the project's folder with `-C DIR`, or make one with `talforge init`").into());
         }
-        let project = Self::from_tree(dir, Arc::new(tree), options)?;
+        let project = Self::opened_with(dir, Arc::new(tree), opener)?;
         // The migration of another project may have stopped in a folder that this one shares.
         for root in &project.roots {
             Journal::new(&dir.join(root), "migrate").check()?;

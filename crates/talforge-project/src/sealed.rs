@@ -12,6 +12,8 @@ use talforge_secrets::sops;
 pub(crate) struct Opener {
     keys: sops::Keys,
     keyless: bool,
+    /// See [`crate::Project::load_for_dialling`].
+    pub dials: bool,
     /// The bytes of the largest file so far.
     largest: AtomicUsize,
 }
@@ -27,12 +29,16 @@ pub(crate) struct Opened {
 
 impl Opener {
     pub fn new(keyless: bool) -> Self {
-        Self { keys: sops::Keys::from_environment(), keyless, largest: 0.into() }
+        Self { keys: sops::Keys::from_environment(), keyless, dials: false, largest: 0.into() }
     }
 
     /// Gives placeholders for all that is encrypted, and so never asks for a key or runs `sops`.
     pub fn without_keys() -> Self {
-        Self { keys: sops::Keys::none(), keyless: true, largest: 0.into() }
+        Self { keys: sops::Keys::none(), keyless: true, dials: false, largest: 0.into() }
+    }
+
+    pub fn for_dialling() -> Self {
+        Self { dials: true, ..Self::new(true) }
     }
 
     pub fn is_keyless(&self) -> bool {

@@ -9,7 +9,7 @@ use talforge_config::{Code, Config, Diagnostic, Diagnostics, Role};
 use talforge_project::{Access, Node, Project};
 
 use crate::kubernetes::Kubernetes;
-use crate::{Error, Timing};
+use crate::{Error, Logins, Timing};
 
 /// The addresses that a DHCP server has lent to nodes, by their names.
 pub type Leases = HashMap<String, talforge_project::Address>;
@@ -24,7 +24,13 @@ pub struct Cluster {
     pub(crate) endpoint: String,
     /// The one place to reach Kubernetes at, if the user has named one.
     pub(crate) only_endpoint: Option<String>,
+    /// Where the run's kubeconfig says that Kubernetes is.
+    pub(crate) kubeconfig_server: Option<String>,
+    /// What the names of its snapshots know it by.
+    pub(crate) tag: String,
     credentials: Credentials,
+    /// The file that those are from, unless they are the bundle's.
+    talosconfig: Option<String>,
 }
 
 /// A node of the project that has an address.
@@ -72,8 +78,33 @@ impl Cluster {
     /// `leases` has addresses for nodes that the project gives none, by name. They are only for dialling: were they put
     /// into the project, its templates would see other nodes than they do in `render`.
     pub fn new(project: &Project, selected: &[&Node], leases: &Leases, timing: Timing) -> Result<Self, Error> {
-        let Access { secrets, endpoint, .. } = project.access()?;
-        let credentials = Credentials::admin(&secrets)?;
+        Self::with_logins(project, selected, leases, timing, &Logins::default())
+    }
+
+    /// As [`Self::new`], with files in place of the bundle.
+    pub fn with_logins(
+        project: &Project,
+        selected: &[&Node],
+        leases: &Leases,
+        timing: Timing,
+        logins: &Logins,
+    ) -> Result<Self, Error> {
+        let (credentials, ca, endpoint, kubernetes) = match &logins.talos {
+            Some(login) => {
+                let endpoint = project.access().map_or_else(|_| project.endpoint.clone(), |access| access.endpoint);
+                let kubernetes = logins.kubernetes(&endpoint, &timing)?;
+                (login.credentials.clone(), login.ca.clone(), endpoint, kubernetes)
+            }
+            None => {
+                let Access { secrets, endpoint, .. } = project.access()?;
+                let credentials = Credentials::admin(&secrets)?;
+                let kubernetes = match logins.kubernetes {
+                    Some(_) => logins.kubernetes(&endpoint, &timing)?,
+                    None => Kubernetes::new(&endpoint, &secrets, timing.call)?,
+                };
+                (credentials, secrets.os.crt.clone(), endpoint, kubernetes)
+            }
+        };
         let selected: HashSet<&str> = selected.iter().map(|node| node.name.as_str()).collect();
         let (mut machines, mut problems) = (Vec::new(), Vec::new());
         let nodes: Vec<&Node> = project.nodes.iter().filter(|node| !node.pool).collect();
@@ -94,8 +125,17 @@ impl Cluster {
         if machines.is_empty() || !selected.is_empty() && !machines.iter().any(|machine| machine.selected) {
             return Err(Error::NoMachine);
         }
-        let kubernetes = Kubernetes::new(&endpoint, &secrets, timing.call)?;
-        Ok(Self { machines, kubernetes, timing, endpoint, only_endpoint: None, credentials })
+        Ok(Self {
+            machines,
+            kubernetes,
+            timing,
+            endpoint,
+            only_endpoint: None,
+            kubeconfig_server: logins.kubernetes.as_ref().map(|login| login.server.clone()),
+            tag: crate::snapshot::tag(&project.name, &ca),
+            credentials,
+            talosconfig: logins.talos.as_ref().map(|login| login.name.clone()),
+        })
     }
 
     /// Reaches Kubernetes at this URL and nowhere else.
@@ -167,7 +207,7 @@ impl Cluster {
         // Through a proxy the error may be the proxy's own, and a machine in maintenance mode fails its check.
         let direct = machine.via.is_empty();
         if direct && matches!(error, Call::Certificate { .. }) {
-            return Contact::Untrusted(distrust(&error));
+            return self.untrusted(&error);
         }
         let mut reason = error.to_string();
         let first_address = &machine.first_address;
@@ -183,9 +223,18 @@ impl Cluster {
         let expected_here = *first_address == machine.address || machine.mac.is_some() || machine.uuid.is_some();
         match error {
             Call::Maintenance { .. } if direct && expected_here => self.in_maintenance(machine, &machine.address),
-            Call::Certificate { .. } => Contact::Untrusted(distrust(&error)),
+            Call::Certificate { .. } => self.untrusted(&error),
             _ => Contact::Silent(reason),
         }
+    }
+
+    fn untrusted(&self, error: &Call) -> Contact {
+        Contact::Untrusted(match (&self.talosconfig, error) {
+            (Some(file), Call::Certificate { fault: CertificateFault::Other | CertificateFault::RefusedOurs, .. }) => {
+                format!("{error}; check that {file} is for this cluster")
+            }
+            _ => distrust(error),
+        })
     }
 
     fn in_maintenance(&self, machine: &Machine, address: &Address) -> Contact {

@@ -124,6 +124,15 @@ impl Error {
         match self {
             Self::Stopped(failures) => failures.first().map(|failure| failure.cause.advice()),
             Self::Kubernetes(KubeError::Busy { .. }) => Some("let it finish, then run the command again"),
+            Self::NoLease(KubeError::NoLogin) => {
+                Some("add `--kubeconfig FILE`; in an outage, --no-lock goes on without a Lease and without drains")
+            }
+            Self::NoLease(KubeError::OtherCluster(_)) => {
+                Some("check the file's `current-context`; `--kubernetes-endpoint URL` names a place that you vouch for")
+            }
+            Self::NoLease(KubeError::Refused { code: 401 | 403, .. }) => {
+                Some("check that the credentials are valid, and that RBAC grants them what docs/access.md lists")
+            }
             Self::NoLease(_) => Some("in an outage, make sure that nobody else is at work and pass --no-lock"),
             Self::Stale => Some("run the command again to see the new plan"),
             _ => None,

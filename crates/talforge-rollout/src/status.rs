@@ -55,7 +55,8 @@ pub struct NodeStatus {
     pub schematic: Option<String>,
     /// The release that its Node reports. A machine that is off still has one.
     pub kubelet: Option<String>,
-    /// `leader`, `follower`, `learner`, `unhealthy`, `waiting` or `no-quorum`.
+    /// `leader`, `follower`, `learner`, `unhealthy`, `waiting` or `no-quorum`. It is `member` where Talos tells
+    /// neither who leads nor of alarms.
     pub etcd: Option<&'static str>,
     /// By anybody.
     pub cordoned: bool,
@@ -129,6 +130,7 @@ impl Observation {
         match self.etcd.as_ref().and_then(|etcd| etcd.member(&node.name)) {
             Some(member) if member.learner => Some("learner"),
             Some(member) if !member.healthy => Some("unhealthy"),
+            Some(_) if self.etcd.iter().flat_map(|etcd| &etcd.members).all(|member| !member.leader) => Some("member"),
             Some(member) => Some(if member.leader { "leader" } else { "follower" }),
             None => match node.running()?.etcd_data.as_ref()? {
                 EtcdData::Present => Some("no-quorum"),

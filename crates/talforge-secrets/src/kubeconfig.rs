@@ -1,4 +1,4 @@
-//! An administrator's kubeconfig, as a control plane would hand it out.
+//! Issuing a kubeconfig, in the form in which a control plane would hand it out.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,22 +13,40 @@ use crate::pki::{Identity, Leaf};
 /// A file with one cluster, one user and one context. Its `Debug` leaves out the key.
 #[derive(Clone, Debug)]
 pub struct Kubeconfig {
-    /// The cluster's. The user and the context are `admin@` and this.
+    /// The cluster's.
     pub name: String,
+    /// The certificate's name. The file's user and context are this, `@` and the cluster's name.
+    pub user: String,
     /// The URL of the Kubernetes API.
     pub endpoint: String,
     /// The certificates to trust, as PEM.
     pub ca: String,
-    /// A client in the group `system:masters`.
+    /// The client certificate, whose organizations are its groups.
     pub identity: Identity,
 }
 
 impl Kubeconfig {
-    /// Signs a new client certificate with the bundle's Kubernetes authority. Nothing can revoke it.
+    /// The group that may do everything, whatever RBAC says.
+    pub const ADMINS: &str = "system:masters";
+
+    /// Signs an administrator's certificate with the bundle's Kubernetes authority. Nothing can revoke it.
     pub fn issue(name: &str, endpoint: &str, secrets: &Secrets, lifetime: Duration) -> Result<Self, Diagnostic> {
-        let admin = Leaf::client("admin", &["system:masters"]).lifetime(lifetime);
-        let identity = bundle::authority(&secrets.kubernetes, "k8s")?.issue(&admin)?;
-        Ok(Self { name: name.to_owned(), endpoint: endpoint.to_owned(), ca: secrets.kubernetes.crt.clone(), identity })
+        Self::issue_for("admin", &[Self::ADMINS], name, endpoint, secrets, lifetime)
+    }
+
+    /// As [`Self::issue`], for a user who may do what RBAC grants to that name and these groups.
+    pub fn issue_for(
+        user: &str,
+        groups: &[impl AsRef<str>],
+        name: &str,
+        endpoint: &str,
+        secrets: &Secrets,
+        lifetime: Duration,
+    ) -> Result<Self, Diagnostic> {
+        let leaf = Leaf::client(user, groups).lifetime(lifetime);
+        let identity = bundle::authority(&secrets.kubernetes, "k8s")?.issue(&leaf)?;
+        let ca = secrets.kubernetes.crt.clone();
+        Ok(Self { name: name.to_owned(), user: user.to_owned(), endpoint: endpoint.to_owned(), ca, identity })
     }
 
     /// The client certificate of a file's first user, as PEM.
@@ -39,7 +57,7 @@ impl Kubeconfig {
 
     /// The file, with the private key in it.
     pub fn to_yaml(&self) -> String {
-        let user = format!("admin@{}", self.name);
+        let user = format!("{}@{}", self.user, self.name);
         let data = |pem: &str| Node::string(base64::encode(pem));
         let named = |name: &str, key, body| Node::seq([Node::map([("name", Node::string(name)), (key, body)])]);
         let cluster = [("server", Node::string(&self.endpoint)), ("certificate-authority-data", data(&self.ca))];

@@ -29,6 +29,8 @@ pub enum Feature {
     FileNotFound,
     /// The API server's authorization config is a file, which counts in its `config-file-version`.
     AuthorizationFile,
+    /// A reader may ask for etcd's status and alarms, and the backup role for those and the members.
+    OpenEtcdStatus,
     /// An apply checks the install disk only if a selector picks it. Before, it checks a path too.
     UncheckedDiskPath,
     /// The saved config and the booted version are resources, and a configured machine insists on v1alpha1.
@@ -39,8 +41,8 @@ pub enum Feature {
     WipesVolumeDisks,
     /// The config resource's YAML form is a string that holds the config.
     WrappedConfigResource,
-    /// Only an admin may read the API server's config.
-    SensitiveApiServerConfig,
+    /// Only an admin may read the API server's config and the kubelet's.
+    SensitiveSettings,
     /// The image and lifecycle services.
     LifecycleService,
     /// Maintenance mode is the ordinary API with a reader's rights.
@@ -75,8 +77,8 @@ impl Feature {
             Syslogd => 7,
             BlockResources | Diagnostics | UpgradeKeepsData | FileNotFound => 8,
             AuthorizationFile | UncheckedDiskPath => 9,
-            PersistentConfig | RetriesMissingImages | WipesVolumeDisks => 10,
-            WrappedConfigResource | SensitiveApiServerConfig => 12,
+            OpenEtcdStatus | PersistentConfig | RetriesMissingImages | WipesVolumeDisks => 10,
+            WrappedConfigResource | SensitiveSettings => 12,
             LifecycleService | OrdinaryMaintenance | ManifestInventory => 13,
             ApplyNeverReboots | BootResources | UnattendedInstall | DedicatedVolumes | SinglePull
             | LiveRegistryLogins | Sandboxd | BootstrapEndsBoot => 14,

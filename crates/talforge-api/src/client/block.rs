@@ -212,7 +212,7 @@ mod tests {
             parent_location: parent.to_owned(),
             ..Default::default()
         };
-        volume(&Resource { id: id.to_owned(), version: String::new(), spec })
+        volume(&Resource { id: id.to_owned(), version: String::new(), created: None, spec })
     }
 
     #[test]

@@ -47,6 +47,19 @@ impl Client {
         Ok(stopped && matches!(self.machine_status().await?.stage, Stage::Booting | Stage::Running))
     }
 
+    /// Whether etcd is on its way up, and has neither crashed nor had its first health check.
+    pub async fn etcd_is_starting(&self) -> Result<bool> {
+        Ok(self.service("etcd").await?.is_some_and(|etcd| {
+            let is_unchecked = etcd.state == "Running" && !etcd.message.starts_with("Health check");
+            etcd.crashes == 0 && (is_starting(&etcd) || is_unchecked || etcd.message == "Bootstrap requested")
+        }))
+    }
+
+    /// The revision of the snapshot that this machine has restored in this boot, if its log still tells of one.
+    pub async fn etcd_restored_revision(&self) -> Result<Option<u64>> {
+        Ok(self.talos_log().await?.restored_revision())
+    }
+
     /// Evidence, in words, that this machine was part of a running cluster. It is all kept in EPHEMERAL or its parts:
     /// a machine that has lost those cannot be told from one that was just installed.
     pub async fn earlier_life(&self) -> Result<Option<String>> {

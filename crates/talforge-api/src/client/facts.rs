@@ -7,10 +7,18 @@ use talforge_config::{Role, Version};
 use super::call::joined;
 use super::{Client, Effect, LONG_TIMEOUT};
 use crate::error::printable;
-use crate::proto::{machine, methods, specs};
-use crate::{Code, Disk, Error, Identity, MachineStatus, Result};
+use crate::proto::specs::{self, Spec};
+use crate::proto::{machine, methods};
+use crate::{Code, Disk, Identity, MachineStatus, Result};
 
 const CONTAINER: &str = "container";
+const BOOT_MARK: &str = "boot of ";
+
+/// Whether a Node would report the same id. Before v1.14 only an admin may read the kernel's. Other roles get the
+/// instant at which Talos made the machine's status, which it does once in each boot.
+pub fn is_kernel_boot_id(id: &str) -> bool {
+    !id.starts_with(BOOT_MARK)
+}
 
 /// The Talos that a machine has booted.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -129,12 +137,28 @@ impl Client {
         Ok(status.map(|status| status.spec).unwrap_or_default().into())
     }
 
-    /// Changes at every boot. Needs an admin's credentials.
+    /// Changes at every boot. It need not be the kernel's: see [`is_kernel_boot_id`].
     pub async fn boot_id(&self) -> Result<String> {
-        match printable(&self.read("/proc/sys/kernel/random/boot_id").await?) {
+        let id = match self.read("/proc/sys/kernel/random/boot_id").await {
+            Err(error) if error.is_denied() => self.boot_id_for_readers().await?,
+            id => id?,
+        };
+        match printable(&id) {
             id if id.is_empty() => Err(self.malformed("the boot id is empty")),
             id => Ok(id),
         }
+    }
+
+    async fn boot_id_for_readers(&self) -> Result<String> {
+        let (id, status) =
+            futures::try_join!(self.get::<specs::BootId>("boot-id"), self.get::<specs::MachineStatus>("machine"))?;
+        if let Some(id) = id {
+            return Ok(id.spec.boot_id);
+        }
+        // One boot must not have two names, so a release that is about to make the resource gets no stand-in.
+        let types = self.get::<specs::ResourceDefinition>(&specs::BootId::TYPE.to_lowercase()).await?;
+        let created = status.and_then(|status| status.created).filter(|_| types.is_none());
+        Ok(created.map(|time| format!("{BOOT_MARK}{time}")).unwrap_or_default())
     }
 
     /// A text file on the machine.
@@ -153,7 +177,7 @@ impl Client {
     pub(super) async fn folder(&self, path: &str) -> Result<Option<Vec<String>>> {
         let request = machine::ListRequest { root: path.to_owned() };
         let entries = match self.download(methods::LIST, request, Effect::Reads).await {
-            Err(Error::Refused { message, .. }) if message.contains("no such file or directory") => return Ok(None),
+            Err(error) if error.is_missing_file() => return Ok(None),
             entries => entries?,
         };
         let (own, others): (Vec<_>, Vec<_>) = entries.into_iter().partition(|entry| entry.relative_name == ".");

@@ -23,7 +23,7 @@ pub use self::config::{Applied, ApplyMode};
 pub(crate) use self::containers::{Container, reconcile};
 pub use self::etcd::EtcdData;
 pub(crate) use self::etcd::restore_failed;
-pub use self::facts::{Link, Running, Service};
+pub use self::facts::{Link, Running, Service, is_kernel_boot_id};
 pub use self::lifecycle::{Reset, Wipe};
 pub(crate) use self::pods::{Exit, StaticPodStatus};
 pub use self::pods::{PodState, WantedPod};

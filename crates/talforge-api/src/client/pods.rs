@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use prost_types::Timestamp;
 use serde_json::Value;
+use talforge_config::Role;
 
 use super::Client;
 use crate::error::printable;
@@ -77,13 +78,16 @@ impl Client {
 
     /// The components that its config switches on. None on a worker.
     pub(crate) async fn enabled_components(&self) -> Result<Vec<Component>> {
-        let configs = Component::ALL.map(|component| self.component_config(component));
-        let configs = futures::future::try_join_all(configs).await?;
-        Ok(Component::ALL
-            .into_iter()
-            .zip(configs)
-            .filter_map(|(component, config)| config.and(Some(component)))
-            .collect())
+        let enabled = Component::ALL.map(|component| self.if_enabled(component));
+        Ok(futures::future::try_join_all(enabled).await?.into_iter().flatten().collect())
+    }
+
+    async fn if_enabled(&self, component: Component) -> Result<Option<Component>> {
+        match self.component_config(component).await {
+            // From v1.12 only an admin may read the API server's settings. Every control plane has one.
+            Err(error) if error.is_denied() => Ok((self.role().await? != Some(Role::Worker)).then_some(component)),
+            config => Ok(config?.and(Some(component))),
+        }
     }
 }
 

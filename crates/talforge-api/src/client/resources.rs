@@ -14,6 +14,8 @@ pub struct Resource<S> {
     pub id: String,
     /// A count of its changes in this boot, as text.
     pub version: String,
+    /// By the machine's clock as it was then.
+    pub created: Option<prost_types::Timestamp>,
     /// Its content.
     pub spec: S,
 }
@@ -113,7 +115,7 @@ impl Client {
             return Err(self.malformed(format_args!("a resource of {} is incomplete", S::TYPE)));
         };
         let spec = S::decode(spec.proto_spec.as_slice()).map_err(|error| self.malformed(error))?;
-        Ok(Resource { id: printable(&metadata.id), version: metadata.version, spec })
+        Ok(Resource { id: printable(&metadata.id), version: metadata.version, created: metadata.created, spec })
     }
 
     /// The name of the machine's Kubernetes Node.
@@ -133,12 +135,20 @@ impl Client {
 
     /// The one that Talos starts it from. Nothing until Talos has made the kubelet's settings.
     pub async fn kubelet_image(&self) -> Result<Option<String>> {
-        Ok(self.get::<specs::KubeletSpec>("kubelet").await?.map(|kubelet| kubelet.spec.image))
+        Ok(self.kubelet_spec().await?.map(|kubelet| kubelet.spec.image))
+    }
+
+    /// From v1.12 only an admin may read it. Other roles cannot change it either, so they have no restart to follow.
+    async fn kubelet_spec(&self) -> Result<Option<Resource<specs::KubeletSpec>>> {
+        match self.get("kubelet").await {
+            Err(error) if error.is_denied() => Ok(None),
+            spec => spec,
+        }
     }
 
     /// Nothing until Talos has worked out the kubelet's settings.
     pub async fn kubelet(&self) -> Result<Option<KubeletState>> {
-        let Some(spec) = self.get::<specs::KubeletSpec>("kubelet").await? else { return Ok(None) };
+        let Some(spec) = self.kubelet_spec().await? else { return Ok(None) };
         let started = self.service("kubelet").await?.and_then(|service| service.started);
         Ok(Some(KubeletState { version: spec.version, started }))
     }

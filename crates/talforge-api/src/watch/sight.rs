@@ -73,7 +73,14 @@ impl Sight {
             self.failed_volumes = client.failed_volumes().await?;
         }
         if self.lacks("time").is_some() {
-            let (running, text) = futures::try_join!(client.version(), client.active_config())?;
+            let (running, text) = match futures::try_join!(client.version(), client.active_config()) {
+                // A role that cannot know gives no wait up early.
+                Err(error) if error.is_denied() => {
+                    self.time_is_optional = true;
+                    return Ok(());
+                }
+                answers => answers?,
+            };
             let config = Config::load(&Source::secret("config", text.unwrap_or_default()), &running.release);
             self.time_is_optional = config.is_ok_and(|config| config.boots_without_time());
         }

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use clap::builder::PossibleValuesParser;
-use talforge_config::{Code, Source, go, yaml};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser};
+use talforge_config::{Code, Diagnostic, Source, go, yaml};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::flags::Nodes;
@@ -14,7 +14,7 @@ use crate::flags::Nodes;
     after_help = "Examples:\n  talforge talosconfig --out talosconfig\n  talforge talosconfig --roles os:reader --lifetime 8h"
 )]
 pub struct Talosconfig {
-    /// What the certificate may do; two at most
+    /// What the certificate may do
     #[arg(long, value_name = "ROLES", value_delimiter = ',', default_value = talforge_secrets::Talosconfig::ADMIN)]
     #[arg(value_parser = PossibleValuesParser::new(talforge_secrets::Talosconfig::ROLES))]
     roles: Vec<String>,
@@ -28,8 +28,16 @@ pub struct Talosconfig {
 }
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  talforge kubeconfig --lifetime 12h --out kubeconfig")]
+#[command(
+    after_help = "Examples:\n  talforge kubeconfig --lifetime 12h --out kubeconfig\n  talforge kubeconfig --user ana --groups talforge:readers --lifetime 8h"
+)]
 pub struct Kubeconfig {
+    /// Issue it for this user, who may do only what RBAC grants [default: an administrator]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    user: Option<String>,
+    /// That user's groups
+    #[arg(long, value_name = "LIST", value_delimiter = ',', requires = "user", value_parser = NonEmptyStringValueParser::new())]
+    groups: Vec<String>,
     /// How long the certificate is valid, such as 8h or 90d [default: the config's, or 365d]
     #[arg(long, value_name = "DURATION", value_parser = lifetime)]
     lifetime: Option<Duration>,
@@ -73,7 +81,16 @@ impl Talosconfig {
 
 impl Kubeconfig {
     pub fn run(self, context: &Context) -> Outcome {
-        self.destination.deliver(context, &context.project()?.kubeconfig(self.lifetime)?.to_yaml())
+        let (project, admins) = (context.project()?, talforge_secrets::Kubeconfig::ADMINS);
+        let kubeconfig = match &self.user {
+            Some(user) => project.kubeconfig_for(user, &self.groups, self.lifetime)?,
+            None => project.kubeconfig(self.lifetime)?,
+        };
+        if self.groups.iter().any(|group| group == admins) {
+            let message = format!("the group {admins} makes this an administrator's certificate, whatever RBAC says");
+            context.out.report(&[Diagnostic::warning(Code::KUBECONFIG, message)]);
+        }
+        self.destination.deliver(context, &kubeconfig.to_yaml())
     }
 }
 

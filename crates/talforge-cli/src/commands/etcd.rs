@@ -1,11 +1,13 @@
 //! `talforge etcd snapshot` and `talforge etcd recover`.
 
+use std::num::NonZeroUsize;
 use std::path::{Path, PathBuf};
 
 use anyhow::Context as _;
 use clap::{Args, Subcommand};
 use serde::Serialize;
 use talforge_ops::{Operation, SavedSnapshot, SnapshotDestination, SnapshotEncryption};
+use talforge_rollout::RollBack;
 use talforge_rollout::snapshot::{self, Recipient, Source};
 use talforge_secrets::sops::Keys;
 
@@ -25,10 +27,10 @@ pub enum Command {
 /// all, and is kept out of git. If the project's bundle is encrypted, so is the file, for the same keys.
 #[derive(Args)]
 #[command(
-    after_help = "Examples:\n  talforge etcd snapshot\n  talforge etcd snapshot /backup/etcd.db.age --age age1..."
+    after_help = "Examples:\n  talforge etcd snapshot\n  talforge etcd snapshot /backup/etcd.db.age --age age1...\n  talforge etcd snapshot /backup --keep 14 --talosconfig backup.talosconfig"
 )]
 pub struct Snapshot {
-    /// Where to write it; `-` is standard output [default: a new file in the project's snapshots/, kept out of git]
+    /// The file or folder to write it to; `-` is standard output [default: a new file in the project's snapshots/, kept out of git]
     #[arg(value_name = "FILE")]
     file: Option<PathBuf>,
     /// The same as FILE
@@ -39,6 +41,9 @@ pub struct Snapshot {
     /// Copy the database from the node's disk. That works without a quorum, but the copy has no hash
     #[arg(long)]
     copy: bool,
+    /// Then remove this cluster's older snapshots from the folder, until N are left
+    #[arg(long, value_name = "N", conflicts_with = "copy")]
+    keep: Option<NonZeroUsize>,
     /// Replace FILE if it exists
     #[arg(long)]
     force: bool,
@@ -50,9 +55,10 @@ pub struct Snapshot {
 
 /// Rebuild etcd from a snapshot after its quorum is lost, and wait until the nodes are Ready
 ///
-/// Wipes the data partition of every control plane, installs those that are in maintenance mode, and restores on the
-/// first. Refuses another cluster's snapshot, and refuses while anything shows a quorum or a control plane does not
-/// answer. An encrypted snapshot is opened with the keys that SOPS would use.
+/// Saves etcd's present data in snapshots/, wipes the data partition of every control plane, installs those that are in
+/// maintenance mode, and restores on the first. Refuses another cluster's snapshot, and refuses while a control plane
+/// does not answer or, without --roll-back, while anything shows a quorum. An encrypted snapshot is opened with the
+/// keys that SOPS would use.
 #[derive(Args)]
 #[command(
     after_help = "Examples:\n  talforge etcd recover snapshots/etcd.db\n  talforge etcd recover etcd.db.age --yes --allow wipe,bootstrap"
@@ -64,6 +70,14 @@ pub struct Recover {
     /// Take a file that has no hash, such as one from `etcd snapshot --copy`
     #[arg(long)]
     skip_hash_check: bool,
+    /// Go back to the snapshot although etcd works, and lose all that was written since
+    #[arg(long)]
+    roll_back: bool,
+    /// Roll back even if etcd was last restored from this very snapshot
+    #[arg(long, requires = "roll_back")]
+    again: bool,
+    #[command(flatten)]
+    encryption: Encryption,
     #[command(flatten)]
     consent: Consent,
     #[command(flatten)]
@@ -74,7 +88,7 @@ pub struct Recover {
     store: StoreArgs,
 }
 
-// Of a snapshot, also the one that precedes a Talos upgrade.
+// Of a snapshot, also the one that precedes a Talos upgrade or a recovery.
 #[derive(Args)]
 pub struct Encryption {
     /// Encrypt the etcd snapshot to this age public key; may be repeated [default: the keys of the project's bundle]
@@ -98,6 +112,7 @@ struct Json<'a> {
     size: u64,
     sha256: &'a str,
     encrypted: bool,
+    removed: &'a [PathBuf],
 }
 
 impl Command {
@@ -116,6 +131,9 @@ impl Snapshot {
         if to_stdout && context.out.is_json() {
             return Err(usage("standard output cannot hold both the snapshot and JSON"));
         }
+        if to_stdout && self.keep.is_some() {
+            return Err(usage("with --keep, FILE has to be a folder that exists"));
+        }
         if let Some(file) = file.as_ref().filter(|file| !to_stdout && !self.force && file.is_file()) {
             anyhow::bail!("{} exists; name another file, or pass --force", file.display());
         }
@@ -126,14 +144,24 @@ impl Snapshot {
             return Ok(Exit::Done);
         }
         let destination = file.map_or(SnapshotDestination::Project, SnapshotDestination::Path);
-        let SavedSnapshot { node, path, summary, is_encrypted } =
-            &context.ops().save_snapshot(&scope, source, &encryption, destination).await?;
+        let SavedSnapshot { node, path, summary, is_encrypted, removed } =
+            &context.ops().save_snapshot(&scope, source, &encryption, destination, self.keep).await?;
         if context.out.is_json() {
             let encrypted = *is_encrypted;
-            context.out.print_json(&Json { path, node, size: summary.size, sha256: &summary.sha256, encrypted })?;
+            context.out.print_json(&Json {
+                path,
+                node,
+                size: summary.size,
+                sha256: &summary.sha256,
+                encrypted,
+                removed,
+            })?;
         } else {
             let checked = if summary.has_hash { "its hash matches" } else { "a copy, with no hash to check" };
             context.out.say(format_args!("Saved {} from {node}; {checked}.", indicatif::HumanBytes(summary.size)));
+            for old in removed {
+                context.out.say(format_args!("Removed {}.", old.display()));
+            }
             context.out.reveal(format!("{}\n", path.display()))?;
         }
         Ok(Exit::Done)
@@ -145,6 +173,12 @@ impl Recover {
         let snapshot = snapshot::Snapshot::read(&self.file, self.skip_hash_check, &Keys::from_environment())
             .with_context(|| format!("cannot recover from {}", self.file.display()))?;
         let terms = self.patience.terms(self.reach.scope(&Nodes::default()), self.consent);
-        context.block_on(change(&context.out, &context.ops_with(&self.store), Operation::Recover(snapshot), terms))
+        let roll_back = match (self.roll_back, self.again) {
+            (false, _) => RollBack::No,
+            (true, false) => RollBack::Once,
+            (true, true) => RollBack::Again,
+        };
+        let operation = Operation::Recover { snapshot, roll_back, snapshot_encryption: self.encryption.into() };
+        context.block_on(change(&context.out, &context.ops_with(&self.store), operation, terms))
     }
 }

@@ -1,6 +1,7 @@
 //! The flags that live commands share.
 
 use std::fmt::Display;
+use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
 
@@ -27,6 +28,12 @@ pub struct Reach {
     /// Reach Kubernetes at this URL [default: the cluster's endpoint, or else a control plane]
     #[arg(long, value_name = "URL", value_parser = https_url)]
     pub kubernetes_endpoint: Option<String>,
+    /// Sign in to Talos with this file, and need no bundle or key: for status, reboot, reset and etcd snapshot
+    #[arg(long, value_name = "FILE")]
+    pub talosconfig: Option<PathBuf>,
+    /// Sign in to Kubernetes with this file, in those commands
+    #[arg(long, value_name = "FILE")]
+    pub kubeconfig: Option<PathBuf>,
     /// How long to wait for one answer [default: 10s]
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub call_timeout: Option<Duration>,
@@ -64,6 +71,8 @@ impl Reach {
             at: self.at,
             fingerprints: self.fingerprint,
             kubernetes_endpoint: self.kubernetes_endpoint,
+            talosconfig: self.talosconfig,
+            kubeconfig: self.kubeconfig,
             no_drain: false,
             show_old_values: false,
             timing: Timing { call: self.call_timeout.unwrap_or(default.call), ..default },

@@ -2,6 +2,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "the rules are for the binary")]
 
+mod access;
 mod image;
 mod import;
 mod kill;

@@ -195,6 +195,8 @@ codes! {
         EXPIRY = "expiry",
         /// A talosconfig cannot be used.
         TALOSCONFIG = "talosconfig",
+        /// A kubeconfig cannot be used.
+        KUBECONFIG = "kubeconfig",
         /// No key at hand opens an encrypted file.
         SOPS_NO_KEY = "sops-no-key",
         /// An encrypted file was changed by something other than SOPS.

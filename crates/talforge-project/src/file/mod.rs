@@ -114,7 +114,7 @@ fn document(tree: &Tree, opener: &Opener) -> Result<(yaml::Node, bool), Diagnost
     };
     let mut problems = Vec::new();
     if locked {
-        stand_ins::put_in(&mut document, "", &mut problems);
+        stand_ins::put_in(&mut document, "", opener.dials, &mut problems);
     }
     if problems.is_empty() { Ok((document, locked)) } else { Err(problems.into()) }
 }

@@ -3,13 +3,18 @@
 use talforge_config::yaml::{Kind, Node};
 use talforge_config::{Code, Diagnostic};
 
+/// A command that dials cannot do with stand-ins for these.
+const FIND_A_MACHINE: [&str; 5] = ["address", "maintenanceAddress", "via", "mac", "uuid"];
+
 /// Gives each encrypted setting a value of its form, and refuses those that no config can be made without.
-pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>) {
+pub(super) fn put_in(node: &mut Node, key: &str, dials: bool, problems: &mut Vec<Diagnostic>) {
     match &mut node.kind {
         // A variable can be anything, so SOPS's own placeholders will do.
         _ if key == "vars" => {}
         Kind::Scalar(_) if !node.location.source.is_secret() => {}
-        Kind::Scalar(_) => match stand_in(key, node.location.line().unwrap_or(0)) {
+        Kind::Scalar(_) => match stand_in(key, node.location.line().unwrap_or(0))
+            .filter(|_| !(dials && FIND_A_MACHINE.contains(&key)))
+        {
             Some(text) => *node = Node::plain(text).at(&node.location),
             None => problems.push(
                 Diagnostic::error(Code::NO_KEY, format!("`{key}` is encrypted, and there is no key to read it with"))
@@ -19,7 +24,7 @@ pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>)
         },
         Kind::Seq(items) => {
             for item in items {
-                put_in(item, key, problems);
+                put_in(item, key, dials, problems);
             }
         }
         Kind::Map(entries) => {
@@ -28,13 +33,13 @@ pub(super) fn put_in(node: &mut Node, key: &str, problems: &mut Vec<Diagnostic>)
                     ("libvirt", _) => *value = Node::null(),
                     // Under a key that `stand_in` does not know, these are refused: names decide which fragments a node
                     // gets.
-                    ("nodes", "name") => put_in(value, "the name of a node", problems),
-                    ("groups", _) => put_in(value, "a group", problems),
-                    (_, name) => put_in(value, name, problems),
+                    ("nodes", "name") => put_in(value, "the name of a node", dials, problems),
+                    ("groups", _) => put_in(value, "a group", dials, problems),
+                    (_, name) => put_in(value, name, dials, problems),
                 }
             }
         }
-        Kind::Alias(target) => put_in(std::sync::Arc::make_mut(target), key, problems),
+        Kind::Alias(target) => put_in(std::sync::Arc::make_mut(target), key, dials, problems),
     }
 }
 

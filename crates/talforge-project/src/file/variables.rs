@@ -46,6 +46,10 @@ impl<'a> Variables<'a> {
     }
 
     fn file(&mut self, path: &str, named_at: &Location, problems: &mut Vec<Diagnostic>) -> Option<Arc<Layer>> {
+        if self.opener.dials && self.tree.lacks(Path::new(path)) {
+            self.locked_files.push(path.to_owned());
+            return None;
+        }
         // A file that is not encrypted is as secret as one that is.
         let opened = self.tree.source(Path::new(path)).and_then(|source| self.opener.open(&source.to_secret()));
         let (locked, map) = match opened.and_then(|opened| Ok((opened.locked, opened.into_single()?))) {

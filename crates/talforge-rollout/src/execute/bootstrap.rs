@@ -75,10 +75,10 @@ impl Run<'_> {
     }
 
     /// Not graceful: there is no quorum to leave, and no API server to drain by.
-    pub(super) async fn wipe_etcd(&self, machine: &Machine) -> Result<String> {
+    pub(super) async fn wipe_etcd(&self, machine: &Machine, roll_back: bool) -> Result<String> {
         let before = self.steady(machine).await?;
         // The members may have found each other again while the plan was being read.
-        if let Some(sign) = self.cluster.sign_of_quorum(false).await {
+        if !roll_back && let Some(sign) = self.cluster.sign_of_quorum(false).await {
             return Err(Cause::Unsafe(format!("etcd may have a quorum again: {sign}")));
         }
         self.say(machine, "wiping etcd's data");

@@ -107,7 +107,7 @@ impl Run<'_> {
         let note = note_for(goal.pending(), &before, node.as_ref());
         let baseline = self.baseline(machine).await?;
         // The reboot of a killed run may have been under way when the plan was made.
-        let has_rebooted = node.iter().flat_map(|node| &node.note).any(|earlier| earlier.boot_id != before.boot_id);
+        let has_rebooted = node.iter().any(|node| node.note.is_some() && !node.is_noted_in(&before.boot_id));
         if !has_rebooted || missed().await?.is_some() {
             self.take_down(machine, goal, node.as_ref(), &note).await?;
             self.wait_for_reboot(machine, &before.boot_id).await?;
@@ -260,7 +260,7 @@ impl Run<'_> {
     async fn stale_node(&self, machine: &Machine) -> Result<Option<Awaited>> {
         let (boot, name) = tokio::try_join!(machine.client().boot_id(), nodename(machine))?;
         let node = self.cluster.kubernetes.node(&name).await?;
-        let current = node.is_some_and(|node| node.boot_id.is_empty() || node.boot_id == boot);
+        let current = node.is_some_and(|node| node.has_reported_in(&boot));
         Ok((!current).then(|| Awaited::new("waiting for its Node", "the kubelet has not reported since the reboot")))
     }
 }
@@ -274,9 +274,11 @@ fn owed(note: &Note) -> Readiness {
 pub(super) fn note_for(step: Pending, probe: &NodeProbe, node: Option<&KubeNode>) -> Note {
     let earlier = node.and_then(|node| node.note.as_ref());
     let takes_cordon = step != Pending::Try && node.is_some_and(|node| !node.cordoned);
+    let stand_in = node.filter(|_| !talforge_api::is_kernel_boot_id(&probe.boot_id));
     Note {
         step,
-        boot_id: probe.boot_id.clone(),
+        boot_id: stand_in.map_or(&probe.boot_id, |node| &node.boot_id).clone(),
+        boot_mark: stand_in.map(|_| probe.boot_id.clone()),
         cordoned: takes_cordon || earlier.is_some_and(|note| note.cordoned),
         ready: node.is_some_and(|node| node.ready) || earlier.is_some_and(|note| note.ready),
         since: Timestamp::now().as_second(),

@@ -10,6 +10,7 @@ mod in_force;
 mod install;
 mod prepare;
 mod prune;
+mod recover;
 mod remove;
 mod run;
 
@@ -82,6 +83,7 @@ impl<'a> Rollout<'a> {
             Request::Apply { .. } | Request::Reboot { .. } | Request::Reset { everything: false, .. }
         );
         if !takes_lease {
+            rollout.prepare_recovery().await?;
             return Ok(rollout);
         }
         rollout.wait_for_kubernetes().await;
@@ -108,7 +110,9 @@ impl<'a> Rollout<'a> {
     /// check and the run.
     pub fn approve(&self, approval: &Approval) -> Result<Approved<'_>, Error> {
         approval.check(&self.plan)?;
-        Ok(Approved(Run::new(self.cluster, &self.plan, &self.options, self.lease.as_ref(), self.report)))
+        // A rollback wipes its own Lease, so no step can ask for that.
+        let lease = self.lease.as_ref().filter(|_| !matches!(self.request, Request::Recover { .. }));
+        Ok(Approved(Run::new(self.cluster, &self.plan, &self.options, lease, self.report)))
     }
 
     /// Frees the Lease. A rollout that is only dropped leaves it to lapse.

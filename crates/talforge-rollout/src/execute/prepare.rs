@@ -114,12 +114,12 @@ impl Rollout<'_> {
 }
 
 /// A machine that names no stage may never name one, so it is not waited for.
-fn is_between_boots(node: &Observed) -> bool {
+pub(super) fn is_between_boots(node: &Observed) -> bool {
     node.running().is_some_and(|running| !running.is_steady() && running.status.stage != Stage::Unknown)
 }
 
 /// A rollout takes down one control plane at most, so with more of them silent there is an outage.
 fn may_be_restarting(seen: &Observation) -> bool {
     let silent = seen.control_planes().filter(|node| matches!(node.state, State::Silent(_))).count();
-    seen.kubernetes.is_err() && (silent == 1 || silent == 0 && seen.is_founded())
+    seen.kubernetes.as_ref().is_err_and(KubeError::is_transient) && (silent == 1 || silent == 0 && seen.is_founded())
 }

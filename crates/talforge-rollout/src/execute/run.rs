@@ -204,7 +204,9 @@ impl<'a> Run<'a> {
                 self.remove(machine, *drain, *leave_etcd, *wipe, delete_node.as_deref(), *ends_cluster).await
             }
             Action::RemoveUnlisted { .. } => Err(Cause::Unsafe("the project lists it".to_owned())),
-            Action::WipeEtcd => self.wipe_etcd(machine).await,
+            Action::SaveEtcd { has_quorum } => self.save_etcd(machine, *has_quorum).await,
+            Action::WipeEtcd { roll_back } => self.wipe_etcd(machine, *roll_back).await,
+            Action::RecordRestore { snapshot } => Ok(self.record_restore(machine, snapshot).await),
             Action::Restore { snapshot } => self.restore(machine, snapshot).await,
         }
     }

@@ -72,6 +72,9 @@ impl Failover {
 
     /// Gives the body of the answer. A change that may have been made is never sent again: its caller looks first.
     pub(super) async fn send(&self, request: &Request) -> Result<Bytes> {
+        if !self.access.has_login {
+            return Err(KubeError::NoLogin);
+        }
         let is_read = request.method == Method::GET;
         let mut is_repeat = false;
         loop {
@@ -86,6 +89,10 @@ impl Failover {
             };
             let failure = match answer {
                 Ok(body) => return Ok(body),
+                // A server that has just started forbids all but administrators, until it has read the RBAC rules.
+                Err(Failure::Refused { code: 403, message }) if server.is_ready().await != Ok(true) => {
+                    Failure::Refused { code: 503, message }
+                }
                 Err(failure @ Failure::Refused { code: ..500, .. }) => return Err(server.error(failure)),
                 Err(failure) => failure,
             };
@@ -136,7 +143,7 @@ impl Failover {
     }
 
     /// The one in use, and then the others in order of preference.
-    fn candidates(&self) -> Vec<Arc<Server>> {
+    pub(super) fn candidates(&self) -> Vec<Arc<Server>> {
         let state = self.state();
         let (mut servers, in_use) = (state.servers.clone(), state.in_use());
         servers.sort_by_key(|server| !Arc::ptr_eq(server, &in_use));

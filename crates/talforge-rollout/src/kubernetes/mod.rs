@@ -8,6 +8,7 @@ mod lease;
 mod manifests;
 mod nodes;
 mod request;
+mod restored;
 mod server;
 
 use std::sync::Arc;
@@ -15,6 +16,7 @@ use std::time::Duration;
 
 use serde_json::Value;
 use talforge_config::Secrets;
+use talforge_secrets::KubeLogin;
 
 use self::failover::Failover;
 pub use self::lease::Lease;
@@ -35,6 +37,10 @@ pub enum KubeError {
     Refused { code: u16, message: String },
     #[error("cannot talk to Kubernetes")]
     Credentials(#[source] Arc<dyn std::error::Error + Send + Sync>),
+    #[error("Kubernetes was not asked, since --talosconfig came without --kubeconfig")]
+    NoLogin,
+    #[error("the kubeconfig may be another cluster's: {0}")]
+    OtherCluster(String),
     #[error("it has no name")]
     Unnamed,
     /// The node stays as it is: a budget is never overridden.
@@ -61,17 +67,35 @@ impl KubeError {
 
 type Result<T> = std::result::Result<T, KubeError>;
 
-/// An administrator's client for a cluster's API servers. It connects on first use, and trusts only the cluster's CA.
+/// A client for a cluster's API servers. It connects on first use, and trusts only the cluster's CA.
 #[derive(Clone)]
 pub struct Kubernetes {
     servers: Arc<Failover>,
 }
 
 impl Kubernetes {
-    /// A client that knows one endpoint, and waits `timeout` for an answer.
+    /// An administrator's client that knows one endpoint, and waits `timeout` for an answer.
     pub fn new(endpoint: &str, secrets: &Secrets, timeout: Duration) -> Result<Self> {
-        let access = Access::new(&secrets.kubernetes, timeout).map_err(|error| KubeError::Credentials(error.into()))?;
+        let access =
+            Access::admin(&secrets.kubernetes, timeout).map_err(|error| KubeError::Credentials(error.into()))?;
         Ok(Self { servers: Arc::new(Failover::new(access, endpoint)) })
+    }
+
+    /// As [`Self::new`], for the user of a kubeconfig. Without one, every call fails and nothing is dialled.
+    pub(crate) fn with_login(endpoint: &str, login: Option<&KubeLogin>, timeout: Duration) -> Result<Self> {
+        let access = Access::new(login, timeout).map_err(|error| KubeError::Credentials(error.into()))?;
+        Ok(Self { servers: Arc::new(Failover::new(access, endpoint)) })
+    }
+
+    /// Takes an endpoint off the list.
+    pub(crate) fn avoid(&self, endpoint: &str) {
+        let others = self.servers.candidates().into_iter().filter(|server| server.endpoint != endpoint);
+        self.set_endpoints(others.map(|server| server.endpoint.clone()).collect());
+    }
+
+    /// Whether one of the endpoints has shown a certificate of another CA.
+    pub(crate) fn has_met_other_ca(&self) -> bool {
+        self.servers.candidates().iter().any(|server| server.has_other_ca())
     }
 
     /// Replaces the endpoints, in order of preference, for every clone. Calls go to the first that answers, and stay

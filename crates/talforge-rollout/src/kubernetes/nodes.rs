@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use jiff::Timestamp;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talforge_api::WantedPod;
+use talforge_api::{WantedPod, is_kernel_boot_id};
 
 use super::{Kubernetes, Result, items, text};
 use crate::kubernetes::request::Request;
@@ -49,6 +49,9 @@ pub struct Note {
     /// The installer that was written to disk in that boot.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub installed: Option<String>,
+    /// What the machine called that boot, if the run could not read the kernel's id and took `boot_id` from the Node.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub boot_mark: Option<String>,
 }
 
 /// What a note's step is.
@@ -63,6 +66,27 @@ pub enum Pending {
     Reboot,
     Upgrade,
     Reset,
+}
+
+impl KubeNode {
+    /// Whether it has a note from the boot that its machine reports. The two runs may have had different roles: see
+    /// [`is_kernel_boot_id`].
+    pub(crate) fn is_noted_in(&self, boot: &str) -> bool {
+        self.note.as_ref().is_some_and(|note| match &note.boot_mark {
+            _ if is_kernel_boot_id(boot) => note.boot_id == boot,
+            Some(mark) => mark == boot,
+            None => note.boot_id == self.boot_id,
+        })
+    }
+
+    /// Whether the kubelet has reported in this boot, which has followed that of the note.
+    pub(crate) fn has_reported_in(&self, boot: &str) -> bool {
+        match &self.note {
+            _ if self.boot_id.is_empty() => true,
+            Some(note) if !is_kernel_boot_id(boot) => note.boot_id != self.boot_id,
+            _ => self.boot_id == boot,
+        }
+    }
 }
 
 impl Note {

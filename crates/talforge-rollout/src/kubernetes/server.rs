@@ -7,16 +7,17 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use bytes::Bytes;
+use http::header::{AUTHORIZATION, HeaderValue};
 use http_body_util::{BodyExt, Full};
 use hyper_rustls::{FixedServerNameResolver, HttpsConnector, HttpsConnectorBuilder};
 use hyper_util::client::legacy::connect::HttpConnector;
 use hyper_util::rt::TokioExecutor;
-use rustls::pki_types::pem::PemObject;
 use rustls::pki_types::{CertificateDer, PrivateKeyDer, ServerName};
 use rustls::{CertificateError, ClientConfig, RootCertStore};
 use serde_json::Value;
 use talforge_config::KeyPair;
 use talforge_secrets::pki::{self, Authority, Leaf};
+use talforge_secrets::{KubeLogin, Kubeconfig};
 use tokio::time::Instant;
 
 use super::request::Request;
@@ -30,10 +31,12 @@ const SERVICE_NAME: &str = "kubernetes";
 type Client = hyper_util::client::legacy::Client<HttpsConnector<HttpConnector>, Full<Bytes>>;
 type AnyError = Box<dyn Error + Send + Sync>;
 
-/// What it takes to call any API server of one cluster as its administrator.
+/// What it takes to call any API server of one cluster.
 pub(super) struct Access {
     tls: ClientConfig,
     service_name: ServerName<'static>,
+    token: Option<HeaderValue>,
+    pub has_login: bool,
     pub timeout: Duration,
 }
 
@@ -43,6 +46,8 @@ pub(super) struct Server {
     by_own_name: Client,
     by_service_name: Client,
     lacks_own_name: AtomicBool,
+    has_other_ca: AtomicBool,
+    token: Option<HeaderValue>,
     timeout: Duration,
 }
 
@@ -59,19 +64,32 @@ pub(super) enum Failure {
 }
 
 impl Access {
-    pub(super) fn new(ca: &KeyPair, timeout: Duration) -> Result<Self, AnyError> {
-        let leaf = Leaf::client("talforge", &["system:masters"]).lifetime(CERTIFICATE_LIFETIME);
-        let admin = Authority::new(&ca.crt, &ca.key)?.issue(&leaf)?;
+    pub(super) fn admin(ca: &KeyPair, timeout: Duration) -> Result<Self, AnyError> {
+        let leaf = Leaf::client("talforge", &[Kubeconfig::ADMINS]).lifetime(CERTIFICATE_LIFETIME);
+        let identity = Some(Authority::new(&ca.crt, &ca.key)?.issue(&leaf)?);
+        let login = KubeLogin { server: String::new(), server_name: None, ca: ca.crt.clone(), identity, token: None };
+        Self::new(Some(&login), timeout)
+    }
+
+    pub(super) fn new(login: Option<&KubeLogin>, timeout: Duration) -> Result<Self, AnyError> {
         let mut roots = RootCertStore::empty();
-        for certificate in pki::certificates_der(&ca.crt)? {
+        for certificate in login.map(|login| pki::certificates_der(&login.ca)).transpose()?.unwrap_or_default() {
             roots.add(certificate.into())?;
         }
-        let chain = vec![CertificateDer::from_pem_slice(admin.certificate.as_bytes())?];
         let tls = ClientConfig::builder_with_provider(Arc::new(rustls::crypto::aws_lc_rs::default_provider()))
             .with_safe_default_protocol_versions()?
-            .with_root_certificates(roots)
-            .with_client_auth_cert(chain, PrivateKeyDer::from_pem_slice(admin.key.as_bytes())?)?;
-        Ok(Self { tls, service_name: SERVICE_NAME.try_into()?, timeout })
+            .with_root_certificates(roots);
+        let tls = match login.and_then(|login| login.identity.as_ref()) {
+            Some(identity) => {
+                let chain = pki::certificates_der(&identity.certificate)?.into_iter().map(CertificateDer::from);
+                tls.with_client_auth_cert(chain.collect(), PrivateKeyDer::try_from(identity.key_der()?)?)?
+            }
+            None => tls.with_no_client_auth(),
+        };
+        let token = login.and_then(|login| login.token.as_ref()).map(|token| format!("Bearer {token}"));
+        let token = token.map(HeaderValue::try_from).transpose().map_err(|_| "the token is not one line of text")?;
+        let name = login.and_then(|login| login.server_name.as_deref()).unwrap_or(SERVICE_NAME);
+        Ok(Self { tls, service_name: name.to_owned().try_into()?, token, has_login: login.is_some(), timeout })
     }
 
     /// Dials nothing. An endpoint that cannot be used fails each call, and so spoils no other.
@@ -85,6 +103,8 @@ impl Access {
             by_own_name: clients.build(connector().enable_http1().build()),
             by_service_name: clients.build(renamed.enable_http1().build()),
             lacks_own_name: AtomicBool::new(false),
+            has_other_ca: AtomicBool::new(false),
+            token: self.token.clone(),
             timeout: self.timeout,
         }
     }
@@ -110,11 +130,14 @@ impl Server {
     }
 
     async fn exchange(&self, request: &Request) -> Result<Bytes, Failure> {
-        let request = match request.to_http(&self.endpoint) {
+        let mut request = match request.to_http(&self.endpoint) {
             Ok(request) if request.uri().scheme_str() == Some("https") => request,
             _ => return Err(Failure::Unsent("that is not an https URL".to_owned())),
         };
-        let response = self.send(request).await.map_err(|error| Failure::of_transport(&error))?;
+        request.headers_mut().extend(self.token.clone().map(|token| (AUTHORIZATION, token)));
+        let response = self.send(request).await;
+        self.has_other_ca.store(response.as_ref().is_err_and(|error| is_other_ca(error)), Ordering::Relaxed);
+        let response = response.map_err(|error| Failure::of_transport(&error))?;
         let status = response.status();
         let body = response.into_body().collect().await.map_err(|error| Failure::of_transport(&error))?.to_bytes();
         if status.is_client_error() || status.is_server_error() {
@@ -144,6 +167,10 @@ impl Server {
             Err(Failure::Refused { .. }) => Ok(false),
             Err(Failure::Unsent(reason) | Failure::Unanswered(reason)) => Err(reason),
         }
+    }
+
+    pub(super) fn has_other_ca(&self) -> bool {
+        self.has_other_ca.load(Ordering::Relaxed)
     }
 
     pub(super) fn error(&self, failure: Failure) -> KubeError {
@@ -186,4 +213,9 @@ fn explanation(body: &[u8]) -> String {
 fn is_wrong_name(error: &(dyn Error + 'static)) -> bool {
     use CertificateError::{NotValidForName, NotValidForNameContext};
     matches!(talforge_api::certificate_error(error), Some(NotValidForName | NotValidForNameContext { .. }))
+}
+
+fn is_other_ca(error: &(dyn Error + 'static)) -> bool {
+    use CertificateError::{BadSignature, UnknownIssuer};
+    matches!(talforge_api::certificate_error(error), Some(UnknownIssuer | BadSignature))
 }

@@ -16,7 +16,7 @@ const HTTPS_PORT: u16 = 443;
 
 impl Cluster {
     /// Points the client at the endpoint that the cluster has now, then the control planes, then the project's
-    /// endpoint. Gives the first of these.
+    /// endpoint. Gives the first of these. The server of a kubeconfig is tried before them all.
     pub(super) fn find_kubernetes(&self, states: &[State]) -> Uri {
         let mut endpoints = Vec::new();
         for (machine, state) in self.machines.iter().zip(states) {
@@ -41,6 +41,7 @@ impl Cluster {
             }
         }
         endpoints.push(self.endpoint.clone());
+        endpoints.splice(..0, self.kubeconfig_server.clone());
         let mut seen = HashSet::new();
         endpoints.retain(|endpoint| seen.insert(endpoint.clone()));
         self.kubernetes.set_endpoints(self.only_endpoint.clone().map_or(endpoints, |only| vec![only]));

@@ -141,8 +141,9 @@ async fn report(machine: &Machine) -> Option<Report<'_>> {
     let (status, cluster) = match client.etcd_status().await {
         Ok(status) if status.leader == 0 => (status, None),
         Ok(status) => (status, tokio::try_join!(client.etcd_members(), client.etcd_alarms()).ok()),
-        // Talos v1.3 tells neither status nor alarms. Its list takes a leader too, but does not say which.
-        Err(error) if error.code() == Some(Code::Unimplemented) => {
+        // Talos v1.3 tells neither status nor alarms, and up to v1.9 a reader is not told. The list takes a leader
+        // too, but does not say which.
+        Err(error) if error.code() == Some(Code::Unimplemented) || error.is_denied() => {
             let (members, hostname) = tokio::try_join!(client.etcd_members(), client.hostname()).ok()?;
             let member_id = members.iter().find(|member| Some(&member.hostname) == hostname.as_ref())?.id;
             (EtcdMemberStatus { member_id, ..EtcdMemberStatus::default() }, Some((members, Vec::new())))

@@ -45,8 +45,9 @@ pub(crate) struct Running {
     pub hostname: Option<String>,
     pub nodename: Option<String>,
     /// The config in force, or why it cannot be read.
-    pub config: Result<Config, String>,
-    /// The next boot would have another config: one is staged, or the active one is being tried.
+    pub config: Result<Config, NoConfig>,
+    /// The next boot would have another config: one is staged, or the active one is being tried. False also
+    /// where `config` is denied.
     pub unsaved: bool,
     pub identity: Identity,
     /// `None` if talforge does not know it.
@@ -69,6 +70,17 @@ pub(crate) struct Running {
     pub etcd_gave_up: bool,
     /// The control plane pods that Talos asks of its kubelet.
     pub wanted_pods: Vec<WantedPod>,
+}
+
+/// Why a machine's config is not known.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum NoConfig {
+    /// The run's roles are too weak, which is no fault of the machine.
+    #[error("only the role os:admin may read its config")]
+    Denied,
+    /// The machine has none, or one that does not load.
+    #[error("{0}")]
+    Unreadable(String),
 }
 
 /// The little that a step needs to know of a configured machine before it acts.
@@ -125,16 +137,21 @@ impl Cluster {
             let gave_up = data == EtcdData::Empty && client.etcd_gave_up().await?;
             Ok((Some(data), gave_up, client.wanted_pods().await?))
         };
+        let configs = async {
+            match tokio::try_join!(client.active_config(), client.persistent_config()) {
+                Err(error) if error.is_denied() => Ok(None),
+                configs => configs.map(Some),
+            }
+        };
         // Boxed, since so many calls at once make a future that is too large for a stack.
-        let (schematic, boot_id, status, volumes, nodename, active, saved, secure_boot) = Box::pin(async {
+        let (schematic, boot_id, status, volumes, nodename, configs, secure_boot) = Box::pin(async {
             tokio::try_join!(
                 client.schematic(),
                 client.boot_id(),
                 client.machine_status(),
                 client.volumes(),
                 client.nodename(),
-                client.active_config(),
-                client.persistent_config(),
+                configs,
                 client.secure_boot(),
             )
         })
@@ -156,7 +173,13 @@ impl Cluster {
         let config_source = command_line.split_whitespace().find_map(|word| word.strip_prefix("talos.config="));
 
         let load = |text: &str| load_config(&machine.name, text, &booted.release);
-        let config = active.as_deref().ok_or_else(|| "it reports no config".to_owned()).and_then(load);
+        let is_denied = configs.is_none();
+        let (active, saved) = configs.unwrap_or_default();
+        let config = match &active {
+            Some(text) => load(text).map_err(NoConfig::Unreadable),
+            None if is_denied => Err(NoConfig::Denied),
+            None => Err(NoConfig::Unreadable("it reports no config".to_owned())),
+        };
         // The texts differ whenever another tool has printed the config anew, so only their values count.
         let unsaved =
             saved.filter(|saved| Some(saved) != active.as_ref()).is_some_and(|saved| match (&config, load(&saved)) {

@@ -42,7 +42,7 @@ struct Outlook {
 impl Cluster {
     /// Observes and plans. It changes nothing.
     pub async fn plan(&self, request: &Request) -> (Observation, Plan) {
-        let mut seen = self.observe().await;
+        let mut seen = self.observe_for(request).await;
         let draft = plan(request, &seen);
         seen.manifests = Box::pin(self.survey(request, &draft, &seen)).await;
         let plan = if seen.manifests.is_some() { plan(request, &seen) } else { draft };

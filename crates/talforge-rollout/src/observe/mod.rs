@@ -17,7 +17,7 @@ use talforge_config::identity::{TALOS_PORT, is_same_host};
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
-pub(crate) use self::machine::{NodeProbe, Running, State, Unconfigured, load_config};
+pub(crate) use self::machine::{NoConfig, NodeProbe, Running, State, Unconfigured, load_config};
 pub(crate) use self::manifests::Survey;
 use crate::Cluster;
 use crate::cluster::Machine;
@@ -41,6 +41,8 @@ pub struct Observation {
     pub(crate) earlier_life: Option<String>,
     /// Only [`Cluster::plan`] asks for it, and only for a plan that syncs or may prune.
     pub(crate) manifests: Option<Survey>,
+    /// Asked only for a recovery: etcd was last restored from the very snapshot that it names.
+    pub(crate) is_restored: bool,
 }
 
 /// One machine: what the project says of it, and what was found.
@@ -85,7 +87,7 @@ impl Cluster {
         let (states, etcd) = tokio::join!(states, self.observe_etcd());
         // The configs say where Kubernetes is.
         let endpoint = self.find_kubernetes(&states);
-        let mut kubernetes = self.observe_kubernetes().await;
+        let mut kubernetes = self.observe_own_kubernetes().await;
 
         let mut nodes: Vec<_> =
             self.machines.iter().zip(states).map(|(machine, state)| self.observed(machine, state, &endpoint)).collect();
@@ -93,8 +95,15 @@ impl Cluster {
             self.hand_out_nodes(&mut nodes, &mut view.strangers);
         }
         let etcd = etcd.map(|etcd| self.name_members(etcd, &nodes));
-        let mut seen =
-            Observation { nodes, etcd, kubernetes, sign_of_quorum: None, earlier_life: None, manifests: None };
+        let mut seen = Observation {
+            nodes,
+            etcd,
+            kubernetes,
+            sign_of_quorum: None,
+            earlier_life: None,
+            manifests: None,
+            is_restored: false,
+        };
         // These cost more calls, and are asked only where a wrong guess would found an empty cluster over a lost one,
         // or wipe one that works.
         if !seen.is_founded() {
@@ -137,7 +146,7 @@ impl Cluster {
         }
     }
 
-    async fn observe_kubernetes(&self) -> Result<KubeView, KubeError> {
+    pub(crate) async fn observe_kubernetes(&self) -> Result<KubeView, KubeError> {
         let kubernetes = &self.kubernetes;
         let (strangers, pods, proxy_image) =
             tokio::try_join!(kubernetes.nodes(), kubernetes.static_pods(), kubernetes.proxy_image())?;
@@ -250,6 +259,6 @@ impl Observed {
         let (note, running) = (self.note()?, self.running()?);
         // A container never reboots, so all that can be done for a step that needs one is to lift its cordon.
         let can_finish = !running.container || note.step == Pending::Try;
-        (can_finish && running.boot_id == note.boot_id).then_some(note.step)
+        (can_finish && self.kube.as_ref()?.is_noted_in(&running.boot_id)).then_some(note.step)
     }
 }

@@ -162,8 +162,16 @@ pub enum Action {
         member: Option<String>,
         delete_node: Option<String>,
     },
+    /// Saves what a wipe would erase. A member of a working quorum has to give a snapshot; any other may give its file.
+    SaveEtcd { has_quorum: bool },
     /// Erases the data partition of a control plane, so that it can join a restored cluster.
-    WipeEtcd,
+    WipeEtcd {
+        /// It goes ahead although etcd has a quorum.
+        #[serde(skip_serializing_if = "std::ops::Not::not")]
+        roll_back: bool,
+    },
+    /// Records in Kubernetes which snapshot it was restored from, by its SHA-256.
+    RecordRestore { snapshot: String },
     /// Founds etcd on this node from a snapshot.
     Restore {
         /// It serialises as its SHA-256, which ties the digest to this very file.
@@ -219,7 +227,7 @@ impl Step {
             Action::Reboot { .. } | Action::Configure { method: Method::Reboot, .. } => {
                 (true, vec![Permission::Reboot])
             }
-            Action::WipeEtcd => (true, vec![Permission::Wipe]),
+            Action::WipeEtcd { .. } => (true, vec![Permission::Wipe]),
             Action::Remove { leave_etcd, wipe, delete_node, .. } => {
                 let needed = [
                     (*leave_etcd || delete_node.is_some()).then_some(Permission::Remove),
@@ -289,7 +297,9 @@ impl Plan {
     pub(super) fn seal(&mut self) {
         self.allow = self.steps().flat_map(|step| &step.allow).copied().collect();
         let mut hash = Sha256::new();
-        for stage in &self.stages {
+        // Every recovery has these two, so the other steps say it all.
+        let is_implied = |step: &Step| matches!(step.action, Action::SaveEtcd { .. } | Action::RecordRestore { .. });
+        for stage in self.stages.iter().filter(|stage| !stage.steps.iter().all(is_implied)) {
             let steps = stage.steps.iter().map(|step| {
                 let mut action = step.action.clone();
                 if let Action::Configure { changes, differences, .. } = &mut action {

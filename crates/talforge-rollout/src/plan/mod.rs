@@ -19,6 +19,7 @@ use talforge_api::Readiness;
 pub(crate) use self::data::Situation;
 pub use self::data::{Action, Method, Notice, Pace, Payload, Plan, Stage, Step, Wipe};
 pub(crate) use self::install::{admit, lost_etcd};
+pub use self::recover::RollBack;
 use crate::observe::Observed;
 use crate::snapshot::Snapshot;
 use crate::{Observation, Permission, Targets};
@@ -49,8 +50,8 @@ pub enum Request {
         /// Names or ids of etcd members, and names of Nodes, that the project does not list.
         unlisted: Vec<String>,
     },
-    /// From a lost quorum back to Ready.
-    Recover { targets: Targets, snapshot: Snapshot },
+    /// From a lost quorum back to Ready, or back to an earlier state.
+    Recover { targets: Targets, snapshot: Snapshot, roll_back: RollBack },
 }
 
 /// What it takes to meet the request, or why that cannot be done. It reads no clock and dials nothing, so the same
@@ -63,13 +64,16 @@ pub fn plan(request: &Request, seen: &Observation) -> Plan {
         Request::Reboot { power_cycle } => reboot::reboot(&mut plan, *power_cycle, seen),
         Request::Reset { whole_disk, everything: true, .. } => reset::everything(&mut plan, *whole_disk, seen),
         Request::Reset { whole_disk, unlisted, .. } => reset::reset(&mut plan, *whole_disk, unlisted, seen),
-        Request::Recover { targets, snapshot } => recover::recover(&mut plan, targets, snapshot, seen),
+        Request::Recover { targets, snapshot, roll_back } => {
+            recover::recover(&mut plan, targets, snapshot, *roll_back, seen)
+        }
     }
     guards::check(&mut plan, request, seen);
     plan.situation = Situation {
         has_cluster: seen.exists(),
         has_quorum: seen.etcd.is_some(),
-        has_kubernetes: seen.kubernetes.is_ok(),
+        // A recovery takes down the one that answers now.
+        has_kubernetes: seen.kubernetes.is_ok() && !matches!(request, Request::Recover { .. }),
     };
     plan.seal();
     plan

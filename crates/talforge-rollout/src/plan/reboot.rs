@@ -6,7 +6,7 @@ use super::reset::INTERRUPTED_RESET;
 use super::{Action, Pace, Plan, Step};
 use crate::Observation;
 use crate::kubernetes::Pending;
-use crate::observe::{Observed, State};
+use crate::observe::{NoConfig, Observed, State};
 
 /// Nodes with an unfinished step and ailing members go first, since etcd has to be whole before a sound one goes down.
 pub(super) fn reboot(plan: &mut Plan, power_cycle: bool, seen: &Observation) {
@@ -31,6 +31,9 @@ pub(super) fn reboot(plan: &mut Plan, power_cycle: bool, seen: &Observation) {
         let mut step = Step::new(&node.name, Action::Reboot { power_cycle });
         if running.unsaved {
             step = step.remark("it has a staged or tried config, so it comes back with another config");
+        }
+        if matches!(running.config, Err(NoConfig::Denied)) {
+            plan.notice(None, "only os:admin sees a staged config; a node that has one comes back with it");
         }
         match (node.note(), node.unfinished()) {
             (Some(note), None) if note.step == Pending::Reboot => finished.push(Step::new(&node.name, Action::Finish)),

@@ -115,7 +115,9 @@ impl Display for Action {
                 ];
                 f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
             }
-            Self::WipeEtcd => f.write_str("wipe etcd's data, with the rest of the EPHEMERAL partition"),
+            Self::SaveEtcd { .. } => f.write_str("save etcd's present data"),
+            Self::RecordRestore { .. } => f.write_str("record the restore in Kubernetes"),
+            Self::WipeEtcd { .. } => f.write_str("wipe etcd's data, with the rest of the EPHEMERAL partition"),
             Self::Restore { snapshot } => {
                 write!(f, "restore etcd from the snapshot with SHA-256 {:.12}", snapshot.summary().sha256)
             }

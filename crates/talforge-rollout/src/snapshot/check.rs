@@ -52,8 +52,14 @@ impl<W> Checker<W> {
         if has_hash && self.hasher.clone().finalize()[..] != self.tail[..] {
             return Err(Error::Damaged);
         }
+        let (out, summary) = self.unjudged();
+        Ok((out, Summary { has_hash, ..summary }))
+    }
+
+    /// Takes whatever has come.
+    pub(super) fn unjudged(self) -> (W, Summary) {
         let sha256 = hex::encode(self.hasher.chain_update(&self.tail).finalize());
-        Ok((self.out, Summary { size: self.size, sha256, has_hash }))
+        (self.out, Summary { size: self.size, sha256, has_hash: false })
     }
 }
 

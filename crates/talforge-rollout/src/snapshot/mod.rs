@@ -5,6 +5,7 @@
 
 mod bolt;
 mod check;
+mod names;
 mod origin;
 mod read;
 mod take;
@@ -14,10 +15,12 @@ mod tests;
 use talforge_config::Diagnostic;
 
 pub use self::check::Summary;
+pub(crate) use self::names::{has_wiped_within, keep_wiped, tag};
+pub use self::names::{name_and_keep, new_file_in};
 pub(crate) use self::origin::Origin;
 pub use self::read::Snapshot;
 pub(crate) use self::take::download;
-pub use self::take::{Source, Taken, name_and_keep, new_file_in, new_name};
+pub use self::take::{Source, Taken};
 pub use talforge_secrets::sops::Recipient;
 
 /// Why a snapshot could not be taken, or is not fit to restore.
@@ -44,4 +47,11 @@ pub enum Error {
     Io(#[from] std::io::Error),
     #[error(transparent)]
     Write(#[from] Diagnostic),
+}
+
+impl Error {
+    /// Whether the fault is on this computer, such as a full disk, so that no other source would fare better.
+    pub(crate) fn is_local(&self) -> bool {
+        matches!(self, Self::Talos(talforge_api::Error::Local { .. }) | Self::Io(_) | Self::Encrypt(_) | Self::Write(_))
+    }
 }

@@ -78,6 +78,11 @@ impl Snapshot {
         self.authorities.origin(secrets)
     }
 
+    /// That of its last change, as Talos logs it in a restore.
+    pub(crate) fn revision(&self) -> Option<u64> {
+        self.authorities.revision
+    }
+
     /// Reads it from its start.
     pub(crate) fn reader(&self) -> impl Read + Send + 'static {
         // Each read seeks, which in an encrypted file costs a block.

@@ -1,11 +1,8 @@
 //! Taking a snapshot from a control plane, straight into a file.
 
 use std::io::Write;
-use std::path::{Path, PathBuf};
 
-use jiff::Timestamp;
 use talforge_api::{Client, Code};
-use talforge_fs::PrivateFile;
 use talforge_secrets::sops::Recipient;
 
 use super::Error;
@@ -21,6 +18,8 @@ pub enum Source {
     Etcd,
     /// The database on its disk, which needs no quorum and has no hash.
     Disk,
+    /// That file whatever state it is in, since a damaged one may still be worth keeping.
+    Remains,
 }
 
 /// A snapshot that has passed its checks.
@@ -53,10 +52,7 @@ impl Cluster {
             };
             match attempt {
                 Ok((file, summary)) => return Ok(Taken { node: machine.name.clone(), file, summary }),
-                // A full disk here is as full for the next control plane.
-                Err(error @ (Error::Talos(talforge_api::Error::Local { .. }) | Error::Io(_) | Error::Encrypt(_))) => {
-                    return Err(error);
-                }
+                Err(error) if error.is_local() => return Err(error),
                 Err(error) => reasons.push(format!("{}: {error}", machine.name)),
             }
         }
@@ -66,12 +62,12 @@ impl Cluster {
 
 /// Without a running member, the call for a snapshot would hang for its whole long timeout.
 async fn check_running(client: &Client, source: Source) -> talforge_api::Result<()> {
-    if source == Source::Disk {
+    if source != Source::Etcd {
         return Ok(());
     }
     match client.etcd_status().await {
-        // Talos v1.3 cannot be asked.
-        Err(error) if error.code() != Some(Code::Unimplemented) => Err(error),
+        // Talos v1.3 cannot be asked, and up to v1.9 the role os:etcd:backup may not ask.
+        Err(error) if error.code() != Some(Code::Unimplemented) && !error.is_denied() => Err(error),
         _ => Ok(()),
     }
 }
@@ -97,23 +93,10 @@ async fn download_clear(client: &Client, source: Source, out: &mut (dyn Write + 
     let mut checker = Checker::new(out);
     match source {
         Source::Etcd => _ = client.etcd_snapshot(&mut checker).await?,
-        Source::Disk => client.copy_file(DATABASE, &mut checker).await?,
+        Source::Disk | Source::Remains => client.copy_file(DATABASE, &mut checker).await?,
+    }
+    if source == Source::Remains {
+        return Ok(checker.unjudged().1);
     }
     Ok(checker.finish(source == Source::Disk)?.1)
-}
-
-/// A file that only its owner may read, and that gets its name from [`name_and_keep`].
-pub fn new_file_in(folder: &Path) -> Result<PrivateFile, Error> {
-    Ok(PrivateFile::create(&folder.join("etcd-unnamed"))?)
-}
-
-/// Keeps a snapshot under a new name that says when it was taken.
-pub fn name_and_keep(file: PrivateFile, summary: &Summary, recipients: &[Recipient]) -> Result<PathBuf, Error> {
-    Ok(file.persist_as(new_name(summary, recipients))?)
-}
-
-/// The name that [`name_and_keep`] would give.
-pub fn new_name(summary: &Summary, recipients: &[Recipient]) -> String {
-    let extension = if recipients.is_empty() { "db" } else { "db.age" };
-    format!("etcd-{}-{:.8}.{extension}", Timestamp::now().strftime("%Y%m%dT%H%M%SZ"), summary.sha256)
 }

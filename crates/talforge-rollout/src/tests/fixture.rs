@@ -82,5 +82,6 @@ pub(crate) fn running(draft: &Draft) -> Observation {
         sign_of_quorum: None,
         earlier_life: None,
         manifests: None,
+        is_restored: false,
     }
 }

@@ -14,7 +14,7 @@ use talforge_secrets::pki::Identity;
 use talforge_sim::{Call, Machine, Simulator};
 
 use crate::snapshot::{Snapshot, Source};
-use crate::{Approval, Cluster, Error, Event, Options, Plan, Request, Rollout, Targets, Timing};
+use crate::{Approval, Cluster, Error, Event, Logins, Options, Plan, Request, RollBack, Rollout, Targets, Timing};
 
 pub(crate) static SECRETS: LazyLock<Secrets> = LazyLock::new(bundle::quick);
 
@@ -106,6 +106,7 @@ pub(crate) enum Command {
     ResetUnlisted(&'static str),
     ResetAll,
     Recover(Snapshot),
+    GoBack(Snapshot, RollBack),
 }
 
 /// Somebody at a keyboard, with a checkout of the project.
@@ -119,6 +120,8 @@ pub(crate) struct Operator {
     /// As with `--at`.
     pub at: Option<(&'static str, talforge_api::Address)>,
     pub folder: PathBuf,
+    pub talosconfig: Option<PathBuf>,
+    pub kubeconfig: Option<PathBuf>,
 }
 
 pub(crate) struct Lab {
@@ -155,6 +158,8 @@ impl Lab {
             drains: true,
             picked: Vec::new(),
             at: None,
+            talosconfig: None,
+            kubeconfig: None,
             folder: folder.path().join("snapshots"),
         };
         Self { sim, operator, _folder: folder }
@@ -256,9 +261,11 @@ impl Operator {
                 Request::Reset { whole_disk: false, everything: false, unlisted: vec![name.to_owned()] }
             }
             Command::ResetAll => Request::Reset { whole_disk: false, everything: true, unlisted: Vec::new() },
-            Command::Recover(snapshot) => Request::Recover { targets: targets(), snapshot },
+            Command::Recover(snapshot) => Request::Recover { targets: targets(), snapshot, roll_back: RollBack::No },
+            Command::GoBack(snapshot, roll_back) => Request::Recover { targets: targets(), snapshot, roll_back },
         };
-        let mut cluster = Cluster::new(&project, &selected, &Default::default(), self.timing).unwrap();
+        let logins = Logins::read(self.talosconfig.as_deref(), self.kubeconfig.as_deref()).unwrap();
+        let mut cluster = Cluster::with_logins(&project, &selected, &Default::default(), self.timing, &logins).unwrap();
         if !self.drains {
             cluster.skip_drains();
         }

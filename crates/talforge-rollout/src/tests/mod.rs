@@ -1,5 +1,6 @@
 //! Whole runs against simulated machines.
 
+mod access;
 mod apply;
 mod faults;
 pub(crate) mod fixture;
@@ -9,4 +10,5 @@ pub(crate) mod lab;
 mod manifests;
 mod mending;
 mod removal;
+mod roll_back;
 mod up;

@@ -41,9 +41,6 @@ pub enum Error {
     /// It is neither an IP address nor ASCII.
     #[error("`{0}` cannot be a name in a certificate")]
     Name(String),
-    /// rcgen can be made to write only two organizations into a subject.
-    #[error("a certificate can hold two roles or groups at most")]
-    Organizations,
     /// X.509 has four digits for a year.
     #[error("the lifetime ends after the year 9999")]
     Lifetime,
@@ -158,7 +155,7 @@ impl Authority {
     pub fn generate(kind: KeyKind, organization: &str) -> Result<Self, Error> {
         let key = generate_key(kind)?;
         let mut params = params(10 * YEAR)?;
-        params.distinguished_name = subject("", &[organization])?;
+        params.distinguished_name = subject("", organization);
         params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
         params.key_usages.push(KeyUsagePurpose::KeyCertSign);
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth, ExtendedKeyUsagePurpose::ClientAuth];
@@ -175,13 +172,13 @@ impl Authority {
     pub fn issue(&self, leaf: &Leaf) -> Result<Identity, Error> {
         let key = generate_key(self.kind)?;
         let mut params = params(leaf.lifetime)?;
-        params.distinguished_name = subject(&leaf.common_name, &leaf.organizations)?;
+        params.distinguished_name = subject(&leaf.common_name, leaf.organizations.first().map_or("", String::as_str));
         params.subject_alt_names = leaf.names.iter().map(|name| alternative_name(name)).collect::<Result<_, _>>()?;
         params.is_ca = IsCa::ExplicitNoCa;
         params.use_authority_key_identifier_extension = true;
         // The Talos API refuses a client certificate with any second purpose.
         params.extended_key_usages = vec![leaf.purpose.clone()];
-        let certificate = self.signer.sign(&params, &parse_key(key.as_bytes())?)?;
+        let certificate = self.signer.sign(&params, leaf, &parse_key(key.as_bytes())?)?;
         Ok(Identity { certificate: to_pem("CERTIFICATE", &certificate), key })
     }
 }
@@ -201,11 +198,19 @@ pub fn not_after(pem: impl AsRef<[u8]>) -> Result<jiff::Timestamp, Error> {
     Ok(jiff::Timestamp::from_second(seconds).unwrap_or(jiff::Timestamp::MAX))
 }
 
+/// The roles or groups of the first certificate in a PEM text.
+pub fn organizations(pem: impl AsRef<[u8]>) -> Result<Vec<String>, Error> {
+    let der = first_certificate(pem.as_ref())?;
+    let certificate = parse_certificate(&der)?;
+    let names = certificate.subject().iter_organization().filter_map(|name| name.as_str().ok());
+    Ok(names.map(str::to_owned).collect())
+}
+
 /// An authority that is the same every time, since its key comes from a public seed and Ed25519 needs no chance.
 pub(crate) fn placeholder() -> Result<Identity, Error> {
     let key = key::from_seed(&[0; 32])?;
     let mut params = CertificateParams::default();
-    params.distinguished_name = subject("", &["placeholder"])?;
+    params.distinguished_name = subject("", "placeholder");
     params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
     let certificate = params.self_signed(&parse_key(key.as_bytes())?)?;
     Ok(Identity { certificate: to_pem("CERTIFICATE", certificate.der()), key })
@@ -239,19 +244,14 @@ fn params(lifetime: Duration) -> Result<CertificateParams, Error> {
     Ok(params)
 }
 
-fn subject(common_name: &str, organizations: &[impl AsRef<str>]) -> Result<DistinguishedName, Error> {
+fn subject(common_name: &str, organization: &str) -> DistinguishedName {
     let mut subject = DistinguishedName::new();
-    let mut organizations = organizations.iter().map(AsRef::as_ref).filter(|name| !name.is_empty());
-    // rcgen keeps one value for each attribute type, and the type has two spellings.
-    for kind in [DnType::OrganizationName, DnType::CustomDnType(vec![2, 5, 4, 10])] {
-        if let Some(name) = organizations.next() {
+    for (kind, name) in [(DnType::OrganizationName, organization), (DnType::CommonName, common_name)] {
+        if !name.is_empty() {
             subject.push(kind, name);
         }
     }
-    if !common_name.is_empty() {
-        subject.push(DnType::CommonName, common_name);
-    }
-    if organizations.next().is_some() { Err(Error::Organizations) } else { Ok(subject) }
+    subject
 }
 
 fn alternative_name(name: &str) -> Result<SanType, Error> {
@@ -279,7 +279,8 @@ mod tests {
         assert!(purposes.client_auth && !purposes.server_auth);
         assert!(client.key.starts_with("-----BEGIN ED25519 PRIVATE KEY-----\n"));
         assert_eq!(client.key_der().unwrap().len(), 48, "OpenSSL 3.0 reads only the short form");
-        assert!(matches!(authority.issue(&Leaf::client("", &["a", "b", "c"])), Err(Error::Organizations)));
+        let many = authority.issue(&Leaf::client("ana", &["a", "b", "c"])).unwrap();
+        assert_eq!(organizations(many.certificate).unwrap(), ["a", "b", "c"]);
         assert!(!format!("{client:?}").contains("PRIVATE"));
     }
 

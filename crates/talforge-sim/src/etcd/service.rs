@@ -2,7 +2,6 @@
 
 use std::time::SystemTime;
 
-use serde_json::Value;
 use talforge_config::Version;
 
 use super::{Cluster, Etcd};
@@ -44,8 +43,8 @@ enum Phase {
 /// What an accepted Bootstrap asks for. It is held in memory, so a reboot forgets it.
 pub enum Founding {
     Empty,
-    /// The objects of the snapshot, or why it will not restore.
-    Restore(Result<Vec<Value>, &'static str>),
+    /// The snapshot, or why it will not restore.
+    Restore(Result<super::snapshot::Content, &'static str>),
 }
 
 #[derive(Default)]
@@ -158,8 +157,10 @@ impl Etcd {
 
     fn write_first_data(&mut self, node: &mut Node, founding: Founding, store: &mut Store) -> Result<(), &'static str> {
         match founding {
-            Founding::Restore(objects) => {
-                store.restore(objects?);
+            Founding::Restore(content) => {
+                let content = content?;
+                node.boot.log.machined(format!("recovering etcd from snapshot: {}", content.status));
+                store.restore(content.objects);
                 node.disk.uploaded_snapshot = None;
             }
             // There is one store, so a second cluster beside the first shares its objects.

@@ -77,7 +77,7 @@ async fn answer(
     let request = match (body, &groups) {
         (Err(_), _) => Err(Refusal::new(413, "RequestEntityTooLarge", "the request is too large")),
         (_, None) => Err(Refusal::new(401, "Unauthorized", "Unauthorized")),
-        (_, Some(groups)) if !groups.iter().any(|group| group == "system:masters") => {
+        (_, Some(groups)) if target != "/readyz" && !groups.iter().any(|group| group == "system:masters") => {
             Err(Refusal::new(403, "Forbidden", "the simulated API only serves the group system:masters"))
         }
         (Ok(body), _) => Request::from_http(head.method.as_str(), target, content_type, &body),

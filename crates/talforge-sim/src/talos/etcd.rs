@@ -9,6 +9,7 @@ use tonic::Status;
 
 use super::dispatch::{Answer, Context};
 use crate::Fault;
+use crate::config::NodeConfig;
 use crate::etcd::{Cluster, Founding, NOT_RUNNING, snapshot};
 use crate::image::name_and_tag;
 use crate::release::Feature;
@@ -146,10 +147,26 @@ pub fn snapshot(context: &mut Context, _: etcd::EtcdSnapshotRequest) -> Answer<V
     if !is_leaderless(context) {
         cluster(context, "etcd snapshot")?;
     }
-    let objects = context.world.store.entries().map(|(key, object)| (key, object.to_string().into_bytes()));
-    let file = snapshot::write(objects.chain([snapshot::root_ca(&config.kubernetes_ca().certificate)]));
-    let file = file.ok_or_else(|| Status::resource_exhausted("a simulated snapshot holds 65,535 objects at most"))?;
-    Ok(file.chunks(CHUNK).map(|chunk| Data { bytes: chunk.to_vec().into() }).collect())
+    Ok(in_chunks(&write_snapshot(context, &config)?))
+}
+
+/// The file that a member keeps on its disk.
+pub fn database(context: &mut Context) -> Answer<Vec<Data>> {
+    let config = context.control_plane("etcd's database")?;
+    Ok(in_chunks(snapshot::without_hash(&write_snapshot(context, &config)?)))
+}
+
+fn write_snapshot(context: &Context, config: &NodeConfig) -> Answer<Vec<u8>> {
+    let store = &context.world.store;
+    let objects = store.entries().map(|(key, object)| (key, object.to_string().into_bytes()));
+    // The last entry gets the store's revision, so that every change gives a snapshot of another one.
+    let first = store.revision.saturating_sub(store.entries().count() as u64).max(1);
+    let file = snapshot::write(objects.chain([snapshot::root_ca(&config.kubernetes_ca().certificate)]), first);
+    file.ok_or_else(|| Status::resource_exhausted("a simulated snapshot holds 65,535 objects at most"))
+}
+
+fn in_chunks(file: &[u8]) -> Vec<Data> {
+    file.chunks(CHUNK).map(|chunk| Data { bytes: chunk.to_vec().into() }).collect()
 }
 
 /// Only stores the upload.

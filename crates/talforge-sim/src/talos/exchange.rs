@@ -11,6 +11,7 @@ use tonic::Status;
 use super::dispatch::{Answer, Context, Role, is_resource_call};
 use super::wire::{self, Reply};
 use crate::node::{Mode, Node};
+use crate::release::Feature;
 use crate::world::World;
 use crate::{Call, Fault};
 
@@ -97,11 +98,15 @@ impl Exchange<'_> {
     }
 
     fn deliver(&mut self, world: &mut World, index: usize) -> Answer<Reply> {
+        let is_open = world.nodes[index].has(Feature::OpenEtcdStatus);
+        let asks_state = [methods::ETCD_STATUS.0, methods::ETCD_ALARM_LIST.0].contains(&self.path);
+        let asks_members = self.path == methods::ETCD_MEMBER_LIST.0;
         let role = |name: &String| match name.as_str() {
             "os:admin" => Role::Admin,
             "os:operator" => Role::Operator,
             "os:etcd:backup" if self.path == methods::ETCD_SNAPSHOT.0 => Role::Operator,
-            "os:reader" => Role::Reader,
+            "os:etcd:backup" if is_open && (asks_state || asks_members) => Role::Reader,
+            "os:reader" if is_open || !asks_state => Role::Reader,
             _ => Role::Nobody,
         };
         // Maintenance mode gives everybody the rights of a reader.

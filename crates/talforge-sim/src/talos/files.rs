@@ -75,6 +75,9 @@ pub fn list(context: &mut Context, request: ListRequest) -> Answer<Vec<FileInfo>
 pub fn read(context: &mut Context, request: machine::ReadRequest) -> Answer<Vec<Data>> {
     context.detail.clone_from(&request.path);
     let (node, path) = (context.node(), request.path.as_str());
+    if path == "/var/lib/etcd/member/snap/db" && node.boot.cri && node.disk.etcd.is_some() {
+        return super::etcd::database(context);
+    }
     let text = match path {
         "/proc/sys/kernel/random/boot_id" => Some(format!("{}\n", node.boot_id())),
         "/system/state/config.yaml" => node.disk.config.as_ref().map(|config| config.text.clone()),

@@ -32,8 +32,8 @@ const fn of<S: Spec>(
     Type { namespace: S::NAMESPACE, name: S::TYPE, aliases, since, entries }
 }
 
-/// Only an admin may read these.
-const SENSITIVE: [&str; 2] = [specs::MachineConfig::TYPE, specs::KubeletSpec::TYPE];
+/// See [`Feature::SensitiveSettings`].
+const SETTINGS: [&str; 2] = [specs::ApiServerConfig::TYPE, specs::KubeletSpec::TYPE];
 
 const TYPES: &[Type] = &[
     of::<specs::ResourceDefinition>(&["rd"], None, definitions),
@@ -100,8 +100,8 @@ fn find(context: &mut Context, namespace: &str, name: &str, id: Option<&str>) ->
     // Talos answers PermissionDenied, not NotFound, for a type that it lacks: see `unknown-type` in any recording.
     let unsupported = |what, name| Status::permission_denied(format!("{what} {name:?} is not supported"));
     let kind = known(node).find(|kind| kind.name == name).ok_or_else(|| unsupported("resource type", name))?;
-    let is_sensitive = SENSITIVE.contains(&name)
-        || (name == specs::ApiServerConfig::TYPE && node.has(Feature::SensitiveApiServerConfig));
+    let is_sensitive =
+        name == specs::MachineConfig::TYPE || SETTINGS.contains(&name) && node.has(Feature::SensitiveSettings);
     if is_sensitive && context.role < Role::Admin {
         return Err(Status::permission_denied("not authorized"));
     }
@@ -122,7 +122,7 @@ fn resource(node: &Node, kind: &Type, entry: Entry) -> cosi::Resource {
         id: entry.id,
         version: entry.version.to_string(),
         phase: "running".to_owned(),
-        created: Some(now()),
+        created: Some(std::time::SystemTime::from(node.boot.time).into()),
         updated: Some(now()),
         annotations: Default::default(),
     };

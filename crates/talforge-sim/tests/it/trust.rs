@@ -97,8 +97,14 @@ async fn a_client_certificate_is_judged_by_its_purpose_and_its_role() {
     let reader = Client::authenticated(&address, &credentials(&cluster, &Leaf::client("", &["os:reader"])));
     assert!(reader.machine_status().await.unwrap().is_ready());
     assert_eq!(code(reader.active_config().await), Some(Code::PermissionDenied));
-    insta::assert_snapshot!(without_address(&reader.boot_id().await.unwrap_err(), &address),
+    insta::assert_snapshot!(without_address(&reader.read("/proc/cmdline").await.unwrap_err(), &address),
         @"ADDRESS refused Read: not authorized");
+    assert!(talforge_api::is_kernel_boot_id(&reader.boot_id().await.unwrap()));
+
+    let backup = Client::authenticated(&address, &credentials(&cluster, &Leaf::client("", &["os:etcd:backup"])));
+    assert!(backup.etcd_status().await.is_ok() && backup.etcd_snapshot(Vec::new()).await.is_ok());
+    assert_eq!(code(backup.version().await), Some(Code::PermissionDenied));
+    assert_eq!(code(reader.etcd_snapshot(Vec::new()).await), Some(Code::PermissionDenied));
 }
 
 #[tokio::test]

@@ -38,13 +38,17 @@ struct Place {
 pub(super) struct Authorities {
     issuer: Vec<Fingerprint>,
     accepted: Vec<Fingerprint>,
+    /// That of its last change, which the same pass finds.
+    pub revision: Option<u64>,
 }
 
 impl Authorities {
     /// Those that each place held last.
     pub(super) fn read(file: &mut dyn Content, size: u64) -> Self {
         let mut latest = [ISSUER, ACCEPTED].map(|place| (place, None));
+        let mut last = None;
         let scanned = bolt::scan(file, size, b"key", |revision, change| {
+            last = revision.first_chunk().map(|main| u64::from_be_bytes(*main));
             // etcd's record of a change has the key in field 1, and the value in field 5.
             let key = field(change, 1);
             if let Some((_, value)) = latest.iter_mut().find(|(place, _)| key == Some(place.key)) {
@@ -59,12 +63,12 @@ impl Authorities {
             let pem = stored.and_then(|stored| config_map_field(&stored, place.field));
             public_keys(&pem.unwrap_or_default())
         });
-        Self { issuer, accepted }
+        Self { issuer, accepted, revision: last }
     }
 
     /// Compares the cluster's Kubernetes CA with that of `secrets`: by its key, which a renewed certificate keeps.
     pub(super) fn origin(&self, secrets: &Secrets) -> Origin {
-        let (ours, Self { issuer, accepted }) = (public_keys(secrets.kubernetes.crt.as_bytes()), self);
+        let (ours, Self { issuer, accepted, .. }) = (public_keys(secrets.kubernetes.crt.as_bytes()), self);
         let is_ours = |key: &Fingerprint| ours.contains(key);
         let own = if issuer.is_empty() { accepted } else { issuer };
         if ours.is_empty() || own.is_empty() {

@@ -128,6 +128,10 @@ async fn real_snapshots_show_their_origin() {
         let saved = std::process::Command::new("etcdctl").args([&endpoint, "snapshot", "save"]).arg(&path).output();
         assert!(saved.as_ref().unwrap().status.success(), "{saved:?}");
         let snapshot = crate::snapshot::Snapshot::read(&path, false, &talforge_secrets::sops::Keys::none()).unwrap();
+        // Talos logs this revision when it restores.
+        let status = std::process::Command::new("etcdctl").args(["snapshot", "status", "-wjson"]).arg(&path).output();
+        let status: serde_json::Value = serde_json::from_slice(&status.unwrap().stdout).unwrap();
+        assert_eq!(snapshot.revision(), Some(status["revision"].as_u64().unwrap()));
         (snapshot.origin(&SECRETS), snapshot.origin(&STRANGER))
     };
     let kubernetes = crate::kubernetes::tests::client(server.address());

@@ -70,7 +70,7 @@ impl RealKubernetes {
         let api = format!(
             "--etcd-servers=http://{clients} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={} \
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
-             --disable-admission-plugins=ServiceAccount --cert-dir=. --client-ca-file=ca.crt \
+             --disable-admission-plugins=ServiceAccount --authorization-mode=RBAC --cert-dir=. --client-ca-file=ca.crt \
              --tls-cert-file=server.crt --tls-private-key-file=server.key --service-account-key-file=server.key \
              --service-account-signing-key-file=server.key --service-account-issuer=https://{address}",
             address.port()
