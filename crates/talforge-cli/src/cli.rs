@@ -29,7 +29,7 @@ pub struct Global {
     /// Print stable JSON for programs
     #[arg(long, global = true)]
     pub json: bool,
-    /// Log each call to a node, Kubernetes or a factory; twice, also connections and waits [env: TALFORGE_LOG]
+    /// List every node of a plan, and log each call; twice, also connections and waits [env: TALFORGE_LOG]
     #[arg(short, long, global = true, action = ArgAction::Count)]
     pub verbose: u8,
 }
@@ -107,7 +107,7 @@ pub enum Command {
     /// the project, kept out of git. Machines that have a config are left as they are, so it can be run again at any
     /// time.
     Up(up::Up),
-    /// Show what runs where
+    /// Show what runs where, and what is behind the project
     ///
     /// Changes nothing. A machine that does not answer is `unknown`, and makes the exit status 1.
     Status(status::Status),

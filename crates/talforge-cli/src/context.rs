@@ -1,7 +1,7 @@
 //! What every command gets: the global flags, the printer and the project. And how a command ends.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::pin::Pin;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -11,6 +11,7 @@ use serde::Serialize;
 use talforge_config::{Diagnostics, Source, count, limits};
 use talforge_ops::{Error, Ops, diagnostics_of};
 use talforge_project::{Options, Project};
+use tokio::runtime::Builder;
 
 use crate::cli::Global;
 use crate::flags::StoreArgs;
@@ -28,9 +29,12 @@ pub enum Exit {
 
 pub type Outcome = anyhow::Result<Exit>;
 
+#[derive(Clone)]
 pub struct Context {
     pub out: Arc<Printer>,
     ops: Ops,
+    /// Where the work runs beside other work: its share of the connections that the process may keep open.
+    connections: Option<usize>,
 }
 
 /// What `--json` gives for a command that failed before it had a result of its own.
@@ -58,11 +62,24 @@ pub fn read_input(file: &Path) -> anyhow::Result<Arc<Source>> {
 
 impl Context {
     pub fn new(global: Global) -> Self {
-        let out = Arc::new(Printer::new(global.json));
+        let out = Arc::new(Printer::new(global.json, global.verbose > 0));
         out.start_log(global.verbose);
+        Self::with(out, global.directory, None)
+    }
+
+    /// For work on another thread, whose output is kept until it is asked for.
+    pub fn aside(&self, directory: PathBuf, connections: usize) -> Self {
+        Self::with(Arc::new(self.out.aside()), directory, Some(connections))
+    }
+
+    pub fn connections(&self) -> Option<usize> {
+        self.connections
+    }
+
+    fn with(out: Arc<Printer>, dir: PathBuf, connections: Option<usize>) -> Self {
         let (approver, listener) = (out.clone(), out.clone());
         let sink = Arc::new(move |event: talforge_ops::Event| listener.show(event));
-        Self { out, ops: Ops { dir: global.directory, store: StoreArgs::default().options(), approver, sink } }
+        Self { out, ops: Ops { dir, store: StoreArgs::default().options(), approver, sink }, connections }
     }
 
     pub fn directory(&self) -> &Path {
@@ -93,7 +110,7 @@ impl Context {
     /// waits for an answer at the terminal.
     pub fn block_on<T>(&self, work: impl Future<Output = anyhow::Result<T>>) -> anyhow::Result<T> {
         let mut result = None;
-        run_to_its_end(Box::pin(async { result = Some(work.await) }))?;
+        run_to_its_end(Box::pin(async { result = Some(work.await) }), self.connections.is_some())?;
         result.context("the work did not end")?
     }
 
@@ -101,7 +118,8 @@ impl Context {
         ExitCode::from(outcome.unwrap_or_else(|error| self.fail(&error)) as u8)
     }
 
-    fn fail(&self, error: &anyhow::Error) -> Exit {
+    /// Tells of an error that ends the work.
+    pub fn fail(&self, error: &anyhow::Error) -> Exit {
         let findings = diagnostics_of(&**error);
         self.out.report(&findings);
         if let errors @ 2.. = findings.iter().filter(|finding| finding.is_error()).count() {
@@ -115,8 +133,10 @@ impl Context {
     }
 }
 
-/// Not generic, so that tokio's scheduler is compiled once and not for each command.
-fn run_to_its_end(work: Pin<Box<dyn Future<Output = ()> + '_>>) -> anyhow::Result<()> {
-    tokio::runtime::Runtime::new().context("cannot start the async runtime")?.block_on(work);
+/// Not generic, so that tokio's scheduler is compiled once and not for each command. Work that is set aside has a thread
+/// already, and starts no more.
+fn run_to_its_end(work: Pin<Box<dyn Future<Output = ()> + '_>>, is_aside: bool) -> anyhow::Result<()> {
+    let mut runtime = if is_aside { Builder::new_current_thread() } else { Builder::new_multi_thread() };
+    runtime.enable_all().build().context("cannot start the async runtime")?.block_on(work);
     Ok(())
 }

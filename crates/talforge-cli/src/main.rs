@@ -4,6 +4,7 @@ mod cli;
 mod commands;
 mod context;
 mod flags;
+mod fleet;
 mod printer;
 mod signal;
 

@@ -196,6 +196,6 @@ impl Serving {
 async fn silent_members(project: Arc<Project>, nodes: Vec<Node>) -> Vec<String> {
     let nodes: Vec<&Node> = nodes.iter().filter(|node| node.address.is_some() && Offer::recognises(node)).collect();
     let Ok(cluster) = Cluster::new(&project, &nodes, &Leases::new(), Timing::default()) else { return Vec::new() };
-    let seen = cluster.observe().await.status().nodes;
+    let seen = cluster.status().await.nodes;
     seen.into_iter().filter(|node| !node.answers && node.kubelet.is_some()).map(|node| node.name).collect()
 }

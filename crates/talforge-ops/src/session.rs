@@ -33,6 +33,10 @@ pub struct Scope {
     pub show_old_values: bool,
     /// How long to wait for what.
     pub timing: Timing,
+    /// How many connections to workers a look may keep open, where several share the process's open files.
+    pub connections: Option<usize>,
+    /// An earlier reading of the project to go by, so that its keys are not asked for again.
+    pub project: Option<Arc<Project>>,
 }
 
 impl Scope {
@@ -69,22 +73,35 @@ pub(crate) enum UnknownNames {
 impl Ops {
     /// Asks the machines and Kubernetes what runs where. Changes nothing.
     pub async fn status(&self, scope: &Scope) -> Result<Status> {
-        let session = self.open(scope, UnknownNames::AreMistakes).await?;
+        let session = self.open_to_look(scope, UnknownNames::AreMistakes).await?;
         session.logins.require("`status`", &["os:reader", "os:operator"])?;
-        Ok(session.cluster.observe().await.status())
+        Ok(session.cluster.status().await)
     }
 
     /// What `apply` would do. It changes nothing and takes no Lease, so it may show a rollout that is under way.
     pub async fn plan(&self, scope: &Scope) -> Result<Plan> {
         scope.require_bundle("plan")?;
-        let mut session = self.open(scope, UnknownNames::AreMistakes).await?;
+        let mut session = self.open_to_look(scope, UnknownNames::AreMistakes).await?;
         let request = self.apply_request(&mut session, scope, false)?;
         Ok(session.cluster.plan(&request).await.1)
     }
 
     pub(crate) async fn open(&self, scope: &Scope, unknown: UnknownNames) -> Result<Session> {
+        let session = self.open_to_look(scope, unknown).await?;
+        if session.cluster.is_only_pools() { Err(talforge_rollout::Error::NoMachine.into()) } else { Ok(session) }
+    }
+
+    /// As [`Self::open`], also if only pools are picked.
+    async fn open_to_look(&self, scope: &Scope, unknown: UnknownNames) -> Result<Session> {
         let logins = Logins::read(scope.talosconfig.as_deref(), scope.kubeconfig.as_deref())?;
-        let project = if scope.talosconfig.is_some() { self.project_without_keys()? } else { self.project()? };
+        let project = match &scope.project {
+            Some(project) => {
+                self.tell(Event::Loaded(project));
+                project.clone()
+            }
+            None if scope.talosconfig.is_some() => self.project_without_keys()?,
+            None => self.project()?,
+        };
         let (mut selection, mut unlisted) = (scope.nodes.clone(), Vec::new());
         // A leftover has no role or group that the other flags could narrow it by.
         if unknown == UnknownNames::AreLeftovers && selection.role.is_none() && selection.groups.is_empty() {
@@ -108,6 +125,9 @@ impl Ops {
         let mut cluster = Cluster::with_logins(&project, &selected, &leases, scope.timing, &logins)?;
         if let Some(endpoint) = &scope.kubernetes_endpoint {
             cluster.set_kubernetes_endpoint(endpoint);
+        }
+        if let Some(most) = scope.connections {
+            cluster.limit_connections(most);
         }
         if scope.no_drain {
             cluster.skip_drains();

@@ -1,5 +1,6 @@
 //! A machine of the project, or a pool of like machines.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use talforge_config::identity::Address;
@@ -22,6 +23,8 @@ pub struct Node {
     pub groups: Vec<String>,
     /// User data for many machines, none of which talforge dials.
     pub pool: bool,
+    /// The labels that every Node of a pool has. Never empty.
+    pub selector: Option<BTreeMap<String, String>>,
     /// Lower case, with colons.
     pub mac: Option<String>,
     /// Lower case, with dashes.

@@ -1,6 +1,7 @@
 //! A project's machines, and how each is reached.
 
 use std::collections::{HashMap, HashSet};
+use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 
 use talforge_api::{Address, CertificateFault, Client, Credentials, Error as Call, Fingerprint};
@@ -9,6 +10,8 @@ use talforge_config::{Code, Config, Diagnostic, Diagnostics, Role};
 use talforge_project::{Access, Node, Project};
 
 use crate::kubernetes::Kubernetes;
+use crate::observe::MACHINES_AT_ONCE;
+use crate::status::Goals;
 use crate::{Error, Logins, Timing};
 
 /// The addresses that a DHCP server has lent to nodes, by their names.
@@ -28,6 +31,9 @@ pub struct Cluster {
     pub(crate) kubeconfig_server: Option<String>,
     /// What the names of its snapshots know it by.
     pub(crate) tag: String,
+    pub(crate) goals: Arc<Goals>,
+    /// How many machines an observation asks at once.
+    pub(crate) at_once: usize,
     credentials: Credentials,
     /// The file that those are from, unless they are the bundle's.
     talosconfig: Option<String>,
@@ -105,14 +111,14 @@ impl Cluster {
                 (credentials, secrets.os.crt.clone(), endpoint, kubernetes)
             }
         };
+        let goals = Arc::new(Goals::of(project, selected));
         let selected: HashSet<&str> = selected.iter().map(|node| node.name.as_str()).collect();
         let (mut machines, mut problems) = (Vec::new(), Vec::new());
         let nodes: Vec<&Node> = project.nodes.iter().filter(|node| !node.pool).collect();
-        let hostnames = hostnames(project, &nodes);
         for node in nodes {
             let is_selected = selected.contains(node.name.as_str());
             let address = node.address.as_ref().or(leases.get(&node.name));
-            match Machine::new(node, address, hostnames.get(&node.name), is_selected, &credentials, &timing) {
+            match Machine::new(node, address, goals.hostname(&node.name), is_selected, &credentials, &timing) {
                 Ok(machine) => machines.push(machine),
                 Err(problem) if is_selected || node.role == Role::ControlPlane => problems.push(problem),
                 Err(_) => {}
@@ -122,7 +128,9 @@ impl Cluster {
             return Err(Diagnostics::from(problems).into());
         }
         // Nothing is selected when only members that the project no longer lists are to go.
-        if machines.is_empty() || !selected.is_empty() && !machines.iter().any(|machine| machine.selected) {
+        let has_subject =
+            machines.iter().any(|machine| machine.selected) || goals.pools.iter().any(|pool| pool.selected);
+        if machines.is_empty() || !selected.is_empty() && !has_subject {
             return Err(Error::NoMachine);
         }
         Ok(Self {
@@ -133,9 +141,21 @@ impl Cluster {
             only_endpoint: None,
             kubeconfig_server: logins.kubernetes.as_ref().map(|login| login.server.clone()),
             tag: crate::snapshot::tag(&project.name, &ca),
+            goals,
+            at_once: MACHINES_AT_ONCE,
             credentials,
             talosconfig: logins.talos.as_ref().map(|login| login.name.clone()),
         })
+    }
+
+    /// Whether pools are picked and no machine, which leaves something to look at and nothing to work on.
+    pub fn is_only_pools(&self) -> bool {
+        self.goals.pools.iter().any(|pool| pool.selected) && !self.machines.iter().any(|machine| machine.selected)
+    }
+
+    /// Has an observation keep at most this many connections to workers open.
+    pub fn limit_connections(&mut self, most: usize) {
+        self.at_once = most.clamp(1, MACHINES_AT_ONCE);
     }
 
     /// Reaches Kubernetes at this URL and nowhere else.
@@ -240,15 +260,6 @@ impl Cluster {
     fn in_maintenance(&self, machine: &Machine, address: &Address) -> Contact {
         Contact::Maintenance(Client::maintenance(address, machine.fingerprint).with_timeout(self.timing.call))
     }
-}
-
-/// The hostname of each node that is given one. A fragment may set it, so the configs have the last word; but `reset`
-/// and `status` have to work on a project that does not render, and then the settings do.
-fn hostnames(project: &Project, nodes: &[&Node]) -> HashMap<String, String> {
-    let Ok(fleet) = project.render_unvalidated(nodes) else {
-        return nodes.iter().filter_map(|node| Some((node.name.clone(), node.hostname()?.to_owned()))).collect();
-    };
-    fleet.items.iter().filter_map(|item| Some((item.node.clone(), item.config.hostname()?.str().to_owned()))).collect()
 }
 
 /// A failed certificate check, with its likely causes.

@@ -84,7 +84,7 @@ impl Targets {
 }
 
 impl NodeTarget {
-    fn new(node: &Node, rendered: Rendered) -> Self {
+    pub(crate) fn new(node: &Node, rendered: Rendered) -> Self {
         let settings = &node.settings;
         let chosen = node.origin("schematic").is_some() || node.origin("image").is_some();
         Self {

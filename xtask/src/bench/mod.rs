@@ -2,6 +2,7 @@
 
 mod plan;
 mod render;
+mod status;
 mod unpack;
 
 use std::path::PathBuf;
@@ -20,6 +21,12 @@ pub struct Options {
     /// The binary to measure, instead of a new release build
     #[arg(long, value_name = "FILE")]
     binary: Option<PathBuf>,
+    /// How many clusters `status` looks at
+    #[arg(long, default_value_t = 10, value_parser = clap::value_parser!(u8).range(1..))]
+    clusters: u8,
+    /// How many nodes each of those has
+    #[arg(long, default_value_t = 100, value_parser = clap::value_parser!(u8).range(3..250))]
+    nodes: u8,
 }
 
 #[derive(Clone, Copy, ValueEnum)]
@@ -28,6 +35,8 @@ enum Name {
     Render,
     /// A plan for 200 simulated nodes, beside talosctl's dry runs
     Plan,
+    /// `status --recursive` over ten simulated clusters, beside talosctl on each
+    Status,
     /// A disk image, beside xz and zstd
     Unpack,
 }
@@ -39,6 +48,7 @@ pub fn run(options: &Options) -> Result<()> {
     match options.name {
         Name::Render => render::run(&binary()?),
         Name::Plan => plan::run(&binary()?),
+        Name::Status => status::run(&binary()?, options.clusters.into(), options.nodes.into()),
         Name::Unpack => unpack::run(),
     }
 }

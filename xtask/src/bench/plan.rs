@@ -12,13 +12,13 @@ use crate::workspace;
 
 const NODES: usize = 200;
 const CONTROL_PLANES: usize = 3;
-const LATENCY_MS: u32 = 50;
-const RUNS: usize = 5;
+pub(super) const LATENCY_MS: u32 = 50;
+pub(super) const RUNS: usize = 5;
 /// Each machine has a loopback address of its own, as on Linux, so that talosctl finds it on Talos's port.
 const NETWORK: &str = "127.77.0";
 
 /// Killed when it is dropped, so that a failed run leaves no ports taken.
-struct Simulator(Child);
+pub(super) struct Simulator(Child);
 
 impl Drop for Simulator {
     fn drop(&mut self) {
@@ -35,7 +35,7 @@ pub fn run(binary: &Path) -> Result<()> {
         command.current_dir(folder).args(arguments.split(' '));
         command
     };
-    fs_err::write(folder.join("talforge.yaml"), project())?;
+    fs_err::write(folder.join("talforge.yaml"), project(NETWORK, NODES))?;
     workspace::output(&mut talforge("gen secrets -o secrets.yaml"))?;
     let _simulator = start(talforge(&format!("sim --json --ready --latency {LATENCY_MS}")))?;
 
@@ -59,22 +59,22 @@ pub fn run(binary: &Path) -> Result<()> {
     Ok(())
 }
 
-fn project() -> String {
+pub(super) fn project(network: &str, nodes: usize) -> String {
     let node = |number| {
         let role = if number <= CONTROL_PLANES { "controlplane" } else { "worker" };
         format!(
-            "- {{name: node-{number}, role: {role}, address: {NETWORK}.{number}, mac: '52:54:00:00:00:{number:02x}'}}\n"
+            "- {{name: node-{number}, role: {role}, address: {network}.{number}, mac: '52:54:00:00:00:{number:02x}'}}\n"
         )
     };
     format!(
-        "format: 1\nname: bench\nendpoint: https://{NETWORK}.250:6443\ntalos: v1.12.6\ncontract: v1.12\nkubernetes: v1.35.2\n\
+        "format: 1\nname: bench\nendpoint: https://{network}.250:6443\ntalos: v1.12.6\ncontract: v1.12\nkubernetes: v1.35.2\n\
          disk: /dev/sda\nnodes:\n{}",
-        (1..=NODES).map(node).collect::<String>()
+        (1..=nodes).map(node).collect::<String>()
     )
 }
 
 /// The simulator prints one line once its cluster is Ready.
-fn start(mut command: Command) -> Result<Simulator> {
+pub(super) fn start(mut command: Command) -> Result<Simulator> {
     let mut simulator = Simulator(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
     let mut line = String::new();
     BufReader::new(simulator.0.stdout.as_mut().context("the simulator has no output")?).read_line(&mut line)?;

@@ -90,6 +90,11 @@ impl Client {
         &self.address
     }
 
+    /// Closes the connection, of every clone too. The next call opens another.
+    pub fn hang_up(&self) {
+        self.connection.discard();
+    }
+
     fn silent(&self, reason: String) -> Error {
         Error::Silent { address: self.address.clone(), reason, sent: true }
     }

@@ -3,12 +3,15 @@
 use std::time::Duration;
 
 use clap::Args;
+use talforge_config::count;
 use talforge_ops::{Operation, Scope};
 
 use super::change::change;
 use super::etcd::Encryption;
 use crate::context::{Context, Exit, Outcome};
 use crate::flags::{Consent, Disruption, Nodes, Patience, Reach, StoreArgs, duration};
+use crate::fleet::{self, Kind, Row};
+use crate::printer::seal;
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge plan\n  talforge plan --exit-code --json")]
@@ -16,6 +19,9 @@ pub struct Plan {
     /// Exit with status 3 if there is anything to do
     #[arg(long)]
     exit_code: bool,
+    /// Plan every project under -C, with a row for each
+    #[arg(long, conflicts_with_all = Reach::FOR_ONE_CLUSTER)]
+    recursive: bool,
     /// Plan as `apply --no-drain` does
     #[arg(long)]
     no_drain: bool,
@@ -62,21 +68,40 @@ impl Plan {
     pub fn run(self, context: &Context) -> Outcome {
         let scope =
             Scope { no_drain: self.no_drain, show_old_values: self.show_old_values, ..self.reach.scope(&self.nodes) };
-        let plan = context.block_on(async { Ok(context.ops().plan(&scope).await?) })?;
-        let is_complete = plan.refusals.is_empty() && plan.skipped.is_empty();
-        if context.out.is_json() {
-            context.out.print_json(&plan)?;
-        } else {
-            context.out.print_plan(&plan)?;
-            if is_complete && plan.stages.is_empty() {
-                context.out.print("No changes: the cluster matches the project.\n")?;
-            }
-        }
-        if !is_complete {
-            return Ok(Exit::Failed);
-        }
-        Ok(if self.exit_code && plan.changes_anything() { Exit::Differences } else { Exit::Done })
+        let plan = |context: &Context| plan_one(context, &scope, self.exit_code, self.recursive);
+        if self.recursive { fleet::run(context, Kind::Live, &plan) } else { Ok(plan(context)?.exit) }
     }
+}
+
+fn plan_one(context: &Context, scope: &Scope, exit_code: bool, is_one_of_many: bool) -> anyhow::Result<Row> {
+    let (out, scope) = (&context.out, Scope { connections: context.connections(), ..scope.clone() });
+    let plan = context.block_on(async { Ok(context.ops().plan(&scope).await?) })?;
+    let is_complete = plan.refusals.is_empty() && plan.skipped.is_empty();
+    let pooled: usize = plan.pools.iter().map(|pool| pool.behind).sum();
+    let but_pools = if pooled > 0 { format!(", but for {} in pools", count(pooled, "Node")) } else { String::new() };
+    let no_changes = format!("No changes: the cluster matches the project{but_pools}.");
+    if out.is_json() {
+        out.print_json(&plan)?;
+    } else if is_one_of_many && !out.is_verbose() {
+        out.report_plan(&plan);
+    } else {
+        out.print_plan(&plan)?;
+        if is_complete && plan.stages.is_empty() {
+            out.print(format!("{no_changes}\n"))?;
+        }
+    }
+    let (exit, result) = match plan.changes_anything() {
+        _ if !plan.refusals.is_empty() => (Exit::Failed, "refused"),
+        _ if !is_complete => (Exit::Failed, "partial"),
+        true => (if exit_code { Exit::Differences } else { Exit::Done }, "behind"),
+        false => (Exit::Done, "current"),
+    };
+    let summary = match plan.stages.is_empty() {
+        true if is_complete => no_changes,
+        true => "no steps".to_owned(),
+        false => format!("{}. {}", plan.summary(), seal(&plan)),
+    };
+    Ok(Row { exit, result, summary })
 }
 
 impl Apply {

@@ -7,6 +7,7 @@ use talforge_project::{Comparison, Group};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::flags;
+use crate::fleet::{self, Kind, Row};
 use crate::printer::{JsonDiagnostic, names};
 
 #[derive(Args)]
@@ -21,6 +22,9 @@ pub struct Arguments {
     /// Exit with 3 if there are differences
     #[arg(long)]
     exit_code: bool,
+    /// Compare every project under -C, with a row for each
+    #[arg(long, conflicts_with = "names")]
+    recursive: bool,
     #[command(flatten)]
     nodes: flags::Nodes,
 }
@@ -35,6 +39,18 @@ struct Json<'a> {
 }
 
 pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    if arguments.recursive {
+        let kind = if arguments.markdown { Kind::Markdown } else { Kind::Offline };
+        return fleet::run(context, kind, &|context| compare(arguments, context));
+    }
+    let row = compare(arguments, context)?;
+    if !context.out.is_json() && !arguments.markdown {
+        context.out.say(row.summary);
+    }
+    Ok(row.exit)
+}
+
+fn compare(arguments: &Arguments, context: &Context) -> anyhow::Result<Row> {
     let comparison = context.keyless_project()?.compare(&arguments.revision, &arguments.nodes.selection())?;
     context.out.report(&comparison.warnings);
     if context.out.is_json() {
@@ -45,13 +61,13 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
             differs: !comparison.is_empty(),
             diagnostics,
         })?;
-    } else if arguments.markdown {
+    } else if arguments.markdown && !(arguments.recursive && comparison.is_empty()) {
         context.out.print(markdown(&comparison))?;
     } else {
         context.out.print(text(&comparison))?;
-        context.out.say(summary(&comparison));
     }
-    Ok(if arguments.exit_code && !comparison.is_empty() { Exit::Differences } else { Exit::Done })
+    let exit = if arguments.exit_code && !comparison.is_empty() { Exit::Differences } else { Exit::Done };
+    Ok(Row { exit, result: if comparison.is_empty() { "same" } else { "differs" }, summary: summary(&comparison) })
 }
 
 fn summary(comparison: &Comparison) -> String {

@@ -10,6 +10,7 @@ use talforge_project::Review;
 
 use crate::context::{Context, Exit, Outcome, read_input};
 use crate::flags::Nodes;
+use crate::fleet::{self, Kind, Row};
 use crate::printer::JsonDiagnostic;
 
 #[derive(Args)]
@@ -29,6 +30,9 @@ pub struct Command {
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
+    /// Check every project under -C, with a row for each
+    #[arg(long, conflicts_with_all = ["file", "names"])]
+    recursive: bool,
     #[command(flatten)]
     nodes: Nodes,
 }
@@ -42,6 +46,17 @@ struct Json {
 
 impl Command {
     pub fn run(self, context: &Context) -> Outcome {
+        if self.recursive {
+            return fleet::run(context, Kind::Offline, &|context| self.check(context));
+        }
+        let row = self.check(context)?;
+        if !context.out.is_json() {
+            context.out.say(row.summary);
+        }
+        Ok(row.exit)
+    }
+
+    fn check(&self, context: &Context) -> anyhow::Result<Row> {
         let (subject, review) = match &self.file {
             Some(file) => {
                 let source = read_input(file)?;
@@ -57,9 +72,9 @@ impl Command {
             context.out.print_json(&Json { ok: valid, partial: review.partial, diagnostics })?;
         } else {
             context.out.report(&review.findings);
-            context.out.say(format_args!("{subject}: {}", verdict(valid, errors, warnings, review.partial)));
         }
-        Ok(if valid { Exit::Done } else { Exit::Failed })
+        let (exit, result) = if valid { (Exit::Done, "valid") } else { (Exit::Failed, "invalid") };
+        Ok(Row { exit, result, summary: format!("{subject}: {}", verdict(valid, errors, warnings, review.partial)) })
     }
 
     fn review_file(&self, source: &Arc<Source>) -> Review {

@@ -63,6 +63,10 @@ pub struct Disruption {
 }
 
 impl Reach {
+    /// The flags that name something of one cluster, and so do not go with `--recursive`.
+    pub const FOR_ONE_CLUSTER: [&str; 6] =
+        ["names", "at", "fingerprint", "kubernetes_endpoint", "talosconfig", "kubeconfig"];
+
     /// The picked nodes, reached as these flags say.
     pub fn scope(self, nodes: &Nodes) -> Scope {
         let default = Timing::default();
@@ -76,6 +80,7 @@ impl Reach {
             no_drain: false,
             show_old_values: false,
             timing: Timing { call: self.call_timeout.unwrap_or(default.call), ..default },
+            ..Scope::default()
         }
     }
 }

@@ -45,7 +45,7 @@ pub fn names(nodes: &[String]) -> String {
     }
 }
 
-fn printable(text: &str) -> String {
+pub fn printable(text: &str) -> String {
     text.replace(|character: char| character.is_control() && character != '\n', "\u{fffd}")
 }
 

@@ -10,8 +10,8 @@ const IDENTIFIERS: &[&str] = &[
     "action", "added", "address", "allow", "arch", "changed", "ciphertext", "code", "component", "contract",
     "deleteNode", "digest", "disk", "document", "endpoint", "etcd", "event", "faults", "file", "files", "from", "kind",
     "kubelet", "leader", "mac", "member", "members", "method", "name", "node", "nodes", "pace", "path", "peer", "removed",
-    "role", "schematic", "severity", "sha256", "snapshot", "stage", "state", "talos", "to", "unlisted", "until", "uuid",
-    "wipe",
+    "role", "schematic", "severity", "sha256", "snapshot", "stage", "state", "talos", "to", "unknown", "unlisted", "until",
+    "uuid", "wipe",
 ];
 
 /// Every diagnostic has the same keys, so that a script needs no cases.

@@ -5,6 +5,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "this is the printer")]
 
+mod aside;
 mod diagnostic;
 mod download;
 mod json;
@@ -13,6 +14,7 @@ mod plan;
 mod progress;
 pub mod style;
 mod table;
+mod tally;
 
 use std::fmt::Display;
 use std::io::{self, IsTerminal, Read, Write};
@@ -26,9 +28,12 @@ use talforge_config::{Diagnostic, Diagnostics, Redactor};
 use talforge_ops::Event;
 use talforge_project::Project;
 
-pub use self::diagnostic::names;
+use self::aside::Aside;
+pub use self::aside::Kept;
+pub use self::diagnostic::{names, printable};
 use self::download::Download;
 pub use self::json::JsonDiagnostic;
+pub use self::plan::seal;
 use self::progress::Progress;
 pub use self::table::table;
 
@@ -38,6 +43,9 @@ const CANNOT_WRITE: &str = "cannot write to standard output";
 
 pub struct Printer {
     is_json: bool,
+    is_verbose: bool,
+    /// Takes what would go to the two streams.
+    aside: Option<Aside>,
     has_written: AtomicBool,
     secrets: Mutex<KnownSecrets>,
     /// The live lines at the bottom of a terminal. Whatever is printed has to move them aside.
@@ -53,13 +61,17 @@ struct KnownSecrets {
 }
 
 impl Printer {
-    pub fn new(is_json: bool) -> Self {
+    pub fn new(is_json: bool, is_verbose: bool) -> Self {
         let (has_written, secrets, bars, progress, download) = Default::default();
-        Self { is_json, has_written, secrets, bars, progress, download }
+        Self { is_json, is_verbose, aside: None, has_written, secrets, bars, progress, download }
     }
 
     pub fn is_json(&self) -> bool {
         self.is_json
+    }
+
+    pub fn is_verbose(&self) -> bool {
+        self.is_verbose
     }
 
     /// Whether standard output has any of a result, after which a second JSON document would spoil it.
@@ -71,13 +83,27 @@ impl Printer {
         io::stdout().is_terminal()
     }
 
+    /// Wipes the screen for a result that takes the place of the last. False if standard output is no screen.
+    pub fn clear_screen(&self) -> anyhow::Result<bool> {
+        let is_screen = self.prints_to_terminal() && has_cursor() && !self.is_json;
+        if is_screen {
+            self.reveal("\x1b[H\x1b[2J")?;
+        }
+        Ok(is_screen)
+    }
+
     /// Writes a result for people, which may have colours. Beside JSON it goes to standard error.
     pub fn print(&self, text: impl AsRef<str>) -> anyhow::Result<()> {
         if self.is_json {
             self.say(text.as_ref().trim_end());
             return Ok(());
         }
-        let (text, mut out) = (self.redact(text.as_ref()), anstream::stdout().lock());
+        let text = self.redact(text.as_ref());
+        if let Some(aside) = &self.aside {
+            aside.kept().result += &text;
+            return Ok(());
+        }
+        let mut out = anstream::stdout().lock();
         out.write_all(text.as_bytes()).and_then(|()| out.flush()).context(CANNOT_WRITE)
     }
 
@@ -105,6 +131,9 @@ impl Printer {
     /// As [`Self::reveal`], for more than fits in memory.
     pub fn reveal_stream(&self, data: &mut dyn Read) -> anyhow::Result<()> {
         self.has_written.store(true, Ordering::Relaxed);
+        if let Some(aside) = &self.aside {
+            return data.read_to_string(&mut aside.kept().result).map(drop).context(CANNOT_WRITE);
+        }
         let mut out = io::stdout().lock();
         io::copy(data, &mut out).and_then(|_| out.flush()).context(CANNOT_WRITE)
     }
@@ -145,15 +174,25 @@ impl Printer {
     /// Takes what an operation has to say.
     pub fn show(&self, event: Event) {
         match event {
-            Event::Loaded(project) => lock(&self.secrets).projects.push(project.clone()),
+            Event::Loaded(project) => self.learn(project),
             Event::Findings(findings) => self.report(findings),
             Event::Note(line) => self.say(line),
             Event::Preparing(names) => *lock(&self.progress) = Progress::of(names),
             Event::Executing(plan) if plan.stages.is_empty() => {}
-            Event::Executing(_) => self.say(""),
+            Event::Executing(plan) => lock(&self.progress).begin(self, plan),
             Event::Idle => lock(&self.progress).clear(),
             Event::Rollout(event) => lock(&self.progress).show(self, event),
             Event::Image(event) => lock(&self.download).show(self, event),
+        }
+    }
+
+    fn learn(&self, project: &Arc<Project>) {
+        let projects = &mut lock(&self.secrets).projects;
+        if !projects.iter().any(|known| Arc::ptr_eq(known, project)) {
+            projects.push(project.clone());
+        }
+        if let Some(aside) = &self.aside {
+            aside.teach_the_log(project);
         }
     }
 
@@ -162,11 +201,14 @@ impl Printer {
             return;
         }
         let text = self.redact(text);
+        if let Some(aside) = &self.aside {
+            return aside.kept().messages.push_str(&text);
+        }
         // With standard error closed there is nobody left to tell.
         let _ = self.bars.suspend(|| anstream::stderr().write_all(text.as_bytes()));
     }
 
-    fn redact(&self, text: &str) -> String {
+    pub fn redact(&self, text: &str) -> String {
         self.known_secrets().redactor.text(text).into_owned()
     }
 
@@ -189,6 +231,11 @@ impl Printer {
         }
         known
     }
+}
+
+/// Whether the terminal can write over what it has written.
+fn has_cursor() -> bool {
+    std::env::var_os("TERM").is_some_and(|term| term != "dumb")
 }
 
 /// A panic in another thread must not keep its message, or any other, from being printed.

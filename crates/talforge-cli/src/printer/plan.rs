@@ -1,6 +1,6 @@
 //! Showing a plan, and asking whether it may run.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashMap};
 
 use talforge_api::with_causes;
 use talforge_config::{Code, Diagnostic, Severity, count};
@@ -10,19 +10,36 @@ use talforge_rollout::{Notice, Permission, Plan};
 use super::Printer;
 use super::style::{BAD, BOLD, CAUTION, GOOD};
 
+/// So many nodes that have the same notice get it once.
+const MANY: usize = 4;
+
+/// The line that ends a plan.
+pub fn seal(plan: &Plan) -> String {
+    let needs = Permission::list(plan.allow.iter().copied());
+    let needs = if needs.is_empty() { needs } else { format!("; needs {needs}") };
+    format!("Plan {}: {}{needs}", plan.digest, count(plan.steps().count(), "step"))
+}
+
 impl Printer {
     pub fn print_plan(&self, plan: &Plan) -> anyhow::Result<()> {
+        let pools: String = plan.pools.iter().map(ToString::to_string).collect();
         if !plan.stages.is_empty() {
+            let steps = if self.is_verbose { plan.to_string() } else { plan.folded() + "\n" };
             // Masked before it is coloured line by line, since a secret may have several lines.
-            let steps: String = self.redact(&plan.to_string()).lines().map(coloured).collect();
-            let needs = Permission::list(plan.allow.iter().copied());
-            let needs = if needs.is_empty() { needs } else { format!("; needs {needs}") };
-            self.print(format!("{steps}Plan {}: {}{needs}\n", plan.digest, count(plan.steps().count(), "step")))?;
+            let steps: String = self.redact(&steps).lines().map(coloured).collect();
+            self.print(format!("Summary: {}\n{pools}\n{steps}{}\n", plan.summary(), seal(plan)))?;
+        } else if !pools.is_empty() {
+            self.print(pools)?;
         }
+        self.report_plan(plan);
+        Ok(())
+    }
+
+    /// All that a plan says beside its steps.
+    pub fn report_plan(&self, plan: &Plan) {
         self.report_notices(Severity::Note, None, &plan.notices);
         self.report_skipped(plan);
         self.report_notices(Severity::Error, Some(Code::REFUSED), &plan.refusals);
-        Ok(())
     }
 
     pub fn report_skipped(&self, plan: &Plan) {
@@ -30,9 +47,19 @@ impl Printer {
     }
 
     fn report_notices(&self, severity: Severity, code: Option<Code>, notices: &[Notice]) {
-        let findings: Vec<_> =
-            notices.iter().map(|notice| Diagnostic::new(severity, code, notice.to_string())).collect();
-        self.report(&findings);
+        let mut nodes: HashMap<&str, Vec<&str>> = HashMap::new();
+        for notice in notices {
+            nodes.entry(&notice.message).or_default().extend(notice.node.as_deref());
+        }
+        let text = |notice: &Notice| match (notice.node.as_deref(), &nodes[notice.message.as_str()]) {
+            (Some(node), all) if all.len() >= MANY && !self.is_verbose => {
+                (node == all[0]).then(|| format!("each of {}: {}", all.join(", "), notice.message))
+            }
+            _ => Some(notice.to_string()),
+        };
+        self.report(
+            &notices.iter().filter_map(text).map(|text| Diagnostic::new(severity, code, text)).collect::<Vec<_>>(),
+        );
     }
 }
 

@@ -13,7 +13,7 @@ use crate::support::{Output, Sandbox};
 const QUICKLY: &str = "--settle 10ms";
 
 pub struct Lab {
-    sim: Simulator,
+    pub sim: Simulator,
     pub sandbox: Sandbox,
     runtime: Runtime,
 }
@@ -61,7 +61,7 @@ impl Lab {
 }
 
 /// Without what differs from run to run.
-fn tidy(output: &Output) -> String {
+pub fn tidy(output: &Output) -> String {
     let text =
         regex::Regex::new(r"127\.0\.0\.1:\d+").unwrap().replace_all(&output.to_string(), "127.0.0.1:PORT").into_owned();
     regex::Regex::new("Plan [0-9a-f]{16}").unwrap().replace_all(&text, "Plan DIGEST").into_owned()
@@ -83,9 +83,10 @@ fn up_asks_first_writes_credentials_and_then_has_nothing_to_do() {
     insta::assert_snapshot!(tidy(&lab.run("up")), @r"
     exit: 1
     -- stdout
+    Summary: erase and install 2 nodes; bootstrap etcd
+
     Bring up
-      cp-1  erase /dev/sda (69 GB, Simulated disk) and install Talos v1.13.9
-      w-1   erase /dev/sda (69 GB, Simulated disk) and install Talos v1.13.9
+      cp-1, w-1  erase /dev/sda (69 GB, Simulated disk) and install Talos v1.13.9
       cp-1  bootstrap etcd, once no control plane has data
 
     Plan DIGEST: 3 steps; needs install,bootstrap
@@ -153,9 +154,9 @@ fn status_shows_what_runs_where() {
     insta::assert_snapshot!(tidy(&Lab::ready().run("status")), @r"
     exit: 0
     -- stdout
-    NODE  ROLE          ADDRESS          STATE  TALOS    SCHEMATIC  KUBELET  ETCD
-    cp-1  controlplane  127.0.0.1:PORT  Ready  v1.13.9  37656798   v1.35.2  leader
-    w-1   worker        127.0.0.1:PORT  Ready  v1.13.9  37656798   v1.35.2  -
+    NODE  ROLE          ADDRESS          STATE  TALOS    SCHEMATIC  KUBELET  ETCD    PROJECT
+    cp-1  controlplane  127.0.0.1:PORT  Ready  v1.13.9  37656798   v1.35.2  leader  current
+    w-1   worker        127.0.0.1:PORT  Ready  v1.13.9  37656798   v1.35.2  -       current
     ");
 }
 
@@ -166,6 +167,8 @@ fn a_plan_runs_only_with_its_words_and_its_digest() {
     insta::assert_snapshot!(tidy(&lab.run("plan --exit-code")), @r"
     exit: 3
     -- stdout
+    Summary: change the config of 1 node; reboot 1 node
+
     Config
       w-1  change the config (reboots)
              + machine.env.LEVEL: debug

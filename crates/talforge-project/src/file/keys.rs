@@ -18,6 +18,7 @@ pub(super) enum Shape {
     Libvirt,
     Manifests,
     Vars,
+    Labels,
     Groups,
     Nodes,
 }
@@ -52,6 +53,7 @@ pub(super) const NODE: &[Key] = &[
     key("address", Shape::Text, "The host or host:port of its Talos API. Offline commands do not need it."),
     key("groups", Shape::Texts, "Its groups. A later one wins over an earlier one."),
     key("pool", Shape::Flag, "One config for many machines, with no address and no hostname."),
+    key("selector", Shape::Labels, "The labels of a pool's Nodes, by which `status` and `plan` count them."),
     key("mac", Shape::Text, "A MAC that the machine must have before it gets its config."),
     key("uuid", Shape::Text, "The SMBIOS UUID that the machine must have before it gets its config."),
     key("maintenanceAddress", Shape::Text, "Where the machine answers before it has its config."),

@@ -5,6 +5,7 @@ mod keys;
 mod nodes;
 mod schema;
 mod scope;
+mod selector;
 mod stand_ins;
 #[cfg(test)]
 mod tests;

@@ -7,9 +7,9 @@ use talforge_config::identity::{is_name, normal_mac, normal_uuid};
 use talforge_config::{Code, Diagnostic, Location, Role, Schematic, yaml};
 
 use super::fields::Fields;
-use super::keys;
 use super::scope::{SchematicSource, Scope};
 use super::variables::Variables;
+use super::{keys, selector};
 use crate::settings::{Libvirt, Settings};
 use crate::suggestion::suggest;
 use crate::template::Vars;
@@ -76,6 +76,7 @@ impl NodeReader<'_, '_> {
         let mac = fields.with("mac", |text| normal_mac(text).ok_or("expected a MAC, such as 52:54:00:00:00:11"));
         let uuid = fields.with("uuid", |text| normal_uuid(text).ok_or("expected a UUID of 32 hexadecimal digits"));
         let pool = pool(fields);
+        let selector = selector::read(fields, pool);
         let groups = self.groups(fields, name.as_deref().unwrap_or_default());
         let own = Scope::read(fields, self.variables);
 
@@ -96,6 +97,7 @@ impl NodeReader<'_, '_> {
                 maintenance_address,
                 groups,
                 pool,
+                selector,
                 mac,
                 uuid,
                 settings,

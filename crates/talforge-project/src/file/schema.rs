@@ -42,6 +42,9 @@ fn shape(shape: Shape) -> Value {
         Shape::Libvirt => json!({"anyOf": [{"type": "boolean"}, object(&[keys::LIBVIRT])]}),
         Shape::Manifests => object(&[keys::MANIFESTS]),
         Shape::Vars => json!({"type": "object"}),
+        Shape::Labels => {
+            json!({"type": "object", "minProperties": 1, "additionalProperties": {"type": ["string", "number", "boolean"]}})
+        }
         Shape::Groups => {
             json!({"type": "object", "additionalProperties": {"anyOf": [{"type": "null"}, object(&[keys::SETTINGS])]}})
         }

@@ -4,7 +4,7 @@ use talforge_config::yaml::{Kind, Node};
 use talforge_config::{Code, Diagnostic};
 
 /// A command that dials cannot do with stand-ins for these.
-const FIND_A_MACHINE: [&str; 5] = ["address", "maintenanceAddress", "via", "mac", "uuid"];
+const FIND_A_MACHINE: [&str; 6] = ["address", "maintenanceAddress", "via", "mac", "uuid", "selector"];
 
 /// Gives each encrypted setting a value of its form, and refuses those that no config can be made without.
 pub(super) fn put_in(node: &mut Node, key: &str, dials: bool, problems: &mut Vec<Diagnostic>) {
@@ -30,6 +30,7 @@ pub(super) fn put_in(node: &mut Node, key: &str, dials: bool, problems: &mut Vec
         Kind::Map(entries) => {
             for (name, value) in entries {
                 match (key, name.text().unwrap_or_default()) {
+                    ("selector", _) => put_in(value, "selector", dials, problems),
                     ("libvirt", _) => *value = Node::null(),
                     // Under a key that `stand_in` does not know, these are refused: names decide which fragments a node
                     // gets.
@@ -47,7 +48,7 @@ pub(super) fn put_in(node: &mut Node, key: &str, dials: bool, problems: &mut Vec
 fn stand_in(key: &str, line: u32) -> Option<String> {
     let [_, high, middle, low] = line.to_be_bytes();
     Some(match key {
-        "name" => "placeholder".into(),
+        "name" | "selector" => "placeholder".into(),
         "endpoint" => "https://placeholder.invalid:6443".into(),
         "address" | "maintenanceAddress" | "via" => format!("240.{high}.{middle}.{low}"),
         "mac" => format!("02:00:00:{high:02x}:{middle:02x}:{low:02x}"),

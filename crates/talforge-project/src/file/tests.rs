@@ -179,3 +179,21 @@ fn the_schema_has_the_keys_that_the_reader_takes() {
     assert_eq!(project(&format!("nodes: [{{name: a, role: worker{entry}}}]")).nodes.len(), 1);
     assert!(node["platform"]["enum"].as_array().unwrap().contains(&"digital-ocean".into()));
 }
+
+#[test]
+fn a_selector_is_labels_on_a_pool() {
+    let pool = project("nodes: [{name: a, role: worker, pool: true, selector: {a.io/spot: true, role: ''}}]");
+    assert_eq!(serde_json::json!(pool.nodes[0].selector), serde_json::json!({"a.io/spot": "true", "role": ""}));
+    for (entry, error) in [
+        ("selector: {a: b}", "only a pool has a `selector`"),
+        ("pool: true, selector: {}", "one or more labels"),
+        ("pool: true, selector: a=b", "one or more labels"),
+        ("pool: true, selector: {a=b: c}", "names of labels"),
+        ("pool: true, selector: {matchLabels: {a: b}}", "a label's value"),
+        ("pool: true, selector: {a: null}", "a label's value"),
+        ("pool: true, selector: {a: b, a: c}", "given twice"),
+    ] {
+        let errors = load(&format!("{VERSIONS}nodes: [{{name: a, role: worker, {entry}}}]"), &[]).unwrap_err();
+        assert!(errors.to_string().contains(error), "{entry}: {errors}");
+    }
+}

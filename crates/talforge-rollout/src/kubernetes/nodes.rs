@@ -21,6 +21,9 @@ pub struct KubeNode {
     pub ready: bool,
     pub cordoned: bool,
     pub kubelet: String,
+    /// Such as `Talos (v1.14.1)`.
+    pub os_image: String,
+    pub labels: BTreeMap<String, String>,
     /// The boot in which the kubelet last reported.
     pub boot_id: String,
     pub addresses: Vec<String>,
@@ -169,6 +172,8 @@ fn read_node(node: &Value) -> KubeNode {
         ready: is_ready(node),
         cordoned: node.pointer("/spec/unschedulable") == Some(&Value::Bool(true)),
         kubelet: text(node, "/status/nodeInfo/kubeletVersion").to_owned(),
+        os_image: text(node, "/status/nodeInfo/osImage").to_owned(),
+        labels: BTreeMap::deserialize(&node["metadata"]["labels"]).unwrap_or_default(),
         boot_id: text(node, "/status/nodeInfo/bootID").to_owned(),
         addresses: items(node, "/status/addresses").iter().map(|entry| text(entry, "/address").to_owned()).collect(),
         unreadable_note: matches!(note, Some(Err(_))),

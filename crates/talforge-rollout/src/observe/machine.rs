@@ -7,6 +7,14 @@ use super::identity::{Identity, wrong_hardware};
 use crate::Cluster;
 use crate::cluster::{Contact, Machine, distrust};
 
+/// How much a configured machine is asked.
+#[derive(Clone, Copy)]
+pub(crate) enum Depth {
+    /// What `status` shows, in one round trip and with a reader's rights. No plan may be built on it.
+    Glance,
+    Whole,
+}
+
 /// What answers at a machine's address.
 #[derive(Clone)]
 pub(crate) enum State {
@@ -105,12 +113,15 @@ async fn lacks_state_key(client: &Client, status: &MachineStatus) -> talforge_ap
 
 impl Cluster {
     /// A failure half way gives silence, not a part of the truth that a plan might be built on.
-    pub(crate) async fn look_at(&self, machine: &Machine) -> State {
+    pub(crate) async fn look_at(&self, machine: &Machine, depth: Depth) -> State {
         let state = match self.contact(machine).await {
             Contact::Silent(reason) => Ok(State::Silent(reason)),
             Contact::Untrusted(reason) => Ok(State::Untrusted(reason)),
             Contact::Maintenance(client) => Unconfigured::read(machine, &client).await.map(State::Maintenance),
-            Contact::Ours(booted) => self.read_running(machine, booted).await.map(Box::new).map(State::Configured),
+            Contact::Ours(booted) => match depth {
+                Depth::Glance => self.glance(machine, &booted).await.map(State::Configured),
+                Depth::Whole => self.read_running(machine, booted).await.map(Box::new).map(State::Configured),
+            },
         };
         state.unwrap_or_else(|error| match error {
             talforge_api::Error::Certificate { .. } => State::Untrusted(distrust(&error)),
@@ -127,36 +138,64 @@ impl Cluster {
         Ok(NodeProbe { boot_id, status, name, impostor: identity.impostor().cloned(), is_steady })
     }
 
-    async fn read_running(&self, machine: &Machine, booted: talforge_api::Running) -> talforge_api::Result<Running> {
+    /// Leaves empty what only a plan needs.
+    async fn glance(&self, machine: &Machine, booted: &talforge_api::Running) -> talforge_api::Result<Box<Running>> {
         let client = machine.client();
-        let control_plane = async {
-            if machine.role == Role::Worker {
-                return Ok((None, false, Vec::new()));
-            }
-            let data = client.etcd_data().await.unwrap_or_else(|error| EtcdData::Unknown(error.to_string()));
-            let gave_up = data == EtcdData::Empty && client.etcd_gave_up().await?;
-            Ok((Some(data), gave_up, client.wanted_pods().await?))
-        };
         let configs = async {
             match tokio::try_join!(client.active_config(), client.persistent_config()) {
-                Err(error) if error.is_denied() => Ok(None),
-                configs => configs.map(Some),
+                Ok((active, saved)) => Ok(compare_configs(&machine.name, active, saved, &booted.release)),
+                Err(error) if error.is_denied() => Ok((Err(NoConfig::Denied), false)),
+                Err(error) => Err(error),
             }
         };
+        let etcd_data = async {
+            if machine.role == Role::Worker {
+                return Ok(None);
+            }
+            Ok(Some(client.etcd_data().await.unwrap_or_else(|error| EtcdData::Unknown(error.to_string()))))
+        };
         // Boxed, since so many calls at once make a future that is too large for a stack.
-        let (schematic, boot_id, status, volumes, nodename, configs, secure_boot) = Box::pin(async {
-            tokio::try_join!(
-                client.schematic(),
-                client.boot_id(),
-                client.machine_status(),
-                client.volumes(),
-                client.nodename(),
-                configs,
-                client.secure_boot(),
-            )
+        let (schematic, status, nodename, (config, unsaved), (identity, hostname), etcd_data) = Box::pin(async {
+            let (schematic, status, nodename) = (client.schematic(), client.machine_status(), client.nodename());
+            tokio::try_join!(schematic, status, nodename, configs, self.identify(machine), etcd_data)
         })
         .await?;
-        let lacks_state_key = lacks_state_key(client, &status).await?;
+        Ok(Box::new(Running {
+            release: booted.release.clone(),
+            platform: booted.platform.parse().ok(),
+            container: booted.is_container(),
+            schematic,
+            status,
+            hostname,
+            nodename,
+            config,
+            unsaved,
+            identity,
+            etcd_data,
+            boot_id: String::new(),
+            config_source: None,
+            installed: true,
+            lacks_state_key: false,
+            disks: Vec::new(),
+            volumes: Vec::new(),
+            secure_boot: None,
+            etcd_gave_up: false,
+            wanted_pods: Vec::new(),
+        }))
+    }
+
+    async fn read_running(&self, machine: &Machine, booted: talforge_api::Running) -> talforge_api::Result<Running> {
+        let client = machine.client();
+        let (running, boot_id, volumes, secure_boot) = Box::pin(async {
+            tokio::try_join!(self.glance(machine, &booted), client.boot_id(), client.volumes(), client.secure_boot())
+        })
+        .await?;
+        let lacks_state_key = lacks_state_key(client, &running.status).await?;
+        let control_plane = async {
+            let Some(data) = &running.etcd_data else { return Ok((false, Vec::new())) };
+            let gave_up = *data == EtcdData::Empty && client.etcd_gave_up().await?;
+            Ok((gave_up, client.wanted_pods().await?))
+        };
         let storage = async {
             let installed = !lacks_state_key && !client.needs_install().await?;
             let disks = if installed {
@@ -167,48 +206,42 @@ impl Cluster {
             Ok((installed, disks))
         };
         // It only adds to a reset's plan, so a machine that does not tell is still one that answers.
-        let command_line = async { Ok(client.read("/proc/cmdline").await.unwrap_or_default()) };
-        let ((identity, hostname), (etcd_data, etcd_gave_up, wanted_pods), (installed, disks), command_line) =
-            Box::pin(async { tokio::try_join!(self.identify(machine), control_plane, storage, command_line) }).await?;
+        let command_line = async { talforge_api::Result::Ok(client.read("/proc/cmdline").await.unwrap_or_default()) };
+        let ((etcd_gave_up, wanted_pods), (installed, disks), command_line) =
+            Box::pin(async { tokio::try_join!(control_plane, storage, command_line) }).await?;
         let config_source = command_line.split_whitespace().find_map(|word| word.strip_prefix("talos.config="));
-
-        let load = |text: &str| load_config(&machine.name, text, &booted.release);
-        let is_denied = configs.is_none();
-        let (active, saved) = configs.unwrap_or_default();
-        let config = match &active {
-            Some(text) => load(text).map_err(NoConfig::Unreadable),
-            None if is_denied => Err(NoConfig::Denied),
-            None => Err(NoConfig::Unreadable("it reports no config".to_owned())),
-        };
-        // The texts differ whenever another tool has printed the config anew, so only their values count.
-        let unsaved =
-            saved.filter(|saved| Some(saved) != active.as_ref()).is_some_and(|saved| match (&config, load(&saved)) {
-                (Ok(active), Ok(saved)) => !diff::is_same(active, &saved),
-                _ => true,
-            });
         Ok(Running {
-            platform: booted.platform.parse().ok(),
             config_source: config_source.map(str::to_owned),
-            container: booted.is_container(),
-            release: booted.release,
-            schematic,
             boot_id,
-            status,
-            hostname,
-            nodename,
-            config,
-            unsaved,
-            identity,
             installed,
             lacks_state_key,
             disks,
             volumes,
             secure_boot,
-            etcd_data,
             etcd_gave_up,
             wanted_pods,
+            ..*running
         })
     }
+}
+
+/// The active config, and whether the next boot would have another.
+fn compare_configs(
+    node: &str,
+    active: Option<String>,
+    saved: Option<String>,
+    release: &Version,
+) -> (Result<Config, NoConfig>, bool) {
+    let load = |text: &str| load_config(node, text, release);
+    let config =
+        active.as_deref().ok_or_else(|| "it reports no config".to_owned()).and_then(load).map_err(NoConfig::Unreadable);
+    // The texts differ whenever another tool has printed the config anew, so only their values count.
+    let unsaved =
+        saved.filter(|saved| Some(saved) != active.as_ref()).is_some_and(|saved| match (&config, load(&saved)) {
+            (Ok(active), Ok(saved)) => !diff::is_same(active, &saved),
+            _ => true,
+        });
+    (config, unsaved)
 }
 
 impl Unconfigured {
@@ -227,6 +260,11 @@ impl Unconfigured {
 impl Running {
     pub(crate) fn is_steady(&self) -> bool {
         is_at_rest(&self.status) || self.lacks_state_key
+    }
+
+    /// Why its config cannot be read, unless that is only for lack of rights.
+    pub(crate) fn config_fault(&self) -> Option<&String> {
+        if let Err(NoConfig::Unreadable(reason)) = &self.config { Some(reason) } else { None }
     }
 
     pub(crate) fn has_etcd_data(&self) -> bool {

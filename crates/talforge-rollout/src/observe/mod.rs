@@ -8,6 +8,7 @@ mod machine;
 mod manifests;
 
 use std::collections::HashSet;
+use std::sync::Arc;
 
 use futures::future::join_all;
 use futures::{StreamExt, stream};
@@ -17,11 +18,12 @@ use talforge_config::identity::{TALOS_PORT, is_same_host};
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
-pub(crate) use self::machine::{NoConfig, NodeProbe, Running, State, Unconfigured, load_config};
+pub(crate) use self::machine::{Depth, NoConfig, NodeProbe, Running, State, Unconfigured, load_config};
 pub(crate) use self::manifests::Survey;
 use crate::Cluster;
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};
+use crate::status::{Goals, Status};
 
 /// Each machine takes a connection, and a process often has only 1024 file descriptors.
 pub(crate) const MACHINES_AT_ONCE: usize = 256;
@@ -43,6 +45,8 @@ pub struct Observation {
     pub(crate) manifests: Option<Survey>,
     /// Asked only for a recovery: etcd was last restored from the very snapshot that it names.
     pub(crate) is_restored: bool,
+    /// What `status` compares it with, and the pools that Nodes may belong to.
+    pub(crate) goals: Arc<Goals>,
 }
 
 /// One machine: what the project says of it, and what was found.
@@ -66,7 +70,7 @@ pub(crate) struct Observed {
 /// What Kubernetes reports, but for the Nodes that were handed to their machines.
 #[derive(Clone, Default)]
 pub(crate) struct KubeView {
-    /// Nodes that are none of the project's machines.
+    /// Nodes that are none of the project's machines. Those of its pools are among them.
     pub strangers: Vec<KubeNode>,
     pub pods: Vec<StaticPod>,
     pub proxy_image: Option<String>,
@@ -75,35 +79,7 @@ pub(crate) struct KubeView {
 impl Cluster {
     /// Asks every selected machine, every control plane and Kubernetes, all at once. It changes nothing.
     pub async fn observe(&self) -> Observation {
-        join_all(self.machines.iter().map(Machine::locate)).await;
-        let look = async |machine: &Machine| {
-            if machine.selected || machine.role == Role::ControlPlane {
-                self.look_at(machine).await
-            } else {
-                State::NotAsked
-            }
-        };
-        let states = stream::iter(&self.machines).map(look).buffered(MACHINES_AT_ONCE).collect::<Vec<_>>();
-        let (states, etcd) = tokio::join!(states, self.observe_etcd());
-        // The configs say where Kubernetes is.
-        let endpoint = self.find_kubernetes(&states);
-        let mut kubernetes = self.observe_own_kubernetes().await;
-
-        let mut nodes: Vec<_> =
-            self.machines.iter().zip(states).map(|(machine, state)| self.observed(machine, state, &endpoint)).collect();
-        if let Ok(view) = &mut kubernetes {
-            self.hand_out_nodes(&mut nodes, &mut view.strangers);
-        }
-        let etcd = etcd.map(|etcd| self.name_members(etcd, &nodes));
-        let mut seen = Observation {
-            nodes,
-            etcd,
-            kubernetes,
-            sign_of_quorum: None,
-            earlier_life: None,
-            manifests: None,
-            is_restored: false,
-        };
+        let mut seen = self.look_round(Depth::Whole).await;
         // These cost more calls, and are asked only where a wrong guess would found an empty cluster over a lost one,
         // or wipe one that works.
         if !seen.is_founded() {
@@ -114,17 +90,70 @@ impl Cluster {
         seen
     }
 
+    /// What runs where. It asks for less than a plan needs, and so keeps its observation to itself.
+    pub async fn status(&self) -> Status {
+        self.look_round(Depth::Glance).await.status()
+    }
+
+    async fn look_round(&self, depth: Depth) -> Observation {
+        join_all(self.machines.iter().map(Machine::locate)).await;
+        let look = async |_, machine: &Machine| {
+            if machine.selected || machine.role == Role::ControlPlane {
+                self.look_at(machine, depth).await
+            } else {
+                State::NotAsked
+            }
+        };
+        let (states, etcd) = tokio::join!(self.ask_each(look), self.observe_etcd());
+        // The configs say where Kubernetes is.
+        let endpoint = self.find_kubernetes(&states);
+        let mut kubernetes = self.observe_own_kubernetes().await;
+
+        let mut nodes: Vec<_> =
+            self.machines.iter().zip(states).map(|(machine, state)| self.observed(machine, state, &endpoint)).collect();
+        if let Ok(view) = &mut kubernetes {
+            self.hand_out_nodes(&mut nodes, &mut view.strangers);
+        }
+        let etcd = etcd.map(|etcd| self.name_members(etcd, &nodes));
+        Observation {
+            nodes,
+            etcd,
+            kubernetes,
+            sign_of_quorum: None,
+            earlier_life: None,
+            manifests: None,
+            is_restored: false,
+            goals: self.goals.clone(),
+        }
+    }
+
+    /// The answers in the project's order. A silent machine holds up no other, and no more workers stay connected than
+    /// are asked at once.
+    async fn ask_each<T>(&self, ask: impl AsyncFn(usize, &Machine) -> T) -> Vec<T> {
+        let ask = async |index: usize| {
+            let machine = &self.machines[index];
+            let answer = ask(index, machine).await;
+            if self.machines.len() > self.at_once && !machine.is_control_plane() {
+                machine.client().hang_up();
+            }
+            (index, answer)
+        };
+        let mut answers: Vec<_> =
+            stream::iter(0..self.machines.len()).map(ask).buffer_unordered(self.at_once).collect().await;
+        answers.sort_by_key(|(index, _)| *index);
+        answers.into_iter().map(|(_, answer)| answer).collect()
+    }
+
     /// Workers that are not selected are asked too: they are what is left when the control planes have been wiped.
     async fn earlier_life(&self, seen: &Observation) -> Option<String> {
-        let ask = async |(machine, node): (&Machine, &Observed)| {
-            if !matches!(node.state, State::Configured(_) | State::NotAsked) {
+        let ask = async |index: usize, machine: &Machine| {
+            if !matches!(seen.nodes[index].state, State::Configured(_) | State::NotAsked) {
                 return None;
             }
             let evidence = machine.client().earlier_life().await.ok()??;
             Some(format!("{}: {evidence}", machine.name))
         };
-        let answers = stream::iter(self.machines.iter().zip(&seen.nodes)).map(ask).buffered(MACHINES_AT_ONCE);
-        answers.collect::<Vec<_>>().await.into_iter().flatten().next()
+        self.ask_each(ask).await.into_iter().flatten().next()
     }
 
     fn observed(&self, machine: &Machine, state: State, endpoint: &http::Uri) -> Observed {
@@ -217,7 +246,8 @@ impl Observation {
             _ => &[],
         };
         let mut seen = HashSet::new();
-        let names = nodes.iter().map(|node| node.name.as_str()).chain(self.unlisted_members().map(Member::label));
+        let nodes = nodes.iter().filter(|node| self.goals.pool_of(node).is_none());
+        let names = nodes.map(|node| node.name.as_str()).chain(self.unlisted_members().map(Member::label));
         names.filter(|name| seen.insert(*name)).collect()
     }
 

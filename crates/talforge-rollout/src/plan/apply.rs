@@ -54,6 +54,7 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
         return before_the_bootstrap(plan, targets, seen);
     }
     report_leftovers(plan, seen);
+    plan.pools = seen.pools();
     install::check_joins(plan, targets, seen);
     let mut planner = Planner::new(plan, targets, seen);
     planner.finish_earlier_steps();

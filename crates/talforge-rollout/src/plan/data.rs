@@ -13,6 +13,7 @@ use super::manifests::Preview;
 use crate::Permission;
 use crate::kubernetes::Doomed;
 use crate::snapshot::Snapshot;
+use crate::status::PoolStatus;
 use crate::target::Rules;
 
 /// All that a run will do. Its JSON is what scripts read, so its keys stay.
@@ -30,6 +31,9 @@ pub struct Plan {
     pub skipped: Vec<Notice>,
     /// Why nothing may run.
     pub refusals: Vec<Notice>,
+    /// What the picked pools run. No step changes them, and the digest leaves them out.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub pools: Vec<PoolStatus>,
     #[serde(skip)]
     pub(crate) situation: Situation,
 }

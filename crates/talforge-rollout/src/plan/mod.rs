@@ -3,6 +3,7 @@
 mod apply;
 mod config;
 mod data;
+mod folded;
 mod guards;
 mod hazards;
 mod install;
@@ -11,6 +12,7 @@ mod manifests;
 mod reboot;
 mod recover;
 mod reset;
+mod summary;
 mod talos;
 mod text;
 

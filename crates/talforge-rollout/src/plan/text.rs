@@ -2,9 +2,11 @@
 
 use std::fmt::{self, Display, Formatter};
 
+use talforge_config::diff::Change;
+
 use super::{Action, Method, Notice, Pace, Plan, Stage, Step, Wipe};
 
-/// The steps. Notices and refusals are messages, which the caller prints as such.
+/// Every step on a line of its own; [`Plan::folded`] is shorter. Notices and refusals are messages, which the caller prints as such.
 impl Display for Plan {
     fn fmt(&self, f: &mut Formatter<'_>) -> fmt::Result {
         let width = self.steps().map(|step| step.node.len()).max().unwrap_or(0);
@@ -16,7 +18,7 @@ fn write_stage(f: &mut Formatter<'_>, stage: &Stage, width: usize) -> fmt::Resul
     writeln!(f, "{}", stage.heading())?;
     let mut shown: Option<(&str, String)> = None;
     for step in &stage.steps {
-        writeln!(f, "  {:width$}  {}{}", step.node, step, if step.reboots { " (reboots)" } else { "" })?;
+        writeln!(f, "  {:width$}  {}", step.node, title(step))?;
         let details = details(step);
         match &shown {
             Some((node, same)) if *same == details && details.lines().count() > 1 => {
@@ -31,15 +33,36 @@ fn write_stage(f: &mut Formatter<'_>, stage: &Stage, width: usize) -> fmt::Resul
     writeln!(f)
 }
 
+pub(super) fn title(step: &Step) -> String {
+    format!("{step}{}", if step.reboots { " (reboots)" } else { "" })
+}
+
 fn details(step: &Step) -> String {
-    let changes = if let Action::Configure { changes, .. } = &step.action { changes.as_slice() } else { &[] };
+    let changes = changes(step).iter().map(ToString::to_string);
+    changes.chain(warnings(step)).map(|line| line + "\n").collect()
+}
+
+pub(super) fn changes(step: &Step) -> &[Change] {
+    if let Action::Configure { changes, .. } = &step.action { changes } else { &[] }
+}
+
+/// The lines under a step that no way of printing may leave out.
+pub(super) fn warnings(step: &Step) -> Vec<String> {
     let disks = if let Action::Remove { disks, .. } = &step.action { disks.as_slice() } else { &[] };
-    let disks = disks.iter().map(|disk| format!("! erases all of {disk}\n"));
-    let remarks = step.remarks.iter().map(|remark| format!("! {remark}\n"));
-    changes.iter().map(|change| format!("{change}\n")).chain(disks).chain(remarks).collect()
+    let disks = disks.iter().map(|disk| format!("! erases all of {disk}"));
+    disks.chain(step.remarks.iter().map(|remark| format!("! {remark}"))).collect()
 }
 
 impl Stage {
+    /// How many of its steps run at once, from 1 up.
+    pub fn at_once(&self) -> usize {
+        match self.pace {
+            Pace::Together => self.steps.len().max(1),
+            Pace::ControlPlanes => 1,
+            Pace::Workers { at_once, .. } => at_once.max(1),
+        }
+    }
+
     /// Its title, and its pace where that matters.
     pub fn heading(&self) -> String {
         match self.pace {

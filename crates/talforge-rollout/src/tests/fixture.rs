@@ -12,7 +12,7 @@ use crate::observe::{Etcd, Identity, KubeView, Member, Observed, Running, State}
 pub(crate) fn running(draft: &Draft) -> Observation {
     let (project, targets) = (draft.project(), draft.targets());
     let (mut etcd, mut view, mut nodes) = (Etcd::default(), KubeView::default(), Vec::new());
-    for (id, node) in (1..).zip(&project.nodes) {
+    for (id, node) in (1..).zip(project.nodes.iter().filter(|node| !node.pool)) {
         let (name, target) = (node.name.clone(), targets.get(&node.name).unwrap());
         let machine = Running {
             release: target.talos.clone(),
@@ -75,6 +75,7 @@ pub(crate) fn running(draft: &Draft) -> Observation {
             state: State::Configured(Box::new(machine)),
         });
     }
+    let goals = crate::status::Goals::of(&project, &project.nodes.iter().collect::<Vec<_>>()).into();
     Observation {
         nodes,
         etcd: Some(etcd),
@@ -83,5 +84,6 @@ pub(crate) fn running(draft: &Draft) -> Observation {
         earlier_life: None,
         manifests: None,
         is_restored: false,
+        goals,
     }
 }

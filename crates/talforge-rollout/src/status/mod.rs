@@ -1,11 +1,20 @@
 //! What runs where, in the form that `status` prints.
 
+mod drift;
+mod goals;
+mod pools;
+#[cfg(test)]
+mod tests;
+
 use serde::Serialize;
 use talforge_api::EtcdData;
 use talforge_config::{Role, Version};
 
+pub use self::drift::{Behind, Drift};
+pub(crate) use self::goals::Goals;
+pub use self::pools::{PoolStatus, Release};
 use crate::Observation;
-use crate::kubernetes::Pending;
+use crate::kubernetes::{KubeError, Pending};
 use crate::observe::{Observed, State};
 
 /// The state of a cluster. Its JSON is what scripts read, so its keys stay.
@@ -20,6 +29,14 @@ pub struct Status {
     pub kubernetes_error: Option<String>,
     /// Nodes and etcd members that the project does not list.
     pub unlisted: Vec<String>,
+    /// The picked ones that have a selector.
+    pub pools: Vec<PoolStatus>,
+    /// Every picked machine is well. If any has a config, etcd is whole too, and Kubernetes answers if it is asked.
+    pub well: bool,
+    /// A picked machine or pool is known to differ from the project.
+    pub behind: bool,
+    /// Otherwise only the releases of Talos are compared.
+    pub project_renders: bool,
 }
 
 /// etcd, by the member that has the latest view of it.
@@ -62,13 +79,27 @@ pub struct NodeStatus {
     pub cordoned: bool,
     /// Whatever is amiss.
     pub remarks: Vec<String>,
+    /// It is the machine that the project means, and is ready or waits for its first config.
+    pub well: bool,
+    /// How it compares with the project.
+    #[serde(flatten)]
+    pub drift: Drift,
 }
 
 impl Observation {
     /// What was seen, for people and scripts.
     pub fn status(&self) -> Status {
+        let nodes: Vec<_> = self.selected().map(|node| self.node_status(node)).collect();
+        let pools = self.pools();
+        let kubernetes_is_well = matches!(self.kubernetes, Ok(_) | Err(KubeError::NoLogin));
+        let is_whole = self.etcd.as_ref().is_some_and(|etcd| etcd.flaw(&[]).is_none()) && kubernetes_is_well;
+        let is_new = self.nodes.iter().all(|node| node.running().is_none());
         Status {
-            nodes: self.selected().map(|node| self.node_status(node)).collect(),
+            well: nodes.iter().all(|node| node.well) && (is_whole || is_new && !nodes.is_empty()),
+            behind: nodes.iter().any(|node| !node.drift.behind.is_empty()) || pools.iter().any(|pool| pool.behind > 0),
+            project_renders: self.goals.renders,
+            nodes,
+            pools,
             etcd: self.etcd.as_ref().map(|etcd| EtcdStatus {
                 members: etcd.members.len(),
                 healthy: etcd.members.iter().filter(|member| member.healthy).count(),
@@ -90,7 +121,8 @@ impl Observation {
             State::Configured(running) => {
                 let unmet = running.status.unmet.iter().map(|condition| condition.reason.clone());
                 let unsaved = running.unsaved.then(|| "it has a staged or tried config".to_owned());
-                let remarks = running.identity.impostor().cloned().into_iter().chain(unmet).chain(unsaved).collect();
+                let remarks = running.identity.impostor().cloned().into_iter().chain(unmet).chain(unsaved);
+                let remarks = remarks.chain(running.config_fault().cloned()).collect();
                 (running.status.stage.to_string(), Some(running.release.clone()), remarks)
             }
         };
@@ -123,6 +155,8 @@ impl Observation {
             etcd: self.membership(node),
             cordoned: node.kube.as_ref().is_some_and(|kube| kube.cordoned),
             remarks,
+            well: is_well(node),
+            drift: self.drift(node),
         }
     }
 
@@ -138,4 +172,15 @@ impl Observation {
             },
         }
     }
+}
+
+fn is_well(node: &Observed) -> bool {
+    let is_sound = match &node.state {
+        State::Maintenance(machine) => machine.impostor.is_none(),
+        State::Configured(running) => {
+            running.status.is_ready() && running.identity.impostor().is_none() && running.config_fault().is_none()
+        }
+        _ => false,
+    };
+    is_sound && !node.kube.as_ref().is_some_and(|kube| kube.unreadable_note)
 }
