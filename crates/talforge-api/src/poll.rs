@@ -19,6 +19,19 @@ impl Poll {
         Self { started: Instant::now(), limit, pause: longest_pause / 16, longest_pause }
     }
 
+    /// As [`Self::pause`], but it ends early with `news`. The pauses are then short again, since one change brings others.
+    pub async fn pause_until(&mut self, news: impl Future<Output = ()>) -> bool {
+        // A booting machine has news all the time, and is busy enough.
+        let least = sleep(self.longest_pause / 8);
+        tokio::select! {
+            biased;
+            has_time = self.pause() => return has_time,
+            _ = async { tokio::join!(news, least) } => {}
+        }
+        self.pause = self.longest_pause / 16;
+        true
+    }
+
     /// Whether the time is up.
     pub fn is_over(&self) -> bool {
         self.started.elapsed() >= self.limit

@@ -25,6 +25,10 @@ pub enum Exit {
     Failed = 1,
     Usage = 2,
     Differences = 3,
+    /// Stopped as asked, with work left.
+    Paused = 4,
+    /// As a shell reports a program that Ctrl-C has ended.
+    Interrupted = 130,
 }
 
 pub type Outcome = anyhow::Result<Exit>;

@@ -1,10 +1,14 @@
 //! The one way in which machines are changed: open, lock, plan, show, approve, register schematics, execute.
 
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
 use talforge_config::Diagnostic;
 use talforge_project::Node;
 use talforge_rollout::snapshot::Snapshot;
 use talforge_rollout::{Action, Approval, Denial, Options, Plan, Readiness, Request, RollBack, Rollout};
 
+use crate::host::{self, Computer};
 use crate::session::{Session, UnknownNames};
 use crate::snapshot::{SNAPSHOT_FOLDER, SnapshotEncryption};
 use crate::{Consent, Event, Listener, Ops, Result, Scope};
@@ -55,6 +59,8 @@ pub struct Terms {
     pub consent: Consent,
     /// For outages: see [`Options::holder`].
     pub no_lock: bool,
+    /// Once it is set, no further step starts.
+    pub interrupted: Arc<AtomicBool>,
 }
 
 /// How a change ended, once it got as far as asking the machines.
@@ -70,14 +76,22 @@ pub struct Outcome {
 pub enum Ending {
     /// Every step that it has is done. It may have none, or have skipped machines.
     Executed,
+    /// As `Executed`, but the nodes cannot get Ready until somebody installs a CNI.
+    WithoutNetwork,
     /// It has refusals, so nothing was changed.
     Refused,
 }
 
 impl Outcome {
+    /// Whether it stopped as it was asked to, with steps left.
+    pub fn is_paused(&self) -> bool {
+        matches!(self.ending, Err(crate::Error::Rollout(talforge_rollout::Error::Paused(_))))
+    }
+
     /// Whether all that was asked for is done.
     pub fn is_complete(&self) -> bool {
-        matches!(self.ending, Ok(Ending::Executed)) && self.plan.as_ref().is_some_and(|plan| plan.skipped.is_empty())
+        matches!(self.ending, Ok(Ending::Executed | Ending::WithoutNetwork))
+            && self.plan.as_ref().is_some_and(|plan| plan.skipped.is_empty())
     }
 }
 
@@ -103,6 +117,7 @@ impl Ops {
         // pinned by then, so an honest factory needs no third round.
         for _ in 0..2 {
             let mut session = self.open(&terms.scope, unknown_names).await?;
+            session.heed_policy(&terms.scope)?;
             let request = self.request(&operation, &terms, &mut session)?;
             let ending = self.attempt(&mut operation, &terms, &session, &request, &mut plan).await;
             if let Some(ending) = ending.transpose() {
@@ -150,6 +165,11 @@ impl Ops {
             holder: (!terms.no_lock).then(holder),
             snapshot_folder: self.dir.join(SNAPSHOT_FOLDER),
             snapshot_recipients: protection.iter().flat_map(|protection| protection.recipients.clone()).collect(),
+            host: Arc::new(Computer {
+                project: session.project.clone(),
+                scope: terms.scope.clone(),
+                interrupted: terms.interrupted.clone(),
+            }),
         };
         let names: Vec<&str> = session.machines()?.iter().map(|node| node.name.as_str()).collect();
         let report = |event: talforge_rollout::Event| self.tell(Event::Rollout(event));
@@ -186,6 +206,10 @@ impl Ops {
             Err(denial @ Denial::OtherPlan(_)) => return Err(denial.into()),
             Err(Denial::NotAllowed(_)) | Ok(()) => {}
         }
+        // A hook that is found missing after a reboot would leave the cluster as the hook before it made it.
+        for program in rollout.plan().policy.programs() {
+            host::find(&session.project, program)?;
+        }
         // From here on the approval is for the plan that was shown, and no other.
         let mut approval = Approval { digest: Some(rollout.plan().digest.clone()), ..consent.approval.clone() };
         if rollout.plan().changes_anything() {
@@ -210,7 +234,9 @@ impl Ops {
         }
         self.tell(Event::Executing(plan));
         approved.execute().await?;
-        Ok(Some(Ending::Executed))
+        let has_bootstrapped = plan.steps().any(|step| matches!(step.action, Action::Bootstrap));
+        let brings_up = has_bootstrapped || matches!(operation, Operation::Up { wait: None, .. });
+        Ok(Some(if brings_up && self.lacks_network(session).await { Ending::WithoutNetwork } else { Ending::Executed }))
     }
 
     /// A custom schematic's installer does not exist until the factory has been told of it. Gives whether the factory

@@ -75,12 +75,15 @@ fn own_diagnostics(error: &(dyn std::error::Error + 'static)) -> Option<Diagnost
 }
 
 fn of_rollout(error: &talforge_rollout::Error) -> Diagnostics {
-    use talforge_rollout::Error::{Denied, Project, Stopped};
+    use talforge_rollout::Error::{Denied, Paused, Project, Stopped};
     let mut found: Diagnostics = match error {
         Project(found) => return found.clone(),
         Denied(denial) => return of_denial(denial).into(),
         Stopped(failures) => {
             failures.iter().map(|failure| Diagnostic::error(Code::STOPPED, failure.to_string())).collect()
+        }
+        Paused(pause) => {
+            Diagnostic::warning(Code::PAUSED, format!("the rollout has stopped with work left: {pause}")).into()
         }
         other => Diagnostic::error(None, with_causes(other)).into(),
     };

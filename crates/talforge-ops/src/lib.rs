@@ -9,6 +9,7 @@ mod change;
 mod consent;
 mod error;
 mod event;
+mod host;
 mod import;
 mod serve;
 mod session;

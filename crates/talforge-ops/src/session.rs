@@ -7,7 +7,7 @@ use talforge_api::{Address, Fingerprint};
 use talforge_boot::libvirt;
 use talforge_project::{Node, Project, Selection};
 use talforge_rollout::status::Status;
-use talforge_rollout::{Cluster, Logins, Plan, Request, Targets, Timing};
+use talforge_rollout::{Cluster, Extent, Logins, Plan, Request, Targets, Timing};
 
 use crate::{Error, Event, Ops, Result};
 
@@ -29,6 +29,12 @@ pub struct Scope {
     pub kubeconfig: Option<PathBuf>,
     /// Nodes go down without their pods being evicted first.
     pub no_drain: bool,
+    /// For outages: no gate is asked, and no batch soaks.
+    pub ignore_gates: bool,
+    /// Steps start at any time.
+    pub ignore_windows: bool,
+    /// How much `apply` does.
+    pub extent: Extent,
     /// A plan shows the old values of a node even where they may have been secrets.
     pub show_old_values: bool,
     /// How long to wait for what.
@@ -82,6 +88,7 @@ impl Ops {
     pub async fn plan(&self, scope: &Scope) -> Result<Plan> {
         scope.require_bundle("plan")?;
         let mut session = self.open_to_look(scope, UnknownNames::AreMistakes).await?;
+        session.heed_policy(scope)?;
         let request = self.apply_request(&mut session, scope, false)?;
         Ok(session.cluster.plan(&request).await.1)
     }
@@ -160,6 +167,7 @@ impl Ops {
             session.cluster.set_former_address(name, address)?;
         }
         let mut targets = self.targets(session)?;
+        targets.limit_to(scope.extent);
         if scope.show_old_values {
             targets.show_old_values();
         }
@@ -168,6 +176,19 @@ impl Ops {
 }
 
 impl Session {
+    /// Has plans follow the project's `rollout`, but for what the user has said to ignore.
+    pub(crate) fn heed_policy(&mut self, scope: &Scope) -> Result<()> {
+        let mut policy = self.project.policy()?.clone();
+        if scope.ignore_gates {
+            (policy.gates, policy.soak) = Default::default();
+        }
+        if scope.ignore_windows {
+            policy.windows.clear();
+        }
+        self.cluster.set_policy(policy);
+        Ok(())
+    }
+
     /// The picked nodes, without pools.
     pub(crate) fn machines(&self) -> Result<Vec<&Node>> {
         let Some(selection) = &self.selection else { return Ok(Vec::new()) };

@@ -67,6 +67,12 @@ impl Ops {
         }
     }
 
+    /// Whether Nodes are registered and not Ready, which `up` settles for only where no CNI is known to come.
+    pub(crate) async fn lacks_network(&self, session: &Session) -> bool {
+        let status = session.cluster.observe().await.status();
+        status.nodes.iter().any(|node| node.kubelet.is_some()) && !status.nodes.iter().any(|node| node.ready)
+    }
+
     /// Files that exist are never replaced: they may be somebody's own.
     fn write_credentials(&self, project: &Project) -> Result<()> {
         let (talos, kubernetes) = (project.talosconfig(&[Talosconfig::ADMIN], YEAR)?, project.kubeconfig(None)?);

@@ -15,6 +15,7 @@ mod lints;
 mod node;
 mod output;
 mod parallel;
+pub mod policy;
 mod project;
 mod render;
 mod revise;

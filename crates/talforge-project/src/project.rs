@@ -12,6 +12,7 @@ use talforge_secrets::bundle;
 
 use crate::file::{PROJECT_FILE, ProjectFile};
 use crate::fragment::{DEFAULT_ROOT, Fragment, Known, Layers};
+use crate::policy::Policy;
 use crate::schematics::Schematics;
 use crate::sealed::{Opener, SecretTexts};
 use crate::template::{Cluster, Engine, Stage};
@@ -48,6 +49,7 @@ pub struct Project {
     pub ignore: Vec<String>,
     /// Whether `apply` deletes the objects that have left the bootstrap manifests.
     pub prune_manifests: bool,
+    policy: Result<Policy, Diagnostic>,
     origins: Vec<(&'static str, Location)>,
     pub(crate) tree: Arc<Tree>,
     pub(crate) opener: Arc<Opener>,
@@ -132,6 +134,7 @@ impl Project {
             roots: roots.unwrap_or_else(|| vec![DEFAULT_ROOT.into()]),
             ignore: file.ignore,
             prune_manifests: file.prune_manifests,
+            policy: file.policy,
             origins: file.origins,
             engine: engine(Stage::Fragments),
             tree,
@@ -156,6 +159,11 @@ impl Project {
         let nodes: Vec<&Node> = self.nodes.iter().collect();
         problems.extend(self.render_each(&nodes, |_, _| ()).err().into_iter().flatten().filter(Diagnostic::is_error));
         self.redact(problems.into()).grouped()
+    }
+
+    /// Its `rollout`. That fails in a keyless project in which it is encrypted, so that no gate is passed over.
+    pub fn policy(&self) -> Result<&Policy, Diagnostic> {
+        self.policy.as_ref().map_err(Clone::clone)
     }
 
     /// Where a key at the top of `talforge.yaml`, such as `endpoint`, has its value.

@@ -34,8 +34,10 @@ pub struct Settings {
     pub hostname: BuiltIn,
     /// Control planes to reach the node through. Empty: dial it directly.
     pub via: Vec<Address>,
-    /// At least 1.
+    /// At least 1. A share has been worked out.
     pub max_unavailable: usize,
+    /// Whether its pods are evicted before it goes down.
+    pub drain: bool,
     /// Set for a machine that talforge creates.
     pub libvirt: Option<Libvirt>,
     /// Codes of rules and lints that are switched off.

@@ -7,6 +7,7 @@ use std::sync::atomic::{AtomicBool, AtomicU16, Ordering};
 use talforge_api::{Address, CertificateFault, Client, Credentials, Error as Call, Fingerprint};
 use talforge_config::identity::{TALOS_PORT, is_same_host};
 use talforge_config::{Code, Config, Diagnostic, Diagnostics, Role};
+use talforge_project::policy::Policy;
 use talforge_project::{Access, Node, Project};
 
 use crate::kubernetes::Kubernetes;
@@ -34,6 +35,8 @@ pub struct Cluster {
     pub(crate) goals: Arc<Goals>,
     /// How many machines an observation asks at once.
     pub(crate) at_once: usize,
+    /// Empty until [`Self::set_policy`].
+    pub(crate) policy: Policy,
     credentials: Credentials,
     /// The file that those are from, unless they are the bundle's.
     talosconfig: Option<String>,
@@ -53,6 +56,7 @@ pub(crate) struct Machine {
     pub has_static_name: bool,
     pub mac: Option<String>,
     pub uuid: Option<String>,
+    pub groups: Vec<String>,
     pub max_unavailable: usize,
     /// Whether its pods are evicted before it goes down.
     pub drains: bool,
@@ -139,6 +143,7 @@ impl Cluster {
             timing,
             endpoint,
             only_endpoint: None,
+            policy: Policy::default(),
             kubeconfig_server: logins.kubernetes.as_ref().map(|login| login.server.clone()),
             tag: crate::snapshot::tag(&project.name, &ca),
             goals,
@@ -161,6 +166,11 @@ impl Cluster {
     /// Reaches Kubernetes at this URL and nowhere else.
     pub fn set_kubernetes_endpoint(&mut self, endpoint: &str) {
         self.only_endpoint = Some(endpoint.to_owned());
+    }
+
+    /// Gives plans their order, gates, hooks and windows.
+    pub fn set_policy(&mut self, policy: Policy) {
+        self.policy = policy;
     }
 
     /// Takes machines down without evicting their pods first.
@@ -298,7 +308,8 @@ impl Machine {
             mac: node.mac.clone(),
             uuid: node.uuid.clone(),
             max_unavailable: node.settings.max_unavailable,
-            drains: true,
+            groups: node.groups.clone(),
+            drains: node.settings.drain,
             api_port: AtomicU16::new(Config::DEFAULT_API_PORT),
             former: None,
             home: Client::via(&via, &address, credentials).with_timeout(timing.call),

@@ -8,7 +8,7 @@ use talforge_config::Diagnostics;
 
 use crate::{Denial, KubeError, Step, snapshot};
 
-/// Unless it is `Stopped`, no machine has been changed.
+/// Unless it is `Stopped` or `Paused`, no machine has been changed.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// The project lacks something that dialling needs.
@@ -35,12 +35,32 @@ pub enum Error {
     /// Steps of one stage failed. Earlier stages are done, and later ones have not begun.
     #[error("{}", .0.iter().map(Failure::to_string).collect::<Vec<_>>().join("\n"))]
     Stopped(Vec<Failure>),
+    /// Nothing failed, and steps are left.
+    #[error(transparent)]
+    Paused(#[from] Pause),
+}
+
+/// Why a run ended between two steps, as it was asked to.
+#[derive(Debug, thiserror::Error)]
+pub enum Pause {
+    /// With the time at which one opens.
+    #[error("no window is open{}", .0.as_ref().map(|next| next.strftime("; the next opens on %a %F at %R %Z").to_string()).unwrap_or_default())]
+    Window(Option<jiff::Zoned>),
+    /// By the user.
+    #[error("it was interrupted")]
+    Interrupted,
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Stopped(vec![failure])
+    }
 }
 
 /// A step that failed.
 #[derive(Debug)]
 pub struct Failure {
-    /// The project's name for its machine.
+    /// The project's name for its machine, or else `gate` or `hook`.
     pub node: String,
     /// What it was to do, in words that read on from "cannot".
     pub step: String,
@@ -66,6 +86,12 @@ pub enum Cause {
     /// Going on would not be safe.
     #[error("{0}")]
     Unsafe(String),
+    #[error("it still fails after {}: {why}", humane(*.waited))]
+    Gate { waited: Duration, why: String },
+    #[error("{0}")]
+    Hook(String),
+    #[error("{0}")]
+    Soak(String),
     #[error("it rebooted, but {0}")]
     RolledBack(String),
     #[error("it did not answer with the new network settings, so they were not confirmed and it takes them back")]
@@ -112,6 +138,9 @@ impl Cause {
             Self::Hopeless(_) => {
                 "if the cause is in the project, mend it and run `talforge apply`, with --no-lock if Kubernetes is down"
             }
+            Self::Gate { .. } | Self::Soak(_) => {
+                "run the command again once the cluster is well; in an outage, --ignore-gates goes on regardless"
+            }
             Self::TryFailed => "correct the node's network settings and run the command again",
             _ => "put that right and run the command again: it goes on from what the cluster reports",
         }
@@ -134,6 +163,8 @@ impl Error {
                 Some("check that the credentials are valid, and that RBAC grants them what docs/access.md lists")
             }
             Self::NoLease(_) => Some("in an outage, make sure that nobody else is at work and pass --no-lock"),
+            Self::Paused(Pause::Window(_)) => Some("run the command again then, or pass --ignore-windows"),
+            Self::Paused(Pause::Interrupted) => Some("run the command again to go on"),
             Self::Stale => Some("run the command again to see the new plan"),
             _ => None,
         }

@@ -31,14 +31,14 @@ mod timing;
 
 pub use approval::{Approval, Denial, Permission};
 pub use cluster::{Cluster, Leases};
-pub use error::{Cause, Error, Failure};
-pub use execute::{Approved, Event, Options, Rollout};
+pub use error::{Cause, Error, Failure, Pause};
+pub use execute::{Approved, Event, Host, Invocation, Options, Rollout};
 pub use kubernetes::KubeError;
 pub use logins::Logins;
 pub use observe::Observation;
 pub use plan::{Action, Notice, Plan, Request, RollBack, Stage, Step, plan};
 pub use talforge_api::Readiness;
-pub use target::Targets;
+pub use target::{Extent, Targets};
 pub use timing::Timing;
 
 #[cfg(test)]

@@ -18,7 +18,25 @@ pub struct Targets {
     pub(crate) secrets: Secrets,
     /// Whether objects that have left the bootstrap manifests are deleted.
     pub(crate) prunes: bool,
+    /// The config deploys a CNI, or a hook is there to do so.
     has_cni: bool,
+    pub(crate) extent: Extent,
+}
+
+/// How much of the project `apply` brings about.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Extent {
+    /// Talos, config and Kubernetes, and new machines.
+    #[default]
+    All,
+    /// Only Talos releases and schematics.
+    Talos,
+    /// Only configs, with Talos and each component of Kubernetes at the release that it runs.
+    Config,
+    /// As `Config`, saved for the next boot.
+    StagedConfig,
+    /// Only Kubernetes releases.
+    Kubernetes,
 }
 
 /// What one machine is to run.
@@ -49,14 +67,23 @@ impl Targets {
         let fleet = project.render_linted(&nodes)?;
 
         let control_planes = nodes.iter().zip(&fleet.items).filter(|(node, _)| node.role == Role::ControlPlane);
-        let has_cni = control_planes.map(|(_, rendered)| rendered.config.has_cni()).next().unwrap_or(true);
+        let has_cni = control_planes.map(|(_, rendered)| rendered.config.has_cni()).next().unwrap_or(true)
+            || !project.policy()?.hooks.after_bootstrap.is_empty();
         let redactor = project.redactor();
         let clear = Some(project.clear_texts(&fleet.items, &redactor));
         let by_name =
             nodes.iter().zip(fleet.items).map(|(node, rendered)| (node.name.clone(), NodeTarget::new(node, rendered)));
         let secrets = project.access()?.secrets;
         Ok((
-            Self { by_name: by_name.collect(), redactor, clear, secrets, prunes: project.prune_manifests, has_cni },
+            Self {
+                by_name: by_name.collect(),
+                redactor,
+                clear,
+                secrets,
+                prunes: project.prune_manifests,
+                has_cni,
+                extent: Extent::All,
+            },
             fleet.warnings,
         ))
     }
@@ -64,6 +91,11 @@ impl Targets {
     /// Has plans show a node's old values even where they may have been secrets.
     pub fn show_old_values(&mut self) {
         self.clear = None;
+    }
+
+    /// Has `apply` leave the rest for later.
+    pub fn limit_to(&mut self, extent: Extent) {
+        self.extent = extent;
     }
 
     pub(crate) fn get(&self, name: &str) -> Option<&NodeTarget> {

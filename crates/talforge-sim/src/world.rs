@@ -51,7 +51,8 @@ impl World {
         while changed {
             self.clock.begin_round();
             changed = self.etcd.settle(&mut self.nodes, &mut self.clock, &mut self.store, &mut self.journal);
-            let has_cni = self.api_servers().any(|node| node.boot.manifests.as_ref().is_some_and(|all| all.has_cni));
+            let has_cni = self.api_servers().any(|node| node.boot.manifests.as_ref().is_some_and(|all| all.has_cni))
+                || self.store.list("daemonsets.apps", "").any(|set| set["metadata"]["name"] != "kube-proxy");
             let has_api_server = self.api_servers().next().is_some();
             for node in &mut self.nodes {
                 changed |= node.advance(&mut self.clock, &mut self.etcd, &mut self.journal);

@@ -6,6 +6,7 @@ use talforge_config::{Capability, LEGACY, Version};
 ///
 /// - `cuts-off`: the node may be out of reach afterwards, so the change goes in try mode. If in doubt, choose this.
 /// - `manifests`: a control plane makes other bootstrap manifests afterwards, so they are synced.
+/// - `restarts`: the kubelet or a control plane component may restart, so gates and windows hold the change back.
 ///
 /// There is no default: the extraction stops at a kind that is missing here.
 #[rustfmt::skip]
@@ -22,18 +23,21 @@ pub fn effect(kind: &str, release: &Version) -> Option<&'static str> {
         | "PCIDriverRebindConfig" | "ResolverConfig" | "RoutingRuleConfig" | "SideroLinkConfig" | "StaticHostConfig"
         | "VLANConfig" | "VRFConfig" | "VethConfig" | "WireguardConfig" => "cuts-off",
 
-        "KubeClusterConfig" | "KubeCoreDNSConfig" | "KubeExternalManifestConfig" | "KubeFlannelCNIConfig"
-        | "KubeInlineManifestConfig" | "KubeNetworkConfig" | "KubePrismConfig" | "KubeProxyConfig"
-        | "KubeTalosAPIAccessConfig" => "manifests",
+        "KubeClusterConfig" | "KubeNetworkConfig" | "KubePrismConfig" => "manifests,restarts",
 
-        "CRIBaseRuntimeSpecConfig" | "CRICustomizationConfig" | "ContainerConfig" | "DiscoveryIdentityConfig"
-        | "DiscoveryServiceConfig" | "EnvironmentConfig" | "EtcFileConfig" | "EventSinkConfig" | "ExistingVolumeConfig"
-        | "ExtensionServiceConfig" | "ExternalVolumeConfig" | "FilesystemScrubConfig" | "FilesystemTrimConfig"
-        | "HTTPProbeConfig" | "HostnameConfig" | "ImageCacheConfig" | "ImageVerificationConfig" | "KernelModuleConfig"
-        | "KmsgLogConfig" | "KubeAPIServerCAConfig" | "KubeAPIServerConfig" | "KubeAdmissionControlConfig"
-        | "KubeAggregatorCAConfig" | "KubeAuditPolicyConfig" | "KubeAuthenticationConfig" | "KubeAuthorizerConfig"
-        | "KubeControllerManagerConfig" | "KubeCredentialProviderConfig" | "KubeEtcdEncryptionConfig" | "KubeNodeConfig"
-        | "KubeSchedulerConfig" | "KubeServiceAccountConfig" | "KubeStaticPodConfig" | "KubeletConfig"
+        "KubeCoreDNSConfig" | "KubeExternalManifestConfig" | "KubeFlannelCNIConfig" | "KubeInlineManifestConfig"
+        | "KubeProxyConfig" | "KubeTalosAPIAccessConfig" => "manifests",
+
+        "CRIBaseRuntimeSpecConfig" | "CRICustomizationConfig" | "HostnameConfig" | "KubeAPIServerCAConfig"
+        | "KubeAPIServerConfig" | "KubeAdmissionControlConfig" | "KubeAggregatorCAConfig" | "KubeAuditPolicyConfig"
+        | "KubeAuthenticationConfig" | "KubeAuthorizerConfig" | "KubeControllerManagerConfig"
+        | "KubeCredentialProviderConfig" | "KubeEtcdEncryptionConfig" | "KubeNodeConfig" | "KubeSchedulerConfig"
+        | "KubeServiceAccountConfig" | "KubeletConfig" => "restarts",
+
+        "ContainerConfig" | "DiscoveryIdentityConfig" | "DiscoveryServiceConfig" | "EnvironmentConfig" | "EtcFileConfig"
+        | "EventSinkConfig" | "ExistingVolumeConfig" | "ExtensionServiceConfig" | "ExternalVolumeConfig"
+        | "FilesystemScrubConfig" | "FilesystemTrimConfig" | "HTTPProbeConfig" | "ImageCacheConfig"
+        | "ImageVerificationConfig" | "KernelModuleConfig" | "KmsgLogConfig" | "KubeStaticPodConfig"
         | "LVMLogicalVolumeConfig" | "LVMVolumeGroupConfig" | "OOMConfig" | "RAIDArrayConfig" | "RawVolumeConfig"
         | "RegistryAuthConfig" | "RegistryMirrorConfig" | "RegistryTLSConfig" | "SecurityProfileConfig"
         | "SwapVolumeConfig" | "SysctlConfig" | "SysfsConfig" | "TCPProbeConfig" | "TimeSyncConfig"

@@ -4,7 +4,7 @@ use std::io::Write;
 
 use talforge_config::{Role, Version};
 
-use super::call::joined;
+use super::call::{Call, joined};
 use super::{Client, Effect, LONG_TIMEOUT};
 use crate::error::printable;
 use crate::proto::specs::{self, Spec};
@@ -105,6 +105,22 @@ pub struct Link {
 }
 
 impl Client {
+    /// Ends when the machine next has something to report, or goes down. It never ends if the machine cannot be watched,
+    /// so it can only cut a pause short.
+    pub async fn next_event(&self) {
+        let (sender, mut messages) = tokio::sync::watch::channel(0);
+        let (call, request) = (Call::new(methods::EVENTS.0, Effect::Reads), machine::EventsRequest::default());
+        let count = || sender.send_modify(|count| *count += 1);
+        // Talos opens with a message that says nothing.
+        tokio::select! {
+            _ = messages.wait_for(|count| *count > 1) => return,
+            _ = self.collect::<machine::Event>(call, &request, &count) => {}
+        }
+        if *sender.borrow() == 0 {
+            std::future::pending().await
+        }
+    }
+
     /// `Unimplemented` in maintenance mode before v1.13: see [`Self::release`].
     pub async fn version(&self) -> Result<Running> {
         let reply = self.ask(methods::VERSION, (), Effect::Reads).await?;

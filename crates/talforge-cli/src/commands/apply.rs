@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
-use clap::Args;
+use clap::{Args, ValueEnum};
 use talforge_config::count;
 use talforge_ops::{Operation, Scope};
+use talforge_rollout::Extent;
 
 use super::change::change;
 use super::etcd::Encryption;
-use crate::context::{Context, Exit, Outcome};
-use crate::flags::{Consent, Disruption, Nodes, Patience, Reach, StoreArgs, duration};
+use crate::context::{Context, Exit, Outcome, usage};
+use crate::flags::{Consent, Disruption, Nodes, Overrides, Patience, Reach, StoreArgs, duration};
 use crate::fleet::{self, Kind, Row};
 use crate::printer::seal;
 
@@ -22,16 +23,49 @@ pub struct Plan {
     /// Plan every project under -C, with a row for each
     #[arg(long, conflicts_with_all = Reach::FOR_ONE_CLUSTER)]
     recursive: bool,
-    /// Plan as `apply --no-drain` does
-    #[arg(long)]
-    no_drain: bool,
-    /// Also show the values that only a node still has, which may have been secrets
-    #[arg(long)]
-    show_old_values: bool,
+    #[command(flatten)]
+    planning: Planning,
     #[command(flatten)]
     nodes: Nodes,
     #[command(flatten)]
     reach: Reach,
+    #[command(flatten)]
+    overrides: Overrides,
+}
+
+// What `plan` and `apply` both take.
+#[derive(Args, Clone, Copy)]
+struct Planning {
+    /// Leave the other two for later, and new machines
+    #[arg(long, value_name = "PART")]
+    only: Option<Part>,
+    /// Save configs for the next boot. Nothing is rebooted or upgraded
+    #[arg(long)]
+    stage: bool,
+    /// Also show the values that only a node still has, which may have been secrets
+    #[arg(long)]
+    show_old_values: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Part {
+    Talos,
+    Config,
+    Kubernetes,
+}
+
+impl Planning {
+    fn over(self, scope: Scope) -> anyhow::Result<Scope> {
+        let extent = match (self.only, self.stage) {
+            (None, false) => Extent::All,
+            (Some(Part::Talos), false) => Extent::Talos,
+            (Some(Part::Config), false) => Extent::Config,
+            (Some(Part::Kubernetes), false) => Extent::Kubernetes,
+            (None | Some(Part::Config), true) => Extent::StagedConfig,
+            (Some(_), true) => return Err(usage("only a config can be staged, so --stage takes no other --only")),
+        };
+        Ok(Scope { extent, show_old_values: self.show_old_values, ..scope })
+    }
 }
 
 #[derive(Args)]
@@ -39,9 +73,8 @@ pub struct Plan {
     after_help = "Examples:\n  talforge apply\n  talforge apply --yes --allow upgrade,reboot --expect 3f9c2a7d51e0b684"
 )]
 pub struct Apply {
-    /// Also show the values that only a node still has, which may have been secrets
-    #[arg(long)]
-    show_old_values: bool,
+    #[command(flatten)]
+    planning: Planning,
     #[command(flatten)]
     encryption: Encryption,
     #[command(flatten)]
@@ -66,8 +99,7 @@ pub struct Apply {
 
 impl Plan {
     pub fn run(self, context: &Context) -> Outcome {
-        let scope =
-            Scope { no_drain: self.no_drain, show_old_values: self.show_old_values, ..self.reach.scope(&self.nodes) };
+        let scope = self.planning.over(self.overrides.over(self.reach.scope(&self.nodes)))?;
         let plan = |context: &Context| plan_one(context, &scope, self.exit_code, self.recursive);
         if self.recursive { fleet::run(context, Kind::Live, &plan) } else { Ok(plan(context)?.exit) }
     }
@@ -107,7 +139,7 @@ fn plan_one(context: &Context, scope: &Scope, exit_code: bool, is_one_of_many: b
 impl Apply {
     pub fn run(self, context: &Context) -> Outcome {
         let mut terms = self.disruption.over(self.patience.terms(self.reach.scope(&self.nodes), self.consent));
-        terms.scope.show_old_values = self.show_old_values;
+        terms.scope = self.planning.over(terms.scope)?;
         let timing = &mut terms.scope.timing;
         timing.try_window = self.try_timeout.unwrap_or(timing.try_window);
         // A tried config has to be confirmed within its window, and the wait for an answer takes three quarters of it.

@@ -77,7 +77,8 @@ async fn demonstrate(context: &Context, folder: &Path, kept: bool) -> Outcome {
     chapter("2. talforge up");
     let timing = Timing { poll: Duration::from_millis(200), node: Duration::from_secs(120), ..Timing::default() };
     let (ops, scope) = (Ops { dir: folder.to_owned(), ..context.ops().clone() }, Scope { timing, ..Scope::default() });
-    let terms = Terms { scope: scope.clone(), consent: Consent { yes: true, ..Consent::default() }, no_lock: false };
+    let terms =
+        Terms { scope: scope.clone(), consent: Consent { yes: true, ..Consent::default() }, ..Terms::default() };
     if change(&context.out, &ops, Operation::Up { wait: None, network_boot: None }, terms).await? != Exit::Done {
         return Ok(Exit::Failed);
     }

@@ -13,7 +13,7 @@ use crate::flags::{Consent, NetworkBoot, Nodes, Patience, Reach, StoreArgs};
     sudo talforge up --pxe --interface eth0")]
 #[command(mut_group("NetworkBoot", |group| group.requires("pxe")))]
 pub struct Up {
-    /// How far every node has to get [default: ready, or registered if the config has no CNI]
+    /// How far every node has to get [default: ready, or registered if neither the config nor a hook brings a CNI]
     #[arg(long, value_name = "STATE")]
     wait: Option<Wait>,
     /// Boot the machines that are to be installed over the network, as `serve` does

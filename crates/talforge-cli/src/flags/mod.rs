@@ -12,5 +12,5 @@ pub mod talosctl;
 pub use self::consent::Consent;
 pub use self::network_boot::NetworkBoot;
 pub use self::nodes::Nodes;
-pub use self::reach::{Disruption, Patience, Reach, duration};
+pub use self::reach::{Disruption, Overrides, Patience, Reach, duration};
 pub use self::store::StoreArgs;

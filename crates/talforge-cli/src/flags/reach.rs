@@ -57,9 +57,31 @@ pub struct Disruption {
     /// For outages: take no Lease, and go without drains if Kubernetes does not answer
     #[arg(long, help_heading = "Consent")]
     pub no_lock: bool,
+    #[command(flatten)]
+    pub overrides: Overrides,
+}
+
+// What `plan` takes too, since it changes the plan.
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = "Consent")]
+pub struct Overrides {
     /// Take nodes down without evicting their pods, whatever their disruption budgets say
-    #[arg(long, help_heading = "Consent")]
-    pub no_drain: bool,
+    #[arg(long)]
+    no_drain: bool,
+    /// For outages: ask none of the project's gates, and skip the soak
+    #[arg(long)]
+    ignore_gates: bool,
+    /// Disrupt nodes although none of the project's windows is open
+    #[arg(long)]
+    ignore_windows: bool,
+}
+
+impl Overrides {
+    /// Adds these flags to `scope`.
+    pub fn over(self, scope: Scope) -> Scope {
+        let Self { no_drain, ignore_gates, ignore_windows } = self;
+        Scope { no_drain, ignore_gates, ignore_windows, ..scope }
+    }
 }
 
 impl Reach {
@@ -77,8 +99,6 @@ impl Reach {
             kubernetes_endpoint: self.kubernetes_endpoint,
             talosconfig: self.talosconfig,
             kubeconfig: self.kubeconfig,
-            no_drain: false,
-            show_old_values: false,
             timing: Timing { call: self.call_timeout.unwrap_or(default.call), ..default },
             ..Scope::default()
         }
@@ -93,7 +113,7 @@ impl Patience {
             // A short timeout should not be overrun by a single call.
             scope.timing.call = scope.timing.call.min(timeout.max(Duration::from_secs(2)));
         }
-        Terms { scope, consent: consent.into(), no_lock: false }
+        Terms { scope, consent: consent.into(), ..Terms::default() }
     }
 }
 
@@ -102,7 +122,7 @@ impl Disruption {
     pub fn over(&self, mut terms: Terms) -> Terms {
         let timing = &mut terms.scope.timing;
         timing.drain = self.drain_timeout.unwrap_or(timing.drain.min(timing.node));
-        terms.scope.no_drain = self.no_drain;
+        terms.scope = self.overrides.over(terms.scope);
         terms.no_lock = self.no_lock;
         terms
     }

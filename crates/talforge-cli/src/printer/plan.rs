@@ -26,7 +26,7 @@ impl Printer {
         if !plan.stages.is_empty() {
             let steps = if self.is_verbose { plan.to_string() } else { plan.folded() + "\n" };
             // Masked before it is coloured line by line, since a secret may have several lines.
-            let steps: String = self.redact(&steps).lines().map(coloured).collect();
+            let steps: String = self.redact(&format!("{steps}{}", plan.policy)).lines().map(coloured).collect();
             self.print(format!("Summary: {}\n{pools}\n{steps}{}\n", plan.summary(), seal(plan)))?;
         } else if !pools.is_empty() {
             self.print(pools)?;

@@ -20,7 +20,7 @@ pub struct Lab {
 
 impl Lab {
     /// One control plane and one worker, in maintenance mode.
-    fn bare() -> Self {
+    pub fn bare() -> Self {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
         let machines = ["cp-1", "w-1"].map(|name| Machine::new(name, "v1.13.9".parse().unwrap())).into();
         let sim =
@@ -55,7 +55,7 @@ impl Lab {
         self.sandbox.run(arguments)
     }
 
-    fn talos_changes(&self) -> usize {
+    pub fn talos_changes(&self) -> usize {
         self.sim.calls().iter().filter(|call| call.changes && call.node != "kubernetes").count()
     }
 }

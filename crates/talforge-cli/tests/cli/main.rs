@@ -11,6 +11,7 @@ mod live;
 mod machines;
 mod migrate;
 mod offline;
+mod policy;
 mod review;
 mod secrets;
 mod sim;

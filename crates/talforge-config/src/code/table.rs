@@ -245,6 +245,12 @@ codes! {
         UNEXPECTED_PLAN = "unexpected-plan",
         /// A step failed, and the run stopped there.
         STOPPED = "stopped",
+        /// The run ended between two steps, at the end of a window or at the user's wish.
+        PAUSED = "paused",
+        /// A program that a gate or a hook names is missing.
+        NO_PROGRAM = "no-program",
+        /// The cluster is up, and its Nodes wait for a CNI.
+        NO_CNI = "no-cni",
 
         // Importing
         /// Something in the source has no counterpart in the project.

@@ -3,7 +3,7 @@
 //! What a kind does is in the packs. The legacy document does everything, so its fields are named here.
 
 use super::{Pair, differ};
-use crate::{Capability, Pack, Version};
+use crate::{Capability, Pack, Role, Version};
 
 /// Where a config has manifests of its own.
 const EXTRA_PATHS: &[&str] = &[
@@ -25,7 +25,43 @@ const MANIFEST_PATHS: &[&str] = &[
     "machine.features.kubernetesTalosAPIAccess",
 ];
 
+/// What the kubelet is started with.
+const KUBELET_PATHS: &[&str] = &[
+    "cluster.acceptedCAs",
+    "cluster.ca",
+    "cluster.controlPlane",
+    "cluster.externalCloudProvider",
+    "cluster.network.dnsDomain",
+    "cluster.network.serviceSubnets",
+    "cluster.token",
+    "machine.features.kubePrism",
+    "machine.kubelet",
+    "machine.network.hostname",
+];
+
+/// The keys under `cluster` that no static pod is made from.
+const BESIDE_STATIC_PODS: &[&str] = &[
+    "adminKubeconfig",
+    "allowSchedulingOnControlPlanes",
+    "allowSchedulingOnMasters",
+    "coreDNS",
+    "discovery",
+    "extraManifestHeaders",
+    "extraManifests",
+    "inlineManifests",
+    "proxy",
+];
+
 impl Pair<'_> {
+    /// Whether the kubelet or a control plane component may restart.
+    pub fn restarts_kubernetes(self, role: Role) -> bool {
+        let restarts_pods =
+            || self.differ_at("machine.controlPlane") || !self.changed_keys("cluster", BESIDE_STATIC_PODS).is_empty();
+        KUBELET_PATHS.iter().any(|path| self.differ_at(path))
+            || role == Role::ControlPlane && restarts_pods()
+            || self.changed_kinds().iter().any(|kind| Pack::effect(self.new.release(), kind).restarts)
+    }
+
     /// Whether the machine may be out of reach afterwards.
     pub fn may_cut_off(self) -> bool {
         !self.changed_keys("machine.network", &["hostname"]).is_empty()

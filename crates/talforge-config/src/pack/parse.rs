@@ -9,8 +9,8 @@
 //! kind KIND STRUCT [named] [namespace=NAME] effect=EFFECT,...
 //! ```
 //!
-//! A type is a name, `*TYPE`, `{}TYPE` for a map, or `[RULE]TYPE` for a list. An effect is `none`, `cuts-off` or
-//! `manifests`.
+//! A type is a name, `*TYPE`, `{}TYPE` for a map, or `[RULE]TYPE` for a list. An effect is `none`, `cuts-off`,
+//! `manifests` or `restarts`.
 
 use std::collections::HashMap;
 
@@ -60,12 +60,13 @@ fn option(word: Text, name: &str) -> Option<Text> {
 
 /// None for a misspelt effect, which would otherwise read as a harmless one.
 fn effect(list: Text) -> Option<Effect> {
-    let mut effect = Effect { may_cut_off: false, changes_manifests: false };
+    let mut effect = Effect { may_cut_off: false, changes_manifests: false, restarts: false };
     for name in list.split(',') {
         match name {
             "none" => {}
             "cuts-off" => effect.may_cut_off = true,
             "manifests" => effect.changes_manifests = true,
+            "restarts" => effect.restarts = true,
             _ => return None,
         }
     }

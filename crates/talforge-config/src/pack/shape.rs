@@ -20,11 +20,13 @@ pub(crate) struct Effect {
     pub may_cut_off: bool,
     /// A control plane makes other bootstrap manifests afterwards.
     pub changes_manifests: bool,
+    /// The kubelet or a control plane component may restart.
+    pub restarts: bool,
 }
 
 impl Effect {
     /// Of a kind that no pack has. It may be a later release's network document, and try mode costs little.
-    pub const UNKNOWN: Self = Self { may_cut_off: true, changes_manifests: false };
+    pub const UNKNOWN: Self = Self { may_cut_off: true, changes_manifests: false, restarts: true };
 }
 
 /// A Go type, reduced to what decides how Talos reads, merges and prints it.

@@ -35,6 +35,7 @@ mod prelude {
 use std::collections::BTreeSet;
 use std::sync::LazyLock;
 
+pub use self::cel::with_gate_expression;
 use self::check::Check;
 pub use self::claims::{Claim, Claims};
 pub use self::keys::{is_certificate, is_private_key};

@@ -68,6 +68,13 @@ impl<'a> Fields<'a> {
         }
     }
 
+    /// As [`Self::with`], for a text that may have several lines.
+    pub fn verbatim<T>(&mut self, key: &str, parse: impl Fn(&str) -> Result<T, String>) -> Option<T> {
+        let value = self.get(key)?;
+        let parsed = value.text().ok_or_else(|| format!("expected text, not {}", value.describe())).and_then(parse);
+        parsed.map_err(|error| self.refuse_unparsed(key, value, &error)).ok()
+    }
+
     fn refuse_unparsed(&mut self, key: &str, value: &yaml::Node, error: &dyn Display) {
         // A parser's error may quote its input.
         if origin(value).source.is_secret() {

@@ -10,13 +10,20 @@ pub(super) enum Shape {
     BuiltIn,
     Flag,
     Count,
+    /// A count, or a percentage.
+    Share,
+    /// A program and its arguments.
+    Words,
+    Map(&'static [Key]),
+    /// A list of maps.
+    Maps(&'static [Key]),
+    LabelSelector,
     Version,
     OneOf(&'static [&'static str]),
     Format,
     Platform,
     Schematic,
     Libvirt,
-    Manifests,
     Vars,
     Labels,
     Groups,
@@ -39,7 +46,8 @@ pub(super) const PROJECT: &[Key] = &[
     key("endpoint", Shape::Text, "The https URL of the Kubernetes API."),
     key("secrets", Shape::Text, "The secrets bundle, plain or SOPS-encrypted. Default: secrets.yaml."),
     key("fragments", Shape::Texts, "Folders of fragments, the widest first. Default: [fragments]."),
-    key("manifests", Shape::Manifests, "How the bootstrap manifests are synced."),
+    key("manifests", Shape::Map(MANIFESTS), "How the bootstrap manifests are synced."),
+    key("rollout", Shape::Map(ROLLOUT), "In which order, when and on which conditions nodes may be disrupted."),
     key("groups", Shape::Groups, "Settings for the nodes that list a group."),
     key("nodes", Shape::Nodes, "The machines and pools of the cluster."),
 ];
@@ -72,7 +80,8 @@ pub(super) const SETTINGS: &[Key] = &[
     key("disk", Shape::BuiltIn, "The device to install to, or false to write none. No disk is ever guessed."),
     key("hostname", Shape::BuiltIn, "The hostname, or false to leave it to Talos. Default: the node's name."),
     key("via", Shape::Texts, "Control planes, by name or address, to reach the node through."),
-    key("maxUnavailable", Shape::Count, "How many workers a rollout may take down at once. Default: 1."),
+    key("maxUnavailable", Shape::Share, "How many workers a rollout may take down at once, or a share. Default: 1."),
+    key("drain", Shape::Flag, "Evict its pods before it goes down. Default: true."),
     key("libvirt", Shape::Libvirt, "Make the node a libvirt machine. Merged by key; false switches it off."),
     key("vars", Shape::Vars, "Values for templates. Merged by key."),
     key("secretVars", Shape::Texts, "Encrypted files whose values are merged into vars, and redacted."),
@@ -90,3 +99,52 @@ pub(super) const LIBVIRT: &[Key] = &[
     key("boot", Shape::OneOf(&["iso", "image"]), "Install from the ISO, or start from a disk image."),
     key("accelerator", Shape::OneOf(&["kvm", "qemu"]), "Hardware virtualisation, or plain emulation."),
 ];
+
+pub(super) const ROLLOUT: &[Key] = &[
+    key("order", Shape::Texts, "Groups of workers in turn, after the control planes. The rest go last."),
+    key("soak", Shape::Text, "How long a batch must stay well before the next, such as 5m."),
+    key("windows", Shape::Maps(WINDOW), "When a disrupting step may start. Default: at any time."),
+    key("gates", Shape::Maps(GATE), "What must hold before the first disrupting step and after each batch."),
+    key("hooks", Shape::Map(HOOKS), "Programs to run at certain points."),
+];
+
+pub(super) const WINDOW: &[Key] = &[
+    key("start", Shape::Text, "A cron schedule, such as 0 2 * * SUN."),
+    key("duration", Shape::Text, "How long it stays open, such as 4h."),
+    key("timezone", Shape::Text, "Such as Europe/Paris. Default: UTC."),
+];
+
+pub(super) const GATE: &[Key] = &[
+    key("apiVersion", Shape::Text, "Of the objects to look at."),
+    key("kind", Shape::Text, "Of the objects to look at."),
+    key("namespace", Shape::Text, "Only objects in this namespace."),
+    key("name", Shape::Text, "Only the object of this name."),
+    key("labelSelector", Shape::LabelSelector, "Only objects with these labels."),
+    key("expr", Shape::Text, "CEL over `object` and `status`, which must be true for each."),
+    key("run", Shape::Words, "In place of objects: a program that must exit with 0."),
+    key("timeout", Shape::Text, "How long it may fail. Default: 10m."),
+    key("description", Shape::Text, "Its name in plans and messages."),
+];
+
+pub(super) const SELECTOR: &[Key] = &[
+    key("matchLabels", Shape::Vars, "Labels with their values."),
+    key("matchExpressions", Shape::Maps(REQUIREMENT), "Conditions on labels."),
+];
+
+pub(super) const REQUIREMENT: &[Key] = &[
+    key("key", Shape::Text, "The label."),
+    key("operator", Shape::OneOf(&["In", "NotIn", "Exists", "DoesNotExist"]), "How it is compared."),
+    key("values", Shape::Texts, "For In and NotIn."),
+];
+
+pub(super) const HOOKS: &[Key] = &[
+    key("afterBootstrap", Shape::Maps(BOOTSTRAP_HOOK), "Once, when Kubernetes answers, as for installing a CNI."),
+    key("beforeReboot", Shape::Maps(HOOK), "Before a batch is drained."),
+    key("afterReboot", Shape::Maps(HOOK), "When a batch is back, before the gates."),
+];
+
+const RUN: Key = key("run", Shape::Words, "A program and its arguments. No shell reads them.");
+const TIMEOUT: Key = key("timeout", Shape::Text, "After which it is killed. Default: 30m.");
+
+pub(super) const BOOTSTRAP_HOOK: &[Key] = &[RUN, TIMEOUT];
+pub(super) const HOOK: &[Key] = &[RUN, TIMEOUT, key("groups", Shape::Texts, "Only for nodes in one of these.")];

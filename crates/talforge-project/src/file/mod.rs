@@ -3,6 +3,7 @@
 mod fields;
 mod keys;
 mod nodes;
+mod rollout;
 mod schema;
 mod scope;
 mod selector;
@@ -26,6 +27,7 @@ use self::nodes::NodeReader;
 use self::scope::Scope;
 use self::variables::Variables;
 use crate::limits;
+use crate::policy::Policy;
 use crate::sealed::{Opener, SecretTexts};
 use crate::tree::Tree;
 
@@ -42,6 +44,8 @@ pub(crate) struct ProjectFile {
     pub ignore: Vec<String>,
     pub prune_manifests: bool,
     pub origins: Vec<(&'static str, Location)>,
+    /// An error if it is encrypted and there is no key.
+    pub policy: Result<Policy, Diagnostic>,
     pub nodes: Vec<Draft>,
     pub node_names: Vec<String>,
     pub groups: Vec<String>,
@@ -56,7 +60,19 @@ pub(crate) struct ProjectFile {
 
 impl ProjectFile {
     pub fn read(tree: &Tree, opener: &Opener) -> Result<Self, Diagnostics> {
-        let (document, locked) = document(tree, opener)?;
+        let (mut document, locked) = document(tree, opener)?;
+        let locked_policy =
+            document.get("rollout").filter(|value| locked && stand_ins::is_encrypted(value)).map(|value| {
+                Diagnostic::error(Code::NO_KEY, "`rollout` is encrypted, and there is no key to read it with")
+                    .at(&value.location)
+            });
+        if locked {
+            let mut problems = Vec::new();
+            stand_ins::put_in(&mut document, "", opener.dials, &mut problems);
+            if !problems.is_empty() {
+                return Err(problems.into());
+            }
+        }
         let mut fields = Fields::new(&document, PROJECT_FILE, &[keys::PROJECT, keys::SETTINGS]);
         check_format(&fields)?;
         let mut variables = Variables::new(tree, opener, locked);
@@ -84,10 +100,16 @@ impl ProjectFile {
             memberships: Vec::new(),
             empty_schematic: Arc::default(),
         };
+        let mut nodes = reader.read_all(entries);
+        let NodeReader { names, memberships, .. } = reader;
+        let known_groups = groups.keys().chain(memberships.iter().map(|(group, ..)| group)).map(String::as_str);
+        let policy = rollout::policy(&mut fields, &known_groups.collect());
+        rollout::resolve_limits(&mut nodes, &policy);
         Ok(Self {
-            nodes: reader.read_all(entries),
-            node_names: reader.names.into_iter().map(|(name, _)| name).collect(),
-            memberships: reader.memberships,
+            policy: locked_policy.map_or(Ok(policy), Err),
+            nodes,
+            node_names: names.into_iter().map(|(name, _)| name).collect(),
+            memberships,
             name,
             endpoint,
             secrets,
@@ -109,15 +131,11 @@ fn document(tree: &Tree, opener: &Opener) -> Result<(yaml::Node, bool), Diagnost
     let source = tree.source(Path::new(PROJECT_FILE))?;
     let opened = opener.open(&source)?;
     let locked = opened.locked;
-    let Some(mut document) = opened.into_single()?.filter(yaml::Node::is_map) else {
+    let Some(document) = opened.into_single()?.filter(yaml::Node::is_map) else {
         let error = Diagnostic::error(Code::BAD_VALUE, format!("{PROJECT_FILE} holds no settings"));
         return Err(error.at(&Location::new(&source, 1, 1)).help("`talforge init` writes one to start from").into());
     };
-    let mut problems = Vec::new();
-    if locked {
-        stand_ins::put_in(&mut document, "", opener.dials, &mut problems);
-    }
-    if problems.is_empty() { Ok((document, locked)) } else { Err(problems.into()) }
+    Ok((document, locked))
 }
 
 /// In another format, any key may mean something else, so nothing more is said.

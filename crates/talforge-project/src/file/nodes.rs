@@ -7,6 +7,7 @@ use talforge_config::identity::{is_name, normal_mac, normal_uuid};
 use talforge_config::{Code, Diagnostic, Location, Role, Schematic, yaml};
 
 use super::fields::Fields;
+use super::rollout::Limit;
 use super::scope::{SchematicSource, Scope};
 use super::variables::Variables;
 use super::{keys, selector};
@@ -21,6 +22,8 @@ const LONGEST_NAME: usize = 240;
 /// What reading a node's entry leaves to do.
 pub(crate) struct Draft {
     pub node: Node,
+    /// A share becomes a number only when all nodes are known.
+    pub(super) limit: Limit,
     pub schematic: Option<SchematicSource>,
     via: Vec<(String, Location)>,
     /// Its settings have a mistake, so its config is not worth validating.
@@ -106,6 +109,7 @@ impl NodeReader<'_, '_> {
             },
             schematic: scopes.pick(|scope| &scope.schematic),
             via: scopes.pick(|scope| &scope.via).unwrap_or_default(),
+            limit: scopes.pick(|scope| &scope.max_unavailable).unwrap_or(Limit::Workers(1)),
             faulty: scopes.0.iter().any(|scope| scope.faulty),
         })
     }
@@ -236,7 +240,8 @@ impl Scopes<'_> {
             disk: self.pick(|scope| &scope.disk).unwrap_or_default(),
             hostname: self.pick(|scope| &scope.hostname).unwrap_or_default(),
             via: Vec::new(),
-            max_unavailable: self.pick(|scope| &scope.max_unavailable).unwrap_or(1) as usize,
+            max_unavailable: 1,
+            drain: self.pick(|scope| &scope.drain).unwrap_or(true),
             libvirt: self.libvirt(),
             ignore: self.pick(|scope| &scope.ignore).unwrap_or_default(),
             vars: Vars(self.0.iter().flat_map(|scope| scope.vars.iter().cloned()).collect()),

@@ -34,13 +34,17 @@ fn shape(shape: Shape) -> Value {
         Shape::BuiltIn => json!({"anyOf": [text(), {"const": false}]}),
         Shape::Flag => json!({"type": "boolean"}),
         Shape::Count => json!({"type": "integer", "minimum": 1}),
+        Shape::Share => json!({"type": ["integer", "string"], "minimum": 1, "pattern": r"^\d+ ?%?$"}),
+        Shape::Words => json!({"type": "array", "minItems": 1, "items": {"type": ["string", "number", "boolean"]}}),
+        Shape::Map(keys) => object(&[keys]),
+        Shape::Maps(keys) => json!({"type": "array", "items": object(&[keys])}),
+        Shape::LabelSelector => json!({"anyOf": [text(), object(&[keys::SELECTOR])]}),
         Shape::Version => json!({"type": ["string", "number"], "pattern": r"^v?\d+\.\d+"}),
         Shape::OneOf(names) => json!({"enum": names}),
         Shape::Format => json!({"const": super::FORMAT}),
         Shape::Platform => json!({"enum": Platform::ALL.iter().map(Platform::to_string).collect::<Vec<_>>()}),
         Shape::Schematic => json!({"type": ["string", "object"]}),
         Shape::Libvirt => json!({"anyOf": [{"type": "boolean"}, object(&[keys::LIBVIRT])]}),
-        Shape::Manifests => object(&[keys::MANIFESTS]),
         Shape::Vars => json!({"type": "object"}),
         Shape::Labels => {
             json!({"type": "object", "minProperties": 1, "additionalProperties": {"type": ["string", "number", "boolean"]}})

@@ -8,6 +8,7 @@ use talforge_config::{
 
 use super::fields::Fields;
 use super::keys;
+use super::rollout::Limit;
 use super::variables::Variables;
 use crate::settings::{Accelerator, BootMedium, BuiltIn, Firmware, Libvirt};
 use crate::template::Layer;
@@ -26,7 +27,8 @@ pub(super) struct Scope {
     pub disk: Option<BuiltIn>,
     pub hostname: Option<BuiltIn>,
     pub via: Option<Vec<(String, Location)>>,
-    pub max_unavailable: Option<u32>,
+    pub max_unavailable: Option<Limit>,
+    pub drain: Option<bool>,
     /// The inner None is `libvirt: false`.
     pub libvirt: Option<Option<Libvirt>>,
     pub ignore: Option<Vec<String>>,
@@ -59,7 +61,8 @@ impl Scope {
             disk: built_in(fields, "disk", disk),
             hostname: built_in(fields, "hostname", word),
             via: fields.texts("via"),
-            max_unavailable: fields.count("maxUnavailable"),
+            max_unavailable: fields.with("maxUnavailable", Limit::parse),
+            drain: fields.flag("drain"),
             libvirt: libvirt(fields),
             ignore: fields.texts("ignore").map(|codes| codes.into_iter().map(|(code, _)| code).collect()),
             vars: variables.read(fields),

@@ -31,6 +31,8 @@ pub(super) fn put_in(node: &mut Node, key: &str, dials: bool, problems: &mut Vec
             for (name, value) in entries {
                 match (key, name.text().unwrap_or_default()) {
                     ("selector", _) => put_in(value, "selector", dials, problems),
+                    // No config is made from it, and the project says that it is missing.
+                    ("", "rollout") if is_encrypted(value) => *value = Node::null(),
                     ("libvirt", _) => *value = Node::null(),
                     // Under a key that `stand_in` does not know, these are refused: names decide which fragments a node
                     // gets.
@@ -42,6 +44,11 @@ pub(super) fn put_in(node: &mut Node, key: &str, dials: bool, problems: &mut Vec
         }
         Kind::Alias(target) => put_in(std::sync::Arc::make_mut(target), key, dials, problems),
     }
+}
+
+pub(super) fn is_encrypted(node: &Node) -> bool {
+    let mut inner = node.items().iter().chain(node.entries().iter().map(|(_, value)| value));
+    node.target().location.source.is_secret() || inner.any(is_encrypted)
 }
 
 /// The line keeps the values of different nodes apart. None of these addresses leads anywhere.
@@ -58,6 +65,7 @@ fn stand_in(key: &str, line: u32) -> Option<String> {
         "factory" => "placeholder.invalid".into(),
         "image" => "placeholder.invalid/installer".into(),
         "maxUnavailable" => "1".into(),
+        "drain" => "true".into(),
         _ => return None,
     })
 }

@@ -197,3 +197,99 @@ fn a_selector_is_labels_on_a_pool() {
         assert!(errors.to_string().contains(error), "{entry}: {errors}");
     }
 }
+
+#[test]
+fn a_share_is_of_the_workers_with_the_same_line_and_turn() {
+    let workers = |group: &str, count| -> String {
+        (0..count).map(|number| format!("- {{name: {group}{number}, role: worker, groups: {group}}}\n")).collect()
+    };
+    let project = project(&format!(
+        "maxUnavailable: 25%\nrollout: {{order: [ceph]}}\ngroups: {{ceph: , rest: , own: {{maxUnavailable: 50 %, drain: false}}}}\n\
+         nodes:\n- {{name: cp, role: controlplane}}\n{}{}{}",
+        workers("ceph", 3),
+        workers("rest", 11),
+        workers("own", 6),
+    ));
+    let settings = ["ceph0", "rest0", "own0"].map(|name| &project.node(name).unwrap().settings);
+    assert_eq!(settings.map(|settings| (settings.max_unavailable, settings.drain)), [(1, true), (2, true), (3, false)]);
+}
+
+#[test]
+fn a_health_check_of_tuppr_is_a_gate() {
+    let project = project(
+        "nodes: [{name: cp, role: controlplane}]
+rollout:
+  soak: 90m
+  gates:
+    - apiVersion: apps/v1
+      kind: Deployment
+      description: all of it is up
+      labelSelector:
+        matchLabels: {app.kubernetes.io/part-of: shop}
+        matchExpressions: [{key: tier, operator: NotIn, values: [a, 2]}, {key: paused, operator: DoesNotExist}]
+      expr: |-
+        status.readyReplicas ==
+          status.replicas
+    - run: [sleep, 1, '', ' a']
+",
+    );
+    insta::assert_snapshot!(serde_json::json!(project.policy().unwrap()), @r#"{"soak":"1h30m","gates":[{"apiVersion":"apps/v1","kind":"Deployment","labelSelector":"tier notin (a,2),!paused,app.kubernetes.io/part-of=shop","expr":"status.readyReplicas ==\n  status.replicas","timeout":"10m"},{"run":["sleep","1",""," a"],"timeout":"10m"}]}"#);
+}
+
+#[test]
+fn every_mistake_in_rollout_has_its_line() {
+    let text = "nodes: [{name: cp, role: controlplane, groups: ceph, maxUnavailable: 101%}]
+rollout:
+  order: [cehp, ceph, ceph]
+  soak: 5
+  windows:
+    - {start: '0 2 * *', duration: 0s}
+    - {start: '0 2 30 2 *', duration: 1h, timezone: Paris}
+    - {start: '61 2 * * *'}
+  gates:
+    - {apiVersion: ../v1, kind: Node, expr: 'status.ready =', namespace: a/b}
+    - {run: [a], kind: Node}
+    - {apiVersion: v1, kind: Node, expr: 'true', labelSelector: {app: a}}
+    - {apiVersion: v1, kind: Node, expr: 'true', labelSelector: {matchExpressions: [{key: a, operator: In}]}}
+    - ~
+  hooks:
+    afterBootstrap: [{run: helmfile sync}, {run: [a], groups: [ceph]}]
+    beforeReboot: {run: [a]}
+    afterReboots: []
+groups: {ceph: {}}
+";
+    let errors = load(&format!("{VERSIONS}{text}"), &[]).err().unwrap();
+    insta::assert_snapshot!(errors, @r"
+    talforge.yaml:6: `maxUnavailable`: expected a whole number from 1 up, or a share such as 25% (node cp)
+    talforge.yaml:8: the project has no group `cehp`
+      help: did you mean `ceph`?
+    talforge.yaml:8: the group `ceph` is listed twice
+    talforge.yaml:9: `soak`: expected a time in h, m or s of at most a year, such as 90s or 1h30m
+    talforge.yaml:11: `start`: expected cron's minute, hour, day, month and weekday, such as `0 2 * * SUN`
+    talforge.yaml:11: `duration`: expected more than no time
+    talforge.yaml:12: `timezone`: expected a time zone, such as Europe/Paris or UTC
+    talforge.yaml:12: `start`: that day never comes
+    talforge.yaml:13: `duration` is missing
+      help: add it, such as `duration: 4h`
+    talforge.yaml:13: `start`: expected cron's minute, hour, day, month and weekday, such as `0 2 * * SUN`
+    talforge.yaml:15: `apiVersion`: expected a group and a version, such as v1 or apps/v1
+    talforge.yaml:15: `namespace`: expected only letters, digits, `-`, `_` and `.`
+    talforge.yaml:15: `expr`: its syntax breaks at character 14
+    talforge.yaml:16: a gate with `run` takes no `kind`
+    talforge.yaml:17: a label selector has no key `app`
+      help: the choices are matchExpressions, matchLabels
+    talforge.yaml:18: `In` and `NotIn` take `values` that are label values, and the other operators take none
+    talforge.yaml:19: `apiVersion` is missing
+      help: add it, such as `apiVersion: ceph.rook.io/v1`
+    talforge.yaml:19: `kind` is missing
+      help: add it, such as `kind: CephCluster`
+    talforge.yaml:19: `expr` is missing
+      help: add it, such as `expr: status.ceph.health == 'HEALTH_OK'`
+    talforge.yaml:21: `run` is a list of a program and its arguments, such as [helmfile, sync]; no shell reads it
+    talforge.yaml:21: a hook has no key `groups`
+      help: the choices are run, timeout
+    talforge.yaml:22: `beforeReboot` is a list, not a map
+    talforge.yaml:23: `hooks` has no key `afterReboots`
+      help: did you mean `afterReboot`?
+    ");
+}

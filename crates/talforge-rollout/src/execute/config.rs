@@ -31,6 +31,11 @@ impl Run<'_> {
         match method {
             Method::Reboot => self.cycle(machine, Goal::Config(config)).await?,
             Method::Live | Method::Try => self.change_live(machine, config, method == Method::Try).await?,
+            Method::Stage => {
+                self.confirm_lease(machine).await?;
+                self.send(machine, config, ApplyMode::Staged).await?;
+                return Ok("config saved for the next boot".to_owned());
+            }
         }
         Ok("config changed".to_owned())
     }
@@ -56,7 +61,7 @@ impl Run<'_> {
         let node = self.kube_node(machine, &before).await?;
         let earlier = node.as_ref().and_then(|node| node.note.as_ref());
         let was_tried = earlier.is_some_and(|note| note.step == Pending::Try);
-        self.gate(machine, if earlier.is_some() { Purpose::Repair } else { Purpose::LiveChange }).await?;
+        self.await_etcd(machine, if earlier.is_some() { Purpose::Repair } else { Purpose::LiveChange }).await?;
         let baseline = self.baseline(machine).await?;
         self.confirm_lease(machine).await?;
         if on_trial {

@@ -129,7 +129,7 @@ impl Run<'_> {
             (Goal::Reboot(_), None) => Purpose::PlainReboot,
             _ => Purpose::Reboot,
         };
-        self.gate(machine, purpose).await?;
+        self.await_etcd(machine, purpose).await?;
         match self.vacate_and_send(machine, goal, purpose, node, note).await {
             Ok(Sent::GoingDown) => Ok(()),
             // From here the next boot is another one, so the note stays whatever happens.
@@ -195,7 +195,7 @@ impl Run<'_> {
         call: impl AsyncFn() -> talforge_api::Result<()>,
     ) -> Result<()> {
         self.wait(machine, async || {
-            self.gate(machine, purpose).await?;
+            self.await_etcd(machine, purpose).await?;
             self.confirm_lease(machine).await?;
             self.step_down(machine).await;
             Ok(Look::Done(made_if_sent(call().await)?))
@@ -244,7 +244,7 @@ impl Run<'_> {
     ) -> Result<()> {
         if name.is_some() {
             let mut watch = Watch::new(Readiness::Running, self.cluster.timing.grace());
-            self.wait(machine, async || match awaited(watch.look(machine.client()).await?)? {
+            self.watch(machine, async || match awaited(watch.look(machine.client()).await?)? {
                 None => self.stale_node(machine).await.map(Look::unless),
                 lack => Ok(Look::unless(lack)),
             })

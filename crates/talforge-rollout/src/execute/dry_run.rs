@@ -54,7 +54,7 @@ impl Run<'_> {
         let text = config.to_yaml();
         let needs_reboot =
             self.retry(machine, async || machine.client().check_config(&text).await.map_err(refusal)).await?;
-        if needs_reboot && method != Method::Reboot {
+        if needs_reboot && !matches!(method, Method::Reboot | Method::Stage) {
             return Err(Cause::Unsafe("Talos takes this change only with a reboot, and the plan has none".to_owned()));
         }
         Ok(())

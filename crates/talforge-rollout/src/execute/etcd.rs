@@ -36,7 +36,7 @@ impl Run<'_> {
     ///
     /// This is what keeps the quorum. It asks etcd itself each time, and trusts nothing that the plan or an earlier
     /// step saw. In an outage a live change passes too, since it may be the cure; a reboot never does.
-    pub(super) async fn gate(&self, machine: &Machine, purpose: Purpose) -> Result<()> {
+    pub(super) async fn await_etcd(&self, machine: &Machine, purpose: Purpose) -> Result<()> {
         if !machine.is_control_plane()
             || !self.situation.has_cluster
             || matches!(purpose, Purpose::LiveChange | Purpose::Repair) && self.options.holder.is_none()
@@ -46,18 +46,18 @@ impl Run<'_> {
         let peers = self.cluster.control_planes().filter(|peer| peer.name != machine.name);
         let watch = |peer| (peer, Watch::new(Readiness::Running, self.cluster.timing.grace()));
         let mut peers: Vec<Peer> = peers.map(watch).collect();
-        self.pass_gate(machine, purpose, &mut peers).await?;
+        self.await_peers(machine, purpose, &mut peers).await?;
         // A component that an earlier run has just broken looks well until it has read its settings.
         let minds_peers = !peers.is_empty() && !matches!(purpose, Purpose::Join | Purpose::Leave);
         if minds_peers && !self.has_watched_peers.swap(true, Ordering::Relaxed) {
             self.say(machine, "watching the other control planes");
             sleep(self.cluster.timing.hold()).await;
-            self.pass_gate(machine, purpose, &mut peers).await?;
+            self.await_peers(machine, purpose, &mut peers).await?;
         }
         Ok(())
     }
 
-    async fn pass_gate(&self, machine: &Machine, purpose: Purpose, peers: &mut [Peer<'_>]) -> Result<()> {
+    async fn await_peers(&self, machine: &Machine, purpose: Purpose, peers: &mut [Peer<'_>]) -> Result<()> {
         self.wait(machine, async || {
             let etcd = self.cluster.observe_etcd().await;
             if purpose == Purpose::PlainReboot && self.is_of_no_use_to_etcd(machine, etcd.as_ref()).await? {

@@ -77,7 +77,7 @@ impl Run<'_> {
         let hold = if self.situation.has_kubernetes { timing.hold() } else { timing.hold() * 2 };
         let mut watch = Watch::new(until, timing.grace());
         let mut well_since: Option<(Instant, Programs)> = None;
-        self.wait(machine, async || {
+        self.watch(machine, async || {
             let earlier = well_since.take();
             // Read before the health, which could otherwise be that of a program that has gone since.
             let now = programs_of(machine).await?;

@@ -62,7 +62,7 @@ impl Run<'_> {
         joins_etcd: bool,
     ) -> Result<String> {
         if joins_etcd {
-            self.gate(machine, Purpose::Join).await?;
+            self.await_etcd(machine, Purpose::Join).await?;
         }
         let sent_through = self.wait(machine, async || self.deliver(machine, first).await).await?;
         self.see_up(machine, until, sent_through.as_ref()).await?;

@@ -1,11 +1,15 @@
 //! Carrying out a plan. Every step looks before it acts, so that it can be run again after a kill at any point.
 
+mod batch;
 mod bootstrap;
 mod config;
 mod cycle;
 mod dry_run;
 mod etcd;
+mod gates;
 mod health;
+mod hooks;
+mod host;
 mod in_force;
 mod install;
 mod prepare;
@@ -15,9 +19,11 @@ mod remove;
 mod run;
 
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use talforge_config::{Code, Diagnostic, Diagnostics};
 
+pub use self::host::{Host, Invocation};
 use self::run::Run;
 use crate::kubernetes::Lease;
 use crate::snapshot::Recipient;
@@ -50,6 +56,8 @@ pub struct Options {
     pub snapshot_folder: PathBuf,
     /// Whom that snapshot is encrypted to. With none, it is not.
     pub snapshot_recipients: Vec<Recipient>,
+    /// For gates, hooks and windows.
+    pub host: Arc<dyn Host>,
 }
 
 /// A plan, and the Lease that keeps other runs from making it stale.
@@ -134,7 +142,7 @@ pub struct Approved<'a>(Run<'a>);
 impl Approved<'_> {
     /// Runs the stages in order, and stops after the first in which a step fails.
     pub async fn execute(self) -> Result<(), Error> {
-        self.0.stages().await.map_err(Error::Stopped)
+        self.0.stages().await
     }
 }
 

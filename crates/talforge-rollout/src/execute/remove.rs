@@ -27,7 +27,7 @@ impl Run<'_> {
         let own_node = if wipe.is_some() { Some(self.steady(machine).await?.name) } else { None };
         // Asked before the drain as well, so that no pod moves for a removal that etcd cannot bear.
         if leave_etcd {
-            self.gate(machine, Purpose::Leave).await?;
+            self.await_etcd(machine, Purpose::Leave).await?;
         }
         if drain {
             self.drain_for_good(machine).await?;
@@ -82,7 +82,7 @@ impl Run<'_> {
     }
 
     async fn leave_etcd(&self, machine: &Machine) -> Result<()> {
-        self.gate(machine, Purpose::Leave).await?;
+        self.await_etcd(machine, Purpose::Leave).await?;
         self.confirm_lease(machine).await?;
         self.say(machine, "leaving etcd");
         self.step_down(machine).await;

@@ -1,19 +1,17 @@
-//! Running stages at their pace, and what all steps share: waiting, asking again and reporting.
+//! Running one step, and what all steps share: waiting, asking again and reporting.
 
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
-use futures::StreamExt;
-use futures::future::join_all;
-use futures::stream::FuturesUnordered;
-use talforge_api::Awaited;
+use futures::future::BoxFuture;
+use talforge_api::{Awaited, Poll};
 
 use super::install::{Erasure, FirstConfig};
 use super::{Event, Options};
 use crate::cluster::Machine;
 use crate::kubernetes::{KubeError, Kubernetes, Lease};
-use crate::plan::{Action, Pace, Situation, Stage, Step};
+use crate::plan::{Action, Situation, Step};
 use crate::{Cause, Cluster, Failure, Permission, Plan};
 
 /// What the bootstrap reports as, since it runs beside its node's own install.
@@ -24,7 +22,7 @@ pub(super) type Result<T> = std::result::Result<T, Cause>;
 /// One execution of one plan. The steps are methods of this, in the module for their subject.
 pub(super) struct Run<'a> {
     pub cluster: &'a Cluster,
-    plan: &'a Plan,
+    pub plan: &'a Plan,
     pub situation: Situation,
     pub options: &'a Options,
     /// `None` where there is no Kubernetes to hold it, or the user has said to go without.
@@ -78,85 +76,7 @@ impl<'a> Run<'a> {
         }
     }
 
-    pub(super) async fn stages(&self) -> std::result::Result<(), Vec<Failure>> {
-        // Only the release that a config was made for can judge it, so the dry runs come again after each upgrade.
-        let mut has_new_talos = true;
-        for (index, stage) in self.plan.stages.iter().enumerate() {
-            if has_new_talos {
-                self.dry_runs(&self.plan.stages[index..]).await?;
-            }
-            self.stage(stage).await?;
-            has_new_talos = stage.steps.iter().any(|step| matches!(step.action, Action::Upgrade { .. }));
-        }
-        Ok(())
-    }
-
-    async fn stage(&self, stage: &Stage) -> std::result::Result<(), Vec<Failure>> {
-        (self.report)(Event::Stage(&stage.heading()));
-        let failures = match stage.pace {
-            Pace::Together => self.together(&stage.steps).await,
-            Pace::ControlPlanes => self.in_turn(&stage.steps).await.err().into_iter().collect(),
-            Pace::Workers { at_once } => self.in_batches(&stage.steps, at_once).await,
-        };
-        if failures.is_empty() { Ok(()) } else { Err(failures) }
-    }
-
-    /// As a rule a failure stops no other step: one that is dropped half way leaves more to clear up than one that
-    /// ends.
-    async fn together(&self, steps: &[Step]) -> Vec<Failure> {
-        let run = async |(index, step)| (index, self.step(step).await);
-        let mut running: FuturesUnordered<_> = steps.iter().enumerate().map(run).collect();
-        let brings_up = steps
-            .iter()
-            .all(|step| matches!(step.action, Action::Install { .. } | Action::Bootstrap | Action::Wait { .. }));
-        let mut failures = Vec::new();
-        while let Some((index, outcome)) = running.next().await {
-            let Err(failure) = outcome else { continue };
-            // The other machines need the control plane that failed, and would wait for it in vain.
-            let hopeless = brings_up
-                && !self.situation.has_kubernetes
-                && !matches!(failure.cause, Cause::Stuck { .. })
-                && self.cluster.control_planes().any(|machine| machine.name == failure.node);
-            failures.push((index, failure));
-            if hopeless {
-                break;
-            }
-        }
-        failures.sort_by_key(|(index, _)| *index);
-        failures.into_iter().map(|(_, failure)| failure).collect()
-    }
-
-    /// An ailing control plane goes first, since the others wait for it, and the leader last. Both may have changed
-    /// since the plan was made, so they are looked up before each step.
-    async fn in_turn(&self, steps: &[Step]) -> std::result::Result<(), Failure> {
-        let mut left: Vec<&Step> = steps.iter().collect();
-        while let Some(first) = left.first() {
-            let mut next = 0;
-            if left.len() > 1 {
-                let ailing = join_all(left.iter().map(|step| self.is_ailing(&step.node))).await;
-                next = match ailing.iter().position(|ailing| *ailing) {
-                    Some(index) => index,
-                    None => usize::from(self.is_sound_leader(&first.node).await),
-                };
-            }
-            self.step(left.remove(next)).await?;
-        }
-        Ok(())
-    }
-
-    /// A batch ends before the next begins, so a change that breaks workers breaks no more than one batch.
-    async fn in_batches(&self, steps: &[Step], at_once: usize) -> Vec<Failure> {
-        for batch in steps.chunks(at_once.max(1)) {
-            let outcomes = join_all(batch.iter().map(|step| self.step(step))).await;
-            let failures: Vec<_> = outcomes.into_iter().filter_map(std::result::Result::err).collect();
-            if !failures.is_empty() {
-                return failures;
-            }
-        }
-        Vec::new()
-    }
-
-    async fn step(&self, step: &Step) -> std::result::Result<(), Failure> {
+    pub(super) async fn step(&self, step: &Step) -> std::result::Result<(), Failure> {
         let outcome = Box::pin(self.act(&step.node, &step.action)).await.map_err(|cause| Failure::of(step, cause))?;
         let node = if matches!(step.action, Action::Bootstrap) { ETCD } else { &step.node };
         (self.report)(Event::Done { node, outcome: &outcome });
@@ -186,6 +106,8 @@ impl<'a> Run<'a> {
             }
             Action::Wait { until } => self.see_up(machine, *until, None).await.map(|()| until.to_string()),
             Action::Finish => self.finish(machine).await,
+            Action::AfterBootstrap => self.after_bootstrap().await,
+            Action::AfterReboot => Err(Cause::Unsafe("hooks run for a whole batch".to_owned())),
             Action::Snapshot => self.snapshot(machine).await,
             Action::Upgrade { to, image, schematic, .. } => {
                 self.upgrade(machine, to, image, schematic.as_deref()).await
@@ -224,11 +146,26 @@ impl<'a> Run<'a> {
         self.wait_at_most(self.cluster.timing.node, &machine.name, look).await
     }
 
+    /// As [`Self::wait`], and it looks again as soon as the machine reports anything.
+    pub(super) async fn watch<T>(&self, machine: &Machine, look: impl AsyncFnMut() -> Result<Look<T>>) -> Result<T> {
+        self.look_until(self.cluster.timing.node, &machine.name, Some(machine), look).await
+    }
+
     /// Looks until it is done. An error that may pass is one more reason to wait.
     pub(super) async fn wait_at_most<T>(
         &self,
         limit: Duration,
         node: &str,
+        look: impl AsyncFnMut() -> Result<Look<T>>,
+    ) -> Result<T> {
+        self.look_until(limit, node, None, look).await
+    }
+
+    async fn look_until<T>(
+        &self,
+        limit: Duration,
+        node: &str,
+        watched: Option<&Machine>,
         mut look: impl AsyncFnMut() -> Result<Look<T>>,
     ) -> Result<T> {
         let mut poll = self.cluster.timing.poll_for(limit);
@@ -240,7 +177,7 @@ impl<'a> Run<'a> {
             };
             log_wait(node, &awaited);
             (self.report)(Event::Waiting { node, doing: &awaited.doing, why: &awaited.why });
-            if !poll.pause().await {
+            if !pause(&mut poll, watched).await {
                 return Err(Cause::Stuck { waited: limit, on: awaited });
             }
         }
@@ -281,6 +218,18 @@ impl<'a> Run<'a> {
         let Some(lease) = self.lease else { return Ok(()) };
         self.retry(machine, async || lease.confirm().await).await
     }
+}
+
+/// Boxed, since each wait has its own copy of the loop that calls it.
+fn pause<'a>(poll: &'a mut Poll, watched: Option<&'a Machine>) -> BoxFuture<'a, bool> {
+    match watched {
+        Some(machine) => Box::pin(poll.pause_until(machine.client().next_event())),
+        None => Box::pin(poll.pause()),
+    }
+}
+
+pub(super) fn names<'s>(steps: &[&'s Step]) -> Vec<&'s str> {
+    steps.iter().map(|step| step.node.as_str()).collect()
 }
 
 fn reason_to_wait(cause: Cause) -> Result<Awaited> {

@@ -4,6 +4,7 @@ use std::collections::HashSet;
 
 use futures::future::join_all;
 use serde_json::Value;
+use talforge_api::Poll;
 
 use super::nodes::annotation;
 use super::{KubeError, KubeNode, Kubernetes, Result, items, text};
@@ -14,7 +15,8 @@ impl Kubernetes {
     /// Evicts the pods of a cordoned node and waits until they are gone. Unlike Talos's own drain, it never gives up
     /// on a budget: it fails, naming the pod.
     pub(crate) async fn drain(&self, node: &KubeNode, timing: &Timing, report: &(dyn Fn(String) + Sync)) -> Result<()> {
-        let mut poll = timing.poll_for(timing.drain);
+        // The end of each drain is on a rollout's critical path, and a look costs one request.
+        let mut poll = Poll::new(timing.drain, timing.poll / 2);
         let mut leaving = None;
         loop {
             let obstacle = match self.evict_all(node, &mut leaving).await {

@@ -7,6 +7,7 @@ mod failover;
 mod lease;
 mod manifests;
 mod nodes;
+mod objects;
 mod request;
 mod restored;
 mod server;
@@ -23,7 +24,7 @@ pub use self::lease::Lease;
 pub use self::manifests::{Doomed, Kept, ObjectChange};
 pub(crate) use self::manifests::{Leftovers, ObjectId, Outcome};
 pub(crate) use self::nodes::mirror_of;
-pub use self::nodes::{KubeNode, Note, Pending, StaticPod};
+pub use self::nodes::{KubeNode, Mark, Note, Pending, StaticPod};
 use self::request::Request;
 use self::server::Access;
 

@@ -33,6 +33,31 @@ pub struct KubeNode {
     pub unreadable_note: bool,
     /// A run changed what the bootstrap manifests are made from, and has not synced them yet.
     pub manifests_due: bool,
+    #[serde(skip)]
+    pub marks: Vec<Mark>,
+}
+
+/// What a later run has to know of hooks and soaks. Each is an annotation of its own, which outlasts the note.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Mark {
+    /// The afterReboot hooks have yet to succeed for it.
+    HooksDue,
+    /// It has yet to stay well before another node is disrupted.
+    SoakDue,
+    /// The cluster's afterBootstrap hooks have succeeded.
+    BootstrapHooksDone,
+}
+
+impl Mark {
+    const ALL: [Self; 3] = [Self::HooksDue, Self::SoakDue, Self::BootstrapHooksDone];
+
+    fn annotation(self) -> &'static str {
+        match self {
+            Self::HooksDue => "talforge.dev/hooks-due",
+            Self::SoakDue => "talforge.dev/soak-due",
+            Self::BootstrapHooksDone => "talforge.dev/bootstrap-hooks-done",
+        }
+    }
 }
 
 /// A step that has begun. It is kept on the Node, so that any later run can finish it. Those of every release of
@@ -145,6 +170,10 @@ impl Kubernetes {
         self.patch_node(name, json!({"metadata": {"annotations": {MANIFESTS_DUE: due.then_some("true")}}})).await
     }
 
+    pub(crate) async fn set_mark(&self, name: &str, mark: Mark, is_set: bool) -> Result<()> {
+        self.patch_node(name, json!({"metadata": {"annotations": {mark.annotation(): is_set.then_some("true")}}})).await
+    }
+
     pub(crate) async fn delete_node(&self, name: &str) -> Result<()> {
         self.send_if_present(Request::delete(NODES, name)).await.map(drop)
     }
@@ -179,6 +208,7 @@ fn read_node(node: &Value) -> KubeNode {
         unreadable_note: matches!(note, Some(Err(_))),
         note: note.and_then(std::result::Result::ok),
         manifests_due: annotation(node, MANIFESTS_DUE).is_some(),
+        marks: Mark::ALL.into_iter().filter(|mark| annotation(node, mark.annotation()).is_some()).collect(),
     }
 }
 

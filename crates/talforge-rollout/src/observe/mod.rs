@@ -15,6 +15,7 @@ use futures::{StreamExt, stream};
 use talforge_api::EtcdData;
 use talforge_config::Role;
 use talforge_config::identity::{TALOS_PORT, is_same_host};
+use talforge_project::policy::Policy;
 
 pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
@@ -47,6 +48,8 @@ pub struct Observation {
     pub(crate) is_restored: bool,
     /// What `status` compares it with, and the pools that Nodes may belong to.
     pub(crate) goals: Arc<Goals>,
+    /// The project's.
+    pub(crate) policy: Policy,
 }
 
 /// One machine: what the project says of it, and what was found.
@@ -56,6 +59,8 @@ pub(crate) struct Observed {
     pub role: Role,
     pub address: String,
     pub selected: bool,
+    /// Its place in the order of the workers.
+    pub turn: usize,
     pub max_unavailable: usize,
     pub drains: bool,
     /// The one that the project gives it, if it gives one.
@@ -124,6 +129,7 @@ impl Cluster {
             manifests: None,
             is_restored: false,
             goals: self.goals.clone(),
+            policy: self.policy.clone(),
         }
     }
 
@@ -164,6 +170,7 @@ impl Cluster {
             role: machine.role,
             address: machine.address.to_string(),
             selected: machine.selected,
+            turn: self.policy.turn(&machine.groups),
             max_unavailable: machine.max_unavailable,
             drains: machine.drains,
             hostname: machine.has_static_name.then(|| machine.hostname.clone()),

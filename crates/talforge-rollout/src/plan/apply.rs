@@ -13,11 +13,11 @@ use talforge_api::{Awaited, Readiness};
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage, Role, Version};
 
 use super::reset::INTERRUPTED_RESET;
-use super::{Action, Pace, Permission, Plan, Step, install};
+use super::{Action, Pace, Permission, Plan, Step, install, policy};
 use crate::kubernetes::{Pending, mirror_of};
 use crate::observe::{Observed, Running, State, Unconfigured};
 use crate::target::NodeTarget;
-use crate::{Observation, Targets};
+use crate::{Extent, Observation, Targets};
 
 /// The plan so far, and the cluster as that leaves it.
 pub(super) struct Planner<'a> {
@@ -51,6 +51,9 @@ pub(super) struct Model<'a> {
 
 pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Observation) {
     if !seen.exists() && seen.control_planes().next().is_some() && seen.control_planes().all(answers) {
+        if targets.extent != Extent::All {
+            return plan.refuse(None, "the cluster is not bootstrapped yet, so there is no part to do alone");
+        }
         return before_the_bootstrap(plan, targets, seen);
     }
     report_leftovers(plan, seen);
@@ -58,6 +61,27 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
     install::check_joins(plan, targets, seen);
     let mut planner = Planner::new(plan, targets, seen);
     planner.finish_earlier_steps();
+    if targets.extent == Extent::All {
+        apply_all(&mut planner);
+    } else {
+        planner.apply_part();
+    }
+    install::mark_reinstalls(plan, seen);
+    check_etcd(plan, outage, seen);
+    await_unsettled(plan, targets, seen);
+}
+
+fn apply_all(planner: &mut Planner) {
+    let seen = planner.seen;
+    // A run may have been killed after its bootstrap. Where a Node is Ready, the hooks may as well be newer than the
+    // cluster, and could then undo what others have installed since.
+    if seen.owes_bootstrap_hooks() && seen.kubernetes.is_ok() {
+        if seen.kube_nodes().any(|node| node.ready) {
+            planner.plan.notice(None, "no Node says that the afterBootstrap hooks have run; `talforge up` runs them");
+        } else {
+            policy::after_bootstrap(planner.plan, Readiness::Ready, seen);
+        }
+    }
     // New machines come first: a new control plane may be what makes etcd large enough to reboot. One whose Kubernetes
     // is ahead of the cluster's has to wait until that has caught up.
     let late = planner.add_nodes(seen.selected().filter(|node| matches!(node.state, State::Maintenance(_))).collect());
@@ -85,9 +109,6 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
     // Only now is it known that what blocks a node will not go away.
     planner.explain_talos_left_behind();
     planner.explain_kubernetes_left_behind();
-    install::mark_reinstalls(plan, seen);
-    check_etcd(plan, outage, seen);
-    await_unsettled(plan, targets, seen);
 }
 
 /// Whether it is known what the machine has.

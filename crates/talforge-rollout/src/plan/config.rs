@@ -7,6 +7,7 @@ use talforge_config::{Component, Config};
 use super::apply::{Model, Planner};
 use super::kubernetes::with_image;
 use super::{Action, Method, Payload, Step};
+use crate::Extent;
 
 impl Planner<'_> {
     /// Gives the project's config to every node whose Talos is ready for it. False if there is no such node.
@@ -16,7 +17,7 @@ impl Planner<'_> {
     }
 
     pub(super) fn configure_among(&mut self, indexes: &[usize]) -> bool {
-        let due: Vec<usize> = indexes.iter().copied().filter(|&index| self.models[index].takes_config()).collect();
+        let due: Vec<usize> = indexes.iter().copied().filter(|&index| self.takes_config(index)).collect();
         let steps =
             due.iter().filter_map(|&index| Some((self.models[index].node, self.send_target(index, false)?))).collect();
         self.plan.roll("Config", steps, self.seen);
@@ -26,7 +27,7 @@ impl Planner<'_> {
     /// Sends again the config of a step that an earlier run began. If the node's Talos is not ready for the project's,
     /// its own is sent, which at least replaces whatever was staged or is being tried.
     pub(super) fn resume_config(&mut self, index: usize, reboot: bool) -> Option<Step> {
-        if self.models[index].takes_config() {
+        if self.takes_config(index) {
             return self.send_target(index, reboot);
         }
         self.send(index, self.models[index].config.clone(), reboot)
@@ -74,7 +75,10 @@ impl Planner<'_> {
         }
 
         let configs = Pair { old: &old, new: &config };
-        let method = if reboot || hazards.iter().any(|hazard| hazard.verdict == Verdict::Reboot) {
+        let is_staged = self.targets.extent == Extent::StagedConfig && !reboot && node.note().is_none();
+        let method = if is_staged {
+            Method::Stage
+        } else if reboot || hazards.iter().any(|hazard| hazard.verdict == Verdict::Reboot) {
             Method::Reboot
         } else if configs.may_cut_off() {
             Method::Try
@@ -91,10 +95,17 @@ impl Planner<'_> {
             Some(clear) => ordered(diff::from_machine(&old, &config, &self.targets.redactor, clear)),
             None => differences.clone(),
         };
+        let restarts = !is_staged && installed && configs.restarts_kubernetes(node.role);
+        let is_untried = is_staged && configs.may_cut_off();
         let hides_values = changes != differences;
         let only_on_node = changes.iter().any(|change| change.after.is_none());
         let action = Action::Configure { config: Payload(config), method, changes, differences, changes_manifests };
         let mut step = Step::new(&node.name, action);
+        step.disrupts |= restarts;
+        if is_untried {
+            step.remarks
+                .push("a boot does not try network settings first, so a wrong one cuts the node off".to_owned());
+        }
         if hides_values {
             step.remarks
                 .push("old values that may have been secrets are masked; --show-old-values shows them".to_owned());
@@ -109,19 +120,26 @@ impl Planner<'_> {
         step.remarks.extend(deferred);
         Some(step)
     }
+
+    /// Where the upgrade is left out, the node's own release is asked whether it can read the config.
+    fn takes_config(&self, index: usize) -> bool {
+        let model = &self.models[index];
+        let keeps_talos = matches!(self.targets.extent, Extent::Config | Extent::StagedConfig);
+        !model.configured && (keeps_talos || model.has_release_for_config())
+    }
 }
 
 impl Model<'_> {
     /// A config is made for one release. It is sent once the node runs that, since an older one would refuse its new
     /// fields. The exceptions are a node that goes back, whose present config the older release may not read, and a
     /// container, which will never run another release.
-    fn takes_config(&self) -> bool {
-        !self.configured && (self.talos == self.target.talos || self.is_going_back() || self.is_container())
+    fn has_release_for_config(&self) -> bool {
+        self.talos == self.target.talos || self.is_going_back() || self.is_container()
     }
 
     /// The project's config, with every component still at the release that it runs. Sent as it is, it would upgrade
     /// all of a node's components at once, by any number of minors, ahead of the other nodes.
-    fn held_back_config(&self) -> Result<Config, String> {
+    pub(super) fn held_back_config(&self) -> Result<Config, String> {
         Component::of(self.node.role).iter().try_fold(self.target.config.clone(), |config, component| {
             let (Some(wanted), Some(running)) = (component.image(&config), self.versions.get(component)) else {
                 return Ok(config);

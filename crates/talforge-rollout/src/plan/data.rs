@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use talforge_api::Readiness;
 use talforge_config::diff::Change;
 use talforge_config::{Component, Config, KubernetesVersion, Version};
+use talforge_project::policy::Policy;
 
 use super::manifests::Preview;
 use crate::Permission;
@@ -25,6 +26,12 @@ pub struct Plan {
     pub allow: BTreeSet<Permission>,
     /// In order. None is empty.
     pub stages: Vec<Stage>,
+    /// Those gates, hooks and windows of the project that these steps meet.
+    #[serde(rename = "rollout", skip_serializing_if = "Policy::is_empty")]
+    pub policy: Policy,
+    /// The nodes that an earlier run disrupted, and did not see through their soak.
+    #[serde(skip)]
+    pub(crate) unsoaked: Vec<String>,
     /// What is worth knowing, and fails nothing.
     pub notices: Vec<Notice>,
     /// What the plan has to leave undone. The rest may run, but the command fails.
@@ -50,6 +57,8 @@ pub(crate) struct Situation {
     pub has_quorum: bool,
     /// False before the bootstrap and in an outage. Then there are no drains and no notes.
     pub has_kubernetes: bool,
+    /// False without a CNI. Then no Node is expected to be Ready.
+    pub has_ready_node: bool,
 }
 
 /// Steps that all finish before the next stage begins.
@@ -85,6 +94,11 @@ pub struct Step {
     pub action: Action,
     /// Whether the node goes down for it and comes back.
     pub reboots: bool,
+    /// It reboots or removes the node, or restarts a component of Kubernetes. Gates and windows hold such a step back.
+    pub disrupts: bool,
+    /// An earlier run has left the node in the middle of a step, and this one gets it out.
+    #[serde(skip)]
+    pub(crate) has_begun: bool,
     /// The node goes down with its pods on it.
     #[serde(rename = "noDrain", skip_serializing_if = "std::ops::Not::not")]
     pub no_drain: bool,
@@ -122,6 +136,10 @@ pub enum Action {
     Wait { until: Readiness },
     /// Waits for a node that has rebooted since an earlier run noted a step, and lifts that run's cordon.
     Finish,
+    /// Runs the afterBootstrap hooks, unless a Node says that they have run.
+    AfterBootstrap,
+    /// Runs the afterReboot hooks that an earlier run did not get to.
+    AfterReboot,
     /// Saves etcd before the first Talos upgrade of a run.
     Snapshot,
     /// Installs `image` and reboots into it. `schematic` is the one that the node must then have booted.
@@ -191,6 +209,8 @@ pub enum Method {
     Try,
     /// Staged, and made active by a reboot.
     Reboot,
+    /// Staged, and left for whenever the node next boots.
+    Stage,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -244,7 +264,24 @@ impl Step {
             _ => (false, Vec::new()),
         };
         let allow = allow.into_iter().collect();
-        Self { node: node.to_owned(), action, reboots, no_drain: false, allow, remarks: Vec::new(), manifests: None }
+        let disrupts = match &action {
+            // Its pods are replaced only by the sync that follows.
+            Action::UpgradeComponent { component, .. } => *component != Component::Proxy,
+            // What is left of a machine that is gone serves nobody.
+            Action::Remove { wipe, .. } => wipe.is_some(),
+            _ => reboots,
+        };
+        Self {
+            node: node.to_owned(),
+            action,
+            reboots,
+            disrupts,
+            has_begun: false,
+            no_drain: false,
+            allow,
+            remarks: Vec::new(),
+            manifests: None,
+        }
     }
 
     pub(super) fn remark(mut self, remark: impl Into<String>) -> Self {
@@ -295,8 +332,8 @@ impl Plan {
 
     /// Sums up the permissions, and makes the digest.
     ///
-    /// The digest covers what is done: nodes, actions with the hashes of their configs, permissions, paces and skipped
-    /// drains. It leaves out wording, and the order within a stage, which follows etcd's leader: an election between
+    /// The digest covers what is done: nodes, actions with the hashes of their configs, permissions, paces, skipped
+    /// drains, gates and hooks. It leaves out wording, and the order within a stage, which follows etcd's leader: an election between
     /// the review and the run must not void the review. Pipelines store digests, so what goes into one must not change.
     pub(super) fn seal(&mut self) {
         self.allow = self.steps().flat_map(|step| &step.allow).copied().collect();
@@ -317,6 +354,11 @@ impl Plan {
                 hash.update(node);
             }
             hash.update(serde_json::json!([stage.pace, steps.collect::<BTreeSet<_>>()]).to_string());
+        }
+        // Windows only say when, so a reviewed plan may still run with `--ignore-windows`.
+        let policy = Policy { windows: Vec::new(), ..self.policy.clone() };
+        if !policy.is_empty() {
+            hash.update(serde_json::json!(policy).to_string());
         }
         self.digest = hex::encode(hash.finalize()).chars().take(16).collect();
     }

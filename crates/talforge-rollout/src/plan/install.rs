@@ -4,7 +4,7 @@ use talforge_api::install::{self, Choice};
 use talforge_api::{BlockDevice, Readiness};
 use talforge_config::{Config, diff, hazard};
 
-use super::{Action, Method, Pace, Payload, Permission, Plan, Step};
+use super::{Action, Method, Pace, Payload, Permission, Plan, Step, policy};
 use crate::observe::{Observed, Running, State, Unconfigured};
 use crate::target::{NodeTarget, Rules};
 use crate::{Observation, Targets};
@@ -37,6 +37,9 @@ pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, se
     }
 
     check_joins(plan, targets, seen);
+    // The hooks may install the CNI, so no Node is waited for to be Ready before they have run.
+    let runs_hooks = seen.owes_bootstrap_hooks() && until > Readiness::Configured;
+    let (in_the_end, until) = (until, if runs_hooks { until.min(Readiness::Registered) } else { until });
     let mut steps = Vec::new();
     for (node, target) in targets.pair(seen.selected()) {
         match &node.state {
@@ -54,6 +57,9 @@ pub(super) fn up(plan: &mut Plan, targets: &Targets, wait: Option<Readiness>, se
     }
     steps.extend(bootstrap);
     plan.add("Bring up", Pace::Together, steps);
+    if runs_hooks {
+        policy::after_bootstrap(plan, in_the_end, seen);
+    }
 }
 
 /// Refuses a new control plane whose etcd would crash as soon as it had joined, and so leave a learner behind.
@@ -158,7 +164,7 @@ pub(super) fn mark_reinstalls(plan: &mut Plan, seen: &Observation) {
         let mut refusal = None;
         for step in plan.steps_mut().filter(|step| step.node == node.name) {
             let Action::Configure { config, method, .. } = &mut step.action else { continue };
-            (*method, step.reboots) = (Method::Live, false);
+            (*method, step.reboots, step.disrupts) = (Method::Live, false, false);
             step.allow.remove(&Permission::Reboot);
             step.allow.insert(Permission::Install);
             if running.lacks_state_key {

@@ -55,7 +55,9 @@ impl Planner<'_> {
         let already_synced = self.plan.steps().any(|step| matches!(step.action, Action::SyncManifests));
         let proxy_differs = !already_synced && self.has_other_proxy(&source.config);
         if std::mem::take(&mut self.manifests_due) || proxy_differs {
-            self.plan.add("Manifests", Pace::Together, vec![Step::new(&source.node.name, Action::SyncManifests)]);
+            let mut step = Step::new(&source.node.name, Action::SyncManifests);
+            step.disrupts = self.has_other_proxy(&source.config);
+            self.plan.add("Manifests", Pace::Together, vec![step]);
         }
     }
 

@@ -9,6 +9,8 @@ mod hazards;
 mod install;
 mod kubernetes;
 mod manifests;
+mod partial;
+mod policy;
 mod reboot;
 mod recover;
 mod reset;
@@ -70,19 +72,21 @@ pub fn plan(request: &Request, seen: &Observation) -> Plan {
             recover::recover(&mut plan, targets, snapshot, *roll_back, seen)
         }
     }
+    policy::heed(&mut plan, request, seen);
     guards::check(&mut plan, request, seen);
     plan.situation = Situation {
         has_cluster: seen.exists(),
         has_quorum: seen.etcd.is_some(),
         // A recovery takes down the one that answers now.
         has_kubernetes: seen.kubernetes.is_ok() && !matches!(request, Request::Recover { .. }),
+        has_ready_node: seen.kube_nodes().any(|node| node.ready),
     };
     plan.seal();
     plan
 }
 
 impl Plan {
-    /// Adds steps that disturb their nodes: control planes one at a time, then workers in batches.
+    /// Adds steps that disturb their nodes: control planes one at a time, then workers in batches, group by group.
     ///
     /// One at a time, since etcd bears the loss of only one in three. An unwell control plane goes first, because the
     /// others wait for it to be well; the leader goes last, so that leadership moves only once. Control planes come
@@ -96,10 +100,13 @@ impl Plan {
         });
         self.add(title, Pace::ControlPlanes, control_planes.into_iter().map(|(_, step)| step).collect());
 
-        workers.sort_by_key(|(node, _)| node.max_unavailable);
-        for alike in workers.chunk_by(|(a, _), (b, _)| a.max_unavailable == b.max_unavailable) {
-            let at_once = alike.first().map_or(1, |(node, _)| node.max_unavailable.max(1));
-            self.add(title, Pace::Workers { at_once }, alike.iter().map(|(_, step)| step.clone()).collect());
+        let place = |(node, _): &(&Observed, Step)| (node.turn, node.max_unavailable);
+        workers.sort_by_key(place);
+        for alike in workers.chunk_by(|a, b| place(a) == place(b)) {
+            let (turn, at_once) = place(&alike[0]);
+            let title =
+                seen.policy.order.get(turn).map_or_else(|| title.to_owned(), |group| format!("{title} ({group})"));
+            self.add(&title, Pace::Workers { at_once }, alike.iter().map(|(_, step)| step.clone()).collect());
         }
     }
 }

@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use indexmap::IndexMap;
 use talforge_config::count;
 
-use super::{Action, Plan, Step};
+use super::{Action, Method, Plan, Step};
 
 /// Stands for the number of nodes in a phrase.
 const NODES: &str = "{nodes}";
@@ -43,6 +43,8 @@ fn phrase(step: &Step) -> Option<String> {
         Action::Upgrade { from, to, .. } if from == to => format!("reinstall Talos {to} on {NODES}"),
         Action::Upgrade { from, to, .. } if from > to => format!("take {NODES} back to Talos {to}"),
         Action::Upgrade { to, .. } => format!("take {NODES} to Talos {to}"),
+        Action::AfterBootstrap | Action::AfterReboot => "run hooks".to_owned(),
+        Action::Configure { method: Method::Stage, .. } => format!("stage a config on {NODES}"),
         Action::Configure { .. } => format!("change the config of {NODES}"),
         Action::UpgradeComponent { to, .. } => format!("take {NODES} to Kubernetes {to}"),
         Action::SyncManifests => "sync the manifests".to_owned(),

@@ -81,8 +81,10 @@ async fn a_reboot_that_one_role_began_is_finished_by_the_other() {
         let people = [with_files(&lab, "os:operator", admin(&lab.sim.endpoint())), lab.operator.clone()];
         let people = people.map(|person| person.picking("w-1"));
         let is_noted = async || lab.get("/api/v1/nodes/w-1").await.to_string().contains("talforge.dev/step");
+        let has_written_note = || lab.sim.calls().iter().any(|call| call.method == "PATCH /api/v1/nodes/w-1");
         tokio::select! {
-            () = async { while !is_noted().await || reboots(&lab) < sent { tokio::task::yield_now().await } } => {}
+            biased;
+            () = lab.sim.until(|| has_written_note() && reboots(&lab) >= sent) => {}
             _ = people[first].succeed(Reboot) => panic!("it left no note"),
         }
         people[second].succeed(Reboot).await;

@@ -26,7 +26,12 @@ async fn a_plan_runs_only_with_an_approval_that_covers_it() {
     use crate::{Approval, Denial, Error, Options, Permission, Rollout};
     let lab = Lab::running(small("v1.13.9")).await;
     let (cluster, request) = lab.operator.picking("w-1").open(Reboot);
-    let options = Options { holder: None, snapshot_folder: "unused".into(), snapshot_recipients: Vec::new() };
+    let options = Options {
+        holder: None,
+        snapshot_folder: "unused".into(),
+        snapshot_recipients: Vec::new(),
+        host: lab.operator.host.clone(),
+    };
     let rollout = Box::pin(Rollout::prepare(&cluster, &request, options, &|_| ())).await.unwrap();
     let digest = &rollout.plan().digest;
     let denial = |allow: Permission, digest: Option<&str>| match rollout

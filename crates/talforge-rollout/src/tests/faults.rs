@@ -80,7 +80,7 @@ impl Scenario {
     }
 }
 
-fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
+pub(super) fn pick<T: Copy>(rng: &mut Rng, choices: &[T]) -> T {
     choices[rng.usize(..choices.len())]
 }
 
@@ -188,7 +188,7 @@ async fn bring_up_seed(seed: u64) -> bool {
     struck
 }
 
-fn run_seeds(seeds: Range<u64>, run_seed: impl AsyncFn(u64) -> bool + Sync) {
+pub(super) fn run_seeds(seeds: Range<u64>, run_seed: impl AsyncFn(u64) -> bool + Sync) {
     let run =
         |seed| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run_seed(seed));
     if let Ok(seed) = std::env::var("TALFORGE_SEED") {

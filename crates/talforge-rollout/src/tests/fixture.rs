@@ -70,6 +70,7 @@ pub(crate) fn running(draft: &Draft) -> Observation {
             role: node.role,
             address: String::new(),
             selected: true,
+            turn: project.policy().unwrap().turn(&node.groups),
             max_unavailable: node.settings.max_unavailable,
             is_endpoint: false,
             state: State::Configured(Box::new(machine)),
@@ -85,5 +86,6 @@ pub(crate) fn running(draft: &Draft) -> Observation {
         manifests: None,
         is_restored: false,
         goals,
+        policy: project.policy().unwrap().clone(),
     }
 }

@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::sync::{LazyLock, Mutex};
+use std::sync::{Arc, LazyLock, Mutex};
 use std::time::Duration;
 
+use futures::future::BoxFuture;
 use serde_json::Value;
 use talforge_config::Secrets;
 use talforge_project::{Project, Selection};
@@ -14,7 +15,10 @@ use talforge_secrets::pki::Identity;
 use talforge_sim::{Call, Machine, Simulator};
 
 use crate::snapshot::{Snapshot, Source};
-use crate::{Approval, Cluster, Error, Event, Logins, Options, Plan, Request, RollBack, Rollout, Targets, Timing};
+use crate::{
+    Approval, Cluster, Error, Event, Extent, Host, Invocation, Logins, Options, Plan, Request, RollBack, Rollout,
+    Targets, Timing,
+};
 
 pub(crate) static SECRETS: LazyLock<Secrets> = LazyLock::new(bundle::quick);
 
@@ -122,6 +126,39 @@ pub(crate) struct Operator {
     pub folder: PathBuf,
     pub talosconfig: Option<PathBuf>,
     pub kubeconfig: Option<PathBuf>,
+    pub extent: Extent,
+    pub host: Arc<dyn Host>,
+}
+
+/// Stands in for the programs of gates and hooks. It notes each as `PROGRAM NODE...`.
+#[derive(Default)]
+pub(crate) struct Programs {
+    pub log: Mutex<Vec<String>>,
+    /// The start of the lines that fail.
+    pub failing: Mutex<Option<&'static str>>,
+    /// The start of the line at which the user presses Ctrl-C.
+    pub interrupting: Option<&'static str>,
+}
+
+impl Programs {
+    pub(crate) fn take_log(&self) -> String {
+        let mut log = std::mem::take(&mut *self.log.lock().unwrap());
+        log.dedup();
+        log.join(", ")
+    }
+}
+
+impl Host for Programs {
+    fn is_interrupted(&self) -> bool {
+        self.interrupting.is_some_and(|start| self.log.lock().unwrap().iter().any(|line| line.starts_with(start)))
+    }
+
+    fn run<'a>(&'a self, invocation: Invocation<'a>) -> BoxFuture<'a, Result<(), String>> {
+        let line = format!("{} {}", invocation.program, invocation.nodes.join(" "));
+        let fails = self.failing.lock().unwrap().is_some_and(|start| line.starts_with(start));
+        self.log.lock().unwrap().push(line);
+        Box::pin(async move { if fails { Err("it ended with 1".to_owned()) } else { Ok(()) } })
+    }
 }
 
 pub(crate) struct Lab {
@@ -161,6 +198,8 @@ impl Lab {
             talosconfig: None,
             kubeconfig: None,
             folder: folder.path().join("snapshots"),
+            extent: Extent::All,
+            host: Arc::new(Programs::default()),
         };
         Self { sim, operator, _folder: folder }
     }
@@ -197,6 +236,12 @@ impl Lab {
         calls
             .map(|Call { node, method, detail, .. }| format!("{node} {method} {detail}").trim_end().to_owned())
             .collect()
+    }
+
+    /// The machines that have rebooted since they were provisioned, once for each time.
+    pub(crate) fn reboots(&self) -> String {
+        let calls = self.sim.calls().into_iter().filter(|call| call.method == "Reboot");
+        calls.map(|call| call.node).collect::<Vec<_>>().join(" ")
     }
 
     pub(crate) async fn get(&self, path: &str) -> Value {
@@ -251,7 +296,11 @@ impl Operator {
         if matches!(command, Command::ResetUnlisted(_)) {
             selected.clear();
         }
-        let targets = || Targets::render(&project, &selected).unwrap().0;
+        let targets = || {
+            let mut targets = Targets::render(&project, &selected).unwrap().0;
+            targets.limit_to(self.extent);
+            targets
+        };
         let request = match command {
             Command::Up => Request::Up { targets: targets(), wait: None },
             Command::Apply => Request::Apply { targets: targets(), outage: !self.lock },
@@ -266,6 +315,7 @@ impl Operator {
         };
         let logins = Logins::read(self.talosconfig.as_deref(), self.kubeconfig.as_deref()).unwrap();
         let mut cluster = Cluster::with_logins(&project, &selected, &Default::default(), self.timing, &logins).unwrap();
+        cluster.set_policy(project.policy().unwrap().clone());
         if !self.drains {
             cluster.skip_drains();
         }
@@ -295,6 +345,7 @@ impl Operator {
             holder: self.lock.then(|| format!("run {}", RUNS.fetch_add(1, Ordering::Relaxed))),
             snapshot_folder: self.folder.clone(),
             snapshot_recipients: Vec::new(),
+            host: self.host.clone(),
         };
         let report = |event: Event| {
             let (mut log, line) = (log.lock().unwrap(), format!("{event:?}"));

@@ -41,13 +41,23 @@ pub fn contains(whole: &Value, part: &Value) -> bool {
     }
 }
 
-/// A selector of terms `key=value`, `key!=value`, `key` and `!key`.
+/// A selector of terms `key=value`, `key!=value`, `key`, `!key`, `key in (a,b)` and `key notin (a,b)`.
 pub fn selects<'a>(selector: &str, value_of: impl Fn(&str) -> Option<&'a str>) -> bool {
-    selector.split(',').map(str::trim).filter(|term| !term.is_empty()).all(|term| match term.split_once('=') {
-        Some((key, value)) => match key.strip_suffix('!') {
-            Some(key) => value_of(key) != Some(value),
-            None => value_of(key) == Some(value.trim_start_matches('=')),
-        },
-        None => term.strip_prefix('!').map_or_else(|| value_of(term).is_some(), |key| value_of(key).is_none()),
+    let mut is_in_set = false;
+    let ends_term = |character| {
+        is_in_set = character == '(' || is_in_set && character != ')';
+        character == ',' && !is_in_set
+    };
+    let is_among = |key: &str, set: &str| set.split([',', '(', ')']).any(|value| value_of(key) == Some(value.trim()));
+    selector.split(ends_term).map(str::trim).filter(|term| !term.is_empty()).all(|term| {
+        match (term.split_once(" in "), term.split_once(" notin "), term.split_once('=')) {
+            (Some((key, set)), ..) => is_among(key, set),
+            (_, Some((key, set)), _) => !is_among(key, set),
+            (.., Some((key, value))) => match key.strip_suffix('!') {
+                Some(key) => value_of(key) != Some(value),
+                None => value_of(key) == Some(value.trim_start_matches('=')),
+            },
+            _ => term.strip_prefix('!').map_or_else(|| value_of(term).is_some(), |key| value_of(key).is_none()),
+        }
     })
 }

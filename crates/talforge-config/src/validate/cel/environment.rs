@@ -14,6 +14,8 @@ pub(in crate::validate) enum Environment {
     Link,
     OomTrigger,
     OomRanking,
+    /// Not one of Talos's: a rollout's gate, over a Kubernetes object.
+    Gate,
 }
 
 /// Names, separated by spaces, and the type that they share.
@@ -46,7 +48,7 @@ impl Environment {
         match self {
             Self::Disk => release.has(Change::CelGlobAndDiskUuid),
             Self::Member | Self::Link => true,
-            Self::Volume | Self::OomTrigger | Self::OomRanking => false,
+            Self::Volume | Self::OomTrigger | Self::OomRanking | Self::Gate => false,
         }
     }
 
@@ -57,6 +59,7 @@ impl Environment {
             Self::Volume => vec![volume, disk, units],
             Self::Member => vec![volume, disk, ("volume_id", String), ("system_disk", Bool), units],
             Self::Link => vec![("link", Message("link"))],
+            Self::Gate => vec![("object status", Dyn)],
             Self::OomTrigger => vec![(PRESSURE, Double), ("time_since_trigger", Duration), (CLASSES, Int), units],
             Self::OomRanking => vec![(USAGE, optional(Uint)), ("path", String), ("class", Int), (CLASSES, Int), units],
         }

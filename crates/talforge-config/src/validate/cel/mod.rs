@@ -13,6 +13,7 @@ use self::checker::Checker;
 pub(super) use self::environment::Environment;
 use super::changes::Release;
 use super::memo::Memo;
+use crate::Pack;
 
 // The limits of the parser in Talos.
 const MAX_CHARACTERS: usize = 100_000;
@@ -25,12 +26,23 @@ const MAX_CHAINED_CALLS: usize = 1000;
 pub(super) fn fault(text: &str, environment: Environment, release: Release) -> Option<String> {
     thread_local!(static FAULTS: Memo<Option<String>> = Memo::default());
     FAULTS.with(|memo| {
-        memo.recall((text, environment, release), || with_room(text, || compile(text, environment, release)).err())
+        memo.recall((text, environment, release), || {
+            with_room(text, || compile(text, environment, release).map(drop)).err()
+        })
     })
 }
 
+/// Checks the expression of a rollout's gate, over `object` and `status`, and hands it to `work` on a stack that has room
+/// to evaluate it.
+pub fn with_gate_expression<T: Send>(
+    text: &str,
+    work: impl FnOnce(&cel::IdedExpr) -> Result<T, String> + Send,
+) -> Result<T, String> {
+    with_room(text, || work(&compile(text, Environment::Gate, Release::of(Pack::newest().release()))?))
+}
+
 /// Parsing recurses, and a caller's stack may be too small for an expression that nests deeply.
-fn with_room(text: &str, work: impl FnOnce() -> Result<(), String> + Send) -> Result<(), String> {
+fn with_room<T: Send>(text: &str, work: impl FnOnce() -> Result<T, String> + Send) -> Result<T, String> {
     // Every level of nesting needs punctuation, so an expression with little of it is shallow and needs no thread.
     const FEW: usize = 32;
     const STACK_BYTES: usize = 64 << 20;
@@ -47,7 +59,7 @@ fn chained_calls(text: &str) -> usize {
     text.split([')', ']']).filter(|rest| rest.trim_start().starts_with('.')).count()
 }
 
-fn compile(text: &str, environment: Environment, release: Release) -> Result<(), String> {
+fn compile(text: &str, environment: Environment, release: Release) -> Result<cel::IdedExpr, String> {
     if text.chars().count() > MAX_CHARACTERS {
         return Err(format!("it has more than {MAX_CHARACTERS} characters"));
     }
@@ -65,5 +77,7 @@ fn compile(text: &str, environment: Environment, release: Release) -> Result<(),
         _ => "its syntax is broken, or nested too deeply".to_owned(),
     })?;
     let (found, wanted) = (Checker::new(environment, release).result(&expression)?, environment.result());
-    if found == wanted { Ok(()) } else { Err(format!("it gives {found}, not {wanted}")) }
+    // The fields of a Kubernetes object have no type until it is read.
+    let is_open = environment == Environment::Gate && found == types::Type::Dyn;
+    if found == wanted || is_open { Ok(expression) } else { Err(format!("it gives {found}, not {wanted}")) }
 }

@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use serde_json::Value;
 
 use super::ObjectId;
+use crate::kubernetes::objects::{group_path, resource_of};
 use crate::kubernetes::request::Request;
 use crate::kubernetes::{Kubernetes, Result, items, text};
 
@@ -50,10 +51,8 @@ impl<'a> Kinds<'a> {
     }
 
     async fn place_in(&mut self, version: &str, id: &ObjectId) -> Result<Option<Place>> {
-        let root = if version.contains('/') { "/apis" } else { "/api" };
-        let group = format!("{root}/{version}");
-        let is_it = |resource: &&Value| text(resource, "/kind") == id.kind && !text(resource, "/name").contains('/');
-        let Some(resource) = items(self.read(&group).await?, "/resources").iter().find(is_it) else { return Ok(None) };
+        let group = group_path(version);
+        let Some(resource) = resource_of(self.read(&group).await?, &id.kind) else { return Ok(None) };
 
         let namespace = match (resource.get("namespaced"), id.namespace.as_str()) {
             (Some(Value::Bool(true)), "") => "default",

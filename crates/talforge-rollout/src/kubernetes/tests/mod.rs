@@ -2,6 +2,7 @@
 //! machines are the kubelets of both.
 
 mod failover;
+mod gates;
 mod manifests;
 mod preview;
 mod prune;
@@ -77,6 +78,7 @@ async fn check_all(options: talforge_sim::Options) {
     a_drain_evicts_what_can_move_and_stops_at_a_budget(&lab).await;
     manifests_follow_the_config(&mut lab).await;
     an_edit_is_shown_and_a_leftover_is_pruned(&mut lab).await;
+    gates::over_a_custom_kind(&lab).await;
     a_reset_deletes_the_node(&lab).await;
 }
 
