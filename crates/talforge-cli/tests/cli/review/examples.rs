@@ -5,7 +5,7 @@ fn every_example_renders_and_passes_every_lint() {
     let sandbox = Sandbox::project("");
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");
     assert!(sandbox.program("cp").args(["-R", examples, "."]).status().unwrap().success());
-    for example in ["homelab", "fleet/edge", "fleet/core", "cloud-pool"] {
+    for example in ["cilium", "homelab", "fleet/edge", "fleet/core", "cloud-pool"] {
         sandbox.run(&format!("-C examples/{example} validate --strict")).ok().says("partial");
         sandbox.write(format!("examples/{example}/secrets.yaml"), sandbox.read("secrets.yaml"));
         sandbox.run(&format!("-C examples/{example} render --out out")).ok();
