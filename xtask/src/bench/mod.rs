@@ -4,6 +4,7 @@ mod plan;
 mod render;
 mod status;
 mod unpack;
+mod upgrade;
 
 use std::path::PathBuf;
 use std::process::Command;
@@ -39,6 +40,8 @@ enum Name {
     Status,
     /// A disk image, beside xz and zstd
     Unpack,
+    /// A rolling upgrade of 200 simulated nodes at the pace of real ones, beside its critical path
+    Upgrade,
 }
 
 pub fn run(options: &Options) -> Result<()> {
@@ -50,6 +53,7 @@ pub fn run(options: &Options) -> Result<()> {
         Name::Plan => plan::run(&binary()?),
         Name::Status => status::run(&binary()?, options.clusters.into(), options.nodes.into()),
         Name::Unpack => unpack::run(),
+        Name::Upgrade => upgrade::run(&binary()?),
     }
 }
 

@@ -18,7 +18,7 @@ pub(super) const RUNS: usize = 5;
 const NETWORK: &str = "127.77.0";
 
 /// Killed when it is dropped, so that a failed run leaves no ports taken.
-pub(super) struct Simulator(Child);
+pub(super) struct Simulator(pub Child);
 
 impl Drop for Simulator {
     fn drop(&mut self) {
@@ -37,7 +37,7 @@ pub fn run(binary: &Path) -> Result<()> {
     };
     fs_err::write(folder.join("talforge.yaml"), project(NETWORK, NODES))?;
     workspace::output(&mut talforge("gen secrets -o secrets.yaml"))?;
-    let _simulator = start(talforge(&format!("sim --json --ready --latency {LATENCY_MS}")))?;
+    let _simulator = start(talforge(&format!("sim --json --ready --latency {LATENCY_MS}")), Stdio::null())?;
 
     let unchanged = median(RUNS, |_| wall_time(&mut talforge("plan --exit-code"), 0))?;
     fs_err::create_dir_all(folder.join("fragments/all"))?;
@@ -74,8 +74,8 @@ pub(super) fn project(network: &str, nodes: usize) -> String {
 }
 
 /// The simulator prints one line once its cluster is Ready.
-pub(super) fn start(mut command: Command) -> Result<Simulator> {
-    let mut simulator = Simulator(command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn()?);
+pub(super) fn start(mut command: Command, story: Stdio) -> Result<Simulator> {
+    let mut simulator = Simulator(command.stdout(Stdio::piped()).stderr(story).spawn()?);
     let mut line = String::new();
     BufReader::new(simulator.0.stdout.as_mut().context("the simulator has no output")?).read_line(&mut line)?;
     ensure!(line.contains("node-1"), "the simulator did not start: {line}");

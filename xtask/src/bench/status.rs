@@ -1,7 +1,7 @@
 //! `status --recursive` over many simulated clusters at 50 ms a round trip, beside talosctl on each cluster in turn.
 
 use std::path::Path;
-use std::process::Command;
+use std::process::{Command, Stdio};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -28,7 +28,8 @@ pub fn run(binary: &Path, clusters: usize, nodes: usize) -> Result<()> {
         fs_err::write(folder.join("talforge.yaml"), project(&network(cluster), nodes))?;
         workspace::output(&mut talforge(&folder, "gen secrets -o secrets.yaml"))?;
         workspace::output(&mut talforge(&folder, "talosconfig --out talosconfig"))?;
-        simulators.push(start(talforge(&folder, &format!("sim --json --ready --latency {LATENCY_MS}")))?);
+        simulators
+            .push(start(talforge(&folder, &format!("sim --json --ready --latency {LATENCY_MS}")), Stdio::null())?);
     }
 
     let status = |exit| median(RUNS, |_| wall_time(&mut talforge(root.path(), "status --recursive --exit-code"), exit));

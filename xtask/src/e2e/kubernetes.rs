@@ -43,6 +43,10 @@ impl<'a> Kubernetes<'a> {
         self.call(Method::POST, collection, Some(object)).map(drop)
     }
 
+    pub fn replace(&self, path: &str, object: &Value) -> Result<()> {
+        self.call(Method::PUT, path, Some(object)).map(drop)
+    }
+
     pub fn delete(&self, path: &str) -> Result<()> {
         self.call(Method::DELETE, path, None).map(drop)
     }

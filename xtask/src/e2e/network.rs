@@ -20,6 +20,8 @@ pub const VIP: Ipv4Addr = address(10);
 pub const TIME_SERVER: Ipv4Addr = address(123);
 /// A config that changes to this one makes a machine ask for the time at once.
 pub const SPARE_TIME_SERVER: Ipv4Addr = address(124);
+/// Where `talforge serve` is expected.
+pub const BOOT_PORT: u16 = 8080;
 const RELAY_PORT: u16 = 5000;
 
 pub const fn address(number: u8) -> Ipv4Addr {
@@ -88,6 +90,8 @@ fn start_dnsmasq(log: &Path) -> Result<()> {
     Command::new("dnsmasq")
         .args(["--no-daemon", "--conf-file=/dev/null", "--no-resolv", "--no-hosts", "--local=/#/", "--interface=br0"])
         .args(["--leasefile-ro", "--dhcp-authoritative", "--no-ping"])
+        // For a machine whose card has iPXE, and which has nothing else to boot.
+        .arg(format!("--dhcp-boot=http://{GATEWAY}:{BOOT_PORT}/boot.ipxe"))
         .arg(format!("--dhcp-range={},static,255.255.255.0,168h", address(0)))
         .args(machine::ALL.map(|machine| format!("--dhcp-host={},{}", machine.mac(), machine.address())))
         .stdin(Stdio::null())

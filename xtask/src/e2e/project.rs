@@ -74,8 +74,12 @@ impl Project {
 
     /// Sets a key at the top of `talforge.yaml`.
     pub fn set(&self, key: &str, value: impl ToString) -> Result<()> {
+        self.set_value(key, value.to_string().into())
+    }
+
+    pub fn set_value(&self, key: &str, value: Value) -> Result<()> {
         let mut settings = self.settings()?;
-        settings[key] = value.to_string().into();
+        settings[key] = value;
         self.write_settings(&settings)
     }
 

@@ -53,6 +53,7 @@ impl Running {
             // The user's proxies, tokens and cache have no place here.
             .env_clear()
             .env("HOME", project)
+            .envs(std::env::var_os("PATH").map(|path| ("PATH", path)))
             .stdin(Stdio::null())
             .stdout(writer.try_clone()?)
             .stderr(writer)

@@ -25,6 +25,35 @@ pub fn live(lab: &mut Lab) -> Result<()> {
     lab.check_settled(&[CP_1])
 }
 
+pub fn manifests(lab: &mut Lab) -> Result<()> {
+    const CORE_DNS: &str = "/api/v1/namespaces/kube-system/configmaps/coredns";
+    const OWN: &str = "/api/v1/namespaces/default/configmaps/own";
+    let kubernetes = lab.kubernetes(CP_1.address())?;
+    let own = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "own", "namespace": "default"}});
+    let inline = json!({"cluster": {"inlineManifests": [{"name": "own", "contents": own.to_string()}]}});
+    lab.project.fragment("controlplane/own", inline)?;
+    lab.change("apply")?.exits(0)?.says("creates ConfigMap default/own")?.never_says("undoes an edit")?;
+
+    let mut edited = kubernetes.get(CORE_DNS)?;
+    let original = std::mem::replace(&mut edited["data"]["Corefile"], ".:53 {}".into());
+    kubernetes.replace(CORE_DNS, &edited)?;
+    lab.project.remove_fragment("controlplane/own")?;
+    lab.project.set_value("manifests", json!({"prune": true}))?;
+    lab.look("plan")?
+        .exits(0)?
+        .says("to ConfigMap kube-system/coredns: data.Corefile")?
+        .says("deletes ConfigMap default/own")?;
+    lab.check_needs("apply", "remove")?;
+    ensure!(kubernetes.has(OWN)?, "it was pruned without consent");
+
+    lab.change("apply --allow remove")?.exits(0)?;
+    ensure!(
+        !kubernetes.has(OWN)? && kubernetes.get(CORE_DNS)?["data"]["Corefile"] == original,
+        "the plan did not come true"
+    );
+    lab.check_settled(&[CP_1])
+}
+
 pub fn tried(lab: &mut Lab) -> Result<()> {
     lab.project.document("all/hosts", "StaticHostConfig", json!({"name": "192.0.2.7", "hostnames": ["tried.test"]}))?;
     lab.change(&format!("apply --try-timeout {}", TRY_WINDOW.as_secs()))?.exits(0)?.says("trying its config")?;

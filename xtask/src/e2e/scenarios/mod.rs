@@ -4,6 +4,7 @@ mod config;
 mod control_planes;
 mod install;
 mod network_boot;
+mod policy;
 mod removal;
 mod upgrade;
 
@@ -79,11 +80,39 @@ pub const ALL: &[Scenario] = &[
         run: install::killed_up,
     },
     Scenario {
+        name: "cni-hook",
+        summary: "a cluster without a CNI says so, and is Ready once a hook has installed one",
+        after: INSTALLED,
+        machines: &[CP_1],
+        run: policy::cni_hook,
+    },
+    Scenario {
+        name: "least-privilege",
+        summary: "with no bundle, `os:reader` gives the status and `os:etcd:backup` a snapshot",
+        after: READY,
+        machines: &[CP_1],
+        run: policy::least_privilege,
+    },
+    Scenario {
+        name: "gated-reboot",
+        summary: "an operator's reboot waits for its gates, runs its hooks and brings a staged config",
+        after: READY,
+        machines: &[CP_1],
+        run: policy::gated_reboot,
+    },
+    Scenario {
         name: "live-change",
         summary: "a sysctl changes without a reboot",
         after: READY,
         machines: &[CP_1],
         run: config::live,
+    },
+    Scenario {
+        name: "manifests",
+        summary: "the plan names an edit that a sync undoes, and an object that left the config is pruned",
+        after: READY,
+        machines: &[CP_1],
+        run: config::manifests,
     },
     Scenario {
         name: "tried-change",
@@ -154,6 +183,13 @@ pub const ALL: &[Scenario] = &[
         after: READY,
         machines: &[CP_1, WORKER],
         run: removal::etcd_recover,
+    },
+    Scenario {
+        name: "roll-back",
+        summary: "a healthy cluster goes back to a snapshot once, and what it had is saved",
+        after: READY,
+        machines: &[CP_1],
+        run: removal::roll_back,
     },
     Scenario {
         name: "join",

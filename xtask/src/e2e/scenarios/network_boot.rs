@@ -6,7 +6,7 @@ use serde_json::json;
 use super::removal::check_wiped;
 use crate::e2e::lab::Lab;
 use crate::e2e::machine::CP_1;
-use crate::e2e::network::GATEWAY;
+use crate::e2e::network::{BOOT_PORT, GATEWAY};
 
 /// Before contract v1.12, GRUB's command line is made at the install. It keeps a `talos.config`, and drops what the
 /// schematic added.
@@ -18,7 +18,7 @@ pub fn with_own_command_line(lab: &mut Lab) -> Result<()> {
     lab.project.fragment("all/arguments", json!({"machine": {"install": {"extraKernelArgs": ["e2e.kept=1"]}}}))?;
     lab.talforge("validate --strict")?.exits(1)?.says("loses the schematic's `e2e.lost`")?;
 
-    let mut server = lab.start(&format!("serve --configs --listen {GATEWAY}:8080"))?;
+    let mut server = lab.start(&format!("serve --configs --http-only --listen {GATEWAY}:{BOOT_PORT}"))?;
     server.await_words("Serving 1 machine")?;
     lab.power_on_with(CP_1, None)?;
     // The first boot has both arguments from the schematic, and answers for a moment before it installs.

@@ -32,6 +32,27 @@ pub fn reset(lab: &mut Lab) -> Result<()> {
     check_wiped(lab, CP_1)
 }
 
+pub fn roll_back(lab: &mut Lab) -> Result<()> {
+    let kubernetes = lab.kubernetes(CP_1.address())?;
+    let roll_back = "etcd recover etcd.db --roll-back --allow wipe,bootstrap";
+    kubernetes.create(CONFIG_MAPS, &json!({"metadata": {"name": "before"}}))?;
+    lab.look("etcd snapshot etcd.db")?.exits(0)?;
+    kubernetes.create(CONFIG_MAPS, &json!({"metadata": {"name": "written-later"}}))?;
+
+    lab.change(roll_back)?.exits(0)?;
+    ensure!(kubernetes.has(&format!("{CONFIG_MAPS}/before"))?, "what the snapshot held is gone");
+    ensure!(!kubernetes.has(&format!("{CONFIG_MAPS}/written-later"))?, "the data is not the snapshot's");
+    let holds_it = |file: fs_err::DirEntry| {
+        fs_err::read(file.path()).is_ok_and(|bytes| String::from_utf8_lossy(&bytes).contains("written-later"))
+    };
+    ensure!(fs_err::read_dir(lab.project.folder.join("snapshots"))?.flatten().any(holds_it), "what was wiped is lost");
+
+    let boot = lab.boot_id(CP_1)?;
+    lab.change(roll_back)?.exits(0)?.says("last restored from this very snapshot")?;
+    ensure!(lab.boot_id(CP_1)? == boot, "it was wiped twice");
+    lab.check_settled(&[CP_1])
+}
+
 pub fn etcd_recover(lab: &mut Lab) -> Result<()> {
     let kubernetes = lab.kubernetes(CP_1.address())?;
     let recover = "etcd recover etcd.db --allow wipe,bootstrap";
