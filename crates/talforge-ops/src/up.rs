@@ -69,7 +69,7 @@ impl Ops {
 
     /// Whether Nodes are registered and not Ready, which `up` settles for only where no CNI is known to come.
     pub(crate) async fn lacks_network(&self, session: &Session) -> bool {
-        let status = session.cluster.observe().await.status();
+        let status = session.cluster.status().await;
         status.nodes.iter().any(|node| node.kubelet.is_some()) && !status.nodes.iter().any(|node| node.ready)
     }
 

@@ -164,6 +164,13 @@ pub const ALL: &[Scenario] = &[
         run: upgrade::talos,
     },
     Scenario {
+        name: "soaked-upgrade",
+        summary: "a worker pulls its installer ahead, and is upgraded once the control plane has stayed well",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: upgrade::soaked,
+    },
+    Scenario {
         name: "kubernetes-upgrade",
         summary: "every component, the kubelet and the manifests are upgraded",
         after: READY,

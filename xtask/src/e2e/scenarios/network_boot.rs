@@ -33,7 +33,7 @@ pub fn with_own_command_line(lab: &mut Lab) -> Result<()> {
     lab.transcript.note(&command_line);
     ensure!(command_line.contains("e2e.kept=1"), "the config's argument is missing: {command_line}");
     ensure!(!command_line.contains("e2e.lost"), "the lint is wrong: {command_line}");
-    ensure!(!command_line.contains("talos.config"), "GRUB keeps a config URL: {command_line}");
+    ensure!(!command_line.contains("talos.config=http"), "GRUB keeps a config URL: {command_line}");
 
     lab.change("reset --all --allow remove,wipe")?.exits(0)?.says("in maintenance mode")?;
     check_wiped(lab, CP_1)

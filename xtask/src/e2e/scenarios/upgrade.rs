@@ -5,7 +5,7 @@ use serde_json::{Value, json};
 use talforge_api::Component;
 
 use crate::e2e::lab::Lab;
-use crate::e2e::machine::CP_1;
+use crate::e2e::machine::{CP_1, WORKER};
 
 const OTHER_SCHEMATIC: &str = "customization:\n  extraKernelArgs: [console=ttyS0, e2e.upgraded=1]\n";
 const KUBE_PROXY: &str = "/apis/apps/v1/namespaces/kube-system/daemonsets/kube-proxy";
@@ -16,10 +16,7 @@ pub fn talos(lab: &mut Lab) -> Result<()> {
     kubernetes.create("/api/v1/namespaces/default/configmaps", &json!({"metadata": {"name": "kept"}}))?;
     let schematic = lab.ask(CP_1, async |node| node.schematic().await)?;
     lab.record(CP_1, "upgrade")?;
-    match &options.upgrade_talos {
-        Some(release) => lab.project.set("talos", release)?,
-        None => lab.project.write("schematic.yaml", OTHER_SCHEMATIC)?,
-    }
+    ask_for_upgrade(lab)?;
     lab.check_needs("apply", "upgrade")?;
     lab.change("apply --allow upgrade")?.exits(0)?;
 
@@ -36,6 +33,37 @@ pub fn talos(lab: &mut Lab) -> Result<()> {
     ensure!(kubernetes.has("/api/v1/namespaces/default/configmaps/kept")?, "the cluster lost its data");
     ensure!(fs_err::read_dir(lab.project.folder.join("snapshots"))?.next().is_some(), "no snapshot was saved");
     Ok(())
+}
+
+fn ask_for_upgrade(lab: &Lab) -> Result<()> {
+    match &lab.suite.options.upgrade_talos {
+        Some(release) => lab.project.set("talos", release),
+        None => lab.project.write("schematic.yaml", OTHER_SCHEMATIC),
+    }
+}
+
+pub fn soaked(lab: &mut Lab) -> Result<()> {
+    let boots = [lab.boot_id(CP_1)?, lab.boot_id(WORKER)?];
+    lab.look("status --exit-code")?.exits(0)?;
+    ask_for_upgrade(lab)?;
+    lab.project.set_value("rollout", json!({"soak": "20s"}))?;
+    lab.look("status --exit-code")?.exits(3)?;
+
+    let mut apply = lab.start_change("apply --allow upgrade -v")?;
+    apply.await_words(&format!("{} Pull: ok", WORKER.address()))?;
+    let is_back = lab.boot_id(CP_1).is_ok_and(|boot| boot != boots[0]) && lab.check_in_service(&[CP_1]).is_ok();
+    ensure!(!is_back, "the worker did not pull ahead");
+    apply.await_words("for 20s")?;
+    ensure!(lab.boot_id(WORKER)? == boots[1], "the worker went before the soak");
+    lab.check_in_service(&[CP_1, WORKER])?;
+    apply.finish()?.exits(0)?.says("all stayed well")?;
+
+    // A pool is known only by what its Nodes say.
+    let release = lab.ask(WORKER, async |node| node.version().await)?.release;
+    let node = lab.kubernetes(CP_1.address())?.get(&format!("/api/v1/nodes/{WORKER}"))?;
+    ensure!(node["status"]["nodeInfo"]["osImage"] == format!("Talos ({release})"), "{}", node["status"]["nodeInfo"]);
+    lab.look("status --exit-code")?.exits(0)?;
+    lab.check_settled(&[CP_1, WORKER])
 }
 
 pub fn kubernetes(lab: &mut Lab) -> Result<()> {
