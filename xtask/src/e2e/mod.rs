@@ -6,7 +6,7 @@
 mod checks;
 mod clock;
 mod disk;
-mod kubernetes;
+pub mod kubernetes;
 mod lab;
 mod machine;
 mod network;

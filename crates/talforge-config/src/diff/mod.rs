@@ -42,6 +42,11 @@ pub struct Change {
 }
 
 impl Change {
+    /// Whether it is the image that the next install or upgrade takes.
+    pub fn is_of_installer(&self) -> bool {
+        self.path == "machine.install.image" || self.kind == "UnattendedInstallConfig" && self.path == "installer.image"
+    }
+
     /// The document and path: `machine.install.image`, or `HostnameConfig hostname`.
     pub fn subject(&self) -> String {
         let document = crate::document::label((&self.kind, Some(&self.name)));

@@ -3,7 +3,6 @@
 use futures::StreamExt;
 use futures::future::join_all;
 use futures::stream::FuturesUnordered;
-use talforge_api::ImageStore;
 
 use super::Event;
 use super::run::{Run, names};
@@ -195,7 +194,7 @@ impl<'a> Run<'a> {
         };
         Some(async move {
             if self.cluster.probe(machine).await.is_ok_and(|probe| probe.is_steady && probe.impostor.is_none()) {
-                let _ = machine.client().pull_image(ImageStore::System, image).await;
+                let _ = self.pull_installer(machine, image).await;
             }
         })
     }

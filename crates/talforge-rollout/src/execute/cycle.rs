@@ -5,7 +5,7 @@
 //! would find a cordon that may be anybody's, and a node that may be about to go down.
 
 use jiff::Timestamp;
-use talforge_api::{ApplyMode, Awaited, ImageStore, RebootMode, Watch};
+use talforge_api::{ApplyMode, Awaited, RebootMode, Watch};
 use talforge_config::{Capability, Config, Schematic, Version, diff};
 
 use super::Event;
@@ -85,7 +85,7 @@ impl Run<'_> {
         // A missing image should show before the node is drained.
         if self.release(machine).await?.has(Capability::ImagePull) {
             self.say(machine, "pulling the installer");
-            self.retry(machine, async || machine.client().pull_image(ImageStore::System, image).await).await?;
+            self.retry(machine, async || self.pull_installer(machine, image).await).await?;
         }
         self.cycle(machine, Goal::Upgrade { to, image, schematic }).await?;
         Ok(format!("Talos {to}"))

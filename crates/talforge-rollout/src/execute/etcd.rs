@@ -3,7 +3,7 @@
 use std::sync::atomic::Ordering;
 
 use talforge_api::{Awaited, Readiness, Watch};
-use tokio::time::sleep;
+use tokio::time::sleep_until;
 
 use super::Options;
 use super::health::awaited;
@@ -47,11 +47,12 @@ impl Run<'_> {
         let watch = |peer| (peer, Watch::new(Readiness::Running, self.cluster.timing.grace()));
         let mut peers: Vec<Peer> = peers.map(watch).collect();
         self.await_peers(machine, purpose, &mut peers).await?;
-        // A component that an earlier run has just broken looks well until it has read its settings.
+        // A component that an earlier run has just broken looks well until it has read its settings. It started
+        // before this run did, so the time since then counts.
         let minds_peers = !peers.is_empty() && !matches!(purpose, Purpose::Join | Purpose::Leave);
         if minds_peers && !self.has_watched_peers.swap(true, Ordering::Relaxed) {
             self.say(machine, "watching the other control planes");
-            sleep(self.cluster.timing.hold()).await;
+            sleep_until(self.started + self.cluster.timing.hold()).await;
             self.await_peers(machine, purpose, &mut peers).await?;
         }
         Ok(())

@@ -1,11 +1,14 @@
 //! Running one step, and what all steps share: waiting, asking again and reporting.
 
+use std::collections::HashSet;
 use std::fmt;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use futures::future::BoxFuture;
-use talforge_api::{Awaited, Poll};
+use talforge_api::{Awaited, ImageStore, Poll};
+use tokio::sync::Mutex;
+use tokio::time::Instant;
 
 use super::install::{Erasure, FirstConfig};
 use super::{Event, Options};
@@ -33,6 +36,9 @@ pub(super) struct Run<'a> {
     pub awaits_bootstrap: AtomicBool,
     /// The other control planes have been seen to stay well, which an earlier run may not have lived to see.
     pub has_watched_peers: AtomicBool,
+    pub started: Instant,
+    /// Each installer that a machine has pulled in this run, with the machine's name.
+    pub pulled: Mutex<HashSet<(String, String)>>,
     pub report: &'a (dyn Fn(Event) + Sync),
 }
 
@@ -72,6 +78,8 @@ impl<'a> Run<'a> {
             adds_members: plan.allow.contains(&Permission::Bootstrap) || plan.allow.contains(&Permission::Install),
             awaits_bootstrap: AtomicBool::new(plan.steps().any(|step| matches!(step.action, Action::Bootstrap))),
             has_watched_peers: AtomicBool::new(false),
+            started: Instant::now(),
+            pulled: Mutex::default(),
             report,
         }
     }
@@ -112,8 +120,8 @@ impl<'a> Run<'a> {
             Action::Upgrade { to, image, schematic, .. } => {
                 self.upgrade(machine, to, image, schematic.as_deref()).await
             }
-            Action::Configure { config, method, changes_manifests, .. } => {
-                self.configure(machine, &config.0, *method, *changes_manifests).await
+            Action::Configure { config, method, changes_manifests, is_inert, .. } => {
+                self.configure(machine, &config.0, *method, *changes_manifests, *is_inert).await
             }
             Action::PullImages { images } => self.pull_images(machine, images).await,
             Action::UpgradeComponent { component, to, config, .. } => {
@@ -211,6 +219,16 @@ impl<'a> Run<'a> {
             return Ok(T::default());
         }
         self.retry(machine, async || call(&self.cluster.kubernetes).await).await
+    }
+
+    /// Has the machine pull an installer, unless it has done so in this run.
+    pub(super) async fn pull_installer(&self, machine: &Machine, image: &str) -> talforge_api::Result<()> {
+        let key = (machine.name.clone(), image.to_owned());
+        if !self.pulled.lock().await.contains(&key) {
+            machine.client().pull_image(ImageStore::System, image).await?;
+            self.pulled.lock().await.insert(key);
+        }
+        Ok(())
     }
 
     /// Called right before each change: a run that was paused or cut off may have been taken for dead.

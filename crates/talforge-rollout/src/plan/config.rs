@@ -97,9 +97,11 @@ impl Planner<'_> {
         };
         let restarts = !is_staged && installed && configs.restarts_kubernetes(node.role);
         let is_untried = is_staged && configs.may_cut_off();
+        let is_inert = installed && !unsaved && differences.iter().all(Change::is_of_installer);
         let hides_values = changes != differences;
         let only_on_node = changes.iter().any(|change| change.after.is_none());
-        let action = Action::Configure { config: Payload(config), method, changes, differences, changes_manifests };
+        let action =
+            Action::Configure { config: Payload(config), method, changes, differences, changes_manifests, is_inert };
         let mut step = Step::new(&node.name, action);
         step.disrupts |= restarts;
         if is_untried {

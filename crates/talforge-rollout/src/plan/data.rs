@@ -154,6 +154,9 @@ pub enum Action {
         #[serde(skip)]
         differences: Vec<Change>,
         changes_manifests: bool,
+        /// A running node does not act on it, so there is no effect to wait for. One follows every Talos upgrade.
+        #[serde(skip)]
+        is_inert: bool,
     },
     /// Pulls ahead, so that a missing image shows before any component is stopped for it.
     PullImages { images: Vec<(Component, String)> },

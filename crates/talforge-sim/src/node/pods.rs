@@ -66,6 +66,7 @@ pub struct StaticPods {
     running: Vec<(Pod, Hold)>,
     /// What Talos last heard from the kubelet, which is all that its resources and its readiness show.
     pub reported: Vec<Pod>,
+    was_ready: bool,
     fetch: Hold,
     poll: Hold,
 }
@@ -124,6 +125,12 @@ impl StaticPods {
     /// The API server, if it answers.
     pub fn api_server(&self) -> Option<&Pod> {
         self.running().find(|pod| pod.spec.component == Component::ApiServer && pod.phase == PodPhase::Serving)
+    }
+
+    /// True once each time that Talos has heard that all are ready.
+    pub fn has_become_ready(&mut self) -> bool {
+        let is_ready = !self.reported.is_empty() && self.reported.iter().all(Pod::is_ready);
+        !std::mem::replace(&mut self.was_ready, is_ready) && is_ready
     }
 
     pub fn stop(&mut self) {

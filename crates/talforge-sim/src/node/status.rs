@@ -23,8 +23,12 @@ impl Node {
                 self.disk.fallback = None;
             }
         }
+        // A machine calls itself ready before it has any static pod.
+        if self.boot.pods.has_become_ready() {
+            journal.note(self.name(), "runs its control plane");
+        }
         // Talos checks nothing in the other stages, and so calls itself ready in them.
-        let checked = matches!(boot.stage, Stage::Booting | Stage::Running);
+        let checked = matches!(self.boot.stage, Stage::Booting | Stage::Running);
         let unmet = if checked { self.unmet_conditions() } else { Vec::new() };
         let status = MachineStatus { stage: self.boot.stage, ready: unmet.is_empty(), unmet };
         if status == self.boot.status || !self.boot.powered {

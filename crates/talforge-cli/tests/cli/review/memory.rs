@@ -17,7 +17,7 @@ fn peak(lab: &Sandbox, command: &str) -> usize {
 #[ignore = "needs GNU time"]
 fn real_memory_for_five_megabytes_of_secrets_stays_within_its_bound() {
     let lab = lab("");
-    // A debug build is larger by itself, so what counts is the growth. A release build starts at 13 MiB.
+    // A debug build is larger by itself, so what counts is the growth. A release build starts at 16 MiB.
     let empty = peak(&lab, "validate");
     let write = |value: &str| {
         let object = |number: usize| {
@@ -34,6 +34,6 @@ fn real_memory_for_five_megabytes_of_secrets_stays_within_its_bound() {
     write("b");
     for command in ["validate", "render --out out", "explain -n cp-1", "diff HEAD"] {
         let growth = peak(&lab, command) - empty;
-        assert!(growth < 100 - 13, "{command} takes {growth} MiB more");
+        assert!(growth < 100 - 16, "{command} takes {growth} MiB more");
     }
 }
