@@ -122,6 +122,6 @@ mod tests {
         its syntax breaks at character 16
         it gives int, not bool
         ");
-        assert!(verdict(&format!("{}true{}", "(".repeat(20_000), ")".repeat(20_000))).is_err());
+        assert!(verdict(&format!("{}1{} == []", "[".repeat(20_000), "]".repeat(20_000))).is_err());
     }
 }
