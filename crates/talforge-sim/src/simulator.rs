@@ -235,7 +235,9 @@ impl Simulator {
     /// Asks the Kubernetes API, simulated or external, as an admin and off the record. Gives the HTTP status and the
     /// body. `PATCH` is a merge patch.
     pub async fn request(&self, method: &str, path: &str, body: Value) -> (u16, Value) {
-        self.link.request(method, path, body).await
+        let answer = self.link.request(method, path, body).await;
+        // A new object may be what a machine waits for, such as a CNI.
+        self.shared.change(|_| answer)
     }
 }
 
