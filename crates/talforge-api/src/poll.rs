@@ -28,8 +28,13 @@ impl Poll {
             has_time = self.pause() => return has_time,
             _ = async { tokio::join!(news, least) } => {}
         }
-        self.pause = self.longest_pause / 16;
+        self.hurry();
         true
+    }
+
+    /// Makes the pauses short again, for when the end may be near.
+    pub fn hurry(&mut self) {
+        self.pause = self.longest_pause / 16;
     }
 
     /// Whether the time is up.

@@ -31,7 +31,8 @@ impl Run<'_> {
         }
         match method {
             Method::Reboot => self.cycle(machine, Goal::Config(config)).await?,
-            Method::Live | Method::Try => self.change_live(machine, config, method == Method::Try, is_inert).await?,
+            Method::Live if is_inert => self.change_installer(machine, config).await?,
+            Method::Live | Method::Try => self.change_live(machine, config, method == Method::Try).await?,
             Method::Stage => {
                 self.confirm_lease(machine).await?;
                 self.send(machine, config, ApplyMode::Staged).await?;
@@ -52,12 +53,18 @@ impl Run<'_> {
         if component != Component::Kubelet {
             self.mark_manifests_due(machine).await?;
         }
-        self.change_live(machine, config, false, false).await?;
+        self.change_live(machine, config, false).await?;
         Ok(format!("{component} {to}"))
     }
 
+    /// Nothing that runs reads the installer's name, so there is no health to look at before or after.
+    async fn change_installer(&self, machine: &Machine, config: &Config) -> Result<()> {
+        self.confirm_lease(machine).await?;
+        self.send(machine, config, ApplyMode::NoReboot).await
+    }
+
     /// With `on_trial`, the config is first tried, and is made to stay only if the machine can still be reached.
-    async fn change_live(&self, machine: &Machine, config: &Config, on_trial: bool, is_inert: bool) -> Result<()> {
+    async fn change_live(&self, machine: &Machine, config: &Config, on_trial: bool) -> Result<()> {
         let before = self.steady(machine).await?;
         let node = self.kube_node(machine, &before).await?;
         let earlier = node.as_ref().and_then(|node| node.note.as_ref());
@@ -77,9 +84,7 @@ impl Run<'_> {
         }
 
         machine.set_api_port(config.api_port());
-        if !is_inert {
-            sleep(self.cluster.timing.settle).await;
-        }
+        sleep(self.cluster.timing.settle).await;
         // It has to be as well as it was. One that was unwell is owed nothing, but for what this change restarts.
         let mut until = readiness_of(&before.status, node.as_ref());
         if self.situation.has_quorum && until == Readiness::Configured {

@@ -103,9 +103,8 @@ impl Run<'_> {
     pub(super) async fn cycle(&self, machine: &Machine, goal: Goal<'_>) -> Result<()> {
         let missed = async || self.retry(machine, async || goal.missed_by(machine).await).await;
         let before = self.steady(machine).await?;
-        let node = self.kube_node(machine, &before).await?;
+        let (node, baseline) = tokio::try_join!(self.kube_node(machine, &before), self.baseline(machine))?;
         let note = note_for(goal.pending(), &before, node.as_ref());
-        let baseline = self.baseline(machine).await?;
         // The reboot of a killed run may have been under way when the plan was made.
         let has_rebooted = node.iter().any(|node| node.note.is_some() && !node.is_noted_in(&before.boot_id));
         if !has_rebooted || missed().await?.is_some() {

@@ -2,6 +2,7 @@
 
 use std::sync::atomic::Ordering;
 
+use futures::future::join_all;
 use talforge_api::{Awaited, Readiness, Watch};
 use tokio::time::sleep_until;
 
@@ -52,7 +53,7 @@ impl Run<'_> {
         let minds_peers = !peers.is_empty() && !matches!(purpose, Purpose::Join | Purpose::Leave);
         if minds_peers && !self.has_watched_peers.swap(true, Ordering::Relaxed) {
             self.say(machine, "watching the other control planes");
-            sleep_until(self.started + self.cluster.timing.hold()).await;
+            sleep_until(self.alone_since + self.cluster.timing.hold()).await;
             self.await_peers(machine, purpose, &mut peers).await?;
         }
         Ok(())
@@ -97,9 +98,11 @@ impl Run<'_> {
 
     /// A change that broke one control plane must not go on to a sound one, not even in a later run.
     async fn ailing_peer(&self, machine: &Machine, etcd: &Etcd, peers: &mut [Peer<'_>]) -> Result<Option<Awaited>> {
+        let members = peers.iter_mut().filter(|(peer, _)| etcd.member(&peer.name).is_some());
+        let looks = members.map(|(peer, watch)| async move { (*peer, self.ailment(peer, watch).await) });
         let mut ailments = Vec::new();
-        for (peer, watch) in peers.iter_mut().filter(|(peer, _)| etcd.member(&peer.name).is_some()) {
-            match self.ailment(peer, watch).await {
+        for (peer, ailment) in join_all(looks).await {
+            match ailment {
                 Ok(ailment) => {
                     ailments.extend(ailment.map(|why| Ok(Awaited::new(format!("waiting for {}", peer.name), why))))
                 }
@@ -118,10 +121,11 @@ impl Run<'_> {
 
     /// What keeps a control plane from serving with the settings that it has.
     async fn ailment(&self, machine: &Machine, watch: &mut Watch) -> Result<Option<Awaited>> {
-        if let Some(lack) = awaited(watch.look(machine.client()).await?)? {
+        let (outlook, programs) = tokio::join!(watch.look(machine.client()), programs_of(machine));
+        if let Some(lack) = awaited(outlook?)? {
             return Ok(Some(lack));
         }
-        self.stale_component(machine, &programs_of(machine).await?).await
+        self.stale_component(machine, &programs?).await
     }
 
     pub(super) async fn is_ailing(&self, name: &str) -> bool {

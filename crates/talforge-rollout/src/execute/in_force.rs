@@ -8,7 +8,7 @@ use std::fmt;
 
 use talforge_api::{Awaited, Programs, Readiness, WantedPod, Watch};
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage};
-use tokio::time::Instant;
+use tokio::time::{Instant, sleep_until};
 
 use super::health::awaited;
 use super::run::{Look, Result, Run};
@@ -79,6 +79,12 @@ impl Run<'_> {
         let mut well_since: Option<(Instant, Programs)> = None;
         self.watch(machine, async || {
             let earlier = well_since.take();
+            // The last look is made when the time is up, and not a whole pause later.
+            if let Some((since, _)) = &earlier
+                && since.elapsed() + timing.poll >= hold
+            {
+                sleep_until(*since + hold).await;
+            }
             // Read before the health, which could otherwise be that of a program that has gone since.
             let now = programs_of(machine).await?;
             let lack = awaited(watch.look(machine.client()).await?)?;

@@ -22,6 +22,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use talforge_config::{Code, Diagnostic, Diagnostics};
+use tokio::time::Instant;
 
 pub use self::host::{Host, Invocation};
 use self::run::Run;
@@ -67,6 +68,8 @@ pub struct Rollout<'a> {
     options: Options,
     report: &'a (dyn Fn(Event) + Sync),
     lease: Option<Lease>,
+    /// From when on no earlier run can have been at work.
+    alone_since: Instant,
     seen: Observation,
     plan: Plan,
 }
@@ -84,7 +87,8 @@ impl<'a> Rollout<'a> {
     ) -> Result<Self, Error> {
         let (seen, plan) = cluster.plan(request).await;
         check_unlisted(request, &seen)?;
-        let mut rollout = Self { cluster, request, options, report, lease: None, seen, plan };
+        let mut rollout =
+            Self { cluster, request, options, report, lease: None, alone_since: Instant::now(), seen, plan };
         // The Lease lives in Kubernetes, which `up` and a recovery have yet to bring about and `reset --all` ends.
         let takes_lease = matches!(
             request,
@@ -120,7 +124,7 @@ impl<'a> Rollout<'a> {
         approval.check(&self.plan)?;
         // A rollback wipes its own Lease, so no step can ask for that.
         let lease = self.lease.as_ref().filter(|_| !matches!(self.request, Request::Recover { .. }));
-        Ok(Approved(Run::new(self.cluster, &self.plan, &self.options, lease, self.report)))
+        Ok(Approved(Run::new(self.cluster, &self.plan, &self.options, lease, self.alone_since, self.report)))
     }
 
     /// Frees the Lease. A rollout that is only dropped leaves it to lapse.

@@ -3,6 +3,7 @@
 use std::collections::HashSet;
 
 use talforge_api::Stage;
+use tokio::time::Instant;
 
 use super::{Event, Rollout};
 use crate::kubernetes::{KubeError, Lease};
@@ -41,6 +42,7 @@ impl Rollout<'_> {
                 Err(error) => return Err(Error::NoLease(error)),
             }
         };
+        self.alone_since = Instant::now();
         self.refresh().await;
         Ok(())
     }

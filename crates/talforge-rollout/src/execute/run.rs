@@ -36,7 +36,8 @@ pub(super) struct Run<'a> {
     pub awaits_bootstrap: AtomicBool,
     /// The other control planes have been seen to stay well, which an earlier run may not have lived to see.
     pub has_watched_peers: AtomicBool,
-    pub started: Instant,
+    /// From when on no earlier run can have been at work.
+    pub alone_since: Instant,
     /// Each installer that a machine has pulled in this run, with the machine's name.
     pub pulled: Mutex<HashSet<(String, String)>>,
     pub report: &'a (dyn Fn(Event) + Sync),
@@ -67,6 +68,7 @@ impl<'a> Run<'a> {
         plan: &'a Plan,
         options: &'a Options,
         lease: Option<&'a Lease>,
+        alone_since: Instant,
         report: &'a (dyn Fn(Event) + Sync),
     ) -> Self {
         Self {
@@ -78,7 +80,7 @@ impl<'a> Run<'a> {
             adds_members: plan.allow.contains(&Permission::Bootstrap) || plan.allow.contains(&Permission::Install),
             awaits_bootstrap: AtomicBool::new(plan.steps().any(|step| matches!(step.action, Action::Bootstrap))),
             has_watched_peers: AtomicBool::new(false),
-            started: Instant::now(),
+            alone_since,
             pulled: Mutex::default(),
             report,
         }

@@ -19,7 +19,7 @@ impl Kubernetes {
         let mut poll = Poll::new(timing.drain, timing.poll / 2);
         let mut leaving = None;
         loop {
-            let obstacle = match self.evict_all(node, &mut leaving).await {
+            let obstacle = match self.evict_all(node, &mut leaving, &mut poll).await {
                 Ok(()) => return Ok(()),
                 Err(error) if error.is_transient() || matches!(error, KubeError::DrainBlocked { .. }) => error,
                 Err(error) => return Err(error),
@@ -32,7 +32,7 @@ impl Kubernetes {
     }
 
     /// One round of evictions. Only the pods of the first round count: one that tolerates the cordon may come back.
-    async fn evict_all(&self, node: &KubeNode, leaving: &mut Option<HashSet<String>>) -> Result<()> {
+    async fn evict_all(&self, node: &KubeNode, leaving: &mut Option<HashSet<String>>, poll: &mut Poll) -> Result<()> {
         let on_node = format!("spec.nodeName={}", node.name);
         let mut pods = self.list(Request::read("/api/v1/pods").with("fieldSelector", &on_node)).await?;
         pods.retain(has_to_leave);
@@ -48,7 +48,10 @@ impl Kubernetes {
                 Err(KubeError::Refused { code: 403, message }) if message.contains("is being terminated") => {
                     return Err(blocked(pod, "its namespace is being deleted".to_owned()));
                 }
-                other => other?,
+                Err(error) => return Err(error),
+                // Many pods stop at once.
+                Ok(true) => poll.hurry(),
+                Ok(false) => {}
             }
         }
         // A kubelet that is down confirms nothing, and may need this very reboot.
@@ -58,12 +61,13 @@ impl Kubernetes {
         }
     }
 
-    async fn evict(&self, pod: &Value) -> Result<()> {
+    /// Whether this call has evicted it.
+    async fn evict(&self, pod: &Value) -> Result<bool> {
         if pod.pointer("/metadata/deletionTimestamp").is_some() {
-            return Ok(());
+            return Ok(false);
         }
         let pods = format!("/api/v1/namespaces/{}/pods", text(pod, "/metadata/namespace"));
-        self.send_if_present(Request::evict(&pods, text(pod, "/metadata/name"))).await.map(drop)
+        Ok(self.send_if_present(Request::evict(&pods, text(pod, "/metadata/name"))).await?.is_some())
     }
 }
 
