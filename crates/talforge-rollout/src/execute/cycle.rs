@@ -81,11 +81,13 @@ impl Run<'_> {
         image: &str,
         schematic: Option<&str>,
     ) -> Result<String> {
-        self.steady(machine).await?;
         // A missing image should show before the node is drained.
-        if self.release(machine).await?.has(Capability::ImagePull) {
-            self.say(machine, "pulling the installer");
-            self.retry(machine, async || self.pull_installer(machine, image).await).await?;
+        if !self.has_pulled(machine, image).await {
+            self.steady(machine).await?;
+            if self.release(machine).await?.has(Capability::ImagePull) {
+                self.say(machine, "pulling the installer");
+                self.retry(machine, async || self.pull_installer(machine, image).await).await?;
+            }
         }
         self.cycle(machine, Goal::Upgrade { to, image, schematic }).await?;
         Ok(format!("Talos {to}"))

@@ -86,7 +86,7 @@ impl Run<'_> {
                 sleep_until(*since + hold).await;
             }
             // Read before the health, which could otherwise be that of a program that has gone since.
-            let now = programs_of(machine).await?;
+            let (read_at, now) = (Instant::now(), programs_of(machine).await?);
             let lack = awaited(watch.look(machine.client()).await?)?;
             if until == Readiness::Configured {
                 return Ok(Look::unless(lack));
@@ -101,10 +101,10 @@ impl Run<'_> {
             }
             // The clock starts again at any restart, and at any look that found it unwell, which `take` above has seen
             // to.
-            let since = earlier.filter(|(_, then)| then.pods == now.pods).map_or_else(Instant::now, |(since, _)| since);
+            let since = earlier.filter(|(_, then)| then.pods == now.pods).map_or(read_at, |(since, _)| since);
             well_since = Some((since, now));
             Ok(Look::unless(
-                (since.elapsed() < hold).then(|| Awaited::plain("seeing that its control plane stays well")),
+                (read_at < since + hold).then(|| Awaited::plain("seeing that its control plane stays well")),
             ))
         })
         .await

@@ -223,12 +223,15 @@ impl<'a> Run<'a> {
         self.retry(machine, async || call(&self.cluster.kubernetes).await).await
     }
 
+    pub(super) async fn has_pulled(&self, machine: &Machine, image: &str) -> bool {
+        self.pulled.lock().await.contains(&(machine.name.clone(), image.to_owned()))
+    }
+
     /// Has the machine pull an installer, unless it has done so in this run.
     pub(super) async fn pull_installer(&self, machine: &Machine, image: &str) -> talforge_api::Result<()> {
-        let key = (machine.name.clone(), image.to_owned());
-        if !self.pulled.lock().await.contains(&key) {
+        if !self.has_pulled(machine, image).await {
             machine.client().pull_image(ImageStore::System, image).await?;
-            self.pulled.lock().await.insert(key);
+            self.pulled.lock().await.insert((machine.name.clone(), image.to_owned()));
         }
         Ok(())
     }

@@ -6,7 +6,7 @@ use talforge_config::{Component, Config};
 
 use super::apply::{Model, Planner};
 use super::kubernetes::with_image;
-use super::{Action, Method, Payload, Step};
+use super::{Action, Method, Pace, Payload, Step};
 use crate::Extent;
 
 impl Planner<'_> {
@@ -18,9 +18,17 @@ impl Planner<'_> {
 
     pub(super) fn configure_among(&mut self, indexes: &[usize]) -> bool {
         let due: Vec<usize> = indexes.iter().copied().filter(|&index| self.takes_config(index)).collect();
-        let steps =
+        let steps: Vec<_> =
             due.iter().filter_map(|&index| Some((self.models[index].node, self.send_target(index, false)?))).collect();
-        self.plan.roll("Config", steps, self.seen);
+        // What follows each upgrade: only the installer's name changes, which no node needs its turn for.
+        if steps
+            .iter()
+            .all(|(_, step)| matches!(step.action, Action::Configure { is_inert: true, method: Method::Live, .. }))
+        {
+            self.plan.add("Config", Pace::Together, steps.into_iter().map(|(_, step)| step).collect());
+        } else {
+            self.plan.roll("Config", steps, self.seen);
+        }
         !due.is_empty()
     }
 

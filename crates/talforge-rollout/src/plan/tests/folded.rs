@@ -26,12 +26,9 @@ fn large_plans_fit_a_screen() {
       cp-2, cp-3, cp-1  upgrade Talos from v1.13.9 to v1.14.1 (reboots)
     Talos: workers, one at a time
       w-1, w-2 and 195 more  upgrade Talos from v1.13.9 to v1.14.1 (reboots)
-    Config: control planes, one at a time
-      cp-2, cp-3, cp-1  change the config
+    Config
+      cp-1, cp-2 and 198 more  change the config
                ~ machine.install.image: factory.talos.dev/metal-installer/376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba:v1.13.9 -> factory.talos.dev/metal-installer/376567988ad370138ad8b2698212367b8edcb69b5fd68c80be1f2ec7d603b4ba:v1.14.1
-    Config: workers, one at a time
-      w-1, w-2 and 195 more  change the config
-               as on cp-2
     ");
     assert_snapshot!(page(&apply(draft.clone().set("kubernetes", "v1.35.2"), &seen)), @r"
     take 200 nodes to Kubernetes v1.35.2; sync the manifests
