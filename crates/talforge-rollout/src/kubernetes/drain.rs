@@ -5,18 +5,24 @@ use std::collections::HashSet;
 use futures::future::join_all;
 use serde_json::Value;
 use talforge_api::Poll;
+use tokio::time::{Instant, sleep};
 
 use super::nodes::annotation;
 use super::{KubeError, KubeNode, Kubernetes, Result, items, text};
 use crate::Timing;
 use crate::kubernetes::request::Request;
 
+/// A minute by default, which is twice what Kubernetes gives a pod to stop.
+const QUICK_POLLS: u32 = 30;
+
 impl Kubernetes {
     /// Evicts the pods of a cordoned node and waits until they are gone. Unlike Talos's own drain, it never gives up
     /// on a budget: it fails, naming the pod.
     pub(crate) async fn drain(&self, node: &KubeNode, timing: &Timing, report: &(dyn Fn(String) + Sync)) -> Result<()> {
-        // The end of each drain is on a rollout's critical path, and a look costs one request.
-        let mut poll = Poll::new(timing.drain, timing.poll / 2);
+        // The end of each drain is on a rollout's critical path, so it looks often while pods have their usual time to
+        // stop. A drain that outlasts that waits for something slow, and spares the API server.
+        let mut poll = Poll::new(timing.drain, timing.poll / 4);
+        let slow_from = Instant::now() + timing.poll * QUICK_POLLS;
         let mut leaving = None;
         loop {
             let obstacle = match self.evict_all(node, &mut leaving, &mut poll).await {
@@ -25,6 +31,9 @@ impl Kubernetes {
                 Err(error) => return Err(error),
             };
             report(obstacle.to_string());
+            if Instant::now() > slow_from {
+                sleep(timing.poll).await;
+            }
             if !poll.pause().await {
                 return Err(obstacle);
             }
