@@ -8,6 +8,7 @@ mod compare;
 mod dist;
 mod docs;
 mod e2e;
+mod outages;
 mod pack;
 mod recording;
 mod workspace;

@@ -7,6 +7,7 @@ mod address;
 pub mod bootstrap;
 mod client;
 mod connection;
+pub mod doctor;
 mod error;
 mod identity;
 pub mod install;
@@ -25,10 +26,12 @@ mod watch;
 pub use address::Address;
 pub use client::{
     Applied, ApplyMode, BlockDevice, Client, Component, ComponentConfig, EtcdData, ImageStore, KubeletState, Link,
-    Manifest, ManifestSource, PodState, Reset, Resource, Running, Service, Volume, WantedPod, Wipe, is_kernel_boot_id,
+    LogSource, Manifest, ManifestSource, PodState, Reset, Resource, Running, Service, Volume, WantedPod, Wipe,
+    is_kernel_boot_id,
 };
 pub use error::{CertificateFault, Error, InvalidInput, Result, with_causes};
 pub use identity::{Identity, WrongMachine};
+pub use log::without_colours;
 pub use poll::{Awaited, Poll};
 pub use programs::Programs;
 pub use proto::etcd::{AlarmType, EtcdMember, EtcdMemberAlarm, EtcdMemberStatus};

@@ -1,5 +1,10 @@
 //! Reading a machine's logs, for the failures that Talos reports nowhere else.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::Regex;
+
 use crate::error::{mentions, printable};
 
 const PREFIX: &str = "[talos] ";
@@ -96,6 +101,22 @@ impl TalosLog {
         }))
     }
 
+    /// What etcd, which waits to join, last met.
+    pub fn failing_join(&self) -> Option<String> {
+        let at = self.0.iter().position(|line| line.contains("etcd is waiting to join"))?;
+        let errors = self.0[at..].iter().filter(|line| PullFailure::read(line).is_none());
+        let last = errors.filter_map(|line| line.split_once("retrying error: ")).next_back();
+        Some(last.map_or_else(
+            || "it waits to be bootstrapped, or to find the others".to_owned(),
+            |(_, error)| printable(error),
+        ))
+    }
+
+    /// Whether Talos has at some time found no address for the kubelet.
+    pub fn has_missed_node_address(&self) -> bool {
+        self.0.iter().any(|line| line.contains("no suitable node IP found"))
+    }
+
     /// The task that the boot has stopped at, such as the writing of `machine.files`, with its error.
     pub fn paused_boot(&self) -> Option<String> {
         let at = self.0.iter().rposition(|line| line.contains(" failed, rebooting in "))?;
@@ -159,8 +180,14 @@ pub(crate) fn last_words(log: &str) -> Option<String> {
     lines.iter().rfind(is_failure).or(lines.last()).map(|line| printable(line))
 }
 
+/// Talos and many programs colour their logs.
+pub fn without_colours(line: &str) -> Cow<'_, str> {
+    static COLOUR: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\x1b\[[0-9;]*m").expect("the pattern is valid"));
+    COLOUR.replace_all(line, "")
+}
+
 /// The container runtime writes `TIME stderr F TEXT`.
-fn without_cri_prefix(line: &str) -> &str {
+pub(crate) fn without_cri_prefix(line: &str) -> &str {
     match *line.splitn(4, ' ').collect::<Vec<_>>() {
         [_, "stdout" | "stderr", "F" | "P", text] => text,
         [_, "stdout" | "stderr", "F" | "P"] => "",

@@ -111,6 +111,12 @@ pub enum Command {
     ///
     /// Changes nothing. A machine that does not answer is `unknown`, and makes the exit status 1.
     Status(status::Status),
+    /// Say why a node is not well, with the line that set the value at fault
+    ///
+    /// Reads the nodes and changes nothing. The exit status is 1 if it finds an error.
+    Doctor(doctor::Doctor),
+    /// Show the log of a node's kernel, of a service or of a pod, with secrets masked
+    Logs(logs::Logs),
     /// Show the disks and links of machines in maintenance mode
     ///
     /// Needs no project, changes nothing, and dials only the addresses that it is given.
@@ -181,6 +187,8 @@ impl Command {
             Self::Demo(command) => command.run(context),
             Self::Up(command) => command.run(context),
             Self::Status(command) => command.run(context),
+            Self::Doctor(command) => command.run(context),
+            Self::Logs(command) => command.run(context),
             Self::Discover(command) => command.run(context),
             Self::Plan(command) => command.run(context),
             Self::Apply(command) => command.run(context),

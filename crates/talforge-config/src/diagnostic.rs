@@ -44,6 +44,8 @@ pub struct Details {
     pub related: Vec<(Location, String)>,
     /// The names of the nodes that it holds for; empty if it is about no node.
     pub nodes: Vec<String>,
+    /// Lines that a node has logged or reported.
+    pub evidence: Vec<String>,
     /// What to do next.
     pub help: Option<String>,
 }
@@ -52,7 +54,8 @@ impl Diagnostic {
     /// With no place, node or help yet.
     pub fn new(severity: Severity, code: impl Into<Option<Code>>, message: impl Into<String>) -> Self {
         let (code, message) = (code.into(), message.into());
-        Self(Box::new(Details { severity, code, message, location: None, related: vec![], nodes: vec![], help: None }))
+        let (location, related, nodes, evidence, help) = Default::default();
+        Self(Box::new(Details { severity, code, message, location, related, nodes, evidence, help }))
     }
 
     /// See [`Severity::Error`].
@@ -146,6 +149,7 @@ impl fmt::Display for Diagnostic {
         for (location, label) in &self.related {
             write!(f, "\n  {location}: {label}")?;
         }
+        self.evidence.iter().try_for_each(|line| write!(f, "\n  > {line}"))?;
         self.help.iter().try_for_each(|help| write!(f, "\n  help: {help}"))
     }
 }

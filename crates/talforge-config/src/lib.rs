@@ -3,6 +3,7 @@
 //! This crate is internal to talforge. Programs should use the `talforge` crate.
 
 mod base;
+pub mod blame;
 mod built_in;
 mod capability;
 mod code;

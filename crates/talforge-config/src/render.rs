@@ -122,5 +122,8 @@ impl Diagnostic {
         for (_, label) in &mut self.related {
             *label = redactor.text(label).into();
         }
+        for line in &mut self.evidence {
+            *line = redactor.text(line).into();
+        }
     }
 }

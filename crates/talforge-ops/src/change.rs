@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
-use talforge_config::Diagnostic;
+use talforge_config::{Diagnostic, Diagnostics};
 use talforge_project::Node;
 use talforge_rollout::snapshot::Snapshot;
 use talforge_rollout::{Action, Approval, Denial, Options, Plan, Readiness, Request, RollBack, Rollout};
@@ -11,7 +11,7 @@ use talforge_rollout::{Action, Approval, Denial, Options, Plan, Readiness, Reque
 use crate::host::{self, Computer};
 use crate::session::{Session, UnknownNames};
 use crate::snapshot::{SNAPSHOT_FOLDER, SnapshotEncryption};
-use crate::{Consent, Event, Listener, Ops, Result, Scope};
+use crate::{Consent, Event, Listener, Ops, Result, Scope, doctor};
 
 /// What is to be done to the machines.
 pub enum Operation {
@@ -69,6 +69,8 @@ pub struct Outcome {
     pub plan: Option<Plan>,
     /// An error, unlike a refusal, may have come after some steps.
     pub ending: Result<Ending>,
+    /// What `doctor` finds on the nodes that a failed step waited for.
+    pub causes: Diagnostics,
 }
 
 /// What became of a plan.
@@ -121,11 +123,17 @@ impl Ops {
             let request = self.request(&operation, &terms, &mut session)?;
             let ending = self.attempt(&mut operation, &terms, &session, &request, &mut plan).await;
             if let Some(ending) = ending.transpose() {
-                return Ok(Outcome { plan, ending });
+                let causes = match &ending {
+                    Err(crate::Error::Rollout(talforge_rollout::Error::Stopped(failures))) => {
+                        doctor::after_failures(&session, failures).await
+                    }
+                    _ => Diagnostics::default(),
+                };
+                return Ok(Outcome { plan, ending, causes });
             }
         }
         let error = Diagnostic::error(None, "the Image Factory keeps changing a schematic's id");
-        Ok(Outcome { plan, ending: Err(error.into()) })
+        Ok(Outcome { plan, ending: Err(error.into()), causes: Diagnostics::default() })
     }
 
     fn request(&self, operation: &Operation, terms: &Terms, session: &mut Session) -> Result<Request> {

@@ -7,10 +7,12 @@
 
 mod change;
 mod consent;
+mod doctor;
 mod error;
 mod event;
 mod host;
 mod import;
+mod logs;
 mod serve;
 mod session;
 mod snapshot;
@@ -29,6 +31,7 @@ pub use self::consent::{Answer, Approver, Consent};
 pub use self::error::{Error, Result, diagnostics_of};
 pub use self::event::{Event, Sink};
 pub use self::import::RunningNodes;
+pub use self::logs::LogRequest;
 pub use self::serve::{Listener, Prepared, Serving};
 pub use self::session::Scope;
 pub use self::snapshot::{SavedSnapshot, SnapshotDestination, SnapshotEncryption};

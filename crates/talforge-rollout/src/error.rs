@@ -130,7 +130,7 @@ impl Cause {
             }
             Self::Kubernetes(KubeError::LeaseLost) => "let the other rollout finish, then run the command again",
             Self::Stuck { .. } => {
-                "look at the machine's console, then run the command again: it goes on from what the cluster reports"
+                "`talforge doctor` and `talforge logs` say more, or the console of a silent machine; then run the command again"
             }
             Self::RolledBack(_) | Self::InstallFailed => {
                 "the machine's console says why; put that right and run the command again"

@@ -18,6 +18,7 @@
 mod approval;
 mod cluster;
 pub mod discover;
+mod doctor;
 mod error;
 mod execute;
 mod kubernetes;

@@ -11,9 +11,9 @@ mod questions;
 mod tests;
 mod timeline;
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
-use std::time::{Duration, Instant};
+use std::time::{Duration, Instant, UNIX_EPOCH};
 
 use anyhow::{Result, anyhow, ensure};
 use talforge_config::Secrets;
@@ -51,10 +51,7 @@ impl Recorder {
 
     /// Takes a last look, and writes `xtask/recordings/RELEASE/TIMELINE.txt`.
     pub fn finish(self, release: &str, timeline: &str) -> Result<()> {
-        let (recorded, path) = (self.stop()?, path(release, timeline));
-        fs_err::create_dir_all(path.with_file_name(""))?;
-        let title = format!("# Talos {release}, {timeline}. Written by `cargo xtask e2e --record`: do not edit.");
-        Ok(fs_err::write(path, format!("{title}\n{recorded}"))?)
+        write(&path(release, timeline), release, timeline, &self.stop()?)
     }
 
     /// Every recording passes through here, and so through the check for secrets.
@@ -65,6 +62,47 @@ impl Recorder {
         leaks::check(&timeline, &self.secrets)?;
         Ok(timeline)
     }
+}
+
+/// Answers that `doctor` does not ask for.
+const NOT_EXAMINED: [&str; 17] = [
+    "etcd-folder",
+    "static-pods",
+    "time",
+    "config-status",
+    "secrets-status",
+    "kubelet-folder",
+    "pod-logs-folder",
+    "missing-file",
+    "disks",
+    "block-disks",
+    "security",
+    "extensions",
+    "links",
+    "system",
+    "platform",
+    "extra-manifests",
+    "unknown-type",
+];
+
+/// Writes one look at a node as `xtask/outages/NAME.txt`. Its second is the Unix time, which the node's logs have too.
+pub async fn record_examination(address: &str, secrets: &Secrets, release: &str, name: &str) -> Result<()> {
+    let mut moment = Probe::new(&address.parse()?, secrets)?.look(Pace::Examination).await?;
+    ensure!(moment.mode == Mode::Configured, "the node does not answer");
+    moment.answers.retain(|question, _| !NOT_EXAMINED.contains(question));
+    let timeline = Timeline(vec![(UNIX_EPOCH.elapsed()?.as_secs(), moment)]);
+    leaks::check(&timeline, secrets)?;
+    write(&examination_path(name), release, name, &timeline)
+}
+
+fn write(path: &Path, release: &str, name: &str, timeline: &Timeline) -> Result<()> {
+    fs_err::create_dir_all(path.with_file_name(""))?;
+    let title = format!("# Talos {release}, {name}. Written by `cargo xtask e2e --record`: do not edit.");
+    Ok(fs_err::write(path, format!("{title}\n{timeline}"))?)
+}
+
+fn examination_path(name: &str) -> PathBuf {
+    workspace::path(&format!("xtask/outages/{name}.txt"))
 }
 
 fn path(release: &str, timeline: &str) -> PathBuf {

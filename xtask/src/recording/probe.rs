@@ -56,11 +56,11 @@ impl Probe {
 
         let outline = |moment: &Moment| (moment.mode, moment.stage(), moment.etcd_runs());
         if outline(&moment) != outline(&self.last) {
-            pace = Pace::Seldom;
+            pace = pace.max(Pace::Seldom);
         } else if moment != self.last {
             pace = pace.max(Pace::OnChange);
         }
-        for slower in [Pace::OnChange, Pace::Often, Pace::Seldom] {
+        for slower in [Pace::OnChange, Pace::Often, Pace::Seldom, Pace::Examination] {
             if slower <= pace {
                 self.ask_each(slower, &mut moment).await;
             }

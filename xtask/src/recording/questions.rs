@@ -33,6 +33,7 @@ const PHRASES: &[&str] = &[
     "failed looking up",
     "etcd is waiting to join",
     "recovering",
+    "no suitable node IP",
 ];
 const LAST_FEW: usize = 3;
 
@@ -50,6 +51,8 @@ pub enum Pace {
     Often,
     /// At the first, the last and every twentieth look, and when the mode, the stage or whether etcd runs has changed.
     Seldom,
+    /// Only in the one look that is kept for `doctor`.
+    Examination,
 }
 
 /// How an answer is cut into the parts that change on their own.
@@ -63,6 +66,10 @@ pub enum Parts {
     TalosLog,
     /// That of the API server's last container, if one has exited.
     PodLog,
+    /// The last lines of a service's log.
+    ServiceLog,
+    /// The last failures of Talos's controllers, and the starts that followed them.
+    ControllerLog,
 }
 
 pub struct Question {
@@ -125,11 +132,18 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
         list("links", Seldom, "network", "LinkStatuses.net", "2 5 11 22 30"),
         list("system", Seldom, "hardware", "SystemInformations.hardware", "5"),
         list("platform", Seldom, "runtime", "PlatformMetadatas", "1"),
-        list("diagnostics", Seldom, "runtime", "Diagnostics.runtime", "1"),
+        list("diagnostics", Seldom, "runtime", "Diagnostics.runtime", "1 2"),
         list("extra-manifests", Seldom, "controlplane", "ExtraManifestsConfigs.kubernetes", "1.1 1.2 1.3"),
         get("hostname", Seldom, "network", "HostnameStatuses.net", "hostname", ""),
         get("nodename", Seldom, "k8s", "Nodenames.kubernetes", "nodename", "1 3"),
         list("unknown-type", Seldom, "runtime", "NoSuchTypes.runtime", ""),
+
+        call("mounts", Examination, "Mounts", json!({}), ""),
+        list("node-ip-filters", Examination, "k8s", "NodeIPConfigs.kubernetes", "1 2"),
+        list("addresses", Examination, "network", "NodeAddresses.net", "1.1 1.2"),
+        Question { parts: Parts::ControllerLog, ..service_log("controller-log", "controller-runtime", 2000) },
+        service_log("kubelet-log", "kubelet", 20),
+        service_log("etcd-log", "etcd", 20),
     ]
 });
 
@@ -137,6 +151,11 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
 fn call(name: &'static str, pace: Pace, method: &str, request: Value, keep: &str) -> Question {
     let (method, keep) = (format!("/machine.MachineService/{method}"), keep.split(' ').map(str::to_owned).collect());
     Question { name, pace, method, request, parts: Parts::Messages, keep }
+}
+
+fn service_log(name: &'static str, id: &str, lines: u32) -> Question {
+    let request = json!({"1": "system", "2": id, "5": lines});
+    Question { parts: Parts::ServiceLog, ..call(name, Pace::Examination, "Logs", request, "2") }
 }
 
 fn folder(name: &'static str, pace: Pace, path: &str) -> Question {
@@ -185,6 +204,8 @@ impl Question {
             Parts::Services => services(&messages),
             Parts::TalosLog => Ok(lines(&KERNEL_TIME.replace_all(&text(&messages)?, "${1}[TIME]"), telling)),
             Parts::PodLog => Ok(lines(&text(&messages)?, |lines| last_few(lines, |_| true).collect())),
+            Parts::ServiceLog => Ok(lines(&text(&messages)?, |lines| (0..lines.len()).collect())),
+            Parts::ControllerLog => Ok(lines(&text(&messages)?, of_failed_controllers)),
         }
     }
 }
@@ -232,6 +253,18 @@ fn telling(lines: &[&str]) -> BTreeSet<usize> {
     chosen.extend(lines.iter().position(|line| line.starts_with("user:") && line.contains("]: [talos] ")));
     for phrase in PHRASES {
         chosen.extend(last_few(lines, |line| line.contains(phrase)));
+    }
+    chosen
+}
+
+fn of_failed_controllers(lines: &[&str]) -> BTreeSet<usize> {
+    let controller = |line: &str| Some(line.split_once(r#""controller": ""#)?.1.split('"').next()?.to_owned());
+    let failed = lines.iter().filter(|line| line.contains("controller failed")).filter_map(|line| controller(line));
+    let mut chosen = BTreeSet::new();
+    for name in failed.collect::<BTreeSet<_>>() {
+        for event in ["controller failed", "controller starting"] {
+            chosen.extend(last_few(lines, |line| line.contains(event) && controller(line).as_ref() == Some(&name)));
+        }
     }
     chosen
 }

@@ -4,9 +4,10 @@ use std::fmt;
 
 use talforge_config::{Capability, Version, go};
 
-use super::{Client, Resource};
+use super::{Client, Effect, Resource};
 use crate::error::printable;
 use crate::proto::specs::{self, EncryptionProvider, Filesystem, VolumePhase, VolumeType};
+use crate::proto::{machine, methods};
 use crate::{Disk, DiskType, Result};
 
 /// Folders in EPHEMERAL, each of which can be a partition of its own from v1.14.
@@ -91,6 +92,11 @@ impl Client {
         let mut failed = self.failed_volumes().await?.into_iter();
         let keyless = failed.find(|(id, reason)| id == "STATE" && reason.contains("formatting and encrypting"));
         Ok(keyless.map(|(_, reason)| reason))
+    }
+
+    /// The mounted file systems, with their free space.
+    pub(crate) async fn mounts(&self) -> Result<Vec<machine::MountStat>> {
+        Ok(self.ask(methods::MOUNTS, (), Effect::Reads).await?.stats)
     }
 
     /// The volumes that have failed and that a boot waits for, each with Talos's reason.

@@ -22,14 +22,24 @@ pub(crate) struct Container {
 impl Client {
     /// None if the runtime cannot be asked.
     pub(crate) async fn control_plane_containers(&self) -> Result<Vec<Container>> {
-        let request =
-            machine::ContainersRequest { namespace: "k8s.io".to_owned(), driver: ContainerDriver::Cri.into() };
-        match self.ask(methods::CONTAINERS, request, Effect::Reads).await {
-            Ok(reply) => Ok(reply.containers.iter().filter_map(|one| Container::read(&one.id, &one.status)).collect()),
+        match self.list_containers().await {
+            Ok(all) => Ok(all.iter().filter_map(|one| Container::read(&one.id, &one.status)).collect()),
             // The list also fails when a container goes while it is being made.
             Err(Error::Refused { .. }) => Ok(Vec::new()),
             Err(error) => Err(error),
         }
+    }
+
+    /// Those of all pods, as `NAMESPACE/POD:CONTAINER:ID`, each with whether it runs.
+    pub async fn containers(&self) -> Result<Vec<(String, bool)>> {
+        let all = self.list_containers().await?;
+        Ok(all.iter().map(|one| (printable(&one.id), one.status == "CONTAINER_RUNNING")).collect())
+    }
+
+    async fn list_containers(&self) -> Result<Vec<machine::ContainerInfo>> {
+        let request =
+            machine::ContainersRequest { namespace: "k8s.io".to_owned(), driver: ContainerDriver::Cri.into() };
+        Ok(self.ask(methods::CONTAINERS, request, Effect::Reads).await?.containers)
     }
 }
 

@@ -1,5 +1,6 @@
 //! The client: how a call reaches a machine. The calls themselves are in the modules below, by subject.
 
+mod addresses;
 mod block;
 mod call;
 mod config;
@@ -25,6 +26,7 @@ pub use self::etcd::EtcdData;
 pub(crate) use self::etcd::restore_failed;
 pub use self::facts::{Link, Running, Service, is_kernel_boot_id};
 pub use self::lifecycle::{Reset, Wipe};
+pub use self::logs::LogSource;
 pub(crate) use self::pods::{Exit, StaticPodStatus};
 pub use self::pods::{PodState, WantedPod};
 pub use self::pull::ImageStore;

@@ -67,6 +67,14 @@ package! {
     message Container { 2 containers: Vec<ContainerInfo> [message, repeated] }
     message ContainerInfo { 2 id: String [string], 5 status: String [string] }
 
+    message Mounts { 2 stats: Vec<MountStat> [message, repeated] }
+    message MountStat {
+        1 filesystem: String [string],
+        2 size: u64 [uint64],
+        3 available: u64 [uint64],
+        4 mounted_on: String [string],
+    }
+
     message ServiceList { 2 services: Vec<ServiceInfo> [message, repeated] }
     message ServiceInfo {
         1 id: String [string],

@@ -25,6 +25,7 @@ methods! {
     DMESG = "/machine.MachineService/Dmesg", Download(machine::DmesgRequest => common::Data);
     LOGS = "/machine.MachineService/Logs", Download(machine::LogsRequest => common::Data);
     CONTAINERS = "/machine.MachineService/Containers", Unary(machine::ContainersRequest => Replies<machine::Container>);
+    MOUNTS = "/machine.MachineService/Mounts", Unary(() => Replies<machine::Mounts>);
     SERVICE_LIST = "/machine.MachineService/ServiceList", Unary(() => Replies<machine::ServiceList>);
     EVENTS = "/machine.MachineService/Events", Download(machine::EventsRequest => machine::Event);
     REBOOT = "/machine.MachineService/Reboot", Unary(machine::RebootRequest => Replies<machine::Reboot>);

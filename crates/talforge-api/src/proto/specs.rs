@@ -41,6 +41,7 @@ resources! {
     MachineType: "config", "MachineTypes.config.talos.dev";
     Manifest: "controlplane", "Manifests.kubernetes.talos.dev";
     NodeAddress: "network", "NodeAddresses.net.talos.dev";
+    NodeIpConfig: "k8s", "NodeIPConfigs.kubernetes.talos.dev";
     NodeStatus: "k8s", "NodeStatuses.kubernetes.talos.dev";
     Nodename: "k8s", "Nodenames.kubernetes.talos.dev";
     PlatformMetadata: "runtime", "PlatformMetadatas.talos.dev";
@@ -102,7 +103,10 @@ package! {
     message BootId = "runtime.BootIDSpec" { 1 boot_id: String [string] }
     message PlatformMetadata = "runtime.PlatformMetadataSpec" { 1 platform: String [string] }
     message SecurityState = "runtime.SecurityStateSpec" { 1 secure_boot: bool [bool] }
-    message Diagnostic = "runtime.DiagnosticSpec" { 1 message: String [string] }
+    message Diagnostic = "runtime.DiagnosticSpec" {
+        1 message: String [string],
+        2 details: Vec<String> [string, repeated],
+    }
     message UnattendedInstallStatus = "runtime.UnattendedInstallStatusSpec" {
         1 image: String [string],
         2 phase: i32 [enumeration = "InstallPhase"],
@@ -169,6 +173,10 @@ package! {
         1 nodename: String [string],
         2 node_ready: bool [bool],
         3 unschedulable: bool [bool],
+    }
+    message NodeIpConfig = "k8s.NodeIPConfigSpec" {
+        1 valid_subnets: Vec<String> [string, repeated],
+        2 exclude_subnets: Vec<String> [string, repeated],
     }
     message KubeletSpec = "k8s.KubeletSpecSpec" { 1 image: String [string] }
     message ApiServerConfig = "k8s.APIServerConfigSpec" { 1 image: String [string] }

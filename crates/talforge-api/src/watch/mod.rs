@@ -1,9 +1,9 @@
 //! Waiting for a machine to be well, and telling when that is in vain.
 
-mod sight;
+pub(crate) mod sight;
 #[cfg(test)]
 mod tests;
-mod trouble;
+pub(crate) mod trouble;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -16,8 +16,8 @@ use self::sight::Sight;
 use self::trouble::{Proof, Source, Trouble};
 use crate::client::{Container, reconcile};
 use crate::error::mentions;
-use crate::log::TalosLog;
-use crate::{Awaited, Client, Error, Result};
+use crate::log::{TalosLog, last_words};
+use crate::{Awaited, Client, Error, Result, Stage};
 
 /// The log is long and the list of containers is slow, so they are read only this often within one grace.
 const SLOW_READS_PER_GRACE: u32 = 8;
@@ -147,13 +147,12 @@ impl Watch {
             self.log = client.talos_log().await?;
             self.log_read = Some(Instant::now());
         }
+        if sight.status.stage == Stage::Booting && self.log.has_missed_node_address() {
+            sight.lacks_node_address = client.lacks_node_address().await?;
+        }
         let (outlook, source) = self.judge(&sight, Instant::now());
         let Outlook::Hopeless(reason) = &outlook else { return Ok(outlook) };
-        let words = match &source {
-            Source::None => None,
-            Source::Service(id) => client.last_words_of_service(id).await?,
-            Source::Pod(pod) => client.last_words_of_pod(pod).await?,
-        };
+        let words = last_words(&source.last_lines(client).await?.join("\n"));
         Ok(with_last_words(reason, &source, words.as_deref()))
     }
 

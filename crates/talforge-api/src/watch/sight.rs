@@ -8,7 +8,7 @@ use crate::{Awaited, Client, Component, MachineStatus, Readiness, Result, Servic
 
 /// What is of no use at the machine's stage is not asked for, and stays empty.
 #[derive(Default)]
-pub(super) struct Sight {
+pub(crate) struct Sight {
     pub status: MachineStatus,
     pub has_node: bool,
     pub enabled: Vec<Component>,
@@ -23,6 +23,8 @@ pub(super) struct Sight {
     pub failed_volumes: Vec<(String, String)>,
     /// See [`Client::state_key_error`].
     pub state_key_error: Option<String>,
+    /// See [`Client::lacks_node_address`].
+    pub lacks_node_address: Option<String>,
     /// The config lets the boot go on without a time server after a while.
     pub time_is_optional: bool,
 }

@@ -1,21 +1,24 @@
 //! The causes that can keep a machine from ever being well. A false alarm stops a good rollout, so each says how sure
 //! it is.
 
+use talforge_config::Code;
+use talforge_config::blame::Suspect;
+
 use super::sight::Sight;
 use crate::client::{Exit, StaticPodStatus, restore_failed};
 use crate::error::printable;
 use crate::log::{PullFailure, TalosLog, is_final_pull_error};
 use crate::proto::specs::InstallPhase;
-use crate::{Component, Service, Stage};
+use crate::{Client, Component, LogSource, Result, Service, Stage};
 
 /// A slow machine restarts a component a few times before it is well.
 const POD_RESTARTS: u32 = 3;
 /// Talos restarts a service every five seconds.
-const SERVICE_CRASHES: usize = 10;
+pub(crate) const SERVICE_CRASHES: usize = 10;
 /// A program that ran for longer than this got past its settings, and ended for lack of time or of a peer.
 const LONGEST_FALSE_START_SECONDS: i64 = 60;
 
-pub(super) struct Trouble {
+pub(crate) struct Trouble {
     /// Stays the same for as long as the trouble does.
     pub subject: String,
     /// The few words before the reason while there is hope.
@@ -26,11 +29,13 @@ pub(super) struct Trouble {
     pub reason: String,
     pub proof: Proof,
     pub source: Source,
+    pub code: Code,
+    pub suspects: Vec<Suspect>,
 }
 
 /// When a trouble is beyond hope.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) enum Proof {
+pub(crate) enum Proof {
     Final,
     /// Once it has lasted for the grace.
     IfItLasts,
@@ -44,18 +49,42 @@ pub(super) enum Proof {
 
 /// Whose log says more.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Source {
+pub(crate) enum Source {
     None,
     Service(&'static str),
     Pod(Box<StaticPodStatus>),
 }
 
+impl Source {
+    pub async fn last_lines(&self, client: &Client) -> Result<Vec<String>> {
+        match self {
+            Self::None => Ok(Vec::new()),
+            Self::Service(id) => client.last_lines(LogSource::Service((*id).to_owned()), LogSource::LAST_LINES).await,
+            Self::Pod(pod) => client.last_lines_of_pod(pod).await,
+        }
+    }
+}
+
 impl Trouble {
     /// One that is known by its verdict, and is beyond hope if it lasts.
-    fn new(awaited: impl Into<String>, verdict: impl Into<String>, reason: impl Into<String>) -> Self {
+    fn new(code: Code, awaited: impl Into<String>, verdict: impl Into<String>, reason: impl Into<String>) -> Self {
         let verdict = verdict.into();
         let (awaited, reason) = (awaited.into(), reason.into());
-        Self { subject: verdict.clone(), awaited, verdict, reason, proof: Proof::IfItLasts, source: Source::None }
+        let (subject, proof, source) = (verdict.clone(), Proof::IfItLasts, Source::None);
+        Self { subject, awaited, verdict, reason, proof, source, code, suspects: Vec::new() }
+    }
+
+    fn suspecting(self, suspects: impl IntoIterator<Item = Suspect>) -> Self {
+        Self { suspects: suspects.into_iter().collect(), ..self }
+    }
+
+    /// A registry that has answered was asked for the wrong image. One that has not may be the wrong one.
+    fn of_pull(self, cause: &str) -> Self {
+        let mut suspects = vec![Suspect::Registries, Suspect::Images];
+        if cause.contains("not found") {
+            suspects.reverse();
+        }
+        Self { code: Code::IMAGE_PULL, suspects, ..self }
     }
 
     fn proven(self, proof: Proof) -> Self {
@@ -64,7 +93,7 @@ impl Trouble {
 }
 
 /// Causes come before their effects.
-pub(super) fn find(sight: &Sight, log: &TalosLog) -> Vec<Trouble> {
+pub(crate) fn find(sight: &Sight, log: &TalosLog) -> Vec<Trouble> {
     if let Some(reason) = &sight.state_key_error {
         return vec![volume("STATE", reason)];
     }
@@ -75,12 +104,20 @@ pub(super) fn find(sight: &Sight, log: &TalosLog) -> Vec<Trouble> {
     if sight.status.stage == Stage::Booting
         && let Some(reason) = log.paused_boot()
     {
-        troubles.push(Trouble::new("booting", "its boot has stopped", reason));
+        troubles.push(
+            Trouble::new(Code::BOOT_STOPPED, "booting", "its boot has stopped", reason).suspecting([Suspect::Files]),
+        );
     }
     for (id, reason) in &sight.failed_volumes {
         troubles.push(volume(id, reason));
     }
     troubles.extend(clock(sight, log));
+    if let Some(reason) = &sight.lacks_node_address {
+        let trouble =
+            Trouble::new(Code::NODE_ADDRESS, "waiting for kubelet", "it has no address for the kubelet", reason);
+        troubles.push(trouble.suspecting([Suspect::NodeAddress, Suspect::Subnets]));
+    }
+    troubles.extend(sight.services.iter().filter_map(|service| extension(service, sight)));
     troubles.extend(sight.service("etcd").and_then(|service| etcd(service, sight, log)));
     troubles.extend(sight.service("kubelet").and_then(|service| kubelet(service, sight, log)));
     troubles.extend(sight.pods.iter().filter_map(|pod| component(pod, sight)));
@@ -88,17 +125,45 @@ pub(super) fn find(sight: &Sight, log: &TalosLog) -> Vec<Trouble> {
 }
 
 fn volume(id: &str, reason: &str) -> Trouble {
-    Trouble::new(format!("waiting for the volume {id}"), format!("the volume {id} failed"), reason)
+    Trouble::new(Code::VOLUME_FAILED, format!("waiting for the volume {id}"), format!("the volume {id} failed"), reason)
+}
+
+/// The boot waits for every service, and this one for a document that only a new config can bring.
+fn extension(service: &Service, sight: &Sight) -> Option<Trouble> {
+    if service.state != "Waiting" || !service.message.contains("extension service config") {
+        return None;
+    }
+    let (id, name) = (&service.id, service.id.trim_start_matches("ext-"));
+    let (verdict, reason) = (format!("{id} cannot start"), format!("it waits for the ExtensionServiceConfig `{name}`"));
+    let trouble = Trouble::new(Code::EXTENSION_UNCONFIGURED, format!("waiting for {id}"), verdict, reason);
+    let proof = if sight.status.stage == Stage::Booting { Proof::IfItLasts } else { Proof::None };
+    Some(trouble.suspecting([Suspect::Extensions]).proven(proof))
+}
+
+/// The settings that a service runs by.
+pub(crate) fn suspect_of_service(id: &str) -> Option<Suspect> {
+    match id {
+        "etcd" => Some(Suspect::Etcd),
+        "kubelet" => Some(Suspect::Component(talforge_config::Component::Kubelet)),
+        "cri" => Some(Suspect::Files),
+        _ => id.starts_with("ext-").then_some(Suspect::Extensions),
+    }
 }
 
 fn install(sight: &Sight, log: &TalosLog) -> Option<Trouble> {
-    let failed = |reason: String| Trouble::new("installing", "the install failed", reason);
+    let failed = |reason: String| {
+        let trouble = Trouble::new(Code::INSTALL_FAILED, "installing", "the install failed", &reason);
+        if reason.contains("failed to pull") { trouble.of_pull(&reason) } else { trouble }
+    };
     let error = sight.install.as_ref().map(|install| printable(&install.error)).unwrap_or_default();
     let pull = log.failing_pull(None, Some("running Talos installer"));
     match sight.install_phase() {
         Some(InstallPhase::Installed | InstallPhase::WaitingForReboot) => None,
         Some(InstallPhase::Pending) if error.is_empty() => None,
-        Some(InstallPhase::Pending) => Some(Trouble::new("installing", "Talos cannot be installed", error)),
+        Some(InstallPhase::Pending) => Some(
+            Trouble::new(Code::NO_DISK, "installing", "Talos cannot be installed", error)
+                .suspecting([Suspect::InstallDisk]),
+        ),
         Some(InstallPhase::Failed) => Some(failed(error)),
         Some(InstallPhase::Installing) => match (pull, log.failing_install()) {
             (Some(pull), _) if pull.is_final() => Some(failed(pull.cause)),
@@ -117,7 +182,8 @@ fn clock(sight: &Sight, log: &TalosLog) -> Option<Trouble> {
     let unmet = sight.lacks("time")?;
     let reason = log.time_error().map_or_else(|| unmet.to_owned(), |error| format!("{unmet}: {error}"));
     let proof = if sight.time_is_optional { Proof::None } else { Proof::IfItLasts };
-    Some(Trouble::new("waiting for its clock", "it reaches no time server", reason).proven(proof))
+    let trouble = Trouble::new(Code::CLOCK_UNSYNCED, "waiting for its clock", "it reaches no time server", reason);
+    Some(trouble.suspecting([Suspect::Clock]).proven(proof))
 }
 
 fn etcd(service: &Service, sight: &Sight, log: &TalosLog) -> Option<Trouble> {
@@ -145,7 +211,10 @@ fn kubelet(service: &Service, sight: &Sight, log: &TalosLog) -> Option<Trouble> 
 
 /// A failing pull and the failed service that it ends in are one trouble.
 fn cannot_start(id: &str, verdict: &str, reason: &str) -> Trouble {
-    Trouble { subject: id.to_owned(), ..Trouble::new(format!("waiting for {id}"), verdict, reason) }
+    let code = if reason.contains("initial etcd cluster") { Code::ETCD_NOT_JOINED } else { Code::SERVICE_FAILED };
+    let trouble =
+        Trouble { subject: id.to_owned(), ..Trouble::new(code, format!("waiting for {id}"), verdict, reason) };
+    if reason.contains("failed to pull") { trouble.of_pull(reason) } else { trouble.suspecting(suspect_of_service(id)) }
 }
 
 fn unpulled(id: &str, pull: &PullFailure) -> Trouble {
@@ -158,8 +227,13 @@ fn crashing(id: &'static str, service: &Service) -> Option<Trouble> {
         return None;
     }
     let proof = if service.has_just_crashed() { Proof::IfItLasts } else { Proof::None };
-    let trouble = Trouble::new(format!("waiting for {id}"), format!("{id} keeps crashing"), &service.message);
-    Some(Trouble { proof, source: Source::Service(id), ..trouble })
+    let trouble = Trouble::new(
+        Code::SERVICE_FAILED,
+        format!("waiting for {id}"),
+        format!("{id} keeps crashing"),
+        &service.message,
+    );
+    Some(Trouble { proof, source: Source::Service(id), ..trouble }.suspecting(suspect_of_service(id)))
 }
 
 fn component(pod: &StaticPodStatus, sight: &Sight) -> Option<Trouble> {
@@ -172,7 +246,8 @@ fn component(pod: &StaticPodStatus, sight: &Sight) -> Option<Trouble> {
         && ["ErrImagePull", "ImagePullBackOff", "InvalidImageName"].contains(&reason.as_str())
     {
         let is_final = reason == "InvalidImageName" || is_final_pull_error(message);
-        let trouble = Trouble::new(awaited, format!("the image of {name} cannot be pulled"), message);
+        let trouble = Trouble::new(Code::IMAGE_PULL, awaited, format!("the image of {name} cannot be pulled"), message)
+            .of_pull(message);
         let proof = if is_final { Proof::IfItLasts } else { Proof::AsBefore };
         return Some(Trouble { subject: pod.image.clone(), proof, ..trouble });
     }
@@ -200,7 +275,8 @@ fn component(pod: &StaticPodStatus, sight: &Sight) -> Option<Trouble> {
         )
     };
     let proof = if pod.running || is_early { Proof::None } else { Proof::IfItRepeats };
-    let trouble = Trouble::new(awaited, format!("{name} keeps crashing"), reason);
+    let trouble = Trouble::new(Code::POD_CRASHING, awaited, format!("{name} keeps crashing"), reason);
+    let trouble = trouble.suspecting([Suspect::Component(pod.state.component.into()), Suspect::Subnets]);
     Some(Trouble { proof, source: Source::Pod(pod.clone().into()), ..trouble })
 }
 

@@ -50,6 +50,7 @@ pub async fn change(out: &Printer, ops: &Ops, operation: Operation, terms: Terms
         }
     };
     let mut errors = outcome.ending.as_ref().err().map(|error| diagnostics_of(error)).unwrap_or_default();
+    errors.extend(outcome.causes.iter().cloned());
     if let (Ok(ending), Some(plan)) = (&outcome.ending, &outcome.plan) {
         conclude(out, *ending, plan);
         if *ending == Ending::WithoutNetwork {

@@ -28,7 +28,7 @@ pub struct Reach {
     /// Reach Kubernetes at this URL [default: the cluster's endpoint, or else a control plane]
     #[arg(long, value_name = "URL", value_parser = https_url)]
     pub kubernetes_endpoint: Option<String>,
-    /// Sign in to Talos with this file, and need no bundle or key: for status, reboot, reset and etcd snapshot
+    /// Sign in to Talos with this file, and need no bundle or key: for status, doctor, logs, reboot, reset and etcd snapshot
     #[arg(long, value_name = "FILE")]
     pub talosconfig: Option<PathBuf>,
     /// Sign in to Kubernetes with this file, in those commands

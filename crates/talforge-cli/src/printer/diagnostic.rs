@@ -27,6 +27,9 @@ pub fn text(diagnostic: &Diagnostic) -> String {
         let noun = if diagnostic.nodes.len() == 1 { "node" } else { "nodes" };
         elements.push(Level::NOTE.with_name(noun).message(names(&diagnostic.nodes)).into());
     }
+    if !diagnostic.evidence.is_empty() {
+        elements.push(Level::NOTE.with_name("it says").message(printable(&diagnostic.evidence.join("\n"))).into());
+    }
     elements.extend(diagnostic.help.iter().map(|help| Level::HELP.message(printable(help)).into()));
     let has_body = !elements.is_empty();
     Renderer::styled().render(&[title.elements(elements)]) + if has_body { "\n" } else { "" }

@@ -24,6 +24,7 @@ pub struct JsonDiagnostic {
     place: Place,
     nodes: Vec<String>,
     related: Vec<Related>,
+    evidence: Vec<String>,
     help: Option<String>,
 }
 
@@ -52,6 +53,7 @@ impl JsonDiagnostic {
             place: finding.location.as_ref().map(Place::of).unwrap_or_default(),
             nodes: finding.nodes.clone(),
             related: finding.related.iter().map(related).collect(),
+            evidence: finding.evidence.clone(),
             help: finding.help.clone(),
         }
     }

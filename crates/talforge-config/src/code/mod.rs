@@ -1,5 +1,22 @@
-//! The registry of diagnostic codes.
+//! The registry of diagnostic codes. A name never changes, since projects and scripts depend on it.
 
+/// Declares a module's codes, by their classes.
+macro_rules! codes {
+    ($($class:ident { $(#[doc = $meaning:literal] $constant:ident = $name:literal,)* })*) => {
+        impl super::Code {
+            $($(#[doc = $meaning] pub const $constant: Self = Self($name);)*)*
+        }
+
+        pub(super) const NAMED: &[(super::Code, super::Class)] =
+            &[$($((super::Code::$constant, super::Class::$class),)*)*];
+    };
+}
+
+mod doctor;
+mod flags;
+mod kubernetes;
+mod network;
+mod storage;
 mod table;
 #[cfg(test)]
 mod tests;
@@ -51,5 +68,6 @@ impl fmt::Display for Code {
 }
 
 fn registry() -> impl Iterator<Item = (Code, Class)> {
-    table::NAMED.iter().copied().chain(validate::rule_codes().into_iter().map(|code| (code, Class::Ignorable)))
+    let tables = [table::NAMED, doctor::NAMED, flags::NAMED, kubernetes::NAMED, network::NAMED, storage::NAMED];
+    tables.into_iter().flatten().copied().chain(validate::rule_codes().into_iter().map(|code| (code, Class::Ignorable)))
 }

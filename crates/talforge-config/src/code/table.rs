@@ -1,16 +1,4 @@
-//! Every code but those of Talos's rules. A name never changes, since projects and scripts depend on it.
-
-use super::{Class, Code};
-
-macro_rules! codes {
-    ($($class:ident { $(#[doc = $meaning:literal] $constant:ident = $name:literal,)* })*) => {
-        impl Code {
-            $($(#[doc = $meaning] pub const $constant: Self = Self($name);)*)*
-        }
-
-        pub(super) const NAMED: &[(Code, Class)] = &[$($((Code::$constant, Class::$class),)*)*];
-    };
-}
+//! The codes of no subject that has a table of its own.
 
 codes! {
     Lint {

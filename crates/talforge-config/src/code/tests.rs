@@ -1,6 +1,6 @@
 use std::collections::BTreeSet;
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use super::*;
 
@@ -10,6 +10,10 @@ fn names(wanted: impl Fn(Class) -> bool) -> BTreeSet<&'static str> {
 
 fn page(path: impl AsRef<Path>) -> String {
     fs::read_to_string(Path::new("../..").join(path)).unwrap()
+}
+
+fn docs() -> impl Iterator<Item = PathBuf> {
+    fs::read_dir("../../docs").unwrap().map(|entry| Path::new("docs").join(entry.unwrap().file_name()))
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = &str> {
@@ -57,13 +61,24 @@ fn the_tables_of_lints_use_only_codes_of_lints() {
 
 #[test]
 fn the_page_of_lints_has_a_row_for_each_lint_and_no_other() {
-    assert_eq!(in_tables(&page("docs/lints.md")), names(|class| class == Class::Lint));
+    let is_on_lints = |path: &PathBuf| path.to_string_lossy().starts_with("docs/lints");
+    let pages = docs().filter(is_on_lints).map(page).collect::<Vec<_>>().join("\n");
+    assert_eq!(in_tables(&pages), names(|class| class == Class::Lint));
+}
+
+#[test]
+fn the_page_of_doctor_has_a_row_for_each_cause() {
+    let page = page("docs/doctor.md");
+    let rows = in_tables(&page);
+    assert_eq!(
+        Vec::from_iter(doctor::NAMED.iter().filter(|(code, _)| !rows.contains(code.name())).map(|(code, _)| code)),
+        [&Code::SILENT; 0]
+    );
 }
 
 #[test]
 fn every_code_in_the_docs_exists() {
-    let docs = fs::read_dir("../../docs").unwrap().map(|entry| Path::new("docs").join(entry.unwrap().file_name()));
-    let pages: Vec<String> = docs.chain(["README.md".into()]).map(page).collect();
+    let pages: Vec<String> = docs().chain(["README.md".into()]).map(page).collect();
     let presented: BTreeSet<&str> =
         pages.iter().flat_map(|page| in_tables(page).into_iter().chain(in_text(page))).collect();
     let known = names(|_| true);

@@ -94,6 +94,11 @@ impl Redactor {
         masked(text, 0, &merged(found))
     }
 
+    /// Masks a line of a node's log, in which any program may have written a secret of its own.
+    pub fn log<'a>(&self, line: &'a str) -> Cow<'a, str> {
+        masked(line, 0, &self.secrets_in_value(line))
+    }
+
     /// Where the secrets are in a value of a config, which may be a whole file. It looks for more than [`Self::text`],
     /// whose messages have such words as `token: ...` for other reasons.
     fn secrets_in_value(&self, text: &str) -> Vec<Range<usize>> {

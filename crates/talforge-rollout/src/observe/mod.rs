@@ -100,7 +100,7 @@ impl Cluster {
         self.look_round(Depth::Glance).await.status()
     }
 
-    async fn look_round(&self, depth: Depth) -> Observation {
+    pub(crate) async fn look_round(&self, depth: Depth) -> Observation {
         join_all(self.machines.iter().map(Machine::locate)).await;
         let look = async |_, machine: &Machine| {
             if machine.selected || machine.role == Role::ControlPlane {
@@ -135,7 +135,7 @@ impl Cluster {
 
     /// The answers in the project's order. A silent machine holds up no other, and no more workers stay connected than
     /// are asked at once.
-    async fn ask_each<T>(&self, ask: impl AsyncFn(usize, &Machine) -> T) -> Vec<T> {
+    pub(crate) async fn ask_each<T>(&self, ask: impl AsyncFn(usize, &Machine) -> T) -> Vec<T> {
         let ask = async |index: usize| {
             let machine = &self.machines[index];
             let answer = ask(index, machine).await;

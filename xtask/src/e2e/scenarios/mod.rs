@@ -4,6 +4,7 @@ mod config;
 mod control_planes;
 mod install;
 mod network_boot;
+mod outages;
 mod policy;
 mod removal;
 mod upgrade;
@@ -141,6 +142,27 @@ pub const ALL: &[Scenario] = &[
         after: READY,
         machines: &[CP_1],
         run: config::broken_api_server,
+    },
+    Scenario {
+        name: "outages-live",
+        summary: "a well cluster has no finding, and `doctor` names each cause and line that breaks a running worker",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: outages::live,
+    },
+    Scenario {
+        name: "outages-boot",
+        summary: "`doctor` names each cause and line that stops a worker's boot",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: outages::at_boot,
+    },
+    Scenario {
+        name: "outages-control-plane",
+        summary: "`doctor` names each cause and line that breaks a control plane",
+        after: READY,
+        machines: &[CP_1],
+        run: outages::of_control_plane,
     },
     Scenario {
         name: "new-endpoint",

@@ -1,0 +1,77 @@
+//! Causes in etcd, and between the kubelet and the API server.
+
+use talforge_config::Code;
+use talforge_config::blame::Suspect;
+
+use super::Finding;
+use super::evidence::Evidence;
+use crate::error::mentions;
+use crate::{AlarmType, Stage};
+
+/// What a kubelet logs while the API server does not take it.
+const NOT_TAKEN: [&str; 4] = [
+    "Unable to register node",
+    "cannot create certificate signing request",
+    "Failed to ensure lease exists",
+    "Error updating node status",
+];
+
+pub(super) fn etcd(evidence: &Evidence) -> Vec<Finding> {
+    let mut found = Vec::new();
+    for alarm in &evidence.etcd_alarms {
+        let member = format!("the member {:016x}", alarm.member_id);
+        found.push(if alarm.alarm() == AlarmType::Nospace {
+            let message = format!("etcd takes no writes: the database of {member} has reached its quota-backend-bytes");
+            let help = "raise that or run `talosctl etcd defrag`, and then `talosctl etcd alarm disarm`";
+            Finding::error(Code::ETCD_ALARM, message, help).suspecting([Suspect::Etcd])
+        } else {
+            let help = "take that control plane out with `talforge reset`, and add it again";
+            Finding::error(Code::ETCD_ALARM, format!("etcd has found {member} corrupt"), help)
+        });
+    }
+    if evidence.etcd_has_leader == Some(false) {
+        let help = "bring the other control planes back; if they are lost, see `talforge etcd recover`";
+        let finding = Finding::error(Code::ETCD_VOTER, "its etcd has no leader: it reaches too few voters", help);
+        found.push(finding.suspecting([Suspect::Firewall, Suspect::Etcd]));
+    }
+    if evidence.sight.is_preparing("etcd")
+        && evidence.sight.status.stage == Stage::Booting
+        && let Some(reason) = evidence.log.failing_join()
+    {
+        let help = "in a new cluster, `talforge up` bootstraps it; otherwise see that it reaches the endpoint, and the \
+            other control planes on ports 2379 and 2380";
+        let finding =
+            Finding::error(Code::ETCD_NOT_JOINED, format!("its etcd has not joined a cluster: {reason}"), help);
+        found.push(finding.suspecting([Suspect::Endpoint, Suspect::Firewall, Suspect::Etcd]));
+    }
+    found
+}
+
+/// Why its Node is missing or not Ready, by the kubelet's log.
+pub(super) fn node(evidence: &Evidence) -> Option<Finding> {
+    if !evidence.registers || evidence.service("kubelet")?.state != "Running" {
+        return None;
+    }
+    let last = |phrases| evidence.kubelet_log.iter().rfind(|line| mentions(line, phrases));
+    // An unregistered kubelet has no CNI either, since that comes as a pod.
+    if evidence.node.is_some() && last(&["cni plugin not initialized"]).is_some() {
+        let help =
+            "install a CNI, as with `rollout.hooks.afterBootstrap`; if there is one, see why its pod here does not run";
+        let finding = Finding::error(Code::NO_CNI, "its Node is not Ready: no CNI has set up its network", help);
+        return Some(finding.suspecting([Suspect::Cni]));
+    }
+    let line = last(&NOT_TAKEN)?;
+    let help =
+        "see that an API server runs, that the node reaches the endpoint, and that it has this cluster's secrets";
+    let message = format!("its kubelet cannot register: {}", without_preamble(line));
+    Some(Finding::error(Code::KUBELET_UNREGISTERED, message, help).suspecting([Suspect::Endpoint, Suspect::Firewall]))
+}
+
+/// Talos has the kubelet log in JSON.
+fn without_preamble(line: &str) -> String {
+    let fields: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
+    match (fields["msg"].as_str(), fields["err"].as_str()) {
+        (Some(message), Some(error)) => crate::error::printable(&format!("{message}: {error}")),
+        _ => line.to_owned(),
+    }
+}

@@ -1,0 +1,6 @@
+//! The codes of the lints on what Kubernetes and etcd refuse.
+
+codes! {
+    Lint {
+    }
+}

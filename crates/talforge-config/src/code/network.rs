@@ -1,0 +1,6 @@
+//! The codes of the lints on a node's network.
+
+codes! {
+    Lint {
+    }
+}
