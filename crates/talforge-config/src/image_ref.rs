@@ -37,6 +37,11 @@ impl<'a> ImageRef<'a> {
         ImageRef { tag: Some(self.tag.unwrap_or(&tag.to_string())), ..self }.to_string()
     }
 
+    /// Whether it is the installer that Sidero Labs builds outside any factory, which has no extensions.
+    pub fn is_stock_installer(self) -> bool {
+        self.name == "ghcr.io/siderolabs/installer"
+    }
+
     /// The schematic that an Image Factory's installer is made from: the last part of its name.
     pub fn schematic(self) -> Option<SchematicId> {
         self.name.rsplit('/').next()?.parse().ok()

@@ -24,6 +24,8 @@ const EXCEPTIONS: &[(&str, &str, &str)] = &[
     ("talforge", "MachineConfig", "the library's own type"),
     ("talforge-config", "cluster.local", "the default DNS domain"),
     ("talforge-config", "providers", "Kubernetes's key, in a free-form field"),
+    ("talforge-config", "io.containerd.grpc.v1.cri", "a plugin of containerd"),
+    ("talforge-config", "talos.platform", "a kernel argument"),
     ("talforge-secrets", "providers", "Kubernetes's key, in a free-form field"),
     ("talforge-secrets", "sa.key", "a file of kubeadm"),
     ("talforge-import", "MachineConfig", "a value in talhelper's templates"),

@@ -43,6 +43,17 @@ pub(super) enum Change {
     Btrfs,
     CelDiskFirmwareAndLinkVeth,
     CelNoDurationFromInt,
+    /// `-NAME` removes a kernel argument.
+    KernelArgsRemovable,
+    /// The ZFS extension has a service, which waits for the module.
+    ZfsService,
+    ExtensionServiceConfigs,
+    Containerd2,
+    GpuDriversAreExtensions,
+    InstallExtensionsIgnored,
+    FactoryInstallersOnly,
+    /// The CRI's customization is read from the config, and is no file that Talos ships and replaces.
+    CriCustomizationFromConfig,
 }
 
 impl Change {
@@ -63,6 +74,12 @@ impl Change {
             LegacySectionsOptional | LegacyFilesDeprecated | NameserversChecked | RegistryIdentityOnlyPem => 14,
             DirectoriesMountSecurely | DataVolumes | Btrfs => 14,
             CelDiskFirmwareAndLinkVeth | CelNoDurationFromInt => 14,
+            KernelArgsRemovable | ZfsService => 6,
+            ExtensionServiceConfigs => 7,
+            Containerd2 => 8,
+            GpuDriversAreExtensions => 9,
+            InstallExtensionsIgnored => 10,
+            FactoryInstallersOnly | CriCustomizationFromConfig => 14,
         }
     }
 }

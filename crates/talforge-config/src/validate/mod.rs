@@ -42,6 +42,7 @@ pub use self::keys::{is_certificate, is_private_key};
 pub use self::lints::unsupported_kubernetes;
 use self::rule::Book;
 pub(crate) use self::rule::RuleName;
+use crate::schematic::Requested;
 use crate::{Code, Config, Diagnostic, Mode, Platform};
 
 static RULES: LazyLock<Book> = LazyLock::new(|| Book::new(rules::ALL));
@@ -56,6 +57,8 @@ pub struct Machine<'a> {
     pub secureboot: bool,
     /// The arguments that its schematic builds into the image.
     pub kernel_args: &'a [String],
+    /// The extensions in its installer. None unless that is made from a schematic whose content is known.
+    pub extensions: Option<&'a [Requested]>,
 }
 
 /// The errors and warnings that the config's release gives for it.

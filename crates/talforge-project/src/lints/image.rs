@@ -1,7 +1,7 @@
 //! Whether a node's settings give an image that works.
 
-use talforge_config::schematic::{Build, Flaw, Reach};
-use talforge_config::{Arch, Capability, Code, Diagnostic, Platform, Severity};
+use talforge_config::schematic::{Build, Flaw, Reach, Requested};
+use talforge_config::{Arch, Capability, Code, Diagnostic, ImageRef, Platform, Severity};
 
 use crate::{BootMedium, Firmware, Node, Rendered, Settings};
 
@@ -38,6 +38,13 @@ impl Settings {
     }
 }
 
+/// The extensions in the node's installer, if that is made from its schematic and the schematic's content is known.
+pub(super) fn extensions<'a>(settings: &'a Settings, rendered: &Rendered) -> Option<&'a [Requested]> {
+    let (schematic, installer) = (&settings.schematic, ImageRef::parse(rendered.installer.as_deref()?));
+    let is_its_own = installer.name.rsplit('/').next() == Some(schematic.id().as_str());
+    (is_its_own && (schematic.text().is_some() || schematic.is_empty())).then(|| schematic.extensions())
+}
+
 /// A flaw is an error only where the node cannot work, wherever its boot image came from.
 pub(super) fn lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
     let settings = &node.settings;
@@ -55,6 +62,14 @@ pub(super) fn lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
             .help("nodes need a proxy that maps /v2/PATH/ to the factory's /v2/, or a registry that mirrors it there");
         lints.push(note.at(node.location_of("factory")));
     }
+    let is_customised = !settings.schematic.extensions().is_empty() || settings.schematic.overlay().is_some();
+    if is_customised && rendered.installer.as_deref().is_some_and(|image| ImageRef::parse(image).is_stock_installer()) {
+        let message = "this installer lacks the schematic's extensions and overlay, so an upgrade loses them";
+        let written = rendered.config.installer().map(|image| image.location()).filter(|at| at.is_written());
+        let lint = Diagnostic::warning(Code::INSTALLER_MISMATCH, message)
+            .help("leave the installer to talforge, which makes it from the schematic");
+        lints.push(lint.at(written.unwrap_or_else(|| node.location_of("image"))));
+    }
     lints
 }
 
@@ -69,7 +84,7 @@ mod tests {
              nodes: [{{name: a, role: controlplane}}]\n{settings}\n"
         );
         let project = fixture::load(&text, &[("s.yaml", schematic)]).unwrap();
-        let ours = ["image-unusable", "factory-path"].map(String::from);
+        let ours = ["image-unusable", "factory-path", "installer-mismatch", "extension-waits"].map(String::from);
         let findings = project.review(&[&project.nodes[0]]).findings.into_iter();
         let brief = |found: talforge_config::Diagnostic| {
             format!("{} {}: {}\n", found.severity, found.location.as_ref().unwrap(), found.message)
@@ -80,6 +95,7 @@ mod tests {
     const EMPTY: &str = "customization: {}";
     const BOARD: &str = "overlay: {name: rpi_generic, image: siderolabs/sbc-raspberrypi}";
     const EMBEDS: &str = "customization:\n  embeddedMachineConfiguration: 'a: b'";
+    const TAILSCALE: &str = "customization:\n  systemExtensions:\n    officialExtensions: [siderolabs/tailscale]";
     const SD_BOOT: &str = "customization:\n  bootloader: sd-boot";
 
     #[test]
@@ -112,6 +128,16 @@ mod tests {
         warning s.yaml:2: an image with only sd-boot cannot start on a libvirt machine with BIOS
         note talforge.yaml:9: a factory does not serve installers under a path
         ");
+    }
+
+    #[test]
+    fn a_schematic_counts_only_where_the_installer_is_made_from_it() {
+        let found = ["", "image: ghcr.io/siderolabs/installer", "image: example.org/installer"];
+        insta::assert_snapshot!(found.map(|settings| findings("v1.12.6", settings, TAILSCALE)).concat(), @"
+        warning s.yaml:3: the boot never ends: this extension waits for an ExtensionServiceConfig named `tailscale`
+        warning talforge.yaml:9: this installer lacks the schematic's extensions and overlay, so an upgrade loses them
+        ");
+        assert_eq!(findings("v1.12.6", "image: ghcr.io/siderolabs/installer", EMPTY), "");
     }
 
     #[test]

@@ -129,6 +129,7 @@ fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
         platform: Some(settings.platform),
         secureboot: settings.secureboot,
         kernel_args: settings.schematic.kernel_args(),
+        extensions: image::extensions(settings, rendered),
     };
     let mut lints = lint(&rendered.config, settings.platform.facts().mode, machine);
     lints.extend(image::lints(node, rendered));

@@ -3,6 +3,7 @@
 mod checker;
 mod environment;
 mod functions;
+mod selector;
 #[cfg(test)]
 mod tests;
 mod types;
@@ -11,6 +12,7 @@ use cel::parser::PrattParser;
 
 use self::checker::Checker;
 pub(super) use self::environment::Environment;
+pub(super) use self::selector::{Term, terms};
 use super::changes::Release;
 use super::memo::Memo;
 use crate::Pack;

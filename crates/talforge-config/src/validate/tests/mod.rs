@@ -31,6 +31,7 @@ fn patch(short: &str) -> String {
     let quoted = |pem: &str| yaml::quote(pem).to_string();
     let words = [
         ("GONE", "{$patch: delete}".to_owned()),
+        ("SCHEMATIC", "0".repeat(64)),
         ("KEY32", "A".repeat(43) + "="),
         ("PINNED", format!("'ab@sha256:{}'", "0".repeat(64))),
         ("256KIB", "a".repeat(if short.contains("256KIB") { 256 << 10 } else { 0 })),
@@ -53,6 +54,11 @@ fn patch(short: &str) -> String {
 impl Case {
     fn has(&self, option: &str) -> bool {
         self.options.contains(&option)
+    }
+
+    /// The items of an option such as `with=a,b`.
+    fn list(&self, key: &str) -> Option<impl Iterator<Item = &'static str>> {
+        self.options.iter().find_map(|option| option.strip_prefix(key)).map(|items| items.split_terminator(','))
     }
 
     fn platform(&self) -> Option<Platform> {
@@ -118,9 +124,16 @@ fn every_rule_fires_on_the_releases_that_have_it() {
 #[test]
 fn every_lint_fires_and_holds_its_fire() {
     assert_cases(include_str!("lints.txt"), lint_codes(), |case, config| {
-        let kernel_args = if case.has("built-in") { vec!["a".to_owned()] } else { Vec::new() };
-        let machine =
-            Machine { platform: case.platform(), secureboot: case.has("secureboot"), kernel_args: &kernel_args };
+        let mut kernel_args = if case.has("built-in") { vec!["a".to_owned()] } else { Vec::new() };
+        kernel_args.extend(case.list("args=").into_iter().flatten().map(str::to_owned));
+        let requested = |name| Requested { name: format!("siderolabs/{name}"), location: crate::Location::generated() };
+        let extensions: Option<Vec<Requested>> = case.list("with=").map(|names| names.map(requested).collect());
+        let machine = Machine {
+            platform: case.platform(),
+            secureboot: case.has("secureboot"),
+            kernel_args: &kernel_args,
+            extensions: extensions.as_deref(),
+        };
         lint(config, case.mode(), machine)
     });
 }
