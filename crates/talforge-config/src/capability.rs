@@ -75,6 +75,10 @@ capabilities! {
         LiveMachineCa = 7;
         /// The CRI is restarted when its settings change, registry logins among them.
         LiveCriConfig = 14;
+        /// The kubelet's container has /var/mnt.
+        KubeletSeesUserVolumes = 10;
+        /// What is mounted under /var/mnt in the kubelet's container does not spread to the host.
+        KubeletKeepsItsMounts = 13 from "v1.13.3";
         /// Flannel takes its MTU from KubeSpan.
         FlannelFollowsKubeSpan = 14;
         /// The API pulls images on request.

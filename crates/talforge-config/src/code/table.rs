@@ -123,8 +123,6 @@ codes! {
         ENDPOINT = "endpoint",
         /// talforge does not know the contract.
         UNKNOWN_CONTRACT = "unknown-contract",
-        /// talforge has no pack for the Talos release, or a patch is for another.
-        UNKNOWN_RELEASE = "unknown-release",
 
         // Projects
         /// The folder has no `talforge.yaml`.

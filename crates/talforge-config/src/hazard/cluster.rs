@@ -5,9 +5,9 @@ use crate::diff::Pair;
 use crate::go::netip::Prefix;
 use crate::{Component, Config, Place, View, defaults};
 
-const API_ARGUMENTS: Place = Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
-const PODS: Place = Place::new("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
-const SERVICES: Place = Place::new("cluster.network.serviceSubnets", "KubeNetworkConfig", "serviceSubnets");
+pub(crate) const API_ARGUMENTS: Place = Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
+pub(crate) const PODS: Place = Place::new("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
+pub(crate) const SERVICES: Place = Place::new("cluster.network.serviceSubnets", "KubeNetworkConfig", "serviceSubnets");
 const DNS_DOMAIN: Place = Place::new("cluster.network.dnsDomain", "KubeNetworkConfig", "dnsDomain");
 const PROXY_MODE: Place = Place::new("cluster.proxy.mode", "KubeProxyConfig", "mode");
 
@@ -82,7 +82,7 @@ pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard
 }
 
 /// An unset value is compared as its default, so that writing the default out is no change.
-fn text_or<'a>(value: View<'a>, default: &'a str) -> &'a str {
+pub(crate) fn text_or<'a>(value: View<'a>, default: &'a str) -> &'a str {
     if value.str().is_empty() { default } else { value.str() }
 }
 
@@ -142,7 +142,7 @@ fn issuer(config: &Config) -> &str {
 }
 
 /// All that the API server accepts. It signs new tokens as the first.
-fn issuers(config: &Config) -> Vec<&str> {
+pub(crate) fn issuers(config: &Config) -> Vec<&str> {
     let accepted = config.view("KubeServiceAccountConfig", "").get("accepted.issuers").strings();
     argument(config, "service-account-issuer")
         .unwrap_or_else(|| std::iter::once(issuer(config)).chain(accepted).collect())
@@ -158,7 +158,7 @@ fn audiences(config: &Config) -> Vec<&str> {
 }
 
 /// The values of an extra argument of the API server, which replace Talos's own.
-fn argument<'a>(config: &'a Config, name: &str) -> Option<Vec<&'a str>> {
+pub(crate) fn argument<'a>(config: &'a Config, name: &str) -> Option<Vec<&'a str>> {
     let value = API_ARGUMENTS.read(config).key(name);
     value.is_set().then(|| if value.items().len() == 0 { vec![value.str()] } else { value.strings().collect() })
 }

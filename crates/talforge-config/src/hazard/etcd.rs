@@ -60,7 +60,7 @@ fn pinned(config: &Config) -> Option<&str> {
 }
 
 /// The minor of etcd 3 that a control plane runs. None if a pinned image's tag does not tell.
-fn minor(config: &Config, release: &Version) -> Option<u32> {
+pub(crate) fn minor(config: &Config, release: &Version) -> Option<u32> {
     match pinned(config) {
         Some(image) => {
             let tag: SemVer<()> = ImageRef::parse(image).tag_as()?;
@@ -73,6 +73,6 @@ fn minor(config: &Config, release: &Version) -> Option<u32> {
 }
 
 /// Whether this minor of etcd 3 knows the flags that the release passes. Only 3.6 knows both the old and the new.
-fn starts(release: &Version, minor: u32) -> bool {
+pub(crate) fn starts(release: &Version, minor: u32) -> bool {
     if release.has(Capability::Etcd37) { minor >= 6 } else { minor <= 6 }
 }

@@ -118,7 +118,7 @@ pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard
 /// What a value holds, whether it is PEM, PEM in base64 as in the legacy document, or a token.
 ///
 /// The bytes are compared and not the text, since a key that moves to the other layout is encoded differently there.
-fn contents(value: View<'_>) -> Vec<Vec<u8>> {
+pub(crate) fn contents(value: View<'_>) -> Vec<Vec<u8>> {
     let text = value.str();
     let decoded = go::base64::decode(text).and_then(|bytes| String::from_utf8(bytes).ok());
     let blocks = go::pem::blocks(decoded.as_deref().unwrap_or(text));
@@ -159,7 +159,7 @@ fn etcd_encryption(configs: Pair<'_>) -> Vec<Hazard> {
 }
 
 /// Each with its provider and name. The API server finds the key for a value by these, so a renamed key is a lost one.
-fn encryption_keys(config: &Config) -> Vec<(&str, &str, &str)> {
+pub(crate) fn encryption_keys(config: &Config) -> Vec<(&str, &str, &str)> {
     let mut keys = Vec::new();
     for (provider, name, path, _) in LEGACY_ENCRYPTION {
         let secret = config.legacy().get(path).str();

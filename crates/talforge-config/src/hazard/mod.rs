@@ -4,10 +4,10 @@
 //! but they name volumes and modules, so they go through a [`crate::Redactor`] before they are shown.
 
 mod boot;
-mod cluster;
-mod etcd;
+pub(crate) mod cluster;
+pub(crate) mod etcd;
 mod installer;
-mod keys;
+pub(crate) mod keys;
 mod name;
 mod volumes;
 

@@ -25,6 +25,8 @@ pub(super) enum Change {
     UkiOnUefi,
     StateVolume,
     RbacAlwaysOn,
+    /// The API server is never told to load the PodSecurityPolicy plugin.
+    NoPodSecurityPolicy,
     ArpFilterModes,
     CelVolumeOffset,
     AutoHostnameMayBeOff,
@@ -35,6 +37,8 @@ pub(super) enum Change {
     RuntimeSpec13,
     /// Kubernetes, discovery and the installer got documents, so the legacy sections became optional.
     LegacySectionsOptional,
+    /// A worker's kubelet registers its Node with the taints of the config.
+    WorkersRegisterWithTaints,
     LegacyFilesDeprecated,
     NameserversChecked,
     RegistryIdentityOnlyPem,
@@ -68,11 +72,11 @@ impl Change {
             ImageCacheVolume | CelGlobAndDiskUuid => 9,
             CelDiskSymlinks | UkiOnUefi => 10,
             StateVolume => 11,
-            RbacAlwaysOn | ArpFilterModes | CelVolumeOffset => 12,
+            RbacAlwaysOn | NoPodSecurityPolicy | ArpFilterModes | CelVolumeOffset => 12,
             AutoHostnameMayBeOff | LinkAliasPatterns | ForwardingNeedsHostDns | ImageAndMetaRoles | CelLinkVrf => 13,
             RuntimeSpec13 => 13,
             LegacySectionsOptional | LegacyFilesDeprecated | NameserversChecked | RegistryIdentityOnlyPem => 14,
-            DirectoriesMountSecurely | DataVolumes | Btrfs => 14,
+            DirectoriesMountSecurely | DataVolumes | Btrfs | WorkersRegisterWithTaints => 14,
             CelDiskFirmwareAndLinkVeth | CelNoDurationFromInt => 14,
             KernelArgsRemovable | ZfsService => 6,
             ExtensionServiceConfigs => 7,

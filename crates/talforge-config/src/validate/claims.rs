@@ -3,6 +3,7 @@
 use std::borrow::Cow;
 use std::net::IpAddr;
 
+use super::Membership;
 use crate::go::netip::Prefix;
 use crate::{Component, Config, ImageRef, KubernetesVersion, Location, View, go};
 
@@ -42,6 +43,8 @@ pub struct Claims {
     pub kubelet: Option<Claim<KubernetesVersion>>,
     /// Likewise. None also if the config names no API server, as a worker's need not.
     pub api_server: Option<Claim<KubernetesVersion>>,
+    /// What it says of the cluster.
+    pub membership: Membership,
 }
 
 impl Claims {
@@ -61,6 +64,7 @@ impl Claims {
             macs: macs.filter_map(|place| claim(place, |mac| (!mac.is_empty()).then(|| mac.to_lowercase()))).collect(),
             kubelet: version(Component::Kubelet),
             api_server: version(Component::ApiServer),
+            membership: Membership::of(config),
         }
     }
 }

@@ -142,7 +142,7 @@ fn name(field: View<'_>) -> String {
 }
 
 /// Where a user wrote the value, or else the first part of it that one wrote.
-fn written(value: View<'_>) -> Option<&Location> {
+pub(super) fn written(value: View<'_>) -> Option<&Location> {
     let parts = || value.items().chain(value.children().into_iter().map(|(_, part)| part)).find_map(written);
     Some(value.location()).filter(|location| location.is_written()).or_else(parts)
 }

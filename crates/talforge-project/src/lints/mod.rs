@@ -2,6 +2,7 @@
 //!
 //! A lint that means a broken node is an error here. Rendering alone never runs them.
 
+mod cluster;
 mod duplicates;
 mod file;
 mod fragments;
@@ -21,6 +22,18 @@ use crate::project::sort_by_place;
 use crate::render::Rules;
 use crate::{Fleet, Node, Project, Rendered};
 
+/// Lints that conclude from what a config lacks.
+const NEED_EVERY_FRAGMENT: [Code; 8] = [
+    Code::COMPONENT_DEFAULTED,
+    Code::DOCUMENT_MISSING,
+    Code::DOCUMENT_UNUSED,
+    Code::FLANNEL_DROPPED,
+    Code::FLANNEL_LEFT_ON,
+    Code::NO_SCHEDULABLE_NODE,
+    Code::SETTING_DIFFERS,
+    Code::SETTING_ON_WORKERS_ONLY,
+];
+
 /// Everything that `validate` has to say of a project.
 pub struct Review {
     /// Redacted. Those of a project are sorted by file and line.
@@ -39,7 +52,10 @@ impl Project {
     /// Renders for a command that changes machines: like [`Self::render`], but a lint that means a broken node is
     /// an error too, and the other lints on nodes are among the warnings.
     pub fn render_linted(&self, nodes: &[&Node]) -> Result<Fleet, Diagnostics> {
-        self.lint_each(nodes, |rendered| rendered)
+        let mut fleet = self.lint_each(nodes, |rendered| rendered)?;
+        // That is how every cluster begins, and no reason to speak up at each command.
+        fleet.warnings.retain(|finding| !finding.is(Code::NO_SCHEDULABLE_NODE));
+        Ok(fleet)
     }
 
     /// Talos's rules and every lint, for these nodes and for the project as a whole.
@@ -49,11 +65,13 @@ impl Project {
             findings.iter().any(|finding| matches!(finding.code, Some(Code::PARTIAL | Code::FRAGMENT_SKIPPED)));
         let behind = nodes.iter().filter(|node| !node.ignores(Code::CONTRACT_BEHIND));
         let mut more: Diagnostics = behind.filter_map(|node| versions::contract_behind(node)).collect();
+        more.extend(nodes.iter().flat_map(|node| versions::unknown(node)));
         more.extend(even_control_planes(self));
         let whole = [
             (Code::FRAGMENT_UNUSED, fragments::unused as fn(&Self) -> _),
             (Code::SECRET_IN_GIT, git::secrets),
             (Code::IGNORE_UNKNOWN, ignore::unknown),
+            (Code::NO_CONTROL_PLANE, cluster::no_control_plane),
         ];
         for (code, lint) in whole {
             if !code.is_in(&self.ignore) {
@@ -91,6 +109,11 @@ impl Project {
 
         let mut lints = self.fleet_lints(&mut lock(&seen));
         lints.retain(|lint| lint.nodes.iter().any(|name| picked.contains(name.as_str())));
+        // What is missing may be in a fragment that there is no key to.
+        let (Ok(Fleet { warnings: found, .. }) | Err(found)) = &outcome;
+        if found.iter().any(|finding| finding.is(Code::FRAGMENT_SKIPPED)) {
+            lints.retain(|lint| !lint.code.is_some_and(|code| NEED_EVERY_FRAGMENT.contains(&code)));
+        }
         let lints = self.redact(lints.grouped());
         match outcome {
             Ok(mut fleet) if !lints.has_errors() => {
@@ -118,6 +141,7 @@ impl Project {
         }
         lints.extend(duplicates::find(self, &members));
         lints.extend(versions::kubernetes(&members));
+        lints.extend(cluster::find(self, &members));
         lints
     }
 }

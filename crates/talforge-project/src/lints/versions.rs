@@ -1,8 +1,8 @@
 //! Whether a fleet's Talos, contract and Kubernetes versions go together.
 
-use talforge_config::compatibility::{Skew, SkewClass};
+use talforge_config::compatibility::{self, Skew, SkewClass};
 use talforge_config::validate::{Claim, Claims, unsupported_kubernetes};
-use talforge_config::{Code, Contract, Diagnostic, KubernetesVersion, Location, Role};
+use talforge_config::{Code, Contract, Diagnostic, KubernetesVersion, Location, Role, Version};
 
 use super::Member;
 use crate::Node;
@@ -50,6 +50,26 @@ pub(super) fn contract_behind(node: &Node) -> Option<Diagnostic> {
             .node(&node.name)
             .help(format!("`talforge migrate --contract {newest}` moves to the newer layout"))
     })
+}
+
+/// Where the Talos release is known, [`unsupported`] judges the Kubernetes release.
+pub(super) fn unknown(node: &Node) -> Vec<Diagnostic> {
+    let (talos, kubernetes, newest) = (&node.settings.talos, &node.settings.kubernetes, Contract::NEWEST);
+    if compatibility::of(talos).is_some() || node.ignores(Code::UNKNOWN_RELEASE) {
+        return Vec::new();
+    }
+    let finding = |key, message| {
+        Diagnostic::warning(Code::UNKNOWN_RELEASE, message)
+            .at(node.location_of(key))
+            .node(&node.name)
+            .help("mend the number if it is a slip; otherwise update talforge, or `ignore` this")
+    };
+    let mut found = vec![finding("talos", format!("talforge does not know Talos {talos}, and checks it as {newest}"))];
+    let mut known = Contract::all().filter_map(|minor| compatibility::of(&Version::new(minor.major, minor.minor, 0)));
+    if !known.any(|row| row.runs(kubernetes)) {
+        found.push(finding("kubernetes", format!("talforge does not know Kubernetes {kubernetes}")));
+    }
+    found
 }
 
 pub(super) fn kubernetes(members: &[Member<'_>]) -> Vec<Diagnostic> {

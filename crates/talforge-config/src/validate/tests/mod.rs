@@ -14,10 +14,15 @@ struct Case {
     patches: Vec<String>,
 }
 
+/// With the authorizers that it needs.
+const API_SERVER: &str = "KubeAPIServerConfig {} + KubeAuthorizerConfig {name: node, type: Node} + \
+    KubeAuthorizerConfig {name: rbac, type: RBAC}";
+
 fn cases(file: &'static str) -> impl Iterator<Item = Case> {
     file.lines().filter(|line| !line.is_empty() && !line.starts_with('#')).map(|line| {
         let (head, body) = line.split_once(": ").unwrap();
         let mut options = head.split(' ');
+        let body = body.replace("API_SERVER", API_SERVER);
         Case {
             line,
             code: options.next().unwrap(),
@@ -33,6 +38,10 @@ fn patch(short: &str) -> String {
         ("GONE", "{$patch: delete}".to_owned()),
         ("SCHEMATIC", "0".repeat(64)),
         ("KEY32", "A".repeat(43) + "="),
+        (
+            "POD_SECURITY",
+            "apiVersion: pod-security.admission.config.k8s.io/v1, kind: PodSecurityConfiguration".to_owned(),
+        ),
         ("PINNED", format!("'ab@sha256:{}'", "0".repeat(64))),
         ("256KIB", "a".repeat(if short.contains("256KIB") { 256 << 10 } else { 0 })),
         ("CERTIFICATE", quoted(include_str!("certificate.pem"))),
@@ -46,6 +55,7 @@ fn patch(short: &str) -> String {
     }
     match text.split_once(' ') {
         Some(("DEVICES", devices)) => format!("{{machine: {{network: {{interfaces: {devices}}}}}}}"),
+        Some(("MANIFEST", text)) => format!("{{cluster: {{inlineManifests: [{{name: a, contents: {text}}}]}}}}"),
         Some((kind, fields)) => format!("{{apiVersion: v1alpha1, kind: {kind}, {}", &fields[1..]),
         None => text,
     }
@@ -84,7 +94,9 @@ impl Case {
              cluster: {{controlPlane: {{endpoint: 'https://a:6443'}}}}"
         );
         let mut config = Config::load(&Source::new("base", base), release).unwrap();
+        let kubernetes = crate::compatibility::of(release)?.default_kubernetes.to_string();
         for text in &self.patches {
+            let text = text.replace("SUPPORTED", &kubernetes);
             config.apply(&Patch::parse(&Source::new("patch", text), release).ok()?).ok()?;
         }
         Some(config)
@@ -123,7 +135,7 @@ fn every_rule_fires_on_the_releases_that_have_it() {
 
 #[test]
 fn every_lint_fires_and_holds_its_fire() {
-    assert_cases(include_str!("lints.txt"), lint_codes(), |case, config| {
+    assert_cases(concat!(include_str!("lints.txt"), include_str!("kubernetes.txt")), lint_codes(), |case, config| {
         let mut kernel_args = if case.has("built-in") { vec!["a".to_owned()] } else { Vec::new() };
         kernel_args.extend(case.list("args=").into_iter().flatten().map(str::to_owned));
         let requested = |name| Requested { name: format!("siderolabs/{name}"), location: crate::Location::generated() };
