@@ -6,7 +6,7 @@
 
 use std::time::Duration;
 
-use crate::{Config, Role, View, go};
+use crate::{Config, Role, View, defaults, go};
 
 /// Where a setting stands in each layout.
 #[derive(Clone, Copy, Debug)]
@@ -22,6 +22,12 @@ impl Place {
     pub const HOSTNAME: Self = Self::new("machine.network.hostname", "HostnameConfig", "hostname");
     /// See [`Config::installer`].
     pub const INSTALLER: Self = Self::new("machine.install.image", "UnattendedInstallConfig", "installer.image");
+    pub(crate) const ENDPOINT: Self = Self::new("cluster.controlPlane.endpoint", "KubeClusterConfig", "endpoint");
+    pub(crate) const POD_SUBNETS: Self = Self::new("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
+    pub(crate) const SERVICE_SUBNETS: Self =
+        Self::new("cluster.network.serviceSubnets", "KubeNetworkConfig", "serviceSubnets");
+    pub(crate) const DNS_DOMAIN: Self = Self::new("cluster.network.dnsDomain", "KubeNetworkConfig", "dnsDomain");
+    pub(crate) const KUBE_PRISM_PORT: Self = Self::new("machine.features.kubePrism.port", "KubePrismConfig", "port");
 
     /// A setting that has moved from `legacy` to `path` in a document of `kind`.
     pub const fn new(legacy: &'static str, kind: &'static str, path: &'static str) -> Self {
@@ -49,7 +55,7 @@ impl Place {
 }
 
 const WITH_FQDN: Place = Place::new("machine.kubelet.registerWithFQDN", "KubeNodeConfig", "registerWithFQDN");
-const ENDPOINT: Place = Place::new("cluster.controlPlane.endpoint", "KubeClusterConfig", "endpoint");
+const KUBESPAN: Place = Place::new("machine.network.kubespan.enabled", "KubeSpanConfig", "enabled");
 const API_PORT: Place = Place::new("cluster.controlPlane.localAPIServerPort", "KubeAPIServerConfig", "apiPort");
 const TIME_BOOT_TIMEOUT: Place = Place::new("machine.time.bootTimeout", "TimeSyncConfig", "bootTimeout");
 
@@ -102,15 +108,12 @@ impl Config {
     /// The URL of the Kubernetes API.
     pub fn endpoint(&self) -> Option<View<'_>> {
         // An endpoint counts as set even when its text is empty.
-        Some(ENDPOINT.read(self)).filter(|url| !url.str().is_empty())
+        Some(Place::ENDPOINT.read(self)).filter(|url| !url.str().is_empty())
     }
 
     /// The port on which a control plane's own API server listens, which need not be the endpoint's.
     pub fn api_port(&self) -> u16 {
-        match u16::try_from(API_PORT.read(self).int()) {
-            Ok(0) | Err(_) => Self::DEFAULT_API_PORT,
-            Ok(port) => port,
-        }
+        port(API_PORT.read(self)).unwrap_or(Self::DEFAULT_API_PORT)
     }
 
     /// Whether a control plane with this config deploys a CNI. Without one, no Node becomes Ready by itself.
@@ -125,6 +128,27 @@ impl Config {
     /// Whether that CNI is Talos's own.
     pub fn has_flannel(&self) -> bool {
         self.has_cni() && self.legacy().get("cluster.network.cni.name").str() != "custom"
+    }
+
+    /// Flannel's backend, and its port unless that is left to Flannel, if a control plane with this config deploys it.
+    pub(crate) fn flannel(&self) -> Option<(&str, Option<u16>)> {
+        if let Some(flannel) = self.find("KubeFlannelCNIConfig", "").map(|document| document.view()) {
+            return Some((flannel.get("backendType").str(), port(flannel.get("backendPort"))));
+        }
+        let network = self.legacy().get("cluster.network");
+        let is_on = network.is_set() && matches!(network.get("cni.name").str(), "" | "flannel");
+        is_on.then_some((defaults::FLANNEL_BACKEND, Some(defaults::FLANNEL_PORT)))
+    }
+
+    /// None if KubePrism is off. Its document has no switch: being there turns it on.
+    pub(crate) fn kube_prism_port(&self) -> Option<u16> {
+        let is_on = self.find("KubePrismConfig", "").is_some()
+            || self.legacy().get("machine.features.kubePrism.enabled").bool();
+        is_on.then(|| port(Place::KUBE_PRISM_PORT.read(self)).unwrap_or(defaults::KUBE_PRISM_PORT))
+    }
+
+    pub(crate) fn has_kubespan(&self) -> bool {
+        KUBESPAN.read(self).bool()
     }
 
     /// Whether a control plane with this config deploys CoreDNS.
@@ -159,6 +183,10 @@ impl Config {
         let nanoseconds = go::duration::parse(self.legacy().get("cluster.adminKubeconfig.certLifetime").str())?;
         u64::try_from(nanoseconds).ok().filter(|&span| span > 0).map(Duration::from_nanos)
     }
+}
+
+fn port(setting: View<'_>) -> Option<u16> {
+    u16::try_from(setting.int()).ok().filter(|&port| port != 0)
 }
 
 #[cfg(test)]

@@ -26,6 +26,11 @@ fn document(kind: &str, fields: &str) -> String {
     format!("apiVersion: v1alpha1\nkind: {kind}\n{fields}\n")
 }
 
+/// A link document ends the default DHCP, so it comes with a client of its own.
+fn leased(kind: &str, fields: &str) -> String {
+    format!("{}---\n{}", document(kind, fields), document("DHCPv4Config", "name: eth0"))
+}
+
 /// Each finding of `validate`, as `severity code file:line`.
 fn findings(sandbox: &Sandbox, arguments: &str) -> Vec<String> {
     let report = sandbox.run(&format!("validate --json {arguments}")).json();
@@ -53,7 +58,7 @@ fn a_sound_project_has_no_findings() {
 #[test]
 fn a_broken_rule_names_its_line_and_nodes_and_can_be_switched_off() {
     let sandbox = Sandbox::project(FLEET);
-    sandbox.write("fragments/all/vlan.yaml", document("VLANConfig", "name: lan\nparent: eth0\nvlanID: 5000"));
+    sandbox.write("fragments/all/vlan.yaml", leased("VLANConfig", "name: lan\nparent: eth0\nvlanID: 5000"));
     insta::assert_snapshot!(sandbox.run("validate"), @r"
     exit: 1
     -- stderr
@@ -156,7 +161,7 @@ fn two_nodes_may_not_share_an_identity() {
 #[test]
 fn static_addresses_are_compared_also_with_nodes_that_were_not_picked() {
     let sandbox = fleet_with("name: w-2, role: worker");
-    let link = |kind: &str| document(kind, "name: eth0\naddresses:\n  - address: 10.0.0.11/24");
+    let link = |kind: &str| leased(kind, "name: eth0\naddresses:\n  - address: 10.0.0.11/24");
     sandbox.write("fragments/node/w-2/a.yaml", link("LinkConfig"));
     assert_eq!(findings(&sandbox, "-n cp-1"), ["error duplicate-address fragments/node/w-2/a.yaml:5"]);
     sandbox.run("validate -n w-1").ok();
@@ -215,7 +220,7 @@ fn an_older_contract_is_only_noted() {
 #[test]
 fn platform_lints_follow_the_nodes_settings() {
     let sandbox = fleet_with("name: w-2, role: worker, platform: azure, hostname: fixed");
-    sandbox.write("fragments/worker/a.yaml", document("LinkConfig", "name: eth0\nmtu: 1500"));
+    sandbox.write("fragments/worker/a.yaml", leased("LinkConfig", "name: eth0\nmtu: 1500"));
     finds(
         &sandbox,
         &["warning mtu-above-platform fragments/worker/a.yaml:4", "warning hostname-on-cloud talforge.yaml:11"],
@@ -270,6 +275,15 @@ fn without_a_key_the_result_is_partial() {
 
     sandbox.write("fragments/all/vlan.yaml", document("VLANConfig", "name: lan\nvlanID: 1"));
     sandbox.run("validate").failed().says("vlan-parent");
+}
+
+#[test]
+fn a_skipped_fragment_may_hold_what_a_lint_misses() {
+    let sandbox = Sandbox::project(FLEET);
+    sandbox.write("fragments/all/a.yaml", document("NetworkDefaultActionConfig", "ingress: block"));
+    sandbox.run("validate").failed().says("firewall-closes-port");
+    sandbox.write("fragments/all/rules.yaml", encrypted("machine:\n  sysctls: {a: b}\n"));
+    sandbox.run("validate").ok().says("fragment-skipped");
 }
 
 #[test]

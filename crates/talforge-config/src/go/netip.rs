@@ -47,6 +47,11 @@ impl Prefix {
         (is_canonical && prefix.bits <= prefix.width()).then_some(prefix)
     }
 
+    /// The prefix that holds this address and no other.
+    pub fn alone(ip: IpAddr) -> Self {
+        Self { ip, bits: if ip.is_ipv4() { 32 } else { 128 } }
+    }
+
     /// Bits in an address of this family.
     pub fn width(&self) -> u8 {
         if self.ip.is_ipv4() { 32 } else { 128 }

@@ -6,9 +6,6 @@ use crate::go::netip::Prefix;
 use crate::{Component, Config, Place, View, defaults};
 
 pub(crate) const API_ARGUMENTS: Place = Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
-pub(crate) const PODS: Place = Place::new("cluster.network.podSubnets", "KubeNetworkConfig", "podSubnets");
-pub(crate) const SERVICES: Place = Place::new("cluster.network.serviceSubnets", "KubeNetworkConfig", "serviceSubnets");
-const DNS_DOMAIN: Place = Place::new("cluster.network.dnsDomain", "KubeNetworkConfig", "dnsDomain");
 const PROXY_MODE: Place = Place::new("cluster.proxy.mode", "KubeProxyConfig", "mode");
 
 struct Row {
@@ -27,20 +24,20 @@ const ON_EVERY_NODE: &[Row] = &[
         "the cluster's endpoint changes: kubeconfigs and all else that holds the old one need the new",
     ),
     disrupts(
-        |configs| configs.disagree(|config| subnets(PODS.read(config), defaults::POD_SUBNET)),
+        |configs| configs.disagree(|config| subnets(Place::POD_SUBNETS.read(config), defaults::POD_SUBNET)),
         "the pod subnets change: Nodes keep their old ranges until they are registered anew, and pods their addresses",
     ),
     disrupts(
-        |configs| configs.disagree(|config| subnets(SERVICES.read(config), defaults::SERVICE_SUBNET)),
+        |configs| configs.disagree(|config| subnets(Place::SERVICE_SUBNETS.read(config), defaults::SERVICE_SUBNET)),
         "the service subnets change: Services keep their old addresses until they are made anew, \
          those of DNS and the API server among them",
     ),
     disrupts(
-        |configs| configs.disagree(|config| text_or(DNS_DOMAIN.read(config), defaults::DNS_DOMAIN)),
+        |configs| configs.disagree(|config| text_or(Place::DNS_DOMAIN.read(config), defaults::DNS_DOMAIN)),
         "the DNS domain changes: running pods go on searching the old one, in which no name resolves",
     ),
     Row {
-        applies: |configs| kube_prism_port(configs.old).is_some() && configs.disagree(kube_prism_port),
+        applies: |configs| configs.old.kube_prism_port().is_some() && configs.disagree(Config::kube_prism_port),
         verdict: Verdict::Remark,
         message: "KubePrism leaves its port: a CNI of your own that dials it needs the new address",
     },
@@ -58,7 +55,7 @@ const ON_CONTROL_PLANES: &[Row] = &[
         "the API server's port changes: load balancers and clients that dial the old one are cut off",
     ),
     disrupts(
-        |configs| configs.disagree(flannel),
+        |configs| configs.disagree(Config::flannel),
         "the CNI or its backend changes: running pods keep the old network, and may not reach new ones",
     ),
     disrupts(
@@ -94,26 +91,6 @@ fn endpoint(config: &Config) -> &str {
 fn subnets(list: View<'_>, default: &str) -> Vec<Option<Prefix>> {
     let texts = if list.items().len() == 0 { vec![default] } else { list.strings().collect() };
     texts.into_iter().map(|text| Some(Prefix::parse(text)?.masked())).collect()
-}
-
-/// None if KubePrism is off. Its document has no switch: being there turns it on.
-fn kube_prism_port(config: &Config) -> Option<i64> {
-    if let Some(document) = config.find("KubePrismConfig", "") {
-        return Some(document.view().get("port").int());
-    }
-    let legacy = config.legacy().get("machine.features.kubePrism");
-    let port = legacy.get("port").int();
-    legacy.get("enabled").bool().then_some(if port == 0 { defaults::KUBE_PRISM_PORT.into() } else { port })
-}
-
-/// Its backend and port, if Talos deploys it.
-fn flannel(config: &Config) -> Option<(&str, i64)> {
-    if let Some(document) = config.find("KubeFlannelCNIConfig", "") {
-        return Some((document.view().get("backendType").str(), document.view().get("backendPort").int()));
-    }
-    let network = config.legacy().get("cluster.network");
-    let is_on = network.is_set() && text_or(network.get("cni.name"), "flannel") == "flannel";
-    is_on.then_some((defaults::FLANNEL_BACKEND, defaults::FLANNEL_PORT.into()))
 }
 
 fn has_proxy(config: &Config) -> bool {

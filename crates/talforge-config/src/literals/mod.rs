@@ -23,6 +23,7 @@ use crate::{LEGACY, Pack, Secrets};
 const EXCEPTIONS: &[(&str, &str, &str)] = &[
     ("talforge", "MachineConfig", "the library's own type"),
     ("talforge-config", "cluster.local", "the default DNS domain"),
+    ("talforge-config", "siderolink.api", "a kernel argument"),
     ("talforge-config", "providers", "Kubernetes's key, in a free-form field"),
     ("talforge-config", "io.containerd.grpc.v1.cri", "a plugin of containerd"),
     ("talforge-config", "talos.platform", "a kernel argument"),

@@ -10,6 +10,10 @@ pub(super) enum Change {
     EtcdOnlyOnControlPlanes,
     PersistIsMandatory,
     InstallExtensionsDeprecated,
+    /// A Node's name is its hostname without the characters that Kubernetes refuses.
+    NodeNamesMended,
+    /// A legacy `deviceSelector` applies to all the links that it matches, and not only to the first.
+    SelectorsTakeEveryMatch,
     ContainersNeedHostDns,
     NoCaKeysOnWorkers,
     MachineCaRequired,
@@ -66,6 +70,7 @@ impl Change {
         use Change::*;
         match self {
             EtcdOnlyOnControlPlanes | PersistIsMandatory | InstallExtensionsDeprecated => 6,
+            NodeNamesMended | SelectorsTakeEveryMatch => 6,
             ContainersNeedHostDns | NoCaKeysOnWorkers => 7,
             MachineCaRequired | SerialConsoleKept => 8,
             DiskSelectorBecomesCel | BridgeMembersUnaddressed | NullEntriesRefused => 9,

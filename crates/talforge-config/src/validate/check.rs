@@ -1,8 +1,12 @@
 //! Runs tables of rules over a config.
 
+use std::cell::OnceCell;
+use std::rc::Rc;
+
 use super::changes::{Change, Release};
 use super::findings::Findings;
 use super::format::Format;
+use super::network::Network;
 use super::rule::{Book, Machines, NAME, Rule, Test, WHOLE};
 use super::{Machine, cel};
 use crate::{Config, Diagnostic, Mode, Role, Severity, View};
@@ -14,6 +18,7 @@ pub(super) struct Check<'a> {
     mode: Mode,
     machine: Machine<'a>,
     role: Option<Role>,
+    network: OnceCell<Rc<Network<'a>>>,
     /// The row that is being tested, which gives a finding its code, severity and help. Before the first it means
     /// nothing.
     pub(super) rule: &'static Rule,
@@ -23,7 +28,7 @@ pub(super) struct Check<'a> {
 impl<'a> Check<'a> {
     pub fn new(config: &'a Config, mode: Mode, machine: Machine<'a>) -> Self {
         let (release, role) = (Release::of(config.release()), config.role());
-        Self { config, release, mode, machine, role, rule: &NAME, found: Findings::default() }
+        Self { config, release, mode, machine, role, network: OnceCell::new(), rule: &NAME, found: Findings::default() }
     }
 
     /// A broken rule stops nothing, so that a user sees every mistake at once.
@@ -169,6 +174,11 @@ impl<'a> Check<'a> {
 
     pub fn machine(&self) -> Machine<'a> {
         self.machine
+    }
+
+    /// Shared, so that a lint can report while it reads.
+    pub fn network(&self) -> Rc<Network<'a>> {
+        Rc::clone(self.network.get_or_init(|| Rc::new(Network::of(self.config, self.mode, self.machine))))
     }
 
     pub fn legacy(&self, path: &str) -> View<'a> {

@@ -1,11 +1,13 @@
 //! What a config claims on the network, in either layout, so that the nodes of a fleet can be compared.
 
 use std::borrow::Cow;
-use std::net::IpAddr;
+use std::net::{IpAddr, SocketAddr};
 
 use super::Membership;
+use super::firewall::Firewall;
+use super::subnets::{Filter, is_on_a_lan};
 use crate::go::netip::Prefix;
-use crate::{Component, Config, ImageRef, KubernetesVersion, Location, View, go};
+use crate::{Component, Config, ImageRef, KubernetesVersion, Location, Place, View, go};
 
 /// The kinds that configure a link, and so have addresses and routes.
 pub(super) const LINK_KINDS: &[&str] = &[
@@ -20,6 +22,19 @@ pub(super) const LINK_KINDS: &[&str] = &[
 ];
 
 pub(super) const VIP_KINDS: &[&str] = &["Layer2VIPConfig", "HCloudVIPConfig"];
+
+/// The subnets from which the kubelet picks the node's addresses.
+pub(super) const NODE_SUBNETS: Place =
+    Place::new("machine.kubelet.nodeIP.validSubnets", "KubeNodeConfig", "nodeIP.validSubnets");
+
+/// What the nodes of a cluster have alike, by the names that messages give them.
+const CLUSTER_SETTINGS: [(&str, Place); 5] = [
+    ("podSubnets", Place::POD_SUBNETS),
+    ("serviceSubnets", Place::SERVICE_SUBNETS),
+    ("dnsDomain", Place::DNS_DOMAIN),
+    ("endpoint", Place::ENDPOINT),
+    ("clusterName", Place::new("cluster.clusterName", "KubeClusterConfig", "clusterName")),
+];
 
 /// A value, and the line to blame if it clashes with that of another node.
 pub struct Claim<T> {
@@ -45,6 +60,23 @@ pub struct Claims {
     pub api_server: Option<Claim<KubernetesVersion>>,
     /// What it says of the cluster.
     pub membership: Membership,
+    /// The settings that all nodes of a cluster share, by name and always in one order. None for one that is unset.
+    pub cluster: [(&'static str, Option<Claim<String>>); CLUSTER_SETTINGS.len()],
+    /// None if its host is a name other than `localhost`.
+    pub endpoint: Option<Claim<SocketAddr>>,
+    /// See [`Config::api_port`].
+    pub api_port: u16,
+    /// Its port, or None if it is off.
+    pub kube_prism: Claim<Option<u16>>,
+    /// The UDP port of Flannel's VXLAN, if a control plane with this config deploys that.
+    pub flannel_port: Option<u16>,
+    /// Whether a control plane with this config deploys kube-proxy.
+    pub has_kube_proxy: bool,
+    /// Its traffic to other such nodes goes through a tunnel.
+    pub has_kubespan: bool,
+    /// None if every port is open.
+    pub firewall: Option<Firewall>,
+    node_subnets: Option<Filter>,
 }
 
 impl Claims {
@@ -53,20 +85,66 @@ impl Claims {
         let links = links(config);
         let on_network = || links.iter().filter(|link| !link.is_private);
         let addresses = on_network().flat_map(Link::addresses).filter_map(|place| claim(place, own_address));
-        let legacy_vips = links.iter().filter(|link| link.is_legacy).map(|link| link.view.get("vip.ip"));
-        let vips = documents(config, VIP_KINDS).map(|vip| vip.get("name"));
         let macs = on_network().filter(|link| !link.is_legacy).map(|link| link.view.get("hardwareAddr"));
         let version = |component: Component| claim(component.image_place().read(config), image_version);
         Self {
             hostname: node_name(config),
             addresses: addresses.collect(),
-            virtual_ips: legacy_vips.chain(vips).filter_map(|place| claim(place, go::net::parse_ip)).collect(),
+            virtual_ips: virtual_ips(config, &links).filter_map(|place| claim(place, go::net::parse_ip)).collect(),
             macs: macs.filter_map(|place| claim(place, |mac| (!mac.is_empty()).then(|| mac.to_lowercase()))).collect(),
             kubelet: version(Component::Kubelet),
             api_server: version(Component::ApiServer),
             membership: Membership::of(config),
+            cluster: CLUSTER_SETTINGS.map(|(name, place)| (name, place.find(config).map(setting))),
+            endpoint: config.endpoint().and_then(|place| claim(place, socket)),
+            api_port: config.api_port(),
+            kube_prism: Claim { value: config.kube_prism_port(), location: kube_prism_location(config).clone() },
+            flannel_port: config.flannel().filter(|&(backend, _)| backend == "vxlan").and_then(|(_, port)| port),
+            has_kube_proxy: Component::Proxy.is_enabled(config),
+            has_kubespan: config.has_kubespan(),
+            firewall: Firewall::of(config),
+            node_subnets: NODE_SUBNETS.find(config).map(|list| Filter::of(list.strings())),
         }
     }
+
+    /// The addresses from which other nodes may see this one, given its `address` in the project. Empty if the one that
+    /// counts is not known.
+    pub fn sources(&self, address: Option<IpAddr>) -> Vec<IpAddr> {
+        let own = self.addresses.iter().map(|address| address.value);
+        let mut known: Vec<IpAddr> = own.chain(address.filter(|&ip| is_on_a_lan(ip))).collect();
+        if self.node_subnets.as_ref().is_some_and(|filter| !known.iter().any(|&ip| filter.picks(ip))) {
+            known.clear();
+        }
+        known
+    }
+}
+
+/// A text, or a list of subnets.
+fn setting(place: View<'_>) -> Claim<String> {
+    let subnets = place.strings().filter_map(Prefix::parse).map(|subnet| format!("{} ", subnet.masked()));
+    let value = subnets.fold(place.str().trim_end_matches('/').to_owned(), |all, subnet| all + &subnet);
+    Claim { value, location: place.items().next().unwrap_or(place).location().clone() }
+}
+
+fn socket(endpoint: &str) -> Option<SocketAddr> {
+    let url = go::url::parse(endpoint)?;
+    let ip = if url.hostname() == "localhost" { [127, 0, 0, 1].into() } else { go::net::parse_ip(url.hostname())? };
+    Some(SocketAddr::new(ip, url.port().parse().unwrap_or(443)))
+}
+
+/// The line that turned it off or moved it, if there is one.
+fn kube_prism_location(config: &Config) -> &Location {
+    let (switch, port) =
+        (config.legacy().get("machine.features.kubePrism.enabled"), Place::KUBE_PRISM_PORT.read(config));
+    let deletion = config.deletions().filter(|deletion| deletion.view().document().kind() == "KubePrismConfig").last();
+    let own = if switch.is_set() && !switch.bool() { switch } else { port };
+    deletion.map_or(own.location(), |deletion| &deletion.location)
+}
+
+/// Some of them may be unset.
+pub(super) fn virtual_ips<'a>(config: &'a Config, links: &[Link<'a>]) -> impl Iterator<Item = View<'a>> {
+    let old = links.iter().filter(|link| link.is_legacy).map(|link| link.view.get("vip.ip"));
+    old.chain(documents(config, VIP_KINDS).map(|vip| vip.get("name")))
 }
 
 fn claim<T>(place: View<'_>, read: impl FnOnce(&str) -> Option<T>) -> Option<Claim<T>> {
@@ -90,12 +168,13 @@ pub(super) fn image_version(image: &str) -> Option<KubernetesVersion> {
 
 /// An address with or without a prefix length.
 pub(super) fn link_address(text: &str) -> Option<Prefix> {
-    let alone = || go::net::parse_ip(text).map(|ip| (ip, if ip.is_ipv4() { 32 } else { 128 }));
-    go::net::parse_cidr(text).or_else(alone).map(|(ip, bits)| Prefix { ip, bits })
+    go::net::parse_cidr(text)
+        .map(|(ip, bits)| Prefix { ip, bits })
+        .or_else(|| go::net::parse_ip(text).map(Prefix::alone))
 }
 
 /// None for an address that every machine may have.
-fn own_address(text: &str) -> Option<IpAddr> {
+pub(super) fn own_address(text: &str) -> Option<IpAddr> {
     Some(link_address(text)?.ip).filter(|ip| match ip {
         IpAddr::V4(ip) => !ip.is_loopback() && !ip.is_link_local(),
         IpAddr::V6(ip) => !ip.is_loopback() && !ip.is_unicast_link_local(),
@@ -113,6 +192,22 @@ pub(super) struct Link<'a> {
 }
 
 impl<'a> Link<'a> {
+    /// An entry of `machine.network.interfaces` itself, and not one of its VLANs.
+    pub fn is_device(&self) -> bool {
+        self.is_legacy && !self.view.get("vlanId").is_set()
+    }
+
+    /// Its WireGuard settings, if it is such a tunnel.
+    pub fn wireguard(&self) -> Option<View<'a>> {
+        let is_document = self.view.document().kind() == "WireguardConfig";
+        Some(if is_document { self.view } else { self.view.get("wireguard") }).filter(|tunnel| tunnel.is_set())
+    }
+
+    /// It is a card, or is built on cards.
+    pub fn is_wired(&self) -> bool {
+        !self.is_private && self.wireguard().is_none()
+    }
+
     /// Its static addresses, with the deprecated `cidr` of the legacy document.
     pub fn addresses(&self) -> impl Iterator<Item = View<'a>> + use<'a> {
         let is_legacy = self.is_legacy;

@@ -35,6 +35,13 @@ impl Check<'_> {
         });
     }
 
+    /// A complaint about a field and a line outside the config.
+    pub fn fail_with(&mut self, field: View<'_>, complaint: impl Display, other: &Location, label: &str) {
+        self.add(|check| {
+            check.finding(format!("{} {complaint}", name(field))).at(&check.blame(field)).also(other, label)
+        });
+    }
+
     pub fn clash(&mut self, field: View<'_>, other: View<'_>) {
         let complaint = std::fmt::from_fn(|f| write!(f, "cannot be set together with `{}`", other.path()));
         self.fail_beside(field, complaint, other);

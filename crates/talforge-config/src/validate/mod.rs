@@ -12,14 +12,17 @@ mod changes;
 mod check;
 mod claims;
 mod findings;
+mod firewall;
 mod format;
 mod keys;
 mod lints;
 mod manifest;
 mod membership;
 mod memo;
+mod network;
 mod rule;
 mod rules;
+mod subnets;
 #[cfg(test)]
 mod tests;
 
@@ -35,18 +38,20 @@ mod prelude {
 }
 
 use std::collections::BTreeSet;
+use std::net::IpAddr;
 use std::sync::LazyLock;
 
 pub use self::cel::with_gate_expression;
 use self::check::Check;
 pub use self::claims::{Claim, Claims};
+pub use self::firewall::{Firewall, Gate};
 pub use self::keys::{is_certificate, is_private_key};
 pub use self::lints::unsupported_kubernetes;
 pub use self::membership::Membership;
 use self::rule::Book;
 pub(crate) use self::rule::RuleName;
 use crate::schematic::Requested;
-use crate::{Code, Config, Diagnostic, Mode, Platform};
+use crate::{Code, Config, Diagnostic, Location, Mode, Platform};
 
 static RULES: LazyLock<Book> = LazyLock::new(|| Book::new(rules::ALL));
 static LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::ALL));
@@ -62,6 +67,8 @@ pub struct Machine<'a> {
     pub kernel_args: &'a [String],
     /// The extensions in its installer. None unless that is made from a schematic whose content is known.
     pub extensions: Option<&'a [Requested]>,
+    /// The machine's own address at which the project dials it, and the line that says so.
+    pub address: Option<(IpAddr, &'a Location)>,
 }
 
 /// The errors and warnings that the config's release gives for it.

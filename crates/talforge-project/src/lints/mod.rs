@@ -4,16 +4,22 @@
 
 mod cluster;
 mod duplicates;
+mod endpoint;
 mod file;
+mod firewall;
 mod fragments;
 mod git;
 mod ignore;
 mod image;
+#[cfg(test)]
+mod network_tests;
 mod versions;
 
 use std::collections::{HashMap, HashSet};
+use std::net::IpAddr;
 use std::sync::Mutex;
 
+use talforge_config::identity::TALOS_PORT;
 use talforge_config::validate::{Claims, Machine, lint};
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, Role};
 
@@ -23,15 +29,25 @@ use crate::render::Rules;
 use crate::{Fleet, Node, Project, Rendered};
 
 /// Lints that conclude from what a config lacks.
-const NEED_EVERY_FRAGMENT: [Code; 8] = [
+const NEED_EVERY_FRAGMENT: &[Code] = &[
+    Code::ADDRESS_IN_KUBERNETES_SUBNET,
+    Code::ADDRESS_NOT_ON_NODE,
     Code::COMPONENT_DEFAULTED,
+    Code::DEFAULT_ROUTE_MISSING,
+    Code::DHCP_TURNED_OFF,
     Code::DOCUMENT_MISSING,
     Code::DOCUMENT_UNUSED,
+    Code::FIREWALL_CLOSES_PORT,
     Code::FLANNEL_DROPPED,
     Code::FLANNEL_LEFT_ON,
+    Code::GATEWAY_UNREACHABLE,
+    Code::LINK_UNKNOWN,
+    Code::NODE_IP_UNMATCHED,
     Code::NO_SCHEDULABLE_NODE,
+    Code::PROXY_TAKES_CLUSTER,
     Code::SETTING_DIFFERS,
     Code::SETTING_ON_WORKERS_ONLY,
+    Code::VIP_DIFFERS,
 ];
 
 /// Everything that `validate` has to say of a project.
@@ -140,6 +156,8 @@ impl Project {
             members.push(Member { node, claims });
         }
         lints.extend(duplicates::find(self, &members));
+        lints.extend(endpoint::find(self, &members));
+        lints.extend(firewall::closed_ports(self, &members));
         lints.extend(versions::kubernetes(&members));
         lints.extend(cluster::find(self, &members));
         lints
@@ -154,6 +172,7 @@ fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
         secureboot: settings.secureboot,
         kernel_args: settings.schematic.kernel_args(),
         extensions: image::extensions(settings, rendered),
+        address: own_ip(node).map(|ip| (ip, node.location_of("address"))),
     };
     let mut lints = lint(&rendered.config, settings.platform.facts().mode, machine);
     lints.extend(image::lints(node, rendered));
@@ -163,6 +182,12 @@ fn config_lints(node: &Node, rendered: &Rendered) -> Vec<Diagnostic> {
         lint.location = lint.location.take().filter(Location::is_written).or_else(|| Some(node.location.clone()));
     }
     lints
+}
+
+/// The node's `address`, unless that is a name, or is forwarded to the machine from loopback or from another port.
+fn own_ip(node: &Node) -> Option<IpAddr> {
+    let address = node.address.as_ref().filter(|address| address.port.is_none_or(|port| port == TALOS_PORT))?;
+    address.host.parse().ok().filter(|ip: &IpAddr| !ip.is_loopback())
 }
 
 fn even_control_planes(project: &Project) -> Option<Diagnostic> {

@@ -47,6 +47,7 @@ fn a_template_that_needs_the_real_value_is_skipped() {
     write_encrypted(&lab, "vars.sops.yaml", "address: 10.9.0.1/24\n");
     let link = "apiVersion: v1alpha1\nkind: LinkConfig\nname: eth0\naddresses: [{address: {{ vars.address }} }]";
     lab.write("fragments/node/w-1/link.yaml.j2", link);
+    lab.write("fragments/node/w-1/dhcp.yaml", "{apiVersion: v1alpha1, kind: DHCPv4Config, name: eth0}");
     lab.run("validate --strict").ok();
     lab.unset_env("SOPS_AGE_KEY");
     lab.run("validate").ok().says("link.yaml.j2 is skipped");

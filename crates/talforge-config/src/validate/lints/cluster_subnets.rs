@@ -2,7 +2,7 @@
 //!
 //! Talos checks a KubeNetworkConfig itself, and takes the legacy section as it comes.
 
-use crate::hazard::cluster::{PODS, SERVICES, argument};
+use crate::hazard::cluster::argument;
 use crate::validate::prelude::*;
 use crate::{Code, Component, Config, Place};
 
@@ -87,7 +87,7 @@ pub(in crate::validate) fn node_ranges(config: &Config) -> Vec<(View<'_>, Prefix
         return Vec::new();
     }
     let network = config.view("KubeNetworkConfig", "");
-    let ranges = subnets(PODS.read(config)).filter_map(|(item, subnet)| {
+    let ranges = subnets(Place::POD_SUBNETS.read(config)).filter_map(|(item, subnet)| {
         let (flag, setting, default) = if subnet.ip.is_ipv6() {
             ("node-cidr-mask-size-ipv6", network.get("nodeCIDRMaskSizeIPv6"), 64)
         } else {
@@ -125,7 +125,8 @@ fn pods_can_be_cut_up(check: &mut Check<'_>, network: View<'_>) {
 
 fn families_have_one_order(check: &mut Check<'_>, _: View<'_>) {
     let first = |place: Place| subnets(place.read(check.config())).next();
-    if let (Some((pods, pod_subnet)), Some((services, service_subnet))) = (first(PODS), first(SERVICES))
+    if let (Some((pods, pod_subnet)), Some((services, service_subnet))) =
+        (first(Place::POD_SUBNETS), first(Place::SERVICE_SUBNETS))
         && pod_subnet.ip.is_ipv6() != service_subnet.ip.is_ipv6()
     {
         check.fail_beside(pods, "is of another address family than the first service subnet", services);

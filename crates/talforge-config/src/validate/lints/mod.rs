@@ -1,5 +1,6 @@
 //! Lints on one config. A row's severity is an error if it means a broken node.
 
+mod addresses;
 mod cluster_subnets;
 mod component_configs;
 mod cri;
@@ -7,15 +8,21 @@ mod disks;
 mod documents;
 mod extensions;
 mod files;
+mod firewall;
 mod kernel;
 mod kubelet;
 mod kubernetes;
 mod layouts;
+mod links;
 mod manifests;
+mod names;
 mod network;
+mod node_addresses;
 mod placeholders;
 mod platform;
 mod pods;
+mod registries;
+mod routes;
 mod volumes;
 
 pub(super) use self::cluster_subnets::node_ranges;
@@ -24,6 +31,7 @@ pub(super) use self::placeholders::is_secret_reference;
 use super::rule::Subject;
 
 pub(super) const ALL: &[&[Subject]] = &[
+    addresses::LINTS,
     cluster_subnets::LINTS,
     component_configs::LINTS,
     cri::LINTS,
@@ -31,14 +39,20 @@ pub(super) const ALL: &[&[Subject]] = &[
     documents::LINTS,
     extensions::LINTS,
     files::LINTS,
+    firewall::LINTS,
     kernel::LINTS,
     kubelet::LINTS,
     kubernetes::LINTS,
     layouts::LINTS,
+    links::LINTS,
     manifests::LINTS,
+    names::LINTS,
     network::LINTS,
+    node_addresses::LINTS,
     placeholders::LINTS,
     platform::LINTS,
     pods::LINTS,
+    registries::LINTS,
+    routes::LINTS,
     volumes::LINTS,
 ];

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::links::is_named;
 use crate::validate::claims::{LINK_KINDS, Link, VIP_KINDS, documents, link_address, links};
 use crate::validate::prelude::*;
 use crate::{Code, go};
@@ -50,10 +51,7 @@ fn vips_have_their_links(check: &mut Check<'_>, _: View<'_>) {
     let aliases = check.all("LinkAliasConfig").map(|alias| alias.get("name").str());
     let names: HashSet<&str> = links.iter().map(|link| &*link.name).chain(peers).chain(aliases).collect();
     for link in documents(config, VIP_KINDS).map(|vip| vip.get("link")) {
-        // An alias such as `net%d` names `net0`, `net1` and so on.
-        let pattern = format!("{}%d", link.str().trim_end_matches(|c: char| c.is_ascii_digit()));
-        let is_named = names.contains(link.str()) || names.contains(pattern.as_str());
-        if !is_named && !KERNEL_PREFIXES.iter().any(|prefix| link.str().starts_with(prefix)) {
+        if !is_named(&names, link.str()) && !KERNEL_PREFIXES.iter().any(|prefix| link.str().starts_with(prefix)) {
             check.fail(link, "is no link or alias of this config, and not a name that the kernel gives");
         }
     }

@@ -34,7 +34,7 @@ const BOND: &[Rule] = &[
     custom("bond-lacp-timing", lacp_has_timing).warning().when(|bond| bond.get("bondMode").str() == "802.3ad"),
 ];
 
-const KERNEL_LINK_NAME: &Format =
+pub(in crate::validate) const KERNEL_LINK_NAME: &Format =
     &text("at most 15 bytes, without `/`, `:` or spaces, and neither `.` nor `..`", is_kernel_link_name);
 
 const VETH: &[Rule] = &[

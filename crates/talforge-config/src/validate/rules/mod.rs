@@ -17,6 +17,8 @@ mod subnets;
 mod system;
 mod volumes;
 
+pub(super) use self::links::KERNEL_LINK_NAME;
+pub(super) use self::routing::ports;
 use super::rule::Subject;
 
 pub(super) const ALL: &[&[Subject]] = &[

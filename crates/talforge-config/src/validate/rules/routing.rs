@@ -131,7 +131,7 @@ fn ports_do_not_overlap(check: &mut Check<'_>, rule: View<'_>) {
 }
 
 /// A single port is a number, and a range is text.
-fn ports(range: View<'_>) -> RangeInclusive<i64> {
+pub(in crate::validate) fn ports(range: View<'_>) -> RangeInclusive<i64> {
     let bounds = range.str().split_once('-').and_then(|(low, high)| Some(low.parse().ok()?..=high.parse().ok()?));
     bounds.unwrap_or(range.int()..=range.int())
 }

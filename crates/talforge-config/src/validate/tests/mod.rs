@@ -37,6 +37,7 @@ fn patch(short: &str) -> String {
     let words = [
         ("GONE", "{$patch: delete}".to_owned()),
         ("SCHEMATIC", "0".repeat(64)),
+        ("STATIC", "addresses: [{address: 10.0.0.2/24}], routes: [{gateway: 10.0.0.1}]".to_owned()),
         ("KEY32", "A".repeat(43) + "="),
         (
             "POD_SECURITY",
@@ -117,7 +118,11 @@ fn assert_cases(file: &'static str, codes: BTreeSet<Code>, judge: impl Fn(&Case,
             let fires = case.fires_on(config.release());
             let is_wanted = |finding: &Diagnostic| finding.code.map(Code::name) == Some(case.code);
             let is_stray = |finding: &Diagnostic| !is_wanted(finding) && (finding.is_error() || !fires);
-            if fires != found.iter().any(is_wanted) || found.iter().any(is_stray) {
+            let is_wrongly_graded = |finding: &Diagnostic| {
+                is_wanted(finding) && case.has(if finding.is_error() { "warns" } else { "broken" })
+            };
+            if found.iter().any(is_wrongly_graded) || fires != found.iter().any(is_wanted) || found.iter().any(is_stray)
+            {
                 wrong.push(format!("{}: {}\n{}", config.release(), case.line, crate::Diagnostics(found)));
             } else if fires {
                 uncovered.remove(case.code);
@@ -135,19 +140,27 @@ fn every_rule_fires_on_the_releases_that_have_it() {
 
 #[test]
 fn every_lint_fires_and_holds_its_fire() {
-    assert_cases(concat!(include_str!("lints.txt"), include_str!("kubernetes.txt")), lint_codes(), |case, config| {
-        let mut kernel_args = if case.has("built-in") { vec!["a".to_owned()] } else { Vec::new() };
-        kernel_args.extend(case.list("args=").into_iter().flatten().map(str::to_owned));
-        let requested = |name| Requested { name: format!("siderolabs/{name}"), location: crate::Location::generated() };
-        let extensions: Option<Vec<Requested>> = case.list("with=").map(|names| names.map(requested).collect());
-        let machine = Machine {
-            platform: case.platform(),
-            secureboot: case.has("secureboot"),
-            kernel_args: &kernel_args,
-            extensions: extensions.as_deref(),
-        };
-        lint(config, case.mode(), machine)
-    });
+    assert_cases(
+        concat!(include_str!("lints.txt"), include_str!("kubernetes.txt"), include_str!("network.txt")),
+        lint_codes(),
+        |case, config| {
+            let mut kernel_args = if case.has("built-in") { vec!["a".to_owned()] } else { Vec::new() };
+            kernel_args.extend(case.list("args=").into_iter().flatten().map(str::to_owned));
+            let requested =
+                |name| Requested { name: format!("siderolabs/{name}"), location: crate::Location::generated() };
+            let extensions: Option<Vec<Requested>> = case.list("with=").map(|names| names.map(requested).collect());
+            let entry = Location::generated();
+            let address = case.options.iter().find_map(|option| Some((option.parse().ok()?, &entry)));
+            let machine = Machine {
+                platform: case.platform(),
+                secureboot: case.has("secureboot"),
+                kernel_args: &kernel_args,
+                extensions: extensions.as_deref(),
+                address,
+            };
+            lint(config, case.mode(), machine)
+        },
+    );
 }
 
 #[test]

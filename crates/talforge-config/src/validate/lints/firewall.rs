@@ -1,0 +1,68 @@
+//! Firewalls that shut out everybody. The project holds the other ports against the addresses of the fleet.
+
+use crate::Code;
+use crate::identity::TALOS_PORT;
+use crate::validate::firewall::Firewall;
+use crate::validate::network::has_kernel_argument;
+use crate::validate::prelude::*;
+use crate::validate::rules::ports;
+
+pub(super) const LINTS: &[Subject] = &[
+    whole(&[
+        custom(CLOSED, talos_api_is_open).help(OPEN_IT),
+        custom(CLOSED, api_server_is_open).warning().only(Machines::ControlPlanes).help(OPEN_IT),
+    ]),
+    kinds(
+        &["NetworkRuleConfig"],
+        &[custom(Code::FIREWALL_DROPS_REPLIES.name(), replies_get_in)
+            .warning()
+            .help("list only the ports that you mean, or use the default action `block`, which lets replies in")],
+    ),
+];
+
+const CLOSED: &str = Code::FIREWALL_CLOSES_PORT.name();
+const OPEN_IT: &str = "list the port in a NetworkRuleConfig with the subnets of your nodes and of those who manage them; \
+                       with the default action `accept`, every rule that has the port must list them";
+
+fn talos_api_is_open(check: &mut Check<'_>, _: View<'_>) {
+    is_open(check, "the Talos API", TALOS_PORT);
+}
+
+fn api_server_is_open(check: &mut Check<'_>, _: View<'_>) {
+    is_open(check, "the API server", check.config().api_port());
+}
+
+fn is_open(check: &mut Check<'_>, service: &str, port: u16) {
+    let config = check.config();
+    let Some(firewall) = Firewall::of(config) else { return };
+    let has_tunnel = config.has_kubespan()
+        || check.first("SideroLinkConfig").is_some()
+        || has_kernel_argument(config, check.machine(), &["siderolink.api"]);
+    if let Some((gate, location)) = firewall.gate("tcp", port)
+        && gate.is_shut()
+        && !has_tunnel
+    {
+        check.report_at(location, format!("the firewall lets no other machine reach {service}"));
+    }
+}
+
+/// With the default action `accept`, Talos keeps no track of connections, and judges a reply like any other packet.
+fn replies_get_in(check: &mut Check<'_>, rule: View<'_>) {
+    // Linux makes its own connections from these. A few of them in a rule, such as Talos's own, are rarely hit.
+    const FIRST: i64 = 32768;
+    const LAST: i64 = 60999;
+    const MANY: i64 = 1000;
+    let is_wide = |range: &View<'_>| {
+        let range = ports(*range);
+        LAST.min(*range.end()) - FIRST.max(*range.start()) >= MANY
+    };
+    let Some(range) = rule.get("portSelector.ports").items().find(is_wide) else { return };
+    let blocks = check.config().view("NetworkDefaultActionConfig", "").get("ingress").str() == "block";
+    let is_open = rule.get("ingress").items().any(|source| source.get("subnet").str().ends_with("/0"));
+    if !blocks && !is_open {
+        check.fail(
+            range,
+            "has the ports from which the node makes its own connections, so their replies are dropped too",
+        );
+    }
+}
