@@ -14,7 +14,6 @@ pub struct Outage {
     /// The line of the fragment that it points at.
     pub line: u32,
     /// The lint that warns of it. Some outages show in no config.
-    #[cfg_attr(not(test), expect(dead_code, reason = "only the tests run lints"))]
     pub lint: Option<&'static str>,
 }
 
@@ -140,6 +139,11 @@ cluster:
     podSubnets: [10.244.0.0/16]
     serviceSubnets: [10.5.0.0/16]
 "),
+        worker("wrong-endpoint-port", AtBoot, "kubelet-unregistered", 3, "", "\
+cluster:
+  controlPlane:
+    endpoint: https://10.5.0.11:6444
+"),
         worker("silent-time-server", AtBoot, "clock-unsynced", 4, "", "\
 apiVersion: v1alpha1
 kind: TimeSyncConfig
@@ -157,11 +161,19 @@ kind: ResolverConfig
 nameservers: [{address: 10.5.0.98}]
 "),
 
-        control_plane("malformed-manifest", AtOnce, "manifest-failed", 4, "inline-manifest", "\
+        control_plane("malformed-manifest", AtOnce, "manifest-failed", 9, "inline-manifest", "\
 cluster:
   inlineManifests:
-    - {name: good, contents: '{apiVersion: v1, kind: Namespace, metadata: {name: web}}'}
-    - {name: bad, contents: '{apiVersion: v1, kind: Namespace, metadata: {name: storage, labels: tier=fast}}'}
+    - name: good
+      contents: |
+        apiVersion: v1
+        kind: Namespace
+        metadata: {name: web}
+    - name: bad
+      contents: |
+        apiVersion: v1
+        kind: Namespace
+        metadata: {name: storage, labels: tier=fast}
 "),
         control_plane("unknown-feature-gate", AtOnce, "pod-crashing", 5, "unknown-feature-gate", "\
 cluster:

@@ -176,7 +176,8 @@ pub(crate) fn is_final_pull_error(cause: &str) -> bool {
 /// The last line of a program's log that reports a failure, or else its very last.
 pub(crate) fn last_words(log: &str) -> Option<String> {
     let lines: Vec<_> = log.lines().map(without_cri_prefix).filter(|line| !line.trim().is_empty()).collect();
-    let is_failure = |line: &&&str| mentions(&line.to_lowercase(), &["error", "fatal", "panic", "failed", "invalid"]);
+    let is_failure =
+        |line: &&&str| mentions(&line.to_lowercase(), &["error", "fatal", "panic", "failed", "invalid", "not defined"]);
     lines.iter().rfind(is_failure).or(lines.last()).map(|line| printable(line))
 }
 

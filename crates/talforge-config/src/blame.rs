@@ -4,7 +4,8 @@
 //! name. Only lines that a user wrote count: the base config is Talos's own.
 
 use crate::pack::Shape;
-use crate::{Component, Config, Diagnostic, LEGACY, Location, View};
+use crate::validate::{Machine, lint};
+use crate::{Component, Config, Diagnostic, LEGACY, Location, Mode, View};
 
 /// A shorter word is in any text by chance.
 const SHORTEST_MENTION: usize = 3;
@@ -36,8 +37,9 @@ pub enum Suspect {
     Extensions,
     Etcd,
     Component(Component),
-    /// Labels, annotations and taints.
-    NodeMetadata,
+    /// Annotations too.
+    Labels,
+    Taints,
     Manifests,
     Cni,
 }
@@ -132,10 +134,11 @@ impl Suspect {
             }
             Self::Component(Component::Scheduler) => (&["cluster.scheduler"], &[("KubeSchedulerConfig", "")]),
             Self::Component(Component::Proxy) => (&["cluster.proxy"], &[("KubeProxyConfig", "")]),
-            Self::NodeMetadata => (
-                &["machine.nodeTaints", "machine.nodeLabels", "machine.nodeAnnotations"],
-                &[("KubeNodeConfig", "taints"), ("KubeNodeConfig", "labels"), ("KubeNodeConfig", "annotations")],
+            Self::Labels => (
+                &["machine.nodeLabels", "machine.nodeAnnotations"],
+                &[("KubeNodeConfig", "labels"), ("KubeNodeConfig", "annotations")],
             ),
+            Self::Taints => (&["machine.nodeTaints"], &[("KubeNodeConfig", "taints")]),
             Self::Manifests => (
                 &["cluster.inlineManifests", "cluster.extraManifests", "cluster.network.cni.urls"],
                 &[("KubeInlineManifestConfig", ""), ("KubeExternalManifestConfig", "")],
@@ -146,8 +149,8 @@ impl Suspect {
 
     /// Whether it is so small that it is at fault as a whole, although the node names no value of it.
     fn is_one_setting(&self) -> bool {
-        use Suspect::{Clock, Cni, InstallDisk, Nameservers, NodeAddress, Volume};
-        matches!(self, Clock | Nameservers | NodeAddress | InstallDisk | Volume(_) | Cni)
+        use Suspect::{Clock, Cni, InstallDisk, Nameservers, NodeAddress, Taints, Volume};
+        matches!(self, Clock | Nameservers | NodeAddress | InstallDisk | Volume(_) | Taints | Cni)
     }
 
     /// Every value of it that a user wrote.
@@ -227,8 +230,9 @@ fn has_word(text: &str, word: &str) -> bool {
         })
 }
 
-/// Points a finding at the value that it names, among those of the first suspect that has one. Failing that, at the
-/// first suspect if that is one setting. Otherwise it only lists the fragments that have such settings.
+/// Points a finding at the value that it names, among those of the first suspect that has one. Failing that, at one
+/// that a lint objects to, or at the first suspect if that is one setting. Otherwise it only lists the fragments that have
+/// such settings.
 pub fn blame(finding: Diagnostic, suspects: &[Suspect], config: &Config) -> Diagnostic {
     let values: Vec<Vec<Value>> = suspects.iter().map(|suspect| suspect.values(config)).collect();
     for text in [finding.message.clone(), finding.evidence.join("\n")] {
@@ -239,6 +243,11 @@ pub fn blame(finding: Diagnostic, suspects: &[Suspect], config: &Config) -> Diag
                 return finding.at(value.view.location());
             }
         }
+    }
+    let lints = lint(config, Mode::Metal, Machine::default());
+    let is_linted = |value: &&Value| lints.iter().any(|lint| lint.location.as_ref() == Some(value.view.location()));
+    if let Some(value) = values.iter().flatten().find(is_linted) {
+        return finding.at(value.view.location());
     }
     if suspects.first().is_some_and(Suspect::is_one_setting) {
         let is_name = |value: &&Value| value.view.str() == value.view.document().name();

@@ -40,6 +40,13 @@ impl Cluster {
             found.extend(findings.into_iter().map(|finding| finding.diagnostic(config, &redactor).node(&node.name)));
         }
         found.extend(of_etcd(&seen));
+        // The control planes may not be among those asked, and only all of them together show a second cluster.
+        if let Some(flaw) = seen.etcd.iter().flat_map(|etcd| &etcd.alarms).next()
+            && !found.iter().any(|finding| finding.is(Code::ETCD_ALARM))
+        {
+            let help = "`talforge doctor --role controlplane` and `talforge status` show more";
+            found.push(Diagnostic::error(Code::ETCD_ALARM, format!("etcd is not sound: {flaw}")).help(help));
+        }
         let are_all_well =
             seen.control_planes().all(|node| node.running().is_some_and(|running| running.status.is_ready()));
         if let Err(error) = &seen.kubernetes
@@ -111,7 +118,8 @@ async fn findings(machine: &Machine, node: &Observed, config: Option<&Config>) -
 
 /// The members that give no vote. Alarms and a lost quorum show on each machine.
 fn of_etcd(seen: &Observation) -> Vec<Diagnostic> {
-    let Some(etcd) = &seen.etcd else { return Vec::new() };
+    // Under an alarm every member fails its health check, and votes all the same.
+    let Some(etcd) = seen.etcd.as_ref().filter(|etcd| etcd.alarms.is_empty()) else { return Vec::new() };
     let voting = etcd.members.iter().filter(|member| member.healthy && !member.learner).count();
     let mut found = Vec::new();
     for member in etcd.members.iter().filter(|member| !member.healthy || member.learner) {

@@ -118,6 +118,11 @@ impl Finished {
         Ok(self)
     }
 
+    /// For a command that has printed nothing else.
+    pub fn json(&self) -> Result<serde_json::Value> {
+        Ok(serde_json::from_str(&self.text)?)
+    }
+
     pub fn fails(self) -> Result<Self> {
         ensure!(self.status != Some(0), "`{}` ended with 0", self.arguments);
         Ok(self)

@@ -36,6 +36,7 @@ const PHRASES: &[&str] = &[
     "no suitable node IP",
 ];
 const LAST_FEW: usize = 3;
+const SERVICE_LINES: usize = 30;
 
 /// Talos works out a kernel line's time anew at each call, so no line would ever be the same twice.
 static KERNEL_TIME: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"(?m)^(\w+: +\w+: )\[[^\]]*\]").unwrap());
@@ -68,7 +69,7 @@ pub enum Parts {
     PodLog,
     /// The last lines of a service's log.
     ServiceLog,
-    /// The last failures of Talos's controllers, and the starts that followed them.
+    /// The last failures of Talos's controllers, the starts that followed them, and KubePrism's last failures.
     ControllerLog,
 }
 
@@ -142,8 +143,8 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
         list("node-ip-filters", Examination, "k8s", "NodeIPConfigs.kubernetes", "1 2"),
         list("addresses", Examination, "network", "NodeAddresses.net", "1.1 1.2"),
         Question { parts: Parts::ControllerLog, ..service_log("controller-log", "controller-runtime", 2000) },
-        service_log("kubelet-log", "kubelet", 20),
-        service_log("etcd-log", "etcd", 20),
+        service_log("kubelet-log", "kubelet", 60),
+        service_log("etcd-log", "etcd", 60),
     ]
 });
 
@@ -204,7 +205,9 @@ impl Question {
             Parts::Services => services(&messages),
             Parts::TalosLog => Ok(lines(&KERNEL_TIME.replace_all(&text(&messages)?, "${1}[TIME]"), telling)),
             Parts::PodLog => Ok(lines(&text(&messages)?, |lines| last_few(lines, |_| true).collect())),
-            Parts::ServiceLog => Ok(lines(&text(&messages)?, |lines| (0..lines.len()).collect())),
+            Parts::ServiceLog => {
+                Ok(lines(&text(&messages)?, |lines| (lines.len().saturating_sub(SERVICE_LINES)..lines.len()).collect()))
+            }
             Parts::ControllerLog => Ok(lines(&text(&messages)?, of_failed_controllers)),
         }
     }
@@ -260,7 +263,8 @@ fn telling(lines: &[&str]) -> BTreeSet<usize> {
 fn of_failed_controllers(lines: &[&str]) -> BTreeSet<usize> {
     let controller = |line: &str| Some(line.split_once(r#""controller": ""#)?.1.split('"').next()?.to_owned());
     let failed = lines.iter().filter(|line| line.contains("controller failed")).filter_map(|line| controller(line));
-    let mut chosen = BTreeSet::new();
+    let mut chosen: BTreeSet<_> =
+        last_few(lines, |line| line.contains("KubePrismController") && line.contains("dial tcp")).collect();
     for name in failed.collect::<BTreeSet<_>>() {
         for event in ["controller failed", "controller starting"] {
             chosen.extend(last_few(lines, |line| line.contains(event) && controller(line).as_ref() == Some(&name)));

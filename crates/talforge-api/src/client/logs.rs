@@ -23,8 +23,9 @@ pub enum LogSource {
 }
 
 impl LogSource {
-    /// Enough to get past a program's farewell to the error that it ended on.
-    pub(crate) const LAST_LINES: i32 = 20;
+    /// Enough to get past a service's farewell to the error that it ended on. etcd prints its usage there.
+    pub(crate) const LAST_LINES: i32 = 60;
+    const LAST_LINES_OF_POD: i32 = 20;
 
     /// `None` for the kernel, which has a call of its own. A negative `tail_lines` asks for all.
     fn request(&self, tail_lines: i32, follow: bool) -> Option<machine::LogsRequest> {
@@ -95,7 +96,7 @@ impl Client {
         let exited = pod.last_exit.as_ref().and_then(|exit| exit.container.rsplit('/').next()).unwrap_or_default();
         // Old releases cannot pick one of a pod's containers, and the kubelet may have removed this one.
         for id in [format!("{any}:{exited:.12}"), any] {
-            let lines = self.last_lines(LogSource::Container(id), LogSource::LAST_LINES).await?;
+            let lines = self.last_lines(LogSource::Container(id), LogSource::LAST_LINES_OF_POD).await?;
             if !lines.is_empty() {
                 return Ok(lines);
             }

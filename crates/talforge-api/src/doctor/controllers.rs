@@ -57,15 +57,16 @@ pub(super) fn failing(log: &[String], now: SystemTime) -> Vec<Finding> {
 /// Nothing for a controller whose failure is no sign of a fault, such as one that waits for another.
 fn finding(controller: &str, error: &str) -> Option<Finding> {
     let (code, cause, suspects) = match controller {
-        "k8s.ManifestApplyController" | "k8s.NodeApplyController" if mentions(error, &NO_SERVER) => return None,
+        "k8s.ManifestApplyController" if mentions(error, &NO_SERVER) => return None,
         "k8s.ManifestApplyController" => {
             (Code::MANIFEST_FAILED, "a manifest cannot be applied", vec![Suspect::Manifests])
         }
         "k8s.ExtraManifestController" => (Code::MANIFEST_FAILED, "a manifest cannot be read", vec![Suspect::Manifests]),
-        "k8s.NodeApplyController" if mentions(error, &["is forbidden", "is invalid"]) => {
+        "k8s.NodeApplyController" if mentions(error, &["not allowed to modify", "is invalid"]) => {
             let message = format!("Kubernetes refuses its labels or taints, so it cannot be cordoned either: {error}");
             let help = "a worker may not change its taints or most `kubernetes.io` labels; set them with kubectl";
-            return Some(Finding::error(Code::NODE_UPDATE_REFUSED, message, help).suspecting([Suspect::NodeMetadata]));
+            let suspect = if error.contains("taints") { Suspect::Taints } else { Suspect::Labels };
+            return Some(Finding::error(Code::NODE_UPDATE_REFUSED, message, help).suspecting([suspect]));
         }
         "network.RouteSpecController" => {
             let help = "a gateway has to be in a subnet of its link";

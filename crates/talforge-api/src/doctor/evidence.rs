@@ -4,17 +4,14 @@ use crate::client::{Resource, reconcile};
 use crate::log::TalosLog;
 use crate::proto::{machine, specs};
 use crate::watch::sight::Sight;
-use crate::{Client, Error, EtcdMemberAlarm, LogSource, Readiness, Result, Service};
+use crate::{Client, Error, EtcdMemberAlarm, LogSource, Readiness, Result};
 
 /// Some minutes of a machine on which several controllers fail.
 const CONTROLLER_LINES: i32 = 2000;
-/// A kubelet repeats each complaint every few seconds.
-const KUBELET_LINES: i32 = 20;
 
 pub(super) struct Evidence {
     pub sight: Sight,
     pub log: TalosLog,
-    pub services: Vec<Service>,
     pub volumes: Vec<Resource<specs::VolumeStatus>>,
     pub mounts: Vec<machine::MountStat>,
     pub diagnostics: Vec<Resource<specs::Diagnostic>>,
@@ -49,14 +46,15 @@ impl Evidence {
             client.node_status(),
             client.get::<specs::Nodename>("nodename"),
         )?;
+        sight.services = services;
         let registers = !name.is_some_and(|name| name.spec.skip_node_registration);
         let mut kubelet_log = Vec::new();
         if registers && !node.as_ref().is_some_and(|node| node.node_ready) {
-            kubelet_log = client.last_lines(LogSource::Service("kubelet".to_owned()), KUBELET_LINES).await?;
+            kubelet_log = client.last_lines(LogSource::Service("kubelet".to_owned()), LogSource::LAST_LINES).await?;
         }
         let (mut etcd_has_leader, mut etcd_alarms) = (None, Vec::new());
         // Until the service runs, calls about etcd hang.
-        if services.iter().any(|service| service.id == "etcd" && service.state == "Running") {
+        if sight.service("etcd").is_some_and(|etcd| etcd.state == "Running") {
             etcd_has_leader = client.etcd_status().await.ok().map(|status| status.leader != 0);
         }
         if etcd_has_leader == Some(true) {
@@ -65,7 +63,6 @@ impl Evidence {
         Ok(Self {
             sight,
             log,
-            services,
             volumes,
             mounts,
             diagnostics,
@@ -76,10 +73,6 @@ impl Evidence {
             etcd_has_leader,
             etcd_alarms,
         })
-    }
-
-    pub fn service(&self, id: &str) -> Option<&Service> {
-        self.services.iter().find(|service| service.id == id)
     }
 }
 

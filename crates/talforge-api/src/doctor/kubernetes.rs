@@ -16,6 +16,9 @@ const NOT_TAKEN: [&str; 4] = [
     "Error updating node status",
 ];
 
+/// A kubelet repeats each complaint every few seconds, so an older one has ended.
+const RECENT_LINES: usize = 20;
+
 pub(super) fn etcd(evidence: &Evidence) -> Vec<Finding> {
     let mut found = Vec::new();
     for alarm in &evidence.etcd_alarms {
@@ -49,10 +52,10 @@ pub(super) fn etcd(evidence: &Evidence) -> Vec<Finding> {
 
 /// Why its Node is missing or not Ready, by the kubelet's log.
 pub(super) fn node(evidence: &Evidence) -> Option<Finding> {
-    if !evidence.registers || evidence.service("kubelet")?.state != "Running" {
+    if !evidence.registers || evidence.sight.service("kubelet")?.state != "Running" {
         return None;
     }
-    let last = |phrases| evidence.kubelet_log.iter().rfind(|line| mentions(line, phrases));
+    let last = |phrases| evidence.kubelet_log.iter().rev().take(RECENT_LINES).find(|line| mentions(line, phrases));
     // An unregistered kubelet has no CNI either, since that comes as a pod.
     if evidence.node.is_some() && last(&["cni plugin not initialized"]).is_some() {
         let help =
@@ -64,7 +67,11 @@ pub(super) fn node(evidence: &Evidence) -> Option<Finding> {
     let help =
         "see that an API server runs, that the node reaches the endpoint, and that it has this cluster's secrets";
     let message = format!("its kubelet cannot register: {}", without_preamble(line));
-    Some(Finding::error(Code::KUBELET_UNREGISTERED, message, help).suspecting([Suspect::Endpoint, Suspect::Firewall]))
+    let mut finding = Finding::error(Code::KUBELET_UNREGISTERED, message, help);
+    // The kubelet dials KubePrism on its own machine, and only that knows where it has tried.
+    let by_prism = |line: &&String| line.contains("KubePrismController") && line.contains("dial tcp");
+    finding.diagnostic.evidence.extend(evidence.controller_log.iter().rfind(by_prism).cloned());
+    Some(finding.suspecting([Suspect::Endpoint, Suspect::Firewall]))
 }
 
 /// Talos has the kubelet log in JSON.

@@ -15,7 +15,7 @@ use talforge_config::{Code, Config, Diagnostic, Redactor, Severity};
 use self::evidence::Evidence;
 use crate::error::mentions;
 use crate::log::last_words;
-use crate::watch::trouble;
+use crate::watch::trouble::{self, Source};
 use crate::{Client, Result};
 
 /// How much of a crashed program's log a finding shows.
@@ -48,13 +48,16 @@ impl Finding {
         self
     }
 
-    /// Adds what a program logged last.
+    /// Adds the line that a program failed with, and those before it. What follows is only its farewell or its usage.
     fn ending_with(mut self, log: &[String]) -> Self {
-        if let Some(words) = last_words(&log.join("\n")) {
-            self.diagnostic.message += &format!("; its log ends: {words}");
-        }
-        if log.len() > 1 {
-            self.diagnostic.evidence = log[log.len().saturating_sub(LAST_LINES)..].to_vec();
+        let Some(words) = last_words(&log.join("\n")) else { return self };
+        let message = &mut self.diagnostic.message;
+        // Talos quotes a piece of the log too, which may start in the middle of anything.
+        message.truncate(message.find(" (last log").unwrap_or(message.len()));
+        *message += &format!("; its log ends: {words}");
+        let end = log.iter().rposition(|line| *line == words).unwrap_or(0);
+        if end > 0 {
+            self.diagnostic.evidence = log[(end + 1).saturating_sub(LAST_LINES)..=end].to_vec();
         }
         self
     }
@@ -106,8 +109,12 @@ pub async fn examine(client: &Client, now: SystemTime) -> Result<Vec<Finding>> {
     for trouble in
         trouble::find(&evidence.sight, &evidence.log).into_iter().filter(|one| one.code != Code::VOLUME_FAILED)
     {
-        let finding =
-            Finding::error(trouble.code, format!("{}: {}", trouble.verdict, trouble.reason), help(trouble.code));
+        let message = match &trouble.source {
+            // A pod that is being replaced looks the same, so no crash is claimed.
+            Source::Pod(pod) if pod.is_stale => format!("{} has exited", pod.state.component.name()),
+            _ => format!("{}: {}", trouble.verdict, trouble.reason),
+        };
+        let finding = Finding::error(trouble.code, message, help(trouble.code));
         let log = trouble.source.last_lines(client).await?;
         found.push(finding.suspecting(trouble.suspects).ending_with(&log));
     }

@@ -19,13 +19,13 @@ const FULL_PERCENT: u64 = 1;
 /// Those that crash or have given up. etcd and the kubelet are among a wait's troubles once that is certain.
 pub(super) async fn services(evidence: &Evidence, client: &Client) -> Result<Vec<Finding>> {
     let mut found = Vec::new();
-    for service in evidence.services.iter().filter(|service| !service.healthy) {
+    for service in evidence.sight.services.iter().filter(|service| !service.healthy) {
         let has_failed = service.state == "Failed";
-        let is_a_trouble = ["etcd", "kubelet"].contains(&service.id.as_str())
-            && evidence.sight.service(&service.id).is_some()
-            && (has_failed || service.crashes >= SERVICE_CRASHES);
+        let is_a_trouble =
+            ["etcd", "kubelet"].contains(&service.id.as_str()) && (has_failed || service.crashes >= SERVICE_CRASHES);
         // An extension's service has no health check, so its count of crashes never starts again.
-        let is_crashing = service.crashes >= CRASHES && (service.has_just_crashed() || !service.id.starts_with("ext-"));
+        let may_crash_again = service.state == "Running" && !service.id.starts_with("ext-");
+        let is_crashing = service.crashes >= CRASHES && (service.has_just_crashed() || may_crash_again);
         if is_a_trouble || !has_failed && !is_crashing {
             continue;
         }

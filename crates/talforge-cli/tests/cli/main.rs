@@ -3,6 +3,7 @@
 #![allow(clippy::disallowed_methods, reason = "the rules are for the binary")]
 
 mod access;
+mod doctor;
 mod fleet;
 mod image;
 mod import;

@@ -2,7 +2,8 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Context, Result, bail, ensure};
+use serde_json::Value;
 use talforge_api::ApplyMode;
 use talforge_api::RebootMode;
 
@@ -79,17 +80,26 @@ fn cause(lab: &Lab, outage: &Outage, last_cause: Option<&str>) -> Result<()> {
         }
     }
     let names_it = || {
-        let found = lab.talforge(&format!("doctor -n {machine} --call-timeout 15s"))?.exits(1)?;
-        let found =
-            found.says(&format!("error[{}]", outage.cause))?.says(&format!("{}.yaml:{}:", outage.name, outage.line))?;
-        match last_cause.filter(|last| *last != outage.cause) {
-            Some(last) => found.never_says(&format!("[{last}]")).map(drop),
-            None => Ok(()),
-        }
+        let found = lab.talforge(&format!("doctor -n {machine} --call-timeout 15s --json"))?.exits(1)?.json()?;
+        let found = found["diagnostics"].as_array().context("there are no findings")?;
+        let has = |code| found.iter().any(|one| one["code"] == code && one["severity"] == "error");
+        let is_at_line = |one: &Value| {
+            one["file"].as_str().is_some_and(|file| file.contains(outage.name)) && one["line"] == outage.line
+        };
+        // A node that is cut off tells nothing, so the line is a lint's.
+        let code = outage.lint.filter(|_| outage.acts == Acts::CutsOff).unwrap_or(outage.cause);
+        ensure!(has(outage.cause), "there is no error {}", outage.cause);
+        ensure!(
+            found.iter().any(|one| one["code"] == code && is_at_line(one)),
+            "{code} is not at line {}",
+            outage.line
+        );
+        ensure!(!last_cause.is_some_and(|last| last != outage.cause && has(last)), "the last outage goes on");
+        Ok(())
     };
-    let started = Instant::now();
+    let (started, patience) = (Instant::now(), if outage.acts == Acts::CutsOff { TRY_WINDOW } else { TIME_TO_SHOW });
     let verdict = lab.wait("its cause to be named", || match names_it() {
-        Err(error) if started.elapsed() < TIME_TO_SHOW => Err(error),
+        Err(error) if started.elapsed() < patience => Err(error),
         verdict => Ok(verdict),
     })?;
     if outage.acts == Acts::CutsOff {
@@ -107,7 +117,7 @@ fn send(lab: &Lab, machine: Machine, mode: ApplyMode) -> Result<()> {
     lab.ask(machine, async |node| node.apply(&config, mode).await).map(drop)
 }
 
-fn record(lab: &Lab, machine: Machine, name: &str) -> Result<()> {
+pub fn record(lab: &Lab, machine: Machine, name: &str) -> Result<()> {
     if !lab.suite.options.record {
         return Ok(());
     }

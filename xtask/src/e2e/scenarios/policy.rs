@@ -21,8 +21,12 @@ pub fn cni_hook(lab: &mut Lab) -> Result<()> {
         lab.project.fragment("all/cni", json!({"cluster": {"network": {"cni": {"name": "none"}}}}))?;
     }
     lab.suite.network.release_images();
+    lab.wait("etcd to wait for its bootstrap", || lab.look("doctor")?.says("error[etcd-not-joined]").map(drop))?;
+    super::outages::record(lab, CP_1, "not-bootstrapped")?;
     lab.change("apply --allow install,bootstrap,disrupt")?.exits(0)?.says("no-cni")?.never_says("Done.")?;
     ensure!(lab.check_in_service(&[CP_1]).is_err(), "the node is Ready without a CNI");
+    lab.wait("the cause to be named", || lab.look("doctor")?.says("error[no-cni]").map(drop))?;
+    super::outages::record(lab, CP_1, "no-cni")?;
 
     let hook = json!({"run": ["kubectl", "apply", "--validate=false", "--filename", "cni.json"]});
     lab.project.set_value("rollout", json!({"hooks": {"afterBootstrap": [hook]}}))?;

@@ -1,6 +1,7 @@
 //! Holds the client and the simulator to what real nodes answered.
 
 mod client;
+mod doctor;
 mod exceptions;
 mod facts;
 mod parse;
