@@ -133,12 +133,6 @@ machine:
     nodeIP:
       validSubnets: [192.168.1.0/24]
 "),
-        worker("node-in-service-subnet", AtBoot, "node-address", 4, "address-in-kubernetes-subnet", "\
-cluster:
-  network:
-    podSubnets: [10.244.0.0/16]
-    serviceSubnets: [10.5.0.0/16]
-"),
         worker("wrong-endpoint-port", AtBoot, "kubelet-unregistered", 3, "", "\
 cluster:
   controlPlane:
@@ -160,8 +154,14 @@ apiVersion: v1alpha1
 kind: ResolverConfig
 nameservers: [{address: 10.5.0.98}]
 "),
+        worker("node-in-service-subnet", AtBoot, "node-address", 4, "address-in-kubernetes-subnet", "\
+cluster:
+  network:
+    podSubnets: [10.244.0.0/16]
+    serviceSubnets: [10.5.0.0/16]
+"),
 
-        control_plane("malformed-manifest", AtOnce, "manifest-failed", 9, "inline-manifest", "\
+        control_plane("malformed-manifest", AtOnce, "manifest-failed", 10, "inline-manifest", "\
 cluster:
   inlineManifests:
     - name: good

@@ -2,10 +2,9 @@
 
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 use serde_json::Value;
 use talforge_api::ApplyMode;
-use talforge_api::RebootMode;
 
 use crate::e2e::lab::Lab;
 use crate::e2e::machine::{CP_1, Machine, WORKER};
@@ -46,7 +45,7 @@ impl Outage {
 }
 
 /// Each config takes the place of the one before. A miss stops no other outage, since a node is dear to set up.
-fn cause_each(lab: &Lab, is_wanted: impl Fn(&Outage) -> bool) -> Result<()> {
+fn cause_each(lab: &mut Lab, is_wanted: impl Fn(&Outage) -> bool) -> Result<()> {
     let (mut misses, mut last) = (Vec::new(), None);
     for outage in ALL.iter().filter(|outage| is_wanted(outage)) {
         lab.transcript.note(format_args!("# the outage {}", outage.name));
@@ -67,16 +66,17 @@ fn cause_each(lab: &Lab, is_wanted: impl Fn(&Outage) -> bool) -> Result<()> {
     Ok(())
 }
 
-fn cause(lab: &Lab, outage: &Outage, last_cause: Option<&str>) -> Result<()> {
+fn cause(lab: &mut Lab, outage: &Outage, last_cause: Option<&str>) -> Result<()> {
     let machine = outage.machine();
     match outage.acts {
         Acts::AtOnce => send(lab, machine, ApplyMode::NoReboot)?,
         Acts::CutsOff => send(lab, machine, ApplyMode::Try(TRY_WINDOW))?,
         Acts::AtBoot => {
-            let boot = lab.boot_id(machine)?;
             send(lab, machine, ApplyMode::Staged)?;
-            lab.ask(machine, async |node| node.reboot(RebootMode::Default).await)?;
-            lab.wait("the reboot", || if lab.boot_id(machine)? == boot { bail!("it is still up") } else { Ok(()) })?;
+            // Talos saves the config after it has answered. Its own reboot would wait for a kubelet that never started.
+            std::thread::sleep(Duration::from_secs(5));
+            lab.power_off(machine);
+            lab.power_on(machine)?;
         }
     }
     let names_it = || {
