@@ -213,7 +213,8 @@ impl Value<'_> {
             name.split(|character| !is_in_word(character) && character != '.').next()
         });
         let parts = value.split([',', '=']).filter(|part| !value.contains('\n') && !["true", "false"].contains(part));
-        longest(&mut [key, &as_path].into_iter()) + longest(&mut parts.chain([value]).chain(host).chain(names))
+        let whole = Some(value).filter(|value| value.contains([',', '=']));
+        longest(&mut [key, &as_path].into_iter()) + longest(&mut parts.chain(whole).chain(host).chain(names))
     }
 }
 
