@@ -37,7 +37,11 @@ impl Cluster {
                 let own = node.running().and_then(|running| running.config.as_ref().ok());
                 config.into_iter().chain(own).for_each(|config| redactor.add_config(config));
             }
-            found.extend(findings.into_iter().map(|finding| finding.diagnostic(config, &redactor).node(&node.name)));
+            for finding in findings {
+                // While no API server is known to answer, a kubelet's own settings are not why it reaches none.
+                let is_blameless = finding.is(Code::KUBELET_UNREGISTERED) && seen.kubernetes.is_err();
+                found.push(finding.diagnostic(if is_blameless { None } else { config }, &redactor).node(&node.name));
+            }
         }
         found.extend(of_etcd(&seen));
         // The control planes may not be among those asked, and only all of them together show a second cluster.

@@ -69,7 +69,7 @@ pub enum Parts {
     PodLog,
     /// The last lines of a service's log.
     ServiceLog,
-    /// The last failures of Talos's controllers, the starts that followed them, and KubePrism's last failures.
+    /// The last failures of Talos's controllers, and the starts that followed them.
     ControllerLog,
 }
 
@@ -141,6 +141,7 @@ pub static QUESTIONS: LazyLock<Vec<Question>> = LazyLock::new(|| {
 
         call("mounts", Examination, "Mounts", json!({}), ""),
         list("node-ip-filters", Examination, "k8s", "NodeIPConfigs.kubernetes", "1 2"),
+        list("kube-prism", Examination, "k8s", "KubePrismConfigs.kubernetes", "3.1 3.2"),
         list("addresses", Examination, "network", "NodeAddresses.net", "1.1 1.2"),
         Question { parts: Parts::ControllerLog, ..service_log("controller-log", "controller-runtime", 2000) },
         service_log("kubelet-log", "kubelet", 60),
@@ -263,8 +264,7 @@ fn telling(lines: &[&str]) -> BTreeSet<usize> {
 fn of_failed_controllers(lines: &[&str]) -> BTreeSet<usize> {
     let controller = |line: &str| Some(line.split_once(r#""controller": ""#)?.1.split('"').next()?.to_owned());
     let failed = lines.iter().filter(|line| line.contains("controller failed")).filter_map(|line| controller(line));
-    let mut chosen: BTreeSet<_> =
-        last_few(lines, |line| line.contains("KubePrismController") && line.contains("dial tcp")).collect();
+    let mut chosen = BTreeSet::new();
     for name in failed.collect::<BTreeSet<_>>() {
         for event in ["controller failed", "controller starting"] {
             chosen.extend(last_few(lines, |line| line.contains(event) && controller(line).as_ref() == Some(&name)));

@@ -5,8 +5,9 @@ use talforge_config::blame::Suspect;
 
 use super::Finding;
 use super::evidence::Evidence;
-use crate::error::mentions;
-use crate::{AlarmType, Stage};
+use crate::error::{mentions, printable};
+use crate::proto::specs;
+use crate::{AlarmType, Client, Result, Stage};
 
 /// What a kubelet logs while the API server does not take it.
 const NOT_TAKEN: [&str; 4] = [
@@ -51,9 +52,9 @@ pub(super) fn etcd(evidence: &Evidence) -> Vec<Finding> {
 }
 
 /// Why its Node is missing or not Ready, by the kubelet's log.
-pub(super) fn node(evidence: &Evidence) -> Option<Finding> {
-    if !evidence.registers || evidence.sight.service("kubelet")?.state != "Running" {
-        return None;
+pub(super) async fn node(evidence: &Evidence, client: &Client) -> Result<Option<Finding>> {
+    if !evidence.registers || evidence.sight.service("kubelet").is_none_or(|kubelet| kubelet.state != "Running") {
+        return Ok(None);
     }
     let last = |phrases| evidence.kubelet_log.iter().rev().take(RECENT_LINES).find(|line| mentions(line, phrases));
     // An unregistered kubelet has no CNI either, since that comes as a pod.
@@ -61,24 +62,29 @@ pub(super) fn node(evidence: &Evidence) -> Option<Finding> {
         let help =
             "install a CNI, as with `rollout.hooks.afterBootstrap`; if there is one, see why its pod here does not run";
         let finding = Finding::error(Code::NO_CNI, "its Node is not Ready: no CNI has set up its network", help);
-        return Some(finding.suspecting([Suspect::Cni]));
+        return Ok(Some(finding.suspecting([Suspect::Cni])));
     }
-    let line = last(&NOT_TAKEN)?;
+    let Some(line) = last(&NOT_TAKEN) else { return Ok(None) };
     let help =
         "see that an API server runs, that the node reaches the endpoint, and that it has this cluster's secrets";
-    let message = format!("its kubelet cannot register: {}", without_preamble(line));
-    let mut finding = Finding::error(Code::KUBELET_UNREGISTERED, message, help);
-    // The kubelet dials KubePrism on its own machine, and only that knows where it has tried.
-    let by_prism = |line: &&String| line.contains("KubePrismController") && line.contains("dial tcp");
-    finding.diagnostic.evidence.extend(evidence.controller_log.iter().rfind(by_prism).cloned());
-    Some(finding.suspecting([Suspect::Endpoint, Suspect::Firewall]))
+    let mut message = format!("its kubelet cannot register: {}", without_preamble(line));
+    // A connection that breaks off was KubePrism's, on the machine itself, and only that knows where it has tried.
+    if mentions(line, &["connection reset", "EOF"]) {
+        let prism = client.list::<specs::KubePrismConfig>().await?.into_iter().flat_map(|prism| prism.spec.endpoints);
+        let tried: Vec<String> = prism.map(|endpoint| format!("{}:{}", endpoint.host, endpoint.port)).collect();
+        if !tried.is_empty() {
+            message += &format!("; KubePrism passes that on to {}", printable(&tried.join(", ")));
+        }
+    }
+    let finding = Finding::error(Code::KUBELET_UNREGISTERED, message, help);
+    Ok(Some(finding.suspecting([Suspect::Endpoint, Suspect::Firewall])))
 }
 
 /// Talos has the kubelet log in JSON.
 fn without_preamble(line: &str) -> String {
     let fields: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
     match (fields["msg"].as_str(), fields["err"].as_str()) {
-        (Some(message), Some(error)) => crate::error::printable(&format!("{message}: {error}")),
+        (Some(message), Some(error)) => printable(&format!("{message}: {error}")),
         _ => line.to_owned(),
     }
 }

@@ -83,7 +83,8 @@ impl Finding {
         self
     }
 
-    fn is(&self, code: Code) -> bool {
+    /// Whether it has this code.
+    pub fn is(&self, code: Code) -> bool {
         self.diagnostic.is(code)
     }
 
@@ -125,7 +126,7 @@ pub async fn examine(client: &Client, now: SystemTime) -> Result<Vec<Finding>> {
     found.extend(kubernetes::etcd(&evidence));
     // These follow from nearly any other cause.
     if found.iter().all(|finding| !finding.diagnostic.is_error()) {
-        found.extend(kubernetes::node(&evidence).or_else(|| system::unready(&evidence)));
+        found.extend(kubernetes::node(&evidence, client).await?.or_else(|| system::unready(&evidence)));
     }
     Ok(found.into_iter().map(Finding::at_its_root).collect())
 }

@@ -34,6 +34,7 @@ resources! {
     ExtensionStatus: "runtime", "ExtensionStatuses.runtime.talos.dev";
     ExtraManifestsConfig: "controlplane", "ExtraManifestsConfigs.kubernetes.talos.dev";
     HostnameStatus: "network", "HostnameStatuses.net.talos.dev";
+    KubePrismConfig: "k8s", "KubePrismConfigs.kubernetes.talos.dev";
     KubeletSpec: "k8s", "KubeletSpecs.kubernetes.talos.dev";
     LinkStatus: "network", "LinkStatuses.net.talos.dev";
     MachineConfig: "config", "MachineConfigs.config.talos.dev";
@@ -178,6 +179,8 @@ package! {
         1 valid_subnets: Vec<String> [string, repeated],
         2 exclude_subnets: Vec<String> [string, repeated],
     }
+    message KubePrismConfig = "k8s.KubePrismConfigSpec" { 3 endpoints: Vec<KubePrismEndpoint> [message, repeated] }
+    message KubePrismEndpoint = "k8s.KubePrismEndpoint" { 1 host: String [string], 2 port: u32 [uint32] }
     message KubeletSpec = "k8s.KubeletSpecSpec" { 1 image: String [string] }
     message ApiServerConfig = "k8s.APIServerConfigSpec" { 1 image: String [string] }
     message ControllerManagerConfig = "k8s.ControllerManagerConfigSpec" {
