@@ -17,11 +17,18 @@ pub struct Outage {
     pub lint: Option<&'static str>,
 }
 
+impl Outage {
+    /// The node then tells nothing. So nothing is recorded, and the line is the lint's.
+    pub fn silences(&self) -> bool {
+        self.cause == "node-silent"
+    }
+}
+
 #[derive(Clone, Copy, PartialEq)]
 pub enum Acts {
     AtOnce,
-    /// At once, and the node no longer answers. So it is only tried, and nothing is recorded.
-    CutsOff,
+    /// At once, in try mode, since the node could not be sent another config.
+    OnTrial,
     AtBoot,
 }
 
@@ -53,14 +60,14 @@ const fn control_plane(
 pub const ALL: &[Outage] = {
     use Acts::*;
     &[
-        worker("closed-api", CutsOff, "node-silent", 4, "firewall-closes-port", "\
+        worker("closed-api", OnTrial, "node-silent", 4, "firewall-closes-port", "\
 apiVersion: v1alpha1
 kind: NetworkRuleConfig
 name: pods
 portSelector: {ports: [1-65535], protocol: tcp}
 ingress: [{subnet: 10.244.0.0/16}]
 "),
-        worker("dhcp-turned-off", CutsOff, "node-silent", 1, "dhcp-turned-off", "\
+        worker("dhcp-turned-off", OnTrial, "node-silent", 1, "dhcp-turned-off", "\
 apiVersion: v1alpha1
 kind: LinkConfig
 name: lo
@@ -154,7 +161,7 @@ apiVersion: v1alpha1
 kind: ResolverConfig
 nameservers: [{address: 10.5.0.98}]
 "),
-        worker("node-in-service-subnet", AtBoot, "node-address", 4, "address-in-kubernetes-subnet", "\
+        worker("node-in-service-subnet", AtBoot, "node-silent", 4, "address-in-kubernetes-subnet", "\
 cluster:
   network:
     podSubnets: [10.244.0.0/16]

@@ -97,6 +97,7 @@ impl TalosLog {
         let fields = fields.unwrap_or_default();
         Some(printable(&match (fields["server"].as_str(), fields["error"].as_str()) {
             (Some(server), Some(error)) => format!("{server}: {error}"),
+            (None, Some(error)) => error.to_owned(),
             _ => line.trim_start_matches(PREFIX).to_owned(),
         }))
     }

@@ -70,7 +70,7 @@ fn cause(lab: &mut Lab, outage: &Outage, last_cause: Option<&str>) -> Result<()>
     let machine = outage.machine();
     match outage.acts {
         Acts::AtOnce => send(lab, machine, ApplyMode::NoReboot)?,
-        Acts::CutsOff => send(lab, machine, ApplyMode::Try(TRY_WINDOW))?,
+        Acts::OnTrial => send(lab, machine, ApplyMode::Try(TRY_WINDOW))?,
         Acts::AtBoot => {
             send(lab, machine, ApplyMode::Staged)?;
             // Talos saves the config after it has answered. Its own reboot would wait for a kubelet that never started.
@@ -86,8 +86,7 @@ fn cause(lab: &mut Lab, outage: &Outage, last_cause: Option<&str>) -> Result<()>
         let is_at_line = |one: &Value| {
             one["file"].as_str().is_some_and(|file| file.contains(outage.name)) && one["line"] == outage.line
         };
-        // A node that is cut off tells nothing, so the line is a lint's.
-        let code = outage.lint.filter(|_| outage.acts == Acts::CutsOff).unwrap_or(outage.cause);
+        let code = outage.lint.filter(|_| outage.silences()).unwrap_or(outage.cause);
         ensure!(has(outage.cause), "there is no error {}", outage.cause);
         ensure!(
             found.iter().any(|one| one["code"] == code && is_at_line(one)),
@@ -97,14 +96,14 @@ fn cause(lab: &mut Lab, outage: &Outage, last_cause: Option<&str>) -> Result<()>
         ensure!(!last_cause.is_some_and(|last| last != outage.cause && has(last)), "the last outage goes on");
         Ok(())
     };
-    let (started, patience) = (Instant::now(), if outage.acts == Acts::CutsOff { TRY_WINDOW } else { TIME_TO_SHOW });
+    let (started, patience) = (Instant::now(), if outage.acts == Acts::OnTrial { TRY_WINDOW } else { TIME_TO_SHOW });
     let verdict = lab.wait("its cause to be named", || match names_it() {
         Err(error) if started.elapsed() < patience => Err(error),
         verdict => Ok(verdict),
     })?;
-    if outage.acts == Acts::CutsOff {
+    if outage.acts == Acts::OnTrial {
         lab.wait("it to take the config back", || lab.boot_id(machine))?;
-    } else {
+    } else if !outage.silences() {
         record(lab, machine, outage.name)?;
     }
     verdict

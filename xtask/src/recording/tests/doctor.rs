@@ -10,7 +10,7 @@ use talforge_secrets::bundle;
 
 use super::parse::parse;
 use super::replay::Replay;
-use crate::outages::{ALL, Acts, Outage};
+use crate::outages::{ALL, Outage};
 use crate::recording::examination_path;
 use crate::recording::timeline::{Answer, Moment};
 
@@ -73,7 +73,7 @@ async fn a_new_cluster_is_told_what_it_waits_for() {
 #[tokio::test]
 async fn each_outage_is_named_with_its_line() {
     let mut told = String::new();
-    for outage in ALL.iter().filter(|outage| outage.acts != Acts::CutsOff) {
+    for outage in ALL.iter().filter(|outage| !outage.silences()) {
         let project = project(outage);
         let config = project.render(&[project.node(node(outage)).unwrap()]).unwrap().items.remove(0).config;
         let found = findings(&recorded(outage.name), Some(&config)).await;
@@ -93,8 +93,7 @@ fn validate_warns_of_each_outage_that_a_config_shows() {
         let found = project.review(&project.nodes.iter().collect::<Vec<_>>()).findings;
         let finding = found.iter().find(|finding| finding.code.is_some_and(|code| code.name() == lint));
         let finding = finding.unwrap_or_else(|| panic!("{}: {found}", outage.name));
-        // `doctor` has only the lint's line for a node that does not answer.
-        assert!(outage.acts != Acts::CutsOff || is_at(finding, outage), "{}: {finding}", outage.name);
+        assert!(!outage.silences() || is_at(finding, outage), "{}: {finding}", outage.name);
     }
 }
 
