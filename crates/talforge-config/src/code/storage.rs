@@ -12,7 +12,7 @@ codes! {
         SELECTOR_MATCHES_NOTHING = "selector-matches-nothing",
         /// A path that should name a disk cannot.
         NOT_A_DISK = "not-a-disk",
-        /// A disk or a folder of the kubelet cannot be mounted.
+        /// A disk cannot be mounted.
         MOUNT_UNUSABLE = "mount-unusable",
         /// A volume's encryption lacks a passphrase, an endpoint or a provider.
         ENCRYPTION_INCOMPLETE = "encryption-incomplete",

@@ -12,7 +12,6 @@ pub(super) const LINTS: &[Subject] = &[
         within("machine.install", &[disk("disk").when(|install| !install.get("diskSelector").is_set())])
             .only(Machines::Installed),
         within("machine.disks.*", &[disk("device"), writable("partitions.*.mountpoint")]),
-        within("machine.kubelet.extraMounts.*", &[BINDS]),
         within("machine.systemDiskEncryption", &[within("state", LEGACY_KEYS), within("ephemeral", LEGACY_KEYS)]),
     ]),
     kinds(VOLUMES, &[SELECTOR, within("encryption", KEYS)]),
@@ -35,15 +34,6 @@ const fn writable(field: &'static str) -> Rule {
 }
 
 const LIST_DISKS: &str = "`talosctl get disks -o yaml` shows the machine's disks";
-
-const BINDS: Rule = refuse(
-    Code::MOUNT_UNUSABLE.name(),
-    "options",
-    |mount| mount.get("type").str() == "bind" && !mount.get("options").strings().any(|it| it.ends_with("bind")),
-    "has neither `bind` nor `rbind`, and `type: bind` alone makes no bind mount",
-)
-.warning()
-.help("add `bind`: the kubelet does not start if one of its mounts fails");
 
 const SELECTOR: Rule = within(
     "provisioning.diskSelector.match",

@@ -28,6 +28,7 @@ const NO_KUBELET: &str = "the kubelet does not start with this mount";
 const MOUNT: &[Rule] = &[
     required(BAD_MOUNT, "source").help(NO_KUBELET),
     required(BAD_MOUNT, "destination").help(NO_KUBELET),
+    BINDS,
     custom(BAD_MOUNT, source_is_no_file).help("mount the folder that holds the file"),
     format(BAD_MOUNT, "source", &text("under /var, since Talos cannot make a folder here", may_exist))
         .warning()
@@ -36,6 +37,15 @@ const MOUNT: &[Rule] = &[
         .warning()
         .help("the kubelet sees /var/mnt without it, so remove it, or upgrade to Talos v1.13.3"),
 ];
+
+const BINDS: Rule = refuse(
+    BAD_MOUNT,
+    "options",
+    |mount| mount.get("type").str() == "bind" && !mount.get("options").strings().any(|it| it.ends_with("bind")),
+    "has neither `bind` nor `rbind`, and `type: bind` alone makes no bind mount",
+)
+.warning()
+.help("add `bind`: the kubelet does not start if one of its mounts fails");
 
 /// Whether the admission plugin NodeRestriction keeps a kubelet from setting this label.
 fn is_restricted(label: &str) -> bool {
