@@ -8,6 +8,7 @@ mod compare;
 mod dist;
 mod docs;
 mod e2e;
+mod flags;
 mod outages;
 mod pack;
 mod recording;
@@ -20,6 +21,8 @@ use clap::Parser;
 enum Task {
     /// Extracts a Talos release's pack from its source
     Pack(pack::Options),
+    /// Extracts the flags and feature gates of a release of Kubernetes or etcd from its source
+    Flags(flags::Options),
     /// Measures talforge beside a peer
     Bench(bench::Options),
     /// Compares rendering and validation with Talos's Go module, on random patches
@@ -37,6 +40,7 @@ enum Task {
 fn main() -> anyhow::Result<()> {
     match Task::parse() {
         Task::Pack(options) => pack::run(&options),
+        Task::Flags(options) => flags::run(&options),
         Task::Bench(options) => bench::run(&options),
         Task::Compare(options) => compare::run(&options),
         Task::Answers(options) => compare::answers::run(&options),

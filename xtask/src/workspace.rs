@@ -1,5 +1,6 @@
 //! The checkout, and the programs that tasks run.
 
+use std::fmt::Display;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
@@ -14,6 +15,15 @@ pub fn output(command: &mut Command) -> Result<String> {
     let done = command.stderr(Stdio::inherit()).output().with_context(|| format!("cannot run {command:?}"))?;
     ensure!(done.status.success(), "{command:?} failed: {}", String::from_utf8_lossy(&done.stdout));
     Ok(String::from_utf8(done.stdout)?)
+}
+
+/// Downloads a Go module into Go's cache, and gives its folder.
+pub fn go_module(module: &str, version: impl Display) -> Result<PathBuf> {
+    let outside_any_module = tempfile::tempdir()?;
+    let mut go = Command::new("go");
+    go.args(["mod", "download", "-json", &format!("{module}@{version}")]).current_dir(&outside_any_module);
+    let module: serde_json::Value = serde_json::from_str(&output(&mut go)?)?;
+    module["Dir"].as_str().map(PathBuf::from).context("go named no folder for the module")
 }
 
 /// Builds the `talforge` binary with a Cargo profile, and gives its path.

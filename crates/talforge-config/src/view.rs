@@ -109,6 +109,11 @@ impl<'a> View<'a> {
         matches!(self.shaped.value.map(Value::data), Some(Data::Bool(true)))
     }
 
+    /// For code that must tell the types of free-form values apart. None if it is unset.
+    pub(crate) fn data(self) -> Option<&'a Data> {
+        self.shaped.value.map(Value::data)
+    }
+
     /// A list's items; none for anything else.
     pub fn items(self) -> impl DoubleEndedIterator<Item = Self> + ExactSizeIterator + Clone {
         let items = self.shaped.value.map_or(&[][..], Value::items);

@@ -112,7 +112,7 @@ fn shared_fragment(number: usize) -> String {
             "{header} RegistryMirrorConfig\nname: r{number}.example.com\nendpoints:\n  - url: https://mirror.example.com\n"
         ),
         2 => format!(
-            "machine:\n  kubelet:\n    extraArgs:\n      option-{number}: \"true\"\n    extraConfig:\n      maxPods: 2{number}\n"
+            "machine:\n  kubelet:\n    extraArgs:\n      v: \"{number}\"\n    extraConfig:\n      maxPods: 2{number}\n"
         ),
         3 => format!(
             "{header} NetworkRuleConfig\nname: rule-{number}\nportSelector:\n  ports: [{number}00]\n  protocol: tcp\n\

@@ -4,10 +4,9 @@ mod decisions;
 mod enums;
 mod hooks;
 mod shapes;
-mod syntax;
+pub mod syntax;
 
 use std::path::PathBuf;
-use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use talforge_config::Version;
@@ -32,17 +31,9 @@ pub struct Options {
 pub fn run(options: &Options) -> Result<()> {
     ensure!(options.source.is_none() || options.releases.len() == 1, "a source folder is that of one release");
     for release in &options.releases {
-        let root = options.source.clone().map_or_else(|| download(release), Ok)?;
+        let root = options.source.clone().map_or_else(|| workspace::go_module(MODULE, release), Ok)?;
         let pack = shapes::extract(&root, release).with_context(|| format!("cannot extract {release}"))?;
         workspace::generate(&format!("crates/talforge-config/packs/{}.txt", release.contract()), &pack, options.check)?;
     }
     Ok(())
-}
-
-fn download(release: &Version) -> Result<PathBuf> {
-    let outside_any_module = tempfile::tempdir()?;
-    let mut go = Command::new("go");
-    go.args(["mod", "download", "-json", &format!("{MODULE}@{release}")]).current_dir(&outside_any_module);
-    let module: serde_json::Value = serde_json::from_str(&workspace::output(&mut go)?)?;
-    module["Dir"].as_str().map(PathBuf::from).context("go named no folder for the module")
 }

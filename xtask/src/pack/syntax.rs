@@ -57,7 +57,9 @@ impl Package {
         for entry in fs_err::read_dir(folder)? {
             let path = entry?.path();
             let name = path.to_string_lossy();
-            if name.ends_with(".go") && !["_test.go", "_doc.go"].iter().any(|suffix| name.ends_with(suffix)) {
+            if name.ends_with(".go")
+                && !["_test.go", "_doc.go", "_windows.go"].iter().any(|suffix| name.ends_with(suffix))
+            {
                 let text = fs_err::read_to_string(&path)?;
                 let tree = parser.parse(&text, None).with_context(|| format!("cannot parse {name}"))?;
                 let mut file = File { text: &text, import_path, imports: BTreeMap::new() };

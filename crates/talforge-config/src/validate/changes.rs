@@ -62,6 +62,14 @@ pub(super) enum Change {
     FactoryInstallersOnly,
     /// The CRI's customization is read from the config, and is no file that Talos ships and replaces.
     CriCustomizationFromConfig,
+    /// Talos writes the scheduler's config file.
+    SchedulerFile,
+    /// Talos gives the API server its authorizers in a file.
+    AuthorizationFile,
+    /// The API server and etcd take only TLS 1.3.
+    Tls13Required,
+    /// Talos sets etcd's feature gates, in place of its experimental flags.
+    EtcdFeatureGates,
 }
 
 impl Change {
@@ -89,6 +97,9 @@ impl Change {
             GpuDriversAreExtensions => 9,
             InstallExtensionsIgnored => 10,
             FactoryInstallersOnly | CriCustomizationFromConfig => 14,
+            SchedulerFile => 6,
+            AuthorizationFile => 9,
+            Tls13Required | EtcdFeatureGates => 14,
         }
     }
 }

@@ -22,6 +22,11 @@ impl Check<'_> {
         self.add(|check| check.finding(format!("{} {complaint}", name(field))).at(&check.blame(field)));
     }
 
+    /// Like [`Self::fail`], where the help or the severity depends on what was found.
+    pub fn fail_and(&mut self, field: View<'_>, complaint: impl Display, amend: impl FnOnce(Diagnostic) -> Diagnostic) {
+        self.add(|check| amend(check.finding(format!("{} {complaint}", name(field))).at(&check.blame(field))));
+    }
+
     /// A complaint about two places. It is shown at the first, unless only the other was written by a user.
     pub fn fail_beside(&mut self, field: View<'_>, complaint: impl Display, other: View<'_>) {
         self.add(|check| {

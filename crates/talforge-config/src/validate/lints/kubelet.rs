@@ -48,7 +48,7 @@ const BINDS: Rule = refuse(
 .help("add `bind`: the kubelet does not start if one of its mounts fails");
 
 /// Whether the admission plugin NodeRestriction keeps a kubelet from setting this label.
-fn is_restricted(label: &str) -> bool {
+pub(super) fn is_restricted(label: &str) -> bool {
     const WELL_KNOWN: [&str; 10] = [
         "kubernetes.io/hostname",
         "kubernetes.io/os",

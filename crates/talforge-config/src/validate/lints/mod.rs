@@ -9,6 +9,7 @@ mod documents;
 mod extensions;
 mod files;
 mod firewall;
+mod flags;
 mod kernel;
 mod kubelet;
 mod kubernetes;
@@ -39,6 +40,7 @@ pub(super) const ALL: &[&[Subject]] = &[
     documents::LINTS,
     extensions::LINTS,
     files::LINTS,
+    flags::LINTS,
     firewall::LINTS,
     kernel::LINTS,
     kubelet::LINTS,

@@ -141,7 +141,12 @@ fn every_rule_fires_on_the_releases_that_have_it() {
 #[test]
 fn every_lint_fires_and_holds_its_fire() {
     assert_cases(
-        concat!(include_str!("lints.txt"), include_str!("kubernetes.txt"), include_str!("network.txt")),
+        concat!(
+            include_str!("lints.txt"),
+            include_str!("flags.txt"),
+            include_str!("kubernetes.txt"),
+            include_str!("network.txt")
+        ),
         lint_codes(),
         |case, config| {
             let mut kernel_args = if case.has("built-in") { vec!["a".to_owned()] } else { Vec::new() };
