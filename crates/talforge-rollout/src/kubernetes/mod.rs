@@ -2,6 +2,7 @@
 //!
 //! Objects stay JSON: the fields read here have been stable since Kubernetes 1.0, and no API version has to be chosen.
 
+mod deprecated;
 mod drain;
 mod failover;
 mod lease;
@@ -19,6 +20,7 @@ use serde_json::Value;
 use talforge_config::Secrets;
 use talforge_secrets::KubeLogin;
 
+pub(crate) use self::deprecated::DeprecatedApi;
 use self::failover::Failover;
 pub use self::lease::Lease;
 pub use self::manifests::{Doomed, Kept, ObjectChange};

@@ -44,8 +44,9 @@ impl Cluster {
     pub async fn plan(&self, request: &Request) -> (Observation, Plan) {
         let mut seen = self.observe_for(request).await;
         let draft = plan(request, &seen);
-        seen.manifests = Box::pin(self.survey(request, &draft, &seen)).await;
-        let plan = if seen.manifests.is_some() { plan(request, &seen) } else { draft };
+        (seen.manifests, seen.deprecated) =
+            tokio::join!(Box::pin(self.survey(request, &draft, &seen)), Box::pin(self.deprecated_apis(&draft)));
+        let plan = if seen.manifests.is_some() || seen.deprecated.is_some() { plan(request, &seen) } else { draft };
         (seen, plan)
     }
 

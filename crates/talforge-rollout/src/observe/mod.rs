@@ -7,7 +7,7 @@ mod identity;
 mod machine;
 mod manifests;
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 use std::sync::Arc;
 
 use futures::future::join_all;
@@ -21,10 +21,10 @@ pub(crate) use self::etcd::{Etcd, Member, hex_id};
 pub(crate) use self::identity::Identity;
 pub(crate) use self::machine::{Depth, NoConfig, NodeProbe, Running, State, Unconfigured, load_config};
 pub(crate) use self::manifests::Survey;
-use crate::Cluster;
 use crate::cluster::Machine;
-use crate::kubernetes::{KubeError, KubeNode, Note, Pending, StaticPod};
+use crate::kubernetes::{DeprecatedApi, KubeError, KubeNode, Note, Pending, StaticPod};
 use crate::status::{Goals, Status};
+use crate::{Cluster, Plan};
 
 /// Each machine takes a connection, and a process often has only 1024 file descriptors.
 pub(crate) const MACHINES_AT_ONCE: usize = 256;
@@ -44,6 +44,9 @@ pub struct Observation {
     pub(crate) earlier_life: Option<String>,
     /// Only [`Cluster::plan`] asks for it, and only for a plan that syncs or may prune.
     pub(crate) manifests: Option<Survey>,
+    /// The APIs in use that a later Kubernetes removes, or why no server told. Only [`Cluster::plan`] asks, and only
+    /// for a plan that takes an API server to another minor.
+    pub(crate) deprecated: Option<Result<BTreeSet<DeprecatedApi>, KubeError>>,
     /// Asked only for a recovery: etcd was last restored from the very snapshot that it names.
     pub(crate) is_restored: bool,
     /// What `status` compares it with, and the pools that Nodes may belong to.
@@ -127,6 +130,7 @@ impl Cluster {
             sign_of_quorum: None,
             earlier_life: None,
             manifests: None,
+            deprecated: None,
             is_restored: false,
             goals: self.goals.clone(),
             policy: self.policy.clone(),
@@ -180,6 +184,13 @@ impl Cluster {
             state,
             kube: None,
         }
+    }
+
+    /// Each API server counts its own requests, so all are asked.
+    async fn deprecated_apis(&self, draft: &Plan) -> Option<Result<BTreeSet<DeprecatedApi>, KubeError>> {
+        draft.new_kubernetes_minor()?;
+        let own = self.control_planes().filter(|_| self.only_endpoint.is_none()).filter_map(Machine::api_server);
+        Some(self.kubernetes.deprecated_apis(own.collect()).await)
     }
 
     pub(crate) async fn observe_kubernetes(&self) -> Result<KubeView, KubeError> {

@@ -69,6 +69,7 @@ pub(super) fn apply(plan: &mut Plan, targets: &Targets, outage: bool, seen: &Obs
     install::mark_reinstalls(plan, seen);
     check_etcd(plan, outage, seen);
     await_unsettled(plan, targets, seen);
+    plan.report_removed_apis(seen);
 }
 
 fn apply_all(planner: &mut Planner) {

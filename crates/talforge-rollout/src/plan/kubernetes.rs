@@ -5,8 +5,8 @@ use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage};
 
 use super::apply::{Model, Planner};
 use super::talos::runs;
-use super::{Action, Pace, Payload, Step};
-use crate::observe::{KubeView, State};
+use super::{Action, Pace, Payload, Plan, Step};
+use crate::observe::{KubeView, Observation, State};
 
 impl Planner<'_> {
     /// Takes every component that can go one release further. False if none can.
@@ -147,6 +147,36 @@ impl Planner<'_> {
         }
         for (node, reason) in reasons {
             if partial { self.plan.skip(node, reason) } else { self.plan.refuse(node, reason) }
+        }
+    }
+}
+
+impl Plan {
+    /// The last minor that it takes an API server to, if it changes the minor of any.
+    pub(crate) fn new_kubernetes_minor(&self) -> Option<u32> {
+        let minors = self.steps().filter_map(|step| match &step.action {
+            Action::UpgradeComponent { component: Component::ApiServer, from, to, .. } => Some((from.minor, to.minor)),
+            _ => None,
+        });
+        minors.filter(|(from, to)| from < to).map(|(_, to)| to).max()
+    }
+
+    /// Only notices: a server cannot tell whether the client that once asked is still there.
+    pub(super) fn report_removed_apis(&mut self, seen: &Observation) {
+        match (self.new_kubernetes_minor(), &seen.deprecated) {
+            (Some(target), Some(Ok(apis))) => {
+                for api in apis.iter().filter(|api| api.removed_in <= target) {
+                    let (minor, name) = (api.removed_in, &api.name);
+                    self.notice(
+                        None,
+                        format_args!("Kubernetes v1.{minor} removes {name}, which a client has requested"),
+                    );
+                }
+            }
+            (_, Some(Err(error))) => {
+                self.notice(None, format_args!("it is not known whether clients use APIs that are removed: {error}"));
+            }
+            _ => {}
         }
     }
 }

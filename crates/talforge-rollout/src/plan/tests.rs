@@ -8,7 +8,7 @@ use talforge_api::Stage;
 
 use super::{Plan, Request, plan};
 use crate::Observation;
-use crate::kubernetes::{Note, Pending};
+use crate::kubernetes::{DeprecatedApi, Note, Pending};
 use crate::observe::State;
 use crate::tests::fixture::running;
 use crate::tests::lab::{Draft, assert_says, transcript};
@@ -66,6 +66,27 @@ fn talos_and_kubernetes_take_turns_so_that_every_state_is_supported() {
     cp-1: upgrade Talos from v1.13.9 to v1.14.1
     cp-1: change the config
     ");
+}
+
+#[test]
+fn apis_that_an_upgrade_removes_are_notices_outside_the_digest() {
+    let mut draft = pair("v1.14.1", "v1.34.1");
+    let mut seen = running(&draft);
+    draft.set("kubernetes", "v1.36.3");
+    let digest = apply(&draft, &seen).digest;
+    let mut notices = |answer| {
+        seen.deprecated = Some(answer);
+        let plan = apply(&draft, &seen);
+        assert_eq!((&plan.digest, plan.refusals.len()), (&digest, 0));
+        plan.notices.iter().map(|notice| format!("{notice}\n")).collect::<String>()
+    };
+    let apis = [35, 36, 37].map(|minor| DeprecatedApi { removed_in: minor, name: format!("things of a/v{minor}") });
+    assert_snapshot!(notices(Ok(apis.into())), @r"
+    Kubernetes v1.35 removes things of a/v35, which a client has requested
+    Kubernetes v1.36 removes things of a/v36, which a client has requested
+    ");
+    let refusal = crate::KubeError::Refused { code: 403, message: "forbidden".into() };
+    assert_snapshot!(notices(Err(refusal)), @"it is not known whether clients use APIs that are removed: Kubernetes refused a request (403): forbidden");
 }
 
 #[test]
@@ -241,6 +262,7 @@ fn replacing_the_encryption_key_needs_its_own_word() {
 #[test]
 fn settings_that_are_only_on_the_node_come_first_and_free_text_among_them_is_hidden() {
     let mut draft = Draft::new("cp-1", "v1.11.6", "v1.34.1");
+    draft.set("ignore", "[unknown-flag]");
     let seen =
         running(draft.fragment("all/a", "machine: {certSANs: [old.example], kubelet: {extraArgs: {token: hunter2}}}"));
     let plan = apply(draft.fragment("all/a", "machine: {install: {extraKernelArgs: [quiet]}}"), &seen);

@@ -84,6 +84,7 @@ pub(crate) fn running(draft: &Draft) -> Observation {
         sign_of_quorum: None,
         earlier_life: None,
         manifests: None,
+        deprecated: None,
         is_restored: false,
         goals,
         policy: project.policy().unwrap().clone(),

@@ -86,6 +86,8 @@ impl Request {
         let segments: Vec<_> = self.path.split('/').filter(|segment| !segment.is_empty()).collect();
         let answer = match segments.as_slice() {
             ["healthz" | "livez" | "readyz"] => Ok((200, "ok".into())),
+            // No simulated API is deprecated, and nothing else is measured.
+            ["metrics"] => Ok((200, "".into())),
             ["version"] => Ok((200, version(world))),
             ["api"] => Ok((200, json!({"kind": "APIVersions", "versions": ["v1"], "serverAddressByClientCIDRs": []}))),
             ["apis"] => Ok((200, groups(&world.store.kinds))),

@@ -1,6 +1,7 @@
 //! The same checks against the simulated Kubernetes API and against a real kube-apiserver on a real etcd. Simulated
 //! machines are the kubelets of both.
 
+mod deprecated;
 mod failover;
 mod gates;
 mod manifests;

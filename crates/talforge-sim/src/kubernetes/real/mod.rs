@@ -67,9 +67,11 @@ impl RealKubernetes {
              --listen-peer-urls=http://{peers} --initial-advertise-peer-urls=http://{peers} \
              --initial-cluster=default=http://{peers}"
         );
+        // The beta API is on so that there is a deprecated one to request.
         let api = format!(
             "--etcd-servers=http://{clients} --bind-address=127.0.0.1 --advertise-address=127.0.0.1 --secure-port={} \
              --endpoint-reconciler-type=none --service-cluster-ip-range=10.96.0.0/16 --allow-privileged \
+             --runtime-config=storage.k8s.io/v1beta1=true \
              --disable-admission-plugins=ServiceAccount --authorization-mode=RBAC --cert-dir=. --client-ca-file=ca.crt \
              --tls-cert-file=server.crt --tls-private-key-file=server.key --service-account-key-file=server.key \
              --service-account-signing-key-file=server.key --service-account-issuer=https://{address}",
