@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand};
 
 use crate::commands::*;
-use crate::context::{Context, Exit, Outcome};
+use crate::context::{Context, Outcome};
 
 /// Takes Talos Linux machines from a folder of config fragments to a running Kubernetes cluster.
 #[derive(Parser)]
@@ -61,15 +61,16 @@ pub enum Command {
     Render(render::Arguments),
     /// Show the file and line that set each value of a node's config, what it replaced and what was deleted
     ///
-    /// Secrets are redacted, and no decryption key is needed.
+    /// Secrets are redacted, and no decryption key is needed. With --kind it needs no project, and lists a kind's
+    /// fields instead.
     Explain(explain::Arguments),
     /// Show what the project's changes since a git revision do to every node
     ///
-    /// Secrets are redacted, and no decryption key is needed.
+    /// It also tells what `apply` would do, as far as that is known without asking a node: reboots, upgrades, consent
+    /// words and refusals. Secrets are redacted, and no decryption key is needed.
     Diff(diff::Arguments),
-    /// Print the JSON schema of talforge.yaml, for editors
-    #[command(after_help = "Example:\n  talforge schema > talforge.schema.json")]
-    Schema,
+    /// Print the JSON schema of talforge.yaml or of fragments, for editors
+    Schema(schema::Arguments),
     /// Make a project of a talhelper or topf setup, or of a running cluster
     ///
     /// The source is only read. Every import renders the new project and compares it with the source. The exit status
@@ -177,7 +178,7 @@ impl Command {
             Self::Render(arguments) => render::run(&arguments, context),
             Self::Explain(arguments) => explain::run(&arguments, context),
             Self::Diff(arguments) => diff::run(&arguments, context),
-            Self::Schema => context.out.print_json(&talforge_project::schema()).map(|()| Exit::Done),
+            Self::Schema(arguments) => schema::run(&arguments, context),
             Self::Import(command) => command.run(context),
             Self::Migrate(command) => command.run(context),
             Self::Image(command) => command.run(context),

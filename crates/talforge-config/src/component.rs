@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::Serialize;
 
-use crate::compatibility::SkewClass;
+use crate::compatibility::{self, SkewClass};
 use crate::yaml::{Node, edit};
 use crate::{Config, Diagnostics, KubernetesVersion, Patch, Place, ReleaseImage, Role};
 
@@ -50,6 +50,23 @@ impl Component {
             Self::ApiServer => SkewClass::ApiServer,
             Self::ControllerManager | Self::Scheduler => SkewClass::Controller,
             Self::Proxy | Self::Kubelet => SkewClass::Node,
+        }
+    }
+
+    /// The next release on its way from one to another, or why there is no way.
+    ///
+    /// A minor on the way is taken at a patch that Talos has shipped with.
+    pub fn next_release(
+        self,
+        current: &KubernetesVersion,
+        wanted: &KubernetesVersion,
+    ) -> Result<KubernetesVersion, &'static str> {
+        if self != Self::Kubelet && wanted.minor < current.minor {
+            Err("Kubernetes has no way back to an older minor")
+        } else if wanted.minor.saturating_sub(current.minor) <= 1 {
+            Ok(wanted.clone())
+        } else {
+            Ok(compatibility::known_kubernetes(current.minor + 1))
         }
     }
 

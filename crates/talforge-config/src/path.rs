@@ -61,6 +61,11 @@ impl<'a> Path<'a> {
     }
 }
 
+/// Whether a dotted path is `outer`, or leads on from it.
+pub(crate) fn is_within(path: &str, outer: &str) -> bool {
+    path.strip_prefix(outer).is_some_and(|rest| rest.is_empty() || outer.is_empty() || rest.starts_with('.'))
+}
+
 /// The path of `key` in the map at `parent`, as messages spell it.
 pub fn child_path(parent: &str, key: &str) -> String {
     format!("{parent}{}{}", if parent.is_empty() { "" } else { "." }, Path::Root.key(key))

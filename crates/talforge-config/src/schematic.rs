@@ -2,6 +2,7 @@
 
 mod build;
 mod canonical;
+mod changes;
 mod factory;
 mod lock;
 
@@ -45,6 +46,8 @@ pub struct Requested {
 #[derive(Default)]
 struct Content {
     text: String,
+    /// What `text` was printed from.
+    tree: Option<yaml::Node>,
     extensions: Vec<Requested>,
     overlay: Option<Requested>,
     kernel_args: Vec<String>,

@@ -90,6 +90,30 @@ impl Value {
         Arc::ptr_eq(&self.0, &other.0)
     }
 
+    /// Whether both hold the same data, wherever it came from. Two values that are not alike may still print alike.
+    pub fn is_alike(&self, other: &Self) -> bool {
+        fn pairwise<T>(left: &[T], right: &[T], is_alike: impl Fn(&T, &T) -> bool) -> bool {
+            left.len() == right.len() && left.iter().zip(right).all(|(left, right)| is_alike(left, right))
+        }
+        match (self.data(), other.data()) {
+            _ if self.is(other) => true,
+            (Data::Null, Data::Null) => true,
+            (Data::Bool(a), Data::Bool(b)) => a == b,
+            (Data::Int(a), Data::Int(b)) => a == b,
+            (Data::Float(a), Data::Float(b)) => a.to_bits() == b.to_bits(),
+            (Data::Text(a), Data::Text(b)) | (Data::Plain(a), Data::Plain(b)) | (Data::Binary(a), Data::Binary(b)) => {
+                a == b
+            }
+            (Data::List(a), Data::List(b)) => pairwise(a, b, Self::is_alike),
+            (Data::Map(a), Data::Map(b)) => pairwise(a, b, |a, b| a.0 == b.0 && a.1.is_alike(&b.1)),
+            (Data::Struct(a), Data::Struct(b)) => {
+                pairwise(&a.known, &b.known, |a, b| a.0 == b.0 && a.1.is_alike(&b.1))
+                    && pairwise(a.unknown.as_slice(), b.unknown.as_slice(), Self::is_alike)
+            }
+            _ => false,
+        }
+    }
+
     /// None for a null, which stands for Go's nil or zero.
     pub fn present(&self) -> Option<&Self> {
         (!matches!(self.data(), Data::Null)).then_some(self)

@@ -61,6 +61,12 @@ impl<'a> View<'a> {
         self.step(child, written, Some(&field.name))
     }
 
+    /// Whether one release decoded both to the same data. It allocates nothing, so comparisons ask it first.
+    pub(crate) fn is_alike(self, other: View<'_>) -> bool {
+        std::ptr::eq(self.shaped.shape, other.shaped.shape)
+            && self.shaped.value.zip(other.shaped.value).is_some_and(|(own, other)| own.is_alike(other))
+    }
+
     /// The document that this value lies in, or would lie in.
     pub fn document(self) -> &'a Document {
         self.document

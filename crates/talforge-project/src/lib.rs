@@ -4,6 +4,7 @@
 
 mod access;
 mod compare;
+mod editor;
 mod excerpt;
 mod explain;
 mod file;
@@ -29,7 +30,7 @@ mod template;
 mod tree;
 
 pub use access::Access;
-pub use compare::{Comparison, Group, Notice, Subject};
+pub use compare::{Comparison, Forecast, ForecastStep, Group, Notice, Subject};
 pub use excerpt::{excerpt, redact};
 pub use explain::{Explained, Origin};
 pub use file::{PROJECT_FILE, schema};

@@ -11,6 +11,7 @@ use talforge_config::{
 use talforge_fs::{Batch, Journal};
 use talforge_secrets::{bundle, sops};
 
+use crate::editor::{FRAGMENT_SCHEMA, PROJECT_SCHEMA, modeline};
 use crate::{Address, Options, PROJECT_FILE, Project};
 
 /// From the range that is reserved for examples, so that no command finds a machine there.
@@ -129,9 +130,12 @@ impl Scaffold {
         };
         let bundle_name = if rule.is_some() { ENCRYPTED_BUNDLE } else { PLAIN_BUNDLE };
         let manifest = self.manifest(dir, bundle_name);
-        let contract = check(&manifest, bundle_name)?;
+        let project = check(&manifest, bundle_name)?;
+        let contract = project.nodes.first().map_or(Contract::NEWEST, |node| node.settings.contract);
 
-        let mut texts = vec![(PROJECT_FILE, manifest), ("fragments/all/example.yaml", FIRST_FRAGMENT.to_owned())];
+        let fragment = modeline(&format!("../../{FRAGMENT_SCHEMA}")) + FIRST_FRAGMENT;
+        let mut texts = vec![(PROJECT_FILE, manifest), ("fragments/all/example.yaml", fragment)];
+        texts.extend(project.editor_files());
         let has_rules = sops::Rule::for_path(&dir.join(bundle_name))?.is_some();
         if !has_rules && let Some(config) = rule.as_ref().and_then(sops::Rule::to_config) {
             texts.push((".sops.yaml", config));
@@ -164,7 +168,8 @@ impl Scaffold {
         let kubernetes = kubernetes.map(KubernetesVersion::to_string).unwrap_or_default();
         let name = quote(&self.name.clone().unwrap_or_else(|| folder_name(dir)));
         let endpoint = quote(&self.endpoint.clone().unwrap_or_else(|| self.first_endpoint()));
-        let mut text = format!(
+        let mut text = modeline(PROJECT_SCHEMA);
+        text += &format!(
             "format: 1\nname: {name}\nendpoint: {endpoint} # the Kubernetes API\n\
              talos: {talos} # the release that the nodes run\n\
              contract: {contract} # the config layout; it moves only through `talforge migrate`\n\
@@ -197,14 +202,14 @@ impl Scaffold {
     }
 }
 
-/// Renders the project in memory, so that a bad flag leaves nothing behind. Gives its contract.
-fn check(manifest: &str, bundle_name: &str) -> Result<Contract, Diagnostics> {
+/// Renders the project in memory, so that a bad flag leaves nothing behind.
+fn check(manifest: &str, bundle_name: &str) -> Result<Project, Diagnostics> {
     let mut files = BTreeMap::new();
     files.insert(PROJECT_FILE.into(), manifest.into());
     files.insert(bundle_name.into(), bundle::to_yaml(&bundle::placeholder()).into());
     let project = Project::from_files(files, Options::default())?;
     project.render(&project.nodes.iter().collect::<Vec<_>>())?;
-    Ok(project.nodes.first().map_or(Contract::NEWEST, |node| node.settings.contract))
+    Ok(project)
 }
 
 fn folder_name(dir: &Path) -> String {

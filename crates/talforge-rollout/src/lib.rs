@@ -30,7 +30,7 @@ pub mod status;
 mod target;
 mod timing;
 
-pub use approval::{Approval, Denial, Permission};
+pub use approval::{Approval, Denial};
 pub use cluster::{Cluster, Leases};
 pub use error::{Cause, Error, Failure, Pause};
 pub use execute::{Approved, Event, Host, Invocation, Options, Rollout};
@@ -39,6 +39,7 @@ pub use logins::Logins;
 pub use observe::Observation;
 pub use plan::{Action, Notice, Plan, Request, RollBack, Stage, Step, plan};
 pub use talforge_api::Readiness;
+pub use talforge_config::Permission;
 pub use target::{Extent, Targets};
 pub use timing::Timing;
 

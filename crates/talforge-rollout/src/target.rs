@@ -118,9 +118,8 @@ impl Targets {
 impl NodeTarget {
     pub(crate) fn new(node: &Node, rendered: Rendered) -> Self {
         let settings = &node.settings;
-        let chosen = node.origin("schematic").is_some() || node.origin("image").is_some();
         Self {
-            default_installer: !chosen && rendered.installer == settings.installer(),
+            default_installer: rendered.has_default_installer(node),
             config: rendered.config,
             talos: settings.talos.clone(),
             installer: rendered.installer,

@@ -2,8 +2,8 @@
 
 use clap::Args;
 use serde::Serialize;
-use talforge_config::count;
-use talforge_project::{Comparison, Group};
+use talforge_config::{Permission, count};
+use talforge_project::{Comparison, Forecast, ForecastStep, Group, Subject};
 
 use crate::context::{Context, Exit, Outcome};
 use crate::flags;
@@ -90,6 +90,41 @@ fn lists(comparison: &Comparison) -> impl Iterator<Item = (&'static str, &[Strin
     lists.into_iter().filter(|(_, list)| !list.is_empty()).map(|(heading, list)| (heading, list.as_slice()))
 }
 
+/// What `apply` would come to, in a sentence or two. None if no node differs.
+fn outlook(comparison: &Comparison) -> Option<String> {
+    let Forecast { allow, reboots, refused, steps } = &comparison.apply;
+    if comparison.changed.is_empty() && steps.is_empty() {
+        return None;
+    }
+    let words = match Permission::list(allow.iter().copied()) {
+        none if none.is_empty() => "no consent word".to_owned(),
+        words => format!("`--allow {words}`"),
+    };
+    let outcome = match reboots.len() {
+        _ if *refused => "refuses this, and changes nothing".to_owned(),
+        0 => format!("needs {words}"),
+        nodes => format!("reboots {} and needs {words}", count(nodes, "node")),
+    };
+    let doubt = if comparison.ciphertext.is_empty() { "" } else { " What changed in encrypted files may add to that." };
+    Some(format!("If the cluster runs the earlier revision, `talforge apply` {outcome}.{doubt}"))
+}
+
+/// `quote` is for what may hold a user's text.
+fn step_line(step: &ForecastStep, quote: fn(&str) -> String) -> String {
+    let refused = if step.refused { "refused: " } else { "" };
+    let condition = step.condition.map(|condition| format!(", if {condition}")).unwrap_or_default();
+    let needs = match step.allow {
+        Some(word) if step.reboots && word != Permission::Reboot => format!(" (reboots; needs {})", word.as_str()),
+        Some(word) => format!(" (needs {})", word.as_str()),
+        None => String::new(),
+    };
+    format!("{}: {refused}{}{needs}", quote(&names(&step.nodes)), quote(&format!("{}{condition}", step.message)))
+}
+
+fn notices(group: &Group) -> impl Iterator<Item = (Subject, String)> {
+    group.notices.iter().flat_map(|notice| notice.sentences().map(|sentence| (notice.subject, sentence)))
+}
+
 fn heading(group: &Group) -> String {
     match group.nodes.as_slice() {
         [node] => node.clone(),
@@ -105,19 +140,28 @@ fn text(comparison: &Comparison) -> String {
     let mut parts: Vec<String> =
         lists(comparison).map(|(heading, list)| format!("{heading}: {}\n", list.join(", "))).collect();
     for group in &comparison.groups {
-        let notices: String = group.notices.iter().map(|n| format!("! {}: {}\n", n.subject, n.message)).collect();
+        let notices: String = notices(group).map(|(subject, sentence)| format!("! {subject}: {sentence}\n")).collect();
         let body: String = (notices + &changes(group)).lines().map(|line| format!("  {line}\n")).collect();
         parts.push(format!("{}\n{body}", heading(group)));
+    }
+    // It comes last here, where a terminal leaves it in sight.
+    if let Some(outlook) = outlook(comparison) {
+        let steps = comparison.apply.steps.iter().map(|step| format!("  {}\n", step_line(step, str::to_owned)));
+        parts.push(format!("{outlook}\n{}", steps.collect::<String>()));
     }
     parts.join("\n")
 }
 
 fn markdown(comparison: &Comparison) -> String {
     let mut parts = vec![format!("## Talos configs\n\n{}\n", summary(comparison))];
+    parts.extend(outlook(comparison).map(|outlook| format!("**{outlook}**\n")));
+    parts.push(comparison.apply.steps.iter().map(|step| format!("- {}\n", step_line(step, code))).collect());
     parts.extend(lists(comparison).map(|(heading, list)| format!("**{heading}:** {}\n", code(&list.join(", ")))));
     for group in &comparison.groups {
         parts.push(format!("### {}\n", heading(group).replace('_', "\\_")));
-        parts.push(group.notices.iter().map(|n| format!("- **{}**: {}\n", n.subject, code(&n.message))).collect());
+        parts.push(
+            notices(group).map(|(subject, sentence)| format!("- **{subject}**: {}\n", code(&sentence))).collect(),
+        );
         if !group.changes.is_empty() {
             let (changes, fence) = (changes(group), backticks(&changes(group), 3));
             parts.push(format!("{fence}diff\n{changes}{fence}\n"));

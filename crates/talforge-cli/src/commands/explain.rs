@@ -15,10 +15,14 @@ const WIDEST: usize = 72;
 
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge explain -n cp-1\n  talforge explain -n cp-1 machine.install\n  \
-    talforge explain -n cp-1 LinkConfig/eth0.mtu")]
+    talforge explain -n cp-1 LinkConfig/eth0.mtu\n  talforge explain --kind LinkConfig\n  \
+    talforge explain --kind v1alpha1 machine.kubelet")]
 pub struct Arguments {
     /// Only this part: a path in the legacy document, a kind, or KIND/NAME.PATH
     path: Option<String>,
+    /// List the fields of this kind by release, or those below PATH; the legacy document is v1alpha1
+    #[arg(long, conflicts_with_all = ["names", "role", "groups"])]
+    kind: Option<String>,
     #[command(flatten)]
     nodes: flags::Nodes,
 }
@@ -57,6 +61,9 @@ struct JsonPlace {
 }
 
 pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
+    if let Some(kind) = &arguments.kind {
+        return super::kind::run(kind, arguments.path.as_deref(), context);
+    }
     let project = context.keyless_project()?;
     let node = arguments.nodes.one(&project)?;
     // A config that breaks a rule is the one most in need of explaining.

@@ -1,21 +1,24 @@
 //! `validate`: Talos's rules and talforge's lints, on a project or on one finished config.
 
-use std::path::PathBuf;
-use std::sync::Arc;
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use clap::Args;
 use serde::Serialize;
-use talforge_config::{Diagnostics, Mode, Pack, Severity, Source, Version, count};
-use talforge_project::Review;
+use talforge_config::{Diagnostic, Diagnostics, Mode, Pack, Severity, Source, Version, count};
+use talforge_ops::diagnostics_of;
+use talforge_project::{PROJECT_FILE, Review};
 
-use crate::context::{Context, Exit, Outcome, read_input};
+use crate::context::{Context, Exit, Outcome, read_input, usage};
 use crate::flags::Nodes;
 use crate::fleet::{self, Kind, Row};
-use crate::printer::JsonDiagnostic;
+use crate::printer::{Annotation, Format, JsonDiagnostic, Root};
 
 #[derive(Args)]
 #[command(after_help = "Examples:
   talforge validate --strict
+  talforge validate --recursive --format github
   talforge validate worker.yaml --talos v1.14.1 --mode cloud")]
 pub struct Command {
     /// Check this finished config, or standard input for `-`, instead of a project
@@ -30,6 +33,9 @@ pub struct Command {
     /// Fail on warnings too
     #[arg(long)]
     strict: bool,
+    /// Also print the findings in a form that puts them on the lines of a pull request
+    #[arg(long, conflicts_with = "json")]
+    format: Option<Format>,
     /// Check every project under -C, with a row for each
     #[arg(long, conflicts_with_all = ["file", "names"])]
     recursive: bool,
@@ -44,19 +50,49 @@ struct Json {
     diagnostics: Vec<JsonDiagnostic>,
 }
 
+/// Is shown all that is found in a project, with that project's context.
+type Keep<'a> = &'a (dyn Fn(&Context, &[Diagnostic]) + Sync);
+
 impl Command {
     pub fn run(self, context: &Context) -> Outcome {
-        if self.recursive {
-            return fleet::run(context, Kind::Offline, &|context| self.check(context));
+        let Some(format) = self.format else { return self.check_all(context, &|_, _| ()) };
+        if context.out.is_json() {
+            return Err(usage("--format and --json cannot both have standard output"));
         }
-        let row = self.check(context)?;
+        context.out.keep_for_annotations();
+        // By project, so that the order does not depend on the threads.
+        let all = Mutex::new(BTreeMap::new());
+        let keep = |context: &Context, findings: &[Diagnostic]| {
+            let annotations = context.out.annotations(findings, &self.root(context));
+            all.lock().unwrap_or_else(PoisonError::into_inner).insert(context.directory().to_owned(), annotations);
+        };
+        let outcome = self.check_all(context, &keep).inspect_err(|error| keep(context, &diagnostics_of(&**error)));
+        let all = all.into_inner().unwrap_or_else(PoisonError::into_inner);
+        context.out.annotate(format, &all.into_values().flatten().collect::<Vec<Annotation>>())?;
+        outcome
+    }
+
+    fn root(&self, context: &Context) -> Root {
+        match &self.file {
+            Some(file) => Root::new(Path::new("."), file),
+            None => Root::new(context.directory(), Path::new(PROJECT_FILE)),
+        }
+    }
+
+    fn check_all(&self, context: &Context, keep: Keep<'_>) -> Outcome {
+        if self.recursive {
+            return fleet::run(context, Kind::Offline, &|context| {
+                self.check(context, keep).inspect_err(|error| keep(context, &diagnostics_of(&**error)))
+            });
+        }
+        let row = self.check(context, keep)?;
         if !context.out.is_json() {
             context.out.say(row.summary);
         }
         Ok(row.exit)
     }
 
-    fn check(&self, context: &Context) -> anyhow::Result<Row> {
+    fn check(&self, context: &Context, keep: Keep<'_>) -> anyhow::Result<Row> {
         let (subject, review) = match &self.file {
             Some(file) => {
                 let source = read_input(file)?;
@@ -64,6 +100,7 @@ impl Command {
             }
             None => self.review_project(context)?,
         };
+        keep(context, &review.findings);
         let tally = |severity| review.findings.iter().filter(|finding| finding.severity == severity).count();
         let (errors, warnings) = (tally(Severity::Error), tally(Severity::Warning));
         let valid = errors == 0 && !(self.strict && warnings > 0);

@@ -5,6 +5,7 @@
 
 #![allow(clippy::disallowed_methods, reason = "this is the printer")]
 
+mod annotation;
 mod aside;
 mod diagnostic;
 mod download;
@@ -28,6 +29,7 @@ use talforge_config::{Diagnostic, Diagnostics, Redactor};
 use talforge_ops::Event;
 use talforge_project::Project;
 
+pub use self::annotation::{Annotation, Format, Root};
 use self::aside::Aside;
 pub use self::aside::Kept;
 pub use self::diagnostic::{names, printable};
@@ -47,6 +49,8 @@ pub struct Printer {
     /// Takes what would go to the two streams.
     aside: Option<Aside>,
     has_written: AtomicBool,
+    /// See [`Self::keep_for_annotations`].
+    is_annotating: AtomicBool,
     secrets: Mutex<KnownSecrets>,
     /// The live lines at the bottom of a terminal. Whatever is printed has to move them aside.
     bars: MultiProgress,
@@ -62,8 +66,8 @@ struct KnownSecrets {
 
 impl Printer {
     pub fn new(is_json: bool, is_verbose: bool) -> Self {
-        let (has_written, secrets, bars, progress, download) = Default::default();
-        Self { is_json, is_verbose, aside: None, has_written, secrets, bars, progress, download }
+        let (has_written, is_annotating, secrets, bars, progress, download) = Default::default();
+        Self { is_json, is_verbose, aside: None, has_written, is_annotating, secrets, bars, progress, download }
     }
 
     pub fn is_json(&self) -> bool {
@@ -92,9 +96,9 @@ impl Printer {
         Ok(is_screen)
     }
 
-    /// Writes a result for people, which may have colours. Beside JSON it goes to standard error.
+    /// Writes a result for people, which may have colours. Beside JSON or annotations it goes to standard error.
     pub fn print(&self, text: impl AsRef<str>) -> anyhow::Result<()> {
-        if self.is_json {
+        if self.is_json || self.is_annotating.load(Ordering::Relaxed) {
             self.say(text.as_ref().trim_end());
             return Ok(());
         }
@@ -204,6 +208,7 @@ impl Printer {
         if let Some(aside) = &self.aside {
             return aside.kept().messages.push_str(&text);
         }
+        let text = if self.is_annotating.load(Ordering::Relaxed) { annotation::without_commands(&text) } else { text };
         // With standard error closed there is nobody left to tell.
         let _ = self.bars.suspend(|| anstream::stderr().write_all(text.as_bytes()));
     }

@@ -47,10 +47,21 @@ fn a_new_project_validates_at_once_and_keeps_its_secrets_out_of_git() {
     sandbox.run("init").ok().says("git ignores it");
     sandbox.run("validate").ok().says("no install disk is set");
     sandbox.run("render -n cp-1").ok().prints("BEGIN RSA PRIVATE KEY");
-    assert_eq!(committed(&sandbox), [".gitignore", "fragments/all/example.yaml", "talforge.yaml"]);
+    assert_eq!(
+        committed(&sandbox),
+        [
+            ".gitignore",
+            ".vscode/settings.json",
+            "fragments.schema.json",
+            "fragments/all/example.yaml",
+            "talforge.schema.json",
+            "talforge.yaml"
+        ]
+    );
     #[cfg(unix)]
     assert!(is_private(&sandbox, "secrets.yaml"));
     insta::assert_snapshot!(sandbox.read("talforge.yaml"), @r"
+    # yaml-language-server: $schema=talforge.schema.json
     format: 1
     name: project
     endpoint: https://192.0.2.11:6443 # the Kubernetes API

@@ -9,6 +9,7 @@ mod collection;
 mod scalar;
 mod unknown;
 
+pub(crate) use self::scalar::expectation;
 use crate::document::unknown_kind;
 use crate::pack::{Kind, LEGACY, ListRule, Pack, Shape};
 use crate::path::Path;

@@ -9,7 +9,7 @@ use crate::yaml::{Dialect, Scalar, Typed, yaml11_bool};
 use crate::{Location, go};
 
 /// What a value should have been, to follow "must be".
-pub(super) type Expected = Cow<'static, str>;
+pub(crate) type Expected = Cow<'static, str>;
 
 impl Decoder<'_> {
     /// `typed` is what go-yaml resolves the scalar to before it looks at the Go type.
@@ -118,7 +118,7 @@ fn name_in(enumeration: &Enum, text: &str) -> Option<&'static str> {
     enumeration.names.get(position).copied()
 }
 
-pub(super) fn expectation(shape: &Shape) -> Expected {
+pub(crate) fn expectation(shape: &Shape) -> Expected {
     const MOST_NAMES: usize = 10;
     match shape.target() {
         Shape::Text => "text".into(),

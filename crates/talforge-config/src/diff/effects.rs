@@ -3,7 +3,9 @@
 //! What a kind does is in the packs. The legacy document does everything, so its fields are named here.
 
 use super::{Pair, differ};
-use crate::{Capability, Pack, Role, Version};
+use crate::pack::Effect;
+use crate::path::is_within;
+use crate::{Capability, LEGACY, Pack, Role, Version};
 
 /// Where a config has manifests of its own.
 const EXTRA_PATHS: &[&str] = &[
@@ -52,6 +54,38 @@ const BESIDE_STATIC_PODS: &[&str] = &[
     "proxy",
 ];
 
+/// The keys under `machine.network` that cannot put a machine out of reach.
+const BESIDE_THE_NETWORK: &[&str] = &["hostname"];
+
+/// What a change to one field does, by the tables that judge a [`Pair`]. `*` in a path stands for any item or key.
+pub(crate) fn effect_of_field(release: &Version, kind: &str, path: &str) -> Effect {
+    if kind != LEGACY {
+        return Pack::effect(release, kind);
+    }
+    let among = |paths: &[&str]| paths.iter().any(|outer| is_within(path, outer));
+    let under = |parent: &str, except: &[&str]| {
+        let key = path.strip_prefix(parent).and_then(|rest| rest.strip_prefix('.')?.split('.').next());
+        key.is_some_and(|key| !except.contains(&key))
+    };
+    Effect {
+        may_cut_off: under("machine.network", BESIDE_THE_NETWORK),
+        changes_manifests: among(&manifest_paths(release)) || among(EXTRA_PATHS),
+        restarts: among(KUBELET_PATHS) || among(&["machine.controlPlane"]) || under("cluster", BESIDE_STATIC_PODS),
+    }
+}
+
+fn manifest_paths(release: &Version) -> Vec<&'static str> {
+    let mut paths = MANIFEST_PATHS.to_vec();
+    if release.has(Capability::FlannelFollowsKubeSpan) {
+        paths.push("machine.network.kubespan");
+    }
+    // Until then, CoreDNS reached the host's resolver through a Service.
+    if !release.has(Capability::HostDnsForwarding) {
+        paths.push("machine.features.hostDNS");
+    }
+    paths
+}
+
 impl Pair<'_> {
     /// Whether the kubelet or a control plane component may restart.
     pub fn restarts_kubernetes(self, role: Role) -> bool {
@@ -64,7 +98,7 @@ impl Pair<'_> {
 
     /// Whether the machine may be out of reach afterwards.
     pub fn may_cut_off(self) -> bool {
-        !self.changed_keys("machine.network", &["hostname"]).is_empty()
+        !self.changed_keys("machine.network", BESIDE_THE_NETWORK).is_empty()
             || self.changed_kinds().iter().any(|kind| Pack::effect(self.new.release(), kind).may_cut_off)
     }
 
@@ -77,14 +111,7 @@ impl Pair<'_> {
 
     /// As [`Self::touches_manifests`], for those that Talos makes itself, such as kube-proxy's.
     pub fn touches_built_in_manifests(self, release: &Version) -> bool {
-        let mut paths = MANIFEST_PATHS.to_vec();
-        if release.has(Capability::FlannelFollowsKubeSpan) {
-            paths.push("machine.network.kubespan");
-        }
-        // Until then, CoreDNS reached the host's resolver through a Service.
-        if !release.has(Capability::HostDnsForwarding) {
-            paths.push("machine.features.hostDNS");
-        }
+        let paths = manifest_paths(release);
         let feeds_them = |kind: &str| !EXTRA_KINDS.contains(&kind) && Pack::effect(release, kind).changes_manifests;
         paths.iter().any(|path| self.differ_at(path)) || self.changed_kinds().iter().any(|kind| feeds_them(kind))
     }

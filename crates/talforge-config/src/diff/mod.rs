@@ -13,6 +13,7 @@ use std::fmt;
 use serde::Serialize;
 
 pub use self::clear::ClearTexts;
+pub(crate) use self::effects::effect_of_field;
 pub use self::pair::Pair;
 pub(crate) use self::pair::differ;
 use crate::pack::{ListRule, Shape};
@@ -115,7 +116,8 @@ fn compare(before: &Config, after: &Config, redactor: &Redactor, clear: Option<&
     // Learning both configs' secrets is slow, and most calls find no difference that would need them.
     let mut with_own = None;
     let mut changes = Vec::new();
-    for (old, new) in pairs.into_iter().filter(|(old, new)| !old.zip(*new).is_some_and(|(old, new)| old.is(new))) {
+    pairs.retain(|(old, new)| !old.zip(*new).is_some_and(|(old, new)| old.view().is_alike(new.view())));
+    for (old, new) in pairs {
         let shapes = [old, new].map(|side| side.map_or(&Shape::Unknown, |side| side.view().shape()));
         let (Some(document), [old, new]) = (new.or(old), trees((old, new))) else { continue };
         if old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| is_equal(old, new)) {

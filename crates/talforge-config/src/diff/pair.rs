@@ -50,6 +50,9 @@ impl<'a> Pair<'a> {
 
 /// Whether two values differ, by the rules of [`super::between`].
 pub(crate) fn differ(old: View<'_>, new: View<'_>) -> bool {
+    if old.is_alike(new) {
+        return false;
+    }
     let [old, new] = [old, new].map(|view| (!view.is_zero()).then(|| meaning(&view.to_node(), view.shape())));
     old != new
 }

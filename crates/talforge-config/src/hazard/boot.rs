@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::{Hazard, MachineState, Topic, Verdict};
 use crate::diff::Pair;
-use crate::{Capability, Config, Version, View};
+use crate::path::is_within;
+use crate::{Capability, Config, LEGACY, Version, View};
 
 /// Keys of `machine` that every release takes live, if it has them.
 const LIVE_KEYS: &[&str] = &[
@@ -28,6 +29,35 @@ const LIVE_KEYS: &[&str] = &[
 ];
 /// The same for keys of `machine.features`.
 const LIVE_FEATURES: &[&str] = &["hostDNS", "kubePrism", "kubernetesTalosAPIAccess"];
+
+/// The fields behind the rows that are judged by their values, here and for volumes.
+const READ_AT_BOOT: &[(&str, &str)] = &[
+    (LEGACY, "cluster.etcd"),
+    (LEGACY, "machine.env"),
+    (LEGACY, "machine.kernel.modules.*.parameters"),
+    (LEGACY, "machine.systemDiskEncryption"),
+    ("EnvironmentConfig", "variables"),
+    ("KernelModuleConfig", "parameters"),
+    ("RawVolumeConfig", "encryption"),
+    ("SecurityProfileConfig", "workloadIsolation"),
+    ("SwapVolumeConfig", "encryption"),
+    ("UserVolumeConfig", "encryption"),
+    ("VolumeConfig", "encryption"),
+];
+const LOGINS: &[(&str, &str)] = &[(LEGACY, "machine.registries.config.*.auth"), ("RegistryAuthConfig", "")];
+
+/// Whether a change to one field takes a reboot. `*` in a path stands for any item or key.
+pub(crate) fn acts_at_boot(release: &Version, kind: &str, path: &str) -> bool {
+    let among = |fields: &[(&str, &str)]| fields.iter().any(|(own, outer)| *own == kind && is_within(path, outer));
+    let live = LiveKeys::of(release);
+    let is_live = match path.split('.').collect::<Vec<_>>()[..] {
+        _ if kind != LEGACY => true,
+        ["machine", "features", key, ..] => live.features.contains(&key),
+        ["machine", key, ..] => key == "features" || live.machine.contains(&key),
+        ref keys => keys.first().is_some_and(|key| live.top.contains(key)),
+    };
+    !is_live || among(READ_AT_BOOT) || among(LOGINS) && !release.has(Capability::LiveCriConfig)
+}
 
 pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard> {
     // The install ends in a reboot, and one before it would lose the config.
@@ -136,8 +166,15 @@ fn module_parameters(config: &Config) -> BTreeMap<&str, Vec<&str>> {
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::Pack;
     use crate::literals::has_path;
-    use crate::{LEGACY, Pack};
+
+    #[test]
+    fn every_field_that_is_read_at_boot_is_in_a_pack() {
+        for (kind, path) in READ_AT_BOOT.iter().chain(LOGINS) {
+            assert!(has_path(kind, path), "{kind} {path}");
+        }
+    }
 
     #[test]
     fn every_live_key_is_in_a_pack() {

@@ -6,6 +6,10 @@
 use super::{Hazard, MachineState, Topic, Verdict};
 use crate::{Capability, Config, ImageRef, SemVer, Version};
 
+/// Why neither of two control planes may reboot.
+pub const TWO_MEMBERS: &str =
+    "etcd has two members and loses its quorum when either reboots; add a third, or reset one";
+
 /// Judges going from `config` on the machine's release to the config and release of `next`.
 pub(super) fn judge(config: &Config, next: (&Config, &Version), machine: &MachineState<'_>) -> Option<Hazard> {
     if !machine.is_control_plane() {
@@ -40,6 +44,21 @@ pub fn of_join(config: &Config, release: &Version, members: &[(&Config, &Version
     let data = members.iter().filter_map(|(config, release)| minor(config, release)).min()?;
     let reason = || format!("its etcd 3.{wanted} cannot join members that run 3.{data}; give it their Talos or etcd");
     (wanted < data || wanted > data + 1).then(|| Hazard::new(Verdict::Refuse, Topic::Image, reason()))
+}
+
+/// Judges rebooting one of etcd's voters, once more control planes have joined them.
+pub fn of_reboot(voters: usize, joining: usize) -> Option<Hazard> {
+    let (verdict, message) = match (voters, joining) {
+        (2, 0) => (Verdict::Refuse, TWO_MEMBERS),
+        (1, 1) => {
+            (Verdict::Refuse, "a second control plane would keep both from rebooting; add two, or add it afterwards")
+        }
+        _ if voters + joining == 1 => {
+            (Verdict::Remark, "it is the only control plane: Kubernetes is down while it reboots")
+        }
+        _ => return None,
+    };
+    Some(Hazard::new(verdict, Topic::Other, message))
 }
 
 /// The refusal of an etcd that is older than its data, with the way that works on this release.

@@ -13,10 +13,11 @@ mod volumes;
 
 use serde::Serialize;
 
-pub use self::etcd::of_join;
+pub(crate) use self::boot::acts_at_boot;
+pub use self::etcd::{TWO_MEMBERS, of_join, of_reboot};
 pub use self::installer::is_for_secure_boot;
 use crate::diff::Pair;
-use crate::{Config, Role, Version};
+use crate::{Config, Permission, Role, Version};
 
 /// One thing that a change does, and what that calls for.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +28,8 @@ pub struct Hazard {
     pub topic: Topic,
     /// For [`Verdict::Reboot`] the setting that is to blame, and otherwise a sentence.
     pub message: String,
+    /// Words to follow "if", where something that is not known of the machine decides whether it holds.
+    pub condition: Option<&'static str>,
 }
 
 /// What a hazard calls for.
@@ -143,9 +146,22 @@ pub fn of_upgrade(config: &Config, installer: &str, to: &Version, machine: &Mach
     hazards
 }
 
+impl Verdict {
+    /// The word that lets the change go ahead. A remark needs none, and none lifts a refusal.
+    pub fn permission(self) -> Option<Permission> {
+        match self {
+            Self::Disrupt => Some(Permission::Disrupt),
+            Self::DropKey => Some(Permission::DropKey),
+            Self::Rename => Some(Permission::Rename),
+            Self::Reboot => Some(Permission::Reboot),
+            Self::Refuse | Self::Remark => None,
+        }
+    }
+}
+
 impl Hazard {
     fn new(verdict: Verdict, topic: Topic, message: impl Into<String>) -> Self {
-        Self { verdict, topic, message: message.into() }
+        Self { verdict, topic, message: message.into(), condition: None }
     }
 }
 

@@ -24,7 +24,9 @@ impl<'a> Naming<'a> {
 
 pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<Hazard> {
     let message = hostname(configs, machine).or_else(|| nodename(configs, machine))?;
-    Some(Hazard::new(Verdict::Rename, Topic::Name, message))
+    let is_known = machine.hostname.is_some() || configs.old.hostname().is_some();
+    let condition = (!is_known && configs.new.hostname().is_some()).then_some("it has another name today");
+    Some(Hazard { condition, ..Hazard::new(Verdict::Rename, Topic::Name, message) })
 }
 
 fn hostname(configs: Pair<'_>, machine: &MachineState<'_>) -> Option<String> {

@@ -3,11 +3,15 @@
 //! `cargo xtask pack` extracts a pack from the Go types of a release, and the texts are compiled in. Decoding, merging
 //! and printing all walk its [`Shape`]s, which is why no Talos document has a Rust type.
 
+mod describe;
 mod parse;
+mod schema;
 mod shape;
 
 use std::sync::OnceLock;
 
+pub use describe::{FieldFacts, KindFacts};
+pub use schema::fragment_schema;
 pub(crate) use shape::Effect;
 pub use shape::{Codec, Enum, Field, Kind, ListRule, Shape, Struct};
 

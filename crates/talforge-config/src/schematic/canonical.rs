@@ -88,6 +88,7 @@ pub(super) fn read(root: &Node) -> Result<Content, Diagnostics> {
             .filter(|node| node.text() == Some("sd-boot"))
             .map(|node| node.location.clone()),
         text: yaml::print(std::slice::from_ref(&canonical), 4),
+        tree: Some(canonical),
     })
 }
 

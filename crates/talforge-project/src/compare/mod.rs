@@ -2,6 +2,7 @@
 
 mod ciphertext;
 mod clear;
+mod forecast;
 mod notices;
 
 use std::collections::{HashMap, HashSet};
@@ -13,8 +14,10 @@ use serde::Serialize;
 use talforge_config::diff::{self, Change};
 use talforge_config::{Diagnostics, Role};
 
+pub use forecast::{Forecast, ForecastStep};
 pub use notices::{Notice, Subject};
 
+use self::forecast::{Cluster, Judgement};
 use self::notices::Side;
 use crate::parallel::lock;
 use crate::project::Bundle;
@@ -39,6 +42,8 @@ pub struct Comparison {
     pub ciphertext: Vec<String>,
     /// A key was missing, so there may be changes that are not shown.
     pub partial: bool,
+    /// What `apply` would do about all this.
+    pub apply: Forecast,
     /// Those of the present project only.
     #[serde(skip)]
     pub warnings: Diagnostics,
@@ -72,28 +77,38 @@ impl Project {
     /// Compares the picked nodes with what they were at `revision`, where they need not have been valid.
     pub fn compare(&self, revision: &str, selection: &Selection) -> Result<Comparison, Diagnostics> {
         let Some(past) = self.at_revision(revision)? else {
-            let fleet = self.render_each(&self.select(selection)?, |node, _| node.name.clone())?;
-            let (added, warnings, partial) = (fleet.items, fleet.warnings, fleet.partial);
-            return Ok(Comparison { added, warnings, partial, ..Comparison::default() });
+            let (nodes, nothing) = (self.select(selection)?, HashMap::new());
+            let cluster = self.cluster_since(&[], &nothing);
+            let fleet = self.render_each(&nodes, |node, rendered| cluster.added(node, &rendered))?;
+            let added = nodes.iter().map(|node| node.name.clone()).collect();
+            let apply = Forecast::of(nodes.iter().copied().zip(fleet.items));
+            let (warnings, partial) = (fleet.warnings, fleet.partial);
+            return Ok(Comparison { added, apply, warnings, partial, ..Comparison::default() });
         };
-        selection.check(&[self, &past])?;
+        self.compare_with(&past, selection)
+    }
+
+    /// As [`Self::compare`], with an earlier state of the project that is at hand.
+    pub fn compare_with(&self, past: &Self, selection: &Selection) -> Result<Comparison, Diagnostics> {
+        selection.check(&[self, past])?;
         // A node that changed its role or groups is compared if it matches on either side.
-        let picked = [self, &past].into_iter().flat_map(|project| selection.pick(&project.nodes));
+        let picked = [self, past].into_iter().flat_map(|project| selection.pick(&project.nodes));
         let picked: HashSet<&String> = picked.map(|node| &node.name).collect();
         let [now, then] =
-            [self, &past].map(|side| side.nodes.iter().filter(|node| picked.contains(&node.name)).collect::<Vec<_>>());
+            [self, past].map(|side| side.nodes.iter().filter(|node| picked.contains(&node.name)).collect::<Vec<_>>());
 
-        let (bundle, past_bundle) = self.bundles(&past)?;
+        let (bundle, past_bundle) = self.bundles(past)?;
         let earlier = past.render_what_renders(&then, &past_bundle);
         let past_nodes: HashMap<&String, &Node> = then.iter().map(|&node| (&node.name, node)).collect();
-        let has_peers = past.nodes.iter().filter(|node| node.role == Role::ControlPlane).count() > 1;
+        let cluster = self.cluster_since(&past.nodes, &earlier);
         // Made when the first node is done, by when the fragments of all have been read. It knows the secrets of both
         // sides, since a value that was secret then must not be shown now.
         let redactor = OnceLock::new();
         let fleet = self.render_with(&now, Ok(bundle.clone()), Rules::Apply, |node, rendered| {
-            let past_node = past_nodes.get(&node.name)?;
+            let Some(past_node) = past_nodes.get(&node.name) else { return (None, cluster.added(node, &rendered)) };
             let Some(past_rendered) = earlier.get(&node.name) else {
-                return Some(vec![Difference::Notice(notices::mended())]);
+                let unknown = ForecastStep::new("what it needs cannot be told, since it did not render before");
+                return (Some(vec![Difference::Notice(notices::mended())]), vec![unknown]);
             };
             let redactor = self.up_to_date(redactor.get_or_init(|| {
                 let mut redactor = self.redactor();
@@ -101,19 +116,36 @@ impl Project {
                 redactor
             }));
             let changes = diff::between(&past_rendered.config, &rendered.config, &redactor);
-            let before = Side { node: past_node, rendered: past_rendered, secrets: &past_bundle.secrets, has_peers };
-            let after = Side { node, rendered: &rendered, secrets: &bundle.secrets, has_peers };
-            let notices = notices::between(&before, &after, &changes, &redactor).into_iter().map(Difference::Notice);
-            Some(notices.chain(changes.into_iter().map(Difference::Change)).collect())
+            let before = Side { node: past_node, rendered: past_rendered, secrets: &past_bundle.secrets };
+            let after = Side { node, rendered: &rendered, secrets: &bundle.secrets };
+            let Judgement { hazards, steps } = cluster.changed(&before, &after, !changes.is_empty(), &redactor);
+            let notices = notices::between(&before, &after, &hazards, &redactor).into_iter().map(Difference::Notice);
+            (Some(notices.chain(changes.into_iter().map(Difference::Change)).collect()), steps)
         })?;
 
-        let ciphertext = ciphertext::changed((&past, &then), (self, &now));
+        let ciphertext = ciphertext::changed((past, &then), (self, &now));
         let partial = fleet.partial || !past.locked.is_empty() || !ciphertext.is_empty();
         let mut comparison = Comparison { ciphertext, partial, warnings: fleet.warnings, ..Comparison::default() };
-        comparison.take(&now, fleet.items);
+        let (differences, steps): (Vec<_>, Vec<_>) = fleet.items.into_iter().unzip();
+        comparison.take(&now, differences);
         let present: HashSet<&String> = now.iter().map(|node| &node.name).collect();
-        comparison.removed = then.iter().map(|node| node.name.clone()).filter(|name| !present.contains(name)).collect();
+        let removed = then.iter().copied().filter(|node| !present.contains(&node.name));
+        comparison.removed = removed.clone().map(|node| node.name.clone()).collect();
+        let left_behind = removed.map(|node| (node, Cluster::removed(node)));
+        comparison.apply = Forecast::of(now.iter().copied().zip(steps).chain(left_behind));
         Ok(comparison)
+    }
+
+    fn cluster_since<'a>(&self, past: &'a [Node], rendered: &'a HashMap<String, Rendered>) -> Cluster<'a> {
+        let is_member = |node: &&Node| node.role == Role::ControlPlane && !node.pool;
+        let voters: HashMap<&String, &Node> = past.iter().filter(is_member).map(|node| (&node.name, node)).collect();
+        let member = |node: &&'a Node| Some((&rendered.get(&node.name)?.config, &node.settings.talos));
+        Cluster {
+            voters: voters.len(),
+            joining: self.nodes.iter().filter(is_member).filter(|node| !voters.contains_key(&node.name)).count(),
+            members: voters.values().filter_map(member).collect(),
+            prunes: self.prune_manifests,
+        }
     }
 
     /// None if the project did not exist yet. It is read as keyless, since the key of that time may be gone.

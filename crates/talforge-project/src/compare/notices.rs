@@ -3,8 +3,7 @@
 use std::fmt;
 
 use serde::Serialize;
-use talforge_config::diff::Change;
-use talforge_config::hazard::{self, Hazard, MachineState, Topic, Verdict};
+use talforge_config::hazard::{Hazard, Topic, Verdict};
 use talforge_config::{Redactor, Secrets};
 
 use crate::{Node, Rendered};
@@ -19,6 +18,24 @@ pub struct Notice {
     /// What the hazards table makes of it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hazard: Option<Verdict>,
+    /// Where the message has the ids of two schematics: what the later one gains, loses and changes.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub schematic: Vec<String>,
+    /// The message tells nothing that `schematic` and the other notices do not tell better.
+    #[serde(skip)]
+    is_only_of_ids: bool,
+}
+
+impl Notice {
+    fn new(subject: Subject, message: String) -> Self {
+        Self { subject, message, hazard: None, schematic: Vec::new(), is_only_of_ids: false }
+    }
+
+    /// What people read of it.
+    pub fn sentences(&self) -> impl Iterator<Item = String> {
+        let parts = self.schematic.iter().map(|change| format!("the schematic {change}"));
+        (!self.is_only_of_ids).then(|| self.message.clone()).into_iter().chain(parts)
+    }
 }
 
 /// What a [`Notice`] is about. It prints in lower case.
@@ -52,17 +69,16 @@ pub(super) struct Side<'a> {
     pub node: &'a Node,
     pub rendered: &'a Rendered,
     pub secrets: &'a Secrets,
-    /// The project has more than one control plane.
-    pub has_peers: bool,
 }
 
 pub(super) fn mended() -> Notice {
-    let message = "did not render before, so there is nothing to compare with".into();
-    Notice { subject: Subject::Config, message, hazard: None }
+    Notice::new(Subject::Config, "did not render before, so there is nothing to compare with".into())
 }
 
-pub(super) fn between(before: &Side, after: &Side, changes: &[Change], redactor: &Redactor) -> Vec<Notice> {
+pub(super) fn between(before: &Side, after: &Side, hazards: &[Hazard], redactor: &Redactor) -> Vec<Notice> {
     let mut notices = Vec::new();
+    let [old_schematic, new_schematic] = [before, after].map(|side| &side.node.settings.schematic);
+    let (old_id, new_id) = (old_schematic.id().as_str(), new_schematic.id().as_str());
     for ((subject, noun, old, old_secret), (.., new, new_secret)) in before.facts().into_iter().zip(after.facts()) {
         if old == new {
             continue;
@@ -72,17 +88,20 @@ pub(super) fn between(before: &Side, after: &Side, changes: &[Change], redactor:
         } else {
             format!("{noun}{} -> {}", redactor.text(&old), redactor.text(&new))
         };
-        notices.push(Notice { subject, message, hazard: None });
+        let mut notice = Notice::new(subject, message);
+        if old_id != new_id && new.contains(new_id) {
+            notice.schematic = new_schematic.changes_since(old_schematic, redactor);
+            let at =
+                |text: &str, id, side: &Side| text.replace(id, "").replace(&side.node.settings.talos.to_string(), "");
+            notice.is_only_of_ids = !notice.schematic.is_empty() && at(&old, old_id, before) == at(&new, new_id, after);
+        }
+        notices.push(notice);
     }
-    // Another role takes a reset, after which nothing of the old config is left to break.
-    if before.node.role != after.node.role {
-        return notices;
-    }
-    for hazard in hazards(before, after, !changes.is_empty()) {
+    for hazard in hazards {
         let renaming = notices.iter_mut().find(|notice| notice.subject == Subject::Hostname);
         match renaming {
             Some(notice) if hazard.topic == Topic::Name => notice.hazard = Some(hazard.verdict),
-            _ => notices.push(describe(&hazard, before, after, redactor)),
+            _ => notices.push(describe(hazard, before, after, redactor)),
         }
     }
     notices
@@ -119,29 +138,6 @@ impl Side<'_> {
     }
 }
 
-/// What `plan` would find on a node that runs `before`, as do all the others.
-fn hazards(before: &Side, after: &Side, config_changes: bool) -> Vec<Hazard> {
-    let (old, new) = (&before.rendered.config, &after.rendered.config);
-    let (from, to) = (&before.node.settings.talos, &after.node.settings.talos);
-    let machine = |release| MachineState {
-        secure_boot: before.rendered.installer.as_deref().and_then(hazard::is_for_secure_boot),
-        peers: if before.has_peers { vec![(old, release)] } else { Vec::new() },
-        ..MachineState::new(before.node.role, release)
-    };
-    let mut hazards = Vec::new();
-    // An upgrade comes before the new config, and a downgrade after it.
-    if from != to || before.rendered.installer != after.rendered.installer {
-        let installer = after.rendered.installer.as_deref().unwrap_or_default();
-        hazards = hazard::of_upgrade(if to < from { new } else { old }, installer, to, &machine(from));
-    }
-    if config_changes {
-        let mut more = hazard::of_config(old, new, &machine(from.max(to)));
-        more.retain(|hazard| !hazards.contains(hazard));
-        hazards.extend(more);
-    }
-    hazards
-}
-
 fn describe(hazard: &Hazard, before: &Side, after: &Side, redactor: &Redactor) -> Notice {
     let demand = match hazard.verdict {
         Verdict::Refuse => "refused: ",
@@ -163,5 +159,5 @@ fn describe(hazard: &Hazard, before: &Side, after: &Side, redactor: &Redactor) -
         Topic::Name => Subject::Hostname,
         Topic::Other => Subject::Config,
     };
-    Notice { subject, message, hazard: Some(hazard.verdict) }
+    Notice { hazard: Some(hazard.verdict), ..Notice::new(subject, message) }
 }

@@ -26,6 +26,14 @@ pub struct Rendered {
     pub installer: Option<String>,
 }
 
+impl Rendered {
+    /// Whether its installer has the empty schematic only because the project says nothing of `node`'s.
+    pub fn has_default_installer(&self, node: &Node) -> bool {
+        let is_chosen = node.origin("schematic").is_some() || node.origin("image").is_some();
+        !is_chosen && self.installer == node.settings.installer()
+    }
+}
+
 /// What rendering gave, for nodes of which none had an error.
 pub struct Fleet<T = Rendered> {
     /// One for each node, in the order that was asked for.

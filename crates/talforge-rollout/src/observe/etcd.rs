@@ -213,9 +213,8 @@ impl Etcd {
 
     /// Why a reboot of this machine would cost the quorum, although etcd is whole. A single member has none to lose.
     pub(crate) fn too_small_to_reboot(&self, machine: &str) -> Option<Awaited> {
-        let reason = "etcd has two members and loses its quorum when either reboots; add a third, or reset one";
         let has_a_vote = self.member(machine).is_some_and(|member| member.healthy && !member.learner);
-        (self.voters() == 2 && has_a_vote).then(|| Awaited::plain(reason))
+        (self.voters() == 2 && has_a_vote).then(|| Awaited::plain(talforge_config::hazard::TWO_MEMBERS))
     }
 
     /// Why etcd cannot do without this machine's member.

@@ -10,6 +10,7 @@
 use std::collections::BTreeMap;
 
 use talforge_api::{Awaited, Readiness};
+use talforge_config::hazard::{self, Hazard, Verdict};
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage, Role, Version};
 
 use super::reset::INTERRUPTED_RESET;
@@ -389,18 +390,11 @@ pub(super) fn check_etcd(plan: &mut Plan, outage: bool, seen: &Observation) {
         // With two voters either reboot costs the quorum, whether the cluster has two now or would after a join.
         let Some(etcd) = seen.etcd.as_ref() else { break };
         let added = joining.iter().filter(|name| etcd.member(name).is_none()).count();
-        match etcd.too_small_to_reboot(name) {
-            Some(reason) if added == 0 => plan.refuse(None, reason),
-            _ if etcd.voters() == 1 && added == 1 => {
-                plan.refuse(
-                    None,
-                    "a second control plane would keep both from rebooting; add two, or add it afterwards",
-                );
-            }
-            _ if etcd.voters() + added == 1 => {
-                plan.notice(name, "it is the only control plane: Kubernetes is down while it reboots")
-            }
-            _ => {}
+        let Some(Hazard { verdict, message, .. }) = hazard::of_reboot(etcd.voters(), added) else { continue };
+        if verdict == Verdict::Remark {
+            plan.notice(name, message);
+        } else if added > 0 || etcd.too_small_to_reboot(name).is_some() {
+            plan.refuse(None, message);
         }
     }
 }

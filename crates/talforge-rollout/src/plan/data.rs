@@ -245,12 +245,11 @@ pub struct Notice {
 impl Step {
     /// The permissions follow from the action here, so that no planner can forget one. Hazards add theirs later.
     pub(super) fn new(node: &str, action: Action) -> Self {
-        let direction = |is_back: bool| if is_back { Permission::Downgrade } else { Permission::Upgrade };
         let (reboots, allow) = match &action {
             Action::Install { .. } => (false, vec![Permission::Install]),
             Action::Bootstrap | Action::Restore { .. } => (false, vec![Permission::Bootstrap]),
-            Action::Upgrade { from, to, .. } => (true, vec![direction(to < from)]),
-            Action::UpgradeComponent { from, to, .. } => (false, vec![direction(to < from)]),
+            Action::Upgrade { from, to, .. } => (true, vec![Permission::to_go(from, to)]),
+            Action::UpgradeComponent { from, to, .. } => (false, vec![Permission::to_go(from, to)]),
             Action::Reboot { .. } | Action::Configure { method: Method::Reboot, .. } => {
                 (true, vec![Permission::Reboot])
             }

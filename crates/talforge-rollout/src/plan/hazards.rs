@@ -4,8 +4,8 @@ use talforge_api::Stage;
 use talforge_config::hazard::{self, Hazard, MachineState, Verdict, Volume};
 use talforge_config::{Config, ReleaseImage, Version};
 
+use super::Step;
 use super::apply::Planner;
-use super::{Permission, Step};
 use crate::observe::{Observed, Running};
 
 impl Planner<'_> {
@@ -34,18 +34,12 @@ impl Planner<'_> {
             step.remarks.push(format!("needs a reboot: {}", settings.join(", ")));
         }
         for Hazard { verdict, message, .. } in others {
-            let permission = match verdict {
-                Verdict::Refuse => {
-                    self.plan.refuse(&step.node, message);
-                    continue;
-                }
-                Verdict::Disrupt => Some(Permission::Disrupt),
-                Verdict::DropKey => Some(Permission::DropKey),
-                Verdict::Rename => Some(Permission::Rename),
-                Verdict::Reboot | Verdict::Remark => None,
-            };
-            step.allow.extend(permission);
-            step.remarks.push(message);
+            if verdict == Verdict::Refuse {
+                self.plan.refuse(&step.node, message);
+            } else {
+                step.allow.extend(verdict.permission());
+                step.remarks.push(message);
+            }
         }
     }
 

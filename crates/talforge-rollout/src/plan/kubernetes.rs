@@ -1,6 +1,6 @@
 //! Planning Kubernetes upgrades: a minor at a time, component by component, within the skew policy.
 
-use talforge_config::compatibility::{self, Skew};
+use talforge_config::compatibility::Skew;
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage};
 
 use super::apply::{Model, Planner};
@@ -83,9 +83,7 @@ impl Planner<'_> {
             return Ok(None);
         }
         let blocked = |reason: &str| format!("{component} cannot go from {current} to {}: {reason}", wanted.version);
-        if component != Component::Kubelet && wanted.version.minor < current.minor {
-            return Err(blocked("Kubernetes has no way back to an older minor"));
-        }
+        let next = component.next_release(current, &wanted.version).map_err(blocked)?;
         if self.seen.kubernetes.is_err() {
             return Err(blocked("Kubernetes does not answer"));
         }
@@ -94,7 +92,6 @@ impl Planner<'_> {
         {
             return Err(blocked(&format!("control planes are upgraded together, and {absent} is left out")));
         }
-        let next = next_kubernetes(current, &wanted.version);
         if !runs(&model.talos, &next) {
             return Err(blocked(&format!("Talos {} does not support {next}", model.talos)));
         }
@@ -191,14 +188,6 @@ impl Model<'_> {
         let config = Payload(self.config.clone());
         Ok(Step::new(&self.node.name, Action::UpgradeComponent { component, from, to, config }))
     }
-}
-
-/// A minor on the way is taken at a patch that Talos has shipped with.
-fn next_kubernetes(current: &KubernetesVersion, wanted: &KubernetesVersion) -> KubernetesVersion {
-    if wanted.minor <= current.minor + 1 {
-        return wanted.clone();
-    }
-    compatibility::known_kubernetes(current.minor + 1)
 }
 
 pub(super) fn with_image(

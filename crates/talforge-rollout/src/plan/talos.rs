@@ -1,6 +1,6 @@
 //! Planning Talos upgrades, a minor at a time.
 
-use talforge_config::{KubernetesVersion, ReleaseImage, Schematic, Version, compatibility};
+use talforge_config::{KubernetesVersion, ReleaseImage, Schematic, Upgrade, Version, compatibility};
 
 use super::apply::{Model, Planner};
 use super::{Action, Pace, Step};
@@ -62,9 +62,9 @@ impl Planner<'_> {
                     format!("it keeps Talos {has}, since it runs in a container; replace that with one of {wanted}");
                 self.plan.skip(&model.node.name, reason);
             }
-            match (self.next_installer(index), model.unnamed_schematic()) {
+            match (self.next_installer(index), model.upgrade().unnamed_schematic()) {
                 (Err(reason), _) => self.plan.refuse(&model.node.name, reason),
-                (_, Some(id)) => self.plan.notice(&model.node.name, unnamed(id)),
+                (_, Some(warning)) => self.plan.notice(&model.node.name, warning),
                 _ => {}
             }
         }
@@ -87,30 +87,28 @@ impl Model<'_> {
         if self.is_container() {
             return Ok(None);
         }
-        let (target, arrived) = (&self.target.talos, self.talos == self.target.talos);
-        let installer = self.target.installer.as_deref().and_then(ReleaseImage::parse);
-        if arrived
-            && (self.unnamed_schematic().is_some()
-                || installer.as_ref().is_none_or(|image| self.runs_schematic_of(image)))
+        let upgrade = self.upgrade();
+        let Some(image) = upgrade.next_installer()? else { return Ok(None) };
+        let next = &image.version;
+        if self.talos != self.target.talos
+            && let Some((component, version)) = self.versions.iter().find(|(_, version)| !runs(next, version))
         {
-            return Ok(None);
-        }
-        let blocked = |reason: String| format!("it cannot go from Talos {} to {target}: {reason}", self.talos);
-        let installer =
-            installer.ok_or_else(|| blocked("the project names no installer for it; set `image`".to_owned()))?;
-        if let Some(id) = self.unnamed_schematic() {
-            return Err(blocked(unnamed(id)));
-        }
-        let next = compatibility::next_release(&self.talos, target)
-            .ok_or_else(|| blocked("talforge does not know the releases between them".to_owned()))?;
-        if !arrived && let Some((component, version)) = self.versions.iter().find(|(_, version)| !runs(&next, version))
-        {
-            return Err(blocked(format!("Talos {next} does not support its {component} {version}")));
+            return Err(upgrade.blocked(&format!("Talos {next} does not support its {component} {version}")));
         }
         if self.is_going_back() && !self.configured {
-            return Err(blocked("it needs its new config first".to_owned()));
+            return Err(upgrade.blocked("it needs its new config first"));
         }
-        Ok(Some(installer.at(&next)))
+        Ok(Some(image))
+    }
+
+    fn upgrade(&self) -> Upgrade<'_> {
+        Upgrade {
+            talos: &self.talos,
+            schematic: self.schematic.as_deref(),
+            target: &self.target.talos,
+            installer: self.target.installer.as_deref(),
+            is_default_installer: self.target.default_installer,
+        }
     }
 
     /// It has no disk to install on, and runs the release of its container's image.
@@ -121,18 +119,6 @@ impl Model<'_> {
     /// An older release may not read the present config, so here the config goes first.
     pub(super) fn is_going_back(&self) -> bool {
         self.target.talos < self.talos
-    }
-
-    /// An image that no factory made counts as the empty schematic: neither has extensions.
-    fn runs_schematic_of(&self, installer: &ReleaseImage<Version>) -> bool {
-        installer
-            .schematic()
-            .is_none_or(|wanted| wanted.as_str() == self.schematic.as_deref().unwrap_or(&empty_schematic()))
-    }
-
-    /// The schematic that it runs, if an upgrade would drop it only because the project says nothing.
-    fn unnamed_schematic(&self) -> Option<&str> {
-        self.schematic.as_deref().filter(|id| self.target.default_installer && *id != empty_schematic())
     }
 
     fn install(&mut self, image: &ReleaseImage<Version>) -> Step {
@@ -162,11 +148,4 @@ pub(super) fn runs(talos: &Version, kubernetes: &KubernetesVersion) -> bool {
 
 fn empty_schematic() -> String {
     Schematic::default().id().to_string()
-}
-
-fn unnamed(id: &str) -> String {
-    format!(
-        "it runs a schematic that the project does not name, whose extensions an upgrade would drop; set `schematic: {id}` to keep them, or `schematic: {}` to drop them",
-        empty_schematic()
-    )
 }

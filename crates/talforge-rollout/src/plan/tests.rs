@@ -1,6 +1,7 @@
 //! The planner alone: a cluster that runs one project, and the plan that takes it to another.
 
 mod folded;
+mod forecast;
 mod hazards;
 
 use insta::assert_snapshot;

@@ -85,6 +85,7 @@ fn init_writes_a_project_of_machines() {
     let sandbox = Sandbox::new();
     sandbox.run("init --libvirt --name lab --talos v1.14.1").ok().says("talforge up");
     insta::assert_snapshot!(sandbox.read("talforge.yaml"), @r"
+    # yaml-language-server: $schema=talforge.schema.json
     format: 1
     name: lab
     endpoint: https://192.168.122.11:6443 # the Kubernetes API

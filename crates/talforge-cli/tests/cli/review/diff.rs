@@ -1,5 +1,6 @@
 use std::os::unix::fs::symlink;
 
+use serde_json::json;
 use talforge_secrets::bundle;
 
 use super::lab;
@@ -35,6 +36,13 @@ fn a_change_stands_once_with_all_of_its_nodes() {
       ~ machine.install.image: r.example/installer:v1.12.6 -> r.example/installer:v1.13.9
       - machine.network: {}
       ~ HostnameConfig hostname: w-2 -> other
+
+    If the cluster runs the earlier revision, `talforge apply` reboots 1 node and needs `--allow install,upgrade,rename`.
+      w-3: install it, which may erase its disk, if it is in maintenance mode (needs install)
+      w-2: upgrade Talos from v1.12.6 to v1.13.9 (reboots; needs upgrade)
+      w-2: rename it, so that Kubernetes takes it for a new Node (needs rename)
+      w-1, w-2: change the config in try mode, since it may cut the node off
+      w-2: change what Kubernetes's components start with, so they may restart
     -- stderr
     3 nodes changed, 1 node added.
     "#);
@@ -44,6 +52,11 @@ fn a_change_stands_once_with_all_of_its_nodes() {
     ## Talos configs
 
     1 node changed, 1 node added.
+
+    **If the cluster runs the earlier revision, `talforge apply` needs `--allow install`.**
+
+    - `w-3`: `install it, which may erase its disk, if it is in maintenance mode` (needs install)
+    - `w-1`: `change the config in try mode, since it may cut the node off`
 
     **Added nodes:** `w-3`
 
@@ -153,4 +166,57 @@ fn a_release_that_etcd_cannot_follow_is_a_hazard_too() {
     lab.edit("talforge.yaml", "v1.14.1", "v1.13.9");
     lab.run("diff HEAD -n cp-1").ok().prints("! image: refused: etcd 3.6 does not start on the data of 3.7");
     lab.run("diff HEAD -n w-1").ok().lacks("refused");
+}
+
+#[test]
+fn a_reviewer_reads_what_apply_will_do() {
+    let lab = lab("schematic: s.yaml\n");
+    lab.edit("talforge.yaml", "image: r.example/installer\n", "");
+    lab.write("s.yaml", "customization: {extraKernelArgs: [quiet]}").commit();
+    lab.write("s.yaml", "customization: {systemExtensions: {officialExtensions: [siderolabs/i915]}}");
+    let shown = lab.run("diff HEAD").ok().lacks("! image: installer").prints("reinstall Talos v1.12.6");
+    shown
+        .prints("! image: the schematic gains the extension siderolabs/i915")
+        .prints("loses the kernel argument quiet");
+
+    lab.edit("talforge.yaml", "talos: v1.12.6", "talos: v1.14.1").edit("talforge.yaml", "v1.34.1", "v1.36.3");
+    lab.edit("talforge.yaml", "{name: w-2, role: worker}", "{name: w-3, role: worker}");
+    lab.write("fragments/worker/env.yaml", "machine: {env: {A: b}}");
+    let markdown = lab.run("diff HEAD --markdown").ok().stdout;
+    insta::assert_snapshot!(markdown.split("\n**Added").next().unwrap(), @r"
+    ## Talos configs
+
+    2 nodes changed, 1 node added, 1 node removed.
+
+    **If the cluster runs the earlier revision, `talforge apply` reboots 2 nodes and needs `--allow install,reboot,upgrade`.**
+
+    - `cp-1, w-1`: `upgrade Talos from v1.12.6 to v1.14.1, by way of v1.13.9` (reboots; needs upgrade)
+    - `cp-1, w-1`: `upgrade Kubernetes from v1.34.1 to v1.36.3, by way of v1.35.2` (needs upgrade)
+    - `w-1`: `reboot for machine.env` (needs reboot)
+    - `w-3`: `install it, which may erase its disk, if it is in maintenance mode` (needs install)
+    - `cp-1`: `sync the bootstrap manifests`
+    - `cp-1`: `it is the only control plane: Kubernetes is down while it reboots`
+    - `w-2`: `` leave it in the cluster; `talforge reset` takes it out ``
+    ");
+    let apply = &lab.run("diff HEAD --json").ok().json()["apply"];
+    assert_eq!(
+        json!([apply["allow"], apply["reboots"], apply["refused"]]),
+        json!([["install", "reboot", "upgrade"], ["cp-1", "w-1"], false])
+    );
+    lab.edit("talforge.yaml", "v1.36.3", "v1.33.4");
+    lab.run("diff HEAD").ok().prints("refuses this").prints("cp-1: refused: Kubernetes cannot go from v1.34.1");
+}
+
+#[test]
+fn what_only_a_node_can_tell_has_an_if_and_a_pool_needs_nothing() {
+    let lab = lab("");
+    lab.edit("talforge.yaml", "{name: w-1,", "{name: w-1, hostname: false,");
+    lab.edit("talforge.yaml", "{name: w-2,", "{name: w-2, pool: true,").commit();
+    lab.edit("talforge.yaml", " hostname: false,", "").write("fragments/node/w-2/a.yaml", "machine: {env: {A: b}}");
+    let apply = &lab.run("diff HEAD --json").ok().json()["apply"];
+    assert_eq!(
+        json!([apply["allow"], apply["reboots"], apply["steps"][0]["if"]]),
+        json!([["rename"], [], "it has another name today"])
+    );
+    lab.run("diff HEAD").ok().prints("w-2: nothing: only a machine that is made from new user data gets this");
 }

@@ -1,6 +1,8 @@
-//! `render`, `explain` and `diff`.
+//! `render`, `explain`, `diff`, and what editors and forges get.
 
+mod annotations;
 mod diff;
+mod editor;
 mod examples;
 mod explain;
 mod keyless;
