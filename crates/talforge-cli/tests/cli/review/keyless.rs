@@ -8,6 +8,7 @@ fn sealed() -> Sandbox {
     let lab = lab("secretVars: vars.sops.yaml\nvars: {password: in-place}\n");
     write_encrypted(&lab, "vars.sops.yaml", "wg: OJ34O6J1z4ZZB+t16c+vYrzIrKddxyU3Z2eLhwYzqE8=\nport: 51820\n");
     lab.write("fragments/all/wireguard.yaml.j2", WIREGUARD);
+    lab.write("fragments/all/dhcp.yaml", "{apiVersion: v1alpha1, kind: DHCPv4Config, name: eth0}");
     lab.write("fragments/all/env.yaml.j2", "machine: {env: {A: {{ vars.password }} }}");
     encrypt(&lab, "secrets.yaml", ".*");
     encrypt(&lab, "talforge.yaml", "^(endpoint|password|disk)$");
