@@ -140,7 +140,7 @@ machine:
     nodeIP:
       validSubnets: [192.168.1.0/24]
 "),
-        worker("wrong-endpoint-port", AtBoot, "kubelet-unregistered", 3, "setting-differs", "\
+        worker("wrong-endpoint-port", AtBoot, "kubelet-unregistered", 3, "endpoint-port", "\
 cluster:
   controlPlane:
     endpoint: https://10.5.0.11:6444

@@ -79,6 +79,7 @@ pub(crate) fn reconcile(statuses: &mut Vec<StaticPodStatus>, containers: &[Conta
             state: PodState { component, ready: false, container: String::new(), restarts },
             image: String::new(),
             running: own.iter().any(|container| !container.has_exited),
+            started: None,
             waiting: None,
             last_exit: exited.map(|container| Exit { container: container.id.clone(), ..Exit::default() }),
             is_stale: true,

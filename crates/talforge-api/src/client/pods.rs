@@ -43,6 +43,8 @@ pub(crate) struct StaticPodStatus {
     pub state: PodState,
     pub image: String,
     pub running: bool,
+    /// The Unix time at which the container that runs was started.
+    pub started: Option<i64>,
     /// Kubernetes's reason and message, if the container waits to be started.
     pub waiting: Option<(String, String)>,
     pub last_exit: Option<Exit>,
@@ -121,6 +123,7 @@ impl StaticPodStatus {
             state: PodState { component, ready, container: text(&container["containerID"]), restarts },
             image: text(&container["image"]),
             running: now.get("running").is_some(),
+            started: second(&now["running"], "startedAt"),
             waiting: now.get("waiting").map(|waiting| (text(&waiting["reason"]), text(&waiting["message"]))),
             last_exit: now.get("terminated").or(before.get("terminated")).map(Exit::read),
             is_stale: false,
@@ -130,15 +133,18 @@ impl StaticPodStatus {
 
 impl Exit {
     fn read(terminated: &Value) -> Self {
-        let second = |key: &str| Some(terminated[key].as_str()?.parse::<Timestamp>().ok()?.seconds);
         // A container that could not be started has the start time 0.
-        let started = second("startedAt").filter(|second| *second > 0);
+        let started = second(terminated, "startedAt").filter(|second| *second > 0);
         Self {
             code: terminated["exitCode"].as_i64().unwrap_or(0),
             container: text(&terminated["containerID"]),
-            seconds_run: second("finishedAt").zip(started).map(|(finished, started)| finished - started),
+            seconds_run: second(terminated, "finishedAt").zip(started).map(|(finished, started)| finished - started),
         }
     }
+}
+
+fn second(state: &Value, key: &str) -> Option<i64> {
+    Some(state[key].as_str()?.parse::<Timestamp>().ok()?.seconds)
 }
 
 fn text(value: &Value) -> String {

@@ -1,5 +1,7 @@
 //! Causes in etcd, and between the kubelet and the API server.
 
+use std::time::SystemTime;
+
 use talforge_config::Code;
 use talforge_config::blame::Suspect;
 
@@ -7,6 +9,7 @@ use super::Finding;
 use super::evidence::Evidence;
 use crate::error::{mentions, printable};
 use crate::proto::specs;
+use crate::watch::trouble::is_false_start;
 use crate::{AlarmType, Client, Result, Stage};
 
 /// What a kubelet logs while the API server does not take it.
@@ -19,6 +22,9 @@ const NOT_TAKEN: [&str; 4] = [
 
 /// A kubelet repeats each complaint every few seconds, so an older one has ended.
 const RECENT_LINES: usize = 20;
+
+/// A component that has run for longer has read its settings.
+const UNPROVEN_SECONDS: i64 = 30;
 
 pub(super) fn etcd(evidence: &Evidence) -> Vec<Finding> {
     let mut found = Vec::new();
@@ -49,6 +55,22 @@ pub(super) fn etcd(evidence: &Evidence) -> Vec<Finding> {
         found.push(finding.suspecting([Suspect::Endpoint, Suspect::Firewall, Suspect::Etcd]));
     }
     found
+}
+
+/// A component without a probe counts as ready from its start, and so looks well between two crashes.
+pub(super) async fn restarted_pods(evidence: &Evidence, client: &Client, now: SystemTime) -> Result<Vec<Finding>> {
+    let now = prost_types::Timestamp::from(now).seconds;
+    let mut found = Vec::new();
+    for pod in evidence.sight.pods.iter().filter(|pod| pod.state.ready) {
+        let is_new = pod.started.is_some_and(|started| (now - started).abs() < UNPROVEN_SECONDS);
+        if is_new && pod.last_exit.as_ref().is_some_and(is_false_start) {
+            let message = format!("{} has crashed, and has only just started again", pod.state.component.name());
+            let finding = Finding::error(Code::POD_CRASHING, message, super::help(Code::POD_CRASHING));
+            let suspect = Suspect::Component(pod.state.component.into());
+            found.push(finding.suspecting([suspect]).ending_with(&client.last_lines_of_pod(pod).await?));
+        }
+    }
+    Ok(found)
 }
 
 /// Why its Node is missing or not Ready, by the kubelet's log.

@@ -124,6 +124,7 @@ pub async fn examine(client: &Client, now: SystemTime) -> Result<Vec<Finding>> {
     found.extend(system::diagnostics(&evidence));
     found.extend(controllers::failing(&evidence.controller_log, now));
     found.extend(kubernetes::etcd(&evidence));
+    found.extend(kubernetes::restarted_pods(&evidence, client, now).await?);
     // These follow from nearly any other cause.
     if found.iter().all(|finding| !finding.diagnostic.is_error()) {
         found.extend(kubernetes::node(&evidence, client).await?.or_else(|| system::unready(&evidence)));

@@ -281,7 +281,7 @@ fn component(pod: &StaticPodStatus, sight: &Sight) -> Option<Trouble> {
 }
 
 /// Whether the program ended by itself, and soon. The kubelet ends one that misses its probes with a signal.
-fn is_false_start(exit: &Exit) -> bool {
+pub(crate) fn is_false_start(exit: &Exit) -> bool {
     const KILLED: [i64; 3] = [0, 128 + 9, 128 + 15];
     !KILLED.contains(&exit.code) && exit.seconds_run.is_none_or(|seconds| seconds <= LONGEST_FALSE_START_SECONDS)
 }

@@ -26,7 +26,25 @@ fn a_blank_machine_is_told_from_one_that_lacks_its_disk() {
             .replace("disk: /dev/sda\n", "")
             .replace("controlplane,", "controlplane, disk: /dev/sda,"),
     );
-    insta::assert_snapshot!(tidy(&lab.sandbox.run("doctor")), @"");
+    insta::assert_snapshot!(tidy(&lab.sandbox.run("doctor")), @r"
+    exit: 1
+    -- stderr
+    error[node-unconfigured]: it is in maintenance mode
+     |
+     = node: cp-1
+     = help: `talforge up` gives it its config
+
+    error[no-disk]: Talos cannot be installed: no disk matches its diskSelector; it has /dev/sda (69 GB, Simulated disk)
+     --> fragments/worker/disk.yaml:2:35
+      |
+    2 |   install: {diskSelector: {model: Other}}
+      |                                   ^^^^^
+      |
+      = node: w-1
+      = help: name one of its disks
+
+    2 nodes: 2 errors
+    ");
 }
 
 #[test]

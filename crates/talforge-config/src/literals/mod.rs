@@ -22,6 +22,7 @@ use crate::{LEGACY, Pack, Secrets};
 /// Literals that only look like a kind or a path, or that no pack can know: the crate, the text and the reason.
 const EXCEPTIONS: &[(&str, &str, &str)] = &[
     ("talforge", "MachineConfig", "the library's own type"),
+    ("talforge-api", "KubePrismConfigs", "a type of resource"),
     ("talforge-config", "cluster.local", "the default DNS domain"),
     ("talforge-config", "siderolink.api", "a kernel argument"),
     ("talforge-config", "providers", "Kubernetes's key, in a free-form field"),

@@ -22,14 +22,16 @@ pub struct Membership {
     pub is_reserved: bool,
 }
 
-/// Only where they are set, since a config may leave them out.
-#[rustfmt::skip]
-const KEYS: [(&str, Place); 7] = [
+/// Of every node that has them.
+const TOKENS: [(&str, Place); 4] = [
     ("cluster id", Place::new("cluster.id", "DiscoveryIdentityConfig", "clusterID")),
     ("cluster secret", Place::new("cluster.secret", "DiscoveryIdentityConfig", "clusterSecret")),
     ("bootstrap token", Place::legacy("cluster.token")),
     ("machine token", Place::legacy("machine.token")),
-    // The rest are the control planes'.
+];
+
+/// Of every control plane that has them.
+const KEYS: [(&str, Place); 3] = [
     ("etcd CA", Place::legacy("cluster.etcd.ca.crt")),
     ("Kubernetes CA", Place::new("cluster.ca.crt", "KubeAPIServerCAConfig", "issuingCA.cert")),
     ("service account key", Place::new("cluster.serviceAccount.key", "KubeServiceAccountConfig", "issuer.privateKey")),
@@ -70,10 +72,11 @@ fn hashed(place: View<'_>, value: impl Hash) -> Claim<u64> {
 }
 
 fn shared(config: &Config, is_control_plane: bool) -> Vec<(&'static str, Claim<u64>)> {
-    let keys = KEYS[..if is_control_plane { KEYS.len() } else { 4 }].iter();
-    let keys = keys.filter_map(|(what, place)| place.find(config).map(|key| (*what, hashed(key, contents(key)))));
-    let mut shared: Vec<_> = keys.collect();
+    let set = |&(what, place): &(&'static str, Place)| Some((what, place.find(config)?));
+    let mut shared: Vec<_> =
+        TOKENS.iter().filter_map(set).map(|(what, token)| (what, hashed(token, token.str()))).collect();
     if is_control_plane {
+        shared.extend(KEYS.iter().filter_map(set).map(|(what, key)| (what, hashed(key, contents(key)))));
         // The order of keys and issuers may differ while they are rotated.
         let (mut keys, mut issuers) = (encryption_keys(config), issuers(config));
         keys.sort_unstable();

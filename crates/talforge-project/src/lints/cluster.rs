@@ -98,7 +98,9 @@ impl Findings<'_> {
         for (node, has) in control_planes {
             if let Some(ranges) = has.node_ranges.as_ref().filter(|ranges| ranges.value < nodes as u64) {
                 let message = format!("the pod subnet has a range for only {} of the {nodes} nodes", ranges.value);
-                let finding = Diagnostic::warning(Code::POD_SUBNET_EXHAUSTED, message);
+                // A project that leaves the subnet at its default may well leave the ranges to its CNI.
+                let grade = if ranges.location.is_written() { Diagnostic::warning } else { Diagnostic::note };
+                let finding = grade(Code::POD_SUBNET_EXHAUSTED, message);
                 self.add(
                     node,
                     &ranges.location,

@@ -88,6 +88,9 @@ fn cause(lab: &mut Lab, outage: &Outage, last_cause: Option<&str>) -> Result<()>
         };
         let code = outage.lint.filter(|_| outage.silences()).unwrap_or(outage.cause);
         ensure!(has(outage.cause), "there is no error {}", outage.cause);
+        // Any machine is silent while it boots.
+        let is_up = found.iter().all(|one| !one["message"].to_string().contains("does not answer"));
+        ensure!(is_up || outage.acts != Acts::AtBoot, "it does not answer");
         ensure!(
             found.iter().any(|one| one["code"] == code && is_at_line(one)),
             "{code} is not at line {}",

@@ -117,9 +117,11 @@ fn components_have_images(check: &mut Check<'_>, legacy: View<'_>) {
     let config = check.config();
     for component in Component::of(config.role().unwrap_or(Role::Worker)) {
         let place = component.image_place();
-        if place.find(config).is_none() && component.is_enabled(config) {
+        let kind = place.moved.map_or("", |(kind, _)| kind);
+        // Talos itself refuses a document without an image.
+        if check.first(kind).is_none() && place.find(config).is_none() && component.is_enabled(config) {
             let message = format!("{component} is on and has no image, so its Kubernetes version moves with Talos's");
-            check.report_lack(place.moved.map_or("", |(kind, _)| kind), place.read(config), &message);
+            check.report_lack(kind, place.read(config), &message);
         }
     }
     const CORE_DNS: &str = "KubeCoreDNSConfig";

@@ -31,14 +31,14 @@ const SCRIPTS: &[&str] = &[
 ];
 
 fn is_placeholder(text: &str) -> bool {
-    const WORDS: [&str; 4] = ["changeme", "change-me", "replaceme", "replace-me"];
+    const WORDS: [&str; 6] = ["changeme", "change-me", "change_me", "replaceme", "replace-me", "replace_me"];
     // Longer text is a certificate, a key or a file.
-    if text.len() > 300 {
+    if text.is_empty() || text.len() > 300 {
         return false;
     }
     let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     let between = |open, close| text.split(open).skip(1).filter_map(move |rest: &str| Some(rest.split_once(close)?.0));
-    let is_word = |word: &str| word.len() >= 8 && WORDS.contains(&word.to_ascii_lowercase().replace('_', "-").as_str());
+    let is_word = |word: &str| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known));
     let value = text.rsplit('=').next().unwrap_or(text).trim_matches('"');
     let in_brackets = value.strip_prefix('<').and_then(|rest| rest.strip_suffix('>'));
     (text.contains('{') && (between("${", "}").any(is_name) || between("{{", "}}").next().is_some()))
