@@ -99,13 +99,12 @@ impl Findings<'_> {
             if let Some(ranges) = has.node_ranges.as_ref().filter(|ranges| ranges.value < nodes as u64) {
                 let message = format!("the pod subnet has a range for only {} of the {nodes} nodes", ranges.value);
                 // A project that leaves the subnet at its default may well leave the ranges to its CNI.
-                let grade = if ranges.location.is_written() { Diagnostic::warning } else { Diagnostic::note };
-                let finding = grade(Code::POD_SUBNET_EXHAUSTED, message);
-                self.add(
-                    node,
-                    &ranges.location,
-                    finding.help("use a larger subnet, or give each node a smaller range"),
-                );
+                let (location, finding) = if ranges.location.is_written() {
+                    (&ranges.location, Diagnostic::warning(Code::POD_SUBNET_EXHAUSTED, message))
+                } else {
+                    (&control_planes[0].0.location, Diagnostic::note(Code::POD_SUBNET_EXHAUSTED, message))
+                };
+                self.add(node, location, finding.help("use a larger subnet, or give each node a smaller range"));
             }
             if is_closed {
                 let message = "there is no worker, and the control planes take no ordinary pods";
@@ -222,6 +221,12 @@ mod tests {
             let found = review(NEW, &[CP, WORKER], &[("controlplane", &document(kind, "$patch: delete"))]);
             assert_eq!(found, [format!("{code} fragments/controlplane/a.yaml:3")], "{kind}");
         }
+    }
+
+    #[test]
+    fn an_image_that_talos_insists_on_is_reported_once() {
+        let found = review(NEW, &[CP, WORKER], &[("worker", &document("KubeletConfig", "image: {$patch: delete}"))]);
+        assert_eq!(found, ["component-image fragments/worker/a.yaml:3"]);
     }
 
     #[test]
