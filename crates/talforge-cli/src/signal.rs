@@ -13,3 +13,14 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     Ok(async { drop(tokio::signal::ctrl_c().await) })
 }
+
+/// Every Ctrl-C from now on. `ctrl_c()` listens only while it is awaited, and so misses one between two calls.
+#[cfg(unix)]
+pub fn interrupts() -> std::io::Result<tokio::signal::unix::Signal> {
+    tokio::signal::unix::signal(tokio::signal::unix::SignalKind::interrupt())
+}
+
+#[cfg(windows)]
+pub fn interrupts() -> std::io::Result<tokio::signal::windows::CtrlC> {
+    tokio::signal::windows::ctrl_c()
+}

@@ -7,12 +7,12 @@ use serde::Serialize;
 use talforge_config::{Code, Diagnostic};
 use talforge_ops::{Ending, Event, Operation, Ops, Sink, Terms, diagnostics_of};
 use talforge_rollout::Plan;
-use tokio::signal::ctrl_c;
-use tokio::sync::Notify;
+use tokio::sync::mpsc;
 
 use crate::context::{Exit, Outcome};
 use crate::printer::style::GOOD;
 use crate::printer::{JsonDiagnostic, Printer};
+use crate::signal::interrupts;
 
 #[derive(Serialize)]
 struct Json<'a> {
@@ -24,26 +24,27 @@ struct Json<'a> {
 pub async fn change(out: &Printer, ops: &Ops, operation: Operation, terms: Terms) -> Outcome {
     // Bringing a cluster up has no node in hand: all are at work at once, and none is out of service.
     let goes_in_turn = !matches!(operation, Operation::Up { .. } | Operation::Recover { .. });
-    let (executing, interrupted) = (Arc::new(Notify::new()), terms.interrupted.clone());
-    let (sink, notify) = (ops.sink.clone(), executing.clone());
+    let (sink, interrupted) = (ops.sink.clone(), terms.interrupted.clone());
+    let (sender, mut listener) = mpsc::channel(1);
     let sink: Sink = Arc::new(move |event| {
         if goes_in_turn && matches!(event, Event::Executing(_)) {
-            notify.notify_one();
+            // Listening starts here, so that no step can begin before it.
+            let _ = sender.try_send(interrupts());
         }
         sink(event);
     });
     // Until the first step, as at the prompt, Ctrl-C ends the process as it always does.
     let second_interrupt = async {
-        executing.notified().await;
-        ctrl_c().await?;
+        let mut presses = listener.recv().await?.ok()?;
+        presses.recv().await?;
         interrupted.store(true, Ordering::Relaxed);
         out.say("Finishing the nodes in hand. Press Ctrl-C again to stop at once.");
-        ctrl_c().await
+        presses.recv().await
     };
     let ops = Ops { sink, ..ops.clone() };
     let outcome = tokio::select! {
         outcome = ops.change(operation, terms) => outcome?,
-        Ok(()) = second_interrupt => {
+        Some(()) = second_interrupt => {
             (ops.sink)(Event::Idle);
             out.say("Stopped. A node may be out of service: run the command again to finish its step.");
             return Ok(Exit::Interrupted);
