@@ -14,10 +14,10 @@ fn audit(level: &str) -> String {
     )
 }
 
-/// With the layout that has `cluster.apiServer`.
+/// With the layout that has `cluster.apiServer`, and without the lint that would stop a bad audit policy.
 fn draft(nodes: &str, talos: &str) -> Draft {
     let mut draft = Draft::new(nodes, talos, "v1.34.1");
-    draft.set("contract", "v1.11");
+    draft.set("contract", "v1.11").set("ignore", "[component-config]");
     draft
 }
 

@@ -105,7 +105,9 @@ pub fn broken_api_server(lab: &mut Lab) -> Result<()> {
     } else {
         lab.project.fragment("controlplane/audit", json!({"cluster": {"apiServer": {"auditPolicy": policy}}}))?;
     }
+    lab.project.set_value("ignore", json!(["component-config"]))?;
     lab.check_gave_up(lab.change("apply")?, "kube-apiserver")?;
+    lab.project.unset("ignore")?;
     ensure!(lab.kubernetes(CP_1.address())?.check_serving().is_err(), "the API server is not broken");
 
     lab.project.remove_fragment("controlplane/audit")?;
