@@ -77,7 +77,9 @@ fn seen_by_git(sandbox: &Sandbox) -> BTreeSet<(String, bool)> {
 /// False if the command ended before it made that call.
 fn is_killed(sandbox: &Sandbox, arguments: &str, signal: &str, call: &str, count: usize) -> bool {
     let (trace, inject) = (format!("trace=?{call}"), format!("inject=?{call}:signal={signal}:when={count}"));
-    let mut strace = sandbox.program("strace");
+    // A shell's background job ignores SIGINT, and so would all that the tests start.
+    let mut strace = sandbox.program("env");
+    strace.args(["--default-signal=INT", "strace"]);
     strace.args(["-f", "-o", "/dev/null", "-e", &trace, "-e", &inject, env!("CARGO_BIN_EXE_talforge")]);
     let output = Output::of(strace.args(arguments.split_whitespace()));
     assert!(matches!(output.code, None | Some(0)), "{output}");
