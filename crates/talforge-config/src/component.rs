@@ -6,7 +6,7 @@ use serde::Serialize;
 
 use crate::compatibility::{self, SkewClass};
 use crate::yaml::{Node, edit};
-use crate::{Config, Diagnostics, KubernetesVersion, Patch, Place, ReleaseImage, Role};
+use crate::{Config, Diagnostics, KubernetesVersion, Patch, Place, ReleaseImage, Role, View};
 
 /// A part of Kubernetes whose image a config names. They sort in the order in which they are upgraded.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
@@ -81,6 +81,31 @@ impl Component {
             Self::Proxy => Place::new("cluster.proxy.image", "KubeProxyConfig", "image"),
             Self::Kubelet => Place::new("machine.kubelet.image", "KubeletConfig", "image"),
         }
+    }
+
+    /// Its `extraArgs`, which may be unset.
+    pub(crate) fn arguments(self, config: &Config) -> View<'_> {
+        let place = match self {
+            Self::ApiServer => Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs"),
+            Self::ControllerManager => {
+                Place::new("cluster.controllerManager.extraArgs", "KubeControllerManagerConfig", "extraArgs")
+            }
+            Self::Scheduler => Place::new("cluster.scheduler.extraArgs", "KubeSchedulerConfig", "extraArgs"),
+            Self::Proxy => Place::new("cluster.proxy.extraArgs", "KubeProxyConfig", "extraArgs"),
+            Self::Kubelet => Place::new("machine.kubelet.extraArgs", "KubeletConfig", "extraArgs"),
+        };
+        place.read(config)
+    }
+
+    /// Its `extraVolumes`, which only the legacy document has. None unless it is a static pod.
+    pub(crate) fn volumes(self, config: &Config) -> Option<View<'_>> {
+        let path = match self {
+            Self::ApiServer => "cluster.apiServer.extraVolumes",
+            Self::ControllerManager => "cluster.controllerManager.extraVolumes",
+            Self::Scheduler => "cluster.scheduler.extraVolumes",
+            Self::Proxy | Self::Kubelet => return None,
+        };
+        Some(config.legacy().get(path))
     }
 
     /// `None` if the config names no image for it, or one whose tag is no release.

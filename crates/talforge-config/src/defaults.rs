@@ -8,6 +8,16 @@ pub const POD_SUBNET: &str = "10.244.0.0/16";
 pub const SERVICE_SUBNET: &str = "10.96.0.0/12";
 /// Where each node's own load balancer for the Kubernetes API listens.
 pub const KUBE_PRISM_PORT: u16 = 7445;
+/// Where a control plane signs the certificates of workers.
+pub const TRUSTD_PORT: u16 = 50001;
+/// Where etcd serves the API servers and new members.
+pub const ETCD_CLIENT_PORT: u16 = 2379;
+/// Where etcd's members talk to one another.
+pub const ETCD_PEER_PORT: u16 = 2380;
+/// Where a kubelet serves the API servers.
+pub const KUBELET_PORT: u16 = 10250;
+/// Where a kubelet answers Talos's health check.
+pub(crate) const KUBELET_HEALTH_PORT: u16 = 10248;
 /// Sidero Labs' public service.
 pub const DISCOVERY_ENDPOINT: &str = "https://discovery.talos.dev/";
 /// The only backend that the legacy document can have.

@@ -159,10 +159,15 @@ impl Config {
 
     /// The name and the text of each inline manifest.
     pub fn inline_manifests(&self) -> Vec<(&str, &str)> {
+        self.inline_manifest_fields().map(|(name, text)| (name.str(), text.str())).collect()
+    }
+
+    /// The fields that hold those.
+    pub(crate) fn inline_manifest_fields(&self) -> impl Iterator<Item = (View<'_>, View<'_>)> {
         let legacy = self.legacy().get("cluster.inlineManifests").items();
-        let legacy = legacy.map(|manifest| (manifest.get("name").str(), manifest.get("contents").str()));
-        let documents = self.of_kind("KubeInlineManifestConfig");
-        legacy.chain(documents.map(|document| (document.name(), document.view().get("manifest").str()))).collect()
+        let documents = self.of_kind("KubeInlineManifestConfig").map(|document| document.view());
+        (legacy.map(|manifest| (manifest.get("name"), manifest.get("contents"))))
+            .chain(documents.map(|manifest| (manifest.get("name"), manifest.get("manifest"))))
     }
 
     /// The URL of each manifest that a control plane downloads.

@@ -2,8 +2,7 @@
 
 use std::net::IpAddr;
 
-use talforge_config::go;
-use talforge_config::go::netip::Prefix;
+use talforge_config::validate::Filter;
 
 use super::Client;
 use crate::Result;
@@ -24,28 +23,21 @@ impl Client {
             return Ok(None);
         };
         let specs::NodeIpConfig { valid_subnets, exclude_subnets } = &filter.spec;
-        // The last entry that holds an address decides.
-        let is_taken = |ip: &IpAddr| {
-            let last = valid_subnets.iter().rfind(|subnet| holds(subnet.trim_start_matches('!'), *ip));
-            last.is_some_and(|subnet| !subnet.starts_with('!'))
-                && !exclude_subnets.iter().any(|subnet| holds(subnet, *ip))
-        };
+        let [valid, excluded] =
+            [valid_subnets, exclude_subnets].map(|list| Filter::of(list.iter().map(String::as_str)));
+        let is_taken = |&ip: &IpAddr| valid.picks(ip) && !excluded.picks(ip);
         if all.is_empty() || usable.iter().any(is_taken) {
             return Ok(None);
         }
         let own = all.iter().map(IpAddr::to_string).collect::<Vec<_>>().join(", ");
-        let matching =
-            all.iter().find(|ip| !usable.contains(ip) && valid_subnets.iter().any(|subnet| holds(subnet, **ip)));
-        let subnet = matching.and_then(|ip| exclude_subnets.iter().find(|subnet| holds(subnet, *ip)));
+        let matching = all.iter().find(|&ip| !usable.contains(ip) && valid.picks(*ip));
+        let holds = |subnet: &str, ip| Filter::of([subnet].into_iter()).picks(ip);
+        let subnet = matching.and_then(|&ip| exclude_subnets.iter().find(|subnet| holds(subnet, ip)));
         Ok(Some(match subnet {
             Some(subnet) => format!("it has {own}, and Kubernetes uses {}", crate::error::printable(subnet)),
             None => format!("it has {own}, and needs one in {}", crate::error::printable(&valid_subnets.join(", "))),
         }))
     }
-}
-
-fn holds(subnet: &str, ip: IpAddr) -> bool {
-    Prefix::parse(subnet).is_some_and(|subnet| subnet.contains(ip)) || go::net::parse_ip(subnet) == Some(ip)
 }
 
 fn ip(bytes: &[u8]) -> Option<IpAddr> {

@@ -19,7 +19,7 @@ pub(crate) use self::pair::differ;
 use crate::pack::{ListRule, Shape};
 use crate::path::Path;
 use crate::yaml::{self, Kind, Node};
-use crate::{Config, Document, Redactor};
+use crate::{Config, Document, Place, Redactor};
 
 /// The fields that tell the items of a list apart, in the order tried.
 const ITEM_KEYS: [&str; 8] = ["name", "interface", "vlanId", "path", "mountPath", "destination", "address", "slot"];
@@ -45,7 +45,8 @@ pub struct Change {
 impl Change {
     /// Whether it is the image that the next install or upgrade takes.
     pub fn is_of_installer(&self) -> bool {
-        self.path == "machine.install.image" || self.kind == "UnattendedInstallConfig" && self.path == "installer.image"
+        let Place { legacy, moved } = Place::INSTALLER;
+        self.path == legacy || moved == Some((&self.kind, &self.path))
     }
 
     /// The document and path: `machine.install.image`, or `HostnameConfig hostname`.

@@ -5,7 +5,6 @@ use crate::diff::Pair;
 use crate::go::netip::Prefix;
 use crate::{Component, Config, Place, View, defaults};
 
-pub(crate) const API_ARGUMENTS: Place = Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs");
 const PROXY_MODE: Place = Place::new("cluster.proxy.mode", "KubeProxyConfig", "mode");
 
 struct Row {
@@ -136,6 +135,6 @@ fn audiences(config: &Config) -> Vec<&str> {
 
 /// The values of an extra argument of the API server, which replace Talos's own.
 pub(crate) fn argument<'a>(config: &'a Config, name: &str) -> Option<Vec<&'a str>> {
-    let value = API_ARGUMENTS.read(config).key(name);
+    let value = Component::ApiServer.arguments(config).key(name);
     value.is_set().then(|| if value.items().len() == 0 { vec![value.str()] } else { value.strings().collect() })
 }

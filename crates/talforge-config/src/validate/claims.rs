@@ -27,15 +27,6 @@ pub(super) const VIP_KINDS: &[&str] = &["Layer2VIPConfig", "HCloudVIPConfig"];
 pub(super) const NODE_SUBNETS: Place =
     Place::new("machine.kubelet.nodeIP.validSubnets", "KubeNodeConfig", "nodeIP.validSubnets");
 
-/// What the nodes of a cluster have alike, by the names that messages give them.
-const CLUSTER_SETTINGS: [(&str, Place); 5] = [
-    ("podSubnets", Place::POD_SUBNETS),
-    ("serviceSubnets", Place::SERVICE_SUBNETS),
-    ("dnsDomain", Place::DNS_DOMAIN),
-    ("endpoint", Place::ENDPOINT),
-    ("clusterName", Place::new("cluster.clusterName", "KubeClusterConfig", "clusterName")),
-];
-
 /// A value, and the line to blame if it clashes with that of another node.
 pub struct Claim<T> {
     /// In a form that compares by meaning: parsed, or in lower case.
@@ -60,8 +51,6 @@ pub struct Claims {
     pub api_server: Option<Claim<KubernetesVersion>>,
     /// What it says of the cluster.
     pub membership: Membership,
-    /// The settings that all nodes of a cluster share, by name and always in one order. None for one that is unset.
-    pub cluster: [(&'static str, Option<Claim<String>>); CLUSTER_SETTINGS.len()],
     /// None if its host is a name other than `localhost`.
     pub endpoint: Option<Claim<SocketAddr>>,
     /// See [`Config::api_port`].
@@ -95,7 +84,6 @@ impl Claims {
             kubelet: version(Component::Kubelet),
             api_server: version(Component::ApiServer),
             membership: Membership::of(config),
-            cluster: CLUSTER_SETTINGS.map(|(name, place)| (name, place.find(config).map(setting))),
             endpoint: config.endpoint().and_then(|place| claim(place, socket)),
             api_port: config.api_port(),
             kube_prism: Claim { value: config.kube_prism_port(), location: kube_prism_location(config).clone() },
@@ -117,13 +105,6 @@ impl Claims {
         }
         known
     }
-}
-
-/// A text, or a list of subnets.
-fn setting(place: View<'_>) -> Claim<String> {
-    let subnets = place.strings().filter_map(Prefix::parse).map(|subnet| format!("{} ", subnet.masked()));
-    let value = subnets.fold(place.str().trim_end_matches('/').to_owned(), |all, subnet| all + &subnet);
-    Claim { value, location: place.items().next().unwrap_or(place).location().clone() }
 }
 
 fn socket(endpoint: &str) -> Option<SocketAddr> {

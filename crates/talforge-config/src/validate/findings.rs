@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::fmt::Display;
 
 use super::check::Check;
-use crate::{Code, Diagnostic, Location, View};
+use crate::{Code, Diagnostic, Location, Severity, View};
 
 /// More would tell a user nothing new, and each finding searches its document for the field's path.
 const MAX_PER_CODE: usize = 50;
@@ -25,6 +25,16 @@ impl Check<'_> {
     /// Like [`Self::fail`], where the help or the severity depends on what was found.
     pub fn fail_and(&mut self, field: View<'_>, complaint: impl Display, amend: impl FnOnce(Diagnostic) -> Diagnostic) {
         self.add(|check| amend(check.finding(format!("{} {complaint}", name(field))).at(&check.blame(field))));
+    }
+
+    /// Like [`Self::fail`], and only a warning unless the node is certain to break.
+    pub fn fail_if_certain(&mut self, is_certain: bool, field: View<'_>, complaint: impl Display) {
+        self.fail_and(field, complaint, |finding| graded(finding, is_certain));
+    }
+
+    /// Like [`Self::report_at`], with the severity of [`Self::fail_if_certain`].
+    pub fn report_if_certain(&mut self, is_certain: bool, location: &Location, message: String) {
+        self.add(|check| graded(check.finding(message), is_certain).at(location));
     }
 
     /// A complaint about two places. It is shown at the first, unless only the other was written by a user.
@@ -140,6 +150,11 @@ impl Check<'_> {
         let deletions = self.config().losses().filter(|deletion| covers(deletion.view()));
         deletions.last().map(|deletion| &deletion.location)
     }
+}
+
+fn graded(mut finding: Diagnostic, is_certain: bool) -> Diagnostic {
+    finding.severity = if is_certain { Severity::Error } else { Severity::Warning };
+    finding
 }
 
 /// How a message refers to a field: with its document, unless that is the legacy one.

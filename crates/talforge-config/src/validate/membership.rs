@@ -4,9 +4,10 @@ use std::hash::{DefaultHasher, Hash, Hasher};
 
 use super::Claim;
 use super::lints::node_ranges;
-use crate::hazard::cluster::{API_ARGUMENTS, issuers, text_or};
+use crate::go::netip::Prefix;
+use crate::hazard::cluster::{issuers, text_or};
 use crate::hazard::keys::{contents, encryption_keys};
-use crate::{Config, Place, Role, View, defaults};
+use crate::{Component, Config, Place, Role, View, defaults};
 
 /// A node's idea of the cluster that it belongs to.
 pub struct Membership {
@@ -21,6 +22,15 @@ pub struct Membership {
     /// Whether it is a control plane that keeps ordinary pods away.
     pub is_reserved: bool,
 }
+
+/// Of every node that has them. Each is a text or a list of subnets.
+const SETTINGS: [(&str, Place); 5] = [
+    ("pod subnets", Place::POD_SUBNETS),
+    ("service subnets", Place::SERVICE_SUBNETS),
+    ("DNS domain", Place::DNS_DOMAIN),
+    (Membership::ENDPOINT, Place::ENDPOINT),
+    ("cluster name", Place::new("cluster.clusterName", "KubeClusterConfig", "clusterName")),
+];
 
 /// Of every node that has them.
 const TOKENS: [(&str, Place); 4] = [
@@ -38,13 +48,15 @@ const KEYS: [(&str, Place); 3] = [
 ];
 
 const ENCRYPTION: Place = Place::new("cluster.secretboxEncryptionSecret", "KubeEtcdEncryptionConfig", "config");
-const KUBELET_ARGUMENTS: Place = Place::new("machine.kubelet.extraArgs", "KubeletConfig", "extraArgs");
 
 impl Membership {
+    /// The endpoint's name in [`Self::shared`].
+    pub const ENDPOINT: &str = "endpoint";
+
     pub(super) fn of(config: &Config) -> Self {
         let is_control_plane = config.role() == Some(Role::ControlPlane);
         let provider = config.legacy().get("cluster.externalCloudProvider.enabled");
-        let flag = KUBELET_ARGUMENTS.read(config).key("cloud-provider");
+        let flag = Component::Kubelet.arguments(config).key("cloud-provider");
         let ranges = if is_control_plane { node_ranges(config) } else { Vec::new() };
         let ranges = ranges.into_iter().filter_map(|(place, subnet, mask)| {
             let bits = u32::try_from(mask.checked_sub(subnet.bits.into())?).ok()?;
@@ -71,10 +83,16 @@ fn hashed(place: View<'_>, value: impl Hash) -> Claim<u64> {
     at(place, hasher.finish())
 }
 
+/// Spellings that mean the same hash alike.
+fn setting(place: View<'_>) -> Claim<u64> {
+    let subnets: Vec<_> = place.strings().filter_map(Prefix::parse).map(|subnet| subnet.masked()).collect();
+    hashed(place.items().next().unwrap_or(place), (place.str().trim_end_matches('/'), subnets))
+}
+
 fn shared(config: &Config, is_control_plane: bool) -> Vec<(&'static str, Claim<u64>)> {
     let set = |&(what, place): &(&'static str, Place)| Some((what, place.find(config)?));
-    let mut shared: Vec<_> =
-        TOKENS.iter().filter_map(set).map(|(what, token)| (what, hashed(token, token.str()))).collect();
+    let mut shared: Vec<_> = SETTINGS.iter().filter_map(set).map(|(what, place)| (what, setting(place))).collect();
+    shared.extend(TOKENS.iter().filter_map(set).map(|(what, token)| (what, hashed(token, token.str()))));
     if is_control_plane {
         shared.extend(KEYS.iter().filter_map(set).map(|(what, key)| (what, hashed(key, contents(key)))));
         // The order of keys and issuers may differ while they are rotated.
@@ -82,7 +100,7 @@ fn shared(config: &Config, is_control_plane: bool) -> Vec<(&'static str, Claim<u
         keys.sort_unstable();
         issuers.sort_unstable();
         shared.push(("etcd encryption keys", hashed(ENCRYPTION.read(config), keys)));
-        let flag = API_ARGUMENTS.read(config).key("service-account-issuer");
+        let flag = Component::ApiServer.arguments(config).key("service-account-issuer");
         let url = config.view("KubeServiceAccountConfig", "").get("issuer.issuerURL");
         // The endpoint is the default issuer, and has a lint of its own.
         let chosen = Some(issuers).filter(|issuers| *issuers != [config.endpoint().map_or("", View::str)]);

@@ -50,6 +50,7 @@ pub use self::lints::unsupported_kubernetes;
 pub use self::membership::Membership;
 use self::rule::Book;
 pub(crate) use self::rule::RuleName;
+pub use self::subnets::Filter;
 use crate::schematic::Requested;
 use crate::{Code, Config, Diagnostic, Location, Mode, Platform};
 

@@ -45,14 +45,16 @@ impl<T> Subnets<T> {
 }
 
 /// A list such as `validSubnets`, in which `!` takes away from what the entries before it have picked.
-pub(super) struct Filter(Subnets<bool>);
+pub struct Filter(Subnets<bool>);
 
 impl Filter {
+    /// Entries that are neither a subnet nor an address are left out.
     pub fn of<'a>(entries: impl Iterator<Item = &'a str>) -> Self {
         let entry = |text: &str| Some((link_address(text.trim_start_matches('!'))?, !text.starts_with('!')));
         Self(entries.filter_map(entry).collect())
     }
 
+    /// Whether the last entry that holds the address takes it.
     pub fn picks(&self, ip: IpAddr) -> bool {
         self.0.get(ip) == Some(&true)
     }
@@ -63,7 +65,12 @@ fn listed<'a>(list: View<'a>, default: &str) -> Vec<(Prefix, View<'a>)> {
     if list.items().len() == 0 {
         return Prefix::parse(default).map(|subnet| (subnet, list)).into_iter().collect();
     }
-    list.items().filter_map(|item| Some((Prefix::parse(item.str())?, item))).collect()
+    written(list).collect()
+}
+
+/// Each entry of a list that is a subnet, with its place.
+pub(super) fn written(list: View<'_>) -> impl Iterator<Item = (Prefix, View<'_>)> {
+    list.items().filter_map(|item| Some((Prefix::parse(item.str())?, item)))
 }
 
 pub(super) fn pod_subnets(config: &Config) -> Vec<(Prefix, View<'_>)> {

@@ -1,6 +1,6 @@
 //! Whether the nodes of a project make up one cluster that can run pods.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use talforge_config::validate::Membership;
 use talforge_config::{Code, Diagnostic, Location, Role};
@@ -12,16 +12,14 @@ type Peer<'a> = (&'a Node, &'a Membership);
 
 pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
     let rendered = members.iter().filter_map(|member| Some((member.node, &member.claims.as_ref()?.membership)));
-    let (mut peers, workers): (Vec<Peer<'_>>, Vec<_>) = rendered.partition(|(node, _)| node.role == Role::ControlPlane);
+    let (control_planes, workers): (Vec<Peer<'_>>, Vec<_>) =
+        rendered.partition(|(node, _)| node.role == Role::ControlPlane);
     let mut found = Findings { project, list: Vec::new() };
-    let Some(&first) = peers.first() else { return Vec::new() };
     // A control plane that could not be rendered may have any setting.
-    if members.iter().all(|member| member.claims.is_some()) {
-        found.stranded_settings(&peers, &workers);
-        found.no_room_for_pods(&peers, members.len());
+    if !control_planes.is_empty() && members.iter().all(|member| member.claims.is_some()) {
+        found.stranded_settings(&control_planes, &workers);
+        found.no_room_for_pods(&control_planes, members.len());
     }
-    peers.extend(workers);
-    found.differences(first, &peers);
     found.list
 }
 
@@ -45,38 +43,6 @@ impl Findings<'_> {
     fn add(&mut self, node: &Node, location: &Location, finding: Diagnostic) {
         if !finding.is_ignored_by(&node.settings.ignore) && !self.project.is_placeholder(location) {
             self.list.push(finding.at(if location.is_written() { location } else { &node.location }).node(&node.name));
-        }
-    }
-
-    /// Points at the side that a fragment wrote. The bundle and the project file give every node the same.
-    fn differs(&mut self, node: &Node, [own, other]: [&Location; 2], message: String) {
-        let bundle = crate::tree::name_of(&self.project.secrets_path);
-        let common = [bundle.as_str(), node.location.source.name()];
-        let is_fragment = |at: &Location| at.is_written() && !common.contains(&at.source.name());
-        let location = if is_fragment(own) || (own.is_written() && !is_fragment(other)) { own } else { other };
-        if !self.project.is_placeholder(own) && !self.project.is_placeholder(other) {
-            let help = "set it once, in a fragment that reaches every node that needs it";
-            self.add(node, location, Diagnostic::warning(Code::SETTING_DIFFERS, message).help(help));
-        }
-    }
-
-    /// Holds every node against the first control plane.
-    fn differences(&mut self, (first, expected): Peer<'_>, peers: &[Peer<'_>]) {
-        let shared: HashMap<_, _> = expected.shared.iter().map(|(what, claim)| (what, claim)).collect();
-        let name = &first.name;
-        for &(node, has) in peers {
-            for (what, own) in &has.shared {
-                if let Some(other) = shared.get(what).filter(|other| other.value != own.value) {
-                    let message = format!("not every node has the same {what} as {name}");
-                    self.differs(node, [&own.location, &other.location], message);
-                }
-            }
-            // A cluster across platforms rightly has a cloud controller for only some of its nodes.
-            let (own, other) = (&has.has_cloud_provider, &expected.has_cloud_provider);
-            if other.value && !own.value && node.settings.platform == first.settings.platform {
-                let message = format!("{name} has an external cloud provider, which skips the nodes that do not");
-                self.differs(node, [&own.location, &other.location], message);
-            }
         }
     }
 

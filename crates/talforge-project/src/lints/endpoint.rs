@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 
-use talforge_config::validate::{Claim, Claims};
+use talforge_config::validate::{Claim, Claims, Membership};
 use talforge_config::{Code, Diagnostic, Location, Role};
 
 use super::{Member, own_ip};
@@ -20,9 +20,10 @@ pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic>
     let fleet = Fleet::of(&all, &control_planes);
     let mut found = Vec::new();
     for &(node, claims) in &all {
-        let findings = differences((node, claims), first, fleet.is_direct((node, claims)))
-            .chain(kube_prism((node, claims), first));
-        for finding in findings.chain(fleet.endpoint(claims)).chain(fleet.virtual_ip((node, claims))) {
+        let findings = differences(project, (node, claims), first, fleet.is_direct((node, claims)))
+            .into_iter()
+            .chain(kube_prism(project, (node, claims), first));
+        for finding in findings.chain(fleet.endpoint(claims)).chain(fleet.virtual_ip(project, (node, claims))) {
             let mut places = finding.location.iter().chain(finding.related.iter().map(|(place, _)| place));
             if !finding.is_ignored_by(&node.settings.ignore) && !places.any(|place| project.is_placeholder(place)) {
                 found.push(finding.node(&node.name));
@@ -32,40 +33,58 @@ pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic>
     found
 }
 
-/// At the node's own line, unless only the other's was written by a user.
-fn between(finding: Diagnostic, node: &Node, here: &Location, there: &Location) -> Diagnostic {
-    let is_fragment = |place: &Location| place.is_written() && place.source.name() != node.location.source.name();
+/// At the node's own line, unless only the other's is a fragment's. The project file and the bundle give every node the
+/// same.
+fn between(finding: Diagnostic, project: &Project, node: &Node, here: &Location, there: &Location) -> Diagnostic {
+    let bundle = crate::tree::name_of(&project.secrets_path);
+    let is_shown = |place: &Location| place.is_written() && place.source.name() != bundle;
+    let is_fragment = |place: &Location| is_shown(place) && place.source.name() != node.location.source.name();
     let (here, there) = if is_fragment(there) && !is_fragment(here) { (there, here) } else { (here, there) };
     let finding = finding.at(if here.is_written() { here } else { &node.location });
-    if there.is_written() && there != here { finding.also(there, "the other one is here") } else { finding }
+    if is_shown(there) && there != here { finding.also(there, "the other one is here") } else { finding }
 }
 
-fn differences<'a>(
-    (node, own): Configured<'a>,
-    (first, theirs): Configured<'a>,
+/// Holds a node against the first control plane.
+fn differences(
+    project: &Project,
+    (node, own): Configured<'_>,
+    (first, theirs): Configured<'_>,
     is_direct: bool,
-) -> impl Iterator<Item = Diagnostic> {
-    own.cluster.iter().zip(&theirs.cluster).filter_map(move |((name, own), (_, theirs))| {
-        if is_direct && *name == "endpoint" {
-            return None;
+) -> Vec<Diagnostic> {
+    let (own, theirs, name) = (&own.membership, &theirs.membership, &first.name);
+    let mut found = Vec::new();
+    let mut differs = |message: String, here, there| {
+        if !project.is_placeholder(here) && !project.is_placeholder(there) {
+            let help = "set it once, in a fragment that reaches every node that needs it";
+            let finding = Diagnostic::warning(Code::SETTING_DIFFERS, message).help(help);
+            found.push(between(finding, project, node, here, there));
         }
-        let (own, theirs) = own.as_ref().zip(theirs.as_ref()).filter(|(own, theirs)| own.value != theirs.value)?;
-        let finding =
-            Diagnostic::warning(Code::SETTING_DIFFERS, format!("`{name}` differs from that of {}", first.name))
-                .help("set it for the whole cluster, in `fragments/all/`");
-        Some(between(finding, node, &own.location, &theirs.location))
-    })
+    };
+    for (what, own) in own.shared.iter().filter(|(what, _)| !is_direct || *what != Membership::ENDPOINT) {
+        if let Some((_, other)) = theirs.shared.iter().find(|(other, _)| other == what)
+            && other.value != own.value
+        {
+            differs(format!("not every node has the same {what} as {name}"), &own.location, &other.location);
+        }
+    }
+    // A cluster across platforms rightly has a cloud controller for only some of its nodes.
+    let (own, other) = (&own.has_cloud_provider, &theirs.has_cloud_provider);
+    if other.value && !own.value && node.settings.platform == first.settings.platform {
+        let message = format!("{name} has an external cloud provider, which skips the nodes that do not");
+        differs(message, &own.location, &other.location);
+    }
+    found
 }
 
 /// A control plane with KubePrism writes its port into the manifests of Flannel and kube-proxy, for every node.
-fn kube_prism((node, own): Configured<'_>, (first, theirs): Configured<'_>) -> Option<Diagnostic> {
+fn kube_prism(project: &Project, (node, own): Configured<'_>, (first, theirs): Configured<'_>) -> Option<Diagnostic> {
     let port = theirs.kube_prism.value.filter(|_| theirs.flannel_port.is_some() || theirs.has_kube_proxy)?;
     (own.kube_prism.value != Some(port)).then(|| {
         let message =
             format!("KubePrism is not on the port at which {} tells Flannel and kube-proxy to find it", first.name);
         let finding =
             Diagnostic::warning(Code::KUBEPRISM_OFF, message).help("give every node the same KubePrism settings");
-        between(finding, node, &own.kube_prism.location, &theirs.kube_prism.location)
+        between(finding, project, node, &own.kube_prism.location, &theirs.kube_prism.location)
     })
 }
 
@@ -135,7 +154,7 @@ impl<'a> Fleet<'a> {
     }
 
     /// Control planes elect one of them for each address, so one that lacks it cannot take over.
-    fn virtual_ip(&self, (node, claims): Configured<'_>) -> Option<Diagnostic> {
+    fn virtual_ip(&self, project: &Project, (node, claims): Configured<'_>) -> Option<Diagnostic> {
         if node.role != Role::ControlPlane || self.virtual_ips.is_empty() {
             return None;
         }
@@ -148,7 +167,7 @@ impl<'a> Fleet<'a> {
         let finding =
             Diagnostic::warning(Code::VIP_DIFFERS, message).help("give every control plane the same virtual IP");
         let here = claims.virtual_ips.first().unwrap_or(vip);
-        Some(between(finding, node, &here.location, &vip.location))
+        Some(between(finding, project, node, &here.location, &vip.location))
     }
 }
 

@@ -5,7 +5,7 @@ use std::net::IpAddr;
 
 use talforge_config::identity::TALOS_PORT;
 use talforge_config::validate::{Claims, Gate};
-use talforge_config::{Code, Diagnostic, Role, Severity};
+use talforge_config::{Code, Diagnostic, Role, Severity, defaults};
 
 use super::{Member, own_ip};
 use crate::{Node, Project};
@@ -37,11 +37,11 @@ fn services(claims: &Claims, flannel_port: Option<u16>) -> impl Iterator<Item = 
         flannel_port.map(|port| Service { protocol: "udp", ..tcp("Flannel's VXLAN", port, None, None, warning) });
     let fixed = [
         tcp("the Talos API", TALOS_PORT, workers, control_planes, None),
-        tcp("trustd", 50001, control_planes, workers, error),
+        tcp("trustd", defaults::TRUSTD_PORT, control_planes, workers, error),
         tcp("the API server", claims.api_port, control_planes, None, None),
-        tcp("etcd's client port", 2379, control_planes, control_planes, warning),
-        tcp("etcd's peer port", 2380, control_planes, control_planes, error),
-        tcp("the kubelet", 10250, None, control_planes, warning),
+        tcp("etcd's client port", defaults::ETCD_CLIENT_PORT, control_planes, control_planes, warning),
+        tcp("etcd's peer port", defaults::ETCD_PEER_PORT, control_planes, control_planes, error),
+        tcp("the kubelet", defaults::KUBELET_PORT, None, control_planes, warning),
     ];
     fixed.into_iter().chain(flannel)
 }

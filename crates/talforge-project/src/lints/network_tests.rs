@@ -110,11 +110,11 @@ fn the_nodes_must_agree_on_their_cluster() {
                     machine: {features: {kubePrism: {port: 7446}}}";
     let off = endpoint("10.0.0.9:6443") + "\nmachine: {features: {kubePrism: {enabled: false}}}";
     insta::assert_snapshot!(findings(&[("controlplane", settings)]) + &findings(&[("worker", &off)]), @r"
-    warning setting-differs fragments/controlplane/a.yaml:2 w: `clusterName` differs from that of a
-    warning setting-differs fragments/controlplane/a.yaml:4 w: `serviceSubnets` differs from that of a
-    warning setting-differs fragments/controlplane/a.yaml:5 w: `dnsDomain` differs from that of a
+    warning setting-differs fragments/controlplane/a.yaml:2 w: not every node has the same cluster name as a
+    warning setting-differs fragments/controlplane/a.yaml:4 w: not every node has the same service subnets as a
+    warning setting-differs fragments/controlplane/a.yaml:5 w: not every node has the same DNS domain as a
     warning kubeprism-off fragments/controlplane/a.yaml:6 w: KubePrism is not on the port at which a tells Flannel and kube-proxy to find it
-    warning setting-differs fragments/worker/a.yaml:1 w: `endpoint` differs from that of a
+    warning setting-differs fragments/worker/a.yaml:1 w: not every node has the same endpoint as a
     warning kubeprism-off fragments/worker/a.yaml:2 w: KubePrism is not on the port at which a tells Flannel and kube-proxy to find it
     ");
     assert_eq!(findings(&[("all", settings)]), "");

@@ -4,6 +4,7 @@
 
 use crate::hazard::cluster::argument;
 use crate::validate::prelude::*;
+use crate::validate::subnets::written;
 use crate::{Code, Component, Config, Place};
 
 pub(super) const LINTS: &[Subject] = &[
@@ -31,19 +32,12 @@ const LEGACY_NETWORK: &[Rule] = &[
     ),
 ];
 
-const MANAGER_ARGUMENTS: Place =
-    Place::new("cluster.controllerManager.extraArgs", "KubeControllerManagerConfig", "extraArgs");
-
 /// From this minor of Kubernetes, the addresses of Services are kept as objects alone, and not in a bitmap.
 const LARGE_SERVICE_SUBNETS: u32 = 34;
 
-fn subnets(list: View<'_>) -> impl Iterator<Item = (View<'_>, Prefix)> {
-    list.items().filter_map(|item| Some((item, Prefix::parse(item.str())?)))
-}
-
 fn one_of_each_family(check: &mut Check<'_>, list: View<'_>) {
     for is_ipv6 in [false, true] {
-        if let Some((second, _)) = subnets(list).filter(|(_, subnet)| subnet.ip.is_ipv6() == is_ipv6).nth(1) {
+        if let Some((_, second)) = written(list).filter(|(subnet, _)| subnet.ip.is_ipv6() == is_ipv6).nth(1) {
             check.fail(second, "is a second subnet of its address family, and Kubernetes takes one of each");
         }
     }
@@ -55,7 +49,7 @@ fn services_suit_the_api_server(check: &mut Check<'_>, network: View<'_>) {
         return;
     }
     one_of_each_family(check, services);
-    for (item, _) in subnets(services).filter(|(_, subnet)| subnet.width() - subnet.bits < 4) {
+    for (_, item) in written(services).filter(|(subnet, _)| subnet.width() - subnet.bits < 4) {
         check.fail(item, "is too small to hold the address of the cluster's DNS, which is its tenth");
     }
 }
@@ -68,7 +62,7 @@ fn services_fit_the_bitmap(check: &mut Check<'_>, network: View<'_>) {
         && !gates.iter().any(|gates| gates.contains("Allocator"))
         && argument(config, "service-cluster-ip-range").is_none()
     {
-        for (item, _) in subnets(network.get("serviceSubnets")).filter(|(_, subnet)| subnet.width() - subnet.bits > 20)
+        for (_, item) in written(network.get("serviceSubnets")).filter(|(subnet, _)| subnet.width() - subnet.bits > 20)
         {
             check.fail(item, "is larger than the API server allows before Kubernetes v1.34");
         }
@@ -77,7 +71,7 @@ fn services_fit_the_bitmap(check: &mut Check<'_>, network: View<'_>) {
 
 /// Each pod subnet that the controller manager cuts into ranges for nodes, with the prefix length of a range.
 pub(in crate::validate) fn node_ranges(config: &Config) -> Vec<(View<'_>, Prefix, i64)> {
-    let arguments = MANAGER_ARGUMENTS.read(config);
+    let arguments = Component::ControllerManager.arguments(config);
     let controllers = arguments.key("controllers");
     let is_left_to_another = arguments.key("allocate-node-cidrs").str().eq_ignore_ascii_case("false")
         || controllers.strings().chain([controllers.str()]).any(|list| list.contains("ipam"))
@@ -87,7 +81,7 @@ pub(in crate::validate) fn node_ranges(config: &Config) -> Vec<(View<'_>, Prefix
         return Vec::new();
     }
     let network = config.view("KubeNetworkConfig", "");
-    let ranges = subnets(Place::POD_SUBNETS.read(config)).filter_map(|(item, subnet)| {
+    let ranges = written(Place::POD_SUBNETS.read(config)).filter_map(|(subnet, item)| {
         let (flag, setting, default) = if subnet.ip.is_ipv6() {
             ("node-cidr-mask-size-ipv6", network.get("nodeCIDRMaskSizeIPv6"), 64)
         } else {
@@ -108,7 +102,7 @@ fn pods_can_be_cut_up(check: &mut Check<'_>, network: View<'_>) {
     if !ranges.is_empty() {
         one_of_each_family(check, network.get("podSubnets"));
     }
-    let one_mask = MANAGER_ARGUMENTS.read(check.config()).key("node-cidr-mask-size");
+    let one_mask = Component::ControllerManager.arguments(check.config()).key("node-cidr-mask-size");
     if ranges.len() > 1 && one_mask.is_set() {
         return check.fail(one_mask, "is not allowed with more than one pod subnet");
     }
@@ -124,8 +118,8 @@ fn pods_can_be_cut_up(check: &mut Check<'_>, network: View<'_>) {
 }
 
 fn families_have_one_order(check: &mut Check<'_>, _: View<'_>) {
-    let first = |place: Place| subnets(place.read(check.config())).next();
-    if let (Some((pods, pod_subnet)), Some((services, service_subnet))) =
+    let first = |place: Place| written(place.read(check.config())).next();
+    if let (Some((pod_subnet, pods)), Some((service_subnet, services))) =
         (first(Place::POD_SUBNETS), first(Place::SERVICE_SUBNETS))
         && pod_subnet.ip.is_ipv6() != service_subnet.ip.is_ipv6()
     {

@@ -3,8 +3,8 @@
 use std::collections::{HashMap, HashSet};
 
 use super::cri::CUSTOMIZATION;
-use crate::Code;
 use crate::validate::prelude::*;
+use crate::{Code, Component};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("machine.files.*", FILE), within("machine.files", FILES)]),
@@ -83,9 +83,8 @@ fn no_content_is_lost(check: &mut Check<'_>, files: View<'_>) {
 
 /// Files belong to root, and the control plane's pods run as other users.
 fn pods_can_read_their_files(check: &mut Check<'_>, files: View<'_>) {
-    let lists =
-        ["cluster.apiServer.extraVolumes", "cluster.controllerManager.extraVolumes", "cluster.scheduler.extraVolumes"];
-    let volumes = lists.into_iter().flat_map(|list| check.legacy(list).items());
+    let lists = Component::ALL.into_iter().filter_map(|component| component.volumes(check.config()));
+    let volumes = lists.flat_map(View::items);
     let mounted: HashSet<&str> = volumes.map(|volume| volume.get("hostPath").str().trim_end_matches('/')).collect();
     for file in files.items() {
         let (path, mode) = (file.get("path").str(), file.get("permissions"));

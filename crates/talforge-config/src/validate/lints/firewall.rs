@@ -8,10 +8,7 @@ use crate::validate::prelude::*;
 use crate::validate::rules::ports;
 
 pub(super) const LINTS: &[Subject] = &[
-    whole(&[
-        custom(CLOSED, talos_api_is_open).help(OPEN_IT),
-        custom(CLOSED, api_server_is_open).warning().only(Machines::ControlPlanes).help(OPEN_IT),
-    ]),
+    whole(&[custom(Code::FIREWALL_CLOSES_PORT.name(), apis_are_open).help(OPEN_IT)]),
     kinds(
         &["NetworkRuleConfig"],
         &[custom(Code::FIREWALL_DROPS_REPLIES.name(), replies_get_in)
@@ -20,29 +17,30 @@ pub(super) const LINTS: &[Subject] = &[
     ),
 ];
 
-const CLOSED: &str = Code::FIREWALL_CLOSES_PORT.name();
 const OPEN_IT: &str = "list the port in a NetworkRuleConfig with the subnets of your nodes and of those who manage them; \
                        with the default action `accept`, every rule that has the port must list them";
 
-fn talos_api_is_open(check: &mut Check<'_>, _: View<'_>) {
-    is_open(check, "the Talos API", TALOS_PORT);
-}
-
-fn api_server_is_open(check: &mut Check<'_>, _: View<'_>) {
-    is_open(check, "the API server", check.config().api_port());
-}
-
-fn is_open(check: &mut Check<'_>, service: &str, port: u16) {
+/// A closed API server only warns, since the node itself still reaches it.
+fn apis_are_open(check: &mut Check<'_>, _: View<'_>) {
     let config = check.config();
     let Some(firewall) = Firewall::of(config) else { return };
-    let has_tunnel = config.has_kubespan()
+    if config.has_kubespan()
         || check.first("SideroLinkConfig").is_some()
-        || has_kernel_argument(config, check.machine(), &["siderolink.api"]);
-    if let Some((gate, location)) = firewall.gate("tcp", port)
-        && gate.is_shut()
-        && !has_tunnel
+        || has_kernel_argument(config, check.machine(), &["siderolink.api"])
     {
-        check.report_at(location, format!("the firewall lets no other machine reach {service}"));
+        return;
+    }
+    let api_server = check.is(Machines::ControlPlanes).then(|| ("the API server", config.api_port(), false));
+    for (service, port, is_certain) in [("the Talos API", TALOS_PORT, true)].into_iter().chain(api_server) {
+        if let Some((gate, location)) = firewall.gate("tcp", port)
+            && gate.is_shut()
+        {
+            check.report_if_certain(
+                is_certain,
+                location,
+                format!("the firewall lets no other machine reach {service}"),
+            );
+        }
     }
 }
 

@@ -1,17 +1,14 @@
 //! Kernel arguments, sysctls and sysfs keys.
 
 use crate::validate::prelude::*;
-use crate::{Code, Location};
+use crate::{Code, Component, Location};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("machine.sysctls", SYSCTLS), within("machine.sysfs", SYSFS)]),
     kinds(&["SysctlConfig"], &[within("params", SYSCTLS)]),
     kinds(&["SysfsConfig"], &[within("params", SYSFS)]),
     whole(&[
-        custom(Code::KERNEL_ARG_REQUIRED.name(), |check, _| image_keeps_required_args(check, true)).help(KEEP),
-        custom(Code::KERNEL_ARG_REQUIRED.name(), |check, _| image_keeps_required_args(check, false))
-            .warning()
-            .help(KEEP),
+        custom(Code::KERNEL_ARG_REQUIRED.name(), image_keeps_required_args).help(KEEP),
         custom(Code::KERNEL_ARG_REQUIRED.name(), install_keeps_required_args).warning().help(KEEP),
     ]),
 ];
@@ -86,8 +83,8 @@ fn kubelet_accepts_the_kernel(check: &mut Check<'_>, sysctls: View<'_>) {
 }
 
 fn kubelet_protects_defaults(check: &Check<'_>) -> bool {
-    let flags = [check.legacy("machine.kubelet.extraArgs"), check.config().view("KubeletConfig", "").get("extraArgs")];
-    !check.is(Machines::Containers) && !flags.iter().any(|flags| flags.key("protect-kernel-defaults").is_set())
+    let flag = Component::Kubelet.arguments(check.config()).key("protect-kernel-defaults");
+    !check.is(Machines::Containers) && !flag.is_set()
 }
 
 fn packets_are_forwarded(check: &mut Check<'_>, sysctls: View<'_>) {
@@ -109,18 +106,16 @@ fn removed<'a>(entries: impl Iterator<Item = &'a str> + Clone) -> Option<(usize,
     })
 }
 
-/// It is `certain` where the installed system takes the image's command line too.
-fn image_keeps_required_args(check: &mut Check<'_>, certain: bool) {
+/// An error where the installed system takes the image's command line too.
+fn image_keeps_required_args(check: &mut Check<'_>, _: View<'_>) {
     let machine = check.machine();
     if let Some((_, name)) = removed(machine.kernel_args.iter().map(String::as_str))
         && check.has(Change::KernelArgsRemovable)
-        && certain
-            == (machine.extensions.is_some() && (machine.secureboot || !check.config().grub_builds_command_line()))
     {
-        check.report_at(
-            &Location::generated(),
-            format!("the schematic removes `{name}`, and Talos does not boot without it"),
-        );
+        let is_certain =
+            machine.extensions.is_some() && (machine.secureboot || !check.config().grub_builds_command_line());
+        let message = format!("the schematic removes `{name}`, and Talos does not boot without it");
+        check.report_if_certain(is_certain, &Location::generated(), message);
     }
 }
 

@@ -1,7 +1,7 @@
 //! What a kubelet may not say of its Node, and mounts that keep it from starting.
 
 use crate::validate::prelude::*;
-use crate::{Capability, Code};
+use crate::{Capability, Code, Component};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[
@@ -76,7 +76,7 @@ fn labels_are_allowed(check: &mut Check<'_>, labels: View<'_>) {
 /// Talos takes over a taint that the Node was registered with, and then has nothing to change.
 fn taints_are_registered(check: &mut Check<'_>, taints: View<'_>) {
     let configured = check.legacy("machine.kubelet.extraConfig").key("registerWithTaints");
-    let flag = check.legacy("machine.kubelet.extraArgs").key("register-with-taints");
+    let flag = Component::Kubelet.arguments(check.config()).key("register-with-taints");
     let flagged = flag.strings().chain([flag.str()]).flat_map(|list| list.split(','));
     let registered: std::collections::HashSet<&str> = flagged
         .filter_map(|taint| taint.split(['=', ':']).next())

@@ -61,14 +61,10 @@ struct Inline<'a> {
 }
 
 fn inline(config: &Config) -> Vec<Inline<'_>> {
-    let old = config.legacy().get("cluster.inlineManifests").items().map(|item| (item, item.get("contents")));
-    let new = config.of_kind("KubeInlineManifestConfig").map(|new| (new.view(), new.view().get("manifest")));
-    let read = |(manifest, text): (_, _)| Inline {
-        name: View::get(manifest, "name"),
-        text,
-        read: Manifest::read(View::str(text)),
-    };
-    old.chain(new).map(read).collect()
+    config
+        .inline_manifest_fields()
+        .map(|(name, text)| Inline { name, text, read: Manifest::read(text.str()) })
+        .collect()
 }
 
 /// Each with the field that holds it.

@@ -22,8 +22,8 @@ pub(super) const LINTS: &[Subject] = &[
     whole(&[
         custom(HOSTNAME, kubernetes_takes_the_name).help("use at most 63 letters, digits, dashes and dots"),
         custom(NAMESERVER, a_nameserver_answers_at_boot).warning().help("add a nameserver outside the cluster"),
-        custom(TIME_SERVER, |check, _| time_servers_answer(check, true)).help(MEND_TIME_SERVER),
-        custom(TIME_SERVER, |check, _| time_servers_answer(check, false)).warning().help(MEND_TIME_SERVER),
+        custom(Code::TIME_SERVER_UNUSABLE.name(), time_servers_answer)
+            .help("write the bare name or address of a server outside the cluster"),
         custom(Code::PORT_IN_USE.name(), kube_prism_has_its_port).help("pick another port; the usual one is 7445"),
         custom(Code::HOST_DNS_UNREACHABLE.name(), cilium_reaches_host_dns)
             .warning()
@@ -38,8 +38,6 @@ pub(super) const LINTS: &[Subject] = &[
 
 const HOSTNAME: &str = Code::HOSTNAME_INVALID.name();
 const NAMESERVER: &str = Code::NAMESERVER_UNUSABLE.name();
-const TIME_SERVER: &str = Code::TIME_SERVER_UNUSABLE.name();
-const MEND_TIME_SERVER: &str = "write the bare name or address of a server outside the cluster";
 
 const TIME_SERVERS: Place = Place::new("machine.time.servers", "TimeSyncConfig", "ntp.servers");
 const FORWARDS_DNS: Place =
@@ -112,20 +110,20 @@ fn syncs_time(config: &Config) -> bool {
     !config.legacy().get("machine.time.disabled").bool() && (enabled.bool() || !enabled.is_set())
 }
 
-/// Reports the servers that stop the boot, or else the others. A path is that of a PTP clock.
-fn time_servers_answer(check: &mut Check<'_>, stops_boot: bool) {
+/// An error only where the servers stop the boot. A path is that of a PTP clock.
+fn time_servers_answer(check: &mut Check<'_>, _: View<'_>) {
     let config = check.config();
     let Some(servers) = TIME_SERVERS.find(config).filter(|_| syncs_time(config)) else { return };
     let uses_nts = config.view("TimeSyncConfig", "").get("ntp.useNTS").bool();
     let is_misspelt = |server: &str| !uses_nts && !server.starts_with("/dev/") && !is_bare_host(server);
-    if stops_boot != (servers.strings().all(is_misspelt) && !config.boots_without_time()) {
-        return;
-    }
+    let stops_boot = servers.strings().all(is_misspelt) && !config.boots_without_time();
     for server in servers.items().filter(|server| is_misspelt(server.str())) {
-        check.fail(server, "is no name that Talos can look up, and etcd and the kubelet wait for the time");
+        let complaint = "is no name that Talos can look up, and etcd and the kubelet wait for the time";
+        check.fail_if_certain(stops_boot, server, complaint);
     }
     if servers.strings().all(|server| is_inside(check, server)) && !config.boots_without_time() {
-        check.fail(servers, "are all on the node or in the cluster, which does not start until one answers");
+        let complaint = "are all on the node or in the cluster, which does not start until one answers";
+        check.fail_if_certain(false, servers, complaint);
     }
 }
 
@@ -134,9 +132,9 @@ fn kube_prism_has_its_port(check: &mut Check<'_>, _: View<'_>) {
     let Some(port) = config.kube_prism_port() else { return };
     let owner = match (port, check.is(Machines::ControlPlanes)) {
         (TALOS_PORT, _) => "the Talos API",
-        (10248 | 10250, _) => "the kubelet",
-        (2379, true) => "etcd",
-        (50001, true) => "trustd",
+        (defaults::KUBELET_HEALTH_PORT | defaults::KUBELET_PORT, _) => "the kubelet",
+        (defaults::ETCD_CLIENT_PORT, true) => "etcd",
+        (defaults::TRUSTD_PORT, true) => "trustd",
         (_, true) if port == config.api_port() => "the API server",
         _ => return,
     };
@@ -177,7 +175,5 @@ fn manifests_find_kube_prism(check: &mut Check<'_>, _: View<'_>) {
 }
 
 fn manifest_that(config: &Config, is_wanted: impl Fn(&str) -> bool) -> Option<View<'_>> {
-    let old = config.legacy().get("cluster.inlineManifests").items().map(|manifest| manifest.get("contents"));
-    let new = config.of_kind("KubeInlineManifestConfig").map(|document| document.view().get("manifest"));
-    old.chain(new).find(|manifest| is_wanted(manifest.str()))
+    config.inline_manifest_fields().map(|(_, text)| text).find(|text| is_wanted(text.str()))
 }

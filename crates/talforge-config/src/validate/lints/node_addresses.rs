@@ -3,12 +3,11 @@
 use std::collections::HashSet;
 use std::net::IpAddr;
 
-use crate::hazard::cluster::API_ARGUMENTS;
 use crate::validate::claims::{NODE_SUBNETS, link_address, virtual_ips};
 use crate::validate::network::{Elsewhere, Network};
 use crate::validate::prelude::*;
 use crate::validate::subnets::{Filter, Subnets, is_on_a_lan, pod_subnets, service_subnets};
-use crate::{Code, Place, go};
+use crate::{Code, Component, Place, go};
 
 pub(super) const LINTS: &[Subject] = &[whole(&[
     custom(IN_SUBNET, node_has_an_address_of_its_own).help(MOVE_SUBNET),
@@ -16,8 +15,7 @@ pub(super) const LINTS: &[Subject] = &[whole(&[
     custom(Code::KUBERNETES_SUBNETS_OVERLAP.name(), pods_and_services_are_apart)
         .warning()
         .help("give pods and Services subnets of their own"),
-    custom(UNMATCHED, |check, _| filters_pick_an_address(check, true)).help(MEND_FILTER),
-    custom(UNMATCHED, |check, _| filters_pick_an_address(check, false)).warning().help(MEND_FILTER),
+    custom(UNMATCHED, filters_pick_an_address).help(MEND_FILTER),
     custom(UNMATCHED, etcd_listens_where_it_advertises)
         .warning()
         .only(Machines::ControlPlanes)
@@ -37,7 +35,6 @@ const MOVE_SUBNET: &str = "set `podSubnets` and `serviceSubnets` apart from your
                            10.244.0.0/16, and 10.96.0.0 to 10.111.255.255";
 const MEND_FILTER: &str = "list a subnet that holds the node's address, before any entry with `!`";
 
-const KUBELET_ARGUMENTS: Place = Place::new("machine.kubelet.extraArgs", "KubeletConfig", "extraArgs");
 const CLUSTER_DNS: Place = Place::new("machine.kubelet.clusterDNS", "KubeletConfig", "clusterDNS");
 
 fn has_no_other_address(network: &Network<'_>) -> bool {
@@ -114,12 +111,12 @@ fn may_fill_itself(subnet: Prefix) -> bool {
     subnet.ip.is_ipv6() || Prefix { ip: [100, 64, 0, 0].into(), bits: 10 }.contains(subnet.ip)
 }
 
-/// Reports the filters that can pick no address at all, or else those that pick none of the known ones.
-fn filters_pick_an_address(check: &mut Check<'_>, is_certain: bool) {
+/// A filter that can pick no address at all is an error, and one that picks none of the known ones a warning.
+fn filters_pick_an_address(check: &mut Check<'_>, _: View<'_>) {
     let config = check.config();
     let mut filters = Vec::new();
     if let Some(filter) = NODE_SUBNETS.find(config)
-        && !KUBELET_ARGUMENTS.read(config).key("node-ip").is_set()
+        && !Component::Kubelet.arguments(config).key("node-ip").is_set()
     {
         filters.push((filter, "the kubelet"));
     }
@@ -135,18 +132,14 @@ fn filters_pick_an_address(check: &mut Check<'_>, is_certain: bool) {
             entries.clone().filter(|entry| !entry.starts_with('!')).map(link_address).collect();
         let Some(picks) = picks else { continue };
         if picks.iter().all(|&subnet| network.kubernetes.around(subnet).is_some()) {
-            if is_certain {
-                let why =
-                    if picks.is_empty() { "only leaves addresses out" } else { "has only pod or service addresses" };
-                check.fail(filter, format!("{why}, so {who} finds no address and does not start"));
-            }
-        } else if !is_certain && !picks.into_iter().any(may_fill_itself) && are_addresses_known(check, &network) {
+            let why = if picks.is_empty() { "only leaves addresses out" } else { "has only pod or service addresses" };
+            check.fail(filter, format!("{why}, so {who} finds no address and does not start"));
+        } else if !picks.into_iter().any(may_fill_itself) && are_addresses_known(check, &network) {
             let picker = Filter::of(entries);
             if !known_addresses(check, &network).into_iter().any(|ip| picker.picks(ip)) {
-                check.fail(
-                    filter,
-                    format!("picks none of the addresses that the project gives the node, and {who} waits for one"),
-                );
+                let complaint =
+                    format!("picks none of the addresses that the project gives the node, and {who} waits for one");
+                check.fail_if_certain(false, filter, complaint);
             }
         }
     }
@@ -176,8 +169,8 @@ fn api_server_has_the_family_of_services(check: &mut Check<'_>, _: View<'_>) {
     if let Some((own, place)) = filter.items().find_map(|entry| Some((link_address(entry.str())?, entry)))
         && let Some(&(services, there)) = service_subnets(config).first()
         && own.ip.is_ipv4() != services.ip.is_ipv4()
-        && !API_ARGUMENTS.read(config).key("advertise-address").is_set()
-        && !KUBELET_ARGUMENTS.read(config).key("node-ip").is_set()
+        && !Component::ApiServer.arguments(config).key("advertise-address").is_set()
+        && !Component::Kubelet.arguments(config).key("node-ip").is_set()
     {
         let complaint =
             "is of another family than the first service subnet, and the API server exits if its address is";

@@ -115,15 +115,15 @@ fn names_differ(check: &mut Check<'_>, pods: View<'_>) {
 
 /// Talos names each volume after its mount path.
 fn volumes_are_valid(check: &mut Check<'_>, _: View<'_>) {
-    let lists: [(Component, &str, &[&str]); 3] = [
-        (Component::ApiServer, "cluster.apiServer.extraVolumes", &["secrets", "config", "audit"]),
-        (Component::ControllerManager, "cluster.controllerManager.extraVolumes", &["secrets"]),
-        (Component::Scheduler, "cluster.scheduler.extraVolumes", &["secrets", "config"]),
+    let own_volumes: [(Component, &[&str]); 3] = [
+        (Component::ApiServer, &["secrets", "config", "audit"]),
+        (Component::ControllerManager, &["secrets"]),
+        (Component::Scheduler, &["secrets", "config"]),
     ];
     let config = check.config();
-    for (_, list, own) in lists.into_iter().filter(|(component, ..)| component.is_enabled(config)) {
+    for (component, own) in own_volumes.into_iter().filter(|(component, _)| component.is_enabled(config)) {
         let mut names = HashSet::new();
-        for volume in check.legacy(list).items() {
+        for volume in component.volumes(config).into_iter().flat_map(View::items) {
             let (host, mount) = (volume.get("hostPath"), volume.get("mountPath"));
             let name = mount.str().replace(['/', '_', '.'], "-").trim_matches('-').to_owned();
             if host.is_zero() || host.str().split('/').any(|part| part == "..") {

@@ -11,8 +11,7 @@ use crate::validate::prelude::*;
 use crate::validate::subnets::Subnets;
 
 pub(super) const LINTS: &[Subject] = &[whole(&[
-    custom(UNREACHABLE, |check, _| gateways_are_neighbours(check, true)).help(MEND_GATEWAY),
-    custom(UNREACHABLE, |check, _| gateways_are_neighbours(check, false)).warning().help(MEND_GATEWAY),
+    custom(Code::GATEWAY_UNREACHABLE.name(), gateways_are_neighbours).help(MEND_GATEWAY),
     custom(Code::ROUTE_UNUSABLE.name(), routes_lead_somewhere)
         .warning()
         .help("a route needs a destination without host bits, and a default route needs the router as its `gateway`"),
@@ -22,12 +21,11 @@ pub(super) const LINTS: &[Subject] = &[whole(&[
         .help("add a route with your router as its `gateway`"),
 ])];
 
-const UNREACHABLE: &str = Code::GATEWAY_UNREACHABLE.name();
 const MEND_GATEWAY: &str = "mend the gateway or the address's prefix length; for a gateway outside the subnet, \
                             add a route to it that has no `gateway`";
 
-/// Reports the faults that cut the node off, or else the others.
-fn gateways_are_neighbours(check: &mut Check<'_>, cuts_off: bool) {
+/// An error only where the fault cuts the node off.
+fn gateways_are_neighbours(check: &mut Check<'_>, _: View<'_>) {
     let network = check.network();
     if network.routes.is_empty() {
         return;
@@ -43,8 +41,9 @@ fn gateways_are_neighbours(check: &mut Check<'_>, cuts_off: bool) {
             IpAddr::V6(ip) => !ip.is_unicast_link_local() && subnets.has_ipv6,
         };
         let is_fatal = has_one_way_out && route.destination.bits == 0 && gateway.is_ipv4();
-        if is_judged && is_fatal == cuts_off && !subnets.all.contains(gateway) {
-            check.fail(route.place.get("gateway"), "is in no subnet of its link, so the kernel refuses the route");
+        if is_judged && !subnets.all.contains(gateway) {
+            let complaint = "is in no subnet of its link, so the kernel refuses the route";
+            check.fail_if_certain(is_fatal, route.place.get("gateway"), complaint);
         }
     }
 }

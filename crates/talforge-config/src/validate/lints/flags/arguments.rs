@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use super::programs::{Run, below, parse_bool, runs, values};
+use crate::go;
 use crate::validate::prelude::*;
-use crate::{Severity, go};
 
 /// Flags whose file a program reads as it starts.
 const FILE_FLAGS: [&str; 17] = [
@@ -106,14 +106,8 @@ pub(super) fn files_are_mounted(check: &mut Check<'_>, _: View<'_>) {
             if path.starts_with('/') && !path.contains("$(") && !mounts.any(|mount| below(path, mount).is_some()) {
                 // Somebody's own image may have the file built in.
                 let is_upstream = run.image().is_empty() || run.image().starts_with("registry.k8s.io/");
-                check.fail_and(
-                    file,
-                    format_args!("names a file that the pod of {program} does not mount"),
-                    |mut finding| {
-                        finding.severity = if is_upstream { Severity::Error } else { Severity::Warning };
-                        finding
-                    },
-                );
+                let complaint = format_args!("names a file that the pod of {program} does not mount");
+                check.fail_if_certain(is_upstream, file, complaint);
             }
         }
     }

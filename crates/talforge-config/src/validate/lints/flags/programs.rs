@@ -10,9 +10,6 @@ use crate::{Component, Config, ImageRef, Place, compatibility, hazard};
 pub(super) struct Program {
     /// None for etcd.
     pub component: Option<Component>,
-    arguments: Place,
-    /// Where a static pod has its `extraVolumes`.
-    volumes: Option<&'static str>,
     pub flags: &'static LazyLock<List>,
     pub gates: &'static LazyLock<List>,
     /// The flags that Talos refuses when it builds the command line.
@@ -28,8 +25,6 @@ enum Releases {
 #[rustfmt::skip]
 pub(super) static API_SERVER: Program = Program {
     component: Some(Component::ApiServer),
-    arguments: Place::new("cluster.apiServer.extraArgs", "KubeAPIServerConfig", "extraArgs"),
-    volumes: Some("cluster.apiServer.extraVolumes"),
     flags: &lists::API_SERVER_FLAGS,
     gates: &lists::KUBERNETES_GATES,
     denied: &[
@@ -47,8 +42,6 @@ pub(super) static API_SERVER: Program = Program {
 #[rustfmt::skip]
 pub(super) static CONTROLLER_MANAGER: Program = Program {
     component: Some(Component::ControllerManager),
-    arguments: Place::new("cluster.controllerManager.extraArgs", "KubeControllerManagerConfig", "extraArgs"),
-    volumes: Some("cluster.controllerManager.extraVolumes"),
     flags: &lists::CONTROLLER_MANAGER_FLAGS,
     gates: &lists::KUBERNETES_GATES,
     denied: &[(Releases::All, &[
@@ -59,8 +52,6 @@ pub(super) static CONTROLLER_MANAGER: Program = Program {
 
 pub(super) static SCHEDULER: Program = Program {
     component: Some(Component::Scheduler),
-    arguments: Place::new("cluster.scheduler.extraArgs", "KubeSchedulerConfig", "extraArgs"),
-    volumes: Some("cluster.scheduler.extraVolumes"),
     flags: &lists::SCHEDULER_FLAGS,
     gates: &lists::KUBERNETES_GATES,
     denied: &[
@@ -72,8 +63,6 @@ pub(super) static SCHEDULER: Program = Program {
 #[rustfmt::skip]
 pub(super) static KUBELET: Program = Program {
     component: Some(Component::Kubelet),
-    arguments: Place::new("machine.kubelet.extraArgs", "KubeletConfig", "extraArgs"),
-    volumes: None,
     flags: &lists::KUBELET_FLAGS,
     gates: &lists::KUBERNETES_GATES,
     denied: &[(Releases::All, &[
@@ -84,8 +73,6 @@ pub(super) static KUBELET: Program = Program {
 #[rustfmt::skip]
 pub(super) static ETCD: Program = Program {
     component: None,
-    arguments: Place::legacy("cluster.etcd.extraArgs"),
-    volumes: None,
     flags: &lists::ETCD_FLAGS,
     gates: &lists::ETCD_GATES,
     denied: &[
@@ -120,7 +107,11 @@ impl Program {
     }
 
     pub fn run<'a>(&'static self, config: &'a Config) -> Run<'a> {
-        Run { program: self, config, arguments: self.arguments.read(config) }
+        let arguments = match self.component {
+            Some(component) => component.arguments(config),
+            None => config.legacy().get("cluster.etcd.extraArgs"),
+        };
+        Run { program: self, config, arguments }
     }
 }
 
@@ -177,7 +168,7 @@ impl<'a> Run<'a> {
 
     /// None for a program that is no static pod.
     pub fn volumes(self) -> Option<View<'a>> {
-        Some(self.config.legacy().get(self.program.volumes?))
+        self.program.component?.volumes(self.config)
     }
 }
 
