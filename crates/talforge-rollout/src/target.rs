@@ -3,7 +3,7 @@
 use std::collections::{HashMap, HashSet};
 
 use talforge_config::diff::ClearTexts;
-use talforge_config::{Config, Diagnostics, Mode, Redactor, Role, Secrets, Source, Version, validate};
+use talforge_config::{Config, Diagnostic, Diagnostics, Mode, Redactor, Role, Secrets, Source, Version, validate};
 use talforge_project::{Node, Project, Rendered};
 
 use crate::Readiness;
@@ -132,6 +132,20 @@ impl Rules {
     /// A container has none, and installs nothing.
     pub(crate) fn needs_disk(&self) -> bool {
         self.mode != Mode::Container
+    }
+
+    /// A flag or gate on which a component of `config` would exit. One that a config in `accepted` has too is left out:
+    /// it is in force already, or the lints have judged it.
+    pub(crate) fn fatal_flag(&self, config: &Config, accepted: &[&Config]) -> Option<String> {
+        let errors = |config| {
+            let found = validate::lint_flags(config, self.mode).into_iter();
+            found.filter(|finding| finding.is_error() && !finding.is_ignored_by(&self.ignore))
+        };
+        let is_known = |error: &Diagnostic| {
+            let mut known = accepted.iter().flat_map(|config| errors(config));
+            known.any(|known| (known.code, &known.location) == (error.code, &error.location))
+        };
+        errors(config).find(|error| !is_known(error)).map(|error| error.message.clone())
     }
 
     /// Whether a machine that runs `release` can read the config, which was made for the release that it should run.

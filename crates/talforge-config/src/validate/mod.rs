@@ -56,6 +56,7 @@ use crate::{Code, Config, Diagnostic, Location, Mode, Platform};
 
 static RULES: LazyLock<Book> = LazyLock::new(|| Book::new(rules::ALL));
 static LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::ALL));
+static FLAG_LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::OF_FLAGS));
 
 /// What lints need to know of a machine and cannot read in its config.
 #[derive(Clone, Copy, Debug, Default)]
@@ -80,6 +81,11 @@ pub fn validate(config: &Config, mode: Mode) -> Vec<Diagnostic> {
 /// Finds what Talos accepts but will not work as meant. Errors are the lints that mean a broken node.
 pub fn lint(config: &Config, mode: Mode, machine: Machine<'_>) -> Vec<Diagnostic> {
     Check::new(config, mode, machine).run(&LINTS)
+}
+
+/// Only the lints on flags and feature gates, whose verdict depends on the release of each component.
+pub fn lint_flags(config: &Config, mode: Mode) -> Vec<Diagnostic> {
+    Check::new(config, mode, Machine::default()).run(&FLAG_LINTS)
 }
 
 /// The codes of Talos's rules.

@@ -111,6 +111,7 @@ fn apply_all(planner: &mut Planner) {
     // Only now is it known that what blocks a node will not go away.
     planner.explain_talos_left_behind();
     planner.explain_kubernetes_left_behind();
+    planner.explain_configs_left_behind();
 }
 
 /// Whether it is known what the machine has.

@@ -135,7 +135,22 @@ impl Planner<'_> {
     fn takes_config(&self, index: usize) -> bool {
         let model = &self.models[index];
         let keeps_talos = matches!(self.targets.extent, Extent::Config | Extent::StagedConfig);
-        !model.configured && (keeps_talos || model.has_release_for_config())
+        !model.configured && (keeps_talos || model.has_release_for_config()) && model.flag_ahead().is_none()
+    }
+
+    /// For the configs that still wait for a Kubernetes release when the plan has gone as far as it can.
+    pub(super) fn explain_configs_left_behind(&mut self) {
+        let is_partial = self.has_nodes_left_out() && self.targets.extent == Extent::All;
+        for model in self.models.iter().filter(|model| !model.configured) {
+            let Some(flag) = model.flag_ahead() else { continue };
+            let reason =
+                format!("its config needs the upgrade of Kubernetes first: {}", self.targets.redactor.text(&flag));
+            if is_partial {
+                self.plan.skip(&model.node.name, reason)
+            } else {
+                self.plan.refuse(&model.node.name, reason)
+            }
+        }
     }
 }
 
@@ -145,6 +160,15 @@ impl Model<'_> {
     /// container, which will never run another release.
     fn has_release_for_config(&self) -> bool {
         self.talos == self.target.talos || self.is_going_back() || self.is_container()
+    }
+
+    /// A flag or gate of the project's config that the release which a component still runs would exit on. Such a
+    /// config follows the upgrade, where others go before it.
+    fn flag_ahead(&self) -> Option<String> {
+        if !self.lacks_kubernetes() {
+            return None;
+        }
+        self.target.rules.fatal_flag(&self.held_back_config().ok()?, &[&self.target.config])
     }
 
     /// The project's config, with every component still at the release that it runs. Sent as it is, it would upgrade

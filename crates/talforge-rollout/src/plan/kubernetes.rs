@@ -95,10 +95,24 @@ impl Planner<'_> {
         if !runs(&model.talos, &next) {
             return Err(blocked(&format!("Talos {} does not support {next}", model.talos)));
         }
-        match self.skew(&model.node.name, component, &next) {
-            Some(reason) => Err(blocked(&reason)),
-            None => Ok(Some(wanted.at(&next))),
+        if let Some(reason) = self.skew(&model.node.name, component, &next) {
+            return Err(blocked(&reason));
         }
+        // The image goes into the config that the node has by then, which need not be the project's.
+        let image = wanted.at(&next);
+        let upgraded = with_image(component, &model.config, &image)?;
+        match model.target.rules.fatal_flag(&upgraded, &[&model.config, &model.target.config]) {
+            Some(flag) => Err(blocked(&format!(
+                "{}; first apply a config that suits both releases",
+                self.targets.redactor.text(&flag)
+            ))),
+            None => Ok(Some(image)),
+        }
+    }
+
+    /// Kubernetes cannot be upgraded now, through no fault of the project.
+    pub(super) fn has_nodes_left_out(&self) -> bool {
+        self.seen.kubernetes.is_err() || self.absent_control_plane().is_some()
     }
 
     /// One that has an API server which this plan cannot move. The others must not run away from it.
@@ -135,7 +149,7 @@ impl Planner<'_> {
 
     /// With nodes left out, Kubernetes waits for them and the rest goes ahead. Otherwise the project is at fault.
     pub(super) fn explain_kubernetes_left_behind(&mut self) {
-        let partial = self.seen.kubernetes.is_err() || self.absent_control_plane().is_some();
+        let partial = self.has_nodes_left_out();
         let mut reasons = Vec::new();
         for model in &self.models {
             let blocked =

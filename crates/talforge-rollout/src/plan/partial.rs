@@ -18,10 +18,12 @@ impl Planner<'_> {
             }
             Extent::Config => {
                 self.configure();
+                self.explain_configs_left_behind();
                 self.finish_manifests();
             }
             Extent::StagedConfig => {
                 self.configure();
+                self.explain_configs_left_behind();
                 self.refuse_reboots();
             }
             Extent::Kubernetes => {
@@ -77,7 +79,7 @@ impl Planner<'_> {
 }
 
 impl Model<'_> {
-    fn lacks_kubernetes(&self) -> bool {
+    pub(super) fn lacks_kubernetes(&self) -> bool {
         let wanted = |component: &Component| component.image(&self.target.config).map(|image| image.version);
         self.versions.iter().any(|(component, version)| wanted(component).is_some_and(|wanted| wanted != *version))
     }

@@ -1,5 +1,6 @@
 //! The planner alone: a cluster that runs one project, and the plan that takes it to another.
 
+mod flags;
 mod folded;
 mod forecast;
 mod hazards;

@@ -31,6 +31,8 @@ pub use self::kubernetes::unsupported_kubernetes;
 pub(super) use self::placeholders::is_secret_reference;
 use super::rule::Subject;
 
+pub(super) const OF_FLAGS: &[&[Subject]] = &[flags::LINTS];
+
 pub(super) const ALL: &[&[Subject]] = &[
     addresses::LINTS,
     cluster_subnets::LINTS,
