@@ -41,4 +41,5 @@ pub use proto::storage::{Disk, DiskType};
 pub use status::MachineStatus;
 pub use tls::{Credentials, Fingerprint, MAINTENANCE_NAME, certificate_error};
 pub use tonic::Code;
+pub use watch::controllers::{FailedSetting, LogMark};
 pub use watch::{Outlook, Readiness, Watch};

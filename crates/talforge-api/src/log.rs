@@ -9,6 +9,17 @@ use crate::error::{mentions, printable};
 
 const PREFIX: &str = "[talos] ";
 
+/// What a kubelet logs while the API server does not take it.
+const NOT_TAKEN: [&str; 4] = [
+    "Unable to register node",
+    "cannot create certificate signing request",
+    "Failed to ensure lease exists",
+    "Error updating node status",
+];
+
+/// A kubelet repeats each complaint every few seconds, so an older one has ended.
+const RECENT_LINES: usize = 20;
+
 /// The lines that Talos and its installer have logged in this boot, oldest first.
 #[derive(Clone, Default)]
 pub(crate) struct TalosLog(Vec<String>);
@@ -180,6 +191,25 @@ pub(crate) fn last_words(log: &str) -> Option<String> {
     let is_failure =
         |line: &&&str| mentions(&line.to_lowercase(), &["error", "fatal", "panic", "failed", "invalid", "not defined"]);
     lines.iter().rfind(is_failure).or(lines.last()).map(|line| printable(line))
+}
+
+/// The last of a kubelet's lines that has one of the phrases, unless that complaint has ended.
+pub(crate) fn recent_complaint<'a>(kubelet_log: &'a [String], phrases: &[&str]) -> Option<&'a String> {
+    kubelet_log.iter().rev().take(RECENT_LINES).find(|line| mentions(line, phrases))
+}
+
+/// Why the API server does not take a kubelet, while it does not.
+pub(crate) fn failing_registration(kubelet_log: &[String]) -> Option<String> {
+    recent_complaint(kubelet_log, &NOT_TAKEN).map(|line| without_preamble(line))
+}
+
+/// Talos has the kubelet log in JSON.
+fn without_preamble(line: &str) -> String {
+    let fields: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
+    match (fields["msg"].as_str(), fields["err"].as_str()) {
+        (Some(message), Some(error)) => printable(&format!("{message}: {error}")),
+        _ => line.to_owned(),
+    }
 }
 
 /// Talos and many programs colour their logs.

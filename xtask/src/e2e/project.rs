@@ -125,6 +125,14 @@ impl Project {
         self.fragment(name, format_args!("{fields:#}"))
     }
 
+    /// Writes fields as a document if `config` has one of that kind, and otherwise at a path of the legacy document.
+    pub fn either(&self, name: &str, config: &str, kind: &str, path: &str, fields: Value) -> Result<()> {
+        if config.contains(&format!("kind: {kind}")) {
+            return self.document(name, kind, fields);
+        }
+        self.fragment(name, path.rsplit('.').fold(fields, |inner, key| json!({key: inner})))
+    }
+
     pub fn remove_fragment(&self, name: &str) -> Result<()> {
         Ok(fs_err::remove_file(self.folder.join(format!("fragments/{name}.yaml")))?)
     }

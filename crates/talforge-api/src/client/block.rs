@@ -100,12 +100,16 @@ impl Client {
     }
 
     /// The volumes that have failed and that a boot waits for, each with Talos's reason.
+    pub(crate) async fn failed_boot_volumes(&self) -> Result<Vec<(String, String)>> {
+        // The partitions of `machine.disks` are named by their devices.
+        let is_awaited = |id: &str| is_system(id) || id.starts_with("/dev/");
+        Ok(self.failed_volumes().await?.into_iter().filter(|(id, _)| is_awaited(id)).collect())
+    }
+
+    /// Each with Talos's reason.
     pub(crate) async fn failed_volumes(&self) -> Result<Vec<(String, String)>> {
         let mut failed = self.list::<specs::VolumeStatus>().await?;
-        // The partitions of `machine.disks` are named by their devices.
-        failed.retain(|volume| {
-            volume.spec.phase() == VolumePhase::Failed && (is_system(&volume.id) || volume.id.starts_with("/dev/"))
-        });
+        failed.retain(|volume| volume.spec.phase() == VolumePhase::Failed);
         Ok(failed.into_iter().map(|volume| (volume.id, printable(&volume.spec.error_message))).collect())
     }
 }

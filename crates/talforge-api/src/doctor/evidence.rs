@@ -6,9 +6,6 @@ use crate::proto::{machine, specs};
 use crate::watch::sight::Sight;
 use crate::{Client, Error, EtcdMemberAlarm, LogSource, Readiness, Result};
 
-/// Some minutes of a machine on which several controllers fail.
-const CONTROLLER_LINES: i32 = 2000;
-
 pub(super) struct Evidence {
     pub sight: Sight,
     pub log: TalosLog,
@@ -42,7 +39,7 @@ impl Evidence {
             client.list(),
             async { or_default(client.mounts().await) },
             client.list(),
-            client.last_lines(LogSource::Service("controller-runtime".to_owned()), CONTROLLER_LINES),
+            client.controller_log(),
             client.node_status(),
             client.get::<specs::Nodename>("nodename"),
         )?;

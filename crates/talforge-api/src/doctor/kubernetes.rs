@@ -8,20 +8,10 @@ use talforge_config::blame::Suspect;
 use super::Finding;
 use super::evidence::Evidence;
 use crate::error::{mentions, printable};
+use crate::log::{failing_registration, recent_complaint};
 use crate::proto::specs;
 use crate::watch::trouble::is_false_start;
 use crate::{AlarmType, Client, Result, Stage};
-
-/// What a kubelet logs while the API server does not take it.
-const NOT_TAKEN: [&str; 4] = [
-    "Unable to register node",
-    "cannot create certificate signing request",
-    "Failed to ensure lease exists",
-    "Error updating node status",
-];
-
-/// A kubelet repeats each complaint every few seconds, so an older one has ended.
-const RECENT_LINES: usize = 20;
 
 /// A component that has run for longer has read its settings.
 const UNPROVEN_SECONDS: i64 = 30;
@@ -78,20 +68,19 @@ pub(super) async fn node(evidence: &Evidence, client: &Client) -> Result<Option<
     if !evidence.registers || evidence.sight.service("kubelet").is_none_or(|kubelet| kubelet.state != "Running") {
         return Ok(None);
     }
-    let last = |phrases| evidence.kubelet_log.iter().rev().take(RECENT_LINES).find(|line| mentions(line, phrases));
     // An unregistered kubelet has no CNI either, since that comes as a pod.
-    if evidence.node.is_some() && last(&["cni plugin not initialized"]).is_some() {
+    if evidence.node.is_some() && recent_complaint(&evidence.kubelet_log, &["cni plugin not initialized"]).is_some() {
         let help =
             "install a CNI, as with `rollout.hooks.afterBootstrap`; if there is one, see why its pod here does not run";
         let finding = Finding::error(Code::NO_CNI, "its Node is not Ready: no CNI has set up its network", help);
         return Ok(Some(finding.suspecting([Suspect::Cni])));
     }
-    let Some(line) = last(&NOT_TAKEN) else { return Ok(None) };
+    let Some(complaint) = failing_registration(&evidence.kubelet_log) else { return Ok(None) };
     let help =
         "see that an API server runs, that the node reaches the endpoint, and that it has this cluster's secrets";
-    let mut message = format!("its kubelet cannot register: {}", without_preamble(line));
+    let mut message = format!("its kubelet cannot register: {complaint}");
     // A connection that breaks off was KubePrism's, on the machine itself, and only that knows where it has tried.
-    if mentions(line, &["connection reset", "EOF"]) {
+    if mentions(&complaint, &["connection reset", "EOF"]) {
         let prism = client.list::<specs::KubePrismConfig>().await?.into_iter().flat_map(|prism| prism.spec.endpoints);
         let tried: Vec<String> = prism.map(|endpoint| format!("{}:{}", endpoint.host, endpoint.port)).collect();
         if !tried.is_empty() {
@@ -100,13 +89,4 @@ pub(super) async fn node(evidence: &Evidence, client: &Client) -> Result<Option<
     }
     let finding = Finding::error(Code::KUBELET_UNREGISTERED, message, help);
     Ok(Some(finding.suspecting([Suspect::Endpoint, Suspect::Firewall])))
-}
-
-/// Talos has the kubelet log in JSON.
-fn without_preamble(line: &str) -> String {
-    let fields: serde_json::Value = serde_json::from_str(line).unwrap_or_default();
-    match (fields["msg"].as_str(), fields["err"].as_str()) {
-        (Some(message), Some(error)) => printable(&format!("{message}: {error}")),
-        _ => line.to_owned(),
-    }
 }

@@ -2,7 +2,6 @@
 //!
 //! [`Watch`](crate::Watch) knows the causes that can end a wait. The others here leave a machine running, or may pass.
 
-mod controllers;
 mod evidence;
 mod kubernetes;
 mod system;
@@ -15,6 +14,7 @@ use talforge_config::{Code, Config, Diagnostic, Redactor, Severity};
 use self::evidence::Evidence;
 use crate::error::mentions;
 use crate::log::last_words;
+use crate::watch::controllers;
 use crate::watch::trouble::{self, Source};
 use crate::{Client, Result};
 
@@ -113,7 +113,7 @@ pub async fn examine(client: &Client, now: SystemTime) -> Result<Vec<Finding>> {
         let message = match &trouble.source {
             // A pod that is being replaced looks the same, so no crash is claimed.
             Source::Pod(pod) if pod.is_stale => format!("{} has exited", pod.state.component.name()),
-            _ => format!("{}: {}", trouble.verdict, trouble.reason),
+            _ => trouble.message(),
         };
         let finding = Finding::error(trouble.code, message, help(trouble.code));
         let log = trouble.source.last_lines(client).await?;
@@ -122,7 +122,9 @@ pub async fn examine(client: &Client, now: SystemTime) -> Result<Vec<Finding>> {
     found.extend(system::services(&evidence, client).await?);
     found.extend(system::volumes(&evidence));
     found.extend(system::diagnostics(&evidence));
-    found.extend(controllers::failing(&evidence.controller_log, now));
+    for controllers::Failure { trouble, .. } in controllers::failing(&evidence.controller_log, now) {
+        found.push(Finding::error(trouble.code, trouble.message(), help(trouble.code)).suspecting(trouble.suspects));
+    }
     found.extend(kubernetes::etcd(&evidence));
     found.extend(kubernetes::restarted_pods(&evidence, client, now).await?);
     // These follow from nearly any other cause.
@@ -145,6 +147,10 @@ fn help(code: Code) -> &'static str {
         }
         Code::EXTENSION_UNCONFIGURED => {
             "add an ExtensionServiceConfig of that name, or take the extension out of the schematic"
+        }
+        Code::NO_ROUTE => "a gateway has to be in a subnet of its link",
+        Code::NODE_UPDATE_REFUSED => {
+            "a worker may not change its taints or most `kubernetes.io` labels; set them with kubectl"
         }
         Code::ETCD_NOT_JOINED => "see that it reaches the other control planes on ports 2379 and 2380, then reboot it",
         _ => {

@@ -9,7 +9,7 @@ use super::wait::{Progress, Wait};
 use super::{Driver, Error, check_identity};
 use crate::install::{self, Choice};
 use crate::proto::specs::InstallPhase;
-use crate::{ApplyMode, Client, Outlook, Programs, Readiness, Stage, Watch, WrongMachine};
+use crate::{ApplyMode, Client, LogMark, Outlook, Programs, Readiness, Stage, Watch, WrongMachine};
 
 /// How long Talos may take to work out what a new config means for the kubelet and the pods.
 const SETTLING: Duration = Duration::from_secs(3);
@@ -21,6 +21,7 @@ struct Before {
     leaving_boot: Option<String>,
     was_running: bool,
     programs: Programs,
+    log: LogMark,
 }
 
 #[derive(Default)]
@@ -44,6 +45,8 @@ impl Driver {
         if let Some(before) = &delivery.before {
             if before.leaving_boot.is_none() && (before.was_running || !before.programs.wanted.is_empty()) {
                 sleep(SETTLING.min(self.grace)).await;
+                let mut wait = Wait::new(self);
+                while wait.after(settings_hold(&client, &before.log, &mut delivery.warnings).await).await?.is_none() {}
             }
             let (mut wait, mut watch) = (Wait::new(self), Watch::new(Readiness::Running, self.grace));
             while wait.after(in_force(&client, before, &mut watch).await).await?.is_none() {}
@@ -79,10 +82,10 @@ impl Driver {
         }
         check_disk(client, &parsed).await?;
 
-        let (boot, status, programs) =
-            futures::try_join!(client.boot_id(), client.machine_status(), Programs::read(client))?;
+        let (boot, status, programs, log) =
+            futures::try_join!(client.boot_id(), client.machine_status(), Programs::read(client), client.log_mark())?;
         let was_running = status.is_ready_but_for_node();
-        delivery.before = Some(Before { leaving_boot: reboots.then_some(boot), was_running, programs });
+        delivery.before = Some(Before { leaving_boot: reboots.then_some(boot), was_running, programs, log });
         delivery.warnings = client.apply(config, ApplyMode::Auto).await?.warnings;
         Ok(Progress::Done(()))
     }
@@ -174,6 +177,17 @@ async fn installed(client: &Client, watch: &mut Watch) -> Result<Progress<()>, E
         Outlook::Reached => Progress::Waiting("Talos is not installed on it".to_owned()),
         outlook => outlook.into(),
     })
+}
+
+/// Adds the settings that have failed to the warnings, unless one keeps the machine from booting again.
+async fn settings_hold(client: &Client, since: &LogMark, warnings: &mut Vec<String>) -> Result<Progress<()>, Error> {
+    for setting in client.failed_settings(since).await? {
+        if setting.is_fatal {
+            return Ok(Progress::Hopeless(setting.message));
+        }
+        warnings.push(setting.message);
+    }
+    Ok(Progress::Done(()))
 }
 
 /// A machine that was not running before need not be now: it may wait for a bootstrap.

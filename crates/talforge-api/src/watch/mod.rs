@@ -1,6 +1,8 @@
 //! Waiting for a machine to be well, and telling when that is in vain.
 
+pub(crate) mod controllers;
 pub(crate) mod sight;
+mod standstill;
 #[cfg(test)]
 mod tests;
 pub(crate) mod trouble;
@@ -13,6 +15,7 @@ use serde::Serialize;
 use tokio::time::Instant;
 
 use self::sight::Sight;
+use self::standstill::Standstill;
 use self::trouble::{Proof, Source, Trouble};
 use crate::client::{Container, reconcile};
 use crate::error::mentions;
@@ -78,6 +81,9 @@ pub struct Watch {
     log_read: Option<Instant>,
     containers: Vec<Container>,
     containers_read: Option<Instant>,
+    standstill: Standstill,
+    /// When that was last read, or else when the machine was first seen to be on its way.
+    standstill_read: Option<Instant>,
     /// What the last look showed of an install, if one was under way.
     install: Option<String>,
 }
@@ -99,12 +105,23 @@ impl Watch {
     /// `grace` is how long a cause must last that might pass, or be left over from the last config.
     pub fn new(until: Readiness, grace: Duration) -> Self {
         let (lasting, log, log_read, containers, containers_read, install) = Default::default();
-        Self { until, grace, lasting, log, log_read, containers, containers_read, install }
+        let (standstill, standstill_read) = Default::default();
+        Self { until, grace, lasting, log, log_read, containers, containers_read, standstill, standstill_read, install }
     }
 
     /// Looks once, over the Talos API alone. After an error that [may pass](Error::may_pass), look again.
     pub async fn look(&mut self, client: &Client) -> Result<Outlook> {
-        match self.try_look(client).await {
+        self.look_in_cluster(client, std::future::ready(false)).await
+    }
+
+    /// As [`Self::look`], for a caller that can tell whether Kubernetes answers and has a Node. Only then is it known that
+    /// a kubelet or a new member of etcd should get through. `is_cluster_up` is awaited only when one does not.
+    pub async fn look_in_cluster(
+        &mut self,
+        client: &Client,
+        is_cluster_up: impl Future<Output = bool>,
+    ) -> Result<Outlook> {
+        match self.try_look(client, is_cluster_up).await {
             Err(Error::Maintenance { .. }) if self.install.is_some() => {
                 let last = self.install.as_deref().unwrap_or_default();
                 Ok(Outlook::Hopeless(format!("the install failed, and it is back in maintenance mode; it was {last}")))
@@ -123,7 +140,7 @@ impl Watch {
         self.install.is_some()
     }
 
-    async fn try_look(&mut self, client: &Client) -> Result<Outlook> {
+    async fn try_look(&mut self, client: &Client, is_cluster_up: impl Future<Output = bool>) -> Result<Outlook> {
         let status = client.machine_status().await?;
         if self.until == Readiness::Configured {
             return Ok(Outlook::Reached);
@@ -150,6 +167,15 @@ impl Watch {
         if sight.status.stage == Stage::Booting && self.log.has_missed_node_address() {
             sight.lacks_node_address = client.lacks_node_address().await?;
         }
+        // Most waits are over before this is first due.
+        let started = *self.standstill_read.get_or_insert_with(Instant::now);
+        if matches!(sight.status.stage, Stage::Booting | Stage::Running)
+            && !sight.is_installing()
+            && self.is_due(Some(started))
+        {
+            self.standstill = Standstill::read(client, &sight, &self.log, is_cluster_up).await?;
+            self.standstill_read = Some(Instant::now());
+        }
         let (outlook, source) = self.judge(&sight, Instant::now());
         let Outlook::Hopeless(reason) = &outlook else { return Ok(outlook) };
         let words = last_words(&source.last_lines(client).await?.join("\n"));
@@ -162,7 +188,8 @@ impl Watch {
 
     /// The outlook for a machine that has not arrived, and whose log has the last word on a hopeless one.
     fn judge(&mut self, sight: &Sight, now: Instant) -> (Outlook, Source) {
-        let troubles = trouble::find(sight, &self.log);
+        let mut troubles = trouble::find(sight, &self.log);
+        troubles.extend(self.standstill.troubles(sight, &self.log));
         self.lasting.retain(|subject, _| troubles.iter().any(|trouble| trouble.subject == *subject));
         let waiting = match troubles.first() {
             Some(trouble) => Awaited::new(trouble.awaited.clone(), &trouble.reason),
@@ -195,7 +222,7 @@ impl Watch {
         }
         // The first of those may have exited before the wait began.
         let crashes = (restarts - lasting.restarts).max(lasting.exits.len().saturating_sub(1) as u32);
-        let reason = format!("{}: {}", trouble.verdict, trouble.reason);
+        let reason = trouble.message();
         let proven = match trouble.proof {
             Proof::Final => return Some(reason),
             Proof::IfItLasts => Some(lasting.proven.insert(reason).clone()),

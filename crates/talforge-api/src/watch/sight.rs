@@ -72,7 +72,7 @@ impl Sight {
             self.kubelet_image = client.kubelet_image().await?;
         }
         if self.status.stage == Stage::Booting || self.services.iter().any(|service| service.state == "Waiting") {
-            self.failed_volumes = client.failed_volumes().await?;
+            self.failed_volumes = client.failed_boot_volumes().await?;
         }
         if self.lacks("time").is_some() {
             let (running, text) = match futures::try_join!(client.version(), client.active_config()) {
@@ -108,7 +108,7 @@ impl Sight {
         }
     }
 
-    fn awaited_component(&self) -> Option<Component> {
+    pub fn awaited_component(&self) -> Option<Component> {
         if self.pods_are_hidden {
             return None;
         }

@@ -271,3 +271,61 @@ fn a_crash_loop_that_talos_does_not_hear_of_shows_in_the_containers() {
     assert_eq!(exits(["aaa", "bbb", "ccc"]), hopeless("kube-apiserver keeps crashing: its container has exited"));
     assert_eq!(exits(["aaa", "bbb", "bbb"]), waiting("waiting for kube-apiserver: its container has exited"));
 }
+
+/// The outlook once a sight and what the logs say have lasted for the grace.
+fn standing(lines: &[&str], standstill: Standstill, sight: &Sight) -> Outlook {
+    let mut watch = Watch { log: log(lines), standstill, ..Watch::new(Readiness::Ready, Watch::GRACE) };
+    let start = Instant::now();
+    assert!(!is_hopeless(&watch.judge(sight, start).0));
+    watch.judge(sight, start + Watch::GRACE).0
+}
+
+fn failing(controller: &str) -> Standstill {
+    let log = controllers::tests::failed(1, controller, "it is wrong");
+    Standstill { failures: controllers::failing(&log, std::time::SystemTime::now()), ..Standstill::default() }
+}
+
+#[test]
+fn a_failed_setting_ends_only_the_wait_for_what_needs_it() {
+    let kubelet = |state| with_service(Stage::Booting, "kubelet", state, "");
+    let outlook = |controller, sight| standing(&[], failing(controller), &sight);
+    assert_eq!(
+        outlook("k8s.KubeletSpecController", kubelet("Waiting")),
+        hopeless("the kubelet's settings cannot be made: it is wrong")
+    );
+    assert!(!is_hopeless(&outlook("k8s.KubeletSpecController", kubelet("Running"))));
+    assert!(!is_hopeless(&outlook("runtime.KernelParamSpecController", kubelet("Waiting"))));
+    assert!(is_hopeless(&outlook("etcd.SpecController", kubelet("Running"))));
+
+    let with = |pods| Sight { enabled: vec![Component::ApiServer], pods, ..at(Stage::Running, &[NO_NODE]) };
+    assert!(is_hopeless(&outlook("k8s.RenderConfigsStaticPodController", with(vec![]))));
+    assert!(!is_hopeless(&outlook("k8s.RenderConfigsStaticPodController", with(vec![ready(Component::ApiServer)]))));
+}
+
+#[test]
+fn a_failed_manifest_ends_the_wait_for_a_cni_that_has_no_pod() {
+    let (manifest, sight) = (|| failing("k8s.ExtraManifestController"), at(Stage::Running, &[NO_NODE]));
+    assert_eq!(standing(&[], manifest(), &sight), hopeless("a manifest cannot be read: it is wrong"));
+    assert!(!is_hopeless(&standing(&[], Standstill { has_other_pods: true, ..manifest() }, &sight)));
+    assert!(!is_hopeless(&standing(&[], manifest(), &at(Stage::Booting, &[NO_SERVICES, NO_NODE]))));
+}
+
+#[test]
+fn a_kubelet_or_member_that_is_cut_off_is_hopeless_only_beside_a_running_cluster() {
+    let kubelet = |complaint: &str, is_cluster_up| {
+        let standstill = Standstill { registration: Some(complaint.into()), is_cluster_up, ..Standstill::default() };
+        standing(&[], standstill, &at(Stage::Running, &[NO_NODE]))
+    };
+    assert_eq!(kubelet("Post: EOF", true), hopeless("its kubelet cannot register: Post: EOF"));
+    assert!(!is_hopeless(&kubelet("Post: EOF", false)));
+    assert!(!is_hopeless(&kubelet("the server is currently unable to handle the request", true)));
+
+    let member = |error: &str, is_cluster_up| {
+        let lines = ["[talos] etcd is waiting to join the cluster", &format!("[talos] retrying error: {error}")];
+        let sight = with_service(Stage::Booting, "etcd", "Preparing", "");
+        standing(&lines, Standstill { is_cluster_up, ..Standstill::default() }, &sight)
+    };
+    assert_eq!(member("context deadline exceeded", true), hopeless("its etcd cannot join: context deadline exceeded"));
+    assert!(!is_hopeless(&member("context deadline exceeded", false)));
+    assert!(!is_hopeless(&member("etcdserver: too many learner members in cluster", true)));
+}

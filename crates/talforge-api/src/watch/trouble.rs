@@ -18,6 +18,7 @@ pub(crate) const SERVICE_CRASHES: usize = 10;
 /// A program that ran for longer than this got past its settings, and ended for lack of time or of a peer.
 const LONGEST_FALSE_START_SECONDS: i64 = 60;
 
+#[derive(Clone)]
 pub(crate) struct Trouble {
     /// Stays the same for as long as the trouble does.
     pub subject: String,
@@ -67,15 +68,24 @@ impl Source {
 
 impl Trouble {
     /// One that is known by its verdict, and is beyond hope if it lasts.
-    fn new(code: Code, awaited: impl Into<String>, verdict: impl Into<String>, reason: impl Into<String>) -> Self {
+    pub(super) fn new(
+        code: Code,
+        awaited: impl Into<String>,
+        verdict: impl Into<String>,
+        reason: impl Into<String>,
+    ) -> Self {
         let verdict = verdict.into();
         let (awaited, reason) = (awaited.into(), reason.into());
         let (subject, proof, source) = (verdict.clone(), Proof::IfItLasts, Source::None);
         Self { subject, awaited, verdict, reason, proof, source, code, suspects: Vec::new() }
     }
 
-    fn suspecting(self, suspects: impl IntoIterator<Item = Suspect>) -> Self {
+    pub(super) fn suspecting(self, suspects: impl IntoIterator<Item = Suspect>) -> Self {
         Self { suspects: suspects.into_iter().collect(), ..self }
+    }
+
+    pub fn message(&self) -> String {
+        format!("{}: {}", self.verdict, self.reason)
     }
 
     /// A registry that has answered was asked for the wrong image. One that has not may be the wrong one.
@@ -124,7 +134,7 @@ pub(crate) fn find(sight: &Sight, log: &TalosLog) -> Vec<Trouble> {
     troubles
 }
 
-fn volume(id: &str, reason: &str) -> Trouble {
+pub(super) fn volume(id: &str, reason: &str) -> Trouble {
     Trouble::new(Code::VOLUME_FAILED, format!("waiting for the volume {id}"), format!("the volume {id} failed"), reason)
 }
 

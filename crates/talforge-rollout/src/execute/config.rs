@@ -2,7 +2,7 @@
 
 use talforge_api::{ApplyMode, Awaited, ImageStore, Readiness};
 use talforge_config::{Capability, Component, Config, KubernetesVersion};
-use tokio::time::sleep;
+use tokio::time::{Instant, sleep};
 
 use super::cycle::{Goal, note_for};
 use super::etcd::Purpose;
@@ -71,6 +71,7 @@ impl Run<'_> {
         let was_tried = earlier.is_some_and(|note| note.step == Pending::Try);
         self.await_etcd(machine, if earlier.is_some() { Purpose::Repair } else { Purpose::LiveChange }).await?;
         let baseline = self.baseline(machine).await?;
+        let mark = self.retry(machine, async || machine.client().log_mark().await).await?;
         self.confirm_lease(machine).await?;
         if on_trial {
             self.try_out(machine, config, &before, node.as_ref()).await?;
@@ -85,6 +86,13 @@ impl Run<'_> {
 
         machine.set_api_port(config.api_port());
         sleep(self.cluster.timing.settle).await;
+        // Talos keeps the old program running if it cannot make the new one's settings, so no wait would show these.
+        for setting in self.retry(machine, async || machine.client().failed_settings(&mark).await).await? {
+            if setting.is_fatal {
+                return Err(Cause::Hopeless(format!("{}; mend that before the node reboots", setting.message)));
+            }
+            self.warn(machine, &setting.message);
+        }
         // It has to be as well as it was. One that was unwell is owed nothing, but for what this change restarts.
         let mut until = readiness_of(&before.status, node.as_ref());
         if self.situation.has_quorum && until == Readiness::Configured {
@@ -172,11 +180,18 @@ impl Run<'_> {
             return Ok("manifests left as they are".to_owned());
         }
         // Talos fetches manifests by URL in the background, and the mark would be cleared without a late one.
+        let grace_end = Instant::now() + self.cluster.timing.grace();
         self.wait(machine, async || {
             let awaited = machine.client().awaited_manifests().await?;
-            Ok(Look::unless((!awaited.is_empty()).then(|| {
-                Awaited::new("waiting for manifests", format!("Talos has not fetched {}", awaited.join(", ")))
-            })))
+            if awaited.is_empty() {
+                return Ok(Look::Done(()));
+            }
+            if Instant::now() >= grace_end
+                && let Some(reason) = machine.client().failing_download().await?
+            {
+                return Err(Cause::Hopeless(reason));
+            }
+            Ok(Look::waiting("waiting for manifests", format_args!("Talos has not fetched {}", awaited.join(", "))))
         })
         .await?;
         let objects = self.retry(machine, async || machine.client().manifests().await).await?;

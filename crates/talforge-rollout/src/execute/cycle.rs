@@ -10,7 +10,7 @@ use talforge_config::{Capability, Config, Schematic, Version, diff};
 
 use super::Event;
 use super::etcd::Purpose;
-use super::health::{awaited, readiness_of};
+use super::health::readiness_of;
 use super::in_force::{Baseline, nodename};
 use super::run::{Look, Result, Run, made_if_sent};
 use crate::cluster::Machine;
@@ -244,8 +244,8 @@ impl Run<'_> {
         until: Readiness,
     ) -> Result<()> {
         if name.is_some() {
-            let mut watch = Watch::new(Readiness::Running, self.cluster.timing.grace());
-            self.watch(machine, async || match awaited(watch.look(machine.client()).await?)? {
+            let mut watch = Watch::new(Readiness::Registered, self.cluster.timing.grace());
+            self.watch(machine, async || match self.lack(machine, &mut watch).await? {
                 None => self.stale_node(machine).await.map(Look::unless),
                 lack => Ok(Look::unless(lack)),
             })

@@ -1,6 +1,6 @@
 //! Waiting for a machine to be well.
 
-use talforge_api::{Awaited, MachineStatus, Outlook};
+use talforge_api::{Awaited, MachineStatus, Outlook, Watch};
 use talforge_config::Version;
 
 use super::run::{Look, Result, Run};
@@ -26,6 +26,12 @@ impl Run<'_> {
 
     pub(super) async fn kube_node(&self, machine: &Machine, probe: &NodeProbe) -> Result<Option<KubeNode>> {
         self.kube(machine, async |kubernetes| kubernetes.node(&probe.name).await).await
+    }
+
+    /// One look of a wait for the machine: what it still lacks.
+    pub(super) async fn lack(&self, machine: &Machine, watch: &mut Watch) -> Result<Option<Awaited>> {
+        let is_cluster_up = async { self.cluster.kubernetes.has_a_node().await.unwrap_or(false) };
+        awaited(watch.look_in_cluster(machine.client(), Box::pin(is_cluster_up)).await?)
     }
 
     /// Silence is no proof, and nor is an answer: the API stays up for most of a shutdown. Only a new boot id is.

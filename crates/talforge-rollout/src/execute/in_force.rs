@@ -10,7 +10,6 @@ use talforge_api::{Awaited, Programs, Readiness, WantedPod, Watch};
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage};
 use tokio::time::{Instant, sleep_until};
 
-use super::health::awaited;
 use super::run::{Look, Result, Run};
 use crate::cluster::Machine;
 use crate::kubernetes::mirror_of;
@@ -87,7 +86,7 @@ impl Run<'_> {
             }
             // Read before the health, which could otherwise be that of a program that has gone since.
             let (read_at, now) = (Instant::now(), programs_of(machine).await?);
-            let lack = awaited(watch.look(machine.client()).await?)?;
+            let lack = self.lack(machine, &mut watch).await?;
             if until == Readiness::Configured {
                 return Ok(Look::unless(lack));
             }

@@ -7,7 +7,6 @@ use talforge_config::Config;
 
 use super::dry_run::dry_run_first;
 use super::etcd::Purpose;
-use super::health::awaited;
 use super::in_force::Baseline;
 use super::run::{Look, Result, Run};
 use crate::Cause;
@@ -98,7 +97,7 @@ impl Run<'_> {
                         (watch, has_rejoined) = (new_watch(), true);
                     }
                 }
-                awaited(watch.look(machine.client()).await?).map(Look::unless)
+                self.lack(machine, &mut watch).await.map(Look::unless)
             }
             Contact::Maintenance(_) => match sent_through {
                 // Every boot has a new key, and the client is tied to the old one.

@@ -148,6 +148,10 @@ impl Kubernetes {
         Ok(self.list(Request::read(NODES)).await?.iter().map(read_node).collect())
     }
 
+    pub(crate) async fn has_a_node(&self) -> Result<bool> {
+        Ok(!self.list(Request::read(NODES).with("limit", "1")).await?.is_empty())
+    }
+
     pub(crate) async fn node(&self, name: &str) -> Result<Option<KubeNode>> {
         Ok(self.get(NODES, name).await?.as_ref().map(read_node))
     }

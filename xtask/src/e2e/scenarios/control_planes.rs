@@ -40,6 +40,7 @@ pub fn replacement(lab: &mut Lab) -> Result<()> {
     lab.project.set_nodes(&[CP_1, CP_2])?;
     lab.wait("the other two to have a leader", || lab.check_members(&THREE))?;
     lab.look("plan --exit-code")?.fails()?.says(&format!("reset -n {CP_3}"))?;
+    lab.look("doctor")?.exits(1)?.says("error[etcd-voter]: etcd has 2 of 3 votes")?;
 
     lab.change(&format!("reset -n {CP_3} --allow remove"))?.exits(0)?;
     lab.check_members(&[CP_1, CP_2])?;

@@ -28,6 +28,7 @@ pub fn bring_up(lab: &mut Lab) -> Result<()> {
 pub fn wrong_disk(lab: &mut Lab) -> Result<()> {
     lab.project.set("disk", "/dev/nvme0n1")?;
     lab.change("up")?.exits(1)?.complains_of(Disk::System.device())?.complains_of(Disk::Data.device())?;
+    lab.look("doctor")?.exits(1)?.says("error[no-disk]")?.says("talforge.yaml:")?;
     lab.check_maintenance(CP_1)?;
     check_blank(lab)?;
 

@@ -8,6 +8,7 @@ mod outages;
 mod policy;
 mod removal;
 mod upgrade;
+mod waits;
 
 use anyhow::{Context, Result};
 
@@ -88,6 +89,13 @@ pub const ALL: &[Scenario] = &[
         run: policy::cni_hook,
     },
     Scenario {
+        name: "missing-cni",
+        summary: "a CNI's manifest that cannot be fetched ends the wait",
+        after: INSTALLED,
+        machines: &[CP_1],
+        run: waits::missing_cni,
+    },
+    Scenario {
         name: "least-privilege",
         summary: "with no bundle, `os:reader` gives the status and `os:etcd:backup` a snapshot",
         after: READY,
@@ -163,6 +171,20 @@ pub const ALL: &[Scenario] = &[
         after: READY,
         machines: &[CP_1],
         run: outages::of_control_plane,
+    },
+    Scenario {
+        name: "failed-settings",
+        summary: "a setting that Talos cannot bring into force is a warning, or ends `apply` and a reboot's wait",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: waits::failed_settings,
+    },
+    Scenario {
+        name: "cut-off",
+        summary: "a kubelet that cannot register and a member that cannot join each end the wait",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: waits::cut_off,
     },
     Scenario {
         name: "new-endpoint",

@@ -73,6 +73,17 @@ pub fn kubernetes(lab: &mut Lab) -> Result<()> {
     let old_inventory = inventory(&kubernetes.get(KUBE_PROXY)?);
     lab.record(CP_1, "kubernetes-upgrade")?;
     lab.project.set("kubernetes", &release)?;
+    // The scheduler of v1.33 exits on this gate, so the config has to follow the upgrade.
+    if lab.suite.options.upgrade_kubernetes.minor == 34 {
+        let gate = json!({"extraArgs": {"feature-gates": "DRASchedulerFilterTimeout=false"}});
+        lab.project.either(
+            "controlplane/gate",
+            &lab.config(CP_1)?,
+            "KubeSchedulerConfig",
+            "cluster.scheduler",
+            gate,
+        )?;
+    }
     lab.check_needs("apply", "upgrade")?;
     lab.change("apply --allow upgrade")?.exits(0)?;
 
