@@ -8,7 +8,7 @@ use crate::tests::fixture::running;
 use crate::tests::lab::Draft;
 use crate::{Extent, Observation};
 
-const ONLY_NEW: &str = "cluster: {scheduler: {extraArgs: {feature-gates: DRASchedulerFilterTimeout=false}}}";
+const ONLY_NEW: &str = "machine: {kubelet: {extraArgs: {feature-gates: DRASchedulerFilterTimeout=false}}}";
 const ONLY_OLD: &str = "machine: {kubelet: {extraArgs: {cloud-config: /var/cloud.conf}}}";
 
 /// A cluster on v1.33 with one fragment, and a project on v1.34 with another in its place.
@@ -29,21 +29,30 @@ fn refusals((draft, seen): (Draft, Observation), extent: Extent) -> String {
 #[test]
 fn a_config_with_a_flag_of_the_new_release_follows_the_upgrade() {
     let (draft, seen) = upgrade("", ONLY_NEW);
-    assert_snapshot!(outline(&apply(&draft, &seen)), @"");
-    assert_snapshot!(refusals((draft, seen), Extent::Config), @"");
+    assert_snapshot!(outline(&apply(&draft, &seen)), @r"
+    cp-1: pull kube-apiserver, kube-controller-manager, kube-scheduler, kubelet
+    cp-1: upgrade kube-apiserver from v1.33.4 to v1.34.3
+    cp-1: upgrade kube-controller-manager from v1.33.4 to v1.34.3
+    cp-1: upgrade kube-scheduler from v1.33.4 to v1.34.3
+    cp-1: upgrade kube-proxy from v1.33.4 to v1.34.3
+    cp-1: upgrade kubelet from v1.33.4 to v1.34.3
+    cp-1: sync the bootstrap manifests
+    cp-1: change the config
+    ");
+    assert!(refusals((draft, seen), Extent::Config).contains("its config needs the upgrade of Kubernetes first"));
 }
 
 #[test]
 fn a_flag_of_the_old_release_goes_before_the_upgrade() {
     let (draft, seen) = upgrade(ONLY_OLD, "");
     assert!(outline(&apply(&draft, &seen)).starts_with("cp-1: change the config\ncp-1: pull"));
-    assert_snapshot!(refusals((draft, seen), Extent::Kubernetes), @"");
+    assert_snapshot!(refusals((draft, seen), Extent::Kubernetes), @"cp-1: kubelet cannot go from v1.33.4 to v1.34.3: `machine.kubelet.extraArgs.cloud-config` is no flag of kubelet v1.34; first apply a config that suits both releases");
 }
 
 #[test]
 fn both_at_once_are_refused_unless_the_lints_are_ignored() {
     let (mut draft, seen) = upgrade(ONLY_OLD, ONLY_NEW);
-    assert_snapshot!(refusals((draft.clone(), seen.clone()), Extent::All), @"");
+    assert!(refusals((draft.clone(), seen.clone()), Extent::All).contains("first apply a config that suits both"));
     draft.set("ignore", "[unknown-flag, unknown-feature-gate]");
     assert_eq!(refusals((draft, seen), Extent::All), "");
 }
