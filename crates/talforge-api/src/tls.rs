@@ -3,7 +3,7 @@
 use std::fmt;
 use std::str::FromStr;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, LazyLock, OnceLock};
+use std::sync::{Arc, LazyLock, OnceLock, PoisonError, RwLock};
 use std::time::Duration;
 
 use base64::Engine;
@@ -30,17 +30,32 @@ static PROVIDER: LazyLock<Arc<CryptoProvider>> =
 #[derive(Clone)]
 pub struct Credentials {
     authority: Arc<WebPkiServerVerifier>,
-    client: Arc<CertifiedKey>,
+    /// Clones share it: see [`Self::sign_in_as`].
+    client: Arc<RwLock<Arc<CertifiedKey>>>,
 }
 
 impl Credentials {
     /// Issues an admin's certificate for this process alone.
     pub fn admin(secrets: &Secrets) -> Result<Self, InvalidInput> {
+        Self::admin_trusting(secrets, &secrets.os.crt)
+    }
+
+    /// As [`Self::admin`], for machines that may show a certificate of any of `cas`.
+    pub fn admin_trusting(secrets: &Secrets, cas: &str) -> Result<Self, InvalidInput> {
         let leaf = Leaf::client("", &["os:admin"]).lifetime(Duration::from_secs(7 * 24 * 3600));
         let admin = Authority::new(&secrets.os.crt, &secrets.os.key).and_then(|authority| authority.issue(&leaf));
         let admin =
             admin.map_err(|error| InvalidInput(format!("the Talos CA in the secrets cannot be used: {error}")))?;
-        Self::from_pem(&secrets.os.crt, admin.certificate, admin.key)
+        Self::from_pem(cas, admin.certificate, admin.key)
+    }
+
+    /// Has every client that was made with these show the certificate of `other` on its next connection.
+    pub fn sign_in_as(&self, other: &Self) {
+        *self.client.write().unwrap_or_else(PoisonError::into_inner) = other.client();
+    }
+
+    fn client(&self) -> Arc<CertifiedKey> {
+        self.client.read().unwrap_or_else(PoisonError::into_inner).clone()
     }
 
     /// Takes PEM text as Talos writes it. `ca` may hold several certificates, as during a rotation.
@@ -61,7 +76,7 @@ impl Credentials {
         let client = CertifiedKey::from_der(chain, key.ok_or_else(|| invalid("client key"))?, &PROVIDER);
         Ok(Self {
             authority: authority.map_err(|_| invalid("CA certificate"))?,
-            client: client.map_err(|_| invalid("pair of client certificate and key"))?.into(),
+            client: Arc::new(RwLock::new(client.map_err(|_| invalid("pair of client certificate and key"))?.into())),
         })
     }
 }
@@ -264,7 +279,7 @@ impl ResolvesClientCert for Handshake {
     fn resolve(&self, _: &[&[u8]], _: &[SignatureScheme]) -> Option<Arc<CertifiedKey>> {
         self.asked_for_certificate.store(true, Ordering::Relaxed);
         match &self.trust {
-            Trust::Cluster(credentials) => Some(credentials.client.clone()),
+            Trust::Cluster(credentials) => Some(credentials.client()),
             Trust::Maintenance(_) => None,
         }
     }

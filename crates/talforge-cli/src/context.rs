@@ -14,7 +14,7 @@ use talforge_project::{Options, Project};
 use tokio::runtime::Builder;
 
 use crate::cli::Global;
-use crate::flags::StoreArgs;
+use crate::flags::{Review, StoreArgs};
 use crate::printer::{JsonDiagnostic, Printer};
 
 /// How a command ended. Scripts rely on the numbers.
@@ -107,7 +107,12 @@ impl Context {
 
     /// The project for a command that only reviews it, and so can do without decryption keys.
     pub fn keyless_project(&self) -> Result<Arc<Project>, Diagnostics> {
-        self.ops.load(Options { keyless: true })
+        self.ops.load(Options::REVIEW)
+    }
+
+    /// As [`Self::keyless_project`], for a command that has `--resolve`.
+    pub fn project_for(&self, review: Review) -> Result<Arc<Project>, Diagnostics> {
+        self.ops.load(Options { resolve: review.resolve, ..Options::REVIEW })
     }
 
     /// Only commands that dial pay for a runtime. It has threads of its own, so a Lease is renewed while this one

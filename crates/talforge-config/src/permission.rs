@@ -28,11 +28,13 @@ pub enum Permission {
     Remove,
     /// Erases a machine's data.
     Wipe,
+    /// Replaces a CA, a key or the tokens, after which whatever holds the old value is turned away.
+    Rotate,
 }
 
 impl Permission {
     /// In the order in which they are listed to users.
-    pub const ALL: [Self; 10] = [
+    pub const ALL: [Self; 11] = [
         Self::Install,
         Self::Bootstrap,
         Self::Reboot,
@@ -43,6 +45,7 @@ impl Permission {
         Self::Disrupt,
         Self::Remove,
         Self::Wipe,
+        Self::Rotate,
     ];
 
     /// Its word in `--allow` and in JSON.
@@ -58,6 +61,7 @@ impl Permission {
             Self::Disrupt => "disrupt",
             Self::Remove => "remove",
             Self::Wipe => "wipe",
+            Self::Rotate => "rotate",
         }
     }
 

@@ -85,7 +85,11 @@ impl Secrets {
     /// Later documents are passed over, as talosctl does, unless one has a bundle's keys: then nothing tells which is
     /// the cluster's.
     pub fn parse(source: &Arc<Source>) -> Result<Self, Diagnostic> {
-        let documents = yaml::parse(&source.to_secret())?;
+        Self::from_documents(&yaml::parse(&source.to_secret())?, source)
+    }
+
+    /// As [`Self::parse`], for the documents of `source`.
+    pub fn from_documents(documents: &[Node], source: &Arc<Source>) -> Result<Self, Diagnostic> {
         let mut documents = documents.iter().filter(|document| !document.is_null());
         let secrets = Self::from_node(documents.next().unwrap_or(&Node::null().at(&Location::whole(source))))?;
         let sections = secrets.parts().map(|part| part.path.split('.').next().unwrap_or_default());

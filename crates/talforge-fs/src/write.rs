@@ -36,7 +36,10 @@ pub fn create_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diag
     let create = || {
         let mut staged = Staged::beside(path, Access::Private)?;
         staged.file.write_all(content.as_ref())?;
-        TempPath::try_from_path(staged.synced()?)?.persist_noclobber(path).map_err(|failure| failure.error)
+        TempPath::try_from_path(staged.synced()?)?.persist_noclobber(path).map_err(|failure| failure.error)?;
+        // This may be the only copy of a key, so its name has to outlast a power cut too. Not every system syncs folders.
+        let _ = File::open(folder_of(path)).and_then(|folder| folder.sync_all());
+        Ok(())
     };
     create().map_err(|error| write_error(path, &error))
 }

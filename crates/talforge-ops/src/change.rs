@@ -1,5 +1,6 @@
 //! The one way in which machines are changed: open, lock, plan, show, approve, register schematics, execute.
 
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::AtomicBool;
 
@@ -7,11 +8,12 @@ use talforge_config::{Diagnostic, Diagnostics};
 use talforge_project::Node;
 use talforge_rollout::snapshot::Snapshot;
 use talforge_rollout::{Action, Approval, Denial, Options, Plan, Readiness, Request, RollBack, Rollout};
+use talforge_secrets::rotation::Secret;
 
 use crate::host::{self, Computer};
 use crate::session::{Session, UnknownNames};
 use crate::snapshot::{SNAPSHOT_FOLDER, SnapshotEncryption};
-use crate::{Consent, Event, Listener, Ops, Result, Scope, doctor};
+use crate::{Consent, Event, Listener, Ops, Result, Scope, doctor, rotation};
 
 /// What is to be done to the machines.
 pub enum Operation {
@@ -46,6 +48,15 @@ pub enum Operation {
         /// Whether etcd may still have a quorum.
         roll_back: RollBack,
         /// For what is saved before the wipe.
+        snapshot_encryption: SnapshotEncryption,
+    },
+    /// Replaces one secret on every machine, and in the bundle.
+    Rotate {
+        /// Which.
+        secret: Secret,
+        /// Where the new bundle goes, if the project's is in a store.
+        next: Option<PathBuf>,
+        /// For the snapshot that precedes a new etcd key.
         snapshot_encryption: SnapshotEncryption,
     },
 }
@@ -104,7 +115,14 @@ impl Ops {
             Operation::Up { .. } => terms.scope.require_bundle("up")?,
             Operation::Apply { .. } => terms.scope.require_bundle("apply")?,
             Operation::Recover { .. } => terms.scope.require_bundle("etcd recover")?,
+            Operation::Rotate { .. } => terms.scope.require_bundle("secrets rotate")?,
             Operation::Reboot { .. } | Operation::Reset { .. } => {}
+        }
+        if let Operation::Rotate { secret, next, .. } = &operation {
+            let project = self.project()?;
+            // It comes before the machines are opened, so that their clients trust the new value too.
+            project.propose_rotation(*secret, next.as_deref())?;
+            terms.scope.project = Some(project);
         }
         if matches!(operation, Operation::Up { .. }) {
             self.prepare_up(&mut terms).await?;
@@ -151,6 +169,10 @@ impl Ops {
             Operation::Recover { snapshot, roll_back, .. } => {
                 Request::Recover { targets: self.targets(session)?, snapshot: snapshot.clone(), roll_back: *roll_back }
             }
+            &Operation::Rotate { secret, .. } => Request::Rotate {
+                targets: self.targets(session)?,
+                rotation: Box::new(rotation::of(&session.project, secret)?),
+            },
         })
     }
 
@@ -164,9 +186,9 @@ impl Ops {
         shown: &mut Option<Plan>,
     ) -> Result<Option<Ending>> {
         let protection = match operation {
-            Operation::Apply { snapshot_encryption } | Operation::Recover { snapshot_encryption, .. } => {
-                Some(snapshot_encryption.for_file(&session.project)?)
-            }
+            Operation::Apply { snapshot_encryption }
+            | Operation::Recover { snapshot_encryption, .. }
+            | Operation::Rotate { snapshot_encryption, .. } => Some(snapshot_encryption.for_file(&session.project)?),
             _ => None,
         };
         let options = Options {
@@ -188,6 +210,7 @@ impl Ops {
         let mut rollout = prepared?;
         *shown = Some(rollout.plan().clone());
         let preceded = rollout.plan().steps().find_map(|step| match step.action {
+            Action::Snapshot if matches!(request, Request::Rotate { .. }) => Some("rotation"),
             Action::Snapshot => Some("upgrade"),
             Action::SaveEtcd { .. } => Some("wipe"),
             _ => None,

@@ -12,8 +12,8 @@ use talforge_api::with_causes;
 use talforge_config::{Code, Diagnostic, Redactor};
 use talforge_project::Project;
 use talforge_project::policy::Program;
-use talforge_rollout::{Host, Invocation};
-use talforge_secrets::Talosconfig;
+use talforge_rollout::{Host, Invocation, Milestone};
+use talforge_secrets::{Talosconfig, store};
 use tokio::process::{Child, Command};
 
 use crate::{Result, Scope};
@@ -39,14 +39,17 @@ impl Host for Computer {
     fn run<'a>(&'a self, invocation: Invocation<'a>) -> BoxFuture<'a, std::result::Result<(), String>> {
         Box::pin(async move { self.run_to_its_end(&invocation).await.map_err(|error| with_causes(&error)) })
     }
+
+    fn reach(&self, milestone: Milestone) -> std::result::Result<String, String> {
+        crate::rotation::reach(&self.project, milestone).map_err(|errors| errors.to_string())
+    }
 }
 
-/// Looks on the PATH, or from the project's folder for a name with a slash.
 pub(crate) fn find(project: &Project, program: &Program) -> std::result::Result<PathBuf, Diagnostic> {
-    let (name, folder) = (&program.0[0], std::path::absolute(&project.dir).unwrap_or_default());
-    which::which_in(name, std::env::var_os("PATH"), folder).map_err(|_| {
+    let name = &program.0[0];
+    store::find_program(name, &project.dir).ok_or_else(|| {
         Diagnostic::error(Code::NO_PROGRAM, format!("`rollout` runs `{name}`, and there is no such program"))
-            .help("install it; a script of the project needs `./` before its name, and the right to be executed")
+            .help(store::INSTALL_IT)
     })
 }
 

@@ -13,6 +13,7 @@ mod event;
 mod host;
 mod import;
 mod logs;
+mod rotation;
 mod serve;
 mod session;
 mod snapshot;

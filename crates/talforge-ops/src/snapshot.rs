@@ -45,13 +45,13 @@ impl SnapshotEncryption {
         if !matches!(self, Self::LikeBundle) {
             return Ok(self.for_pipe());
         }
-        let path = project.dir.join(&project.secrets_path);
         // Only a bundle that is not encrypted is kept out of a checkout.
-        if matches!(path.try_exists(), Ok(false)) {
+        let path = project.bundle_source.path().map(|path| project.dir.join(path));
+        let Some(path) = path.filter(|path| !matches!(path.try_exists(), Ok(false))) else {
             let note =
                 "The snapshot is not encrypted, since there is no bundle to name keys. `--age RECIPIENT` encrypts it.";
             return Ok(Protection { recipients: Vec::new(), note: note.to_owned() });
-        }
+        };
         let bundle = talforge_fs::read(&path)?;
         let Some(Audience { recipients, names, left_out }) = Audience::of(&bundle)? else {
             let note = "The snapshot is not encrypted, since the bundle is not. `--age RECIPIENT` encrypts it.";

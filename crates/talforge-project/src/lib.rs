@@ -3,6 +3,7 @@
 //! This crate is internal to talforge. Programs should use the `talforge` crate.
 
 mod access;
+mod bundle;
 mod compare;
 mod editor;
 mod excerpt;
@@ -18,8 +19,10 @@ mod output;
 mod parallel;
 pub mod policy;
 mod project;
+mod references;
 mod render;
 mod revise;
+mod rotation;
 mod scaffold;
 mod schematics;
 mod sealed;
@@ -29,7 +32,8 @@ mod suggestion;
 mod template;
 mod tree;
 
-pub use access::Access;
+pub use access::{Access, ClientFile};
+pub use bundle::BundleSource;
 pub use compare::{Comparison, Forecast, ForecastStep, Group, Notice, Subject};
 pub use excerpt::{excerpt, redact};
 pub use explain::{Explained, Origin};
@@ -39,6 +43,7 @@ pub use lints::Review;
 pub use node::Node;
 pub use project::{Options, Project};
 pub use render::{Fleet, Rendered};
+pub use rotation::NextBundle;
 pub use scaffold::{Created, Encryption, NewNode, Scaffold};
 pub use selection::Selection;
 pub use settings::{Accelerator, BootMedium, BuiltIn, Firmware, Libvirt, Settings};

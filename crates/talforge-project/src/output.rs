@@ -41,9 +41,7 @@ impl Project {
         if self.roots.iter().filter_map(|root| canonical(root)).any(|root| place.starts_with(root)) {
             return refuse(folder, "it is among the fragments");
         }
-        let inputs = [Path::new(PROJECT_FILE), &self.secrets_path].into_iter();
-        let inputs: Vec<PathBuf> =
-            inputs.chain(self.secret_vars.iter().map(PathBuf::as_path)).filter_map(canonical).collect();
+        let inputs: Vec<PathBuf> = self.secret_files().chain([Path::new(PROJECT_FILE)]).filter_map(canonical).collect();
         // Names are compared first, which spares a system call for each node of a large fleet.
         let may_be_input =
             |name: &str| inputs.iter().any(|input| input.file_name().is_some_and(|own| own.eq_ignore_ascii_case(name)));

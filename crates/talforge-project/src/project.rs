@@ -4,20 +4,22 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, Mutex, OnceLock};
 
-use talforge_config::{Code, Diagnostic, Diagnostics, Location, Redactor, Secrets, Source, go};
+use talforge_config::{Code, Diagnostic, Diagnostics, Location, Redactor, Source, go, yaml};
 use talforge_fs::Journal;
-use talforge_secrets::bundle;
+use talforge_secrets::store::Store;
 
+use crate::bundle::{Bundle, BundleSource};
 use crate::file::{PROJECT_FILE, ProjectFile};
 use crate::fragment::{DEFAULT_ROOT, Fragment, Known, Layers};
 use crate::policy::Policy;
+use crate::render::Rules;
 use crate::schematics::Schematics;
 use crate::sealed::{Opener, SecretTexts};
 use crate::template::{Cluster, Engine, Stage};
 use crate::tree::{Memory, Tree};
-use crate::{Node, Rendered};
+use crate::{NextBundle, Node, Rendered};
 
 const DEFAULT_SECRETS: &str = "secrets.yaml";
 
@@ -27,6 +29,13 @@ pub struct Options {
     /// Go on where a decryption key or the bundle is missing: values get placeholders, and fragments are skipped.
     /// What is rendered this way is for review, never for a machine.
     pub keyless: bool,
+    /// Have a keyless project ask its secret stores too. Without this it runs none of its programs.
+    pub resolve: bool,
+}
+
+impl Options {
+    /// Safe on a stranger's project: it needs no key, and runs nothing that the project names.
+    pub const REVIEW: Self = Self { keyless: true, resolve: false };
 }
 
 /// A loaded project. It keeps what it has read, so a later change on disk takes a new load.
@@ -39,8 +48,8 @@ pub struct Project {
     pub endpoint: String,
     /// In the order listed. No two names are equal, even apart from case.
     pub nodes: Vec<Node>,
-    /// The bundle, from `dir`.
-    pub secrets_path: PathBuf,
+    /// What `secrets` names.
+    pub bundle_source: BundleSource,
     /// Every file of `secretVars`, from `dir`.
     pub secret_vars: Vec<PathBuf>,
     /// The folders of fragments, from `dir`. The last is the project's own, and need not exist yet.
@@ -57,23 +66,20 @@ pub struct Project {
     pub(crate) engine: Engine,
     /// Files other than the bundle whose values are placeholders.
     pub(crate) locked: Vec<String>,
+    /// The stores of `secretVars` that a review has not asked.
+    pub(crate) unasked: Vec<Store>,
     /// Nodes whose settings are wrong. Only while loading can there be any.
     pub(crate) faulty: HashSet<String>,
     secret_texts: Arc<SecretTexts>,
     pub(crate) bundle: OnceLock<Result<Bundle, Diagnostics>>,
-}
-
-#[derive(Clone)]
-pub(crate) struct Bundle {
-    pub secrets: Arc<Secrets>,
-    /// Why it is a placeholder, if it is one.
-    pub missing: Option<&'static str>,
+    /// None until it has been looked for.
+    pub(crate) next_bundle: Mutex<Option<Option<NextBundle>>>,
 }
 
 impl Project {
     /// Reads `talforge.yaml` and what it names, but for the bundle and the fragments, which are read on first use.
     pub fn load(dir: impl AsRef<Path>, options: Options) -> Result<Self, Diagnostics> {
-        Self::load_with(dir.as_ref(), Opener::new(options.keyless))
+        Self::load_with(dir.as_ref(), Opener::new(dir.as_ref(), options))
     }
 
     /// A keyless project for a command that brings its own credentials. Its files of `secretVars` may be missing too,
@@ -101,16 +107,38 @@ impl Project {
 
     /// A project that is not on disk yet. The paths are from its folder.
     pub fn from_files(files: BTreeMap<PathBuf, Vec<u8>>, options: Options) -> Result<Self, Diagnostics> {
-        Self::from_tree(Path::new(""), Arc::new(Tree::Memory(Memory::new(files))), options)
-    }
-
-    pub(crate) fn from_tree(dir: &Path, tree: Arc<Tree>, options: Options) -> Result<Self, Diagnostics> {
-        Self::opened_with(dir, tree, Opener::new(options.keyless))
+        let dir = Path::new("");
+        Self::opened_with(dir, Arc::new(Tree::Memory(Memory::new(files))), Opener::new(dir, options))
     }
 
     pub(crate) fn opened_with(dir: &Path, tree: Arc<Tree>, opener: Opener) -> Result<Self, Diagnostics> {
+        let document = ProjectFile::open(&tree, &opener)?;
+        if opener.references.reach_stores() && document.0.get("references").is_some() {
+            Self::survey(dir, &tree, &opener, document.clone());
+        }
+        Self::of_document(dir, tree, opener, document)
+    }
+
+    /// Renders every node with placeholders, and resolves the references that turn up. So a store is asked once, also
+    /// for those that a template puts together.
+    fn survey(dir: &Path, tree: &Arc<Tree>, opener: &Opener, document: (yaml::Node, bool)) {
+        let mut surveyor = opener.again(true);
+        surveyor.references = opener.references.for_survey();
+        // The real reading reports what is wrong, where it matters: a fragment that fails must not cost `status` its access.
+        let Ok(project) = Self::of_document(dir, Arc::clone(tree), surveyor, document) else { return };
+        let nodes: Vec<&Node> = project.nodes.iter().collect();
+        let _ = project.render_with(&nodes, project.bundle().cloned(), Rules::Skip, |_, _| ());
+        let _ = project.opener.references.resolve_met();
+    }
+
+    fn of_document(
+        dir: &Path,
+        tree: Arc<Tree>,
+        opener: Opener,
+        document: (yaml::Node, bool),
+    ) -> Result<Self, Diagnostics> {
         let opener = Arc::new(opener);
-        let mut file = ProjectFile::read(&tree, &opener)?;
+        let mut file = ProjectFile::read(document, &tree, &opener)?;
         let mut problems = std::mem::take(&mut file.problems);
         let layers = layers(&tree, &file, &mut problems);
         let cluster = cluster(&mut file);
@@ -129,7 +157,7 @@ impl Project {
             name: file.name.unwrap_or_else(|| "unnamed".into()),
             endpoint: file.endpoint.unwrap_or_else(|| "https://unnamed.invalid:6443".into()),
             nodes,
-            secrets_path: file.secrets.unwrap_or_else(|| DEFAULT_SECRETS.into()).into(),
+            bundle_source: file.secrets.unwrap_or_else(|| BundleSource::File(DEFAULT_SECRETS.into())),
             secret_vars: file.secret_vars.into_iter().map(PathBuf::from).collect(),
             roots: roots.unwrap_or_else(|| vec![DEFAULT_ROOT.into()]),
             ignore: file.ignore,
@@ -141,9 +169,11 @@ impl Project {
             opener,
             layers,
             locked: file.locked,
+            unasked: file.unasked,
             faulty,
             secret_texts,
             bundle: OnceLock::new(),
+            next_bundle: Mutex::default(),
         };
         if problems.is_empty() { Ok(project) } else { Err(project.with_errors_of_fragments(problems)) }
     }
@@ -171,38 +201,14 @@ impl Project {
         self.origins.iter().find(|(name, _)| *name == key).map(|(_, location)| location)
     }
 
-    /// Nothing can be concluded from a value that stands in for an encrypted one.
+    /// Nothing can be concluded from a value that stands in for an encrypted one, or for one from a store.
     pub(crate) fn is_placeholder(&self, location: &Location) -> bool {
-        !self.locked.is_empty() && location.source.is_secret()
+        self.has_placeholders() && location.source.is_secret()
     }
 
-    /// The bundle, which is read and decrypted on the first call. In a keyless project it may be a placeholder.
-    pub fn secrets(&self) -> Result<&Secrets, Diagnostics> {
-        self.bundle().map(|bundle| &*bundle.secrets)
-    }
-
-    pub(crate) fn bundle(&self) -> Result<&Bundle, Diagnostics> {
-        self.bundle.get_or_init(|| self.read_bundle()).as_ref().map_err(Clone::clone)
-    }
-
-    fn read_bundle(&self) -> Result<Bundle, Diagnostics> {
-        // A bundle that is not encrypted is kept out of git, so a checkout has none.
-        if self.opener.is_keyless() && self.tree.lacks(&self.secrets_path) {
-            return Ok(Bundle::placeholder("is missing"));
-        }
-        let source = self.tree.source(&self.secrets_path).map_err(|error| match self.origin("secrets") {
-            _ if error.location.is_some() => error,
-            Some(location) => {
-                error.at(location).help("restore it; for a new cluster, `talforge secrets generate` makes one")
-            }
-            None => error.help("name it with `secrets:`; for a new cluster, `talforge secrets generate` makes one"),
-        })?;
-        match self.opener.text(&source)? {
-            Some(text) => {
-                Ok(Bundle { secrets: Arc::new(bundle::parse(&text, bundle::Demand::Usable)?), missing: None })
-            }
-            None => Ok(Bundle::placeholder("cannot be decrypted")),
-        }
+    /// Apart from the bundle.
+    pub(crate) fn has_placeholders(&self) -> bool {
+        !self.locked.is_empty() || !self.unasked.is_empty() || self.opener.references.are_left_out()
     }
 
     /// Every fragment of every layer, whether or not it reaches a node.
@@ -228,6 +234,9 @@ impl Project {
         if let Some(Ok(bundle)) = self.bundle.get() {
             redactor.add_bundle(&bundle.secrets);
         }
+        if let Some(Some(next)) = &*crate::parallel::lock(&self.next_bundle) {
+            redactor.add_bundle(&next.secrets);
+        }
         let mut decrypted = SecretTexts::default();
         for fragment in self.layers.listed() {
             fragment.add_secrets(&mut decrypted);
@@ -235,7 +244,7 @@ impl Project {
         for text in self.secret_texts.iter().chain(decrypted.iter()) {
             redactor.add(text);
         }
-        for key in self.engine.secret_keys() {
+        for key in self.engine.secret_keys().into_iter().chain(self.opener.references.values()) {
             redactor.add(&key);
         }
     }
@@ -263,12 +272,6 @@ impl Project {
             crate::excerpt::redact(&mut findings, &redactor);
         }
         findings
-    }
-}
-
-impl Bundle {
-    pub fn placeholder(why: &'static str) -> Self {
-        Self { secrets: Arc::new(bundle::placeholder()), missing: Some(why) }
     }
 }
 
@@ -324,6 +327,8 @@ fn cluster(file: &mut ProjectFile) -> Cluster {
 
 #[cfg(test)]
 mod tests {
+    use talforge_config::Secrets;
+    use talforge_secrets::bundle;
     use talforge_secrets::sops::{self, Keys, Rule};
 
     use super::*;
@@ -372,7 +377,7 @@ mod tests {
         let clear = Source::secret(DEFAULT_SECRETS, bundle::to_yaml(&bundle::placeholder()));
         let strangers = Rule::age(Keys::parse(&Keys::generate()).recipients());
         for bundle in [None, Some(sops::encrypt(&clear, &strangers).unwrap())] {
-            let project = project(bundle, Options { keyless: true });
+            let project = project(bundle, Options::REVIEW);
             let review = project.review(&project.nodes.iter().collect::<Vec<_>>());
             assert!(review.partial && !review.findings.has_errors(), "{}", review.findings);
         }

@@ -8,15 +8,15 @@ use talforge_config::{Config, Diagnostics};
 
 use crate::fragment::{Fragment, Prepared};
 use crate::tree::{Changed, Tree};
-use crate::{Node, Options, Project};
+use crate::{Node, Project};
 
 impl Project {
     /// The project with these files written, or removed where there is no content. Nothing on disk changes.
     pub fn with_changes(&self, changes: BTreeMap<PathBuf, Option<Vec<u8>>>) -> Result<Self, Diagnostics> {
-        let options = Options { keyless: self.opener.is_keyless() };
-        let changed = Self::from_tree(&self.dir, Arc::new(Tree::Changed(Changed::new(&self.tree, changes))), options)?;
+        let tree = Arc::new(Tree::Changed(Changed::new(&self.tree, changes)));
+        let changed = Self::opened_with(&self.dir, tree, self.opener.again(self.opener.is_keyless()))?;
         // Decrypting the bundle again could mean another call to a key service.
-        if changed.secrets_path == self.secrets_path {
+        if changed.bundle_source == self.bundle_source {
             let _ = changed.bundle.set(self.bundle().cloned());
         }
         Ok(changed)

@@ -1,11 +1,16 @@
 //! Files that may be SOPS-encrypted, and the secret values that came out of them.
 
 use std::collections::HashSet;
+use std::path::Path;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use talforge_config::{Code, Diagnostic, Pack, Source, yaml};
 use talforge_secrets::sops;
+use talforge_secrets::store::Stores;
+
+use crate::Options;
+use crate::references::References;
 
 /// Decrypts a project's files. A keyless one gives placeholders where it has no key; a damaged file is an error even
 /// then.
@@ -16,6 +21,7 @@ pub(crate) struct Opener {
     pub dials: bool,
     /// The bytes of the largest file so far.
     largest: AtomicUsize,
+    pub references: References,
 }
 
 pub(crate) struct Opened {
@@ -28,17 +34,30 @@ pub(crate) struct Opened {
 }
 
 impl Opener {
-    pub fn new(keyless: bool) -> Self {
-        Self { keys: sops::Keys::from_environment(), keyless, dials: false, largest: 0.into() }
+    /// `folder` is the project's.
+    pub fn new(folder: &Path, options: Options) -> Self {
+        let stores = (!options.keyless || options.resolve).then(|| Arc::new(Stores::new(folder)));
+        let (keys, references) = (sops::Keys::from_environment(), References::new(stores));
+        Self { keys, keyless: options.keyless, dials: false, largest: 0.into(), references }
     }
 
-    /// Gives placeholders for all that is encrypted, and so never asks for a key or runs `sops`.
+    /// Gives placeholders for all that is encrypted or in a store, and so never asks for a key or runs a program.
     pub fn without_keys() -> Self {
-        Self { keys: sops::Keys::none(), keyless: true, dials: false, largest: 0.into() }
+        Self { keys: sops::Keys::none(), ..Self::new(Path::new(""), Options::REVIEW) }
     }
 
     pub fn for_dialling() -> Self {
-        Self { dials: true, ..Self::new(true) }
+        Self { dials: true, ..Self::new(Path::new(""), Options::REVIEW) }
+    }
+
+    /// For another reading of the project, which asks no store again.
+    pub fn again(&self, keyless: bool) -> Self {
+        Self {
+            keyless,
+            dials: self.dials,
+            references: self.references.again(),
+            ..Self::new(Path::new(""), Options::REVIEW)
+        }
     }
 
     pub fn is_keyless(&self) -> bool {
@@ -63,6 +82,11 @@ impl Opener {
         let documents =
             if decrypted.is_whole() && !locked && !is_template { yaml::parse(&text)? } else { decrypted.documents };
         Ok(Opened { documents, locked, text: Some(text) })
+    }
+
+    /// Whom a file is encrypted for. None if it is not encrypted.
+    pub fn rule_of(&self, source: &Arc<Source>) -> Result<Option<sops::Rule>, Diagnostic> {
+        Ok(sops::open(source, &self.keys)?.decrypted.map(|file| file.rule))
     }
 
     /// The clear text of a file that is secret as a whole. None if there is no key to it.

@@ -106,11 +106,11 @@ impl Cluster {
                 (login.credentials.clone(), login.ca.clone(), endpoint, kubernetes)
             }
             None => {
-                let Access { secrets, endpoint, .. } = project.access()?;
-                let credentials = Credentials::admin(&secrets)?;
+                let Access { secrets, talos_cas, kubernetes_cas, endpoint, .. } = project.access()?;
+                let credentials = Credentials::admin_trusting(&secrets, &talos_cas)?;
                 let kubernetes = match logins.kubernetes {
                     Some(_) => logins.kubernetes(&endpoint, &timing)?,
-                    None => Kubernetes::new(&endpoint, &secrets, timing.call)?,
+                    None => Kubernetes::new(&endpoint, &secrets, &kubernetes_cas, timing.call)?,
                 };
                 (credentials, secrets.os.crt.clone(), endpoint, kubernetes)
             }
@@ -220,7 +220,17 @@ impl Cluster {
 
     /// A client for the project's address that has no connection yet, and so proves that new ones get through.
     pub(crate) fn redial(&self, machine: &Machine) -> Client {
-        Client::via(&machine.via, &machine.address, &self.credentials).with_timeout(self.timing.call)
+        self.dial_as(machine, &self.credentials)
+    }
+
+    /// As [`Self::redial`], with other credentials.
+    pub(crate) fn dial_as(&self, machine: &Machine, credentials: &Credentials) -> Client {
+        Client::via(&machine.via, &machine.address, credentials).with_timeout(self.timing.call)
+    }
+
+    /// Has all later connections to the Talos API show this certificate.
+    pub(crate) fn sign_in_as(&self, credentials: &Credentials) {
+        self.credentials.sign_in_as(credentials);
     }
 
     /// Finds out what answers for a machine.

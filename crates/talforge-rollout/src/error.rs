@@ -49,6 +49,9 @@ pub enum Pause {
     /// By the user.
     #[error("it was interrupted")]
     Interrupted,
+    /// A rotation cannot go on before the user has put this file where the project's bundle comes from.
+    #[error("the old value stays until the store has the new bundle, which is {0}")]
+    Store(String),
 }
 
 impl From<Failure> for Error {
@@ -165,6 +168,9 @@ impl Error {
             Self::NoLease(_) => Some("in an outage, make sure that nobody else is at work and pass --no-lock"),
             Self::Paused(Pause::Window(_)) => Some("run the command again then, or pass --ignore-windows"),
             Self::Paused(Pause::Interrupted) => Some("run the command again to go on"),
+            Self::Paused(Pause::Store(_)) => Some(
+                "keep a copy of the old bundle for older snapshots, put this one in its place, and run the command again",
+            ),
             Self::Stale => Some("run the command again to see the new plan"),
             _ => None,
         }

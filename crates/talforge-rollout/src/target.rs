@@ -21,6 +21,8 @@ pub struct Targets {
     /// The config deploys a CNI, or a hook is there to do so.
     has_cni: bool,
     pub(crate) extent: Extent,
+    /// The new bundle of a rotation that has begun.
+    pub(crate) next_bundle: Option<String>,
 }
 
 /// How much of the project `apply` brings about.
@@ -69,6 +71,8 @@ impl Targets {
         let control_planes = nodes.iter().zip(&fleet.items).filter(|(node, _)| node.role == Role::ControlPlane);
         let has_cni = control_planes.map(|(_, rendered)| rendered.config.has_cni()).next().unwrap_or(true)
             || !project.policy()?.hooks.after_bootstrap.is_empty();
+        let next_bundle =
+            project.next_bundle()?.filter(|next| next.is_saved).map(|next| next.path.display().to_string());
         let redactor = project.redactor();
         let clear = Some(project.clear_texts(&fleet.items, &redactor));
         let by_name =
@@ -83,6 +87,7 @@ impl Targets {
                 prunes: project.prune_manifests,
                 has_cni,
                 extent: Extent::All,
+                next_bundle,
             },
             fleet.warnings,
         ))

@@ -49,6 +49,11 @@ impl Timing {
         self.node / 8
     }
 
+    /// How long pods get to read a token that their kubelet has renewed. Kubernetes's clients do so once a minute.
+    pub(crate) fn token_reload(&self) -> Duration {
+        self.settle * 30
+    }
+
     /// Paces a wait of at most `limit`.
     pub(crate) fn poll_for(&self, limit: Duration) -> Poll {
         Poll::new(limit, self.poll)

@@ -1,4 +1,4 @@
-//! PKI, the secrets bundle, talosconfig, kubeconfig, SOPS and age.
+//! PKI, the secrets bundle, talosconfig, kubeconfig, SOPS, age and secret stores.
 //!
 //! This crate is internal to talforge. Other programs use the `talforge` crate.
 
@@ -6,8 +6,12 @@ pub mod bundle;
 mod kube_login;
 mod kubeconfig;
 pub mod pki;
+pub mod renew;
+pub mod rotation;
 #[cfg(feature = "sops")]
 pub mod sops;
+#[cfg(feature = "stores")]
+pub mod store;
 mod talosconfig;
 
 pub use kube_login::KubeLogin;

@@ -41,7 +41,8 @@ pub fn talos(node: &Node) -> Result<Server, Failure> {
     let mode = node.face.borrow().mode;
     let (authority, name, clients) = match (mode, &node.boot.issuer, &node.boot.config) {
         (Mode::Cluster, Some(ca), Some(config)) => {
-            (Authority::new(&ca.certificate, &ca.key)?, node.fqdn(), Some(config.accepted_cas()))
+            let clients = node.boot.signed.as_ref().map_or_else(|| config.accepted_cas(), |(_, cas)| cas.clone());
+            (Authority::new(&ca.certificate, &ca.key)?, node.fqdn(), Some(clients))
         }
         (Mode::Maintenance, ..) => {
             let name = if node.has(Feature::MaintenanceName) { MAINTENANCE_NAME } else { "" };

@@ -9,6 +9,7 @@ use tokio::time::{Instant, sleep_until};
 
 use crate::Fault;
 use crate::clock::Clock;
+use crate::config::NodeConfig;
 use crate::etcd::Etcd;
 use crate::journal::Journal;
 use crate::kubernetes::Store;
@@ -23,7 +24,7 @@ pub struct World {
     pub journal: Journal,
     /// The CA of a Kubernetes API that depends on no machine.
     pub lone_api: Option<Identity>,
-    /// The Kubernetes CA, while the API is up.
+    /// While the API is up: the Kubernetes CA, with the certificates of those that are accepted too.
     pub api: watch::Sender<Option<Identity>>,
     pub api_outages: usize,
 }
@@ -64,9 +65,15 @@ impl World {
             changed |= self.sign_for_workers();
         }
         let up = self.lone_api.is_some() || self.api_servers().next().is_some();
-        if up != self.api.borrow().is_some() {
-            let served = self.api_servers().find_map(|node| node.boot.config.as_ref());
-            self.api.send_replace(self.lone_api.clone().or_else(|| served.map(|config| config.kubernetes_ca())));
+        let was_up = self.api.borrow().is_some();
+        // The load balancer keeps its connections for as long as a server has the CAs that they began with.
+        let trusts: Vec<Identity> = self.nodes.iter().filter_map(|node| node.api.borrow().clone()).collect();
+        if up != was_up
+            || self.lone_api.is_none() && self.api.borrow().as_ref().is_some_and(|shown| !trusts.contains(shown))
+        {
+            self.api.send_replace(self.lone_api.clone().or(trusts.into_iter().next()));
+        }
+        if up != was_up {
             self.api_outages += usize::from(!up);
             self.journal.note("kubernetes", if up { "is up" } else { "is down" });
         }
@@ -79,12 +86,16 @@ impl World {
         let signers: Vec<_> = self.nodes.iter().filter(signs).filter_map(|node| node.boot.config.clone()).collect();
         let mut signed = false;
         for node in self.nodes.iter_mut().filter(|node| node.is_reachable() && node.boot.first_config.is_some()) {
-            let Some(config) = &node.boot.config else { continue };
-            let ca = &config.talos_ca.certificate;
-            if node.boot.issuer.as_ref().is_none_or(|issuer| issuer.certificate != *ca)
-                && let Some(signer) =
-                    signers.iter().find(|s| s.talos_ca.certificate == *ca && s.token() == config.token())
-            {
+            let Some(config) = node.boot.config.as_ref().filter(|config| !config.is_control_plane()) else { continue };
+            // It asks again after each change of its config, and keeps what it has until somebody signs.
+            let version = node.boot.config_version;
+            if node.boot.signed.as_ref().is_some_and(|(signed_for, _)| *signed_for == version) {
+                continue;
+            }
+            let trusted = config.accepted_cas();
+            let is_trusted = |signer: &NodeConfig| trusted.contains(&signer.talos_ca.certificate);
+            if let Some(signer) = signers.iter().find(|signer| is_trusted(signer) && signer.token() == config.token()) {
+                node.boot.signed = Some((version, signer.accepted_cas()));
                 (node.boot.issuer, node.tls, signed) = (Some(signer.talos_ca.clone()), None, true);
             }
         }

@@ -36,6 +36,12 @@ impl Client {
         self.ask(methods::REBOOT, machine::RebootRequest { mode: mode.into() }, Effect::Changes).await.map(drop)
     }
 
+    /// Its pods keep running.
+    pub async fn restart_kubelet(&self) -> Result<()> {
+        let request = machine::ServiceRestartRequest { id: "kubelet".to_owned() };
+        self.ask(methods::SERVICE_RESTART, request, Effect::Takes(LONG_TIMEOUT)).await.map(drop)
+    }
+
     /// Erases as told, with no further question. An error that is not [sent](Error::Silent) means that nothing began.
     pub async fn reset(&self, reset: Reset) -> Result<()> {
         let labels = labels_to_wipe(reset.wipe, &self.volumes().await.map_err(Error::before_sending)?);

@@ -45,6 +45,9 @@ package! {
     message BootstrapRequest { 1 recover_etcd: bool [bool], 2 recover_skip_hash_check: bool [bool] }
     message Bootstrap {}
 
+    message ServiceRestartRequest { 1 id: String [string] }
+    message ServiceRestart {}
+
     message ReadRequest { 1 path: String [string] }
     message ListRequest { 1 root: String [string] }
     message FileInfo {

@@ -27,6 +27,8 @@ methods! {
     CONTAINERS = "/machine.MachineService/Containers", Unary(machine::ContainersRequest => Replies<machine::Container>);
     MOUNTS = "/machine.MachineService/Mounts", Unary(() => Replies<machine::Mounts>);
     SERVICE_LIST = "/machine.MachineService/ServiceList", Unary(() => Replies<machine::ServiceList>);
+    SERVICE_RESTART = "/machine.MachineService/ServiceRestart",
+        Unary(machine::ServiceRestartRequest => Replies<machine::ServiceRestart>);
     EVENTS = "/machine.MachineService/Events", Download(machine::EventsRequest => machine::Event);
     REBOOT = "/machine.MachineService/Reboot", Unary(machine::RebootRequest => Replies<machine::Reboot>);
     RESET = "/machine.MachineService/Reset", Unary(machine::ResetRequest => Replies<machine::Reset>);

@@ -10,7 +10,7 @@ use talforge_rollout::Extent;
 use super::change::change;
 use super::etcd::Encryption;
 use crate::context::{Context, Exit, Outcome, usage};
-use crate::flags::{Consent, Disruption, Nodes, Overrides, Patience, Reach, StoreArgs, duration};
+use crate::flags::{Consent, Disruption, Nodes, Overrides, Patience, Reach, Settling, StoreArgs, duration};
 use crate::fleet::{self, Kind, Row};
 use crate::printer::seal;
 
@@ -87,9 +87,8 @@ pub struct Apply {
     patience: Patience,
     #[command(flatten)]
     disruption: Disruption,
-    /// How long a live change gets to take effect before the node's health is believed [default: 3s]
-    #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Waiting")]
-    settle: Option<Duration>,
+    #[command(flatten)]
+    settling: Settling,
     /// After how long a node takes back a network change that cut it off [default: 1m]
     #[arg(long, value_name = "DURATION", value_parser = duration, help_heading = "Waiting")]
     try_timeout: Option<Duration>,
@@ -143,7 +142,7 @@ impl Apply {
         let timing = &mut terms.scope.timing;
         timing.try_window = self.try_timeout.unwrap_or(timing.try_window);
         // A tried config has to be confirmed within its window, and the wait for an answer takes three quarters of it.
-        timing.settle = self.settle.unwrap_or(timing.settle).min(timing.try_window / 4);
+        timing.settle = self.settling.settle.unwrap_or(timing.settle).min(timing.try_window / 4);
         let operation = Operation::Apply { snapshot_encryption: self.encryption.into() };
         context.block_on(change(&context.out, &context.ops_with(&self.store), operation, terms))
     }

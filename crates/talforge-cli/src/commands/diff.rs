@@ -26,6 +26,8 @@ pub struct Arguments {
     #[arg(long, conflicts_with = "names")]
     recursive: bool,
     #[command(flatten)]
+    review: flags::Review,
+    #[command(flatten)]
     nodes: flags::Nodes,
 }
 
@@ -51,7 +53,8 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
 }
 
 fn compare(arguments: &Arguments, context: &Context) -> anyhow::Result<Row> {
-    let comparison = context.keyless_project()?.compare(&arguments.revision, &arguments.nodes.selection())?;
+    let comparison =
+        context.project_for(arguments.review)?.compare(&arguments.revision, &arguments.nodes.selection())?;
     context.out.report(&comparison.warnings);
     if context.out.is_json() {
         let diagnostics = context.out.diagnostics(&comparison.warnings);

@@ -24,6 +24,8 @@ pub struct Arguments {
     #[arg(long, conflicts_with_all = ["names", "role", "groups"])]
     kind: Option<String>,
     #[command(flatten)]
+    review: crate::flags::Review,
+    #[command(flatten)]
     nodes: flags::Nodes,
 }
 
@@ -64,7 +66,7 @@ pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
     if let Some(kind) = &arguments.kind {
         return super::kind::run(kind, arguments.path.as_deref(), context);
     }
-    let project = context.keyless_project()?;
+    let project = context.project_for(arguments.review)?;
     let node = arguments.nodes.one(&project)?;
     // A config that breaks a rule is the one most in need of explaining.
     let (fleet, findings) = match project.render(&[node]) {

@@ -23,6 +23,7 @@ pub mod migrate;
 pub mod reboot;
 pub mod render;
 pub mod reset;
+pub mod rotate;
 pub mod schema;
 pub mod secrets;
 pub mod serve;

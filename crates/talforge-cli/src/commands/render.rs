@@ -20,6 +20,8 @@ pub struct Arguments {
     #[arg(long)]
     redact: bool,
     #[command(flatten)]
+    review: flags::Review,
+    #[command(flatten)]
     nodes: flags::Nodes,
 }
 
@@ -46,7 +48,7 @@ enum Output {
 }
 
 pub fn run(arguments: &Arguments, context: &Context) -> Outcome {
-    let project = if arguments.redact { context.keyless_project()? } else { context.project()? };
+    let project = if arguments.redact { context.project_for(arguments.review)? } else { context.project()? };
     let nodes = arguments.nodes.select(&project)?;
     let redacted = project.redacting_printer();
     let print = |rendered: &Rendered| if arguments.redact { redacted(rendered) } else { rendered.config.to_yaml() };

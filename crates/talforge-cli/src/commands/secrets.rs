@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use clap::Subcommand;
 use serde::Serialize;
 use talforge_config::{Code, Diagnostic};
+use talforge_project::ClientFile;
 use talforge_secrets::bundle::{self, Expiry};
 use talforge_secrets::sops::{self, Keys, Rule};
 
@@ -46,6 +47,11 @@ pub enum Command {
         #[arg(long, value_name = "DAYS", default_value_t = 0)]
         within: u32,
     },
+    /// Give the project's talosconfig and kubeconfig new certificates, with the same rights and lifetimes
+    #[command(after_help = "Example:\n  talforge secrets renew")]
+    Renew,
+    /// Replace a CA, a key or the tokens on every node, and in the bundle
+    Rotate(Box<super::rotate::Rotate>),
 }
 
 #[derive(clap::Args)]
@@ -64,6 +70,11 @@ struct Generated<'a> {
 #[derive(Serialize)]
 struct Encrypted<'a> {
     encrypted: &'a [PathBuf],
+}
+
+#[derive(Serialize)]
+struct Renewed {
+    renewed: Vec<&'static str>,
 }
 
 #[derive(Serialize)]
@@ -93,13 +104,19 @@ impl Command {
                 decrypt(context, &path, in_place, &destination)
             }
             Self::Expiry { within } => expiry(context, within),
+            Self::Renew => renew(context),
+            Self::Rotate(command) => command.run(context),
         }
     }
 }
 
 fn bundle_path(context: &Context) -> anyhow::Result<PathBuf> {
     let project = context.keyless_project()?;
-    let path = project.dir.join(&project.secrets_path);
+    let in_store = || {
+        Diagnostic::error(Code::STORE, "the project's bundle is in a store, and not in a file")
+            .help("`talforge gen secrets -o -` prints a new bundle to put there")
+    };
+    let path = project.dir.join(project.bundle_source.path().ok_or_else(in_store)?);
     Ok(path.strip_prefix(".").unwrap_or(&path).to_owned())
 }
 
@@ -168,6 +185,28 @@ fn decrypt(context: &Context, path: &Path, in_place: bool, destination: &Destina
     if let Some(clear) = destination.file().or(in_place.then_some(path)) {
         context.out.say(format_args!("It was encrypted for {}.", file.recipients.join(", ")));
         context.out.report(sops::left_out_later(&file, clear, &keys).as_slice());
+    }
+    Ok(Exit::Done)
+}
+
+fn renew(context: &Context) -> Outcome {
+    let (project, mut renewed) = (context.project()?, Vec::new());
+    for file in [ClientFile::Talosconfig, ClientFile::Kubeconfig] {
+        let name = file.name();
+        if project.renew(file)? {
+            context.out.say(format_args!("Renewed {name}."));
+            renewed.push(name);
+        } else if project.dir.join(name).exists() {
+            let error = Diagnostic::error(Code::SECRETS, format!("{name} has no client of this cluster's CA"));
+            return Err(error.help(format!("`talforge {name} --out {name} --force` replaces it")).into());
+        }
+    }
+    if renewed.is_empty() {
+        let error = Diagnostic::error(Code::SECRETS, "the project has neither a talosconfig nor a kubeconfig to renew");
+        return Err(error.help("`talforge talosconfig --out talosconfig` writes one").into());
+    }
+    if context.out.is_json() {
+        context.out.print_json(&Renewed { renewed })?;
     }
     Ok(Exit::Done)
 }

@@ -40,6 +40,8 @@ pub struct Command {
     #[arg(long, conflicts_with_all = ["file", "names"])]
     recursive: bool,
     #[command(flatten)]
+    review: crate::flags::Review,
+    #[command(flatten)]
     nodes: Nodes,
 }
 
@@ -120,7 +122,7 @@ impl Command {
     }
 
     fn review_project(&self, context: &Context) -> Result<(String, Review), Diagnostics> {
-        match context.keyless_project() {
+        match context.project_for(self.review) {
             Ok(project) => {
                 let nodes = self.nodes.select(&project)?;
                 Ok((count(nodes.len(), "node"), project.review(&nodes)))

@@ -9,7 +9,7 @@ pub struct Consent {
     /// Do not ask. Steps that disturb or destroy still need their word in --allow
     #[arg(short = 'y', long)]
     pub yes: bool,
-    /// Allow these steps: install, bootstrap, reboot, upgrade, downgrade, rename, drop-key, disrupt, remove, wipe
+    /// Allow these steps: install, bootstrap, reboot, upgrade, downgrade, rename, drop-key, disrupt, remove, wipe, rotate
     #[arg(long, value_name = "WORDS", value_delimiter = ',')]
     pub allow: Vec<Permission>,
     /// Run only the plan with this digest

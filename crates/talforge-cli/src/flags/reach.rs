@@ -47,6 +47,15 @@ pub struct Patience {
     pub timeout: Option<Duration>,
 }
 
+// For commands that change configs without a reboot.
+#[derive(Args, Clone, Copy, Default)]
+#[command(next_help_heading = "Waiting")]
+pub struct Settling {
+    /// How long a live change gets to take effect before the node's health is believed [default: 3s]
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub settle: Option<Duration>,
+}
+
 // For commands that disturb a running cluster.
 #[derive(Args, Clone, Default)]
 #[command(next_help_heading = "Waiting")]

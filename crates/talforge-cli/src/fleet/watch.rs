@@ -114,7 +114,7 @@ impl Watcher {
 }
 
 fn has_changed(project: &Project, since: SystemTime) -> bool {
-    let shared = project.roots.iter().chain(&project.secret_vars).chain([&project.secrets_path]);
+    let shared = project.roots.iter().map(|root| root.as_path()).chain(project.secret_files());
     is_newer(&project.dir, since) || shared.into_iter().any(|path| is_newer(&project.dir.join(path), since))
 }
 

@@ -197,6 +197,10 @@ codes! {
         SOPS_NUMBER = "sops-number",
         /// Someone who could open a file is left out when it is encrypted again.
         SOPS_RECIPIENTS = "sops-recipients",
+        /// A secret store, or the environment, gave no value.
+        STORE = "store",
+        /// A rotation cannot begin or go on with the files that are there.
+        ROTATION = "rotation",
 
         // Images and machines
         /// A schematic is malformed, or names what the factory does not have.

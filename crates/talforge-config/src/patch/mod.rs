@@ -42,7 +42,12 @@ enum Step {
 impl Patch {
     /// The result can be applied only to configs of this release's minor.
     pub fn parse(source: &Arc<Source>, release: &Version) -> Result<Self, Diagnostics> {
-        Self::from_nodes(yaml::parse_as(source, Decoder::new(release)?.pack.dialect())?, release)
+        Self::from_nodes(Self::trees(source, release)?, release)
+    }
+
+    /// The documents of a patch as this release parses them, for a caller that edits them before [`Self::from_nodes`].
+    pub fn trees(source: &Arc<Source>, release: &Version) -> Result<Vec<Node>, Diagnostic> {
+        yaml::parse_as(source, Decoder::new(release)?.pack.dialect())
     }
 
     /// Takes one tree for each document.

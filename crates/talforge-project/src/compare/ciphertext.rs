@@ -1,10 +1,12 @@
 //! Changes to files that there is no key to.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
+use talforge_secrets::store::Store;
+
 use crate::tree::name_of;
-use crate::{Node, PROJECT_FILE, Project};
+use crate::{BundleSource, Node, PROJECT_FILE, Project};
 
 type Side<'a> = (&'a Project, &'a [&'a Node]);
 
@@ -14,7 +16,17 @@ pub(super) fn changed(before: Side, after: Side) -> Vec<String> {
     add_locked(before, &mut names);
     add_locked(after, &mut names);
     let text = |side: Side, name: &str| if used(side, name) { content(side.0, name) } else { None };
-    names.into_iter().filter(|name| text(before, name) != text(after, name)).collect()
+    names.retain(|name| text(before, name) != text(after, name));
+    names.extend(unasked(before.0).symmetric_difference(&unasked(after.0)).map(|store| store.name()));
+    names.into_iter().collect()
+}
+
+fn unasked(project: &Project) -> HashSet<&Store> {
+    let bundle = match &project.bundle_source {
+        BundleSource::Store(store) if !project.opener.references.reach_stores() => Some(store),
+        _ => None,
+    };
+    project.unasked.iter().chain(bundle).collect()
 }
 
 fn add_locked((project, nodes): Side, names: &mut BTreeSet<String>) {
@@ -22,9 +34,7 @@ fn add_locked((project, nodes): Side, names: &mut BTreeSet<String>) {
     names
         .extend(project.engine.encrypted_files().into_iter().filter(|(_, is_locked)| *is_locked).map(|(name, _)| name));
     let is_placeholder = project.bundle().is_ok_and(|bundle| bundle.missing.is_some());
-    if is_placeholder && !project.tree.lacks(&project.secrets_path) {
-        names.insert(name_of(&project.secrets_path));
-    }
+    names.extend(project.bundle_source.path().filter(|path| is_placeholder && !project.tree.lacks(path)).map(name_of));
     for node in nodes {
         for fragment in project.fragments_of(node) {
             if fragment.is_locked() {
@@ -37,7 +47,7 @@ fn add_locked((project, nodes): Side, names: &mut BTreeSet<String>) {
 /// A file that is there on both sides has still come or gone if only one side names it.
 fn used((project, _): Side, name: &str) -> bool {
     let path = Path::new(name);
-    let mut named = project.secret_vars.iter().chain([&project.secrets_path]);
+    let mut named = project.secret_files();
     name == PROJECT_FILE
         || named.any(|file| file == path)
         || project.roots.iter().any(|root| path.starts_with(root))

@@ -19,11 +19,11 @@ pub use notices::{Notice, Subject};
 
 use self::forecast::{Cluster, Judgement};
 use self::notices::Side;
+use crate::bundle::Bundle;
 use crate::parallel::lock;
-use crate::project::Bundle;
 use crate::render::Rules;
 use crate::tree::{Revision, Tree};
-use crate::{Node, Options, PROJECT_FILE, Project, Rendered, Selection};
+use crate::{Node, PROJECT_FILE, Project, Rendered, Selection};
 
 /// Nothing in it is secret.
 #[derive(Default, Serialize)]
@@ -38,7 +38,8 @@ pub struct Comparison {
     pub unchanged: usize,
     /// Each change stands once, with all the nodes that get it.
     pub groups: Vec<Group>,
-    /// Encrypted files that differ, and that there is no key to look into.
+    /// Encrypted files that differ, and that there is no key to look into. Also a store that was not asked, if only one
+    /// side names it.
     pub ciphertext: Vec<String>,
     /// A key was missing, so there may be changes that are not shown.
     pub partial: bool,
@@ -124,7 +125,7 @@ impl Project {
         })?;
 
         let ciphertext = ciphertext::changed((past, &then), (self, &now));
-        let partial = fleet.partial || !past.locked.is_empty() || !ciphertext.is_empty();
+        let partial = fleet.partial || past.has_placeholders() || !ciphertext.is_empty();
         let mut comparison = Comparison { ciphertext, partial, warnings: fleet.warnings, ..Comparison::default() };
         let (differences, steps): (Vec<_>, Vec<_>) = fleet.items.into_iter().unzip();
         comparison.take(&now, differences);
@@ -154,7 +155,7 @@ impl Project {
         if tree.lacks(Path::new(PROJECT_FILE)) {
             return Ok(None);
         }
-        Self::from_tree(&self.dir, Arc::new(tree), Options { keyless: true }).map(Some).map_err(|errors| {
+        Self::opened_with(&self.dir, Arc::new(tree), self.opener.again(true)).map(Some).map_err(|errors| {
             let mut errors = self.redact(errors);
             for error in errors.iter_mut() {
                 error.message.insert_str(0, &format!("at {revision}: "));

@@ -84,7 +84,8 @@ impl<'a> Fields<'a> {
         }
     }
 
-    fn text(&mut self, key: &str, value: &'a yaml::Node) -> Option<&'a str> {
+    /// One line, without blanks around it.
+    pub fn text(&mut self, key: &str, value: &'a yaml::Node) -> Option<&'a str> {
         let message = match value.text().map(str::trim) {
             None => format!("`{key}` takes text, not {}", value.describe()),
             Some("") => format!("`{key}` is empty"),
@@ -104,6 +105,22 @@ impl<'a> Fields<'a> {
         let value = self.get(key)?;
         let items = if value.is_seq() { value.items() } else { std::slice::from_ref(value) };
         Some(items.iter().filter_map(|item| Some((self.text(key, item)?.to_owned(), origin(item)))).collect())
+    }
+
+    /// A program and its arguments.
+    pub fn words(&mut self, key: &str) -> Option<Vec<String>> {
+        let list = self.get(key)?;
+        let word = |item: &yaml::Node| item.text().filter(|text| !text.contains('\0')).map(str::to_owned);
+        let words: Option<Vec<String>> = list.items().iter().map(word).collect();
+        let words = words.filter(|words| words.first().is_some_and(|program| !program.is_empty()));
+        if words.is_none() {
+            let example = if key == "run" { "[helmfile, sync]" } else { "[pass, show, talos]" };
+            self.refuse(
+                list,
+                format!("`{key}` is a list of a program and its arguments, such as {example}; no shell reads it"),
+            );
+        }
+        words
     }
 
     pub fn flag(&mut self, key: &str) -> Option<bool> {

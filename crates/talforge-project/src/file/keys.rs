@@ -17,6 +17,11 @@ pub(super) enum Shape {
     Map(&'static [Key]),
     /// A list of maps.
     Maps(&'static [Key]),
+    /// A path, or a store.
+    Source,
+    /// One of those, or a list.
+    Sources,
+    Schemes,
     LabelSelector,
     Version,
     OneOf(&'static [&'static str]),
@@ -44,12 +49,22 @@ pub(super) const PROJECT: &[Key] = &[
     key("format", Shape::Format, "The version of this file's format."),
     key("name", Shape::Text, "The cluster's name."),
     key("endpoint", Shape::Text, "The https URL of the Kubernetes API."),
-    key("secrets", Shape::Text, "The secrets bundle, plain or SOPS-encrypted. Default: secrets.yaml."),
+    key(
+        "secrets",
+        Shape::Source,
+        "The secrets bundle: a file, plain or SOPS-encrypted, or a store. Default: secrets.yaml.",
+    ),
+    key("references", Shape::Schemes, "The programs that resolve values such as op://... and ref+vault://..."),
     key("fragments", Shape::Texts, "Folders of fragments, the widest first. Default: [fragments]."),
     key("manifests", Shape::Map(MANIFESTS), "How the bootstrap manifests are synced."),
     key("rollout", Shape::Map(ROLLOUT), "In which order, when and on which conditions nodes may be disrupted."),
     key("groups", Shape::Groups, "Settings for the nodes that list a group."),
     key("nodes", Shape::Nodes, "The machines and pools of the cluster."),
+];
+
+pub(super) const STORE: &[Key] = &[
+    key("command", Shape::Words, "A program that prints the secrets, and its arguments. No shell reads them."),
+    key("env", Shape::Texts, "The variable of the environment that holds the bundle, or those that become vars."),
 ];
 
 pub(super) const MANIFESTS: &[Key] =
@@ -84,7 +99,7 @@ pub(super) const SETTINGS: &[Key] = &[
     key("drain", Shape::Flag, "Evict its pods before it goes down. Default: true."),
     key("libvirt", Shape::Libvirt, "Make the node a libvirt machine. Merged by key; false switches it off."),
     key("vars", Shape::Vars, "Values for templates. Merged by key."),
-    key("secretVars", Shape::Texts, "Encrypted files whose values are merged into vars, and redacted."),
+    key("secretVars", Shape::Sources, "Encrypted files and stores whose values are merged into vars, and redacted."),
     key("ignore", Shape::Texts, "Codes of rules and lints to switch off."),
 ];
 

@@ -8,6 +8,7 @@ mod schema;
 mod scope;
 mod selector;
 mod stand_ins;
+mod stores;
 #[cfg(test)]
 mod tests;
 mod variables;
@@ -17,6 +18,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, check_endpoint, yaml};
+use talforge_secrets::store::Store;
 
 pub(crate) use nodes::Draft;
 pub use schema::schema;
@@ -26,10 +28,10 @@ use self::fields::{Fields, repeated};
 use self::nodes::NodeReader;
 use self::scope::Scope;
 use self::variables::Variables;
-use crate::limits;
 use crate::policy::Policy;
 use crate::sealed::{Opener, SecretTexts};
 use crate::tree::Tree;
+use crate::{BundleSource, limits};
 
 /// The name of the project file.
 pub const PROJECT_FILE: &str = "talforge.yaml";
@@ -39,7 +41,7 @@ const FORMAT: u32 = 1;
 pub(crate) struct ProjectFile {
     pub name: Option<String>,
     pub endpoint: Option<String>,
-    pub secrets: Option<String>,
+    pub secrets: Option<BundleSource>,
     pub roots: Option<Vec<(String, Location)>>,
     pub ignore: Vec<String>,
     pub prune_manifests: bool,
@@ -54,13 +56,28 @@ pub(crate) struct ProjectFile {
     pub secret_vars: Vec<String>,
     /// The files whose values are placeholders.
     pub locked: Vec<String>,
+    pub unasked: Vec<Store>,
     pub secret_texts: SecretTexts,
     pub problems: Vec<Diagnostic>,
 }
 
 impl ProjectFile {
-    pub fn read(tree: &Tree, opener: &Opener) -> Result<Self, Diagnostics> {
-        let (mut document, locked) = document(tree, opener)?;
+    /// The file's map, and whether its encrypted values are placeholders.
+    pub fn open(tree: &Tree, opener: &Opener) -> Result<(yaml::Node, bool), Diagnostics> {
+        let source = tree.source(Path::new(PROJECT_FILE))?;
+        let opened = opener.open(&source)?;
+        let locked = opened.locked;
+        let Some(document) = opened.into_single()?.filter(yaml::Node::is_map) else {
+            let error = Diagnostic::error(Code::BAD_VALUE, format!("{PROJECT_FILE} holds no settings"));
+            return Err(error
+                .at(&Location::new(&source, 1, 1))
+                .help("`talforge init` writes one to start from")
+                .into());
+        };
+        Ok((document, locked))
+    }
+
+    pub fn read((mut document, locked): (yaml::Node, bool), tree: &Tree, opener: &Opener) -> Result<Self, Diagnostics> {
         let locked_policy =
             document.get("rollout").filter(|value| locked && stand_ins::is_encrypted(value)).map(|value| {
                 Diagnostic::error(Code::NO_KEY, "`rollout` is encrypted, and there is no key to read it with")
@@ -85,7 +102,8 @@ impl ProjectFile {
         fields.require("endpoint", "https://10.0.0.10:6443");
         fields.require("nodes", "[{name: cp-1, role: controlplane}]");
         let (name, endpoint) = (fields.parsed("name"), fields.with("endpoint", endpoint));
-        let secrets = fields.parsed::<String>("secrets").map(|path| portable(&path));
+        let secrets = stores::bundle(&mut fields);
+        opener.references.enable(stores::schemes(&mut fields));
         let roots = fields.texts("fragments");
         let top = Scope::read(&mut fields, &mut variables);
         let prune_manifests = prune_manifests(&mut fields);
@@ -118,24 +136,13 @@ impl ProjectFile {
             prune_manifests,
             origins: top.origins,
             groups: groups.into_keys().collect(),
-            secret_vars: variables.files.into_keys().collect(),
+            secret_vars: variables.files(),
+            unasked: variables.unasked,
             locked: variables.locked_files,
             secret_texts: variables.secrets,
             problems: fields.problems,
         })
     }
-}
-
-/// The file's map, and whether its encrypted values are placeholders.
-fn document(tree: &Tree, opener: &Opener) -> Result<(yaml::Node, bool), Diagnostics> {
-    let source = tree.source(Path::new(PROJECT_FILE))?;
-    let opened = opener.open(&source)?;
-    let locked = opened.locked;
-    let Some(document) = opened.into_single()?.filter(yaml::Node::is_map) else {
-        let error = Diagnostic::error(Code::BAD_VALUE, format!("{PROJECT_FILE} holds no settings"));
-        return Err(error.at(&Location::new(&source, 1, 1)).help("`talforge init` writes one to start from").into());
-    };
-    Ok((document, locked))
 }
 
 /// In another format, any key may mean something else, so nothing more is said.

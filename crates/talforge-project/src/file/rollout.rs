@@ -114,17 +114,7 @@ fn hook(fields: &mut Fields, groups: &HashSet<&str>) -> Option<Hook> {
 
 /// Arguments stay exactly as they are written, since one may be a script of several lines.
 fn program(fields: &mut Fields) -> Option<Program> {
-    let list = fields.get("run")?;
-    let word = |item: &yaml::Node| item.text().filter(|text| !text.contains('\0')).map(str::to_owned);
-    let words: Option<Vec<String>> = list.items().iter().map(word).collect();
-    let words = words.filter(|words| words.first().is_some_and(|program| !program.is_empty()));
-    if words.is_none() {
-        fields.refuse(
-            list,
-            "`run` is a list of a program and its arguments, such as [helmfile, sync]; no shell reads it",
-        );
-    }
-    words.map(Program)
+    fields.words("run").map(Program)
 }
 
 fn gate(fields: &mut Fields) -> Option<Gate> {

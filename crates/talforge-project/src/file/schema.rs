@@ -2,6 +2,7 @@
 
 use serde_json::{Map, Value, json};
 use talforge_config::Platform;
+use talforge_secrets::store::Scheme;
 
 use super::keys::{self, Key, Shape};
 
@@ -28,9 +29,13 @@ fn object(tables: &[&[Key]]) -> Value {
 fn shape(shape: Shape) -> Value {
     // An unquoted `1.14` or `101` is a number to an editor, and text to talforge.
     let text = || json!({"type": ["string", "number"]});
+    let one_or_many = |one: Value| json!({"anyOf": [one, {"type": "array", "items": one}]});
     match shape {
         Shape::Text => text(),
-        Shape::Texts => json!({"anyOf": [text(), {"type": "array", "items": text()}]}),
+        Shape::Texts => one_or_many(text()),
+        Shape::Source => json!({"anyOf": [text(), object(&[keys::STORE])]}),
+        Shape::Sources => one_or_many(self::shape(Shape::Source)),
+        Shape::Schemes => one_or_many(json!({"enum": Scheme::ALL.map(Scheme::name)})),
         Shape::BuiltIn => json!({"anyOf": [text(), {"const": false}]}),
         Shape::Flag => json!({"type": "boolean"}),
         Shape::Count => json!({"type": "integer", "minimum": 1}),

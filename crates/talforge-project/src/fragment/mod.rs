@@ -139,24 +139,34 @@ impl Fragment {
         let contents = self.contents(project).as_ref().map_err(Clone::clone)?;
         let (source, release) = (&contents.source, &node.settings.talos);
         let decrypted = contents.decrypt(project).map(|result| result.as_ref().map_err(Clone::clone)).transpose()?;
-        match (decrypted.map(|decrypted| &decrypted.opened), self.format) {
-            (None, Format::Plain) => Patch::parse(source, release).map(Prepared::Patch),
-            (Some(opened), _) if opened.locked => Ok(skipped(source, "there is no key to decrypt it")),
-            (Some(opened), Format::Plain) => Patch::from_nodes(opened.documents.clone(), release).map(Prepared::Patch),
+        let references = &project.opener.references;
+        let documents = match (decrypted.map(|decrypted| &decrypted.opened), self.format) {
+            (None, Format::Plain) if !references.are_enabled() => {
+                return Patch::parse(source, release).map(Prepared::Patch);
+            }
+            (None, Format::Plain) => Patch::trees(source, release),
+            (Some(opened), _) if opened.locked => return Ok(skipped(source, "there is no key to decrypt it")),
+            (Some(opened), Format::Plain) => Ok(opened.documents.clone()),
             (opened, Format::Template) => {
                 let text = opened.and_then(|opened| opened.text.as_ref()).unwrap_or(source);
                 let run = project.engine.run(text, node, &project.nodes);
                 *reads = run.reads;
                 // A loop or condition easily leaves a `---` with nothing after it, which older releases refuse.
-                let filled = |nodes: Vec<yaml::Node>| nodes.into_iter().filter(|node| !node.is_null()).collect();
-                let patch = |nodes| Patch::from_nodes(filled(nodes), release);
-                match run.documents.map_err(Diagnostics::from).and_then(patch) {
-                    Err(errors) if reads.placeholder && errors.iter().all(may_come_from_placeholder) => {
-                        Ok(skipped(source, "it needs the real value of a secret"))
-                    }
-                    patch => patch.map(Prepared::Patch),
-                }
+                run.documents.map(|nodes| nodes.into_iter().filter(|node| !node.is_null()).collect())
             }
+        };
+        let mut has_placeholder = reads.placeholder;
+        let patch = documents.map_err(Diagnostics::from).and_then(|mut documents| {
+            has_placeholder |= references.fill(&mut documents)? && references.are_left_out();
+            Patch::from_nodes(documents, release)
+        });
+        let is_excused =
+            |error: &Diagnostic| may_come_from_placeholder(error) || reads.guess && error.is(Code::TEMPLATE_UNDEFINED);
+        match patch {
+            Err(errors) if has_placeholder && errors.iter().all(is_excused) => {
+                Ok(skipped(source, "it needs the real value of a secret"))
+            }
+            patch => patch.map(Prepared::Patch),
         }
     }
 

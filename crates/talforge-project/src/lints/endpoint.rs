@@ -36,7 +36,7 @@ pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic>
 /// At the node's own line, unless only the other's is a fragment's. The project file and the bundle give every node the
 /// same.
 fn between(finding: Diagnostic, project: &Project, node: &Node, here: &Location, there: &Location) -> Diagnostic {
-    let bundle = crate::tree::name_of(&project.secrets_path);
+    let bundle = project.bundle_source.name();
     let is_shown = |place: &Location| place.is_written() && place.source.name() != bundle;
     let is_fragment = |place: &Location| is_shown(place) && place.source.name() != node.location.source.name();
     let (here, there) = if is_fragment(there) && !is_fragment(here) { (there, here) } else { (here, there) };

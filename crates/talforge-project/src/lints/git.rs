@@ -21,7 +21,7 @@ pub(super) fn secrets(project: &Project) -> Vec<Diagnostic> {
     // With each file, whether it is one of `secretVars`.
     let mut files = BTreeMap::new();
     let mut places = vec![Path::new("")];
-    for path in project.roots.iter().chain([&project.secrets_path]) {
+    for path in project.roots.iter().map(PathBuf::as_path).chain(project.bundle_source.path()) {
         if path.is_absolute() || path.starts_with("..") {
             places.push(path);
         }

@@ -11,8 +11,9 @@ use std::sync::Mutex;
 use talforge_config::render::{Draft, Finished, Recipe};
 use talforge_config::{Base, BuiltIns, Code, Config, Diagnostic, Diagnostics, Secrets, Setting, Severity};
 
+use crate::bundle::Bundle;
 use crate::parallel::lock;
-use crate::project::Bundle;
+use crate::references::NOT_ASKED;
 use crate::{Node, Project};
 
 /// One node's finished config.
@@ -123,12 +124,15 @@ impl Project {
     }
 
     fn placeholders(&self, bundle_missing: Option<&str>) -> Diagnostics {
-        let bundle = bundle_missing.map(|why| (crate::tree::name_of(&self.secrets_path), why));
+        let bundle = bundle_missing.map(|why| (self.bundle_source.name(), why));
         let files = self.locked.iter().map(|name| (name.clone(), "cannot be decrypted"));
+        let stores = self.unasked.iter().map(|store| (store.name(), NOT_ASKED));
+        let references =
+            self.opener.references.are_left_out().then(|| ("the value of a reference".to_owned(), NOT_ASKED));
         let note = |(name, why)| {
             Diagnostic::note(Code::PARTIAL, format!("{name} {why}, so placeholders stand in; the result is partial"))
         };
-        bundle.into_iter().chain(files).map(note).collect()
+        bundle.into_iter().chain(files).chain(stores).chain(references).map(note).collect()
     }
 
     /// A node's config before any fragment. Whatever this reads of the node must be among the [`base_inputs`].

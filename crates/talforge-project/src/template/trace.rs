@@ -30,6 +30,8 @@ pub(crate) struct Reads {
     pub(super) secret: bool,
     /// A value was a placeholder for one that there is no key to.
     pub placeholder: bool,
+    /// Not even its type was known, so it may have any attribute.
+    pub guess: bool,
 }
 
 #[derive(Default)]

@@ -24,16 +24,25 @@ pub(crate) struct Layer {
     secret: HashSet<String>,
     /// Its secrets are placeholders.
     locked: bool,
+    /// It is that of a store that was not asked, and so may have any name.
+    is_unknown: bool,
 }
 
 impl Layer {
+    /// For a value of a store that was not asked. It is valid base64, which many secret fields have to be.
+    pub const PLACEHOLDER: &str = "placeholder0";
+
     pub fn new(map: &yaml::Node, locked: bool) -> Self {
         let entries = map.merged_entries();
         let secret: HashSet<String> =
             entries.iter().filter(|(_, value)| holds_secret(value)).map(|(key, _)| key_text(key).to_owned()).collect();
         let real = convert(map, Masking::Real);
         let masked = if secret.is_empty() { real.clone() } else { convert(map, Masking::Masked) };
-        Self { real, masked, secret, locked }
+        Self { real, masked, secret, locked, is_unknown: false }
+    }
+
+    pub fn unknown() -> Self {
+        Self { is_unknown: true, ..Self::new(&yaml::Node::map::<&str>([]), true) }
     }
 
     fn map(&self, masking: Masking) -> &Value {
@@ -103,7 +112,9 @@ impl Vars {
     /// The addresses of the layers that decide what `reads` gives.
     pub(super) fn layers_behind(&self, reads: &Reads) -> Vec<usize> {
         let matters = |layer: &&Arc<Layer>| {
-            reads.var_names || reads.vars.iter().any(|name| lookup(&layer.real, &name.into()).is_some())
+            layer.is_unknown
+                || reads.var_names
+                || reads.vars.iter().any(|name| lookup(&layer.real, &name.into()).is_some())
         };
         self.0.iter().filter(matters).map(|layer| Arc::as_ptr(layer).addr()).collect()
     }
@@ -161,12 +172,22 @@ impl Object for Root {
         if self.is_own {
             trace::with(|trace| trace.reads.vars.insert(name));
         }
-        self.maps.get(key)
+        self.maps.get(key).or_else(|| self.vars.0.iter().any(|layer| layer.is_unknown).then(placeholder))
     }
 
     fn enumerate(self: &Arc<Self>) -> Enumerator {
         trace::with(|trace| trace.reads.var_names |= self.is_own);
         self.maps.keys()
+    }
+}
+
+/// Stands in for a value of a store that was not asked.
+fn placeholder() -> Value {
+    trace::note_secret(true);
+    trace::with(|trace| trace.reads.guess = true);
+    match trace::masking() {
+        Masking::Real => Layer::PLACEHOLDER.into(),
+        Masking::Masked => super::context::mask(Layer::PLACEHOLDER),
     }
 }
 

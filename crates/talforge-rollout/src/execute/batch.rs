@@ -40,7 +40,10 @@ impl<'a> Run<'a> {
             self.stage(stage, stages.get(index + 1), &mut between).await?;
             has_new_talos = stage.steps.iter().any(|step| matches!(step.action, Action::Upgrade { .. }));
         }
-        Ok(())
+        match self.plan.steps().last().map(|step| &step.action) {
+            Some(Action::AwaitStore { file }) => Err(Pause::Store(file.clone()).into()),
+            _ => Ok(()),
+        }
     }
 
     /// A batch ends before the next begins, so a change that breaks nodes breaks no more than one batch.

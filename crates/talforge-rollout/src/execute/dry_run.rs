@@ -19,8 +19,11 @@ impl Run<'_> {
     pub(super) async fn dry_runs(&self, stages: &[Stage]) -> std::result::Result<(), Vec<Failure>> {
         let mut asked = HashSet::new();
         let changes_machine = |step: &&Step| {
-            use Action::{Configure, Install, Upgrade, UpgradeComponent};
-            matches!(step.action, Install { .. } | Upgrade { .. } | Configure { .. } | UpgradeComponent { .. })
+            use Action::{Configure, Install, Rotate, Upgrade, UpgradeComponent};
+            matches!(
+                step.action,
+                Install { .. } | Upgrade { .. } | Configure { .. } | UpgradeComponent { .. } | Rotate { .. }
+            )
         };
         let mut next_steps: Vec<&Step> = stages.iter().flat_map(|stage| &stage.steps).filter(changes_machine).collect();
         next_steps.retain(|step| asked.insert(&step.node));
@@ -33,7 +36,9 @@ impl Run<'_> {
     async fn dry_run_step(&self, step: &Step) -> Result<()> {
         let Some(machine) = self.cluster.machine(&step.node) else { return Ok(()) };
         match &step.action {
-            Action::Configure { config, method, .. } => self.dry_run(machine, &config.0, *method).await,
+            Action::Configure { config, method, .. } | Action::Rotate { config, method, .. } => {
+                self.dry_run(machine, &config.0, *method).await
+            }
             Action::UpgradeComponent { config, .. } => self.dry_run(machine, &config.0, Method::Live).await,
             // A machine that has not been identified is shown no secret. It is asked when it turns up.
             Action::Install { config, rules, .. } => match self.cluster.contact(machine).await {

@@ -18,6 +18,22 @@ pub trait Host: Send + Sync {
 
     /// Runs a gate's or a hook's program to its end, or says why it failed. Dropping the future kills the program.
     fn run<'a>(&'a self, invocation: Invocation<'a>) -> BoxFuture<'a, Result<(), String>>;
+
+    /// Brings the project's files to this point of a rotation, and says what it has done.
+    fn reach(&self, _: Milestone) -> Result<String, String> {
+        Err("this run has no project's files to write".to_owned())
+    }
+}
+
+/// The points of a rotation at which files change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Milestone {
+    /// No node has seen the new value. The new bundle is saved.
+    Begin,
+    /// Every node uses it. The new bundle becomes the project's.
+    Replace,
+    /// No node has the old value. The new bundle's own file is removed.
+    End,
 }
 
 /// One run of a program.

@@ -16,6 +16,7 @@ mod prepare;
 mod prune;
 mod recover;
 mod remove;
+mod rotate;
 mod run;
 
 use std::path::PathBuf;
@@ -24,7 +25,7 @@ use std::sync::Arc;
 use talforge_config::{Code, Diagnostic, Diagnostics};
 use tokio::time::Instant;
 
-pub use self::host::{Host, Invocation};
+pub use self::host::{Host, Invocation, Milestone};
 use self::run::Run;
 use crate::kubernetes::Lease;
 use crate::snapshot::Recipient;
@@ -92,7 +93,10 @@ impl<'a> Rollout<'a> {
         // The Lease lives in Kubernetes, which `up` and a recovery have yet to bring about and `reset --all` ends.
         let takes_lease = matches!(
             request,
-            Request::Apply { .. } | Request::Reboot { .. } | Request::Reset { everything: false, .. }
+            Request::Apply { .. }
+                | Request::Reboot { .. }
+                | Request::Rotate { .. }
+                | Request::Reset { everything: false, .. }
         );
         if !takes_lease {
             rollout.prepare_recovery().await?;

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use futures::future::BoxFuture;
 use talforge_api::{Awaited, ImageStore, Poll};
-use tokio::sync::Mutex;
+use tokio::sync::{Mutex, OnceCell};
 use tokio::time::Instant;
 
 use super::install::{Erasure, FirstConfig};
@@ -40,6 +40,8 @@ pub(super) struct Run<'a> {
     pub alone_since: Instant,
     /// Each installer that a machine has pulled in this run, with the machine's name.
     pub pulled: Mutex<HashSet<(String, String)>>,
+    /// The new bundle of a rotation is saved, and the Nodes say that it is under way.
+    pub rotation_begun: OnceCell<()>,
     pub report: &'a (dyn Fn(Event) + Sync),
 }
 
@@ -82,6 +84,7 @@ impl<'a> Run<'a> {
             has_watched_peers: AtomicBool::new(false),
             alone_since,
             pulled: Mutex::default(),
+            rotation_begun: OnceCell::new(),
             report,
         }
     }
@@ -139,6 +142,14 @@ impl<'a> Run<'a> {
             Action::SaveEtcd { has_quorum } => self.save_etcd(machine, *has_quorum).await,
             Action::WipeEtcd { roll_back } => self.wipe_etcd(machine, *roll_back).await,
             Action::RecordRestore { snapshot } => Ok(self.record_restore(machine, snapshot).await),
+            Action::Rotate { config, method, change, .. } => self.rotate(machine, &config.0, *method, *change).await,
+            Action::ConfirmRotation { change } => self.confirm_rotation(machine, *change).await,
+            Action::RestartKubelet => self.restart_kubelet(machine).await,
+            Action::AwaitTokens => Ok(self.await_tokens(machine).await),
+            Action::RewriteSecrets => self.rewrite_secrets(machine).await,
+            Action::ReplaceBundle => self.replace_bundle(machine).await,
+            Action::AwaitStore { file } => self.begin_rotation(machine).await.map(|()| format!("{file} is saved")),
+            Action::EndRotation => self.end_rotation(machine).await,
             Action::Restore { snapshot } => self.restore(machine, snapshot).await,
         }
     }

@@ -26,7 +26,7 @@ impl Kubernetes {
     /// Those that have a date for their removal, from the server in use and `others`. Fails only if none answers.
     pub(crate) async fn deprecated_apis(&self, mut others: Vec<String>) -> Result<BTreeSet<DeprecatedApi>> {
         let ask = async |endpoint: &str| {
-            let server = self.servers.access.server(endpoint);
+            let server = self.servers.access().server(endpoint);
             let answer = timeout(PATIENCE, server.call(&Request::read("/metrics"))).await;
             let answer = answer.unwrap_or_else(|_| Err(Failure::Unanswered("timed out".to_owned())));
             let metrics = answer.map_err(|failure| server.error(failure))?;

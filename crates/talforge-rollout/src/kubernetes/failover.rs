@@ -21,13 +21,13 @@ const HEAD_START: Duration = Duration::from_millis(500);
 type Choice = std::result::Result<Arc<Server>, Vec<(String, String)>>;
 
 pub(super) struct Failover {
-    pub access: Access,
     state: Mutex<State>,
     /// The last choice and when it was made. Calls that are in doubt at the same time share one.
     choosing: tokio::sync::Mutex<Option<(Instant, Choice)>>,
 }
 
 struct State {
+    access: Arc<Access>,
     /// In order of preference, and never empty.
     servers: Vec<Arc<Server>>,
     /// The last one that was chosen.
@@ -48,8 +48,21 @@ impl State {
 
 impl Failover {
     pub(super) fn new(access: Access, endpoint: &str) -> Self {
-        let state = State { servers: vec![Arc::new(access.server(endpoint))], chosen: None, in_doubt: false };
-        Self { access, state: Mutex::new(state), choosing: tokio::sync::Mutex::default() }
+        let servers = vec![Arc::new(access.server(endpoint))];
+        let state = State { access: Arc::new(access), servers, chosen: None, in_doubt: false };
+        Self { state: Mutex::new(state), choosing: tokio::sync::Mutex::default() }
+    }
+
+    pub(super) fn access(&self) -> Arc<Access> {
+        self.state().access.clone()
+    }
+
+    /// Later calls go over new connections, since an open one keeps the certificate that it began with.
+    pub(super) fn set_access(&self, access: Access) {
+        let mut state = self.state();
+        state.servers = state.servers.iter().map(|server| Arc::new(access.server(&server.endpoint))).collect();
+        state.chosen = state.chosen.as_ref().and_then(|chosen| state.find(&chosen.endpoint));
+        state.access = Arc::new(access);
     }
 
     pub(super) fn set_endpoints(&self, endpoints: Vec<String>) {
@@ -57,7 +70,7 @@ impl Failover {
         let mut servers: Vec<Arc<Server>> = Vec::new();
         for endpoint in endpoints {
             if !servers.iter().any(|server| server.endpoint == endpoint) {
-                servers.push(state.find(&endpoint).unwrap_or_else(|| Arc::new(self.access.server(&endpoint))));
+                servers.push(state.find(&endpoint).unwrap_or_else(|| Arc::new(state.access.server(&endpoint))));
             }
         }
         if !servers.is_empty() {
@@ -72,7 +85,7 @@ impl Failover {
 
     /// Gives the body of the answer. A change that may have been made is never sent again: its caller looks first.
     pub(super) async fn send(&self, request: &Request) -> Result<Bytes> {
-        if !self.access.has_login {
+        if !self.access().has_login {
             return Err(KubeError::NoLogin);
         }
         let is_read = request.method == Method::GET;
@@ -160,7 +173,7 @@ impl Failover {
     }
 
     fn head_start(&self) -> Duration {
-        HEAD_START.min(self.access.timeout / 8)
+        HEAD_START.min(self.access().timeout / 8)
     }
 
     fn state(&self) -> MutexGuard<'_, State> {

@@ -11,6 +11,7 @@ mod nodes;
 mod objects;
 mod request;
 mod restored;
+mod secrets;
 mod server;
 
 use std::sync::Arc;
@@ -28,6 +29,7 @@ pub(crate) use self::manifests::{Leftovers, ObjectId, Outcome};
 pub(crate) use self::nodes::mirror_of;
 pub use self::nodes::{KubeNode, Mark, Note, Pending, StaticPod};
 use self::request::Request;
+pub(crate) use self::secrets::Rewriting;
 use self::server::Access;
 
 /// Why a call to Kubernetes, or something made of such calls, failed.
@@ -77,11 +79,15 @@ pub struct Kubernetes {
 }
 
 impl Kubernetes {
-    /// An administrator's client that knows one endpoint, and waits `timeout` for an answer.
-    pub fn new(endpoint: &str, secrets: &Secrets, timeout: Duration) -> Result<Self> {
-        let access =
-            Access::admin(&secrets.kubernetes, timeout).map_err(|error| KubeError::Credentials(error.into()))?;
-        Ok(Self { servers: Arc::new(Failover::new(access, endpoint)) })
+    /// An administrator's client that knows one endpoint, trusts `cas`, and waits `timeout` for an answer.
+    pub fn new(endpoint: &str, secrets: &Secrets, cas: &str, timeout: Duration) -> Result<Self> {
+        Ok(Self { servers: Arc::new(Failover::new(admin(secrets, cas, timeout)?, endpoint)) })
+    }
+
+    /// Has every clone sign in with this bundle's CA from now on, and trust only that.
+    pub(crate) fn sign_in_with(&self, secrets: &Secrets) -> Result<()> {
+        self.servers.set_access(admin(secrets, &secrets.kubernetes.crt, self.servers.access().timeout)?);
+        Ok(())
     }
 
     /// As [`Self::new`], for the user of a kubeconfig. Without one, every call fails and nothing is dialled.
@@ -114,7 +120,7 @@ impl Kubernetes {
 
     /// Whether the server at exactly this endpoint passes its own checks, asked over a new connection.
     pub(crate) async fn is_ready_at(&self, endpoint: &str) -> Result<bool> {
-        let answer = self.servers.access.server(endpoint).is_ready().await;
+        let answer = self.servers.access().server(endpoint).is_ready().await;
         answer.map_err(|reason| KubeError::Silent { endpoint: endpoint.to_owned(), reason })
     }
 
@@ -146,6 +152,10 @@ impl Kubernetes {
             _ => Ok(Vec::new()),
         }
     }
+}
+
+fn admin(secrets: &Secrets, cas: &str, timeout: Duration) -> Result<Access> {
+    Access::admin(&secrets.kubernetes, cas, timeout).map_err(|error| KubeError::Credentials(error.into()))
 }
 
 /// The string at a JSON pointer; empty if there is none.

@@ -13,6 +13,7 @@ use crate::kubernetes::request::Request;
 const NODES: &str = "/api/v1/nodes";
 const NOTE: &str = "talforge.dev/step";
 const MANIFESTS_DUE: &str = "talforge.dev/manifests-due";
+const ROTATION: &str = "talforge.dev/rotation";
 
 #[derive(Clone, Debug, Default, PartialEq, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -35,6 +36,9 @@ pub struct KubeNode {
     pub manifests_due: bool,
     #[serde(skip)]
     pub marks: Vec<Mark>,
+    /// Names the rotation that is under way: see [`crate::Rotation`].
+    #[serde(skip)]
+    pub rotation: Option<String>,
 }
 
 /// What a later run has to know of hooks and soaks. Each is an annotation of its own, which outlasts the note.
@@ -178,6 +182,16 @@ impl Kubernetes {
         self.patch_node(name, json!({"metadata": {"annotations": {mark.annotation(): is_set.then_some("true")}}})).await
     }
 
+    pub(crate) async fn set_rotation(&self, name: &str, mark: Option<&str>) -> Result<()> {
+        self.patch_node(name, json!({"metadata": {"annotations": {ROTATION: mark}}})).await
+    }
+
+    /// When a kubelet last renewed its Lease, which it does every ten seconds. None if it has no Lease.
+    pub(crate) async fn heartbeat(&self, name: &str) -> Result<Option<String>> {
+        let lease = self.get("/apis/coordination.k8s.io/v1/namespaces/kube-node-lease/leases", name).await?;
+        Ok(lease.map(|lease| text(&lease, "/spec/renewTime").to_owned()))
+    }
+
     pub(crate) async fn delete_node(&self, name: &str) -> Result<()> {
         self.send_if_present(Request::delete(NODES, name)).await.map(drop)
     }
@@ -212,6 +226,7 @@ fn read_node(node: &Value) -> KubeNode {
         unreadable_note: matches!(note, Some(Err(_))),
         note: note.and_then(std::result::Result::ok),
         manifests_due: annotation(node, MANIFESTS_DUE).is_some(),
+        rotation: annotation(node, ROTATION).map(str::to_owned),
         marks: Mark::ALL.into_iter().filter(|mark| annotation(node, mark.annotation()).is_some()).collect(),
     }
 }

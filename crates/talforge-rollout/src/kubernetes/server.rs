@@ -64,10 +64,11 @@ pub(super) enum Failure {
 }
 
 impl Access {
-    pub(super) fn admin(ca: &KeyPair, timeout: Duration) -> Result<Self, AnyError> {
+    /// It trusts servers with a certificate of any of `cas`.
+    pub(super) fn admin(ca: &KeyPair, cas: &str, timeout: Duration) -> Result<Self, AnyError> {
         let leaf = Leaf::client("talforge", &[Kubeconfig::ADMINS]).lifetime(CERTIFICATE_LIFETIME);
         let identity = Some(Authority::new(&ca.crt, &ca.key)?.issue(&leaf)?);
-        let login = KubeLogin { server: String::new(), server_name: None, ca: ca.crt.clone(), identity, token: None };
+        let login = KubeLogin { server: String::new(), server_name: None, ca: cas.to_owned(), identity, token: None };
         Self::new(Some(&login), timeout)
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
+use std::sync::Arc;
 
 use serde::Serialize;
 use sha2::{Digest, Sha256};
@@ -11,6 +12,7 @@ use talforge_config::{Component, Config, KubernetesVersion, Version};
 use talforge_project::policy::Policy;
 
 use super::manifests::Preview;
+use super::rotate::Underway;
 use crate::Permission;
 use crate::kubernetes::Doomed;
 use crate::snapshot::Snapshot;
@@ -43,6 +45,9 @@ pub struct Plan {
     pub pools: Vec<PoolStatus>,
     #[serde(skip)]
     pub(crate) situation: Situation,
+    /// The values that the steps of a rotation are about.
+    #[serde(skip)]
+    pub(crate) rotation: Option<Arc<Underway>>,
 }
 
 /// What the steps may rely on, as it was when the plan was made.
@@ -197,6 +202,30 @@ pub enum Action {
     },
     /// Records in Kubernetes which snapshot it was restored from, by its SHA-256.
     RecordRestore { snapshot: String },
+    /// Sends the node's own config with only this secret changed. The first such step saves the new bundle.
+    Rotate {
+        secret: &'static str,
+        change: KeyChange,
+        /// The config that the node has now. The new one is left out of the digest, since its value is made at random.
+        based_on: Payload,
+        #[serde(skip)]
+        config: Payload,
+        method: Method,
+    },
+    /// Waits until the node shows that this change is in force, which the next phase relies on.
+    ConfirmRotation { change: KeyChange },
+    /// Has the kubelet fetch new tokens for its pods.
+    RestartKubelet,
+    /// Gives pods the time to read those.
+    AwaitTokens,
+    /// Writes every Secret again, under the key that is now the first.
+    RewriteSecrets,
+    /// Puts the new bundle in the old one's place, and keeps that under another name.
+    ReplaceBundle,
+    /// Stops, for the user to put this file into the store.
+    AwaitStore { file: String },
+    /// Takes away what says that a rotation is under way.
+    EndRotation,
     /// Founds etcd on this node from a snapshot.
     Restore {
         /// It serialises as its SHA-256, which ties the digest to this very file.
@@ -214,6 +243,17 @@ pub enum Method {
     Reboot,
     /// Staged, and left for whenever the node next boots.
     Stage,
+}
+
+/// What a step of a rotation does with a node's values.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum KeyChange {
+    Accept,
+    Use,
+    Drop,
+    /// All three at once, where a config has room for only one value.
+    Replace,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
@@ -253,6 +293,13 @@ impl Step {
             Action::Reboot { .. } | Action::Configure { method: Method::Reboot, .. } => {
                 (true, vec![Permission::Reboot])
             }
+            Action::Rotate { method: Method::Reboot, .. } => (true, vec![Permission::Rotate, Permission::Reboot]),
+            Action::Rotate { .. }
+            | Action::RestartKubelet
+            | Action::RewriteSecrets
+            | Action::ReplaceBundle
+            | Action::AwaitStore { .. }
+            | Action::EndRotation => (false, vec![Permission::Rotate]),
             Action::WipeEtcd { .. } => (true, vec![Permission::Wipe]),
             Action::Remove { leave_etcd, wipe, delete_node, .. } => {
                 let needed = [
@@ -271,6 +318,7 @@ impl Step {
             Action::UpgradeComponent { component, .. } => *component != Component::Proxy,
             // What is left of a machine that is gone serves nobody.
             Action::Remove { wipe, .. } => wipe.is_some(),
+            Action::Rotate { .. } | Action::RestartKubelet => true,
             _ => reboots,
         };
         Self {

@@ -26,6 +26,26 @@ pub(super) fn check(plan: &mut Plan, request: &Request, seen: &Observation) {
         }
     }
     mark_skipped_drains(plan, seen);
+    refuse_during_rotation(plan, request, seen);
+}
+
+/// The project's configs have one value, and would take from a node the other one that it needs just now.
+fn refuse_during_rotation(plan: &mut Plan, request: &Request, seen: &Observation) {
+    let (Request::Up { targets, .. } | Request::Apply { targets, .. }) = request else { return };
+    let reason = match (seen.rotation_mark(), &targets.next_bundle) {
+        (Some(mark), _) => {
+            let secret = mark.split(':').next().unwrap_or_default();
+            format!("a rotation is under way; finish it with `talforge secrets rotate {}`", secret.escape_debug())
+        }
+        (None, Some(file)) => {
+            format!("{file} is of a rotation that has not ended; finish it with `talforge secrets rotate`")
+        }
+        (None, None) => return,
+    };
+    // The steps, and what speaks against them, follow only from the rotation.
+    plan.stages.clear();
+    plan.refusals.clear();
+    plan.refuse(None, reason);
 }
 
 /// Why the machine at this node's address may not be the node. A step on the wrong one could wipe it.
@@ -66,7 +86,7 @@ fn stuck_in_container(node: &Observed, steps: &[Step]) -> Option<String> {
 
 /// A later talforge may have left the note, and the node may be in the middle of anything.
 fn unreadable_note(node: &Observed, request: &Request) -> Option<String> {
-    let reads_notes = matches!(request, Request::Apply { .. } | Request::Reboot { .. });
+    let reads_notes = matches!(request, Request::Apply { .. } | Request::Reboot { .. } | Request::Rotate { .. });
     (reads_notes && node.kube.as_ref()?.unreadable_note).then(|| {
         "the annotation talforge.dev/step on its Node cannot be read; finish the step with the talforge that began it, or remove the annotation".to_owned()
     })
@@ -78,7 +98,9 @@ fn mark_skipped_drains(plan: &mut Plan, seen: &Observation) {
     for step in plan.steps_mut().filter(|step| undrained.contains(&step.node)) {
         step.no_drain = match &mut step.action {
             Action::Remove { drain, .. } => std::mem::take(drain),
-            Action::Reboot { .. } | Action::Upgrade { .. } | Action::Configure { .. } => step.reboots,
+            Action::Reboot { .. } | Action::Upgrade { .. } | Action::Configure { .. } | Action::Rotate { .. } => {
+                step.reboots
+            }
             _ => false,
         };
         if step.no_drain {

@@ -14,6 +14,7 @@ mod policy;
 mod reboot;
 mod recover;
 mod reset;
+mod rotate;
 mod summary;
 mod talos;
 mod text;
@@ -21,9 +22,11 @@ mod text;
 use talforge_api::Readiness;
 
 pub(crate) use self::data::Situation;
-pub use self::data::{Action, Method, Notice, Pace, Payload, Plan, Stage, Step, Wipe};
+pub use self::data::{Action, KeyChange, Method, Notice, Pace, Payload, Plan, Stage, Step, Wipe};
 pub(crate) use self::install::{admit, lost_etcd};
 pub use self::recover::RollBack;
+pub use self::rotate::Rotation;
+pub(crate) use self::rotate::Underway;
 use crate::observe::Observed;
 use crate::snapshot::Snapshot;
 use crate::{Observation, Permission, Targets};
@@ -56,6 +59,8 @@ pub enum Request {
     },
     /// From a lost quorum back to Ready, or back to an earlier state.
     Recover { targets: Targets, snapshot: Snapshot, roll_back: RollBack },
+    /// Replaces one secret on every machine.
+    Rotate { targets: Targets, rotation: Box<Rotation> },
 }
 
 /// What it takes to meet the request, or why that cannot be done. It reads no clock and dials nothing, so the same
@@ -71,6 +76,7 @@ pub fn plan(request: &Request, seen: &Observation) -> Plan {
         Request::Recover { targets, snapshot, roll_back } => {
             recover::recover(&mut plan, targets, snapshot, *roll_back, seen)
         }
+        Request::Rotate { targets, rotation } => rotate::rotate(&mut plan, targets, rotation, seen),
     }
     policy::heed(&mut plan, request, seen);
     guards::check(&mut plan, request, seen);

@@ -54,6 +54,7 @@ fn phrase(step: &Step) -> Option<String> {
         Action::Remove { wipe: Some(_), .. } => format!("remove and wipe {NODES}"),
         Action::Remove { .. } | Action::RemoveUnlisted { .. } => format!("remove {NODES}"),
         Action::WipeEtcd { .. } => format!("wipe etcd's data on {NODES}"),
+        Action::Rotate { secret, .. } => format!("rotate {secret} on {NODES}"),
         Action::Restore { .. } => "restore etcd".to_owned(),
         _ => return None,
     })

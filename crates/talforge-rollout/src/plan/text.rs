@@ -4,7 +4,7 @@ use std::fmt::{self, Display, Formatter};
 
 use talforge_config::diff::Change;
 
-use super::{Action, Method, Notice, Pace, Plan, Stage, Step, Wipe};
+use super::{Action, KeyChange, Method, Notice, Pace, Plan, Stage, Step, Wipe};
 
 /// Every step on a line of its own; [`Plan::folded`] is shorter. Notices and refusals are messages, which the caller prints as such.
 impl Display for Plan {
@@ -141,6 +141,18 @@ impl Display for Action {
                 ];
                 f.write_str(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
             }
+            Self::Rotate { method: Method::Stage, .. } => f.write_str("save the new value for its next boot"),
+            Self::Rotate { change: KeyChange::Accept, .. } => f.write_str("accept the new value"),
+            Self::Rotate { change: KeyChange::Use, .. } => f.write_str("use the new value"),
+            Self::Rotate { change: KeyChange::Drop, .. } => f.write_str("drop the old value"),
+            Self::Rotate { change: KeyChange::Replace, .. } => f.write_str("replace the old value by the new"),
+            Self::ConfirmRotation { .. } => f.write_str("see that this is in force"),
+            Self::RestartKubelet => f.write_str("restart the kubelet, which renews the tokens of its pods"),
+            Self::AwaitTokens => f.write_str("give pods the time to read their new tokens"),
+            Self::RewriteSecrets => f.write_str("write every Secret again"),
+            Self::ReplaceBundle => f.write_str("replace the bundle, and keep the old one"),
+            Self::AwaitStore { file } => write!(f, "stop until the store has {file}"),
+            Self::EndRotation => f.write_str("end the rotation"),
             Self::SaveEtcd { .. } => f.write_str("save etcd's present data"),
             Self::RecordRestore { .. } => f.write_str("record the restore in Kubernetes"),
             Self::WipeEtcd { .. } => f.write_str("wipe etcd's data, with the rest of the EPHEMERAL partition"),

@@ -16,6 +16,7 @@ use talforge_config::{
 
 use crate::pki::{self, Authority, Error, KeyKind, random};
 
+pub(crate) use recover::pem;
 pub use recover::{from_config, from_kubernetes_pki, recover};
 
 /// New secrets for a cluster of this contract. From v1.7 that takes an RSA key, and up to a few seconds.
@@ -50,6 +51,11 @@ pub fn placeholder() -> Secrets {
     }
 }
 
+/// A key for etcd or for discovery.
+pub(crate) fn symmetric_key() -> Result<String, Error> {
+    Ok(BASE64_STANDARD.encode(random::<32>()?))
+}
+
 /// Keeps the authorities, service account key and bootstrap token that `secrets` has, and generates all the rest.
 fn complete(mut secrets: Secrets, contract: Contract) -> Result<Secrets, Error> {
     let authorities = [
@@ -72,15 +78,15 @@ fn complete(mut secrets: Secrets, contract: Contract) -> Result<Secrets, Error> 
     let id_alphabet = if contract.has(Capability::MultidocKubernetes) { BASE64_STANDARD } else { BASE64_URL_SAFE };
     Ok(Secrets {
         cluster_id: id_alphabet.encode(random::<32>()?),
-        cluster_secret: BASE64_STANDARD.encode(random::<32>()?),
-        secretbox_secret: BASE64_STANDARD.encode(random::<32>()?),
+        cluster_secret: symmetric_key()?,
+        secretbox_secret: symmetric_key()?,
         trustd_token: token()?,
         ..secrets
     })
 }
 
 /// A token in kubeadm's form, `abcdef.0123456789abcdef`.
-fn token() -> Result<String, Error> {
+pub(crate) fn token() -> Result<String, Error> {
     let mut token = String::new();
     while token.len() < 22 {
         // Six bits at a time, dropping what is no digit of base 36, so that all are equally likely.
@@ -120,6 +126,11 @@ pub fn read(path: &Path) -> Result<Secrets, Diagnostics> {
 /// Reads a bundle's clear text, and refuses it if [`check`] finds an error.
 pub fn parse(source: &Arc<Source>, demand: Demand) -> Result<Secrets, Diagnostics> {
     checked(Secrets::parse(source)?, source, demand)
+}
+
+/// As [`parse`], for the documents of `source`.
+pub fn from_documents(documents: &[Node], source: &Arc<Source>, demand: Demand) -> Result<Secrets, Diagnostics> {
+    checked(Secrets::from_documents(documents, source)?, source, demand)
 }
 
 fn checked(secrets: Secrets, source: &Arc<Source>, demand: Demand) -> Result<Secrets, Diagnostics> {

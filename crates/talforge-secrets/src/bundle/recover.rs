@@ -71,7 +71,7 @@ fn etcd_key<'a>(config: &'a Config, cipher: &str) -> View<'a> {
     providers.flat_map(|provider| provider.key(cipher).get("keys").items()).next().unwrap_or(all.key(cipher))
 }
 
-fn pem(base64: View) -> String {
+pub(crate) fn pem(base64: View) -> String {
     String::from_utf8_lossy(&go::base64::decode(base64.str()).unwrap_or_default()).into_owned()
 }
 

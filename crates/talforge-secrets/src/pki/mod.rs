@@ -206,6 +206,23 @@ pub fn organizations(pem: impl AsRef<[u8]>) -> Result<Vec<String>, Error> {
     Ok(names.map(str::to_owned).collect())
 }
 
+/// A leaf like the first certificate in a PEM text: for the same client, and valid for as long as that was.
+pub(crate) fn client_like(pem: impl AsRef<[u8]>) -> Result<Leaf, Error> {
+    let der = first_certificate(pem.as_ref())?;
+    let certificate = parse_certificate(&der)?;
+    let name = certificate.subject().iter_common_name().find_map(|name| name.as_str().ok()).unwrap_or_default();
+    let validity = certificate.validity();
+    let span = Duration::from_secs(validity.not_after.timestamp().abs_diff(validity.not_before.timestamp()));
+    // Ours are valid from a while before they were issued, which must not add up over many renewals.
+    let lifetime = span.checked_sub(BACKDATE).filter(|rest| !rest.is_zero()).unwrap_or(span);
+    Ok(Leaf::client(name, &organizations(pem)?).lifetime(lifetime))
+}
+
+/// The public half of a private key, as PEM.
+pub(crate) fn public_key(private: &str) -> Result<String, Error> {
+    Ok(to_pem("PUBLIC KEY", &parse_key(private.as_bytes())?.subject_public_key_info()))
+}
+
 /// An authority that is the same every time, since its key comes from a public seed and Ed25519 needs no chance.
 pub(crate) fn placeholder() -> Result<Identity, Error> {
     let key = key::from_seed(&[0; 32])?;

@@ -105,6 +105,14 @@ impl Rule {
         Self::new(self.recipients.clone())
     }
 
+    /// As [`Self::everything`], with a new data key. Whoever could open the file before may still know the old one.
+    pub fn anew(&self) -> Self {
+        match &self.recipients {
+            Recipients::Opened { entries, .. } => Self::new(Recipients::of_block(entries)),
+            _ => self.everything(),
+        }
+    }
+
     /// The same recipients, for the values under a comment that holds `marker`. The rest can be edited without `sops`.
     pub fn marked(&self, marker: &str) -> Self {
         Self { recipients: self.recipients.clone(), scope: Scope::marked(marker), mac_only_encrypted: true }

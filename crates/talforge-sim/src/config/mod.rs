@@ -126,6 +126,16 @@ impl NodeConfig {
         self.at("/cluster/etcd/ca/crt")
     }
 
+    /// As [`Self::kubernetes_ca`], with the CAs that it accepts too after its own certificate.
+    pub fn kubernetes_trust(&self) -> Identity {
+        let own = self.kubernetes_ca();
+        let others: Vec<String> = match self.of_kind("KubeAPIServerCAConfig").next() {
+            Some(document) => items(&document["acceptedCAs"]).iter().filter_map(text).collect(),
+            None => items(self.at("/cluster/acceptedCAs")).iter().map(|ca| encoded_identity(ca).certificate).collect(),
+        };
+        Identity { certificate: others.iter().fold(own.certificate, |all, ca| all + "\n" + ca), key: own.key }
+    }
+
     /// A document holds it as PEM, and v1alpha1 as the base64 of that.
     pub fn kubernetes_ca(&self) -> Identity {
         match self.of_kind("KubeAPIServerCAConfig").next() {
@@ -201,7 +211,12 @@ impl NodeConfig {
     }
 
     pub fn kubelet(&self) -> Workload {
-        self.workload("ghcr.io/siderolabs/kubelet", self.section("KubeletConfig", "/machine/kubelet"))
+        let own = self.workload("ghcr.io/siderolabs/kubelet", self.section("KubeletConfig", "/machine/kubelet"));
+        // It also restarts for other CAs and for another bootstrap token.
+        Workload {
+            settings: json!([own.settings, self.kubernetes_trust().certificate, self.at("/cluster/token")]),
+            ..own
+        }
     }
 
     pub fn proxy_image(&self) -> Option<String> {

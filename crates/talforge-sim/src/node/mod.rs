@@ -58,6 +58,8 @@ pub struct Node {
     pub face: watch::Sender<Face>,
     /// Forgotten whenever the names, the issuer or the mode may have changed. See [`Self::tls_server`].
     pub tls: Option<tls::Server>,
+    /// The version of the config that `api` was last made from.
+    api_version: u64,
     /// The Kubernetes CA, while its own API server answers.
     pub api: watch::Sender<Option<Identity>>,
 }
@@ -83,6 +85,8 @@ pub struct Boot {
     pub trial: Option<Trial>,
     /// The CA that signed its certificate. A worker has to get that from a control plane.
     pub issuer: Option<Identity>,
+    /// On a worker: the config version for which trustd last signed, and the CAs that it named, whose clients get in.
+    pub signed: Option<(u64, String)>,
     pub install: Option<InstallStatus>,
     pub installer_busy_until: Option<Instant>,
     /// Whether the boot has come to its volumes, how opening each one went, and whether the system's are mounted.
@@ -157,6 +161,7 @@ impl Boot {
             config_version: 0,
             trial: None,
             issuer: None,
+            signed: None,
             install: None,
             installer_busy_until: None,
             opens_volumes: false,
@@ -194,6 +199,7 @@ impl Node {
             timeline: Timeline::default(),
             face: watch::Sender::new(Face { mode: Mode::Closed, firewalled: false, boot: 0 }),
             tls: None,
+            api_version: 0,
             api: watch::Sender::new(None),
             machine,
         };
@@ -376,9 +382,10 @@ impl Node {
     /// Makes the listeners follow the state.
     pub fn show_face(&mut self) {
         let serves = self.serves_kubernetes();
-        if serves != self.api.borrow().is_some() {
-            let config = if serves { self.boot.config.as_ref() } else { None };
-            self.api.send_replace(config.map(|config| config.kubernetes_ca()));
+        if serves != self.api.borrow().is_some() || self.api_version != self.boot.config_version {
+            let trust = self.boot.config.as_ref().filter(|_| serves).map(|config| config.kubernetes_trust());
+            self.api.send_if_modified(|shown| std::mem::replace(shown, trust.clone()) != trust);
+            self.api_version = self.boot.config_version;
         }
         let mode = self.mode();
         let face =

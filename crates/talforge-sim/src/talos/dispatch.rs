@@ -126,6 +126,7 @@ impl Context<'_> {
             VERSION, Reader, unary(facts::version);
             DISKS, Reader, unary(storage::list_disks);
             SERVICE_LIST, Reader, unary(services::list);
+            SERVICE_RESTART, Operator, unary(services::restart);
             DMESG, Reader, stream(logs::dmesg);
             LOGS, Reader, stream(logs::logs);
             CONTAINERS, Reader, unary(control_plane::containers);

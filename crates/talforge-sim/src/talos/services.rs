@@ -1,6 +1,9 @@
 //! The list of services. Only etcd's has a history.
 
-use talforge_api::proto::machine::{ServiceEvent, ServiceEvents, ServiceHealth, ServiceInfo, ServiceList};
+use talforge_api::proto::machine::{
+    ServiceEvent, ServiceEvents, ServiceHealth, ServiceInfo, ServiceList, ServiceRestart, ServiceRestartRequest,
+};
+use tonic::Status;
 
 use super::dispatch::{Answer, Context};
 use super::facts::now;
@@ -23,6 +26,16 @@ pub fn service_ids(node: &Node) -> Vec<&'static str> {
         ("udevd", on_hardware),
     ];
     services.into_iter().filter(|(_, loaded)| *loaded).map(|(id, _)| id).collect()
+}
+
+/// Only the kubelet's is simulated.
+pub fn restart(context: &mut Context, request: ServiceRestartRequest) -> Answer<ServiceRestart> {
+    (context.changes, context.detail) = (true, request.id);
+    if context.detail != "kubelet" {
+        return Err(Status::unimplemented("a simulated machine restarts only its kubelet"));
+    }
+    context.node().boot.kubelet.running = None;
+    Ok(ServiceRestart {})
 }
 
 pub fn list(context: &mut Context, (): ()) -> Answer<ServiceList> {

@@ -17,8 +17,8 @@ pub(super) const LINTS: &[Subject] = &[whole(&[
     .help(RESOLVE),
 ])];
 
-pub(super) const RESOLVE: &str = "the node gets it as it is; put the secret in an encrypted fragment or in \
-    `secretVars`, and keep the `sops` block of an encrypted file";
+pub(super) const RESOLVE: &str = "the node gets it as it is; name `op` or `vals` under `references` in talforge.yaml, \
+    and keep the `sops` block of an encrypted file";
 
 /// Fields for Kubernetes, where an operator may resolve a reference.
 const MANIFESTS: &[&str] = &["inlineManifests", "manifest", "pods", "pod"];

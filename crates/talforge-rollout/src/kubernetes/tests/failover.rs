@@ -97,7 +97,7 @@ async fn pass_on(client: TcpStream, server: SocketAddr, is_deaf: impl Fn() -> bo
 }
 
 fn client_of(endpoints: &[&str]) -> Kubernetes {
-    let kubernetes = Kubernetes::new(CLOSED, &SECRETS, NEVER).unwrap();
+    let kubernetes = Kubernetes::new(CLOSED, &SECRETS, &SECRETS.kubernetes.crt, NEVER).unwrap();
     kubernetes.clone().set_endpoints(endpoints.iter().map(ToString::to_string).collect());
     kubernetes
 }
@@ -157,7 +157,8 @@ async fn only_the_clusters_own_server_is_trusted(server: SocketAddr) {
     let unnamed = Relay::start("127.0.0.2", server).await;
     client_of(&[&unnamed.endpoint]).nodes().await.unwrap();
 
-    let stranger = Kubernetes::new(&unnamed.endpoint, &talforge_secrets::bundle::quick(), NEVER).unwrap();
+    let other = talforge_secrets::bundle::quick();
+    let stranger = Kubernetes::new(&unnamed.endpoint, &other, &other.kubernetes.crt, NEVER).unwrap();
     assert_says(&stranger.nodes().await.unwrap_err().to_string(), "invalid peer certificate");
     let plain = client_of(&[&unnamed.endpoint.replace("https", "http")]);
     assert_says(&plain.nodes().await.unwrap_err().to_string(), "not an https URL");

@@ -56,7 +56,7 @@ async fn real_kube_apiserver_without_kubelets() {
 }
 
 pub(crate) fn client(server: SocketAddr) -> Kubernetes {
-    Kubernetes::new(&format!("https://{server}"), &SECRETS, TIMING.call).unwrap()
+    Kubernetes::new(&format!("https://{server}"), &SECRETS, &SECRETS.kubernetes.crt, TIMING.call).unwrap()
 }
 
 /// Creates an object as Talos does up to v1.12.
@@ -73,7 +73,7 @@ async fn merge(kubernetes: &Kubernetes, collection: &str, name: &str, patch: Val
 async fn check_all(options: talforge_sim::Options) {
     let mut lab = Lab::with(Draft::new("cp-1 w-1 w-2", "v1.13.9", "v1.34.1"), options, |_| {}).await;
     lab.provision(|_| true).await;
-    let kubernetes = Kubernetes::new(&lab.sim.endpoint(), &SECRETS, TIMING.call).unwrap();
+    let kubernetes = Kubernetes::new(&lab.sim.endpoint(), &SECRETS, &SECRETS.kubernetes.crt, TIMING.call).unwrap();
     a_lease_has_one_holder(&kubernetes).await;
     an_unreadable_note_is_reported_and_left_alone(&kubernetes).await;
     a_drain_evicts_what_can_move_and_stops_at_a_budget(&lab).await;
@@ -222,7 +222,7 @@ async fn manifests_follow_the_config(lab: &mut Lab) {
 
 async fn an_edit_is_shown_and_a_leftover_is_pruned(lab: &mut Lab) {
     let (app, proxy) = ("/api/v1/namespaces/shop/configmaps/app", "/apis/apps/v1/namespaces/kube-system/daemonsets");
-    let kubernetes = Kubernetes::new(&lab.sim.endpoint(), &SECRETS, TIMING.call).unwrap();
+    let kubernetes = Kubernetes::new(&lab.sim.endpoint(), &SECRETS, &SECRETS.kubernetes.crt, TIMING.call).unwrap();
     merge(&kubernetes, proxy, "kube-proxy", json!({"metadata": {"labels": {"k8s-app": "mine"}}})).await;
     lab.edit().fragment("controlplane/app", "").set("manifests", "{prune: true}");
     let plan = transcript(&lab.run(Apply).await);
@@ -244,6 +244,6 @@ async fn a_reset_deletes_the_node(lab: &Lab) {
 
 #[tokio::test]
 async fn a_node_without_a_name_is_not_taken_for_all_nodes() {
-    let nowhere = Kubernetes::new("https://127.0.0.1:1", &SECRETS, TIMING.call).unwrap();
+    let nowhere = Kubernetes::new("https://127.0.0.1:1", &SECRETS, &SECRETS.kubernetes.crt, TIMING.call).unwrap();
     assert!(matches!(nowhere.delete_node("").await, Err(KubeError::Unnamed)));
 }
