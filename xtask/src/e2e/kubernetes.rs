@@ -18,11 +18,16 @@ pub struct Kubernetes<'a> {
 
 impl<'a> Kubernetes<'a> {
     pub fn new(runtime: &'a Runtime, address: Ipv4Addr, secrets: &Secrets) -> Result<Self> {
+        Self::trusting(runtime, address, secrets, &secrets.kubernetes.crt)
+    }
+
+    /// For a server whose certificate is of another CA than ours.
+    pub fn trusting(runtime: &'a Runtime, address: Ipv4Addr, secrets: &Secrets, ca: &str) -> Result<Self> {
         let server = format!("https://{address}:6443");
         let admin = Kubeconfig::issue("e2e", &server, secrets, Duration::from_secs(24 * 3600))?;
         let client = Client::builder()
             .no_proxy()
-            .tls_certs_only([Certificate::from_pem(admin.ca.as_bytes())?])
+            .tls_certs_only([Certificate::from_pem(ca.as_bytes())?])
             .identity(Identity::from_pem((admin.identity.certificate + &admin.identity.key).as_bytes())?)
             .timeout(Duration::from_secs(60))
             .build()?;
@@ -40,7 +45,11 @@ impl<'a> Kubernetes<'a> {
     }
 
     pub fn create(&self, collection: &str, object: &Value) -> Result<()> {
-        self.call(Method::POST, collection, Some(object)).map(drop)
+        self.post(collection, object).map(drop)
+    }
+
+    pub fn post(&self, path: &str, object: &Value) -> Result<Value> {
+        Ok(serde_json::from_str(&self.call(Method::POST, path, Some(object))?)?)
     }
 
     pub fn replace(&self, path: &str, object: &Value) -> Result<()> {

@@ -7,6 +7,7 @@ mod network_boot;
 mod outages;
 mod policy;
 mod removal;
+mod rotation;
 mod upgrade;
 mod waits;
 
@@ -220,6 +221,41 @@ pub const ALL: &[Scenario] = &[
         after: READY,
         machines: &[CP_1],
         run: upgrade::kubernetes,
+    },
+    Scenario {
+        name: "rotate-talos-ca",
+        summary: "a rotation of the Talos CA is killed half way, and a second run finishes it",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: rotation::talos_ca,
+    },
+    Scenario {
+        name: "rotate-kubernetes-ca",
+        summary: "the Kubernetes CA is rotated",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: rotation::kubernetes_ca,
+    },
+    Scenario {
+        name: "rotate-service-account",
+        summary: "the key that signs the tokens of pods is rotated",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: rotation::service_account,
+    },
+    Scenario {
+        name: "rotate-etcd-key",
+        summary: "the key for Secrets is rotated, or before v1.14 that is refused",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: rotation::etcd_key,
+    },
+    Scenario {
+        name: "rotate-tokens",
+        summary: "the tokens with which machines join are rotated",
+        after: READY,
+        machines: &[CP_1, WORKER],
+        run: rotation::tokens,
     },
     Scenario {
         name: "reset",
