@@ -8,6 +8,7 @@ use std::path::{Path, PathBuf};
 
 use talforge_boot::simulated::SimulatedFactory;
 
+use crate::live::Lab;
 use crate::secrets::give_key;
 use crate::support::{Output, Sandbox};
 
@@ -251,4 +252,29 @@ fn real_kills_show_git_no_part_of_an_image() {
 fn real_kills_show_git_no_part_of_a_snapshot() {
     let lab = crate::live::Lab::ready();
     survives_kills(&lab.sandbox, "etcd snapshot etcd.db", || {});
+}
+
+/// Machines cannot be put back as files can, so each kill has a cluster of its own.
+#[test]
+#[ignore = "needs strace"]
+fn real_kills_of_a_rotation_lock_nobody_out() {
+    const ROTATE: &str = "secrets rotate talos-ca --yes --allow rotate --settle 10ms --no-lock";
+    let mut kills = 0;
+    for call in CALLS {
+        for count in 1.. {
+            let Lab { sandbox, .. } = &Lab::ready();
+            sandbox.write(".gitignore", "/secrets.yaml\n").git("init -q ..");
+            sandbox.run("talosconfig --out talosconfig").ok();
+            if !is_killed(sandbox, ROTATE, "KILL", call, count) {
+                break;
+            }
+            kills += 1;
+            let seen = seen_by_git(sandbox);
+            assert!(seen.iter().all(|(_, is_secret)| !is_secret), "killed at {call} {count}: git would take {seen:?}");
+            for command in ["status", ROTATE, "plan --exit-code", "status --talosconfig talosconfig"] {
+                sandbox.run(command).ok();
+            }
+        }
+    }
+    assert!(kills > 5, "it was killed only {kills} times");
 }

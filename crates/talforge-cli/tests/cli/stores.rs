@@ -109,6 +109,22 @@ fn a_reference_that_gives_nothing_is_named_by_its_line() {
 }
 
 #[test]
+fn a_bundle_s_values_can_be_references_for_vals() {
+    let sandbox = project("references: [vals]");
+    let expected = sandbox.run("render -n w").ok().stdout;
+    let token = talforge_secrets::bundle::read(&sandbox.path("secrets.yaml")).unwrap().trustd_token;
+    sandbox.edit("secrets.yaml", &token, "ref+vault://lab#/token");
+    // A stand-in for `vals eval -f -`.
+    program(&sandbox, "vals", &format!("[ \"$*\" = 'eval -f -' ] && sed 's|ref+vault://lab#/token|{token}|'"));
+    assert_eq!(sandbox.run("render -n w").ok().stdout, expected);
+
+    program(&sandbox, "vals", "cat");
+    sandbox.run("render -n w").failed().says("`vals` does not take this for a reference");
+    program(&sandbox, "vals", "sed 's|ref+.*|{a: correct-horse-battery}|'");
+    sandbox.run("render -n w").failed().says("name one field of the secret").lacks(SECRET);
+}
+
+#[test]
 fn a_review_runs_nothing_and_says_that_it_is_partial() {
     let sandbox = project("references: [op, vals]\nsecrets: {command: [store]}\nsecretVars: [{command: [store]}]");
     ["store", "op", "vals"].iter().for_each(|name| program(&sandbox, name, "touch ran"));

@@ -14,7 +14,6 @@ const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 const ENCRYPTION_CONFIG: &str = "/system/secrets/kubernetes/kube-apiserver/encryptionconfig.yaml";
 
 pub fn talos_ca(lab: &mut Lab) -> Result<()> {
-    lab.talforge("talosconfig --out talosconfig")?.exits(0)?;
     let old = prepare(lab, "talos-ca", "rotate")?;
     let mut first = lab.start_change("secrets rotate talos-ca --allow rotate")?;
     first.await_words("uses the new value")?;
