@@ -43,6 +43,11 @@ impl Draft {
         self.config.as_ref()
     }
 
+    /// Puts a whole config in the place of the one so far.
+    pub fn replace(&mut self, config: Config) {
+        self.config = Some(config);
+    }
+
     /// Merges a patch. One that fails leaves the config as it was, so the later ones are still checked against it.
     pub fn apply(&mut self, patch: &Patch) {
         match self.config.as_mut().map(|config| config.apply(patch)) {
@@ -64,6 +69,14 @@ impl Recipe<'_> {
         };
         match Config::generate(&base, self.talos) {
             Ok(config) => Draft { config: Some(config), findings: Vec::new() },
+            Err(errors) => Draft { config: None, findings: errors.0 },
+        }
+    }
+
+    /// A config of no documents, for a machine whose whole config is given by [`Draft::replace`].
+    pub fn start_empty(&self) -> Draft {
+        match Config::from_nodes(&[], self.talos) {
+            Ok((config, findings)) => Draft { config: Some(config), findings },
             Err(errors) => Draft { config: None, findings: errors.0 },
         }
     }

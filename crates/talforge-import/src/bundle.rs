@@ -2,10 +2,12 @@
 
 use std::path::Path;
 
+use talforge_config::yaml::{self, Node};
 use talforge_config::{Code, Diagnostic, Diagnostics, Secrets, Source, go};
 use talforge_secrets::{bundle, sops};
 
 use crate::draft::Content;
+use crate::references::has_reference;
 use crate::vault::{Secret, Vault};
 
 pub struct Bundle {
@@ -44,8 +46,27 @@ impl Bundle {
         // Whoever may read the bundle may read all that is made from it.
         vault.rule = secret.rule.clone().or(vault.rule.take());
         let secret = if text == opened.source.text() { secret } else { secret.changed() };
+        if has_reference(&text) {
+            // A file of nothing but references is meant for git.
+            let is_clear = secret.rule.is_none() && Self::has_only_references(&text);
+            let file = Content { text, template: None, secret: Some(secret).filter(|_| !is_clear) };
+            return Ok(Self { file: Some(file), ..Self::in_store() });
+        }
         let secrets = Secrets::parse(&Source::secret(opened.source.name(), &text))?;
         Ok(Self::new(secrets, Content { text, template: None, secret: Some(secret) }, vault))
+    }
+
+    fn has_only_references(text: &str) -> bool {
+        fn holds(node: &Node) -> bool {
+            node.is_map() && node.entries().iter().all(|(_, value)| holds(value))
+                || node.text().is_some_and(|text| text.is_empty() || has_reference(text))
+        }
+        yaml::parse(&Source::secret("bundle", text)).is_ok_and(|documents| documents.iter().all(holds))
+    }
+
+    /// One that the project gets from the user's own program, which an import never runs.
+    pub fn in_store() -> Self {
+        Self { secrets: bundle::placeholder(), file: None, is_stand_in: true }
     }
 
     /// For secrets that were taken out of a finished config.
@@ -64,7 +85,7 @@ impl Bundle {
     /// Reports that there is no bundle. Placeholders let the check render, and are never written.
     pub fn missing(message: String, findings: &mut Diagnostics) -> Self {
         findings.push(Diagnostic::error(Code::NOT_IMPORTED, message).help(GIVE_ONE));
-        Self { secrets: bundle::placeholder(), file: None, is_stand_in: true }
+        Self::in_store()
     }
 
     /// A bundle can move as it is, unless a key in it needs a fragment.

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use talforge_config::diff::{self, Change};
 use talforge_config::{Code, Config, Diagnostic, Diagnostics, Redactor};
-use talforge_project::{Project, Rendered};
+use talforge_project::{Options, Project, Rendered};
 use talforge_secrets::sops::{Keys, Rule};
 
 use crate::cluster::read_folder;
@@ -35,11 +35,22 @@ pub fn configs(project: &Project) -> Result<Vec<Rendered>, Diagnostics> {
 }
 
 impl Checker<'_> {
+    /// Without its stores, so that references stay text, as they are in the source's configs.
     pub fn project(&self, simplifications: &Simplifications) -> Result<Project, Diagnostics> {
-        Project::from_files(
-            Plan::new(self.draft, simplifications, self.rule).in_clear(),
-            talforge_project::Options::default(),
-        )
+        Project::from_files(Plan::new(self.draft, simplifications, self.rule, &[]).in_clear(), Options::default())
+    }
+
+    /// As `validate` will read it.
+    pub fn for_review(&self, simplifications: &Simplifications) -> Result<Project, Diagnostics> {
+        let plan = Plan::new(self.draft, simplifications, self.rule, &self.draft.stores);
+        Project::from_files(plan.in_clear(), Options::REVIEW)
+    }
+
+    pub fn errors_of_validate(&self, simplifications: &Simplifications) -> Diagnostics {
+        let review = |project: Project| project.review(&project.nodes.iter().collect::<Vec<_>>()).findings;
+        let mut findings = self.for_review(simplifications).map_or_else(|errors| errors, review);
+        findings.retain(Diagnostic::is_error);
+        findings
     }
 
     fn is_exact(&self, simplifications: &Simplifications) -> bool {

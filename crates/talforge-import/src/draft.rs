@@ -13,6 +13,8 @@ use crate::vault::Secret;
 pub struct Draft {
     /// The keys of `talforge.yaml` that only the top level has.
     pub settings: Vec<Setting>,
+    /// Those that have talforge run the user's programs. An import runs none, so its check goes without them.
+    pub stores: Vec<Setting>,
     pub vars: Vars,
     /// In the order of the project. The first control plane is the one that talforge bootstraps.
     pub machines: Vec<DraftNode>,
@@ -150,6 +152,8 @@ pub struct Step {
     pub content: Content,
     /// Whether the text came out of a Go template, and so is for this node alone.
     pub is_expanded: bool,
+    /// The template computes with the value of a reference, so only its translation is right.
+    pub needs_template: bool,
     pub origin: Origin,
 }
 
@@ -182,6 +186,7 @@ impl Step {
             scope,
             content,
             is_expanded: false,
+            needs_template: false,
             origin: Origin::Field(Location::generated()),
         }
     }

@@ -90,10 +90,17 @@ impl Footprint {
         self.writes.push(path);
     }
 
-    /// Whether the patch sets or deletes this setting, in either layout. A document counts as a whole.
-    pub fn writes_to(&self, place: Place) -> bool {
-        self.writes(&place.legacy.split('.').collect::<Vec<_>>())
-            || place.moved.is_some_and(|(kind, _)| self.writes(&[DOCUMENTS, kind]))
+    /// Whether a patch sets or deletes this setting, in either layout.
+    pub fn sets(patch: &str, place: Place) -> bool {
+        let documents = yaml::parse(&Source::secret("patch", patch)).unwrap_or_default();
+        let is_in_document = place.moved.is_some_and(|(kind, path)| {
+            let mut own = documents.iter().filter(|document| edit::kind(document) == Some(kind));
+            // `auto` and `hostname` are two ways to give a name, and each rules out the other.
+            own.any(|own| {
+                place.legacy == Place::HOSTNAME.legacy || edit::is_deletion(own) || edit::get(own, path).is_some()
+            })
+        });
+        is_in_document || Self::of(patch).writes(&place.legacy.split('.').collect::<Vec<_>>())
     }
 
     fn writes(&self, path: &[impl AsRef<str>]) -> bool {

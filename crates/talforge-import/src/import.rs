@@ -5,13 +5,13 @@ use std::fmt;
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::Node;
-use talforge_config::{Code, Diagnostic, Diagnostics, KubernetesVersion, Redactor, Severity, Version};
+use talforge_config::{Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Redactor, Severity, Version};
 use talforge_project::Project;
 use talforge_secrets::sops::{Keys, Rule};
 
 use crate::check::{self, Checker, Difference};
 use crate::cluster::{self, Finished};
-use crate::draft::{Content, Draft, Setting, set};
+use crate::draft::{Content, Draft, DraftNode, Setting, set};
 use crate::plan::{Plan, Protection};
 use crate::vault::Vault;
 use crate::{talhelper, topf};
@@ -33,6 +33,8 @@ pub struct Options {
     pub talos: Option<Version>,
     /// Likewise. With neither, the project gets the default of the Talos minor.
     pub kubernetes: Option<KubernetesVersion>,
+    /// The layout that topf wrote, where that is not plain from its files.
+    pub contract: Option<Contract>,
     /// The bundle, in place of the source's own.
     pub secrets: Option<PathBuf>,
     /// talhelper's files of variables, in place of the usual ones.
@@ -118,7 +120,7 @@ fn read(
         }
         Source::Topf(path) => {
             let file = main_file(path, topf::FILE_NAMES);
-            (topf::draft(&file, options, vault)?, Some(file))
+            (topf::draft(&file, out, options, vault)?, Some(file))
         }
         Source::Cluster(configs) => (read_cluster(configs, options, vault)?, None),
     };
@@ -128,6 +130,7 @@ fn read(
     if let Some(text) = settings.and_then(|file| talforge_fs::read(&file).ok()) {
         draft.files.insert(".sops.yaml".into(), Content::clear(text.text()));
     }
+    ignore_what_is_broken(&mut draft, matches!(source, Source::Cluster(_)));
     let rule = match (options.recipients.as_slice(), vault.rule.clone()) {
         ([], Some(rule)) => Some(rule),
         ([], None) => Rule::find(&out.join("secrets.sops.yaml"), vault.keys)?,
@@ -136,7 +139,6 @@ fn read(
     Ok((draft, rule))
 }
 
-/// A config that breaks one of Talos's rules is still what the node has, so the project is told to let it pass.
 fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
     // Images are not counted: the project names another installer on purpose where a node runs another.
     let count = |draft: &Draft| {
@@ -161,11 +163,22 @@ fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> R
             draft = plain;
         }
     }
-    let checker = Checker { draft: &draft, rule: None, redactor: &Redactor::default() };
-    let broken = checker.project(&checker.simplifications()).ok().and_then(|project| validated(&project).err());
-    for mut finding in broken.into_iter().flatten().filter(Diagnostic::is_error) {
+    Ok(draft)
+}
+
+/// What a lint objects to is still what the nodes have, so the project is told to let it pass. `is_running`: the same
+/// goes for Talos's own rules, which a tool's config would have to meet.
+fn ignore_what_is_broken(draft: &mut Draft, is_running: bool) {
+    let checker = Checker { draft, rule: None, redactor: &Redactor::default() };
+    let Ok(project) = checker.for_review(&checker.simplifications()) else { return };
+    let nodes: Vec<_> = project.nodes.iter().collect();
+    let rules = project.render_each(&nodes, |_, _| ()).err().filter(|_| !is_running).unwrap_or_default();
+    let mut broken = project.review(&nodes).findings;
+    broken.retain(|finding| finding.is_error() && rules.iter().all(|rule| rule.code != finding.code));
+    for mut finding in broken {
         let code = finding.code.map_or("", Code::name);
-        for machine in draft.machines.iter_mut().filter(|machine| finding.nodes.contains(&machine.name)) {
+        let is_meant = |machine: &&mut DraftNode| finding.nodes.is_empty() || finding.nodes.contains(&machine.name);
+        for machine in draft.machines.iter_mut().filter(is_meant) {
             let known = machine
                 .settings
                 .iter()
@@ -180,11 +193,6 @@ fn read_cluster(configs: &[Finished], options: &Options, vault: &mut Vault) -> R
             format!("the config breaks this rule already, so `ignore` lists `{code}`; mend it and take that out");
         draft.findings.push(finding.help(help));
     }
-    Ok(draft)
-}
-
-fn validated(project: &Project) -> Result<(), Diagnostics> {
-    project.render_each(&project.nodes.iter().collect::<Vec<_>>(), |_, _| ()).map(drop)
 }
 
 /// Checks the project in memory, and writes it whatever the check finds. The report says what is left to mend.
@@ -201,13 +209,13 @@ fn write(
     }
     let checker = Checker { draft: &draft, rule: rule.as_ref(), redactor: &redactor };
     let simplifications = checker.simplifications();
-    let plan = Plan::new(&draft, &simplifications, rule.as_ref());
+    let plan = Plan::new(&draft, &simplifications, rule.as_ref(), &draft.stores);
     let mut findings = draft.findings.clone();
     let mut differences = Vec::new();
-    match checker.project(&simplifications).and_then(|project| Ok((check::configs(&project)?, project))) {
+    match checker.project(&simplifications).and_then(|project| check::configs(&project)) {
         Err(errors) => findings.extend(plan.with_secret_sources(errors)),
-        Ok((rendered, project)) => {
-            findings.extend(plan.with_secret_sources(validated(&project).err().unwrap_or_default()));
+        Ok(rendered) => {
+            findings.extend(plan.with_secret_sources(checker.errors_of_validate(&simplifications)));
             differences = match &options.against {
                 // With stand-in secrets, every key and certificate would show as a difference.
                 Some(_) if draft.bundle.is_stand_in => {
@@ -225,6 +233,7 @@ fn write(
     let files = plan.write(out)?;
     if differences.is_empty()
         && !draft.bundle.is_stand_in
+        && draft.stores.is_empty()
         && files.values().any(|protection| *protection == Protection::Encrypted)
     {
         // Encrypting respells some numbers. Without a key to the new files, the check in memory stands.

@@ -224,15 +224,30 @@ impl<'a> Placer<'a> {
         if let Some((index, _)) = groups.iter().enumerate().find(fits) {
             return index;
         }
-        let name = family_name(self.machines, nodes).unwrap_or(topic.trim_start_matches(|c: char| !c.is_alphabetic()));
-        let name = free_name(&safe_name(name), |name| groups.iter().any(|group| group.name == name));
+        let is_taken = |name: &str| groups.iter().any(|group| group.name == name);
+        let by_topic = format!("{BY_TOPIC}{}", topic.trim_start_matches(|c: char| !c.is_alphabetic()));
+        let like_first = format!("{by_topic}-of-{}", self.machines[nodes[0]].name);
+        let mut names = name_by_members(self.machines, nodes).into_iter().chain([by_topic]);
+        let name = free_name(&safe_name(&names.find(|name| !is_taken(name)).unwrap_or(like_first)), is_taken);
         self.layers.groups.push(Group { name, members: nodes.to_vec() });
         self.layers.groups.len() - 1
     }
 }
 
+/// Starts the name of a group that has nothing in common but a fragment.
+pub const BY_TOPIC: &str = "with-";
+
+/// Their family's name, or for a pair both of theirs.
+pub fn name_by_members(machines: &[DraftNode], nodes: &[usize]) -> Option<String> {
+    match (family_name(machines, nodes), nodes) {
+        (Some(family), _) => Some(safe_name(family)),
+        (None, &[one, other]) => Some(safe_name(&format!("{}-and-{}", machines[one].name, machines[other].name))),
+        (None, _) => None,
+    }
+}
+
 /// What the names of these nodes, and of no others, start with: `pi` for `pi-1` and `pi-2`.
-pub fn family_name<'a>(machines: &'a [DraftNode], nodes: &[usize]) -> Option<&'a str> {
+fn family_name<'a>(machines: &'a [DraftNode], nodes: &[usize]) -> Option<&'a str> {
     let first = machines.get(*nodes.first()?)?.name.as_str();
     let mut prefixes = first.char_indices().filter(|(_, c)| !c.is_alphabetic()).filter_map(|(end, _)| first.get(..end));
     prefixes.rfind(|prefix| {

@@ -26,6 +26,7 @@ mod layers;
 mod manifest;
 mod numbers;
 mod plan;
+mod references;
 mod remarks;
 mod replay;
 mod talhelper;

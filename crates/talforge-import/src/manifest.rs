@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, HashMap};
 
 use talforge_config::yaml::{Comment, Comments, Kind, Node};
 
-use crate::draft::{Draft, DraftNode, Setting, free_name, safe_name};
-use crate::layers::{Group, family_name};
+use crate::draft::{Draft, DraftNode, Setting, free_name};
+use crate::layers::{BY_TOPIC, Group, name_by_members};
 
 /// Every node needs these, so the commonest value stands at the top.
 const VERSIONS: [&str; 3] = ["talos", "contract", "kubernetes"];
@@ -47,9 +47,11 @@ impl Levels {
     }
 
     fn add_group(&mut self, group: Group) {
+        // Under the name of a fragment's topic, nobody would look for a setting.
         let settings = VERSIONS
             .into_iter()
             .chain(SHAREABLE)
+            .filter(|_| !group.name.starts_with(BY_TOPIC))
             .filter_map(|key| hoist(key, &mut self.nodes, &group.members))
             .collect();
         self.groups.push((group, settings));
@@ -65,7 +67,8 @@ impl Levels {
                 sharing.entry(value.to_owned()).or_default().push(node);
             }
             for members in sharing.into_values().filter(|members| members.len() > 1) {
-                let name = family_name(machines, &members).map_or(key.to_owned(), safe_name);
+                let name = name_by_members(machines, &members)
+                    .unwrap_or_else(|| format!("{key}-of-{}", machines[members[0]].name));
                 let name = free_name(&name, |name| self.groups.iter().any(|(group, _)| group.name == name));
                 self.add_group(Group { name, members });
             }
@@ -117,7 +120,7 @@ struct Printer {
 
 impl Printer {
     fn map(&mut self, mut settings: Vec<Setting>) -> Node {
-        let order = || ORDER.into_iter().chain(VERSIONS).chain(["secrets"]).chain(SHAREABLE);
+        let order = || ORDER.into_iter().chain(VERSIONS).chain(["secrets", "references"]).chain(SHAREABLE);
         settings.sort_by_key(|setting| order().position(|key| key == setting.key).unwrap_or(usize::MAX));
         for setting in settings.iter_mut().filter(|setting| setting.is_encrypted) {
             // The marker must be the last comment above the value. It gets a place of its own, because other settings

@@ -14,6 +14,7 @@ use crate::manifest;
 use crate::vault::Secret;
 
 const MANIFEST: &str = "talforge.yaml";
+const OTHER_COMMENTS: &str = "other-comments.txt";
 
 /// One layout of a draft. The check makes several in memory, and only the last is written.
 pub struct Plan<'a> {
@@ -39,7 +40,12 @@ pub enum Protection {
 }
 
 impl<'a> Plan<'a> {
-    pub fn new(draft: &'a Draft, simplifications: &Simplifications, rule: Option<&'a Rule>) -> Self {
+    pub fn new(
+        draft: &'a Draft,
+        simplifications: &Simplifications,
+        rule: Option<&'a Rule>,
+        stores: &[Setting],
+    ) -> Self {
         let mut plan =
             Self { draft, rule, files: draft.files.clone(), bundle: String::new(), is_manifest_encrypted: false };
         let mut layers = layers::arrange(&draft.machines, simplifications);
@@ -56,7 +62,15 @@ impl<'a> Plan<'a> {
             }
         }
         let mut top = vec![Setting::new("format", Node::int(1))];
-        top.extend(draft.settings.iter().cloned().chain(plan.add_vars("vars", &draft.vars)).chain(plan.add_bundle()));
+        top.extend(
+            draft
+                .settings
+                .iter()
+                .chain(stores)
+                .cloned()
+                .chain(plan.add_vars("vars", &draft.vars))
+                .chain(plan.add_bundle()),
+        );
         let mut nodes = Vec::new();
         for machine in &draft.machines {
             let mut settings = vec![Setting::text("name", &machine.name), Setting::text("role", machine.role)];
@@ -121,7 +135,7 @@ impl<'a> Plan<'a> {
         (self.bundle != "secrets.yaml").then(|| Setting::text("secrets", &self.bundle))
     }
 
-    /// Appends the source's comments that no file has taken.
+    /// Saves the source's comments that no file has taken. Most are settings that were commented out.
     fn keep_remarks(&mut self) {
         let lines = self.files.values().flat_map(|file| file.text.lines());
         let kept: HashSet<&str> =
@@ -133,10 +147,11 @@ impl<'a> Plan<'a> {
             .filter(|remark| !kept.contains(remark.as_str()))
             .map(|remark| format!("{remark}\n"))
             .collect();
-        if !lost.is_empty()
-            && let Some(manifest) = self.files.get_mut(MANIFEST)
-        {
-            manifest.text += &format!("\n# Comments of the source that belong to nothing in this project:\n{lost}");
+        if !lost.is_empty() {
+            let text = format!(
+                "Comments of the source that belong to nothing in this project. talforge does not read this file.\n\n{lost}"
+            );
+            self.files.insert(OTHER_COMMENTS.into(), Content::clear(text));
         }
     }
 
@@ -175,13 +190,14 @@ impl<'a> Plan<'a> {
                 Code::IMPORT_EXPANDED,
                 "this has no exact translation into a template, so it is written as the nodes got it",
             );
-            notes.extend(
-                machine
-                    .steps
-                    .iter()
-                    .filter(is_dropped)
-                    .map(|step| note.clone().at(&step.origin.locate(1)).node(&machine.name)),
+            let error = Diagnostic::error(
+                Code::NOT_IMPORTED,
+                "this computes with the value of a reference and has no exact translation, so its fragment is wrong",
             );
+            for step in machine.steps.iter().filter(is_dropped) {
+                let finding = if step.needs_template { &error } else { &note };
+                notes.push(finding.clone().at(&step.origin.locate(1)).node(&machine.name));
+            }
         }
         let private: Vec<_> = written
             .iter()
@@ -215,7 +231,8 @@ impl<'a> Plan<'a> {
         // the user puts it there.
         let private =
             written.iter().filter(|(_, protection)| **protection == Protection::Private).map(|(path, _)| path);
-        let missing = self.draft.bundle.file.is_none().then_some(&self.bundle);
+        let is_in_store = self.draft.stores.iter().any(|setting| setting.key == "secrets");
+        let missing = (self.draft.bundle.file.is_none() && !is_in_store).then_some(&self.bundle);
         for path in private.chain(missing) {
             talforge_fs::keep_out_of_git(&out.join(path))?;
         }

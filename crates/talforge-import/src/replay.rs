@@ -1,13 +1,15 @@
 //! Applies a node's patches in the source's own order, which gives the config that the project must render.
 
+use regex::Regex;
 use talforge_config::yaml::{self, Node, edit};
 use talforge_config::{
-    Base, Code, Config, Diagnostic, Diagnostics, ImageRef, Location, Patch, Place, Source, Version, diff,
+    Base, Capability, Code, Config, Contract, Diagnostic, Diagnostics, ImageRef, Location, Patch, Place, Source,
+    Version, diff,
 };
 
 use crate::draft::{Content, Scope, Setting, Step, set};
 use crate::footprint::Footprint;
-use crate::gotemplate::Value;
+use crate::gotemplate::{Value, literal};
 use crate::vault::Secret;
 use crate::{delta, documents, installer, versions};
 
@@ -16,6 +18,9 @@ const DISK: [Place; 2] = [
     Place::new("machine.install.disk", "UnattendedInstallConfig", "provisioning.diskSelector.match"),
     Place::legacy("machine.install.diskSelector"),
 ];
+
+/// Where topf installs from v0.6, unless a patch says otherwise.
+pub const DEFAULT_DISK: &str = "/dev/sda";
 
 /// What talforge writes from a setting, unless a fragment sets it too.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -54,6 +59,7 @@ struct Applied {
 /// One node's config on its way through the source's steps. `config` is always `base` with all of `applied`.
 pub struct Replay {
     node: String,
+    contract: Contract,
     base: Config,
     config: Config,
     applied: Vec<Applied>,
@@ -92,12 +98,36 @@ fn by_the_tools(config: &Config, step: &Step) -> Option<Config> {
     Config::from_nodes(&[theirs.to_nodes(), untouched].concat(), config.release()).ok().map(|(config, _)| config)
 }
 
+/// JSON6902 removals that also apply to a base which lacks those values.
+fn for_any_release(removals: &str) -> String {
+    let documents = yaml::parse(&Source::new("base", removals)).unwrap_or_default();
+    let pair = |removal: &Node| {
+        let path = removal.get("path").cloned().unwrap_or_else(Node::null);
+        [Node::map([("op", Node::plain("add")), ("path", path), ("value", Node::bool(false))]), removal.clone()]
+    };
+    yaml::print(&[Node::seq(documents.iter().flat_map(Node::items).flat_map(pair))], 2)
+}
+
+/// Makes a template of a patch whose installer has the node's release as its tag, which would else stop the next upgrade.
+fn follow_release(content: &mut Content, talos: &Version) {
+    if !Footprint::sets(&content.text, Place::INSTALLER) || content.secret.is_some() && content.template.is_none() {
+        return;
+    }
+    let old = content.template.clone().unwrap_or_else(|| literal(&content.text));
+    let tag = format!(r#"(?m)(\bimage: *\S*install[^#\n]*:){}(["'\s,}}]|$)"#, regex::escape(&talos.to_string()));
+    let new = Regex::new(&tag).expect("the release is escaped").replace_all(&old, "${1}{{ node.talos }}${2}");
+    if new != old {
+        content.template = Some(new.into_owned());
+    }
+}
+
 impl Replay {
     /// Starts from talforge's base. Where the tools' base differs from it, the first step makes up the difference.
     pub fn start(node: &str, base: &Base, talos: &Version) -> Result<Self, Diagnostics> {
         let own = Config::generate(base, talos)?;
         let mut replay = Self {
             node: node.into(),
+            contract: base.contract,
             config: own.clone(),
             base: own,
             applied: Vec::new(),
@@ -105,13 +135,18 @@ impl Replay {
         };
         let theirs = Config::generate(base, &versions::of_tools(talos))?;
         let header = format!("# The source tool started from another base than talosctl {} does.\n", talos.contract());
-        let step = Step::new(0, "base", Scope::Role, Content::clear(header));
+        let step = Step::new(0, "base", Scope::Role, Content::clear(&header));
         if !Config::from_nodes(&theirs.to_nodes(), talos).is_ok_and(|(theirs, _)| replay.reach(&theirs, &step)) {
             let message = format!(
                 "Talos {talos} cannot read the layout of contract {}, which the source gives it",
                 base.contract
             );
             replay.findings.push(Diagnostic::error(Code::NOT_IMPORTED, message).node(node));
+        }
+        for applied in replay.applied.iter_mut().filter(|applied| applied.patch.is_json6902()) {
+            let operations = for_any_release(&applied.step.content.text);
+            applied.step.content.text =
+                format!("{header}# Each value is added first, since later releases lack it.\n{operations}");
         }
         Ok(replay)
     }
@@ -133,9 +168,25 @@ impl Replay {
         self.apply(step, Some(built_in));
     }
 
+    /// In the install document, it comes with topf's defaults.
     pub fn take_installer(&mut self, stage: u8, image: &str) {
-        let text = yaml::print(&[edit::nested(Place::INSTALLER.legacy, Node::string(image))], 2);
-        self.take_built_in(BuiltIn::Image, Step::new(stage, "installer", Scope::Node, Content::clear(text)));
+        let step = |name, patch| Step::new(stage, name, Scope::Node, Content::clear(yaml::print(&[patch], 2)));
+        if !self.contract.has(Capability::UnattendedInstall) {
+            let patch = edit::nested(Place::INSTALLER.legacy, Node::string(image));
+            return self.take_built_in(BuiltIn::Image, step("installer", patch));
+        }
+        let patch = |path, value| {
+            let mut document = edit::document("UnattendedInstallConfig", []);
+            edit::fill(&mut document, edit::nested(path, value));
+            document
+        };
+        let mut no_wipe = step("keep-disk", patch("provisioning.wipe", Node::bool(false)));
+        no_wipe.content.text.insert_str(0, "# Without this, an install wipes the whole disk first.\n");
+        self.take_built_in(BuiltIn::Disk, Step { scope: Scope::Cluster, ..no_wipe });
+        self.take_built_in(BuiltIn::Image, step("installer", patch("installer.image", Node::string(image))));
+        // Last, since any patch to this document erases its selector.
+        let selector = Node::string(talforge_config::install_disk_match(DEFAULT_DISK));
+        self.take_built_in(BuiltIn::Disk, step("install-disk", patch("provisioning.diskSelector.match", selector)));
     }
 
     fn apply(&mut self, step: Step, built_in: Option<BuiltIn>) {
@@ -216,13 +267,12 @@ impl Replay {
 
     /// Leaves to `settings` what they can say, and switches off those that a patch overrides.
     pub fn finish(mut self, settings: &mut Vec<Setting>) -> Replayed {
-        for built_in in [BuiltIn::Image, BuiltIn::Disk, BuiltIn::Hostname] {
-            let Some(index) = self.applied.iter().position(|applied| applied.built_in == Some(built_in)) else {
-                continue;
-            };
+        let built_ins = self.applied.iter().enumerate().filter_map(|(index, step)| Some((index, step.built_in?)));
+        let mut fragments = Vec::new();
+        for (index, built_in) in built_ins {
             let patches = self.applied.iter().filter(|applied| applied.built_in.is_none());
-            let mut footprints = patches.map(|applied| Footprint::of(&applied.step.content.text));
-            if !footprints.any(|footprint| built_in.places().iter().any(|place| footprint.writes_to(*place))) {
+            let mut texts = patches.map(|applied| &applied.step.content.text);
+            if !texts.any(|text| built_in.places().iter().any(|place| Footprint::sets(text, *place))) {
                 continue;
             }
             match built_in {
@@ -230,11 +280,15 @@ impl Replay {
                 _ => set(settings, Setting::new(built_in.key(), Node::bool(false))),
             }
             // With the setting gone, whatever of the step the patches leave standing needs a fragment.
-            if self.matters(index) {
-                self.applied[index].built_in = None;
-            }
+            fragments.extend(self.matters(index).then_some(index));
+        }
+        for index in fragments {
+            self.applied[index].built_in = None;
         }
         let talos = self.settle_release(settings);
+        for applied in &mut self.applied {
+            follow_release(&mut applied.step.content, &talos);
+        }
         let steps =
             self.applied.into_iter().filter(|applied| applied.built_in.is_none()).map(|applied| applied.step).collect();
         Replayed { talos, steps, config: self.config, findings: self.findings }

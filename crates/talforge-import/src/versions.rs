@@ -70,7 +70,8 @@ fn choose<Of: Clone + PartialEq>(
     }
 }
 
-/// Neither source tool ever wrote the layout that has Kubernetes in documents, whatever version it was given.
+/// talhelper, and topf before v0.6, never wrote the layout that has Kubernetes in documents, whatever version they were
+/// given.
 pub fn contract(talos: &Version) -> Contract {
     if !talos.has(Capability::MultidocKubernetes) {
         return talos.contract();

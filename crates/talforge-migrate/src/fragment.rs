@@ -177,20 +177,19 @@ impl<'a> Input<'a> {
 
     /// One for each of its patches. `kept` names the sections that stay legacy.
     pub fn rewritten(&self, contract: Contract, kept: &BTreeSet<&'static str>) -> Vec<Rewritten> {
-        self.patches
-            .iter()
-            .map(|patch| layout::rewrite(&patch.documents, &self.context(patch, contract, kept)))
-            .collect()
+        let are_alternatives = |one: &Location, other: &Location| {
+            self.content.template.as_ref().is_some_and(|template| template.are_alternatives(one, other))
+        };
+        let rewrite = |patch: &MergePatch| {
+            let context = Context { are_alternatives: &are_alternatives, ..self.context(patch, contract, kept) };
+            layout::rewrite(&patch.documents, &context)
+        };
+        self.patches.iter().map(rewrite).collect()
     }
 
     fn context<'c>(&self, patch: &'c MergePatch, contract: Contract, kept: &'c BTreeSet<&'static str>) -> Context<'c> {
-        Context {
-            contract,
-            audience: self.audience,
-            kept,
-            before: Some(&*patch.before),
-            repeats_disk: self.repeats_disk,
-        }
+        let (before, repeats_disk) = (Some(&*patch.before as _), self.repeats_disk);
+        Context { before, repeats_disk, ..Context::new(contract, self.audience, kept) }
     }
 
     fn is_rewritten(&self, contract: Contract, parts: &[Rewritten]) -> bool {

@@ -29,7 +29,7 @@ use talforge_config::{Code, Contract, Diagnostic, Diagnostics};
 use talforge_project::{Node, Project};
 
 pub use change::{FileChange, Plan, undo_unfinished};
-pub use layout::links;
+pub use layout::{links, suggest_new_form};
 
 /// Which nodes to move, and how far.
 pub struct Request<'a> {
@@ -57,6 +57,12 @@ pub fn plan(project: &Project, request: &Request) -> Result<Plan, Diagnostics> {
         let error = refusal(format!("Talos {} cannot read contract {contract}", node.settings.talos))
             .help("raise `talos` and roll that out first, or pick other nodes with `-n`");
         errors.push(error.at(node.location_of("talos")).node(&node.name));
+    }
+    for node in moving.iter().filter(|node| !node.settings.base) {
+        let error =
+            refusal("a node without a base has the layout that its fragments write, so there is nothing to move")
+                .help("edit its whole config, and raise `contract` with it");
+        errors.push(error.at(node.location_of("base")).node(&node.name));
     }
     if !errors.is_empty() {
         return Err(errors.grouped());

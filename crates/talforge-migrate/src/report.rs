@@ -1,7 +1,7 @@
 //! What a migration has to tell: what stays in the legacy form, and why it cannot go on.
 
 use crate::layout::SECTIONS;
-use talforge_config::{Capability, Code, Contract, Diagnostic, Diagnostics, Location};
+use talforge_config::{Capability, Code, Contract, Diagnostic, Diagnostics, Location, View};
 
 use crate::compare::Difference;
 use crate::fragment::guard;
@@ -18,7 +18,29 @@ pub fn location(subject: &Subject, difference: &Difference) -> Option<Location> 
     let roots = difference.place.sections().flat_map(|section| section.roots);
     let roots = roots.map(|root| subject.old.config.legacy().get(root)).filter(|root| root.is_set());
     let expected = difference.expected.iter().map(|setting| &setting.location);
-    expected.chain(roots.map(|root| root.location())).find(|location| is_in_fragment(location)).cloned()
+    expected.chain(roots.flat_map(locations_within)).find(|location| is_in_fragment(location)).cloned()
+}
+
+/// Its values come first, since a section stands where the base or the first fragment made it.
+fn locations_within(view: View<'_>) -> Vec<&Location> {
+    let inner = view.children().into_iter().map(|(_, value)| value).chain(view.items());
+    inner.flat_map(locations_within).chain([view.location()]).collect()
+}
+
+/// Why a section stays whose fragments, once moved, did not add up as before. `unreadable` names the templates that
+/// cannot be taken apart.
+pub fn why_kept(subject: &Subject, difference: &Difference, unreadable: &[&str]) -> Reason {
+    let (location, label) = (location(subject, difference), difference.place.label());
+    let text = match location.as_ref().map(|location| location.source.name()) {
+        Some(file) if unreadable.contains(&file) => {
+            format!("{file} cannot be rewritten line by line, as with a macro, an include or a tag that prints a key")
+        }
+        Some(file) if file.ends_with(".j2") => {
+            format!("the form of {label} depends on a value that {file} computes; write that document by hand")
+        }
+        _ => format!("once moved, the fragments would not give {label} its value"),
+    };
+    Reason { text, location }
 }
 
 /// The error for a difference that neither a remedy nor a kept section removes.

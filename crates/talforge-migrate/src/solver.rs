@@ -23,7 +23,7 @@ use crate::compare::{Difference, Meaning};
 use crate::fragment::guard;
 use crate::layout::SECTIONS;
 use crate::remedy::{Remedies, Remedy};
-use crate::subject::{Reason, Stage, Subject};
+use crate::subject::{Stage, Subject};
 use crate::survey::{Candidate, Survey};
 use crate::{Request, manifest, refusal, report, roots};
 
@@ -235,8 +235,8 @@ impl<'a> Solver<'a> {
                 moves && !subject.kept.contains_key(name)
             };
             let Some(name) = difference.place.sections().map(|section| section.name).find(can_keep) else { continue };
-            let text = format!("once moved, the fragments would not give {} its value", difference.place.label());
-            subject.kept.insert(name, Some(Reason { text, location: report::location(subject, difference) }));
+            let reason = report::why_kept(subject, difference, &self.survey.unreadable);
+            subject.kept.insert(name, Some(reason));
             subject.settle().map_err(report::broken)?;
             any = true;
         }

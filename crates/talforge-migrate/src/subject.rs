@@ -124,7 +124,7 @@ impl<'a> Subject<'a> {
     /// The old config, translated whole.
     fn rewrite(&self, kept: &BTreeSet<&'static str>) -> Rewritten {
         let audience = if self.node.role == Role::Worker { Audience::Workers } else { Audience::ControlPlanes };
-        let context = Context { contract: self.contract, audience, kept, before: None, repeats_disk: false };
+        let context = Context::new(self.contract, audience, kept);
         let mut documents = self.old.config.to_nodes();
         if let Some(legacy) = documents.first_mut() {
             let old = &self.old.config;

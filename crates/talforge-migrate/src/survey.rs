@@ -22,6 +22,8 @@ pub struct Survey<'a> {
     pub own_choices: Vec<OwnChoices>,
     /// Warnings about the branches of templates that cannot be taken apart.
     pub doubts: Vec<Diagnostic>,
+    /// The names of those templates.
+    pub unreadable: Vec<&'a str>,
 }
 
 /// A fragment that is rewritten if any of its sections moves.
@@ -119,8 +121,7 @@ impl<'a> Survey<'a> {
         }
         // A template that gives the new form by itself has nothing to rewrite.
         let fragments = reaches.into_values().filter(|(_, reach)| reach.has_old_form || !reach.follows_contract);
-        let (candidates, doubts) = candidates(project, subjects, fragments.collect(), contract, keys)?;
-        Ok(Self { candidates, own_choices, doubts })
+        Ok(Self { own_choices, ..candidates(project, subjects, fragments.collect(), contract, keys)? })
     }
 }
 
@@ -145,9 +146,10 @@ fn candidates<'a>(
     fragments: Vec<(&'a Fragment, Reach)>,
     contract: Contract,
     keys: &sops::Keys,
-) -> Result<(Vec<Candidate<'a>>, Vec<Diagnostic>), Diagnostics> {
+) -> Result<Survey<'a>, Diagnostics> {
     let mut steps_by_node = HashMap::new();
-    let (roots, mut candidates, mut doubts) = (Roots::of(project), Vec::new(), Vec::new());
+    let roots = Roots::of(project);
+    let (mut candidates, mut doubts, mut unreadable) = (Vec::new(), Vec::new(), Vec::new());
     for (fragment, Reach { nodes, printed, has_old_form, .. }) in fragments {
         let moving = nodes.iter().copied().filter(|&node| subjects[node].stage == Stage::Moving);
         // A control plane has every section that a worker has.
@@ -155,6 +157,7 @@ fn candidates<'a>(
         let node = subjects[sample].node;
         let Some(content) = Content::read(project, fragment, keys)? else {
             doubts.extend(fragment::unmoved_branches(project, fragment, keys, &printed)?);
+            unreadable.push(fragment.name());
             continue;
         };
         // A legacy branch that no node takes is moved too, unless it may be meant for an earlier release.
@@ -177,7 +180,7 @@ fn candidates<'a>(
         let sections = input.rewritten(contract, &BTreeSet::new()).iter().flat_map(Rewritten::touched).collect();
         candidates.push(Candidate { input, nodes, sections, printed });
     }
-    Ok((candidates, doubts))
+    Ok(Survey { candidates, own_choices: Vec::new(), doubts, unreadable })
 }
 
 fn is_same(old: &Option<Vec<Yaml>>, new: &Option<Vec<Yaml>>) -> bool {
@@ -187,7 +190,7 @@ fn is_same(old: &Option<Vec<Yaml>>, new: &Option<Vec<Yaml>>) -> bool {
 /// The names of the sections that a patch has something of, and that this contract has documents for.
 fn sections_in(documents: &[Yaml], contract: Contract) -> Vec<&'static str> {
     let (kept, before) = (&BTreeSet::new(), |_: &str| None);
-    let context = Context { contract, audience: Audience::Both, kept, before: Some(&before), repeats_disk: false };
+    let context = Context { before: Some(&before), ..Context::new(contract, Audience::Both, kept) };
     let legacy: Vec<_> = documents.iter().filter(|document| edit::is_legacy(document)).cloned().collect();
     layout::rewrite(&legacy, &context).touched()
 }

@@ -3,12 +3,13 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use talforge_config::{Diagnostic, Diagnostics, Secrets, Source, yaml};
+use talforge_config::{Diagnostic, Diagnostics, Role, Secrets, Source, yaml};
 use talforge_secrets::bundle;
 use talforge_secrets::store::Store;
 
 use crate::Project;
 use crate::references::NOT_ASKED;
+use crate::render::Rules;
 use crate::tree::name_of;
 
 /// Where a project's bundle is.
@@ -67,7 +68,9 @@ impl Project {
 
     pub(crate) fn read_bundle(&self) -> Result<Bundle, Diagnostics> {
         let references = &self.opener.references;
+        let needs_none = || self.origin("secrets").is_none() && self.nodes.iter().all(|node| !node.settings.base);
         let source = match &self.bundle_source {
+            BundleSource::File(path) if needs_none() && self.tree.lacks(path) => return self.bundle_from_configs(),
             // A bundle that is not encrypted is kept out of git, so a checkout has none.
             BundleSource::File(path) if self.opener.is_keyless() && self.tree.lacks(path) => {
                 return Ok(Bundle::placeholder("is missing"));
@@ -86,6 +89,15 @@ impl Project {
         }
         let secrets = bundle::from_documents(&documents, &text, bundle::Demand::Usable)?;
         Ok(Bundle { secrets: Arc::new(secrets), missing: None, has_references })
+    }
+
+    /// Whole configs have the secrets in them, and a control plane's has all.
+    fn bundle_from_configs(&self) -> Result<Bundle, Diagnostics> {
+        let unused = Bundle { missing: None, ..Bundle::placeholder("") };
+        let first = Vec::from_iter(self.nodes.iter().min_by_key(|node| node.role != Role::ControlPlane));
+        let recover = |_: &_, rendered: crate::Rendered| Arc::new(bundle::from_config(&rendered.config));
+        let mut fleet = self.render_with(&first, Ok(unused.clone()), Rules::Skip, recover)?;
+        Ok(Bundle { secrets: fleet.items.pop().filter(|_| !fleet.partial).unwrap_or(unused.secrets), ..unused })
     }
 
     fn bundle_file(&self, path: &Path) -> Result<Arc<Source>, Diagnostic> {

@@ -51,6 +51,7 @@ impl Node {
     pub fn hostname(&self) -> Option<&str> {
         match &self.settings.hostname {
             BuiltIn::Set(name) => Some(name),
+            BuiltIn::Unset if !self.settings.base => None,
             BuiltIn::Unset if !self.pool && !self.settings.platform.facts().names_machines => Some(&self.name),
             BuiltIn::Unset | BuiltIn::Off => None,
         }

@@ -14,6 +14,8 @@ pub struct Settings {
     pub talos: Version,
     /// The layout of its base config. Never ahead of `talos`.
     pub contract: Contract,
+    /// False if its first fragment is its whole config. Then nothing is added that no setting asks for.
+    pub base: bool,
     /// The tag of the base config's images. A fragment may set other images.
     pub kubernetes: KubernetesVersion,
     /// Decides the installer, a layer, and which of Talos's rules apply.

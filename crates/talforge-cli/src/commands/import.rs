@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::{Args, Subcommand};
 use serde::Serialize;
-use talforge_config::{Diagnostics, KubernetesVersion, Version};
+use talforge_config::{Contract, Diagnostics, KubernetesVersion, Version};
 use talforge_import::{Difference, Options, Protection, Report, Source};
 use talforge_ops::RunningNodes;
 use talforge_secrets::sops::Keys;
@@ -35,6 +35,9 @@ pub enum Command {
     Topf {
         /// topf.yaml, or its folder
         path: PathBuf,
+        /// The layout that topf wrote, such as v1.14 [default: what its patches or --against show]
+        #[arg(long, value_name = "VERSION")]
+        contract: Option<Contract>,
         #[command(flatten)]
         against: Against,
         #[command(flatten)]
@@ -120,8 +123,8 @@ impl Command {
                 (options.env_files, options.against) = (env_file, against.against);
                 (Source::Talhelper(path), target)
             }
-            Self::Topf { path, against, target } => {
-                options.against = against.against;
+            Self::Topf { path, contract, against, target } => {
+                (options.contract, options.against) = (contract, against.against);
                 (Source::Topf(path), target)
             }
             Self::Cluster { from: Some(folder), target, .. } => {
@@ -174,6 +177,8 @@ fn show(context: &Context, outcome: &Report, out: &std::path::Path, has_original
     context.out.say(match (errors, differences.len()) {
         (0, 0) if has_originals => "Every node's config has the values that it had.".to_owned(),
         (0, 0) => "Every node's config has the values of the source's patches in the source's order. `--against DIR` compares with the tool's own output.".to_owned(),
+        (errors, 0) => format!("The import is not exact: {}, so the nodes' configs may lack what is listed above.", talforge_config::count(errors, "error")),
+        (0, nodes) => format!("The import is not exact: there are differences on {}.", talforge_config::count(nodes, "node")),
         (errors, nodes) => format!("The import is not exact: {}, and differences on {}.", talforge_config::count(errors, "error"), talforge_config::count(nodes, "node")),
     });
     Ok(())

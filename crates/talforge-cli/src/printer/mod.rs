@@ -224,7 +224,10 @@ impl Printer {
 
     /// Before they are laid out: a line that is cut to fit could show a part of a secret, which nothing would match.
     fn redact_findings(&self, findings: &[Diagnostic]) -> Diagnostics {
-        lock(&self.secrets).projects.iter().fold(findings.to_vec().into(), |findings, project| project.redact(findings))
+        let mut findings: Diagnostics = findings.to_vec().into();
+        // It quotes a fragment, so it comes before the masking.
+        findings.iter_mut().for_each(talforge_migrate::suggest_new_form);
+        lock(&self.secrets).projects.iter().fold(findings, |findings, project| project.redact(findings))
     }
 
     /// A project reads its files on first use, and its templates go on making secrets, so it is asked each time.

@@ -22,3 +22,4 @@ mod stores;
 mod support;
 mod userdata;
 mod validate;
+mod whole_configs;

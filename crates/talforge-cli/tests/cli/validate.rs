@@ -314,3 +314,28 @@ fn a_bad_secret_is_not_repeated() {
     sandbox.run("validate a.yaml").failed().says("10 errors").lacks("MARKER");
     sandbox.run("validate a.yaml --json").failed().lacks("MARKER");
 }
+
+#[test]
+fn a_legacy_setting_beside_its_document_gets_the_fragment_that_does_the_same() {
+    let sandbox = Sandbox::project(
+        "talos: v1.14.1\ncontract: v1.14\nkubernetes: v1.35.4\ndisk: /dev/sda\n\
+         nodes: [{name: cp, role: controlplane, address: 10.0.0.10}]\n",
+    );
+    let old =
+        "machine:\n  certSANs: [a.example]\ncluster:\n  network:\n    cni: {name: none}\n    dnsDomain: lab.local\n";
+    sandbox.write("fragments/all/a.yaml", old);
+    let findings = sandbox.run("validate --json").failed().json();
+    insta::assert_snapshot!(findings["diagnostics"][0]["help"].as_str().unwrap(), @r"
+    write this in its place:
+
+    apiVersion: v1alpha1
+    kind: KubeNetworkConfig
+    dnsDomain: lab.local
+
+    and this for control planes only:
+
+    apiVersion: v1alpha1
+    kind: KubeFlannelCNIConfig
+    $patch: delete
+    ");
+}

@@ -197,6 +197,8 @@ codes! {
         SOPS_NUMBER = "sops-number",
         /// Someone who could open a file is left out when it is encrypted again.
         SOPS_RECIPIENTS = "sops-recipients",
+        /// A node without a base has no whole config, or one of another role.
+        WHOLE_CONFIG = "whole-config",
         /// A secret store, or the environment, gave no value.
         STORE = "store",
         /// A rotation cannot begin or go on with the files that are there.

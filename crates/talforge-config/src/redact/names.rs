@@ -26,8 +26,20 @@ pub fn sounds_secret(name: &str) -> bool {
 /// yes takes a whole file out of clear text: `apiKey` is a secret, and `publicKey` or `authorization-mode` is none.
 pub fn is_named_as_secret(name: &str, value: &str) -> bool {
     let name = name.trim().to_lowercase();
-    let ends_in_word = SECRET_WORDS.iter().any(|word| name.ends_with(word)) && !name.contains("public");
+    let ends_in_word = SECRET_WORDS.iter().any(|word| name.ends_with(word))
+        && !name.contains("public")
+        && name != "topologykey"
+        && !is_label(value);
     (ends_in_word || name.starts_with("secret") || name.contains("credential")) && !is_switch(value)
+}
+
+/// The key of a Kubernetes label or taint, such as `kubernetes.io/hostname`. Base64 has a slash too, but never a dot.
+fn is_label(value: &str) -> bool {
+    let is_plain = |text: &str| text.bytes().all(|byte| byte.is_ascii_lowercase() || b".-".contains(&byte));
+    value
+        .trim()
+        .split_once('/')
+        .is_some_and(|(domain, name)| domain.contains('.') && is_plain(domain) && is_plain(name))
 }
 
 /// Such as the value of `anonymous-auth`. As a known secret, it would mask every other switch too.

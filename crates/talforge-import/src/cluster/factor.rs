@@ -1,4 +1,4 @@
-//! Gathers the nodes' changes to their bases into patches, one for each topic and each set of nodes that shares it.
+//! Gathers the nodes' changes to their bases into patches, one for each area and each set of nodes that shares it.
 
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, HashMap};
@@ -43,21 +43,15 @@ pub fn into_steps(machines: &mut [DraftNode], edits: &[Vec<Edit>], vault: &mut V
     }
     let mut patches: BTreeMap<_, Vec<&Edit>> = BTreeMap::new();
     for (atom, first) in atoms.iter().filter_map(|atom| Some((atom, atom.edits.first()?))) {
-        let subject = if first.is_legacy() { topic(&first.path) } else { topic(std::slice::from_ref(&first.kind)) };
         // The key is the order of the patches: removals first, since the rest may set the same keys anew, then the most
         // widely shared. Secrets get patches of their own, so that the rest stays readable.
-        let key = (
-            first.value.is_some(),
-            Reverse(atom.nodes.len()),
-            !first.is_legacy(),
-            subject,
-            atom.is_secret,
-            &atom.nodes,
-        );
+        let key = (first.value.is_some(), Reverse(atom.nodes.len()), area(first), atom.is_secret, &atom.nodes);
         patches.entry(key).or_default().extend(&atom.edits);
     }
-    for ((sets, _, _, subject, is_secret, nodes), mut edits) in patches {
-        edits.sort_by_key(|edit| if edit.is_legacy() { edit.path.first() } else { None });
+    for ((sets, _, area, is_secret, nodes), mut edits) in patches {
+        edits.sort_by_key(|edit| if edit.is_legacy() { (false, edit.path.first()) } else { (true, None) });
+        let is_one_topic = edits.iter().all(|edit| subject(edit) == subject(edits[0]));
+        let subject = if is_one_topic { subject(edits[0]) } else { area.to_owned() };
         let scope = if edits.iter().all(|edit| is_about_the_cluster(edit)) { Scope::Role } else { Scope::Node };
         for &node in nodes {
             let text = yaml::print(&delta::patch(&edits, &machines[node].talos), 2);
@@ -66,6 +60,28 @@ pub fn into_steps(machines: &mut [DraftNode], edits: &[Vec<Edit>], vault: &mut V
             machines[node].steps.push(Step::new(u8::from(sets), name, scope, content));
         }
     }
+}
+
+fn subject(edit: &Edit) -> String {
+    if edit.is_legacy() { topic(&edit.path) } else { topic(std::slice::from_ref(&edit.kind)) }
+}
+
+/// What a patch of several subjects is named after.
+fn area(edit: &Edit) -> &'static str {
+    const AREAS: [(&str, &[&str]); 3] = [
+        ("kubelet", &["kubelet", "node-", "kube-node"]),
+        ("storage", &["volume", "disk", "install", "filesystem", "swap"]),
+        (
+            "network",
+            &[
+                "network", "link", "bond", "bridge", "vlan", "dhcp", "vip", "resolver", "host", "route", "ethernet",
+                "time",
+            ],
+        ),
+    ];
+    let subject = subject(edit);
+    let area = AREAS.iter().find(|(_, words)| words.iter().any(|word| subject.contains(word)));
+    if is_about_the_cluster(edit) { "cluster" } else { area.map_or("machine", |(area, _)| area) }
 }
 
 /// What the only control plane says of the cluster is meant for the next one too.

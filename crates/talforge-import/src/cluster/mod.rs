@@ -27,6 +27,11 @@ const CLUSTER_NAME: Place = Place::new("cluster.clusterName", "KubeClusterConfig
 
 /// How far a contract counts as being from a node that is too old for it. No base has this many values.
 const TOO_NEW: usize = 1000;
+/// How the paths of the bundle's private keys end, in either layout.
+const CA_KEYS: [&str; 5] =
+    ["/cluster/ca/key", "/aggregatorCA/key", "/serviceAccount/key", "/issuingCA/key", "/issuer/privateKey"];
+/// What each of them counts for if a base lacks its place. A fragment would repeat it, and no rotation could change it.
+const REPEATED_KEY: usize = 100;
 
 /// One node's finished config.
 pub struct Finished {
@@ -125,6 +130,7 @@ pub(crate) fn draft(
     let (files, comments) = (BTreeMap::new(), Comments::default());
     Ok(Draft {
         settings,
+        stores: Vec::new(),
         vars: Vars::default(),
         machines,
         nodes_place: Location::generated(),
@@ -249,7 +255,9 @@ impl Cluster {
             let own = leaves(&member.config.to_nodes());
             let mut row = Vec::new();
             for contract in contracts.iter().take_while(|contract| **contract <= member.config.release().contract()) {
-                row.push(leaves(&self.base(member, *contract)?.to_nodes()).symmetric_difference(&own).count());
+                let base = leaves(&self.base(member, *contract)?.to_nodes());
+                let repeated_keys = own.difference(&base).filter(|path| CA_KEYS.iter().any(|key| path.ends_with(key)));
+                row.push(base.symmetric_difference(&own).count() + repeated_keys.count() * REPEATED_KEY);
             }
             distances.push(row);
         }

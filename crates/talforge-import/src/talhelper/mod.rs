@@ -83,7 +83,19 @@ pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft,
         .vars(machines.iter().flat_map(|machine| &machine.steps).chain(unused.iter().map(|(_, step)| step)), &machines);
     let Importer { source: Talconfig { comments, remarks, .. }, bundle, files, findings, .. } = importer;
     let nodes_place = remarks::place_or_map(&root, "nodes").clone();
-    Ok(Draft { settings, vars, machines, nodes_place, unused, bundle, files, comments, remarks, findings })
+    Ok(Draft {
+        settings,
+        stores: Vec::new(),
+        vars,
+        machines,
+        nodes_place,
+        unused,
+        bundle,
+        files,
+        comments,
+        remarks,
+        findings,
+    })
 }
 
 impl<'a, 'k> Importer<'a, 'k> {

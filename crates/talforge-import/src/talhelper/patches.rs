@@ -58,8 +58,8 @@ impl Importer<'_, '_> {
     ) -> Result<Step, Diagnostic> {
         let value = self.read(Some(item));
         let is_manifest = matches!(stage, Stage::ExtraManifests);
-        let path =
-            self.included_path(&if is_manifest && !value.starts_with('@') { format!("@{value}") } else { value });
+        let is_bare_manifest = is_manifest && !value.starts_with('@');
+        let path = self.included_path(&if is_bare_manifest { format!("@{value}") } else { value.clone() });
         if let Some(path) = path {
             return self.patch_file(
                 Step::new(stage as u8, stem(&path), scope, Content::default()),
@@ -68,6 +68,14 @@ impl Importer<'_, '_> {
                 data,
                 replay,
             );
+        }
+        // Talos's own loader takes this for a file's name, after talhelper has run its templates and variables.
+        if !value.is_empty() && !value.contains(['\n', ' ']) && !value.starts_with(['[', '{']) {
+            let path = self.source.dir.join(value.strip_prefix("./").unwrap_or(&value));
+            let opened = self.vault.open(&path)?;
+            let content = Content { secret: opened.secret, ..Content::clear(opened.source.text()) };
+            let origin = Origin::Lines(Location::whole(&opened.on_disk), 0);
+            return Ok(Step { origin, ..Step::new(stage as u8, stem(&path), scope, content) });
         }
         let (item, written) = (item.target(), item.text().unwrap_or_default());
         let is_block = item.scalar().is_some_and(|scalar| scalar.style == Style::Literal);

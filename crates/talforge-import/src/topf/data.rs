@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
+use talforge_config::Diagnostics;
 use talforge_config::yaml::{Kind, Node};
-use talforge_config::{Code, Diagnostic, Diagnostics};
 
-use super::patches::is_reference;
 use super::text;
 use crate::draft::Vars;
 use crate::gotemplate::{Value, member};
@@ -31,20 +30,6 @@ fn data_of(owner: &Node, findings: &mut Diagnostics) -> Node {
     let mut respelled = Vec::new();
     numbers::respell(&mut data, "topf", &mut respelled);
     findings.extend(respelled.into_iter().map(|(_, warning)| warning));
-    data.visit_mut(&mut |node| {
-        let Kind::Map(entries) = &mut node.kind else { return };
-        for (key, _) in
-            entries.extract_if(.., |(_, value)| is_reference(value) || value.items().iter().any(is_reference))
-        {
-            let error = Diagnostic::error(
-                Code::NOT_IMPORTED,
-                "talforge resolves no `ref+` reference, so this value is not carried over",
-            );
-            findings.push(
-                error.at(&key.location).help("import a copy that `vals eval` has resolved and `sops` has encrypted"),
-            );
-        }
-    });
     data
 }
 

@@ -2,13 +2,16 @@
 
 mod data;
 mod image;
+mod layout;
 mod patches;
 
 use std::collections::{BTreeMap, HashSet};
 use std::path::{Path, PathBuf};
 
 use talforge_config::yaml::Node;
-use talforge_config::{Base, Code, Diagnostic, Diagnostics, KubernetesVersion, Role, Version};
+use talforge_config::{
+    Base, Capability, Code, Contract, Diagnostic, Diagnostics, KubernetesVersion, Pack, Role, Version,
+};
 
 use self::data::Data;
 use self::image::Image;
@@ -19,7 +22,8 @@ use crate::draft::{Draft, DraftNode, Scope, Setting, Step, free_name, safe_name}
 use crate::gotemplate::Value;
 use crate::keys::Shape::{Flag, Map, Records, Text};
 use crate::keys::{self, KeyChecker, KeyTable};
-use crate::replay::Replay;
+use crate::references::{has_reference, names_a_relative_file};
+use crate::replay::{DEFAULT_DISK, Replay};
 use crate::vault::{Secret, Vault};
 use crate::{Options, remarks, versions};
 
@@ -63,6 +67,7 @@ struct Importer<'a, 'k> {
     reader: Reader<'a, 'k>,
     bundle: Bundle,
     talos: Version,
+    contract: Contract,
     kubernetes: KubernetesVersion,
     findings: Diagnostics,
 }
@@ -80,24 +85,30 @@ fn setting(key: &'static str, map: &Node, from: &str) -> Option<Setting> {
     Some(Setting::text(key, text(map, from)?).at(remarks::place(map, from)).encrypted(is_encrypted))
 }
 
+/// The way from a folder to a path, which starts with a dot. Neither need exist.
+fn seen_from(folder: &Path, path: &Path) -> PathBuf {
+    let [folder, path] = [folder, path].map(|path| std::path::absolute(path).unwrap_or_else(|_| path.to_owned()));
+    let way = pathdiff::diff_paths(&path, folder).unwrap_or(path);
+    if way.starts_with("..") { way } else { Path::new(".").join(way) }
+}
+
 fn folder_of(role: Role) -> &'static str {
     if role == Role::Worker { "worker" } else { "control-plane" }
 }
 
-pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
+/// `out` is the project's folder.
+pub fn draft(path: &Path, out: &Path, options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
     let opened = vault.open(path)?;
     let (comments, remarks) = remarks::read(&opened.on_disk)?;
     let root = opened.document()?;
     let secret = opened.secret.map(Secret::changed).unwrap_or_default();
+    let keys = vault.keys;
     let mut importer = Importer::new(path.parent().unwrap_or(Path::new("")), &root, secret, options, vault)?;
-    let candidates = importer.candidates()?;
     let patches = importer.patches_dir()?;
+    importer.settle_versions(&patches, options, keys)?;
     // The second round knows which loops go over maps, so that a template is translated alike for every node.
-    let known = importer.findings.len();
-    for candidate in &candidates {
-        importer.machine(candidate, &patches)?;
-    }
-    importer.findings.truncate(known);
+    importer.trial(&patches)?;
+    let candidates = importer.candidates()?;
     let machines =
         candidates.iter().map(|candidate| importer.machine(candidate, &patches)).collect::<Result<Vec<_>, _>>()?;
     let unused = importer.unused(&candidates, &patches);
@@ -107,10 +118,12 @@ pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft,
         .into_iter()
         .flatten()
         .collect();
+    let stores = importer.stores(out, options, &machines, &unused);
     let Importer { bundle, findings, .. } = importer;
     let nodes_place = remarks::place_or_map(&root, "nodes").clone();
     Ok(Draft {
         settings,
+        stores,
         vars,
         machines,
         nodes_place,
@@ -139,8 +152,10 @@ impl<'a, 'k> Importer<'a, 'k> {
         keys::required(root, "clusterName")?;
         talforge_config::check_endpoint(keys::required(root, "clusterEndpoint")?)
             .map_err(|error| error.at(remarks::place_or_map(root, "clusterEndpoint")))?;
-        let talos = versions::talos(stated(root, "talosVersion"), options, &mut findings)?;
-        let kubernetes = versions::kubernetes(stated(root, "kubernetesVersion"), &talos, options, &mut findings)?;
+        // These are for trials, until the versions are settled.
+        let talos = Pack::newest().release().clone();
+        let kubernetes =
+            versions::kubernetes(stated(root, "kubernetesVersion"), &talos, options, &mut Diagnostics::default())?;
         if let Some((_, place)) = stated(root, "nodesProvider") {
             let error = Diagnostic::error(
                 Code::NOT_IMPORTED,
@@ -150,20 +165,8 @@ impl<'a, 'k> Importer<'a, 'k> {
         }
         let usual = Some(dir.join(text(root, "secretsPath").unwrap_or("secrets.yaml"))).filter(|path| path.exists());
         let bundle = match options.secrets.as_deref() {
-            None if text(root, "secretsProvider").is_some() => Bundle::missing(
-                "talforge runs no `secretsProvider`, so the project has no secrets".into(),
-                &mut findings,
-            ),
-            given => {
-                let resolved = |text: &str| {
-                    if patches::has_reference(text) {
-                        Err("it holds `ref+` references, which `vals eval` can resolve".into())
-                    } else {
-                        Ok(text.to_owned())
-                    }
-                };
-                Bundle::read(given.or(usual.as_deref()), vault, resolved, &mut findings)?
-            }
+            None if text(root, "secretsProvider").is_some() => Bundle::in_store(),
+            given => Bundle::read(given.or(usual.as_deref()), vault, |text| Ok(text.to_owned()), &mut findings)?,
         };
         let data = Data::new(root, secret, &mut findings);
         Ok(Self {
@@ -172,10 +175,52 @@ impl<'a, 'k> Importer<'a, 'k> {
             reader: Reader::new(options, vault),
             data,
             bundle,
+            contract: versions::contract(&talos),
             talos,
             kubernetes,
             findings,
         })
+    }
+
+    /// The nodes as the present versions give them. What it finds is dropped.
+    fn trial(&mut self, patches: &Path) -> Result<Vec<DraftNode>, Diagnostics> {
+        let known = self.findings.len();
+        let machines = self.candidates()?.iter().map(|candidate| self.machine(candidate, patches)).collect();
+        self.findings.truncate(known);
+        machines
+    }
+
+    /// `references`, and `secrets` for a provider.
+    fn stores(
+        &mut self,
+        out: &Path,
+        options: &Options,
+        machines: &[DraftNode],
+        unused: &[(Role, Step)],
+    ) -> Vec<Setting> {
+        let steps = machines.iter().flat_map(|machine| &machine.steps).chain(unused.iter().map(|(_, step)| step));
+        let files = steps.map(|step| &step.content).chain(&self.bundle.file).map(|file| file.text.as_str());
+        let root = self.root.to_json().to_string();
+        let texts: Vec<&str> = files.chain([root.as_str()]).filter(|text| has_reference(text)).collect();
+        if texts.iter().any(|text| names_a_relative_file(text)) {
+            let message = "a reference names a file by a relative path, which now starts from the project's folder";
+            let help = "mend the path if that is not where topf was run; `talforge validate --resolve` tries it";
+            self.findings.push(Diagnostic::warning(Code::IMPORT_REWRITTEN, message).help(help));
+        }
+        let references = (!texts.is_empty()).then(|| Setting::new("references", Node::seq([Node::plain("vals")])));
+        let provider = text(self.root, "secretsProvider").filter(|_| options.secrets.is_none()).map(|program| {
+            // A command runs in the project's folder.
+            let program = match program.contains('/') && Path::new(program).is_relative() {
+                true => seen_from(out, &self.dir.join(program)).display().to_string(),
+                false => program.to_owned(),
+            };
+            let name = setting("name", self.root, "clusterName");
+            let words = [&program, "secrets", "get", text(self.root, "clusterName").unwrap_or_default()];
+            Setting::new("secrets", Node::map([("command", Node::seq(words.map(Node::string)))]))
+                .at(remarks::place(self.root, "secretsProvider"))
+                .encrypted(name.is_some_and(|name| name.is_encrypted))
+        });
+        provider.into_iter().chain(references).collect()
     }
 
     fn patches_dir(&self) -> Result<PathBuf, Diagnostic> {
@@ -226,7 +271,7 @@ impl<'a, 'k> Importer<'a, 'k> {
 
     fn machine(&mut self, candidate: &Candidate<'a>, patches: &Path) -> Result<DraftNode, Diagnostics> {
         let Candidate { entry, name, role, talos, .. } = candidate;
-        let contract = versions::contract(&self.talos);
+        let contract = self.contract;
         let (cluster, endpoint) =
             (keys::required(self.root, "clusterName")?, keys::required(self.root, "clusterEndpoint")?);
         let mut replay = Replay::start(
@@ -256,6 +301,9 @@ impl<'a, 'k> Importer<'a, 'k> {
             settings.push(Setting { value: built.value.clone(), ..like.unwrap_or(built) });
         }
         replay.take_installer(0, &installer);
+        if contract.has(Capability::UnattendedInstall) {
+            settings.push(Setting::text("disk", DEFAULT_DISK));
+        }
         let host = text(entry, "host").unwrap_or_default();
         let folders = [
             (Scope::Cluster, patches.join("all")),

@@ -13,8 +13,8 @@ use super::data::Data;
 use crate::Options;
 use crate::draft::{Content, DraftNode, Origin, Scope, Step, stem};
 use crate::gotemplate::{self, Template, Value, Vocabulary, literal};
-use crate::numbers;
 use crate::vault::{Opened, Secret, Vault};
+use crate::{numbers, references};
 
 /// Links can make a folder hold itself.
 const MAX_DEPTH: usize = 16;
@@ -28,22 +28,6 @@ pub struct Reader<'a, 'k> {
     templates: HashMap<PathBuf, Template>,
     /// The environment variables that templates have read. Any of them may be a secret.
     environment: RefCell<BTreeMap<String, String>>,
-}
-
-/// Whether this is a reference for the program `vals`.
-pub fn is_reference(node: &Node) -> bool {
-    node.text()
-        .and_then(|text| text.strip_prefix("ref+")?.split_once("://"))
-        .is_some_and(|(backend, _)| backend.chars().all(char::is_alphanumeric))
-}
-
-pub fn has_reference(text: &str) -> bool {
-    let mut found = false;
-    let mut documents = yaml::parse(&Source::secret("patch", text)).unwrap_or_default();
-    for document in &mut documents {
-        document.visit_mut(&mut |node| found |= is_reference(node));
-    }
-    found
 }
 
 /// By name, so that `a/` comes before `a.yaml`.
@@ -109,9 +93,18 @@ impl<'a, 'k> Reader<'a, 'k> {
     ) -> Vec<Result<Step, Diagnostic>> {
         let mut step = |path: PathBuf| {
             let content = self.file(&path, context, data)?;
-            self.step(folder, &path, scope, content, findings)
+            let needs_template = self.computes_with_reference(&path, context, data, &content.text);
+            Ok(Step { needs_template, ..self.step(folder, &path, scope, content, findings)? })
         };
         files(folder).into_iter().map(|path| step(path?)).collect()
+    }
+
+    /// Whether it makes a difference that topf resolves references before a template runs, and talforge those in its
+    /// `output` afterwards.
+    fn computes_with_reference(&mut self, path: &Path, context: &Value, data: &Data, output: &str) -> bool {
+        let resolved = references::resolved_data(context);
+        let is_same = |theirs: Content| references::resolved(&theirs.text) == references::resolved(output);
+        resolved != *context && !self.file(path, &resolved, data).is_ok_and(is_same)
     }
 
     /// The patches of a folder that reaches no node, so that its templates can only be translated.
@@ -143,10 +136,6 @@ impl<'a, 'k> Reader<'a, 'k> {
         findings: &mut Diagnostics,
     ) -> Result<Step, Diagnostic> {
         let whole = Location::whole(&self.open(path)?.on_disk);
-        if !is_template(path) && has_reference(&content.text) {
-            let error = Diagnostic::error(Code::NOT_IMPORTED, "talforge resolves no `ref+` reference").at(&whole);
-            return Err(error.help("import a copy that `vals eval` has resolved and `sops` has encrypted"));
-        }
         if !["yaml", "yml", "tpl"].iter().any(|ending| path.extension().is_some_and(|own| own == *ending)) {
             let message =
                 format!("topf applies {}, since its name holds `.yaml`, and so does the project", path.display());

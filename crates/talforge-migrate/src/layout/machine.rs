@@ -216,16 +216,29 @@ pub fn install(mover: &mut Mover) {
         Some((key, _)) if mover.context.repeats_disk => Some(beside(&key, "")),
         _ => None,
     };
+    // A template that picks a path or a selector gets an expression in each branch.
+    let by_path = disk.clone().zip(selector.as_ref()).filter(|((path, _), (selector, _))| {
+        mover.before(SELECTOR).is_none() && (mover.context.are_alternatives)(&path.location, &selector.location)
+    });
+    let by_path = by_path.and_then(|((key, path), _)| Some((key, talforge_config::install_disk_match(path.text()?))));
     let cause = selector.or(disk).map(|(key, _)| key).or(repeated);
     mover.remove(DISK);
     mover.remove(SELECTOR);
     match (cause, expression) {
         (Some(key), Some(expression)) => {
-            mover.put(mover.destination(), MATCH, &key, Node::string(expression));
             // The document wipes the disk unless it says otherwise, and the legacy section did not.
-            if mover.peek(WIPE).is_none() {
-                let wipe = mover.before(WIPE).and_then(|flag| flag.as_bool()).unwrap_or(false);
-                mover.put(mover.destination(), "provisioning.wipe", &beside(&key, ""), Node::bool(wipe));
+            let wipe = mover.before(WIPE).and_then(|flag| flag.as_bool()).unwrap_or(false);
+            let has_branches = by_path.is_some();
+            let wipe_key = if has_branches { Node::null() } else { beside(&key, "") };
+            let wipe = mover.peek(WIPE).is_none().then(|| ("provisioning.wipe", wipe_key, Node::bool(wipe)));
+            let matches = by_path.into_iter().chain([(key, expression)]);
+            let mut values: Vec<_> = matches.map(|(key, expression)| (MATCH, key, Node::string(expression))).collect();
+            values.sort_by_key(|(_, key, _)| key.location.line());
+            // It belongs to no branch. After them, it would count as a line of the last.
+            let place = if has_branches { 0 } else { values.len() };
+            values.splice(place..place, wipe);
+            for (path, key, value) in values {
+                mover.put(mover.destination(), path, &key, value);
             }
         }
         (_, None) if mover.is_finished() => match mover.peek(IMAGE) {

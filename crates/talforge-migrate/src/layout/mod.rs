@@ -5,6 +5,7 @@
 //! understood, and whatever is then left of a section holds that section back. So a field that nobody thought of, or
 //! that a later Talos adds, stays where it works and is never dropped.
 
+mod advice;
 mod cluster;
 mod disk;
 pub mod links;
@@ -13,5 +14,6 @@ mod mover;
 mod output;
 mod section;
 
+pub use advice::suggest_new_form;
 pub use mover::{Audience, Context, Rewritten, rewrite};
 pub use section::{SECTIONS, Section};

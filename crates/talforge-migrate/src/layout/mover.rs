@@ -32,6 +32,15 @@ pub struct Context<'a> {
     pub before: Option<Before<'a>>,
     /// Whether a patch to the install document must repeat the disk that `before` has, since it would erase it.
     pub repeats_disk: bool,
+    /// Whether two places of a template are in different branches of one `if`, so that no node gets both.
+    pub are_alternatives: &'a dyn Fn(&Location, &Location) -> bool,
+}
+
+impl<'a> Context<'a> {
+    /// For a finished config, or with `before` for a plain patch.
+    pub fn new(contract: Contract, audience: Audience, kept: &'a BTreeSet<&'static str>) -> Self {
+        Self { contract, audience, kept, before: None, repeats_disk: false, are_alternatives: &|_, _| false }
+    }
 }
 
 #[derive(Default)]

@@ -15,8 +15,8 @@ use std::collections::HashSet;
 use std::sync::{Arc, LazyLock};
 
 use regex::{Captures, Regex};
-use talforge_config::Source;
 use talforge_config::yaml::{self, Node as Yaml};
+use talforge_config::{Location, Source};
 
 pub use check::{Check, asks_for_versions, unmoved_branches};
 
@@ -142,6 +142,13 @@ impl Template {
 
     pub fn is_statement(&self, line: u32) -> bool {
         self.statements.binary_search(&line).is_ok()
+    }
+
+    /// Whether two places are in different arms of one block.
+    pub fn are_alternatives(&self, one: &Location, other: &Location) -> bool {
+        let [one, other] = [one, other].map(|place| place.line().and_then(|line| self.scope(line)).unwrap_or_default());
+        let parting = one.iter().zip(other).find(|(one, other)| one != other);
+        parting.is_some_and(|(&one, &other)| self.arms[one].block == self.arms[other].block)
     }
 
     /// The template for printed lines, each with the line that it came from.

@@ -68,7 +68,8 @@ machine:
   install:
     {% if vars.no %}
     disk: /dev/vdq
-    {% else %}
+    {% endif %}
+    {% if vars.yes %}
     diskSelector: {serial: S1}
     {% endif %}
 ";
@@ -166,4 +167,32 @@ machine: {nodeLabels: {a: '{{ label() }}'}}
     2: no node takes this branch today, so its new form could not be checked
     2: no node takes this branch today, and it is not moved, since its template cannot be taken apart
     ");
+}
+
+#[test]
+fn a_template_that_picks_a_path_or_a_selector_moves_with_both() {
+    let template = "\
+machine:
+  install:
+    {%- if vars.yes %}
+    disk: \"/dev/{{ vars.one[0] }}\"
+    {%- else %}
+    diskSelector:
+      serial: \"{{ vars.one[0] }}\"
+    {%- endif %}
+";
+    assert_eq!(doubts(template), "");
+    insta::assert_snapshot!(Lab::new("v1.13", VARS, &[("all/a.yaml.j2", template)]).to_newest(), @r#"
+    == fragments/all/a.yaml.j2
+    apiVersion: v1alpha1
+    kind: UnattendedInstallConfig
+    provisioning:
+      wipe: false
+      diskSelector:
+    {%- if vars.yes %}
+        match: disk.dev_path == "/dev/{{ vars.one[0] }}"
+    {%- else %}
+        match: glob("{{ vars.one[0] }}", disk.serial) && disk.transport != "" && !disk.readonly && !disk.cdrom
+    {% endif %}
+    "#);
 }

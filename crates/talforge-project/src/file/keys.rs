@@ -85,6 +85,7 @@ pub(super) const NODE: &[Key] = &[
 pub(super) const SETTINGS: &[Key] = &[
     key("talos", Shape::Version, "The Talos release to run, such as v1.14.1."),
     key("contract", Shape::Version, "The config layout, such as v1.14. Move it with `talforge migrate`."),
+    key("base", Shape::Flag, "With false, a node's first fragment is its whole config. Default: true."),
     key("kubernetes", Shape::Version, "The Kubernetes release, such as v1.35.4."),
     key("platform", Shape::Platform, "Where the machine runs. Default: metal."),
     key("arch", Shape::OneOf(&["amd64", "arm64"]), "The processor architecture. Default: amd64."),

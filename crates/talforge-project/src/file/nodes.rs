@@ -230,6 +230,7 @@ impl Scopes<'_> {
         Some(Settings {
             talos,
             contract,
+            base: self.pick(|scope| &scope.base).unwrap_or(true),
             kubernetes: self.pick(|scope| &scope.kubernetes)?,
             platform: self.pick(|scope| &scope.platform).unwrap_or_default(),
             arch: self.pick(|scope| &scope.arch).unwrap_or_default(),

@@ -17,6 +17,7 @@ use crate::template::Layer;
 pub(super) struct Scope {
     pub talos: Option<Version>,
     pub contract: Option<Contract>,
+    pub base: Option<bool>,
     pub kubernetes: Option<KubernetesVersion>,
     pub platform: Option<Platform>,
     pub arch: Option<Arch>,
@@ -51,6 +52,7 @@ impl Scope {
         Self {
             talos: fields.with("talos", talos),
             contract: fields.with("contract", |text| text.parse().and_then(Contract::known)),
+            base: fields.flag("base"),
             kubernetes: fields.parsed("kubernetes"),
             platform: fields.parsed("platform"),
             arch: fields.parsed("arch"),

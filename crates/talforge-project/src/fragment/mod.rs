@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use talforge_config::render::Draft;
-use talforge_config::{Code, Diagnostic, Diagnostics, Patch, Source, yaml};
+use talforge_config::{Code, Config, Diagnostic, Diagnostics, Patch, Source, yaml};
 use talforge_secrets::sops;
 
 pub(crate) use layers::{DEFAULT_ROOT, Known, Layers};
@@ -59,6 +59,8 @@ struct Decrypted {
 /// A fragment, ready to be merged into a config.
 pub(crate) enum Prepared {
     Patch(Patch),
+    /// The first fragment of a node without a base, and the warnings from reading it.
+    Whole(Config, Vec<Diagnostic>),
     /// For lack of a key.
     Skipped(Diagnostic),
     Failed(Diagnostics),
@@ -68,6 +70,10 @@ impl Prepared {
     pub fn apply_to(&self, draft: &mut Draft) {
         match self {
             Self::Patch(patch) => draft.apply(patch),
+            Self::Whole(config, warnings) => {
+                draft.replace(config.clone());
+                draft.findings.extend_from_slice(warnings);
+            }
             Self::Skipped(warning) => draft.findings.push(warning.clone()),
             Self::Failed(errors) => draft.findings.extend_from_slice(errors),
         }
@@ -128,22 +134,28 @@ impl Fragment {
     /// The patch for `node`, and whether other nodes may get the very same one. Without `shared` it is not kept, since
     /// a layer for one node would only fill memory.
     pub(crate) fn prepare(&self, project: &Project, node: &Node, shared: bool) -> (Arc<Prepared>, bool) {
+        let is_whole =
+            !node.settings.base && project.fragments_of(node).first().is_some_and(|first| first.path == self.path);
         let run = || {
             let mut reads = Reads::default();
-            (self.patch(project, node, &mut reads).unwrap_or_else(Prepared::Failed), reads)
+            (self.patch(project, node, is_whole, &mut reads).unwrap_or_else(Prepared::Failed), reads)
         };
-        if shared { self.patches.get_or_run(node, run) } else { (Arc::new(run().0), false) }
+        // What is kept is a patch, which the same file may be for another node.
+        if shared && !is_whole { self.patches.get_or_run(node, run) } else { (Arc::new(run().0), false) }
     }
 
-    fn patch(&self, project: &Project, node: &Node, reads: &mut Reads) -> Result<Prepared, Diagnostics> {
+    fn patch(
+        &self,
+        project: &Project,
+        node: &Node,
+        is_whole: bool,
+        reads: &mut Reads,
+    ) -> Result<Prepared, Diagnostics> {
         let contents = self.contents(project).as_ref().map_err(Clone::clone)?;
         let (source, release) = (&contents.source, &node.settings.talos);
         let decrypted = contents.decrypt(project).map(|result| result.as_ref().map_err(Clone::clone)).transpose()?;
         let references = &project.opener.references;
         let documents = match (decrypted.map(|decrypted| &decrypted.opened), self.format) {
-            (None, Format::Plain) if !references.are_enabled() => {
-                return Patch::parse(source, release).map(Prepared::Patch);
-            }
             (None, Format::Plain) => Patch::trees(source, release),
             (Some(opened), _) if opened.locked => return Ok(skipped(source, "there is no key to decrypt it")),
             (Some(opened), Format::Plain) => Ok(opened.documents.clone()),
@@ -158,7 +170,10 @@ impl Fragment {
         let mut has_placeholder = reads.placeholder;
         let patch = documents.map_err(Diagnostics::from).and_then(|mut documents| {
             has_placeholder |= references.fill(&mut documents)? && references.are_left_out();
-            Patch::from_nodes(documents, release)
+            if is_whole {
+                return Config::from_nodes(&documents, release).map(|(config, found)| Prepared::Whole(config, found));
+            }
+            Patch::from_nodes(documents, release).map(Prepared::Patch)
         });
         let is_excused =
             |error: &Diagnostic| may_come_from_placeholder(error) || reads.guess && error.is(Code::TEMPLATE_UNDEFINED);
@@ -166,7 +181,7 @@ impl Fragment {
             Err(errors) if has_placeholder && errors.iter().all(is_excused) => {
                 Ok(skipped(source, "it needs the real value of a secret"))
             }
-            patch => patch.map(Prepared::Patch),
+            patch => patch,
         }
     }
 

@@ -44,7 +44,7 @@ impl<'a> Deployed<'a> {
 
 pub(super) fn contract_behind(node: &Node) -> Option<Diagnostic> {
     let (contract, newest) = (node.settings.contract, node.settings.talos.contract().min(Contract::NEWEST));
-    (contract < newest).then(|| {
+    (node.settings.base && contract < newest).then(|| {
         Diagnostic::note(Code::CONTRACT_BEHIND, format!("contract {contract} is behind Talos {newest}, which is fine"))
             .at(node.location_of("contract"))
             .node(&node.name)

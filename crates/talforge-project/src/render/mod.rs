@@ -138,6 +138,9 @@ impl Project {
     /// A node's config before any fragment. Whatever this reads of the node must be among the [`base_inputs`].
     pub(crate) fn base(&self, secrets: &Secrets, node: &Node) -> Draft {
         let settings = &node.settings;
+        if !settings.base {
+            return recipe(node, None).start_empty();
+        }
         let (name, endpoint) = (self.name.as_str(), self.endpoint.as_str());
         let mut base = Base::new(node.role, settings.contract, name, endpoint, &settings.kubernetes, secrets);
         // Any value of the base with the same text takes an origin too, so a plain name, which may be any word, gets none.
@@ -151,7 +154,16 @@ impl Project {
     }
 
     /// None if there is an error among the findings. `skipped`: a fragment was left out for lack of a key.
-    fn finish(&self, node: &Node, draft: Draft, rules: Rules, skipped: bool) -> (Option<Rendered>, Vec<Diagnostic>) {
+    fn finish(
+        &self,
+        node: &Node,
+        mut draft: Draft,
+        rules: Rules,
+        skipped: bool,
+    ) -> (Option<Rendered>, Vec<Diagnostic>) {
+        if !node.settings.base && !skipped && !draft.findings.iter().any(Diagnostic::is_error) {
+            draft.findings.extend(draft.config().and_then(|config| wrong_role(node, config)));
+        }
         let installer = node.settings.installer();
         let recipe = recipe(node, installer.as_deref());
         let (finished, mut findings) = match rules {
@@ -192,10 +204,25 @@ impl Project {
     }
 }
 
+/// Talos takes a config with no machine in it, and talforge picks its steps by the node's `role`.
+fn wrong_role(node: &Node, config: &Config) -> Option<Diagnostic> {
+    let error = match config.role() {
+        Some(role) if role == node.role => return None,
+        Some(role) => Diagnostic::error(Code::WHOLE_CONFIG, format!("the config is that of a {role}"))
+            .at(config.legacy().get("machine.type").location())
+            .also(node.location_of("role"), "the node's role"),
+        None => Diagnostic::error(Code::WHOLE_CONFIG, "no fragment gives this node a config with a `machine.type`")
+            .at(node.location_of("base"))
+            .help("with `base: false`, a node's first fragment is its whole config"),
+    };
+    Some(error)
+}
+
 /// Nodes that agree in these have the same [`Project::base`], and share one.
 fn base_inputs(node: &Node) -> impl Hash + Eq {
     let settings = &node.settings;
-    (node.role, &settings.talos, settings.contract, &settings.kubernetes, settings.disk.value(), settings.installer())
+    let versions = (&settings.talos, settings.contract, &settings.kubernetes);
+    (node.role, settings.base, versions, settings.disk.value(), settings.installer())
 }
 
 fn recipe<'a>(node: &'a Node, installer: Option<&'a str>) -> Recipe<'a> {
@@ -205,11 +232,17 @@ fn recipe<'a>(node: &'a Node, installer: Option<&'a str>) -> Recipe<'a> {
         Some(Setting { value: value?, location: node.location_of(key.unwrap_or(fallback)), key })
     };
     let settings = &node.settings;
+    let installer = match setting(installer, &["image", "schematic"], "talos") {
+        installer if settings.base => installer,
+        // A whole config usually names its installer itself, with `node.schematic`.
+        Some(installer @ Setting { key: Some("schematic"), .. }) => Some(Setting { key: None, ..installer }),
+        installer => installer.filter(|installer| installer.key.is_some()),
+    };
     let built_ins = BuiltIns {
         contract: settings.contract,
         hostname: setting(node.hostname(), &["hostname"], "name"),
         disk: setting(settings.disk.value(), &["disk"], "name"),
-        installer: setting(installer, &["image", "schematic"], "talos"),
+        installer,
     };
     Recipe { talos: &settings.talos, mode: settings.platform.facts().mode, built_ins, ignore: &settings.ignore }
 }

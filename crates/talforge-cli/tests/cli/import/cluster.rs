@@ -51,14 +51,14 @@ fn configs_are_factored_into_layers_over_the_contract_that_made_them() {
             .contains("talos: v1.13.9\ncontract: v1.11\nkubernetes: v1.33.0\ndisk: /dev/sda\n")
     );
     let expected = [
-        "all/10-env.yaml",
-        "all/20-sysctls.yaml",
+        "all/10-sysctls.yaml",
+        "all/20-env.yaml",
         "controlplane/10-without-api-server.yaml",
         "node/w-2/10-sysctls.yaml",
         "worker/10-kubelet.yaml",
     ];
     assert_eq!(fragments(&sandbox), expected);
-    assert_eq!(files(&sandbox, "new")["fragments/all/.gitignore"], "/10-env.yaml\n");
+    assert_eq!(files(&sandbox, "new")["fragments/all/.gitignore"], "/20-env.yaml\n");
 }
 
 #[test]
@@ -104,4 +104,30 @@ async fn simulated_nodes_are_read_as_they_run() {
         .run(&format!("import cluster {} {} --talosconfig admin --out other", addresses[0], addresses[1]))
         .failed()
         .says("cannot be read");
+}
+
+#[test]
+fn subjects_share_a_file_and_only_secrets_are_kept_private() {
+    let spread = "{profiles: [{pluginConfig: [{args: {topologyKey: zone, matchLabel: {key: example.com/a}}}]}]}";
+    let patch =
+        format!("cluster: {{scheduler: {{config: {spread}}}, proxy: {{disabled: true}}, coreDNS: {{disabled: true}}}}");
+    let sandbox = finished("talos: v1.13.9\ncontract: v1.13", &[("controlplane/a.yaml", &patch)]);
+    sandbox.run("import cluster --from configs --out new").ok();
+    assert_eq!(Vec::from_iter(files(&sandbox, "new/fragments").into_keys()), ["controlplane/10-cluster.yaml"]);
+}
+
+#[test]
+fn the_keys_of_a_config_in_both_layouts_stay_in_the_bundle() {
+    let other = talforge_secrets::bundle::quick();
+    let [crt, key] = [&other.kubernetes.crt, &other.kubernetes.key].map(talforge_config::go::base64::encode);
+    let without = |kind| format!("---\napiVersion: v1alpha1\nkind: {kind}\n$patch: delete\n");
+    let all = format!("cluster: {{ca: {{crt: {crt}}}}}\n{}", without("KubeAPIServerCAConfig"));
+    let own = format!(
+        "cluster: {{ca: &a {{crt: {crt}, key: {key}}}, aggregatorCA: *a}}\n{}",
+        without("KubeAggregatorCAConfig")
+    );
+    let sandbox = finished("talos: v1.14.1\ncontract: v1.14", &[("all/a.yaml", &all), ("controlplane/a.yaml", &own)]);
+    sandbox.run("import cluster --from configs --out new").ok();
+    assert_same_configs(&sandbox);
+    assert!(files(&sandbox, "new/fragments").values().all(|text| !text.contains(&key)));
 }

@@ -173,3 +173,43 @@ fn a_source_that_cannot_be_read_writes_nothing() {
     }
     talhelper("''", NODES).run(&format!("{IMPORT_TALHELPER} --talos v1.11.6")).ok();
 }
+
+#[test]
+fn a_patch_may_be_a_bare_path_whose_file_is_taken_as_it_is() {
+    let sandbox = talhelper("v1.13.9", &format!("patches: [./env.yaml]\n{NODES}"));
+    sandbox.write("old/env.yaml", "machine: {env: {A: '${UNSET}'}}\n");
+    sandbox.run(IMPORT_TALHELPER).ok();
+    assert_eq!(rendered(&sandbox, "w-1")["machine"]["env"]["A"], "${UNSET}");
+}
+
+#[test]
+fn a_lint_that_would_stop_validate_is_named_and_ignored() {
+    let link = "networkInterfaces: [{interface: eth0, dhcp: true, vip: {ip: 10.0.0.10}}]";
+    let sandbox = talhelper("v1.13.9", &format!("worker: {{{link}}}\n{NODES}"));
+    sandbox.run(IMPORT_TALHELPER).ok().says("warning[vip-on-worker]");
+    sandbox.run("-C new validate").ok();
+}
+
+#[test]
+fn the_project_still_renders_when_talos_is_raised() {
+    let sandbox = talhelper("v1.4.8", NODES);
+    sandbox.edit("old/talconfig.yaml", "v1.33.0", "v1.27.4");
+    sandbox.run(IMPORT_TALHELPER).ok();
+    assert_eq!(fragments(&sandbox), ["all/10-base.yaml"]);
+    sandbox.edit("new/talforge.yaml", "talos: v1.4.8", "talos: v1.8.3");
+    sandbox.run("-C new render -n w-1").ok();
+}
+
+#[test]
+fn a_group_is_named_for_its_nodes_or_its_fragment_and_stray_comments_have_a_file() {
+    let node = |name: &str, more: &str| format!("  - {{hostname: {name}, installDisk: /dev/sda, {more}}}\n");
+    let (labels, modules) = ("nodeLabels: {a: b}, machineSpec: {secureboot: true}", "kernelModules: [{name: nbd}]");
+    let nodes =
+        [node("ash", labels), node("elm", labels), node("fir", labels), node("oak", modules), node("yew", modules)];
+    let sandbox = talhelper("v1.13.9", &format!("{NODES}{}# domain: old.example\nunknown: 1\n", nodes.concat()));
+    sandbox.run(IMPORT_TALHELPER).ok();
+    assert_eq!(fragments(&sandbox), ["group/oak-and-yew/10-kernel-modules.yaml", "group/with-labels/10-labels.yaml"]);
+    let project = sandbox.read("new/talforge.yaml");
+    assert!(project.contains("with-labels: {}") && !project.contains("old.example"), "{project}");
+    assert!(sandbox.read("new/other-comments.txt").contains("# domain: old.example"));
+}

@@ -63,17 +63,67 @@ fn templates_are_translated_or_else_expanded() {
 }
 
 #[test]
-fn v1_14_keeps_the_layout_that_topf_wrote() {
+fn on_v1_14_the_patches_or_topfs_own_output_decide_the_contract() {
     let sandbox = topf("1.14.1", "");
-    sandbox.run(IMPORT_TOPF).ok();
+    sandbox.run(IMPORT_TOPF).ok().says("the contract is v1.13, since old/all/00-disk.yaml has a legacy setting");
     assert!(sandbox.read("new/talforge.yaml").contains("talos: v1.14.1\ncontract: v1.13\n"));
     assert_eq!(rendered(&sandbox, "w-1")["HostnameConfig"]["auto"], "stable");
+
+    sandbox.write("old/all/00-disk.yaml", "machine: {certSANs: [a.example]}\n");
+    sandbox.run("import topf old --out unclear").failed().says("the patches suit both").says("--contract v1.14");
+    sandbox.run("import topf old --out given --contract v1.14").ok();
+    sandbox.run("-C given render --out theirs").ok();
+    sandbox.run("import topf old --out seen --against theirs").ok().says("the contract is v1.14, since the configs");
+    assert!(sandbox.read("seen/talforge.yaml").contains("disk: /dev/sda\n"));
 }
 
 #[test]
-fn providers_and_references_are_listed_and_never_run() {
-    let sandbox = topf("1.12.6", "nodesProvider: ./nodes.sh\n");
+fn a_document_of_v1_14_gives_its_base_with_topfs_install_defaults() {
+    let sandbox = topf("1.14.1", "");
+    let header = "apiVersion: v1alpha1\nkind: ";
+    sandbox.write("old/control-plane/cni.yaml", format!("{header}KubeFlannelCNIConfig\n$patch: delete\n"));
+    let disk = "UnattendedInstallConfig\nprovisioning: {diskSelector: {match: disk.rotational}}\n";
+    sandbox.write("old/all/00-disk.yaml", format!("{header}{disk}"));
+    sandbox.run(IMPORT_TOPF).ok().says("the contract is v1.14");
+    let config = rendered(&sandbox, "cp.lan");
+    assert!(config["KubeClusterConfig"].is_object() && config["KubeFlannelCNIConfig"].is_null());
+    let provisioning = json!({"diskSelector": {"match": "disk.rotational"}, "wipe": false});
+    assert_eq!(config["UnattendedInstallConfig"]["provisioning"], provisioning);
+    assert!(!sandbox.read("new/talforge.yaml").contains("image:"));
+}
+
+#[test]
+fn the_release_is_read_from_an_installer_whose_tag_then_follows_it() {
+    let sandbox = topf("''", "");
+    sandbox.run(IMPORT_TOPF).failed().says("names no Talos version");
+    sandbox.write("old/all/10-image.yaml", "machine:\n  install:\n    image: r.example/installer:v1.12.6 # mine\n");
+    sandbox.run(IMPORT_TOPF).ok().says("so it is v1.12.6, the tag of its installer");
+    sandbox.edit("new/talforge.yaml", "talos: v1.12.6", "talos: v1.13.9");
+    assert_eq!(rendered(&sandbox, "w-1")["machine"]["install"]["image"], "r.example/installer:v1.13.9");
+}
+
+#[test]
+fn references_and_a_secrets_provider_are_carried_over_and_never_run() {
+    let sandbox = topf("1.12.6", "secretsProvider: ./get.sh\ndata: {word: 'ref+vault://a/c'}\n");
     sandbox.write("old/all/10-env.yaml", "machine: {env: {A: 'ref+vault://a/b'}}\n");
-    sandbox.run(IMPORT_TOPF).failed().says("runs no provider").says("resolves no `ref+`");
-    assert_eq!(fragments(&sandbox), ["all/00-disk.yaml"]);
+    sandbox
+        .write("old/all/20-env.yaml.tpl", "machine: {env: {B: '{{ .Data.word }}', C: '{{ .Data.word | upper }}'}}\n");
+    sandbox.run(IMPORT_TOPF).ok();
+    let project = sandbox.read("new/talforge.yaml");
+    let stores =
+        "secrets:\n  command:\n    - ../old/get.sh\n    - secrets\n    - get\n    - lab\nreferences:\n  - vals\n";
+    assert!(project.contains(stores), "{project}");
+    assert_eq!(fragments(&sandbox), ["all/00-disk.yaml", "all/10-env.yaml", "all/20-env.yaml.j2"]);
+    sandbox.run("-C new validate").ok();
+
+    // Expanded, this would be the hash of the reference and not of its value.
+    sandbox.edit("old/all/20-env.yaml.tpl", "upper", "sha256sum");
+    sandbox.edit("old/topf.yaml", "ref+vault://a/c", "ref+file://c.txt");
+    sandbox.run("import topf old --out hashed").failed().says("computes with the value").says("by a relative path");
+}
+
+#[test]
+fn what_is_dropped_is_never_summed_up_as_no_difference() {
+    let sandbox = topf("1.12.6", "nodesProvider: ./nodes.sh\n");
+    sandbox.run(IMPORT_TOPF).failed().says("runs no provider").says("configs may lack").lacks("0 nodes");
 }
