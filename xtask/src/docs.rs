@@ -26,15 +26,25 @@ const HEAD: &str = "# Commands\n\n<!-- Made by `cargo xtask docs`. Do not edit. 
 pub fn run(options: &Options) -> Result<()> {
     let binary = options.binary.clone().map_or_else(|| workspace::build("dev"), Ok)?;
     workspace::generate("docs/commands.md", &(HEAD.to_owned() + &sections(&binary, &[])?), options.check)?;
-    let pages = fs_err::read_dir(workspace::path("docs"))?.map(|entry| entry.map(|entry| entry.path()));
-    pages.chain([Ok(workspace::path("README.md"))]).try_for_each(|page| check_links(&page?))
+    for folder in ["", "docs", "docs/guides"] {
+        for entry in fs_err::read_dir(workspace::path(folder))? {
+            let path = entry?.path();
+            if path.extension().is_some_and(|ending| ending == "md") {
+                check_links(&path)?;
+            }
+        }
+    }
+    Ok(())
 }
 
 /// The help of a command, and then of those under it.
 fn sections(binary: &Path, words: &[&str]) -> Result<String> {
     // Help shows the values of variables, and follows the terminal's width.
     let help = workspace::output(Command::new(binary).args(words).arg("--help").env_clear())?;
-    let listed = help.lines().skip_while(|line| *line != "Commands:").skip(1).take_while(|line| !line.is_empty());
+    // The top level has its commands under several headings.
+    let first = if words.is_empty() { "Start:" } else { "Commands:" };
+    let listed = help.lines().skip_while(|line| *line != first);
+    let listed = listed.take_while(|line| if words.is_empty() { *line != "Global options:" } else { !line.is_empty() });
     let names = listed.filter_map(|line| line.strip_prefix("  ")?.split(' ').next());
     let names: Vec<_> = names.filter(|name| !["", "help"].contains(name)).collect();
     let title = [&["talforge"], words].concat().join(" ");

@@ -44,7 +44,7 @@ pub enum Command {
     /// The secrets are encrypted if there is a recipient: one from --age, SOPS_AGE_RECIPIENTS or .sops.yaml, or else
     /// your own age key. Otherwise they are kept out of git.
     Init(init::Arguments),
-    /// Generate, encrypt or decrypt secrets, or show when certificates expire
+    /// Generate, encrypt, decrypt or rotate secrets, or show when certificates expire
     #[command(subcommand, after_help = "Example:\n  talforge secrets expiry")]
     Secrets(secrets::Command),
     /// Print a talosconfig with a new client certificate
@@ -59,9 +59,9 @@ pub enum Command {
     ///
     /// If any node has an error, every error is reported and nothing is written.
     Render(render::Arguments),
-    /// Show the file and line that set each value of a node's config, what it replaced and what was deleted
+    /// Show the file and line that set each value of a node's config
     ///
-    /// Secrets are redacted, and no decryption key is needed. With --kind it needs no project, and lists a kind's
+    /// It also shows what a value replaced, and what was deleted. Secrets are redacted, and no decryption key is needed. With --kind it needs no project, and lists a kind's
     /// fields instead.
     Explain(explain::Arguments),
     /// Show what the project's changes since a git revision do to every node
@@ -146,7 +146,7 @@ pub enum Command {
         after_help = "Examples:\n  talforge etcd snapshot\n  talforge etcd recover snapshots/etcd.db"
     )]
     Etcd(etcd::Command),
-    /// Run simulated machines and a simulated Kubernetes API for a project whose addresses are on loopback
+    /// Run simulated machines and Kubernetes for a project with loopback addresses
     Sim(sim::Command),
     /// List the Talos releases and contract capabilities that this build knows
     #[command(after_help = "Example:\n  talforge versions --json")]

@@ -5,15 +5,17 @@ mod commands;
 mod context;
 mod flags;
 mod fleet;
+mod help;
 mod printer;
 mod signal;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, FromArgMatches};
 
 fn main() -> ExitCode {
-    let cli = cli::Cli::parse();
+    let matches = help::grouped(cli::Cli::command()).get_matches();
+    let cli = cli::Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let context = context::Context::new(cli.global);
     let outcome = cli.command.run(&context);
     context.finish(outcome)

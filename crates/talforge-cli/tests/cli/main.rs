@@ -5,6 +5,7 @@
 mod access;
 mod doctor;
 mod fleet;
+mod guides;
 mod image;
 mod import;
 mod kill;

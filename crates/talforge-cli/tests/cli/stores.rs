@@ -28,7 +28,7 @@ fn project(settings: &str) -> Sandbox {
     sandbox
 }
 
-fn program(sandbox: &Sandbox, name: &str, script: &str) {
+pub fn program(sandbox: &Sandbox, name: &str, script: &str) {
     let path = format!("bin/{name}");
     sandbox.write(&path, format!("#!/bin/sh\n{script}\n"));
     std::fs::set_permissions(sandbox.path(path), std::fs::Permissions::from_mode(0o755)).unwrap();

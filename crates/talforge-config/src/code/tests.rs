@@ -13,7 +13,11 @@ fn page(path: impl AsRef<Path>) -> String {
 }
 
 fn docs() -> impl Iterator<Item = PathBuf> {
-    fs::read_dir("../../docs").unwrap().map(|entry| Path::new("docs").join(entry.unwrap().file_name()))
+    let files = |folder: &'static str| {
+        let entries = fs::read_dir(Path::new("../..").join(folder)).unwrap();
+        entries.map(move |entry| Path::new(folder).join(entry.unwrap().file_name()))
+    };
+    files("docs").chain(files("docs/guides")).filter(|path| path.extension().is_some())
 }
 
 fn quoted(text: &str) -> impl Iterator<Item = &str> {

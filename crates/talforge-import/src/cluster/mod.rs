@@ -31,7 +31,7 @@ const TOO_NEW: usize = 1000;
 const CA_KEYS: [&str; 5] =
     ["/cluster/ca/key", "/aggregatorCA/key", "/serviceAccount/key", "/issuingCA/key", "/issuer/privateKey"];
 /// What each of them counts for if a base lacks its place. A fragment would repeat it, and no rotation could change it.
-const REPEATED_KEY: usize = 100;
+const REPEATED_KEY: usize = TOO_NEW;
 
 /// One node's finished config.
 pub struct Finished {
