@@ -88,7 +88,8 @@ impl Standstill {
                 self.registration.clone()?,
             )
         };
-        mentions(&reason, &CUT_OFF).then(|| Trouble::new(code, awaited, verdict, reason))
+        // That one word is all that Talos says when a firewall drops its calls to the other members.
+        (mentions(&reason, &CUT_OFF) || reason == "timeout").then(|| Trouble::new(code, awaited, verdict, reason))
     }
 }
 

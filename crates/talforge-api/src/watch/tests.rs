@@ -326,6 +326,7 @@ fn a_kubelet_or_member_that_is_cut_off_is_hopeless_only_beside_a_running_cluster
         standing(&lines, Standstill { is_cluster_up, ..Standstill::default() }, &sight)
     };
     assert_eq!(member("context deadline exceeded", true), hopeless("its etcd cannot join: context deadline exceeded"));
+    assert_eq!(member("timeout", true), hopeless("its etcd cannot join: timeout"));
     assert!(!is_hopeless(&member("context deadline exceeded", false)));
     assert!(!is_hopeless(&member("etcdserver: too many learner members in cluster", true)));
 }

@@ -40,7 +40,9 @@ pub fn cut_off(lab: &mut Lab) -> Result<()> {
     };
     lab.project.document("controlplane/closed", "NetworkRuleConfig", close(6443))?;
     lab.change("apply")?.exits(0)?;
-    check_ends_early(lab, "reboot -n worker-1 --allow reboot", "its kubelet cannot register", "kubelet-unregistered")?;
+    // A kubelet that is cut off cannot report that its pods have gone.
+    let reboot = "reboot -n worker-1 --allow reboot --no-drain";
+    check_ends_early(lab, reboot, "its kubelet cannot register", "kubelet-unregistered")?;
 
     lab.power_off(WORKER);
     lab.project.set_nodes(&[CP_1])?;
