@@ -9,7 +9,7 @@
 
 use std::collections::BTreeMap;
 
-use talforge_api::{Awaited, Readiness};
+use talforge_api::{Awaited, EtcdData, Readiness};
 use talforge_config::hazard::{self, Hazard, Verdict};
 use talforge_config::{Component, Config, KubernetesVersion, ReleaseImage, Role, Version};
 
@@ -165,16 +165,17 @@ fn report_leftovers(plan: &mut Plan, seen: &Observation) {
 }
 
 /// Having the right config is not the end of a change. An install has yet to follow it; or the run that sent it was
-/// killed or failed, and the control plane does not run it well.
+/// killed or failed, and the control plane has not joined etcd or does not run it well.
 fn await_unsettled(plan: &mut Plan, targets: &Targets, seen: &Observation) {
     let mut steps = Vec::new();
     for node in seen.selected() {
         let Some(running) = node.running() else { continue };
         let own_steps = || plan.steps().filter(|step| step.node == node.name);
+        let is_unsettled = running.etcd_data == Some(EtcdData::Empty) || has_unsettled_pods(node, running, seen);
         if !running.installed && own_steps().any(|step| step.allow.contains(&Permission::Install)) {
             let until = if seen.etcd.is_some() { targets.readiness() } else { Readiness::Configured };
             steps.push(install::wait_step(node, until));
-        } else if seen.etcd.is_some() && has_unsettled_pods(node, running, seen) && own_steps().next().is_none() {
+        } else if seen.etcd.is_some() && is_unsettled && own_steps().next().is_none() {
             steps.push(install::wait_step(node, Readiness::Running));
         }
     }

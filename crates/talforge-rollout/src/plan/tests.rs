@@ -353,3 +353,13 @@ fn a_reset_says_when_the_machine_will_not_come_back_in_maintenance_mode() {
     assert_says(&said(Platform::Metal, Some("http://matchbox/a"), false)[0], "it will get a config from there again");
     assert_says(&said(Platform::Aws, None, false)[0], "if aws still has user data for it");
 }
+
+#[test]
+fn a_control_plane_that_has_its_config_and_has_not_joined_is_waited_for() {
+    let draft = Draft::new("cp-1 cp-2", "v1.13.9", "v1.33.4");
+    let mut seen = running(&draft);
+    seen.etcd.as_mut().unwrap().members.pop();
+    let State::Configured(second) = &mut seen.nodes[1].state else { unreachable!() };
+    second.etcd_data = Some(talforge_api::EtcdData::Empty);
+    assert_says(&outline(&apply(&draft, &seen)), "cp-2: wait until it is running");
+}
