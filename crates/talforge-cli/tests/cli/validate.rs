@@ -338,4 +338,7 @@ fn a_legacy_setting_beside_its_document_gets_the_fragment_that_does_the_same() {
     kind: KubeFlannelCNIConfig
     $patch: delete
     ");
+
+    sandbox.write("fragments/all/a.yaml", "cluster:\n  apiServer:\n    env:\n      A: b\n      API_TOKEN: swordfish\n");
+    sandbox.run("validate").failed().says("api-server-conflict").lacks("swordfish");
 }

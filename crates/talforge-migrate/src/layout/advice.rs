@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use talforge_config::redact::sounds_secret;
 use talforge_config::yaml::{self, Node, edit};
 use talforge_config::{Contract, Diagnostic, Location};
 
@@ -34,6 +35,10 @@ fn new_form(place: &Location) -> Option<String> {
     // Older conflicts have help of their own, and their documents have gained fields since.
     let sections = SECTIONS.iter().filter(|section| section.since.since() == Contract::NEWEST && !section.secret);
     let legacy = sections.flat_map(|section| section.roots).find_map(holds_the_line)?;
+    // The help repeats the whole section, in which an argument or a variable may be a secret.
+    if sounds_secret(&yaml::print(std::slice::from_ref(&legacy), 2)) {
+        return None;
+    }
     let (kept, before) = (BTreeSet::new(), |_: &str| None);
     let context = Context { before: Some(&before), ..Context::new(Contract::NEWEST, Audience::Both, &kept) };
     let new = rewrite(&[legacy], &context);
