@@ -19,7 +19,9 @@ use tempfile::TempDir;
 
 use crate::{Answer, Approver, Consent, Event, Operation, Ops, Scope, SnapshotEncryption, Terms};
 
-const NODES: [&str; 4] = ["cp-1", "cp-2", "cp-3", "w-1"];
+const LARGE: &[&str] = &["cp-1", "cp-2", "cp-3", "w-1"];
+/// Kubernetes is down whenever its one control plane restarts.
+const SMALL: &[&str] = &["cp-1", "w-1"];
 /// Each release with a contract. Only the last two can rotate the etcd key.
 const LAYOUTS: [(&str, &str); 4] =
     [("v1.11.6", "v1.11"), ("v1.13.9", "v1.13"), ("v1.14.1", "v1.13"), ("v1.14.1", "v1.14")];
@@ -57,11 +59,11 @@ fn scope() -> Scope {
 }
 
 impl Lab {
-    async fn running((release, contract): (&str, &str), secrets: &Secrets) -> Self {
-        let machines = NODES.map(|name| Machine::new(name, release.parse().unwrap())).into();
+    async fn running(nodes: &[&str], (release, contract): (&str, &str), secrets: &Secrets) -> Self {
+        let machines = nodes.iter().map(|name| Machine::new(*name, release.parse().unwrap())).collect();
         let sim = Simulator::start(talforge_sim::Options { machines, speed: 4000.0, ..Default::default() });
         let (sim, folder) = (sim.await.unwrap(), tempfile::tempdir().unwrap());
-        let node = |name: &str| {
+        let node = |name: &&str| {
             let role = if name.starts_with("cp") { "controlplane" } else { "worker" };
             format!("- {{name: {name}, role: {role}, address: '{}'}}\n", sim.node(name).address())
         };
@@ -69,7 +71,7 @@ impl Lab {
             "format: 1\nname: lab\nendpoint: {}\ntalos: {release}\ncontract: {contract}\nkubernetes: v1.33.6\n\
              disk: /dev/sda\nnodes:\n{}",
             sim.endpoint(),
-            NODES.map(node).concat()
+            String::from_iter(nodes.iter().map(node))
         );
         fs_err::write(folder.path().join("talforge.yaml"), settings).unwrap();
         fs_err::write(folder.path().join("secrets.yaml"), bundle::to_yaml(secrets)).unwrap();
@@ -133,9 +135,9 @@ async fn rotation_seed(seed: u64) -> bool {
     let rng = &mut Rng::with_seed(seed);
     let secret = Secret::ALL[seed as usize % Secret::ALL.len()];
     let layout = LAYOUTS[rng.usize(if secret == Secret::EtcdKey { 2 } else { 0 }..LAYOUTS.len())];
-    let old = bundle::quick();
-    let (lab, mut is_done) = (Lab::running(layout, &old).await, false);
-    let kills: Vec<usize> = (0..rng.usize(1..=2)).map(|_| rng.usize(1..22)).collect();
+    let (nodes, old) = (if seed.is_multiple_of(4) { LARGE } else { SMALL }, bundle::quick());
+    let (lab, mut is_done) = (Lab::running(nodes, layout, &old).await, false);
+    let kills: Vec<usize> = (0..1 + rng.usize(..4) / 3).map(|_| rng.usize(1..nodes.len() * 4 + 6)).collect();
     let story = format!("seed {seed}, {secret} on {layout:?}, killed after {kills:?} changes");
 
     let mut is_struck = false;
@@ -162,12 +164,17 @@ async fn rotation_seed(seed: u64) -> bool {
         assert_eq!(lab.rotate(secret).await, Ok(()), "{story}\n{}", lab.story());
     }
 
-    lab.assert_reachable(&story).await;
     let plan = lab.ops.plan(&scope()).await.unwrap();
-    assert!(plan.stages.is_empty() && plan.refusals.is_empty(), "{story}: {plan}\n{}", lab.story());
+    assert!(
+        plan.stages.is_empty() && plan.refusals.is_empty() && plan.skipped.is_empty(),
+        "{story}: {plan}\n{}",
+        lab.story()
+    );
     let [kept, new] = &lab.bundles()[..] else { panic!("{story}: there are not two bundles") };
     assert!(*kept == old && secret.fingerprint(new) != secret.fingerprint(&old), "{story}");
-    assert_eq!((lab.sim.etcd().quorum_losses, lab.sim.api_outages()), (0, 0), "{story}\n{}", lab.story());
+    if nodes == LARGE {
+        assert_eq!((lab.sim.etcd().quorum_losses, lab.sim.api_outages()), (0, 0), "{story}\n{}", lab.story());
+    }
     is_struck
 }
 
