@@ -46,14 +46,17 @@ impl Bundle {
         // Whoever may read the bundle may read all that is made from it.
         vault.rule = secret.rule.clone().or(vault.rule.take());
         let secret = if text == opened.source.text() { secret } else { secret.changed() };
-        if has_reference(&text) {
-            // A file of nothing but references is meant for git.
-            let is_clear = secret.rule.is_none() && Self::has_only_references(&text);
-            let file = Content { text, template: None, secret: Some(secret).filter(|_| !is_clear) };
-            return Ok(Self { file: Some(file), ..Self::in_store() });
-        }
         let secrets = Secrets::parse(&Source::secret(opened.source.name(), &text))?;
         Ok(Self::new(secrets, Content { text, template: None, secret: Some(secret) }, vault))
+    }
+
+    /// None unless the file can be opened and holds references for `vals`.
+    pub fn of_references(path: &Path, vault: &mut Vault) -> Option<Self> {
+        let opened = vault.open(path).ok().filter(|opened| has_reference(opened.source.text()))?;
+        let text = opened.source.text().to_owned();
+        // A file of nothing but references is meant for git.
+        let secret = opened.secret.or_else(|| (!Self::has_only_references(&text)).then(Secret::default));
+        Some(Self { file: Some(Content { text, template: None, secret }), ..Self::in_store() })
     }
 
     fn has_only_references(text: &str) -> bool {

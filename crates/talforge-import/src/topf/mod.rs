@@ -166,7 +166,10 @@ impl<'a, 'k> Importer<'a, 'k> {
         let usual = Some(dir.join(text(root, "secretsPath").unwrap_or("secrets.yaml"))).filter(|path| path.exists());
         let bundle = match options.secrets.as_deref() {
             None if text(root, "secretsProvider").is_some() => Bundle::in_store(),
-            given => Bundle::read(given.or(usual.as_deref()), vault, |text| Ok(text.to_owned()), &mut findings)?,
+            given => match given.or(usual.as_deref()) {
+                Some(path) if let Some(bundle) = Bundle::of_references(path, vault) => bundle,
+                path => Bundle::read(path, vault, |text| Ok(text.to_owned()), &mut findings)?,
+            },
         };
         let data = Data::new(root, secret, &mut findings);
         Ok(Self {

@@ -127,3 +127,13 @@ fn what_is_dropped_is_never_summed_up_as_no_difference() {
     let sandbox = topf("1.12.6", "nodesProvider: ./nodes.sh\n");
     sandbox.run(IMPORT_TOPF).failed().says("runs no provider").says("configs may lack").lacks("0 nodes");
 }
+
+#[test]
+fn a_bundle_with_a_reference_among_its_keys_is_carried_over_and_kept_private() {
+    let sandbox = topf("1.12.6", "");
+    sandbox.edit("old/secrets.yaml", &bundle::placeholder().trustd_token, "ref+vault://a/token");
+    sandbox.run(IMPORT_TOPF).ok();
+    assert_eq!(sandbox.read("new/secrets.yaml"), sandbox.read("old/secrets.yaml"));
+    assert!(sandbox.read("new/.gitignore").contains("secrets.yaml"));
+    sandbox.run("-C new validate").ok().says("holds references");
+}
