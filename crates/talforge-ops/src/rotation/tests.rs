@@ -112,7 +112,15 @@ impl Lab {
     async fn assert_reachable(&self, story: &str) {
         let is_idle = || self.sim.nodes().all(|node| !node.state().busy);
         tokio::time::timeout(Duration::from_secs(60), self.sim.until(is_idle)).await.expect(story);
-        let status = self.ops.status(&scope()).await.unwrap();
+        let mut status = self.ops.status(&scope()).await.unwrap();
+        // An only API server may be restarting. One that turned our certificate away would go on doing so.
+        for _ in 0..100 {
+            if status.kubernetes_error.is_none() || self.sim.api_outages() == 0 {
+                break;
+            }
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            status = self.ops.status(&scope()).await.unwrap();
+        }
         let silent: Vec<_> = status.nodes.iter().filter(|node| !node.answers).map(|node| &node.remarks).collect();
         assert!(silent.is_empty(), "{story}: {silent:?}\n{}", self.story());
         assert_eq!(status.kubernetes_error, None, "{story}\n{}", self.story());
