@@ -41,7 +41,10 @@ impl Host for Computer {
     }
 
     fn reach(&self, milestone: Milestone) -> std::result::Result<String, String> {
-        crate::rotation::reach(&self.project, milestone).map_err(|errors| errors.to_string())
+        crate::rotation::reach(&self.project, milestone).map_err(|errors| {
+            let messages: Vec<&str> = errors.iter().map(|error| error.message.as_str()).collect();
+            messages.join("; ")
+        })
     }
 }
 

@@ -15,6 +15,8 @@ use crate::tree::name_of;
 
 /// Holds the path of the new bundle while the project's is in a store, so that every command finds it.
 const POINTER: &str = "secrets.next";
+/// In the name of an old bundle, before the time at which it was replaced.
+const KEPT: &str = "until-";
 
 /// The bundle that a rotation is taking the cluster to.
 #[derive(Clone)]
@@ -131,11 +133,27 @@ impl Project {
         let (Some(next), Some(path)) = (self.next_bundle()?, self.bundle_source.path()) else {
             return Err(Diagnostic::error(Code::ROTATION, "there is no new bundle to put in place").into());
         };
-        let kept = marked(path, &format!("until-{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ")));
-        create_bundle(&self.dir.join(&kept), self.tree.source(path)?.text())?;
+        let kept = self.keep_bundle(path)?;
         talforge_fs::write_private(&self.dir.join(path), self.tree.source(&next.path)?.text())?;
         *lock(&self.next_bundle) = Some(Some(NextBundle { has_replaced: true, ..next }));
         Ok(kept)
+    }
+
+    /// Gives the path of a copy. A run that was killed before it replaced the bundle may have made that already.
+    fn keep_bundle(&self, path: &Path) -> Result<PathBuf, Diagnostic> {
+        let (old, folder) = (self.tree.source(path)?, path.parent().unwrap_or(Path::new("")));
+        let is_copy = |other: &PathBuf| {
+            other.file_name().is_some_and(|name| name.to_string_lossy().contains(&format!(".{KEPT}")))
+                && self.tree.source(other).is_ok_and(|copy| copy.text() == old.text())
+        };
+        let beside = fs_err::read_dir(self.dir.join(".").join(folder)).into_iter().flatten().flatten();
+        if let Some(copy) =
+            beside.map(|entry| folder.join(entry.file_name())).filter(|other| other != path).find(is_copy)
+        {
+            return Ok(copy);
+        }
+        let copy = marked(path, &format!("{KEPT}{}", jiff::Timestamp::now().strftime("%Y%m%dT%H%M%SZ")));
+        create_bundle(&self.dir.join(&copy), old.text()).map(|()| copy)
     }
 
     /// Removes the new bundle's own file, once the project's bundle has the same secrets.

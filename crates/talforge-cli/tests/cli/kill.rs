@@ -274,6 +274,9 @@ fn real_kills_of_a_rotation_lock_nobody_out() {
             for command in ["status", ROTATE, "plan --exit-code", "status --talosconfig talosconfig"] {
                 sandbox.run(command).ok();
             }
+            let old = crate::rotation::bundles(sandbox).into_iter().filter(|name| name.contains("until"));
+            let texts: Vec<String> = old.map(|name| sandbox.read(&name)).collect();
+            assert!(texts.len() < 2 || texts[0] != texts[1], "killed at {call} {count}: the old bundle is kept twice");
         }
     }
     assert!(kills > 5, "it was killed only {kills} times");

@@ -9,7 +9,7 @@ use crate::support::Sandbox;
 
 const ROTATE: &str = "secrets rotate talos-ca --yes --allow rotate --settle 10ms";
 
-fn bundles(sandbox: &Sandbox) -> Vec<String> {
+pub fn bundles(sandbox: &Sandbox) -> Vec<String> {
     let names =
         std::fs::read_dir(sandbox.dir()).unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let mut names: Vec<String> = names.filter(|name| name.starts_with("secrets.")).collect();
