@@ -1,10 +1,10 @@
 //! Seeded rotations of simulated clusters, killed at any step.
 //!
-//! After a kill the files on disk reach every node, and a second run finishes. `TALFORGE_SEED=17` runs one seed.
+//! After every change and every kill the files on disk reach every node, and a second run finishes.
+//! `TALFORGE_SEED=17` runs one seed.
 
 use std::collections::BTreeSet;
-use std::ops::Range;
-use std::sync::atomic::{AtomicUsize, Ordering};
+use std::pin::pin;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -14,7 +14,7 @@ use talforge_project::{Options, Project};
 use talforge_rollout::{Approval, Permission, Plan, Timing};
 use talforge_secrets::bundle;
 use talforge_secrets::rotation::Secret;
-use talforge_sim::{Machine, Simulator};
+use talforge_sim::{Machine, Simulator, run_seeds};
 use tempfile::TempDir;
 
 use crate::{Answer, Approver, Consent, Event, Operation, Ops, Scope, SnapshotEncryption, Terms};
@@ -25,8 +25,6 @@ const SMALL: &[&str] = &["cp-1", "w-1"];
 /// Each release with a contract. Only the last two can rotate the etcd key.
 const LAYOUTS: [(&str, &str); 4] =
     [("v1.11.6", "v1.11"), ("v1.13.9", "v1.13"), ("v1.14.1", "v1.13"), ("v1.14.1", "v1.14")];
-/// A run mostly waits.
-const RUNS_AT_ONCE: usize = 8;
 
 struct Nobody;
 
@@ -94,7 +92,24 @@ impl Lab {
         Self { sim, ops, log, _folder: folder }
     }
 
-    async fn rotate(&self, secret: Secret) -> Result<(), String> {
+    /// Holds the rotation still after each change of a config or a bundle, and sees that every node can be reached.
+    async fn rotate(&self, secret: Secret, story: &str) -> Result<(), String> {
+        let moment = || {
+            let configs: Vec<_> = self.sim.nodes().map(|node| node.config()).collect();
+            (configs, Vec::from_iter(self.bundle_paths().into_iter().map(|path| fs_err::read(path).unwrap())))
+        };
+        let (mut rotation, mut checked) = (pin!(self.run(secret)), moment());
+        loop {
+            tokio::select! {
+                outcome = &mut rotation => return outcome,
+                () = self.sim.until(|| moment() != checked) => {}
+            }
+            checked = moment();
+            self.assert_reachable(story).await;
+        }
+    }
+
+    async fn run(&self, secret: Secret) -> Result<(), String> {
         let allow = [Permission::Rotate, Permission::Reboot, Permission::Disrupt].into();
         let consent = Consent { yes: true, approval: Approval { allow, digest: None } };
         let operation = Operation::Rotate { secret, next: None, snapshot_encryption: SnapshotEncryption::LikeBundle };
@@ -131,10 +146,14 @@ impl Lab {
     }
 
     fn bundles(&self) -> Vec<Secrets> {
+        self.bundle_paths().iter().map(|path| bundle::read(path).unwrap()).collect()
+    }
+
+    fn bundle_paths(&self) -> Vec<std::path::PathBuf> {
         let mut paths: Vec<_> = fs_err::read_dir(&self.ops.dir).unwrap().map(|entry| entry.unwrap().path()).collect();
         paths.retain(|path| path.file_name().unwrap().to_string_lossy().starts_with("secrets."));
         paths.sort();
-        paths.iter().map(|path| bundle::read(path).unwrap()).collect()
+        paths
     }
 }
 
@@ -152,7 +171,7 @@ async fn rotation_seed(seed: u64) -> bool {
     for &after in &kills {
         let outcome = tokio::select! {
             () = lab.sim.interrupt_after(after) => None,
-            outcome = lab.rotate(secret) => Some(outcome),
+            outcome = lab.rotate(secret, &story) => Some(outcome),
         };
         lab.log.lock().unwrap().push(format!("the run ended: {outcome:?}"));
         assert!(!matches!(outcome, Some(Err(_))), "{story}\n{}", lab.story());
@@ -169,7 +188,7 @@ async fn rotation_seed(seed: u64) -> bool {
         }
     }
     if !is_done {
-        assert_eq!(lab.rotate(secret).await, Ok(()), "{story}\n{}", lab.story());
+        assert_eq!(lab.rotate(secret, &story).await, Ok(()), "{story}\n{}", lab.story());
     }
 
     let plan = lab.ops.plan(&scope()).await.unwrap();
@@ -186,34 +205,13 @@ async fn rotation_seed(seed: u64) -> bool {
     is_struck
 }
 
-fn run_seeds(seeds: Range<u64>) {
-    let run = |seed| {
-        tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(rotation_seed(seed))
-    };
-    if let Ok(seed) = std::env::var("TALFORGE_SEED") {
-        run(seed.parse().unwrap());
-        return;
-    }
-    let (runs, seeds, struck) = (seeds.clone().count(), Mutex::new(seeds), AtomicUsize::new(0));
-    let next = || seeds.lock().unwrap().next();
-    std::thread::scope(|scope| {
-        for _ in 0..RUNS_AT_ONCE {
-            scope.spawn(|| {
-                struck.fetch_add(std::iter::from_fn(next).filter(|&seed| run(seed)).count(), Ordering::Relaxed)
-            });
-        }
-    });
-    let struck = struck.into_inner();
-    assert!(struck * 2 >= runs, "only {struck} of {runs} runs were killed");
-}
-
 #[test]
 fn a_seed_for_each_secret() {
-    run_seeds(0..5);
+    run_seeds(0..5, 50, rotation_seed);
 }
 
 #[test]
 #[ignore = "needs a few minutes"]
 fn slow_suite_of_200_rotations() {
-    run_seeds(0..200);
+    run_seeds(0..200, 50, rotation_seed);
 }

@@ -3,21 +3,17 @@
 //! Whatever happens, etcd keeps its quorum, some API server stays up, and running again converges and leaves no cordon, note or pending reboot.
 //! `TALFORGE_SEED=17` runs one seed.
 
-use std::ops::Range;
 use std::sync::Mutex;
-use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use fastrand::Rng;
-use talforge_sim::Fault;
+use talforge_sim::{Fault, run_seeds};
 
 use super::lab::Command::{Apply, Up};
 use super::lab::{Draft, Lab, Operator};
 
 const NODES: [&str; 4] = ["cp-1", "cp-2", "cp-3", "w-1"];
 const RELEASES: [&str; 4] = ["v1.11.6", "v1.12.6", "v1.13.9", "v1.14.1"];
-/// A run mostly waits, for a Lease to lapse or a node that never comes.
-const RUNS_AT_ONCE: usize = 8;
 
 #[derive(Clone, Copy, Debug)]
 enum Trouble {
@@ -188,44 +184,24 @@ async fn bring_up_seed(seed: u64) -> bool {
     struck
 }
 
-pub(super) fn run_seeds(seeds: Range<u64>, run_seed: impl AsyncFn(u64) -> bool + Sync) {
-    let run =
-        |seed| tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap().block_on(run_seed(seed));
-    if let Ok(seed) = std::env::var("TALFORGE_SEED") {
-        run(seed.parse().unwrap());
-        return;
-    }
-    let (runs, seeds, struck) = (seeds.clone().count(), Mutex::new(seeds), AtomicUsize::new(0));
-    let next = || seeds.lock().unwrap().next();
-    std::thread::scope(|scope| {
-        for _ in 0..RUNS_AT_ONCE {
-            scope.spawn(|| {
-                struck.fetch_add(std::iter::from_fn(next).filter(|&seed| run(seed)).count(), Ordering::Relaxed)
-            });
-        }
-    });
-    let struck = struck.into_inner();
-    assert!(struck * 3 >= runs, "only {struck} of {runs} runs met their trouble");
-}
-
 #[test]
 fn a_few_seeds() {
-    run_seeds(0..4, rollout_seed);
+    run_seeds(0..4, 33, rollout_seed);
 }
 
 #[test]
 fn a_few_seeds_of_a_bring_up() {
-    run_seeds(0..4, bring_up_seed);
+    run_seeds(0..4, 33, bring_up_seed);
 }
 
 #[test]
 #[ignore = "needs a few minutes"]
 fn slow_suite_of_200_seeds() {
-    run_seeds(0..200, rollout_seed);
+    run_seeds(0..200, 33, rollout_seed);
 }
 
 #[test]
 #[ignore = "needs a minute"]
 fn slow_suite_of_40_bring_ups() {
-    run_seeds(0..40, bring_up_seed);
+    run_seeds(0..40, 33, bring_up_seed);
 }

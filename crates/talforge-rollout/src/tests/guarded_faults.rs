@@ -10,10 +10,10 @@ use std::time::Duration;
 use fastrand::Rng;
 use futures::future::BoxFuture;
 use jiff::Timestamp;
-use talforge_sim::NodeHandle;
+use talforge_sim::{NodeHandle, run_seeds};
 use tokio::sync::Notify;
 
-use super::faults::{pick, run_seeds};
+use super::faults::pick;
 use super::lab::Command::Apply;
 use super::lab::{Draft, Lab};
 use crate::{Host, Invocation};
@@ -178,11 +178,11 @@ async fn guarded_seed(seed: u64) -> bool {
 
 #[test]
 fn a_few_seeds() {
-    run_seeds(0..4, guarded_seed);
+    run_seeds(0..4, 33, guarded_seed);
 }
 
 #[test]
 #[ignore = "needs a few minutes"]
 fn slow_suite_of_200_seeds_under_gates_hooks_and_a_window() {
-    run_seeds(0..200, guarded_seed);
+    run_seeds(0..200, 33, guarded_seed);
 }
