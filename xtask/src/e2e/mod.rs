@@ -18,6 +18,7 @@ mod state;
 mod suite;
 mod talforge;
 mod time_server;
+mod trustd;
 
 use std::path::PathBuf;
 use std::process::Command;

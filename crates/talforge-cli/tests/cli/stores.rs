@@ -202,3 +202,16 @@ impl Drop for Server {
         self.0.kill().and_then(|()| self.0.wait()).unwrap();
     }
 }
+
+#[cfg(target_os = "linux")]
+#[test]
+#[ignore = "needs script, from util-linux"]
+fn real_terminal_lets_a_command_ask_for_a_password() {
+    let sandbox = project("secretVars: [{command: [store]}]");
+    sandbox.write("fragments/all/a.yaml.j2", TEMPLATE);
+    program(&sandbox, "store", "printf 'Password: ' >&2; read -r word; echo TOKEN: $word-battery");
+    let command =
+        format!("echo correct-horse | script -qec '{} render --out out' /dev/null", env!("CARGO_BIN_EXE_talforge"));
+    Output::of(sandbox.program("sh").args(["-c", &command])).ok().prints("Password: ").lacks(SECRET);
+    assert!(sandbox.read("out/w.yaml").contains(SECRET));
+}

@@ -9,6 +9,7 @@ use crate::e2e::kubernetes::Kubernetes;
 use crate::e2e::lab::Lab;
 use crate::e2e::machine::{CP_1, WORKER};
 use crate::e2e::project::Project;
+use crate::e2e::trustd;
 
 const SECRETS: &str = "/api/v1/namespaces/default/secrets";
 const ENCRYPTION_CONFIG: &str = "/system/secrets/kubernetes/kube-apiserver/encryptionconfig.yaml";
@@ -71,6 +72,7 @@ pub fn etcd_key(lab: &mut Lab) -> Result<()> {
 pub fn tokens(lab: &mut Lab) -> Result<()> {
     let words = if lab.suite.options.talos.has(Capability::ApplyNeverReboots) { "rotate" } else { "reboot,rotate" };
     ensure!(is_accepted(lab, &lab.project.secrets.bootstrap_token)?, "the token was never valid");
+    ensure!(trustd_takes(lab, &lab.project.secrets.trustd_token)?, "the token for trustd was never valid");
     let old = prepare(lab, "tokens", words)?;
     finish(lab, "tokens", words)?;
 
@@ -80,9 +82,8 @@ pub fn tokens(lab: &mut Lab) -> Result<()> {
         Ok(())
     })?;
     ensure!(is_accepted(lab, &lab.project.secrets.bootstrap_token)?, "the new token is turned away");
-    for machine in [CP_1, WORKER] {
-        ensure!(!lab.config(machine)?.contains(&old.trustd_token), "{machine} still has the old token for trustd");
-    }
+    ensure!(!trustd_takes(lab, &old.trustd_token)?, "trustd still takes the old token");
+    ensure!(trustd_takes(lab, &lab.project.secrets.trustd_token)?, "trustd turns the new token away");
     Ok(())
 }
 
@@ -114,4 +115,8 @@ fn is_accepted(lab: &Lab, token: &str) -> Result<bool> {
     let path = "/apis/authentication.k8s.io/v1/tokenreviews";
     let answer = lab.kubernetes(CP_1.address())?.post(path, &json!({"spec": {"token": token}}))?;
     Ok(answer["status"]["authenticated"] == true)
+}
+
+fn trustd_takes(lab: &Lab, token: &str) -> Result<bool> {
+    trustd::takes_token(&lab.suite.runtime, CP_1.address(), &lab.project.secrets.os.crt, token)
 }
