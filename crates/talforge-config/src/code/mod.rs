@@ -55,6 +55,11 @@ impl Code {
         ignore.iter().any(|listed| listed == self.0)
     }
 
+    /// Whether it is one of Talos's rules against a legacy setting beside the document that has replaced it.
+    pub fn is_conflict(self) -> bool {
+        self.0.ends_with("-conflict") && validate::rule_codes().contains(&self)
+    }
+
     /// The codes that `ignore` reaches, in no particular order.
     pub fn ignorable() -> impl Iterator<Item = Self> {
         registry().filter(|(_, class)| *class != Class::Fixed).map(|(code, _)| code)

@@ -29,7 +29,7 @@ impl Importer<'_, '_> {
 
         let network = NETWORK.iter().filter_map(|(key, to)| Some((field(key)?, to)));
         let network: Vec<_> = network.map(|(field, to)| (renamed(field.key, to), field.value.clone())).collect();
-        if self.is_alpha_layout() {
+        if self.is_alpha_layout {
             self.alpha_layout(entry.role, replay);
             self.alpha_cni(field("cniConfig"), is_control_plane, replay);
         } else {
@@ -37,7 +37,7 @@ impl Importer<'_, '_> {
             self.take_at(replay, "cni", field("cniConfig"), "cluster.network.cni");
         }
         if let Some(first) = NETWORK.iter().find_map(|(key, _)| field(key)) {
-            let patch = if self.is_alpha_layout() {
+            let patch = if self.is_alpha_layout {
                 document_of("KubeNetworkConfig", network)
             } else {
                 nested("cluster.network", Node::new(Kind::Map(network)))
@@ -46,7 +46,7 @@ impl Importer<'_, '_> {
         }
         self.take_at(replay, "machine-cert-sans", field("additionalMachineCertSans"), "machine.certSANs");
         match for_control_planes("additionalApiServerCertSans") {
-            Some(sans) if self.is_alpha_layout() => self.without_effect(sans.key),
+            Some(sans) if self.is_alpha_layout => self.without_effect(sans.key),
             sans => self.take_at(replay, "api-server-cert-sans", sans, "cluster.apiServer.certSANs"),
         }
         let scheduling =

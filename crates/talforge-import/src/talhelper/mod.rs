@@ -53,13 +53,33 @@ struct Importer<'a, 'k> {
     endpoint: String,
     talos: Version,
     contract: Contract,
+    /// talhelper wrote the layout of an alpha release, in which some of Kubernetes is in documents.
+    is_alpha_layout: bool,
     kubernetes: KubernetesVersion,
     files: BTreeMap<String, Content>,
     findings: Diagnostics,
 }
 
 pub fn draft(path: &Path, options: &Options, vault: &mut Vault) -> Result<Draft, Diagnostics> {
-    let mut importer = Importer::new(path, options, vault)?;
+    let latest = draft_of(Importer::new(path, options, vault)?)?;
+    let is_alpha_layout = latest.machines.iter().any(|machine| machine.talos.has(Capability::MultidocKubernetes));
+    if !is_alpha_layout || !latest.findings.has_errors() {
+        return Ok(latest);
+    }
+    // The last talhelper would stop at those patches too, so an earlier one may have made the configs.
+    let mut earlier = draft_of(Importer { is_alpha_layout: false, ..Importer::new(path, options, vault)? })?;
+    if earlier.findings.has_errors() {
+        return Ok(latest);
+    }
+    let message =
+        "the patches apply only to the layout of v1.13, so the import follows a talhelper from before Talos v1.14";
+    let note =
+        Diagnostic::note(Code::IMPORT_VERSION, message).help("`--against DIR` compares with talhelper's own output");
+    earlier.findings.push(note);
+    Ok(earlier)
+}
+
+fn draft_of(mut importer: Importer) -> Result<Draft, Diagnostics> {
     let root = importer.source.root.clone();
     let mut machines: Vec<DraftNode> = Vec::new();
     let mut names = HashSet::new();
@@ -128,17 +148,13 @@ impl<'a, 'k> Importer<'a, 'k> {
             bundle,
             name,
             endpoint,
+            is_alpha_layout: talos.has(Capability::MultidocKubernetes),
             talos,
             contract,
             kubernetes,
             files: BTreeMap::new(),
             findings,
         })
-    }
-
-    /// Whether talhelper wrote the layout of an alpha release, in which some of Kubernetes is in documents.
-    fn is_alpha_layout(&self) -> bool {
-        self.talos.has(Capability::MultidocKubernetes)
     }
 
     fn read(&self, node: Option<&Node>) -> String {

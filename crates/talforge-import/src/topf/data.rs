@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
-use talforge_config::Diagnostics;
 use talforge_config::yaml::{Kind, Node};
+use talforge_config::{Diagnostics, Version};
 
 use super::text;
 use crate::draft::Vars;
 use crate::gotemplate::{Value, member};
 use crate::numbers;
 use crate::vault::Secret;
+
+/// The field of a node with what it reports while topf applies its config.
+pub const RUNTIME: &str = "RuntimeData";
 
 pub struct Data {
     /// topf keeps a node's data apart from the cluster's, and talforge merges them. Where both have a key, a node's
@@ -31,6 +34,15 @@ fn data_of(owner: &Node, findings: &mut Diagnostics) -> Node {
     numbers::respell(&mut data, "topf", &mut respelled);
     findings.extend(respelled.into_iter().map(|(_, warning)| warning));
     data
+}
+
+/// Has a node report that it runs what the source asks for, as it does once topf is done with it.
+pub fn set_runtime(context: &mut BTreeMap<String, Value>, talos: &Version, schematic: &str) {
+    let version = talos.to_string();
+    let fields = [("TalosVersion", version.trim_start_matches('v')), ("SchematicID", schematic), ("Stage", "running")];
+    if let Some(Value::Map(node)) = context.get_mut("Node") {
+        node.insert(RUNTIME.into(), Value::map(fields.map(|(name, text)| (name, text.into()))));
+    }
 }
 
 fn holds_secret(node: &Node) -> bool {
@@ -118,7 +130,8 @@ impl Data {
             ["ClusterEndpoint"] => "cluster.endpoint".into(),
             ["TalosVersion"] => version("talos", self.has_v[0]),
             ["KubernetesVersion"] => version("kubernetes", self.has_v[1]),
-            ["SchematicID"] => "node.schematic".into(),
+            ["SchematicID"] | ["Node", RUNTIME, "SchematicID"] => "node.schematic".into(),
+            ["Node", RUNTIME, "TalosVersion"] => version("talos", false),
             ["Node", "Host"] => "node.name".into(),
             ["Node", "IP" | "Endpoint"] | ["Node", "IP", "String"] => "node.address".into(),
             ["Node", "Role"] => r#"node.role | replace("controlplane", "control-plane")"#.into(),

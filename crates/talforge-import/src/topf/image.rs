@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use talforge_config::yaml::Node;
 use talforge_config::{Code, Diagnostic, Diagnostics, Schematic, Source};
 
+use super::data::set_runtime;
 use super::{Candidate, Importer, stated};
 use crate::draft::{Content, stem};
 use crate::gotemplate::Value;
@@ -16,10 +17,12 @@ pub struct Image {
     pub build: Build,
     /// Its name and content, unless only its id is known.
     pub schematic: Option<(String, Content)>,
+    /// Its schematic has an overlay, and those are all for arm64.
+    pub is_board: bool,
 }
 
 impl<'a> Importer<'a, '_> {
-    /// Also puts the schematic's id into `context`.
+    /// Also puts the schematic's id, and what the node reports, into `context`.
     pub(super) fn image(
         &mut self,
         candidate: &Candidate<'a>,
@@ -30,8 +33,9 @@ impl<'a> Importer<'a, '_> {
         let mut build = Build { secureboot, ..Build::default() };
         let [factory, platform, id] =
             ["factory", "platform", "schematicId"].map(|key| stated(self.owner(candidate, key), key));
-        let mut file = None;
+        let (mut file, mut is_board) = (None, false);
         context.insert("SchematicID".into(), id.map_or(build.schematic.as_str(), |(id, _)| id).into());
+        set_runtime(context, &candidate.talos, "");
         if let Some((id, place)) = id {
             build.schematic = match id.strip_prefix('@') {
                 None => {
@@ -46,12 +50,13 @@ impl<'a> Importer<'a, '_> {
                     let source = Source::new(path.display().to_string(), &content.text);
                     let schematic =
                         Schematic::parse(&if content.secret.is_some() { source.to_secret() } else { source })?;
-                    file = Some((stem(&path), content));
+                    (file, is_board) = (Some((stem(&path), content)), schematic.overlay().is_some());
                     schematic.id().clone()
                 }
             };
         }
         context.insert("SchematicID".into(), build.schematic.as_str().into());
+        set_runtime(context, &candidate.talos, build.schematic.as_str());
         let (factory, platform) =
             (factory.map_or(build.factory.registry(), |(text, _)| text), platform.map_or("metal", |(text, _)| text));
         let installer = format!(
@@ -65,6 +70,6 @@ impl<'a> Importer<'a, '_> {
             platform: platform.parse().unwrap_or_default(),
             ..build
         };
-        Ok(Image { installer, build, schematic: file })
+        Ok(Image { installer, build, schematic: file, is_board })
     }
 }

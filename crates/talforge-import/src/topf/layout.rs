@@ -64,7 +64,7 @@ impl Importer<'_, '_> {
             self.contract = new;
             by_patches(&self.trial(patches)?, old, new).ok_or_else(|| {
                 let message = format!(
-                    "topf writes contract {old} before its v0.6 and {new} from then on, and the patches suit both"
+                    "topf writes contract {old} before its v0.6 and {new} from then on, and no patch that can be read shows which"
                 );
                 Diagnostic::error(Code::IMPORT_VERSION, message)
                     .help(format!("pass topf's own output with `--against DIR`, or say which with `--contract {new}`"))
@@ -84,7 +84,7 @@ fn by_patches(machines: &[DraftNode], old: Contract, new: Contract) -> Option<(C
         let (kind, file) = (later_kind(&step.content.text, old)?, step.origin.locate(1));
         Some((new, format!("{} has the document {kind}, which only topf v0.6 and later can read", file.source.name())))
     });
-    let is_conflict = |finding: &Diagnostic| finding.code.is_some_and(|code| code.name().ends_with("-conflict"));
+    let is_conflict = |finding: &Diagnostic| finding.code.is_some_and(Code::is_conflict);
     let conflict = || {
         let found = machines.iter().flat_map(|machine| validate(&machine.expected, Mode::Metal)).find(is_conflict)?;
         let file = found.location.as_ref().map_or("a patch", |place| place.source.name());

@@ -283,7 +283,7 @@ impl<'a, 'k> Importer<'a, 'k> {
             talos,
         )?;
         let mut context = candidate.context.clone();
-        let Image { installer, build, schematic } = self.image(candidate, &mut context)?;
+        let Image { installer, build, schematic, is_board } = self.image(candidate, &mut context)?;
         let mut settings = vec![
             Setting::text("name", name).at(remarks::place(entry, "host")),
             Setting::text("role", role).at(remarks::place(entry, "role")),
@@ -303,6 +303,7 @@ impl<'a, 'k> Importer<'a, 'k> {
             let like = setting(built.key, self.owner(candidate, from), from);
             settings.push(Setting { value: built.value.clone(), ..like.unwrap_or(built) });
         }
+        settings.extend(is_board.then(|| Setting::text("arch", "arm64")));
         replay.take_installer(0, &installer);
         if contract.has(Capability::UnattendedInstall) {
             settings.push(Setting::text("disk", DEFAULT_DISK));

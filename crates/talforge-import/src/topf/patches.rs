@@ -9,7 +9,7 @@ use std::rc::Rc;
 use talforge_config::yaml::{self, Comments, Node};
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, Source};
 
-use super::data::Data;
+use super::data::{Data, RUNTIME};
 use crate::Options;
 use crate::draft::{Content, DraftNode, Origin, Scope, Step, stem};
 use crate::gotemplate::{self, Template, Value, Vocabulary, literal};
@@ -140,6 +140,11 @@ impl<'a, 'k> Reader<'a, 'k> {
             let message =
                 format!("topf applies {}, since its name holds `.yaml`, and so does the project", path.display());
             findings.push(Diagnostic::warning(Code::IMPORT_APPLIED, message));
+        }
+        if is_template(path) && self.open(path)?.source.text().contains(&format!(".{RUNTIME}")) {
+            let message = "a template asks what a node runs now, and is imported as if that were the source's release";
+            let help = "if the nodes are not upgraded to it yet, finish that with topf first";
+            findings.push(Diagnostic::note(Code::IMPORT_VERSION, message).help(help));
         }
         let origin = Origin::Lines(whole, 0);
         if let Some(text) = as_topf_reads(&content.text, &origin, findings) {

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use talforge_config::redact::sounds_secret;
 use talforge_config::yaml::{self, Node, edit};
-use talforge_config::{Contract, Diagnostic, Location};
+use talforge_config::{Code, Contract, Diagnostic, Location};
 
 use super::{Audience, Context, SECTIONS, rewrite};
 use crate::template::Template;
 
 /// Gives such an error the fragment that does the same in the new layout, where there is one.
 pub fn suggest_new_form(finding: &mut Diagnostic) {
-    if !finding.code.is_some_and(|code| code.name().ends_with("-conflict")) {
+    if !finding.code.is_some_and(Code::is_conflict) {
         return;
     }
     let mut places = finding.location.iter().chain(finding.related.iter().map(|(place, _)| place));

@@ -138,6 +138,17 @@ fn v1_14_keeps_the_layout_and_the_key_name_that_it_had() {
 }
 
 #[test]
+fn a_patch_that_only_an_earlier_talhelper_takes_gives_that_one_s_layout() {
+    let patches = "controlPlane:\n  patches: ['cluster: {apiServer: {admissionControl: {$$patch: delete}}}']\n";
+    let sandbox = talhelper("v1.14.1", &format!("{NODES}{patches}"));
+    sandbox.run(IMPORT_TALHELPER).ok().says("a talhelper from before Talos v1.14");
+    let config = rendered(&sandbox, "cp-1");
+    assert!(
+        config["cluster"]["secretboxEncryptionSecret"].is_string() && config["KubeAdmissionControlConfig"].is_null()
+    );
+}
+
+#[test]
 fn a_patch_that_the_nodes_release_refuses_is_rewritten() {
     let patches = "controlPlane:\n  patches: ['cluster: {apiServer: {admissionControl: {$$patch: delete}}}']\n";
     let sandbox = talhelper("v1.7.7", &format!("{NODES}{patches}"));

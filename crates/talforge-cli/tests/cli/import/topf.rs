@@ -70,7 +70,11 @@ fn on_v1_14_the_patches_or_topfs_own_output_decide_the_contract() {
     assert_eq!(rendered(&sandbox, "w-1")["HostnameConfig"]["auto"], "stable");
 
     sandbox.write("old/all/00-disk.yaml", "machine: {certSANs: [a.example]}\n");
-    sandbox.run("import topf old --out unclear").failed().says("the patches suit both").says("--contract v1.14");
+    sandbox
+        .run("import topf old --out unclear")
+        .failed()
+        .says("no patch that can be read shows which")
+        .says("--contract v1.14");
     sandbox.run("import topf old --out given --contract v1.14").ok();
     sandbox.run("-C given render --out theirs").ok();
     sandbox.run("import topf old --out seen --against theirs").ok().says("the contract is v1.14, since the configs");
@@ -136,4 +140,23 @@ fn a_bundle_with_a_reference_among_its_keys_is_carried_over_and_kept_private() {
     assert_eq!(sandbox.read("new/secrets.yaml"), sandbox.read("old/secrets.yaml"));
     assert!(sandbox.read("new/.gitignore").contains("secrets.yaml"));
     sandbox.run("-C new validate").ok().says("holds references");
+}
+
+#[test]
+fn a_node_is_taken_to_run_the_release_and_schematic_of_the_source() {
+    let sandbox = topf("v1.14.1", "schematicId: '@board.yaml'\n");
+    sandbox.write("old/board.yaml", "overlay: {name: rpi_generic, image: siderolabs/sbc-raspberrypi}\n");
+    sandbox.write("old/all/00-disk.yaml", "machine: {certSANs: [a.example]}\n");
+    let choice = "{{ if semverCompare \">= 1.14.0-0\" .Node.RuntimeData.TalosVersion }}\n\
+        apiVersion: v1alpha1\nkind: KubeNodeConfig\nlabels: {layout: new}\n{{ end }}\n";
+    sandbox.write("old/all/10-choice.yaml.tpl", choice);
+    sandbox.write("old/all/20-env.yaml.tpl", "machine: {env: {RUNS: '{{ .Node.RuntimeData.TalosVersion }}'}}\n");
+    sandbox.run(IMPORT_TOPF).ok().says("the contract is v1.14").says("asks what a node runs now");
+    assert!(sandbox.read("new/talforge.yaml").contains("arch: arm64\n"));
+    sandbox.edit("new/talforge.yaml", "talos: v1.14.1", "talos: v1.14.2");
+    let config = rendered(&sandbox, "w-1");
+    assert_eq!(
+        (&config["KubeNodeConfig"]["labels"]["layout"], &config["machine"]["env"]["RUNS"]),
+        (&json!("new"), &json!("1.14.2"))
+    );
 }
