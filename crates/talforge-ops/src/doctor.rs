@@ -24,11 +24,10 @@ impl Ops {
             |node: &&Node| found.iter().any(|one| one.is(Code::NODE_SILENT) && one.nodes.contains(&node.name));
         let silent: Vec<&Node> = nodes.iter().copied().filter(is_silent).collect();
         if !silent.is_empty() {
-            let lints = session.project.render_linted(&silent).map_or_else(|found| found, |fleet| fleet.warnings);
-            found.extend(lints.into_iter().filter(|lint| !lint.nodes.is_empty()));
+            found.extend(lints(&session.project, &silent));
         }
         found.extend(certificates(&session.project));
-        Ok((found, nodes.len()))
+        Ok((found.grouped(), nodes.len()))
     }
 }
 
@@ -62,7 +61,24 @@ async fn examine(session: &Session, nodes: &[&Node]) -> Diagnostics {
         let node = one.nodes.first().and_then(|name| project.node(name));
         !one.is_ignored_by(node.map_or(&project.ignore, |node| &node.settings.ignore))
     });
-    project.redact(found.grouped())
+    let mut found = project.redact(found.grouped());
+    let closed = closed_ports(project, &found);
+    found.extend(closed);
+    found
+}
+
+fn lints(project: &Project, nodes: &[&Node]) -> Vec<Diagnostic> {
+    let found = project.render_linted(nodes).map_or_else(|found| found, |fleet| fleet.warnings);
+    found.into_iter().filter(|lint| !lint.nodes.is_empty()).collect()
+}
+
+/// What keeps a kubelet or a member of etcd out may be in no line of its own config, but in a control plane's firewall.
+fn closed_ports(project: &Project, found: &[Diagnostic]) -> Vec<Diagnostic> {
+    if !found.iter().any(|one| one.is(Code::KUBELET_UNREGISTERED) || one.is(Code::ETCD_NOT_JOINED)) {
+        return Vec::new();
+    }
+    let control_planes: Vec<&Node> = project.nodes.iter().filter(|node| node.role == Role::ControlPlane).collect();
+    lints(project, &control_planes).into_iter().filter(|lint| lint.is(Code::FIREWALL_CLOSES_PORT)).collect()
 }
 
 /// A project that does not render must not keep a node from being read. Its findings then have no lines.
@@ -82,11 +98,32 @@ fn certificates(project: &Project) -> Vec<Diagnostic> {
             Diagnostic::warning(Code::EXPIRY, format!("the {purpose} certificate expires on {day}"))
         };
         found.push(finding.help(match one.name {
-            name @ ("talosconfig" | "kubeconfig") => format!("`talforge {name} --out {name} --force` issues a new one"),
-            _ => {
-                "the cluster stops with its CA; `talosctl rotate-ca` replaces those of Talos and Kubernetes".to_owned()
-            }
+            "talosconfig" | "kubeconfig" => "`talforge secrets renew` issues a new one",
+            _ => "the cluster stops with its CA; `talforge secrets rotate` replaces those of Talos and Kubernetes",
         }));
     }
     found
+}
+
+#[cfg(test)]
+mod tests {
+    use talforge_project::Options;
+
+    use super::*;
+
+    #[test]
+    fn a_node_that_is_kept_out_gets_the_line_of_the_control_plane_s_firewall() {
+        let settings = "name: lab\nendpoint: https://10.0.0.1:6443\ntalos: v1.13.9\ncontract: v1.13\nkubernetes: v1.34.1\n\
+            disk: /dev/sda\nnodes: [{name: cp, role: controlplane, address: 10.0.0.1}, {name: w, role: worker, address: 10.0.0.2}]";
+        let rule = "apiVersion: v1alpha1\nkind: NetworkRuleConfig\nname: api\n\
+            portSelector: {ports: [6443], protocol: tcp}\ningress: [{subnet: 10.0.0.1/32}]";
+        let files = [("talforge.yaml", settings), ("fragments/controlplane/closed.yaml", rule)];
+        let project = Project::from_files(files.map(|(path, text)| (path.into(), text.into())).into(), Options::REVIEW);
+        let lines = |code| -> Vec<String> {
+            let found = closed_ports(project.as_ref().unwrap(), &[Diagnostic::error(code, "it is not well")]);
+            found.iter().map(|lint| lint.location.as_ref().unwrap().to_string()).collect()
+        };
+        assert_eq!(lines(Code::KUBELET_UNREGISTERED), ["fragments/controlplane/closed.yaml:4"]);
+        assert_eq!(lines(Code::NO_CNI), [""; 0]);
+    }
 }

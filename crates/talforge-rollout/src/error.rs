@@ -6,7 +6,7 @@ use std::time::Duration;
 use talforge_api::{Awaited, InvalidInput, with_causes};
 use talforge_config::Diagnostics;
 
-use crate::{Denial, KubeError, Step, snapshot};
+use crate::{Action, Denial, KubeError, Step, snapshot};
 
 /// Unless it is `Stopped` or `Paused`, no machine has been changed.
 #[derive(Debug, thiserror::Error)]
@@ -179,7 +179,12 @@ impl Error {
 
 impl Failure {
     pub(crate) fn of(step: &Step, cause: Cause) -> Self {
-        Self { node: step.node.clone(), step: step.to_string(), cause }
+        // An install mostly fails in the first boot, and "cannot erase" would read as if the disk were untouched.
+        let words = match &step.action {
+            Action::Install { talos, device: Some(disk), .. } => format!("finish installing Talos {talos} on {disk}"),
+            _ => step.to_string(),
+        };
+        Self { node: step.node.clone(), step: words, cause }
     }
 }
 

@@ -16,7 +16,7 @@ use crate::{Client, LogSource, Result};
 const LINES: i32 = 2000;
 /// The longest that a controller runs before it meets its error again. The one for Nodes tries for ten seconds.
 const LONGEST_ATTEMPT: Duration = Duration::from_secs(15);
-const UNREAD: &str = "a manifest cannot be read";
+const DOWNLOADER: &str = "k8s.ExtraManifestController";
 /// Many fail once while a machine starts.
 const FAILURES: usize = 2;
 /// What a controller says while the API server or etcd is down, which has a cause of its own.
@@ -47,6 +47,7 @@ pub(crate) enum HoldsUp {
 /// A controller that is failing now.
 #[derive(Clone)]
 pub(crate) struct Failure {
+    controller: String,
     pub trouble: Trouble,
     pub holds_up: HoldsUp,
 }
@@ -74,7 +75,7 @@ impl Client {
     /// Why Talos cannot download or read a manifest, while it cannot.
     pub async fn failing_download(&self) -> Result<Option<String>> {
         let failures = failing(&self.controller_log().await?, SystemTime::now());
-        Ok(failures.iter().find(|failure| failure.trouble.verdict == UNREAD).map(|failure| failure.trouble.message()))
+        Ok(failures.iter().find(|failure| failure.controller == DOWNLOADER).map(|failure| failure.trouble.message()))
     }
 }
 
@@ -130,14 +131,18 @@ pub(crate) fn failing(log: &[String], now: SystemTime) -> Vec<Failure> {
 fn failure(controller: &str, error: &str) -> Option<Failure> {
     let of = |code, verdict: &str, suspects: &[Suspect], holds_up| {
         let trouble = Trouble::new(code, "waiting for its settings", verdict, error);
-        Some(Failure { trouble: trouble.suspecting(suspects.iter().cloned()), holds_up })
+        Some(Failure {
+            controller: controller.to_owned(),
+            trouble: trouble.suspecting(suspects.iter().cloned()),
+            holds_up,
+        })
     };
     let setting = |verdict, suspect| of(Code::SETTING_FAILED, verdict, &[suspect], HoldsUp::Nothing);
     let manifest = |verdict| of(Code::MANIFEST_FAILED, verdict, &[Suspect::Manifests], HoldsUp::Manifests);
     match controller {
         "k8s.ManifestApplyController" if mentions(error, &NO_SERVER) => None,
         "k8s.ManifestApplyController" => manifest("a manifest cannot be applied"),
-        "k8s.ExtraManifestController" => manifest(UNREAD),
+        DOWNLOADER => manifest("a manifest cannot be read"),
         "k8s.NodeApplyController" if mentions(error, &["not allowed to modify", "is invalid"]) => {
             let verdict = "Kubernetes refuses its labels or taints, so it cannot be cordoned either";
             let suspect = if error.contains("taints") { Suspect::Taints } else { Suspect::Labels };

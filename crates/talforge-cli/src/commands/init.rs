@@ -92,7 +92,8 @@ impl Arguments {
             let (files, secrets) = (&created.files, &created.bundle);
             context.out.print_json(&Json { dir, files, secrets, encrypted: created.is_encrypted })?;
         }
-        context.out.say(format_args!("Made a project in {}.", dir.display()));
+        let place = if dir == Path::new(".") { "this folder".to_owned() } else { dir.display().to_string() };
+        context.out.say(format_args!("Made a project in {place}."));
         context.out.say(super::secrets::keeping(&created.bundle, created.is_encrypted));
         context.out.say(if self.libvirt {
             "Next: `talforge up` in that folder creates the machines and the cluster."
