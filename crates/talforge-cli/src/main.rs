@@ -13,10 +13,17 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
+/// Rendering makes many small values. The system's allocator takes a seventh of its time, and musl's far more.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     let matches = help::grouped(cli::Cli::command()).get_matches();
     let cli = cli::Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let context = context::Context::new(cli.global);
     let outcome = cli.command.run(&context);
-    context.finish(outcome)
+    let status = context.finish(outcome);
+    // The system frees a large project at once, and its destructors value by value.
+    std::mem::forget(context);
+    status
 }

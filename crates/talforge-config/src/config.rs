@@ -1,8 +1,9 @@
 //! A machine's whole config.
 
-use std::collections::HashMap;
 use std::fmt;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::decode::Decoder;
 use crate::document::label;

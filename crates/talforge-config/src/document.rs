@@ -1,6 +1,7 @@
 //! One document of a config.
 
 use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, LazyLock, OnceLock};
 
 use crate::encode::Shaped;
@@ -14,8 +15,15 @@ use crate::{Location, View};
 pub struct Document {
     pub(crate) kind: &'static Kind,
     value: Value,
-    /// Printed once for all the configs that share this document.
-    printed: Arc<OnceLock<String>>,
+    known: Arc<Known>,
+}
+
+/// What is worked out once for all the configs that share a document.
+#[derive(Default)]
+struct Known {
+    printed: OnceLock<String>,
+    /// A bit for each check that it passes, whatever else a config holds.
+    passed: AtomicU64,
 }
 
 /// What tells documents apart: a kind, and a name if the kind has names.
@@ -23,7 +31,7 @@ pub(crate) type Identity<'a> = (&'a str, Option<&'a str>);
 
 impl Document {
     pub(crate) fn new(kind: &'static Kind, value: Value) -> Self {
-        Self { kind, value, printed: Arc::default() }
+        Self { kind, value, known: Arc::default() }
     }
 
     /// [`LEGACY`] for the legacy document.
@@ -77,11 +85,19 @@ impl Document {
 
     /// `dialect` is that of the pack that decoded it, so it is the same in every call.
     pub(crate) fn printed(&self, dialect: Dialect) -> &str {
-        self.printed.get_or_init(|| {
+        self.known.printed.get_or_init(|| {
             let mut emitter = Emitter::new(4, dialect);
             self.shaped().emit(&mut emitter, Slot::ROOT);
             emitter.finish()
         })
+    }
+
+    /// Runs `passes` unless it has given true for this very document under the same `number`, which is below 64.
+    pub(crate) fn check_once(&self, number: u32, passes: impl FnOnce() -> bool) {
+        let bit = 1 << number;
+        if self.known.passed.load(Ordering::Relaxed) & bit == 0 && passes() {
+            self.known.passed.fetch_or(bit, Ordering::Relaxed);
+        }
     }
 
     pub(crate) fn shaped(&self) -> Shaped<'_> {

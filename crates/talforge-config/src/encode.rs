@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 
 use crate::pack::{Codec, ListRule, Shape};
+use crate::path::keys_of;
 use crate::value::{Data, Key, Value};
 use crate::yaml::{Emitter, Kind, Node, Quoting, Scalar, Slot, Style, natural_order};
 use crate::{Location, go};
@@ -67,7 +68,7 @@ impl<'a> Shaped<'a> {
             (Shape::Pointer(_) | Shape::List(_, ListRule::PrintEmpty), _) => false,
             (Shape::Struct(definition), _) if !definition.zero_without.is_empty() => {
                 let at = |shaped: Self, name| shaped.shape.field(name).map(|(position, _)| shaped.field(position));
-                definition.zero_without.iter().all(|path| path.split('.').try_fold(self, at).is_none_or(Self::is_zero))
+                definition.zero_without.iter().all(|path| keys_of(path).try_fold(self, at).is_none_or(Self::is_zero))
             }
             (_, Data::Struct(fields)) => {
                 fields.unknown.is_none() && fields.known.iter().all(|&(position, _)| self.field(position).is_zero())

@@ -87,6 +87,18 @@ impl fmt::Display for Path<'_> {
     }
 }
 
+/// The keys of a dotted path. They are a few bytes each, for which `str::split` takes three times as long, and every
+/// rule reads its fields through this.
+pub(crate) fn keys_of(path: &str) -> impl Iterator<Item = &str> {
+    let mut rest = Some(path);
+    std::iter::from_fn(move || {
+        let path = rest?;
+        let end = path.bytes().position(|byte| byte == b'.').unwrap_or(path.len());
+        rest = path.get(end + 1..);
+        path.get(..end)
+    })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

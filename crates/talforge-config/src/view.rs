@@ -2,7 +2,7 @@
 
 use crate::encode::{Form, Shaped, zero_text};
 use crate::pack::Shape;
-use crate::path::Path;
+use crate::path::{Path, keys_of};
 use crate::value::{Data, Value};
 use crate::yaml::Node;
 use crate::{Document, Location};
@@ -27,6 +27,7 @@ impl<'a> View<'a> {
         Self { document, shaped: document.shaped(), nearest: document.value(), below: [None; 4] }
     }
 
+    #[inline]
     fn step(self, shaped: Shaped<'a>, written: Option<&'a Value>, name: Option<&'static &'static str>) -> Self {
         let mut next = Self { shaped, ..self };
         match written {
@@ -44,10 +45,11 @@ impl<'a> View<'a> {
     ///
     /// A key that the release lacks reads as unset, so that one rule can serve every release. So does a mistyped one.
     pub fn get(self, path: &str) -> Self {
-        path.split('.').fold(self, Self::key)
+        keys_of(path).fold(self, Self::key)
     }
 
     /// Follows one field or map key, which may hold dots.
+    #[inline]
     pub fn key(self, key: &str) -> Self {
         let Some((position, field)) = self.shaped.shape.field(key) else {
             let written = self.shaped.value.and_then(|map| Some(&map.entries()[map.position(key)?].1));

@@ -127,8 +127,8 @@ impl SecretTexts {
 
     /// Adds the values under `node` that are located in a secret source.
     pub fn add_values(&mut self, node: &yaml::Node) {
-        if let Some(text) =
-            node.text().filter(|text| is_telling(node, text) && node.target().location.source.is_secret())
+        if node.target().location.source.is_secret()
+            && let Some(text) = node.text().filter(|text| is_telling(node, text))
         {
             self.add(text);
         }

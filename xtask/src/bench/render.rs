@@ -1,4 +1,4 @@
-//! Rendering a fleet, beside the real talosctl. Needs `talosctl` and GNU `time` on the path.
+//! Rendering a fleet, beside the real talosctl. Needs `talosctl`, git and GNU `time` on the path.
 
 use std::fmt::Write as _;
 use std::path::Path;
@@ -50,10 +50,16 @@ pub fn run(talforge: &Path) -> Result<()> {
     write_fleet(&few, 10, &release)?;
     let one = measure(&mut ours(&few, &["render", "-n", &name(3)]), 21)?;
     let one_of_many = measure(&mut ours(&small, &["render", "-n", &name(3)]), 21)?;
-    let validated = measure(&mut ours(&small, &["validate"]), 7)?;
-    let thousand = measure_writing(&mut |out| ours(&small, &["render", "--out", out]), 7)?;
-    let ten_thousand = measure_writing(&mut |out| ours(&large, &["render", "--out", out]), 3)?;
-    let linted = measure(&mut ours(&large, &["validate"]), 3)?;
+    let validated = measure(&mut ours(&small, &["validate"]), 11)?;
+    let linted = measure(&mut ours(&large, &["validate"]), 5)?;
+    let write =
+        |fleet: &Path, runs, old| measure_writing(fleet, &mut ours(fleet, &["render", "--out", "out"]), runs, old);
+    let thousand = write(&small, 11, Old::InMemory)?;
+    let ten_thousand = write(&large, 5, Old::InMemory)?;
+    let on_disk = write(&small, 5, Old::OnDisk)?;
+    // The shared fragment is no longer the one that was committed.
+    ensure!(output(&mut ours(&small, &["diff"]))?.contains("net.core.option0"), "`diff` shows no change");
+    let compared = measure(&mut ours(&small, &["diff"]), 11)?;
 
     let ratio = |a: Duration, b: Duration| a.as_secs_f64() / b.as_secs_f64();
     let beside = |ours: &Cost| {
@@ -68,15 +74,18 @@ pub fn run(talforge: &Path) -> Result<()> {
         println!("| {work} | {:.1} ms | {:.1} MiB | {result} | {target} |", cost.time.as_secs_f64() * 1e3, cost.mib);
     };
     row(&format!("talosctl {release}, one node"), &theirs, "", "");
-    row("one node of 10", &one, &beside(&one), "10 times, 25%");
-    row("one node of 1,000", &one_of_many, &beside(&one_of_many), "");
+    row("one node of 10", &one, &beside(&one), "15 times, 25%");
+    row("one node of 1,000", &one_of_many, &beside(&one_of_many), "10 times");
     let speedup =
         |cost: &Cost| format!("{:.0} times faster than a talosctl call per node", ratio(per_node * 1_000, cost.time));
     let growth = |large: &Cost, small: &Cost| format!("{:.1} times the time of 1,000", ratio(large.time, small.time));
-    row("`validate`: render, validate and lint 1,000 nodes", &validated, &speedup(&validated), "300 times");
-    row("the same for 10,000", &linted, &growth(&linted, &validated), "12 times, 300 MiB");
-    row("`render --out`: render, validate and write 1,000 new files", &thousand, &speedup(&thousand), "300 times");
-    row("the same for 10,000", &ten_thousand, &growth(&ten_thousand, &thousand), "12 times, 300 MiB");
+    row("`validate`: render, validate and lint 1,000 nodes", &validated, &speedup(&validated), "500 times");
+    row("the same for 10,000", &linted, &growth(&linted, &validated), "11 times, 100 MiB");
+    row("`render --out`: render, validate and replace 1,000 files", &thousand, &speedup(&thousand), "500 times");
+    row("the same for 10,000", &ten_thousand, &growth(&ten_thousand, &thousand), "11 times, 100 MiB");
+    row("1,000 whose old files have reached the disk", &on_disk, &speedup(&on_disk), "500 times");
+    let against_validate = format!("{:.1} times the time of `validate`", ratio(compared.time, validated.time));
+    row("`diff` of a shared fragment, 1,000 nodes", &compared, &against_validate, "2.5 times");
     Ok(())
 }
 
@@ -157,7 +166,13 @@ fn write_fleet(folder: &Path, size: usize, release: &str) -> Result<()> {
     for (number, template) in TEMPLATES.iter().enumerate() {
         write(format!("fragments/all/template-{number}.yaml.j2"), template)?;
     }
-    Ok(write("talforge.yaml".into(), &project)?)
+    write("talforge.yaml".into(), &project)?;
+    // People keep a project in git, which `validate` then asks for secrets, and `diff` for the past.
+    let author = "-c user.name=bench -c user.email=bench@example.com -c commit.gpgsign=false";
+    for arguments in ["init -q", "add .", &format!("{author} -c gc.auto=0 commit -qm fleet"), "gc -q"] {
+        output(Command::new("git").current_dir(folder).args(arguments.split(' ')))?;
+    }
+    Ok(())
 }
 
 /// The call that gives the same config. It gets the templates already expanded, and does not validate.
@@ -195,10 +210,25 @@ struct Cost {
     mib: f64,
 }
 
-/// Each run writes a new folder, since a file that is already right would be left alone.
-fn measure_writing(into: &mut dyn FnMut(&str) -> Command, runs: usize) -> Result<Cost> {
-    let mib = peak_memory(&into("out"))?;
-    let time = median(runs, |run| wall_time(&mut into(&format!("out-{run}")), 0))?;
+/// Where the files of the run before are.
+#[derive(Clone, Copy, PartialEq)]
+enum Old {
+    /// As within half a minute of that run.
+    InMemory,
+    OnDisk,
+}
+
+/// Changes a fragment of every node before each run, since a file that is already right would be left alone.
+fn measure_writing(fleet: &Path, command: &mut Command, runs: usize, old: Old) -> Result<Cost> {
+    let mib = peak_memory(command)?;
+    let time = median(runs, |run| {
+        if old == Old::OnDisk {
+            output(&mut Command::new("sync"))?;
+        }
+        let changed = shared_fragment(0).replace("1024", &(2000 + run).to_string());
+        fs_err::write(fleet.join("fragments/all/00.yaml"), changed)?;
+        wall_time(command, 0)
+    })?;
     Ok(Cost { time, mib })
 }
 

@@ -171,7 +171,7 @@ fn is_digits(text: &str) -> bool {
 }
 
 fn is_kept(byte: u8, kept: &[u8]) -> bool {
-    byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) || kept.contains(&byte)
+    byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'_' | b'.' | b'~') || kept.contains(&byte)
 }
 
 fn holds_only(text: &str, kept: &[u8]) -> bool {
@@ -180,6 +180,9 @@ fn holds_only(text: &str, kept: &[u8]) -> bool {
 
 /// A path or fragment as Go prints it. None if one of its escapes is malformed.
 fn respell(text: &str, kept: &[u8]) -> Option<String> {
+    if holds_only(text, kept) {
+        return Some(text.to_owned());
+    }
     let bytes = unescape(text)?;
     Some(if holds_only(text, &[kept, TOLERATED].concat()) { text.to_owned() } else { escape(&bytes, kept) })
 }
@@ -198,7 +201,7 @@ pub fn unescape(text: &str) -> Option<Vec<u8>> {
 
 /// Percent-escapes all but letters, digits, `-_.~` and `kept`.
 pub fn escape(bytes: &[u8], kept: &[u8]) -> String {
-    let mut text = String::new();
+    let mut text = String::with_capacity(bytes.len());
     for &byte in bytes {
         if is_kept(byte, kept) {
             text.push(char::from(byte));

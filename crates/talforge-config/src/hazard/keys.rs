@@ -34,6 +34,13 @@ impl Key {
         Self { accepted, ..self }
     }
 
+    /// Whether its text stays and the old config accepted no others, as in nearly every change. It spares the decoding.
+    fn is_untouched(&self, configs: Pair<'_>) -> bool {
+        let old = self.place.read(configs.old);
+        old.str() == self.place.read(configs.new).str()
+            && self.accepted.iter().all(|list| old.document().view().get(list).items().len() == 0)
+    }
+
     /// The key and those that are accepted beside it.
     ///
     /// Only the list in the key's own document counts. Talos takes `cluster.acceptedCAs` beside a
@@ -90,6 +97,9 @@ const LEGACY_ENCRYPTION: [(&str, &str, &str, &str); 2] = [
 pub(super) fn judge(configs: Pair<'_>, machine: &MachineState<'_>) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     for key in KEYS {
+        if key.is_untouched(configs) {
+            continue;
+        }
         let kept = key.values(configs.new);
         let matters = machine.in_cluster || matches!(key.loss, Loss::Access);
         if !matters || key.values(configs.old).iter().all(|value| kept.contains(value)) {

@@ -12,7 +12,7 @@
 //! A type is a name, `*TYPE`, `{}TYPE` for a map, or `[RULE]TYPE` for a list. An effect is `none`, `cuts-off`,
 //! `manifests` or `restarts`.
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::{Codec, Effect, Enum, Field, Kind, ListRule, Pack, Shape, Struct};
 
@@ -24,7 +24,7 @@ pub(super) fn parse(text: Text) -> Option<Pack> {
     let (mut release, mut kinds) = (None, Vec::new());
     let mut lines = text.lines().filter(|line| !line.starts_with('#')).peekable();
     while let Some(line) = lines.next() {
-        let mut words = line.split(' ');
+        let mut words = line.split_ascii_whitespace();
         match (words.next()?, words.next()?) {
             ("release", name) => release = name.parse().ok(),
             ("enum", name) => types.define(name, Shape::Enum(enumeration(words.collect())?)),

@@ -192,6 +192,10 @@ impl Shape {
 
     /// A struct's field with its position, by which values store it.
     pub fn field(&self, name: &str) -> Option<(usize, &Field)> {
-        self.fields().iter().enumerate().find(|(_, field)| field.name == name)
+        // Many names have one length, and the first byte spares those a call to compare them.
+        let first = name.as_bytes().first();
+        self.fields().iter().enumerate().find(|(_, field)| {
+            field.name.len() == name.len() && field.name.as_bytes().first() == first && field.name == name
+        })
     }
 }

@@ -1,6 +1,6 @@
 //! Applies a patch to a config.
 
-use std::collections::HashMap;
+use foldhash::HashMap;
 
 use super::{Body, Patch, Step, ignored, json6902};
 use crate::merge::Merger;
@@ -35,7 +35,7 @@ impl Config {
         let mut documents: Vec<Option<Document>> = self.documents.iter().cloned().map(Some).collect();
         let mut positions: HashMap<_, _> = self.documents.iter().map(Document::identity).zip(0..).collect();
         // Each document as it was before its current run of deletes; see `Delete::apply`.
-        let mut unedited = HashMap::new();
+        let mut unedited = HashMap::default();
         for step in steps {
             match step {
                 Step::Merge(right, uncopyable) => {

@@ -15,9 +15,10 @@ use std::sync::Arc;
 pub use self::names::{is_named_as_secret, sounds_secret};
 
 use self::known::Known;
-use crate::encode::SECRET_TAG;
+use crate::encode::{Form, SECRET_TAG, Shaped};
+use crate::value::Value;
 use crate::yaml::{self, Kind, Node};
-use crate::{Config, Secrets, View, go};
+use crate::{Config, Location, Secrets, View, go};
 
 /// Masks secret fields, values from a secret source, known secrets inside any other text, and what is a secret by its
 /// form: a private key, the data of a Kubernetes Secret, or credentials in a URL.
@@ -31,11 +32,16 @@ impl Redactor {
     pub const MASK: &str = "<redacted>";
     /// Of a secret's single lines, which snippets and quoting show apart.
     const SHORTEST_LINE: usize = 8;
+    /// They stand beside the key in every KubeEtcdEncryptionConfig, which is secret as a whole, and in many a message.
+    const EVERYDAY_WORDS: [&str; 3] = ["secrets", "key1", "key2"];
 
     /// Masks this text wherever it appears from now on. One of under four bytes would match most texts, and is masked
     /// only where it is a whole value of a secret field or source.
     pub fn add(&mut self, secret: &str) {
         let secret = secret.trim();
+        if Self::EVERYDAY_WORDS.contains(&secret) {
+            return;
+        }
         self.known.add(secret);
         // PEM's armour lines are the same in every key, and tell a reader what was masked.
         for line in secret.lines().map(str::trim) {
@@ -71,16 +77,29 @@ impl Redactor {
     pub fn add_config(&mut self, config: &Config) {
         // Every value of an unknown kind counts as secret, and learning them would mask ordinary words everywhere.
         for document in config.documents().iter().filter(|document| document.is_known()) {
-            document.view().to_marked_node().visit_mut(&mut |node| self.add_leaves(node));
+            self.add_leaves(document.shaped(), document.location());
         }
     }
 
-    fn add_leaves(&mut self, parent: &Node) {
-        let values = parent.entries().iter().filter(|(key, _)| !is_header(key)).map(|(_, value)| value);
-        for node in
-            values.chain(parent.items()).filter(|node| is_secret(node) && node.typed() == Some(yaml::Typed::Str))
-        {
-            self.add(node.text().unwrap_or_default());
+    /// A tree is made only of what is secret, which is a small part of a config.
+    fn add_leaves(&mut self, shaped: Shaped<'_>, parent: &Location) {
+        let location = shaped.value.map_or(parent, Value::location);
+        match shaped.form() {
+            Form::Map(entries) => {
+                for (key, _, child) in entries {
+                    if !HEADER.contains(&key) || matches!(child.form(), Form::Map(_) | Form::List(_)) {
+                        self.add_leaves(child, location);
+                    }
+                }
+            }
+            Form::List(items) => items.into_iter().for_each(|item| self.add_leaves(item, location)),
+            _ if shaped.is_secret || location.source.is_secret() => {
+                let node = shaped.to_node(location, true);
+                if is_secret(&node) && node.typed() == Some(yaml::Typed::Str) {
+                    self.add(node.text().unwrap_or_default());
+                }
+            }
+            _ => {}
         }
     }
 
@@ -178,8 +197,10 @@ fn replace_text(node: &mut Node, text: String) -> bool {
 }
 
 /// A document's kind is shown even if its file is encrypted: without it, nothing could be said about the document.
+const HEADER: [&str; 3] = ["apiVersion", "kind", "version"];
+
 fn is_header(key: &Node) -> bool {
-    matches!(key.text(), Some("apiVersion" | "kind" | "version"))
+    key.text().is_some_and(|key| HEADER.contains(&key))
 }
 
 pub(crate) fn is_secret(node: &Node) -> bool {

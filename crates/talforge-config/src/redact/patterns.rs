@@ -26,10 +26,13 @@ fn words(text: &str, is_separator: fn(char) -> bool) -> impl Iterator<Item = (us
 
 /// The passwords and tokens in URLs.
 pub(super) fn url_credentials(text: &str, found: &mut Vec<Range<usize>>) {
-    if !text.contains("://") {
-        return;
-    }
-    for (mut offset, word) in words(text, ends_word) {
+    let mut done = 0;
+    // Only the words with a URL are read, since a large file may have one among thousands of lines.
+    while let Some(mark) = text[done..].find("://").map(|at| done + at) {
+        let before = text[done..mark].trim_end_matches(|character| !ends_word(character));
+        let mut offset = done + before.len();
+        done = text[mark..].find(ends_word).map_or(text.len(), |at| mark + at);
+        let word = &text[offset..done];
         for (index, url) in word.split("://").enumerate() {
             if index > 0 {
                 in_url(url, offset, found);

@@ -128,3 +128,13 @@ fn what_a_reviewer_has_to_read_stays() {
         assert_eq!(value(text), text);
     }
 }
+
+#[test]
+fn only_the_keys_are_learnt_from_the_document_for_etcd() {
+    let text = "apiVersion: v1alpha1\nkind: KubeEtcdEncryptionConfig\n\
+        config: {resources: [{resources: [secrets], providers: [{secretbox: {keys: [{name: key2, secret: c2VjcmV0Ym94}]}}]}]}";
+    let config = Config::load(&crate::Source::new("node", text), &"v1.14.1".parse().unwrap()).unwrap();
+    let mut redactor = Redactor::default();
+    redactor.add_config(&config);
+    assert_eq!(redactor.text("secrets key2 c2VjcmV0Ym94"), "secrets key2 <redacted>");
+}

@@ -1,6 +1,6 @@
 //! Runs tables of rules over a config.
 
-use std::cell::OnceCell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 use super::changes::{Change, Release};
@@ -19,6 +19,9 @@ pub(super) struct Check<'a> {
     machine: Machine<'a>,
     role: Option<Role>,
     network: OnceCell<Rc<Network<'a>>>,
+    /// A row has found something in the document at hand, or has looked beyond it. Whatever reads `config`, `machine` or
+    /// `network` must set this, or one node's verdict on a shared document would stand for another's.
+    pub(super) is_for_this_config: Cell<bool>,
     /// The row that is being tested, which gives a finding its code, severity and help. Before the first it means
     /// nothing.
     pub(super) rule: &'static Rule,
@@ -28,15 +31,22 @@ pub(super) struct Check<'a> {
 impl<'a> Check<'a> {
     pub fn new(config: &'a Config, mode: Mode, machine: Machine<'a>) -> Self {
         let (release, role) = (Release::of(config.release()), config.role());
-        Self { config, release, mode, machine, role, network: OnceCell::new(), rule: &NAME, found: Findings::default() }
+        let (network, is_for_this_config, found) = Default::default();
+        Self { config, release, mode, machine, role, network, is_for_this_config, rule: &NAME, found }
     }
 
     /// A broken rule stops nothing, so that a user sees every mistake at once.
     pub fn run(mut self, book: &Book) -> Vec<Diagnostic> {
+        // A fleet shares most of its documents. Their pack fixes the release, which leaves the mode and the role.
+        let number = (book.number * 3 + self.mode as u32) * 3 + self.role.map_or(2, |role| role as u32);
         for document in self.config.documents() {
-            for table in book.about(document.kind()) {
-                self.apply(table, document.view());
-            }
+            document.check_once(number, || {
+                self.is_for_this_config.set(false);
+                for table in book.about(document.kind()) {
+                    self.apply(table, document.view());
+                }
+                !self.is_for_this_config.get()
+            });
         }
         for table in book.about(WHOLE) {
             self.apply(table, self.config.legacy());
@@ -160,7 +170,7 @@ impl<'a> Check<'a> {
             Machines::Workers => {
                 // Talos takes a legacy document without a type for a worker's.
                 self.role == Some(Role::Worker)
-                    || (self.config.legacy().is_set() && self.legacy("machine.type").is_zero())
+                    || (self.role.is_none() && self.config().legacy().is_set() && self.legacy("machine.type").is_zero())
             }
             Machines::AllButControlPlanes => !is_control_plane,
             Machines::Installed => self.mode.requires_install(),
@@ -169,24 +179,27 @@ impl<'a> Check<'a> {
     }
 
     pub fn config(&self) -> &'a Config {
+        self.is_for_this_config.set(true);
         self.config
     }
 
     pub fn machine(&self) -> Machine<'a> {
+        self.is_for_this_config.set(true);
         self.machine
     }
 
     /// Shared, so that a lint can report while it reads.
     pub fn network(&self) -> Rc<Network<'a>> {
-        Rc::clone(self.network.get_or_init(|| Rc::new(Network::of(self.config, self.mode, self.machine))))
+        let (config, machine) = (self.config(), self.machine());
+        Rc::clone(self.network.get_or_init(|| Rc::new(Network::of(config, self.mode, machine))))
     }
 
     pub fn legacy(&self, path: &str) -> View<'a> {
-        self.config.legacy().get(path)
+        self.config().legacy().get(path)
     }
 
     pub fn all(&self, kind: &'static str) -> impl Iterator<Item = View<'a>> + use<'a> {
-        self.config.of_kind(kind).map(|document| document.view())
+        self.config().of_kind(kind).map(|document| document.view())
     }
 
     pub fn first(&self, kind: &'static str) -> Option<View<'a>> {

@@ -113,6 +113,7 @@ impl Check<'_> {
 
     /// Takes a function, so that a finding past the limit is never worked out.
     fn add(&mut self, finding: impl FnOnce(&Self) -> Diagnostic) {
+        self.is_for_this_config.set(true);
         let count = self.found.counts.entry(self.rule.code).or_default();
         if *count < MAX_PER_CODE {
             *count += 1;

@@ -54,9 +54,9 @@ pub use self::subnets::Filter;
 use crate::schematic::Requested;
 use crate::{Code, Config, Diagnostic, Location, Mode, Platform};
 
-static RULES: LazyLock<Book> = LazyLock::new(|| Book::new(rules::ALL));
-static LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::ALL));
-static FLAG_LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(lints::OF_FLAGS));
+static RULES: LazyLock<Book> = LazyLock::new(|| Book::new(0, rules::ALL));
+static LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(1, lints::ALL));
+static FLAG_LINTS: LazyLock<Book> = LazyLock::new(|| Book::new(2, lints::OF_FLAGS));
 
 /// What lints need to know of a machine and cannot read in its config.
 #[derive(Clone, Copy, Debug, Default)]

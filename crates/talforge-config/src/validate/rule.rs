@@ -3,7 +3,9 @@
 //! A table of rules describes one section of a config. A row's `field` is a dotted path from that section, in which
 //! `*` stands for every item of a list, and which is empty for the section itself.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
+
+use foldhash::HashMap;
 
 use super::cel::Environment;
 use super::changes::Change;
@@ -220,26 +222,30 @@ impl Rule {
 }
 
 /// Tables of rules, by the kind of document that they are about.
-pub(super) struct Book(HashMap<&'static str, Vec<&'static [Rule]>>);
+pub(super) struct Book {
+    /// Tells it from the other books, where a document remembers which it has passed. From 0 to 6.
+    pub number: u32,
+    tables: HashMap<&'static str, Vec<&'static [Rule]>>,
+}
 
 impl Book {
-    pub fn new(subjects: &[&[Subject]]) -> Self {
-        let mut tables: HashMap<_, Vec<_>> = HashMap::new();
+    pub fn new(number: u32, subjects: &[&[Subject]]) -> Self {
+        let mut tables: HashMap<_, Vec<_>> = HashMap::default();
         for subject in subjects.iter().copied().flatten() {
             for &kind in subject.kinds {
                 tables.entry(kind).or_default().push(subject.rules);
             }
         }
-        Self(tables)
+        Self { number, tables }
     }
 
     /// In the order in which they were given, which is that of the findings.
     pub fn about(&self, kind: &str) -> &[&'static [Rule]] {
-        self.0.get(kind).map_or(&[], Vec::as_slice)
+        self.tables.get(kind).map_or(&[], Vec::as_slice)
     }
 
     pub fn codes(&self) -> BTreeSet<Code> {
-        let mut pending: Vec<&Rule> = self.0.values().flatten().copied().flatten().collect();
+        let mut pending: Vec<&Rule> = self.tables.values().flatten().copied().flatten().collect();
         let mut codes = BTreeSet::new();
         while let Some(rule) = pending.pop() {
             match rule.test {

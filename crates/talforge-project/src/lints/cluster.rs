@@ -11,7 +11,7 @@ use crate::{Node, Project};
 type Peer<'a> = (&'a Node, &'a Membership);
 
 pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
-    let rendered = members.iter().filter_map(|member| Some((member.node, &member.claims.as_ref()?.membership)));
+    let rendered = members.iter().filter_map(|member| Some((member.node, &member.claims?.membership)));
     let (control_planes, workers): (Vec<Peer<'_>>, Vec<_>) =
         rendered.partition(|(node, _)| node.role == Role::ControlPlane);
     let mut found = Findings { project, list: Vec::new() };

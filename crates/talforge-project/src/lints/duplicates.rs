@@ -111,7 +111,7 @@ fn addresses<'a>(member: &'a Member<'_>) -> Values<'a> {
 }
 
 fn hostnames<'a>(member: &'a Member<'_>) -> Values<'a> {
-    member.claims.as_ref().map(|claims| claimed(claims.hostname.as_slice())).unwrap_or_default()
+    member.claims.map(|claims| claimed(claims.hostname.as_slice())).unwrap_or_default()
 }
 
 fn macs<'a>(member: &'a Member<'_>) -> Values<'a> {

@@ -12,8 +12,7 @@ use crate::{Node, Project};
 type Configured<'a> = (&'a Node, &'a Claims);
 
 pub(super) fn find(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
-    let all: Vec<Configured<'_>> =
-        members.iter().filter_map(|member| Some((member.node, member.claims.as_ref()?))).collect();
+    let all: Vec<Configured<'_>> = members.iter().filter_map(|member| Some((member.node, member.claims?))).collect();
     let control_planes: Vec<Configured<'_>> =
         all.iter().copied().filter(|(node, _)| node.role == Role::ControlPlane).collect();
     let Some(&first) = control_planes.first() else { return Vec::new() };

@@ -47,7 +47,7 @@ fn services(claims: &Claims, flannel_port: Option<u16>) -> impl Iterator<Item = 
 }
 
 pub(super) fn closed_ports(project: &Project, members: &[Member<'_>]) -> Vec<Diagnostic> {
-    let configured = || members.iter().filter_map(|member| Some((member.node, member.claims.as_ref()?)));
+    let configured = || members.iter().filter_map(|member| Some((member.node, member.claims?)));
     if configured().all(|(_, claims)| claims.firewall.is_none()) {
         return Vec::new();
     }

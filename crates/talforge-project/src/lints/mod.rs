@@ -61,7 +61,7 @@ pub struct Review {
 /// A node of the project, with what its config claims if it has one.
 struct Member<'a> {
     node: &'a Node,
-    claims: Option<Claims>,
+    claims: Option<&'a Claims>,
 }
 
 impl Project {
@@ -76,16 +76,22 @@ impl Project {
 
     /// Talos's rules and every lint, for these nodes and for the project as a whole.
     pub fn review(&self, nodes: &[&Node]) -> Review {
-        let mut findings = self.lint_each(nodes, drop).map_or_else(|findings| findings, |fleet| fleet.warnings);
+        // git reads every file for this, which it can do while the nodes render.
+        let in_git = || if Code::SECRET_IN_GIT.is_in(&self.ignore) { Vec::new() } else { git::secrets(self) };
+        let (mut findings, in_git) = std::thread::scope(|scope| {
+            let in_git = scope.spawn(in_git);
+            let findings = self.lint_each(nodes, drop).map_or_else(|findings| findings, |fleet| fleet.warnings);
+            (findings, in_git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+        });
         let partial =
             findings.iter().any(|finding| matches!(finding.code, Some(Code::PARTIAL | Code::FRAGMENT_SKIPPED)));
         let behind = nodes.iter().filter(|node| !node.ignores(Code::CONTRACT_BEHIND));
         let mut more: Diagnostics = behind.filter_map(|node| versions::contract_behind(node)).collect();
         more.extend(nodes.iter().flat_map(|node| versions::unknown(node)));
         more.extend(even_control_planes(self));
+        more.extend(in_git);
         let whole = [
             (Code::FRAGMENT_UNUSED, fragments::unused as fn(&Self) -> _),
-            (Code::SECRET_IN_GIT, git::secrets),
             (Code::IGNORE_UNKNOWN, ignore::unknown),
             (Code::NO_CONTROL_PLANE, cluster::no_control_plane),
         ];
@@ -108,7 +114,7 @@ impl Project {
         let seen = Mutex::new(HashMap::new());
         let note = |node: &Node, rendered: &Rendered| {
             let lints = if picked.contains(node.name.as_str()) { config_lints(node, rendered) } else { Vec::new() };
-            let claims = Claims::of(&rendered.config);
+            let claims = Box::new(Claims::of(&rendered.config));
             lock(&seen).insert(node.name.clone(), (claims, lints));
         };
         let outcome = self.render_each(nodes, |node, rendered| {
@@ -123,7 +129,7 @@ impl Project {
             let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, config| note(node, &config));
         }
 
-        let mut lints = self.fleet_lints(&mut lock(&seen));
+        let mut lints = self.fleet_lints(&lock(&seen));
         lints.retain(|lint| lint.nodes.iter().any(|name| picked.contains(name.as_str())));
         // What is missing may be in a fragment that there is no key to.
         let (Ok(Fleet { warnings: found, .. }) | Err(found)) = &outcome;
@@ -143,14 +149,14 @@ impl Project {
         }
     }
 
-    fn fleet_lints(&self, seen: &mut HashMap<String, (Claims, Vec<Diagnostic>)>) -> Diagnostics {
+    fn fleet_lints(&self, seen: &HashMap<String, (Box<Claims>, Vec<Diagnostic>)>) -> Diagnostics {
         let mut lints = Diagnostics::default();
         let mut members = Vec::with_capacity(self.nodes.len());
         for node in &self.nodes {
-            let (claims, found) = seen.remove(&node.name).unzip();
-            for lint in found.unwrap_or_default() {
+            let (claims, found) = seen.get(&node.name).map(|(claims, found)| (&**claims, found)).unzip();
+            for lint in found.into_iter().flatten() {
                 if !lint.location.as_ref().is_some_and(|at| self.is_placeholder(at)) {
-                    lints.push(lint);
+                    lints.push(lint.clone());
                 }
             }
             members.push(Member { node, claims });

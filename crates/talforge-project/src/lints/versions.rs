@@ -19,7 +19,7 @@ impl<'a> Deployed<'a> {
     /// A fragment's own image wins over the `kubernetes` setting.
     fn of(member: &'a Member<'_>, image: fn(&Claims) -> Option<&Claim<KubernetesVersion>>) -> Self {
         let node = member.node;
-        match member.claims.as_ref().and_then(image).filter(|image| image.location.is_written()) {
+        match member.claims.and_then(image).filter(|image| image.location.is_written()) {
             Some(image) => Self { node, version: &image.value, location: &image.location },
             None => Self { node, version: &node.settings.kubernetes, location: node.location_of("kubernetes") },
         }

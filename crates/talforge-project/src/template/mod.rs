@@ -15,6 +15,7 @@ mod files;
 mod filters;
 mod layout;
 mod memo;
+mod parses;
 mod printed;
 mod rewrite;
 mod shared;
@@ -39,6 +40,7 @@ pub(crate) use vars::{Layer, Vars};
 use self::context::Context;
 use self::files::Files;
 use self::layout::{Layout, Places};
+use self::parses::{Parsed, Parses};
 use self::texts::Texts;
 use self::trace::Masking;
 use crate::parallel::lock;
@@ -55,6 +57,7 @@ pub(crate) struct Engine {
     texts: Arc<Texts>,
     files: Arc<Files>,
     context: Context,
+    parses: Parses,
     secrets: Arc<SecretTexts>,
     /// Templates that reached a limit, which are not tried again for each node.
     exhausted: Mutex<HashMap<String, Diagnostic>>,
@@ -95,6 +98,7 @@ impl Engine {
             texts,
             files,
             context: Context::new(cluster, stage),
+            parses: Parses::default(),
             secrets: Arc::clone(secrets),
             exhausted: Mutex::default(),
             secret_keys: Mutex::default(),
@@ -132,10 +136,9 @@ impl Engine {
                 printed::add_secrets(&values, &mut lock(&self.derived));
             }
         }
-        let output =
-            if source.is_secret() { Source::secret(source.name(), text) } else { Source::new(source.name(), text) };
+        let Parsed { output, documents } = self.parses.of(source, text);
         let places = Places::new(source, &output, &spans, &self.texts);
-        let mut documents = yaml::parse(&output).map_err(|error| places.relocate(error))?;
+        let mut documents = documents.map_err(|error| places.relocate(error))?;
         let mut filler = printed::Filler::new(&values, &places, &self.secrets);
         for document in &mut documents {
             filler.fill(document);

@@ -49,12 +49,12 @@ fn steps(key: &str) -> impl Iterator<Item = &str> + Clone {
 }
 
 fn is_key(key: &str, path: &str) -> bool {
-    steps(key).eq(path.split('/'))
+    // Most keys differ from the path at their end, which is quicker to see.
+    key.trim_end_matches(['.', '/']).bytes().next_back() == path.bytes().next_back() && steps(key).eq(path.split('/'))
 }
 
-fn starts_in(key: &str, folders: &str) -> bool {
-    let top = steps(key).next();
-    folders.split(' ').any(|folder| top == Some(folder)) && !key.contains(['*', '='])
+fn starts_in(key: &str, folders: &[&str]) -> bool {
+    steps(key).next().is_some_and(|top| folders.contains(&top)) && !key.contains(['*', '='])
 }
 
 fn may_be_sysctl(key: &str) -> bool {
@@ -62,13 +62,16 @@ fn may_be_sysctl(key: &str) -> bool {
     let absent = ["net/ipv4/tcp_tw_recycle", "kernel/unprivileged_userns_clone", "fs/may_detach_mounts"];
     // A link's name is one step, also where it holds a dot.
     let is_of_a_link = key.starts_with("net") && matches!(steps(key).nth(2), Some("conf" | "neigh"));
-    starts_in(key, "abi crypto debug dev fs kernel net sunrpc user vm xen")
+    starts_in(key, &["abi", "crypto", "debug", "dev", "fs", "kernel", "net", "sunrpc", "user", "vm", "xen"])
         && !absent.iter().any(|path| is_key(key, path))
         && (!is_of_a_link || steps(key).count() == 5)
 }
 
 fn may_be_sysfs(key: &str) -> bool {
-    starts_in(key, "block bus class dev devices firmware fs hypervisor kernel module power")
+    starts_in(
+        key,
+        &["block", "bus", "class", "dev", "devices", "firmware", "fs", "hypervisor", "kernel", "module", "power"],
+    )
 }
 
 fn kubelet_accepts_the_kernel(check: &mut Check<'_>, sysctls: View<'_>) {

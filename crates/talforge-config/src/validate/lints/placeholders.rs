@@ -36,6 +36,10 @@ fn is_placeholder(text: &str) -> bool {
     if text.is_empty() || text.len() > 300 {
         return false;
     }
+    // This runs on every key and value, and nearly none has a bracket or the ending of those words.
+    if !text.as_bytes().windows(2).any(|pair| matches!(pair, [b'{' | b'<', _] | [b'm' | b'M', b'e' | b'E'])) {
+        return false;
+    }
     let is_name = |name: &str| name.starts_with(|c: char| c.is_ascii_alphabetic() || c == '_');
     let between = |open, close| text.split(open).skip(1).filter_map(move |rest: &str| Some(rest.split_once(close)?.0));
     let is_word = |word: &str| WORDS.iter().any(|known| word.eq_ignore_ascii_case(known));

@@ -191,3 +191,21 @@ fn real_talosctl_gives_the_same_verdicts() {
     }
     assert!(compared > 150, "only {compared} cases were compared");
 }
+
+#[test]
+fn a_shared_document_that_has_passed_in_one_config_is_judged_again_where_the_rest_matters() {
+    let release: Version = "v1.13.9".parse().unwrap();
+    let text = "machine: {type: worker}\n---\napiVersion: v1alpha1\nkind: HostnameConfig\nhostname: one";
+    let first = Config::load(&Source::new("config", text), &release).unwrap();
+    let has_conflict = |config: &Config| {
+        validate(config, Mode::Cloud).iter().any(|finding| finding.code.is_some_and(Code::is_conflict))
+    };
+    assert!(!has_conflict(&first));
+
+    let mut second = first.clone();
+    second
+        .apply(&Patch::parse(&Source::new("patch", "machine: {network: {hostname: two}}"), &release).unwrap())
+        .unwrap();
+    assert!(second.documents()[1].is(&first.documents()[1]));
+    assert!(has_conflict(&second) && has_conflict(&second));
+}
