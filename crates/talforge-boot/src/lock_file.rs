@@ -27,6 +27,9 @@ impl LockFile {
             // The lock is held until `folder` is closed, at the end of this function.
             let _ = folder.lock();
         }
+        // Windows does not, so there they queue on a hidden file.
+        #[cfg(windows)]
+        let _turn = talforge_fs::Partial::claim(path.clone(), || {});
         let mut lock = self.read()?;
         let before = lock.to_yaml();
         change(&mut lock)?;

@@ -9,9 +9,12 @@ pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
     })
 }
 
-#[cfg(not(unix))]
+#[cfg(windows)]
 pub fn stop_signal() -> std::io::Result<impl Future<Output = ()>> {
-    Ok(async { drop(tokio::signal::ctrl_c().await) })
+    let (mut interrupt, mut terminate) = (interrupts()?, tokio::signal::windows::ctrl_break()?);
+    Ok(async move {
+        tokio::select! { _ = interrupt.recv() => {}, _ = terminate.recv() => {} }
+    })
 }
 
 /// Every Ctrl-C from now on. `ctrl_c()` listens only while it is awaited, and so misses one between two calls.

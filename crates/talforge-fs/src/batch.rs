@@ -109,6 +109,7 @@ impl Batch {
 impl Change {
     /// `home` is the journal's folder, with no link in it.
     fn entry(&self, home: &Path) -> io::Result<Entry> {
+        crate::windows::check_name(&self.path)?;
         let target = if self.content.is_some() { through_links(&self.path) } else { self.path.clone() };
         let action = match self.content {
             _ if self.must_be_new && is_there(&self.path) => return Err(io::ErrorKind::AlreadyExists.into()),
@@ -139,7 +140,8 @@ impl Change {
             // A second name, so that the file's path is never empty while it is being replaced.
             fs::hard_link(&step.target, &step.old).or_else(|_| fs::copy(&step.target, &step.old).map(drop))?;
         }
-        write_new(&step.copy, content, Access::Private)?;
+        // An ordinary file may be about to get a stricter mode. On Windows it never does, and privacy is slow.
+        write_new(&step.copy, content, if cfg!(windows) { *access } else { Access::Private })?;
         let mut file = create_new(&step.new, *access)?;
         keep_mode(&file, &step.target, *access)?;
         file.write_all(content)?;

@@ -30,6 +30,7 @@ impl PrivateFolder {
     /// Makes a hidden folder for the files to wait in, which goes when this is dropped.
     pub fn new(path: &Path) -> Result<Self, Diagnostic> {
         let stage = Hidden::new(nearest_existing(path)).map_err(|error| cannot_write(path, error))?;
+        crate::windows::restrict(stage.path()).map_err(|error| cannot_write(path, error))?;
         // A run that was killed after it had made the folder left its files further up.
         path.ancestors().filter(|folder| folder.parent().is_some()).for_each(|folder| stage.sweep(folder_of(folder)));
         Ok(Self { path: path.to_owned(), existed: path.exists(), stage })
@@ -37,10 +38,11 @@ impl PrivateFolder {
 
     /// Each name may be added once. A file that is already right is left alone, since replacing one is slow.
     pub fn add(&self, name: String, text: &str) -> Result<Added, Diagnostic> {
-        if self.existed && holds(&self.path.join(&name), text) {
+        // Windows does not tell cheaply whether a file is still private.
+        if cfg!(unix) && self.existed && holds(&self.path.join(&name), text) {
             return Ok(Added { name, is_staged: false });
         }
-        write_new(&self.stage.path().join(&name), text.as_bytes(), Access::Private)
+        write_new(&self.stage.path().join(&name), text.as_bytes(), Access::PrivateInFolder)
             .map_err(|error| cannot_write(&self.path, error))?;
         Ok(Added { name, is_staged: true })
     }

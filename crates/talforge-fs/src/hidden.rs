@@ -4,9 +4,11 @@
 //! and goes after it. Its run holds a lock on that file. The system drops the lock when the run dies, which is how a
 //! later run tells what it may clear away.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::{self, File};
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
+
+use crate::lock;
 
 const PREFIX: &str = ".talforge-";
 const TEMPORARY: &str = "tmp";
@@ -17,7 +19,8 @@ const ROUNDS: usize = 1000;
 #[derive(Debug)]
 pub(crate) struct Hidden {
     path: PathBuf,
-    _lock: File,
+    /// None only while this is dropped.
+    lock: Option<File>,
     is_kept: bool,
 }
 
@@ -58,18 +61,9 @@ impl Hidden {
             if path.is_symlink() || list.is_symlink() {
                 return Err(io::Error::other(format!("the link {} is in the way", path.display())));
             }
-            let mut lock = match File::options().write(true).create(true).truncate(false).open(&list) {
-                Err(error) if error.kind() == io::ErrorKind::NotFound => continue,
-                opened => opened?,
-            };
-            // Where the file system has no locks, writing still works, and no run clears another's folder.
-            if let Err(TryLockError::WouldBlock) = lock.try_lock() {
-                waiting();
-                lock.lock()?;
-            }
-            if is_at(&lock, &list) {
+            if let Some(mut lock) = lock::take(&list, &waiting)? {
                 lock.write_all(b"*\n")?;
-                return Ok(Self { path, _lock: lock, is_kept: false });
+                return Ok(Self { path, lock: Some(lock), is_kept: false });
             }
         }
         Err(io::Error::other("its hidden folder keeps being removed"))
@@ -93,10 +87,9 @@ impl Hidden {
             if !is_temporary || !is_folder(&path) || !have_one_owner(&path, &self.path) {
                 continue;
             }
-            let list = path.join(IGNORE);
-            match File::options().write(true).open(&list) {
-                Ok(lock) if lock.try_lock().is_ok() && is_at(&lock, &list) => remove(&path),
-                Ok(_) => {}
+            match lock::take_if_free(&path.join(IGNORE)) {
+                Ok(lock @ Some(_)) => remove_held(&path, lock),
+                Ok(None) => {}
                 // This works only if it is empty. A run that has just made it makes it again.
                 Err(_) => drop(fs::remove_dir(&path)),
             }
@@ -107,8 +100,17 @@ impl Hidden {
 impl Drop for Hidden {
     fn drop(&mut self) {
         if !self.is_kept {
-            remove(&self.path);
+            remove_held(&self.path, self.lock.take());
         }
+    }
+}
+
+/// Some of Windows's file systems remove a file only once it is closed, and until then its folder is not empty.
+fn remove_held(path: &Path, lock: Option<File>) {
+    remove(path);
+    drop(lock);
+    if cfg!(windows) {
+        let _ = fs::remove_dir(path);
     }
 }
 
@@ -134,18 +136,6 @@ pub(crate) fn is_folder(path: &Path) -> bool {
     path.symlink_metadata().is_ok_and(|found| found.is_dir())
 }
 
-#[cfg(unix)]
-fn is_at(file: &File, path: &Path) -> bool {
-    use std::os::unix::fs::MetadataExt;
-    let identity = |found: fs::Metadata| (found.dev(), found.ino());
-    file.metadata().is_ok_and(|held| path.symlink_metadata().is_ok_and(|named| identity(named) == identity(held)))
-}
-
-#[cfg(not(unix))]
-fn is_at(_: &File, path: &Path) -> bool {
-    path.exists()
-}
-
 /// In a folder that users share, another could swap his folder for a link while it is being emptied.
 #[cfg(unix)]
 fn have_one_owner(a: &Path, b: &Path) -> bool {
@@ -158,10 +148,11 @@ fn have_one_owner(_: &Path, _: &Path) -> bool {
     true
 }
 
-#[cfg(all(test, unix))]
+#[cfg(test)]
 mod tests {
     use super::*;
 
+    #[cfg(unix)] // Links take a privilege on Windows.
     #[test]
     fn a_later_run_clears_what_a_dead_one_left_and_nothing_else() {
         let dir = tempfile::tempdir().unwrap();
@@ -174,12 +165,25 @@ mod tests {
         }
         std::os::unix::fs::symlink(&own, dir.path().join(".talforge-link.tmp")).unwrap();
         // Closing the file would leave its lock to a process that another test is just starting.
-        dead._lock.unlock().unwrap();
+        dead.lock.as_ref().unwrap().unlock().unwrap();
         dead.keep();
 
         crate::write_atomic(&dir.path().join("file"), "text").unwrap();
         assert!(!left.exists() && alive.path().join("content").exists() && own.join("content").exists());
         assert!(Hidden::named(dir.path(), "link", || {}).is_err());
+    }
+
+    #[test]
+    fn a_second_run_waits_for_the_first_whose_list_git_can_read() {
+        let dir = tempfile::tempdir().unwrap();
+        let first = Hidden::named(dir.path(), "turn", || {}).unwrap();
+        drop(Hidden::new(dir.path()).unwrap());
+        assert_eq!(fs::read(first.path().join(IGNORE)).unwrap(), b"*\n");
+
+        let first = std::cell::Cell::new(Some(first));
+        drop(Hidden::named(dir.path(), "turn", || drop(first.take())).unwrap());
+        assert!(first.take().is_none());
+        assert_eq!(fs::read_dir(dir.path()).unwrap().count(), 0);
     }
 
     #[test]

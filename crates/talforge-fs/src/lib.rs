@@ -21,8 +21,10 @@ mod folder;
 mod git;
 mod hidden;
 mod journal;
+mod lock;
 mod partial;
 mod read;
+mod windows;
 mod write;
 
 pub use batch::Batch;
@@ -30,5 +32,5 @@ pub use folder::{Added, PrivateFolder, nearest_existing};
 pub use git::{is_ignored, is_in_work_tree, is_kept_out_of_git, keep_out_of_git, let_into_git};
 pub use journal::Journal;
 pub use partial::Partial;
-pub use read::{is_private, read, read_as, read_bytes};
+pub use read::{is_private, read, read_as, read_bytes, with_slashes};
 pub use write::{PrivateFile, cannot_write, create_private, write_atomic, write_private};

@@ -20,6 +20,7 @@ pub struct Partial {
 impl Partial {
     /// Claims the hidden file from which `target` will be made.
     pub fn beside(target: &Path) -> io::Result<Self> {
+        crate::windows::check_name(target)?;
         // The rename would put a file in the place of a device, or fail only when the work is done.
         if target.metadata().is_ok_and(|found| !found.is_file()) {
             return Err(io::Error::other(format!("cannot write {}: it is not a regular file", target.display())));

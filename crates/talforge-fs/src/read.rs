@@ -26,12 +26,19 @@ pub fn read_bytes(path: &Path, name: &str) -> Result<Vec<u8>, Diagnostic> {
     Ok(bytes)
 }
 
-/// Whether only its owner may read a file. False if it is not there, and on systems without Unix modes.
+/// Whether only its owner may read a file. False if it is not there.
+///
+/// Windows has no modes. There it tells whether the file is kept out of git, as each private file of talforge's is.
 pub fn is_private(path: &Path) -> bool {
     #[cfg(unix)]
     return path.metadata().is_ok_and(|found| std::os::unix::fs::MetadataExt::mode(&found) & 0o077 == 0);
     #[cfg(not(unix))]
-    return false;
+    return path.exists() && crate::is_ignored(path);
+}
+
+/// A path as it is spelt where other computers read it too, such as in a project's files or in JSON.
+pub fn with_slashes(path: &Path) -> String {
+    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
 }
 
 #[cfg(test)]
@@ -42,7 +49,8 @@ mod tests {
     fn a_file_past_the_limit_is_refused() {
         let dir = tempfile::tempdir().unwrap();
         let path = dir.path().join("huge.yaml");
-        File::create(&path).unwrap().set_len(1 << 32).unwrap();
+        // On Windows it would take that much of the disk.
+        File::create(&path).unwrap().set_len(if cfg!(windows) { 1 << 25 } else { 1 << 32 }).unwrap();
         assert_eq!(read_as(&path, "huge.yaml").unwrap_err().message, "huge.yaml is larger than the limit of 16 MiB");
     }
 }

@@ -10,6 +10,7 @@ use talforge_config::{Code, Diagnostic};
 use tempfile::TempPath;
 
 use crate::hidden::Hidden;
+use crate::windows;
 
 const CONTENT: &str = "content";
 
@@ -17,8 +18,10 @@ const CONTENT: &str = "content";
 pub(crate) enum Access {
     /// The mode of the file that is replaced, or else what the umask leaves.
     Ordinary,
-    /// Mode 0600, from the moment that the file exists.
+    /// Mode 0600, from the moment that the file exists. On Windows, an access list to the same effect.
     Private,
+    /// Private, in a folder that has been through [`windows::restrict`].
+    PrivateInFolder,
 }
 
 /// Writes or replaces a file, and makes its folder. A file keeps its mode, and a symbolic link stays a link.
@@ -34,6 +37,7 @@ pub fn write_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diagn
 /// Writes a new file that only its owner may read, and fails with `file-exists` if anything is at `path`.
 pub fn create_private(path: &Path, content: impl AsRef<[u8]>) -> Result<(), Diagnostic> {
     let create = || {
+        windows::check_name(path)?;
         let mut staged = Staged::beside(path, Access::Private)?;
         staged.file.write_all(content.as_ref())?;
         TempPath::try_from_path(staged.synced()?)?.persist_noclobber(path).map_err(|failure| failure.error)?;
@@ -103,6 +107,7 @@ enum Sink {
 
 impl Sink {
     fn open(path: &Path, access: Access) -> io::Result<Self> {
+        windows::check_name(path)?;
         if fs::metadata(path).is_ok_and(|found| !found.is_file() && !found.is_dir()) {
             return File::options().write(true).open(path).map(Self::Direct);
         }
@@ -174,14 +179,24 @@ pub(crate) fn write_new(path: &Path, content: &[u8], access: Access) -> io::Resu
     Ok(file)
 }
 
-#[cfg_attr(not(unix), allow(unused_variables))]
 pub(crate) fn create_new(path: &Path, access: Access) -> io::Result<File> {
+    windows::check_name(path)?;
     let mut options = File::options();
     #[cfg(unix)]
-    if access == Access::Private {
+    if access != Access::Ordinary {
         std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
     }
-    options.write(true).create_new(true).open(path)
+    #[cfg(windows)]
+    if access == Access::Private {
+        // Whoever opened it before it is restricted could go on reading. It may still be renamed.
+        const FILE_SHARE_DELETE: u32 = 4;
+        std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, FILE_SHARE_DELETE);
+    }
+    let file = options.write(true).create_new(true).open(path)?;
+    if access == Access::Private {
+        windows::restrict(path)?;
+    }
+    Ok(file)
 }
 
 /// The file that a symbolic link points to, so that replacing it keeps the link.

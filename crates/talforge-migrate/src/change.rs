@@ -102,7 +102,7 @@ impl Plan {
             before.iter().chain(after.as_ref().map(|draft| &draft.text)).for_each(|text| teach(&mut redactor, text));
         }
         for (before, after, path) in files {
-            let name = path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/");
+            let name = talforge_fs::with_slashes(&path);
             let side = |text: Option<&str>, prefix: &str| match text {
                 Some(text) => (format!("{prefix}/{name}"), shown(&name, text, &redactor)),
                 None => ("/dev/null".to_owned(), String::new()),

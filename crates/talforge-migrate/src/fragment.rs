@@ -105,7 +105,7 @@ impl Content {
     /// The text for a file at `path`: encrypted if this fragment is, and no less so.
     fn sealed(&self, path: &Path, text: String) -> Result<String, Diagnostic> {
         let Some(opened) = &self.encrypted else { return Ok(text) };
-        let source = Source::secret(path.to_string_lossy(), text);
+        let source = Source::secret(talforge_fs::with_slashes(path), text);
         let rule = &opened.rule;
         let encrypted = sops::encrypt(&source, rule)?;
         // A rule that picks values by their keys misses those that have moved under other keys, or changed their form.

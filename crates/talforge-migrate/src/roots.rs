@@ -49,7 +49,7 @@ impl Position<'_> {
 fn prefix(project: &Project, root: &Path) -> &'static str {
     let names = |layer: &'static str| {
         let paths = project.fragments().into_iter().filter_map(|fragment| fragment.path().strip_prefix(root).ok());
-        paths.filter_map(move |path| Some(path.strip_prefix(layer).ok()?.to_string_lossy().into_owned()))
+        paths.filter_map(move |path| path.strip_prefix(layer).ok().map(talforge_fs::with_slashes))
     };
     let (last, first) = (names("all").max().unwrap_or_default(), names("controlplane").min());
     let is_ahead = |prefix: &&str| first.as_ref().is_none_or(|first| format!("{prefix}{last}") < *first);

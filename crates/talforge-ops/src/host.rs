@@ -23,6 +23,8 @@ const CLOCK_SKEW: Duration = Duration::from_secs(10 * 60);
 /// How much of a program's last output is kept.
 const LAST_BYTES: u64 = 64 << 10;
 const LINES_IN_AN_ERROR: usize = 10;
+#[cfg(windows)]
+const CREATE_NEW_PROCESS_GROUP: u32 = 0x200;
 
 /// This computer, with a project's folder on it.
 pub(crate) struct Computer {
@@ -72,6 +74,8 @@ impl Computer {
         // Out of the terminal's group, so that a first Ctrl-C lets it finish.
         #[cfg(unix)]
         command.process_group(0);
+        #[cfg(windows)]
+        command.creation_flags(CREATE_NEW_PROCESS_GROUP);
         let mut running = Running(command.kill_on_drop(true).spawn().map_err(failed)?);
         let status = running.0.wait().await.map_err(failed)?;
 
@@ -133,6 +137,10 @@ impl Drop for Running {
         #[cfg(unix)]
         if let Some(group) = self.0.id().and_then(|id| rustix::process::Pid::from_raw(id.try_into().ok()?)) {
             let _ = rustix::process::kill_process_group(group, rustix::process::Signal::KILL);
+        }
+        #[cfg(windows)]
+        if let Some(id) = self.0.id() {
+            let _ = std::process::Command::new("taskkill").args(["/T", "/F", "/PID", &id.to_string()]).output();
         }
     }
 }

@@ -15,7 +15,7 @@ pub enum Error {
         address: SocketAddr,
     },
     /// An address could not be bound.
-    #[error("cannot listen on {address} for {owner}")]
+    #[error("cannot listen on {address} for {owner}{}", lacking(source))]
     Listen {
         /// The name of a machine, or the Kubernetes API.
         owner: String,
@@ -57,4 +57,14 @@ pub enum Error {
     #[cfg(feature = "real-kubernetes")]
     #[error("cannot set up TLS")]
     Tls(#[source] Box<dyn std::error::Error + Send + Sync>),
+}
+
+/// Linux and Windows answer at all of 127.0.0.0/8, and macOS only at its first address.
+fn lacking(error: &std::io::Error) -> &'static str {
+    match error.kind() {
+        std::io::ErrorKind::AddrNotAvailable if cfg!(target_os = "macos") => {
+            " (macOS has only 127.0.0.1, so give each machine a port of its own there)"
+        }
+        _ => "",
+    }
 }

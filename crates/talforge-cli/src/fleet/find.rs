@@ -29,7 +29,7 @@ pub fn projects(root: &Path) -> anyhow::Result<Vec<Found>> {
             Ok(true) => None,
             Err(error) => Some(error.to_string()),
         };
-        let path = directory.strip_prefix(root).unwrap_or(&directory).to_string_lossy();
+        let path = talforge_fs::with_slashes(directory.strip_prefix(root).unwrap_or(&directory));
         let path = if path.is_empty() { ".".to_owned() } else { printable(&path).replace('\n', " ") };
         found.push(Found { directory, path, problem });
     }

@@ -60,7 +60,7 @@ impl Root {
     /// Links are followed, since a pull request shows the lines of the file that they lead to.
     fn path(&self, name: impl AsRef<Path>) -> Option<String> {
         let real = self.folder.join(name).canonicalize().ok().filter(|real| real.is_file())?;
-        Some(real.strip_prefix(&self.top).ok()?.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/"))
+        Some(talforge_fs::with_slashes(real.strip_prefix(&self.top).ok()?))
     }
 
     fn place(&self, location: &Location) -> Option<Place> {

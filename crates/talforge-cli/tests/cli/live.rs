@@ -252,6 +252,7 @@ fn a_fragment_that_replaces_the_talos_ca_is_followed_by_every_command() {
     assert!(lab.sandbox.read("talosconfig").contains(&crt));
 }
 
+#[cfg(unix)] // Windows has no /dev/stdin.
 #[test]
 fn a_snapshot_goes_through_pipes_both_ways() {
     let lab = Lab::ready();

@@ -89,6 +89,7 @@ fn an_encrypted_bundle_is_never_written_in_clear() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "needs cat")]
 fn the_old_value_stays_until_the_store_has_the_new_one() {
     let Lab { sandbox, .. } = &Lab::ready();
     std::fs::rename(sandbox.path("secrets.yaml"), sandbox.path("../store")).unwrap();

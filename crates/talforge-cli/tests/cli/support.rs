@@ -5,7 +5,7 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{fmt, fs};
+use std::{env, fmt, fs};
 
 use talforge_secrets::bundle;
 
@@ -73,7 +73,12 @@ impl Sandbox {
     /// Any program, with only `PATH`, a home of its own and what [`Self::set_env`] added.
     pub fn program(&self, program: &str) -> Command {
         let mut command = Command::new(program);
-        command.current_dir(self.dir()).env_clear().envs(std::env::var_os("PATH").map(|path| ("PATH", path)));
+        command.current_dir(self.dir()).env_clear().envs(env::var_os("PATH").map(|path| ("PATH", path)));
+        if cfg!(windows) {
+            // Without these, no socket opens, no temporary file can be made and no script is found.
+            command.envs(["SystemRoot", "TEMP", "PATHEXT"].iter().filter_map(|name| Some((name, env::var_os(name)?))));
+            command.envs(["USERPROFILE", "AppData"].map(|name| (name, self.root.path().join("home"))));
+        }
         command.env("HOME", self.root.path().join("home")).envs(self.variables.iter().cloned());
         command
     }

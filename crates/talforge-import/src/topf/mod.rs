@@ -214,7 +214,7 @@ impl<'a, 'k> Importer<'a, 'k> {
         let provider = text(self.root, "secretsProvider").filter(|_| options.secrets.is_none()).map(|program| {
             // A command runs in the project's folder.
             let program = match program.contains('/') && Path::new(program).is_relative() {
-                true => seen_from(out, &self.dir.join(program)).display().to_string(),
+                true => talforge_fs::with_slashes(&seen_from(out, &self.dir.join(program))),
                 false => program.to_owned(),
             };
             let name = setting("name", self.root, "clusterName");

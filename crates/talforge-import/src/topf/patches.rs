@@ -146,7 +146,7 @@ impl<'a, 'k> Reader<'a, 'k> {
             content = Content { text, template: content.template, secret: content.secret.map(Secret::changed) };
         }
         let within = path.parent().and_then(|parent| parent.strip_prefix(folder).ok()).unwrap_or(Path::new(""));
-        let name = format!("{}/{}", within.display(), stem(path));
+        let name = format!("{}/{}", talforge_fs::with_slashes(within), stem(path));
         Ok(Step { is_expanded: is_template(path), origin, ..Step::new(scope as u8 + 1, name, scope, content) })
     }
 

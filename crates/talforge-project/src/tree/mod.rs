@@ -75,7 +75,7 @@ impl Tree {
 
 /// How messages spell a path.
 pub(crate) fn name_of(path: &Path) -> String {
-    path.to_string_lossy().replace(std::path::MAIN_SEPARATOR, "/")
+    talforge_fs::with_slashes(path)
 }
 
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {

@@ -122,7 +122,9 @@ impl Revision {
             match component {
                 Component::CurDir => {}
                 Component::ParentDir => drop(at.pop()),
-                Component::Prefix(_) | Component::RootDir => at.push(component),
+                Component::Prefix(_) => at.push(component),
+                // Windows spells the root of a canonical path in a way of its own.
+                Component::RootDir => at = at.join(component).canonicalize()?,
                 Component::Normal(name) => match self.link(&at.join(name))? {
                     None => at.push(name),
                     Some(_) if *links == MAX_LINKS => return Err(io::Error::other("symbolic links form a loop")),
@@ -210,7 +212,8 @@ impl Drop for Store {
 
 fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new("git");
-    command.arg("-C").arg(folder).args(arguments);
+    // Git for Windows does not take a canonical path, which starts with `\\?\`.
+    command.arg("-C").arg(dunce::simplified(folder)).args(arguments);
     command
 }
 

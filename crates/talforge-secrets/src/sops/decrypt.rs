@@ -96,7 +96,7 @@ impl File {
 
     /// Has `sops` decrypt the file. Its output has other lines, so values and comments are matched by their order.
     fn ask_sops(&self, keys: &Keys) -> Result<Opener, Error> {
-        let output = program::run(&["--decrypt".as_ref()], self.format, self.source.text().as_bytes());
+        let output = program::run(&[program::DECRYPT.as_ref()], self.format, self.source.text().as_bytes());
         let output = output.map_err(|failure| match failure {
             Failure::NoKey(says) => self.no_key(keys, Some(says)),
             Failure::Other(says) => damaged(&says, &Location::whole(&self.source)).into(),

@@ -145,8 +145,9 @@ fn ask_sops(name: &str, format: Format, content: &[u8], rule: &Rule) -> Result<S
     let config = tempfile::NamedTempFile::new()
         .and_then(|mut file| file.write_all(rule.to_full_config().as_bytes()).map(|()| file.into_temp_path()))
         .map_err(|error| failed(error.to_string()))?;
-    let flags = ["--encrypt", "--filename-override", name, "--config"].map(OsStr::new);
-    let output = program::run(&[&flags[..], &[config.as_os_str()]].concat(), format, content).map_err(|failure| {
+    let flags = [program::ENCRYPT, "--filename-override", name].map(OsStr::new);
+    let arguments = [&["--config".as_ref(), config.as_os_str()], &flags[..]].concat();
+    let output = program::run(&arguments, format, content).map_err(|failure| {
         failed(failure.into_message()).help("its keys are not all age keys, so it needs `sops`, with access to each")
     })?;
     Ok(String::from_utf8_lossy(&output).into_owned())

@@ -90,6 +90,9 @@ impl Keys {
         let Some((program, arguments)) = words.split_first() else {
             return Some(Err(format!("{KEY_COMMAND} is not a command")));
         };
+        // By itself, `Command` finds an `.exe` but no `.cmd`.
+        #[cfg(windows)]
+        let program = which::which(program).unwrap_or_else(|_| program.into());
         // Neither the command nor what it says is quoted, since either may hold a key.
         Some(match Command::new(program).args(arguments).output() {
             Ok(output) if output.status.success() => Ok(Self::parse(&String::from_utf8_lossy(&output.stdout))),

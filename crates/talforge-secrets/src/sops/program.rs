@@ -6,6 +6,10 @@ use std::process::{Command, Stdio};
 
 use super::{Format, recipients};
 
+// Windows has no `/dev/stdin`. Without a file's name, only the subcommands of SOPS 3.10 and later read standard input.
+pub const ENCRYPT: &str = if cfg!(unix) { "--encrypt" } else { "encrypt" };
+pub const DECRYPT: &str = if cfg!(unix) { "--decrypt" } else { "decrypt" };
+
 pub enum Failure {
     NoKey(String),
     Other(String),

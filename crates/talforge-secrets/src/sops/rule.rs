@@ -90,7 +90,8 @@ impl Rule {
         let config = resolve(config);
         let relative = config.parent().and_then(|folder| path.strip_prefix(folder).ok()).unwrap_or(path);
         for rule in rules.iter().flat_map(Node::items) {
-            if !fits(rule, &relative.to_string_lossy())? {
+            // On Windows, SOPS matches only the backslashes. A rule that was written elsewhere must not be passed over.
+            if !fits(rule, &relative.to_string_lossy())? && !fits(rule, &talforge_fs::with_slashes(relative))? {
                 continue;
             }
             let Some(recipients) = given.or_else(|| Recipients::of_rule(rule)) else { return Ok(None) };

@@ -1,7 +1,11 @@
 //! `serve` and `vm`. The factory and the Talos API are simulated; QEMU, iPXE, dnsmasq and libvirtd are real.
 
+// These three need namespaces.
+#[cfg(target_os = "linux")]
 mod guests;
+#[cfg(target_os = "linux")]
 mod lab;
+#[cfg(target_os = "linux")]
 mod libvirtd;
 mod serve;
 mod vm;

@@ -1,5 +1,3 @@
-use std::os::unix::fs::symlink;
-
 use serde_json::json;
 use talforge_secrets::bundle;
 
@@ -92,12 +90,13 @@ fn moving_a_value_is_no_difference() {
     assert_eq!(lab.run("diff HEAD --exit-code").ok().says("No differences.").stdout, "");
 }
 
+#[cfg(unix)] // Links take a privilege on Windows.
 #[test]
 fn the_past_includes_libraries_links_and_files() {
     let lab = lab("fragments: [../library, fragments]\n");
     lab.write("../library/all/a.yaml.j2", "machine:\n  env:\n    A: {{ file('note.txt') }}").write("note.txt", "old");
     lab.write("../common/b.yaml", "machine: {env: {B: old}}").write("fragments/all/empty.yaml", "");
-    symlink("../../../common", lab.path("fragments/all/common")).unwrap();
+    std::os::unix::fs::symlink("../../../common", lab.path("fragments/all/common")).unwrap();
     lab.git("init -q ..");
     lab.commit();
     lab.write("note.txt", "new").write("../common/b.yaml", "machine: {env: {B: new}}");

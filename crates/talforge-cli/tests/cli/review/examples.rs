@@ -1,6 +1,7 @@
 use crate::support::Sandbox;
 
 #[test]
+#[cfg_attr(windows, ignore = "needs cp")]
 fn every_example_renders_and_passes_every_lint() {
     let sandbox = Sandbox::project("");
     let examples = concat!(env!("CARGO_MANIFEST_DIR"), "/../../examples");

@@ -1,4 +1,5 @@
 use std::fs;
+#[cfg(unix)]
 use std::os::unix::fs::{MetadataExt, PermissionsExt, symlink};
 
 use super::{NODES, lab};
@@ -17,6 +18,7 @@ fn configs_go_into_a_folder_that_is_private_and_out_of_git() {
     lab.commit();
     lab.run("render --out out/lab").ok().says("Wrote 3 configs");
     assert_eq!(listing(&lab, "out/lab"), [".gitignore", "cp-1.yaml", "w-1.yaml", "w-2.yaml"]);
+    #[cfg(unix)]
     assert_eq!(fs::metadata(lab.path("out/lab/w-1.yaml")).unwrap().permissions().mode() & 0o777, 0o600);
     assert_eq!(lab.read("out/lab/w-1.yaml"), lab.run("render -n w-1").ok().stdout);
     assert_eq!(lab.git("status --porcelain").stdout, "");
@@ -26,6 +28,7 @@ fn configs_go_into_a_folder_that_is_private_and_out_of_git() {
     assert_eq!(lab.git("status --porcelain -uall").stdout, "?? mixed/.gitignore\n?? mixed/notes.md\n");
 }
 
+#[cfg(unix)] // On Windows, every file is replaced.
 #[test]
 fn only_files_that_differ_or_are_not_private_are_replaced() {
     let lab = lab("");
@@ -152,6 +155,7 @@ fn files_read_alike_however_they_were_saved() {
     }
 }
 
+#[cfg(unix)] // Links take a privilege on Windows.
 #[test]
 fn links_are_followed_but_not_in_circles() {
     let lab = lab("");
@@ -172,7 +176,9 @@ fn links_are_followed_but_not_in_circles() {
 fn input_past_a_limit_is_refused() {
     let lab = lab("");
     lab.write("fragments/all/big.yaml", "");
-    fs::File::create(lab.path("fragments/all/big.yaml")).unwrap().set_len(1 << 40).unwrap();
+    // On Windows it would take that much of the disk.
+    let size = if cfg!(windows) { 1 << 25 } else { 1 << 40 };
+    fs::File::create(lab.path("fragments/all/big.yaml")).unwrap().set_len(size).unwrap();
     lab.run("render -n w-1").failed().says("larger than the limit of 16 MiB");
     let bomb: String = (1..30).map(|n| format!("  a{n}: &a{n} [*a{0}, *a{0}, *a{0}]\n", n - 1)).collect();
     lab.edit("talforge.yaml", NODES, &format!("{NODES}vars:\n  a0: &a0 x\n{bomb}"));

@@ -154,7 +154,8 @@ async fn a_change_whose_answer_is_lost_is_not_sent_again(server: SocketAddr) {
 }
 
 async fn only_the_clusters_own_server_is_trusted(server: SocketAddr) {
-    let unnamed = Relay::start("127.0.0.2", server).await;
+    // macOS has no other loopback address of IPv4.
+    let unnamed = Relay::start(if cfg!(target_os = "macos") { "::1" } else { "127.0.0.2" }, server).await;
     client_of(&[&unnamed.endpoint]).nodes().await.unwrap();
 
     let other = talforge_secrets::bundle::quick();
