@@ -1,0 +1,69 @@
+# What a tag publishes, apart from the container image. docs/install.md describes it.
+version: 2
+project_name: talforge
+dist: target/goreleaser
+
+before:
+  hooks:
+    - release/prepare {{ .Env.GITHUB_SERVER_URL }}/{{ .Env.GITHUB_REPOSITORY }}/releases/download/{{ .Tag }}
+
+builds:
+  # Zig brings musl and a C compiler for both processors.
+  - id: linux
+    builder: rust
+    command: zigbuild
+    flags: &flags [--release, --locked, --package=talforge-cli]
+    targets: [x86_64-unknown-linux-musl, aarch64-unknown-linux-musl]
+  # With Apple's compiler and MinGW.
+  - id: others
+    builder: rust
+    command: build
+    flags: *flags
+    targets: [x86_64-apple-darwin, aarch64-apple-darwin, x86_64-pc-windows-gnu]
+
+archives:
+  # The names of `cargo xtask dist`, which the install script goes by.
+  - name_template: >-
+      talforge-{{ .Version }}-{{ index (split .Target "-") 0 }}-{{ replace .Os "darwin" "macos" }}
+    wrap_in_directory: true
+    formats: [tar.gz]
+    format_overrides:
+      - {goos: windows, formats: [zip]}
+    files:
+      - {src: target/release-files/contents, dst: .}
+
+checksum:
+  name_template: checksums.txt
+  extra_files: &script
+    - glob: target/release-files/install.sh
+
+release:
+  prerelease: auto
+  extra_files: *script
+
+changelog:
+  use: github-native
+
+homebrew_casks:
+  - description: Runs Talos Linux clusters from a folder in git
+    homepage: "{{ .Env.GITHUB_SERVER_URL }}/{{ .Env.GITHUB_REPOSITORY }}"
+    skip_upload: '{{ if envOrDefault "HOMEBREW_TAP_TOKEN" "" }}auto{{ else }}true{{ end }}'
+    repository:
+      owner: "{{ .Env.GITHUB_REPOSITORY_OWNER }}"
+      name: homebrew-tap
+      token: "{{ .Env.HOMEBREW_TAP_TOKEN }}"
+    # This GoReleaser does not tell the cask of the archive's folder. Later ones do, and need only the files' names.
+    custom_block: |
+      arch arm: "aarch64", intel: "x86_64"
+      os macos: "macos", linux: "linux"
+    binary: "talforge-#{version}-#{arch}-#{os}/talforge"
+    manpages: ["talforge-#{version}-#{arch}-#{os}/man1/talforge.1"]
+    completions:
+      bash: "talforge-#{version}-#{arch}-#{os}/completions/talforge.bash"
+      zsh: "talforge-#{version}-#{arch}-#{os}/completions/_talforge"
+      fish: "talforge-#{version}-#{arch}-#{os}/completions/talforge.fish"
+    hooks:
+      post:
+        # Apple has not notarised the binary, so macOS would refuse to start it.
+        install: |
+          system_command "/usr/bin/xattr", args: ["-dr", "com.apple.quarantine", staged_path.to_s] if OS.mac?
