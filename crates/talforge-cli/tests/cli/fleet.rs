@@ -9,7 +9,6 @@ use serde_json::{Value, json};
 use talforge_config::Source;
 use talforge_secrets::bundle;
 use talforge_secrets::sops::{self, Keys, Rule};
-use talforge_sim::Fault;
 
 use crate::live::{Lab, tidy};
 use crate::support::{Output, Sandbox};
@@ -200,7 +199,7 @@ fn watch_follows_the_project_and_the_cluster_until_it_is_stopped() {
     assert_eq!(watch.line_with("").parse::<Value>().unwrap()["behind"], false);
     lab.sandbox.write("fragments/all/a.yaml", SYSCTL);
     watch.line_with(r#""behind":true"#);
-    lab.sim.node("w-1").inject(Fault::PowerOff);
+    lab.sim.node("w-1").inject(talforge_sim::Fault::PowerOff);
     watch.line_with(r#""answers":false"#);
     Output::of(lab.sandbox.program("sh").args(["-c", &format!("kill -TERM {}", watch.0.id())])).ok();
     assert_eq!(watch.0.wait().unwrap().code(), Some(1));
