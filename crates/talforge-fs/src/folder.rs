@@ -46,6 +46,7 @@ impl PrivateFolder {
     /// Makes a hidden folder for the files to wait in, which goes when this is dropped.
     pub fn new(path: &Path) -> Result<Self, Diagnostic> {
         let stage = Hidden::new(nearest_existing(path)).map_err(|error| cannot_write(path, error))?;
+        crate::windows::restrict(stage.path()).map_err(|error| cannot_write(path, error))?;
         // A run that was killed after it had made the folder left its files further up.
         path.ancestors().filter(|folder| folder.parent().is_some()).for_each(|folder| stage.sweep(folder_of(folder)));
         Ok(Self { path: path.to_owned(), existed: path.exists(), stage })
@@ -55,10 +56,11 @@ impl PrivateFolder {
     pub fn add(&self, name: String, text: &str) -> Result<Added, Diagnostic> {
         let target = self.path.join(&name);
         let old = self.existed.then(|| target.symlink_metadata().ok()).flatten().filter(fs::Metadata::is_file);
-        if old.as_ref().is_some_and(|old| holds(&target, old, text)) {
+        // Windows does not tell cheaply whether a file is still private.
+        if cfg!(unix) && old.as_ref().is_some_and(|old| holds(&target, old, text)) {
             return Ok(Added { name, state: State::Right });
         }
-        write_new(&self.stage.path().join(&name), text.as_bytes(), Access::Private)
+        write_new(&self.stage.path().join(&name), text.as_bytes(), Access::PrivateInFolder)
             .map_err(|error| cannot_write(&self.path, error))?;
         Ok(Added { name, state: if old.is_some() { State::Replacing } else { State::New } })
     }

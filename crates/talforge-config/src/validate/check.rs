@@ -7,7 +7,7 @@ use super::changes::{Change, Release};
 use super::findings::Findings;
 use super::format::Format;
 use super::network::Network;
-use super::rule::{Book, Machines, NAME, Rule, Test, WHOLE};
+use super::rule::{ANY, Book, Machines, NAME, Rule, Test, WHOLE};
 use super::{Machine, cel};
 use crate::{Config, Diagnostic, Mode, Role, Severity, View};
 
@@ -42,7 +42,7 @@ impl<'a> Check<'a> {
         for document in self.config.documents() {
             document.check_once(number, || {
                 self.is_for_this_config.set(false);
-                for table in book.about(document.kind()) {
+                for table in book.about(document.kind()).iter().chain(book.about(ANY)) {
                     self.apply(table, document.view());
                 }
                 !self.is_for_this_config.get()

@@ -75,6 +75,9 @@ pub(super) struct Subject {
 /// Stands for the config as a whole in [`Subject::kinds`].
 pub(super) const WHOLE: &str = "(whole)";
 
+/// Stands there for a document of any kind.
+pub(super) const ANY: &str = "(any)";
+
 pub(super) const fn kinds(kinds: &'static [&'static str], rules: &'static [Rule]) -> Subject {
     Subject { kinds, rules }
 }

@@ -4,18 +4,27 @@ use crate::Code;
 use crate::validate::prelude::*;
 use crate::value::Value;
 
-pub(super) const LINTS: &[Subject] = &[whole(&[
-    custom(Code::PLACEHOLDER.name(), |check, _| {
-        search(check, is_placeholder, SCRIPTS, "is still a placeholder, which the node gets as it is");
-    })
-    .warning()
-    .help("write the value; talforge fills in `{{ vars.NAME }}` in files that end in `.j2`, and never `${NAME}`"),
-    custom(Code::SECRET_UNRESOLVED.name(), |check, _| {
-        search(check, has_secret_reference, MANIFESTS, "holds a reference or ciphertext in place of a secret");
-    })
-    .warning()
-    .help(RESOLVE),
-])];
+pub(super) const LINTS: &[Subject] = &[kinds(
+    &[ANY],
+    &[
+        custom(Code::PLACEHOLDER.name(), |check, document| {
+            search(check, document, is_placeholder, SCRIPTS, "is still a placeholder, which the node gets as it is");
+        })
+        .warning()
+        .help("write the value; talforge fills in `{{ vars.NAME }}` in files that end in `.j2`, and never `${NAME}`"),
+        custom(Code::SECRET_UNRESOLVED.name(), |check, document| {
+            search(
+                check,
+                document,
+                has_secret_reference,
+                MANIFESTS,
+                "holds a reference or ciphertext in place of a secret",
+            );
+        })
+        .warning()
+        .help(RESOLVE),
+    ],
+)];
 
 pub(super) const RESOLVE: &str = "the node gets it as it is; name `op` or `vals` under `references` in talforge.yaml, \
     and keep the `sops` block of an encrypted file";
@@ -63,12 +72,10 @@ fn has_secret_reference(text: &str) -> bool {
     text.contains(':') && text.split(|c: char| c.is_whitespace() || "=\"'{".contains(c)).any(is_secret_reference)
 }
 
-fn search(check: &mut Check<'_>, is_left: fn(&str) -> bool, skipped: &[&str], complaint: &str) {
-    for document in check.config().documents() {
-        // Views cost more than values, and nearly every document has nothing to find.
-        if holds(document.value(), is_left) {
-            report(check, document.view(), is_left, skipped, complaint);
-        }
+fn search(check: &mut Check<'_>, document: View<'_>, is_left: fn(&str) -> bool, skipped: &[&str], complaint: &str) {
+    // Views cost more than values, and nearly every document has nothing to find.
+    if holds(document.document().value(), is_left) {
+        report(check, document, is_left, skipped, complaint);
     }
 }
 
