@@ -373,6 +373,19 @@ mod tests {
     }
 
     #[test]
+    fn a_review_is_partial_even_if_the_skipped_fragment_is_ignored() {
+        let strangers = Rule::age(Keys::parse(&Keys::generate()).recipients());
+        let fragment = sops::encrypt(&Source::secret("a.yaml", "machine: {env: {A: b}}"), &strangers).unwrap();
+        let settings = format!(
+            "{HEAD}{VERSIONS}disk: /dev/sda\nignore: [fragment-skipped]\nnodes: [{{name: cp, role: controlplane}}]"
+        );
+        let secrets = bundle::to_yaml(&bundle::placeholder());
+        let files = [(PROJECT_FILE, settings), (DEFAULT_SECRETS, secrets), ("fragments/all/a.yaml", fragment)];
+        let project = Project::from_files(files.map(|(path, text)| (path.into(), text.into())).into(), Options::REVIEW);
+        assert!(project.is_ok_and(|project| project.review(&[&project.nodes[0]]).partial));
+    }
+
+    #[test]
     fn a_review_needs_neither_the_bundle_nor_its_key() {
         let clear = Source::secret(DEFAULT_SECRETS, bundle::to_yaml(&bundle::placeholder()));
         let strangers = Rule::age(Keys::parse(&Keys::generate()).recipients());

@@ -78,13 +78,14 @@ impl Project {
     pub fn review(&self, nodes: &[&Node]) -> Review {
         // git reads every file for this, which it can do while the nodes render.
         let in_git = || if Code::SECRET_IN_GIT.is_in(&self.ignore) { Vec::new() } else { git::secrets(self) };
-        let (mut findings, in_git) = std::thread::scope(|scope| {
+        let (outcome, in_git) = std::thread::scope(|scope| {
             let in_git = scope.spawn(in_git);
-            let findings = self.lint_each(nodes, drop).map_or_else(|findings| findings, |fleet| fleet.warnings);
-            (findings, in_git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+            (self.lint_each(nodes, drop), in_git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let partial =
-            findings.iter().any(|finding| matches!(finding.code, Some(Code::PARTIAL | Code::FRAGMENT_SKIPPED)));
+        // The fleet knows of a skipped fragment even where `ignore` has taken the warning away.
+        let (mut findings, mut partial) =
+            outcome.map_or_else(|findings| (findings, false), |fleet| (fleet.warnings, fleet.partial));
+        partial |= findings.iter().any(|finding| matches!(finding.code, Some(Code::PARTIAL | Code::FRAGMENT_SKIPPED)));
         let behind = nodes.iter().filter(|node| !node.ignores(Code::CONTRACT_BEHIND));
         let mut more: Diagnostics = behind.filter_map(|node| versions::contract_behind(node)).collect();
         more.extend(nodes.iter().flat_map(|node| versions::unknown(node)));

@@ -2,7 +2,7 @@
 
 use crate::LEGACY;
 use crate::literals::has_path;
-use crate::validate::rule::{Rule, Test, WHOLE};
+use crate::validate::rule::{ANY, Rule, Test, WHOLE};
 use crate::validate::{lints, rules};
 
 fn join(section: &str, field: &str) -> String {
@@ -29,7 +29,7 @@ fn every_path_of_a_rule_or_lint_is_in_its_kind() {
     let mut paths = Vec::new();
     for subject in rules::ALL.iter().chain(lints::ALL).copied().flatten() {
         for &kind in subject.kinds {
-            collect(if kind == WHOLE { LEGACY } else { kind }, "", subject.rules, &mut paths);
+            collect(if [WHOLE, ANY].contains(&kind) { LEGACY } else { kind }, "", subject.rules, &mut paths);
         }
     }
     assert!(paths.len() > 500, "only {} paths were found", paths.len());
