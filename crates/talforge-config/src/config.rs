@@ -130,7 +130,11 @@ impl Config {
     pub fn unprinted(&self) -> Vec<Diagnostic> {
         let mut warnings = Vec::new();
         for document in self.documents.iter().filter(|document| !document.is_legacy()) {
-            find_unprinted(document.shaped(), &Path::Root, &mut warnings);
+            document.check_once(Document::PRINTS_ALL, || {
+                let before = warnings.len();
+                find_unprinted(document.shaped(), &Path::Root, &mut warnings);
+                warnings.len() == before
+            });
         }
         warnings
     }
@@ -209,7 +213,7 @@ fn refuse_repeats(documents: &[Document]) -> Result<(), Diagnostic> {
 
 /// Talos refuses two documents of different kinds for one link, virtual IP or volume.
 pub(crate) fn refuse_shared_names<'a>(documents: impl IntoIterator<Item = &'a Document>) -> Result<(), Diagnostic> {
-    let mut owners = HashMap::new();
+    let mut owners = HashMap::with_capacity(16);
     for document in documents {
         let Some(namespace) = document.kind.namespace else { continue };
         // A veth pair makes two links, and its peer's name is taken too.

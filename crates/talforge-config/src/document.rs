@@ -30,6 +30,9 @@ struct Known {
 pub(crate) type Identity<'a> = (&'a str, Option<&'a str>);
 
 impl Document {
+    /// For [`Self::check_once`]. The numbers below it are those of the books of rules.
+    pub(crate) const PRINTS_ALL: u32 = 63;
+
     pub(crate) fn new(kind: &'static Kind, value: Value) -> Self {
         Self { kind, value, known: Arc::default() }
     }

@@ -58,7 +58,7 @@ pub fn run(talforge: &Path) -> Result<()> {
     let ten_thousand = write(&large, 5, Old::InMemory)?;
     let on_disk = write(&small, 5, Old::OnDisk)?;
     // The shared fragment is no longer the one that was committed.
-    ensure!(output(&mut ours(&small, &["diff"]))?.contains("net.core.option0"), "`diff` shows no change");
+    ensure!(output(&mut ours(&small, &["diff"]))?.contains("vm.option0"), "`diff` shows no change");
     let compared = measure(&mut ours(&small, &["diff"]), 11)?;
 
     let ratio = |a: Duration, b: Duration| a.as_secs_f64() / b.as_secs_f64();

@@ -39,6 +39,7 @@ pub(super) fn parse(text: Text) -> Option<Pack> {
                 while let Some(line) = lines.next_if(|line| line.starts_with(' ')) {
                     types.add_field(&mut definition.fields, line)?;
                 }
+                definition.add_hints();
                 types.define(name, Shape::Struct(definition));
             }
             ("kind", name) => kinds.push(Kind {

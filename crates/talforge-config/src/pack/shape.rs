@@ -141,6 +141,26 @@ pub struct Struct {
     pub(crate) zero_without: Vec<&'static str>,
     /// A certificate and its key: set together, and no target for a delete.
     pub(crate) is_indivisible: bool,
+    /// Where to look first for a name, by its [`slot`]. A wrong or missing hint costs only a search.
+    pub(crate) hints: Vec<u8>,
+}
+
+impl Struct {
+    /// Rules look up over a thousand fields in each config, and some structs have forty.
+    pub(super) fn add_hints(&mut self) {
+        self.hints = vec![0; SLOTS];
+        for (position, field) in (0..=u8::MAX).zip(&self.fields).rev() {
+            self.hints[slot(field.name)] = position;
+        }
+    }
+}
+
+const SLOTS: usize = 128;
+
+/// A quick hash, which parts nearly all names of one struct.
+fn slot(name: &str) -> usize {
+    let [first, last] = [name.bytes().next(), name.bytes().next_back()].map(|byte| usize::from(byte.unwrap_or(0)));
+    (first * 5 + last * 17 + name.len() * 29) % SLOTS
 }
 
 /// One field of a struct, with what its Go tags say.
@@ -192,10 +212,11 @@ impl Shape {
 
     /// A struct's field with its position, by which values store it.
     pub fn field(&self, name: &str) -> Option<(usize, &Field)> {
-        // Many names have one length, and the first byte spares those a call to compare them.
-        let first = name.as_bytes().first();
-        self.fields().iter().enumerate().find(|(_, field)| {
-            field.name.len() == name.len() && field.name.as_bytes().first() == first && field.name == name
-        })
+        let Self::Struct(definition) = self.target() else { return None };
+        let hint = definition.hints.get(slot(name)).map_or(0, |&position| usize::from(position));
+        match definition.fields.get(hint) {
+            Some(field) if field.name == name => Some((hint, field)),
+            _ => definition.fields.iter().enumerate().find(|(_, field)| field.name == name),
+        }
     }
 }

@@ -33,7 +33,13 @@ impl Config {
         let mut next = self.without_documents();
         // A deleted document leaves a hole, so that `positions` stays true.
         let mut documents: Vec<Option<Document>> = self.documents.iter().cloned().map(Some).collect();
-        let mut positions: HashMap<_, _> = self.documents.iter().map(Document::identity).zip(0..).collect();
+        // Most patches are for one or two of many kinds, and only those are looked up.
+        let mut kinds: Vec<&str> = steps.iter().map(Step::kind).collect();
+        kinds.sort_unstable();
+        let touched =
+            self.documents.iter().zip(0..).filter(|(document, _)| kinds.binary_search(&document.kind()).is_ok());
+        let mut positions: HashMap<_, _> =
+            touched.map(|(document, position)| (document.identity(), position)).collect();
         // Each document as it was before its current run of deletes; see `Delete::apply`.
         let mut unedited = HashMap::default();
         for step in steps {
@@ -81,6 +87,15 @@ impl Config {
         }
         next.set_documents(documents.into_iter().flatten().collect())?;
         Ok(next)
+    }
+}
+
+impl Step {
+    fn kind(&self) -> &str {
+        match self {
+            Self::Merge(document, _) => document.kind(),
+            Self::Delete(delete) => delete.identity().0,
+        }
     }
 }
 

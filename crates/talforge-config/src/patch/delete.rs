@@ -32,6 +32,9 @@ struct Target {
 
 /// Takes the deletes out of a document, and with them the parents that they leave empty.
 pub(super) fn cut_out(document: &mut Node) -> Result<Vec<Delete>, Diagnostic> {
+    if !has_directive(document) {
+        return Ok(Vec::new());
+    }
     let header = |key| document.get(key).and_then(Node::text).unwrap_or_default().to_owned();
     let (api_version, kind, name) = (header("apiVersion"), header("kind"), header("name"));
     let mut cutter = Cutter { keys: vec![], lists: 0, found: vec![] };
@@ -46,6 +49,15 @@ pub(super) fn cut_out(document: &mut Node) -> Result<Vec<Delete>, Diagnostic> {
         Ok(Delete { api_version: api_version.clone(), kind, name: name.clone(), target, location })
     };
     cutter.found.into_iter().map(delete).collect()
+}
+
+/// Few documents have one, and to look for it is far cheaper than to take the tree apart.
+fn has_directive(node: &Node) -> bool {
+    match &node.kind {
+        Kind::Map(entries) => entries.iter().any(|(key, value)| key.text() == Some("$patch") || has_directive(value)),
+        Kind::Seq(items) => items.iter().any(has_directive),
+        Kind::Scalar(_) | Kind::Alias(_) => false,
+    }
 }
 
 fn fault(message: impl Into<String>, at: &Location) -> Diagnostic {

@@ -39,9 +39,22 @@ pub struct Gate<'a> {
 impl Firewall {
     /// None if it lets everything in.
     pub(super) fn of(config: &Config) -> Option<Self> {
+        Self::of_rules(config, |_| true)
+    }
+
+    /// With only the rules that have one of these ports, which is all that their gates depend on.
+    pub(super) fn for_ports(config: &Config, wanted: &[u16]) -> Option<Self> {
+        let has_one = |range: View<'_>| {
+            let range = ports(range);
+            wanted.iter().any(|&port| range.contains(&port.into()))
+        };
+        Self::of_rules(config, |rule| rule.get("portSelector.ports").items().any(has_one))
+    }
+
+    fn of_rules(config: &Config, is_kept: impl Fn(&View<'_>) -> bool) -> Option<Self> {
         let action = config.view("NetworkDefaultActionConfig", "").get("ingress");
         let blocks = (action.str() == "block").then(|| action.location().clone());
-        let mut rules = documents(config, &["NetworkRuleConfig"]).peekable();
+        let mut rules = documents(config, &["NetworkRuleConfig"]).filter(is_kept).peekable();
         if blocks.is_none() && rules.peek().is_none() {
             return None;
         }

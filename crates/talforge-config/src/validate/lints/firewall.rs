@@ -23,7 +23,7 @@ const OPEN_IT: &str = "list the port in a NetworkRuleConfig with the subnets of 
 /// A closed API server only warns, since the node itself still reaches it.
 fn apis_are_open(check: &mut Check<'_>, _: View<'_>) {
     let config = check.config();
-    let Some(firewall) = Firewall::of(config) else { return };
+    let Some(firewall) = Firewall::for_ports(config, &[TALOS_PORT, config.api_port()]) else { return };
     if config.has_kubespan()
         || check.first("SideroLinkConfig").is_some()
         || has_kernel_argument(config, check.machine(), &["siderolink.api"])

@@ -10,17 +10,24 @@ use crate::{Code, Config, go};
 
 pub(super) const LINTS: &[Subject] = &[
     legacy(&[within("machine.registries", REGISTRIES)]),
-    kinds(&["RegistryMirrorConfig", "RegistryAuthConfig", "RegistryTLSConfig"], &[format(MISNAMED, "name", HOST).warning().help(NAME_THE_HOST)]),
+    kinds(
+        &["RegistryMirrorConfig"],
+        &[custom(UNUSABLE, |check, mirror| can_be_asked(check, endpoints(mirror))).warning().help(MEND_MIRROR)],
+    ),
+    kinds(
+        &["RegistryMirrorConfig", "RegistryAuthConfig", "RegistryTLSConfig"],
+        &[format(MISNAMED, "name", HOST).warning().help(NAME_THE_HOST)],
+    ),
     whole(&[
-        custom(Code::MIRROR_ENDPOINT_UNUSABLE.name(), mirrors_can_be_asked).warning().help(
-            "write `https://host`, or `https://host/v2/project` with `overridePath: true`; an `http` mirror takes no TLS settings",
-        ),
+        custom(UNUSABLE, plain_mirrors_have_no_tls).warning().help(MEND_MIRROR),
         custom(Code::PROXY_TAKES_CLUSTER.name(), cluster_goes_past_the_proxy)
             .warning()
             .help("list the nodes' subnets and the endpoint's host in `no_proxy`"),
     ]),
 ];
 
+const UNUSABLE: &str = Code::MIRROR_ENDPOINT_UNUSABLE.name();
+const MEND_MIRROR: &str = "write `https://host`, or `https://host/v2/project` with `overridePath: true`; an `http` mirror takes no TLS settings";
 const MISNAMED: &str = Code::REGISTRY_NAME_UNMATCHED.name();
 const NAME_THE_HOST: &str = "write the host as an image's name has it, with its port if it has one";
 const HOST: &Format = &text("a host without a scheme or a path, or it matches no image", |name| !name.contains('/'));
@@ -28,35 +35,53 @@ const HOST: &Format = &text("a host without a scheme or a path, or it matches no
 const REGISTRIES: &[Rule] = &[
     keys(MISNAMED, "mirrors", HOST).warning().help(NAME_THE_HOST),
     keys(MISNAMED, "config", HOST).warning().help(NAME_THE_HOST),
+    custom(UNUSABLE, |check, registries| can_be_asked(check, legacy_endpoints(registries))).warning().help(MEND_MIRROR),
 ];
 
 pub(super) fn has_mirrors(check: &Check<'_>) -> bool {
     !check.legacy("machine.registries.mirrors").is_zero() || check.first("RegistryMirrorConfig").is_some()
 }
 
-fn mirrors_can_be_asked(check: &mut Check<'_>, config: View<'_>) {
-    if !has_mirrors(check) {
-        return;
-    }
-    let old = config.get("machine.registries.mirrors").entries().flat_map(|(_, mirror)| {
+/// The endpoints of `machine.registries`, each with its `overridePath`.
+fn legacy_endpoints(registries: View<'_>) -> impl Iterator<Item = (View<'_>, bool)> {
+    registries.get("mirrors").entries().flat_map(|(_, mirror)| {
         mirror.get("endpoints").items().map(move |endpoint| (endpoint, mirror.get("overridePath").bool()))
-    });
-    let new = check.all("RegistryMirrorConfig").flat_map(|mirror| mirror.get("endpoints").items());
+    })
+}
+
+/// The same for a RegistryMirrorConfig.
+fn endpoints(mirror: View<'_>) -> impl Iterator<Item = (View<'_>, bool)> {
+    mirror.get("endpoints").items().map(|item| (item.get("url"), item.get("overridePath").bool()))
+}
+
+fn plain_mirrors_have_no_tls(check: &mut Check<'_>, _: View<'_>) {
+    let config = check.config().legacy();
     let secured = config.get("machine.registries.config").entries().filter(|(_, host)| host.get("tls").is_set());
     let secured: HashSet<&str> =
         secured.map(|(host, _)| host).chain(check.all("RegistryTLSConfig").map(|tls| tls.get("name").str())).collect();
-    for (endpoint, is_whole_path) in old.chain(new.map(|item| (item.get("url"), item.get("overridePath").bool()))) {
+    if secured.is_empty() {
+        return;
+    }
+    let all =
+        legacy_endpoints(config.get("machine.registries")).chain(check.all("RegistryMirrorConfig").flat_map(endpoints));
+    for (endpoint, _) in all {
+        if go::url::parse(endpoint.str()).is_some_and(|url| url.scheme == "http" && secured.contains(&*url.host)) {
+            check.fail(
+                endpoint,
+                "is plain HTTP while its host has TLS settings, so Talos pulls nothing from this registry",
+            );
+        }
+    }
+}
+
+fn can_be_asked<'a>(check: &mut Check<'_>, endpoints: impl Iterator<Item = (View<'a>, bool)>) {
+    for (endpoint, is_whole_path) in endpoints {
         let Some(url) = go::url::parse(endpoint.str()).filter(|url| matches!(&*url.scheme, "http" | "https")) else {
             check.fail(endpoint, "is no http or https URL, so Talos cannot pull from it");
             continue;
         };
         let path = url.path.trim_end_matches('/');
-        if url.scheme == "http" && secured.contains(&*url.host) {
-            check.fail(
-                endpoint,
-                "is plain HTTP while its host has TLS settings, so Talos pulls nothing from this registry",
-            );
-        } else if !is_whole_path && path.starts_with("/v2/") && !path.ends_with("/v2") {
+        if !is_whole_path && path.starts_with("/v2/") && !path.ends_with("/v2") {
             check.fail(endpoint, "has a path below `/v2` and no `overridePath`, so a second `/v2` is put after it");
         } else if is_whole_path && !path.split('/').any(|part| part == "v2") {
             check.fail(endpoint, "has `overridePath` and no `/v2` in its path, under which a registry answers");

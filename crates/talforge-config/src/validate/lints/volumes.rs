@@ -125,17 +125,20 @@ fn turn(volume: View<'_>) -> (bool, bool, u64) {
 }
 
 fn volumes_find_room(check: &mut Check<'_>, _: View<'_>) {
-    let mut volumes: Vec<View<'_>> = partitions(check).collect();
+    let volumes: Vec<View<'_>> = partitions(check).collect();
     if volumes.is_empty() || check.is(Machines::Containers) {
         return;
     }
-    // Of two whose turn is the same, the one with a limit gets the benefit of the doubt.
-    volumes.sort_by_cached_key(|&volume| (turn(volume), fills_its_disk(volume)));
     let has_default_ephemeral = !volumes.iter().copied().any(is_ephemeral);
     let system = SystemDisk::of(check);
+    // A selector that may match several disks fills none for certain.
+    let placed = volumes.into_iter().map(|volume| (system.disk_of(volume), volume));
+    let mut placed: Vec<_> = placed.filter(|(disk, _)| !matches!(disk, Disk::AnyOf(_))).collect();
+    // Of two whose turn is the same, the one with a limit gets the benefit of the doubt.
+    placed.sort_by_cached_key(|&(_, volume)| (turn(volume), fills_its_disk(volume)));
     let mut filled: HashMap<Disk<'_>, View<'_>> = HashMap::new();
-    for volume in volumes {
-        let (disk, selector) = (system.disk_of(volume), selector_of(volume));
+    for (disk, volume) in placed {
+        let selector = selector_of(volume);
         let is_beside_ephemeral = has_default_ephemeral && disk == Disk::System;
         if let Some(&filler) = filled.get(&disk) {
             let complaint = format!("picks a disk that {} fills, so there is no room", filler.document().label());
@@ -144,7 +147,7 @@ fn volumes_find_room(check: &mut Check<'_>, _: View<'_>) {
             check.fail(selector, "picks the system disk, which EPHEMERAL fills, so there is no room");
         } else if is_beside_ephemeral && fills_its_disk(volume) {
             check.fail(volume.get("provisioning"), "fills the system disk, so there is no room for EPHEMERAL");
-        } else if fills_its_disk(volume) && !matches!(disk, Disk::AnyOf(_)) {
+        } else if fills_its_disk(volume) {
             filled.insert(disk, volume);
         }
     }
