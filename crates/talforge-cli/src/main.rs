@@ -13,7 +13,7 @@ use std::process::ExitCode;
 
 use clap::{CommandFactory, FromArgMatches};
 
-/// Rendering makes many small values. The system's allocator takes a seventh of its time, and musl's far more.
+/// Rendering makes many small values. With glibc's allocator, they take about a tenth of its time.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 

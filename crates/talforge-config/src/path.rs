@@ -87,7 +87,7 @@ impl fmt::Display for Path<'_> {
     }
 }
 
-/// The keys of a dotted path. They are a few bytes each, for which `str::split` takes three times as long, and every
+/// The keys of a dotted path. They are a few bytes each, for which `str::split` is slow to set up, and every
 /// rule reads its fields through this.
 pub(crate) fn keys_of(path: &str) -> impl Iterator<Item = &str> {
     let mut rest = Some(path);
