@@ -1,4 +1,4 @@
-# What a tag publishes, apart from the container image. docs/install.md describes it.
+# What a tag publishes, apart from the container image and the Homebrew formula. docs/install.md describes it.
 version: 2
 project_name: talforge
 dist: target/goreleaser
@@ -43,27 +43,3 @@ release:
 
 changelog:
   use: github-native
-
-homebrew_casks:
-  - description: Runs Talos Linux clusters from a folder in git
-    homepage: "{{ .Env.GITHUB_SERVER_URL }}/{{ .Env.GITHUB_REPOSITORY }}"
-    skip_upload: '{{ if envOrDefault "HOMEBREW_TAP_TOKEN" "" }}auto{{ else }}true{{ end }}'
-    repository:
-      owner: "{{ .Env.GITHUB_REPOSITORY_OWNER }}"
-      name: homebrew-tap
-      token: "{{ .Env.HOMEBREW_TAP_TOKEN }}"
-    # This GoReleaser does not tell the cask of the archive's folder. Later ones do, and need only the files' names.
-    custom_block: |
-      arch arm: "aarch64", intel: "x86_64"
-      os macos: "macos", linux: "linux"
-    binary: "talforge-#{version}-#{arch}-#{os}/talforge"
-    manpages: ["talforge-#{version}-#{arch}-#{os}/man1/talforge.1"]
-    completions:
-      bash: "talforge-#{version}-#{arch}-#{os}/completions/talforge.bash"
-      zsh: "talforge-#{version}-#{arch}-#{os}/completions/_talforge"
-      fish: "talforge-#{version}-#{arch}-#{os}/completions/talforge.fish"
-    hooks:
-      post:
-        # Apple has not notarised the binary, so macOS would refuse to start it.
-        install: |
-          system_command "/usr/bin/xattr", args: ["-dr", "com.apple.quarantine", staged_path.to_s] if OS.mac?
