@@ -45,8 +45,8 @@ mod system {
     use std::thread::sleep;
     use std::time::Duration;
 
-    const FILE_SHARE_READ: u32 = 1;
-    const FILE_SHARE_DELETE: u32 = 4;
+    use crate::windows::{FILE_SHARE_DELETE, FILE_SHARE_READ};
+
     const ERROR_SHARING_VIOLATION: i32 = 32;
     const PAUSE: Duration = Duration::from_millis(20);
     /// What is being removed refuses access for a moment, with the same error as what is forbidden for good.

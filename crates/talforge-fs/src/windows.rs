@@ -4,6 +4,13 @@ use std::io;
 use std::path::Path;
 use std::process::{Command, Stdio};
 
+/// While a file is open, others may read it.
+#[cfg(windows)]
+pub(crate) const FILE_SHARE_READ: u32 = 1;
+/// While a file is open, others may rename or remove it.
+#[cfg(windows)]
+pub(crate) const FILE_SHARE_DELETE: u32 = 4;
+
 /// The owner, the system and the administrators, who can take any file anyway. By number, since names are translated.
 const TRUSTED: [&str; 3] = ["*S-1-3-4", "*S-1-5-18", "*S-1-5-32-544"];
 const DEVICES: [&str; 6] = ["CON", "PRN", "AUX", "NUL", "CONIN$", "CONOUT$"];

@@ -189,8 +189,7 @@ pub(crate) fn create_new(path: &Path, access: Access) -> io::Result<File> {
     #[cfg(windows)]
     if access == Access::Private {
         // Whoever opened it before it is restricted could go on reading. It may still be renamed.
-        const FILE_SHARE_DELETE: u32 = 4;
-        std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, FILE_SHARE_DELETE);
+        std::os::windows::fs::OpenOptionsExt::share_mode(&mut options, windows::FILE_SHARE_DELETE);
     }
     let file = options.write(true).create_new(true).open(path)?;
     if access == Access::Private {

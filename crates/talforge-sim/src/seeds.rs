@@ -11,8 +11,8 @@ const RUNS_AT_ONCE: usize = 8;
 ///
 /// # Panics
 ///
-/// If a run does, or if fewer than `percent` of them met their trouble: then the suite shows nothing.
-pub fn run_seeds(seeds: Range<u64>, percent: usize, test: impl AsyncFn(u64) -> bool + Sync) {
+/// If a run does, or if fewer than one in `one_in` of them met their trouble: then the suite shows nothing.
+pub fn run_seeds(seeds: Range<u64>, one_in: usize, test: impl AsyncFn(u64) -> bool + Sync) {
     let run = |seed| {
         let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
         runtime.expect("a runtime starts").block_on(test(seed))
@@ -32,5 +32,5 @@ pub fn run_seeds(seeds: Range<u64>, percent: usize, test: impl AsyncFn(u64) -> b
         }
     });
     let (runs, struck) = (seeds.count(), struck.into_inner());
-    assert!(struck * 100 >= runs * percent, "only {struck} of {runs} runs met their trouble");
+    assert!(struck * one_in >= runs, "only {struck} of {runs} runs met their trouble");
 }

@@ -207,11 +207,11 @@ async fn rotation_seed(seed: u64) -> bool {
 
 #[test]
 fn a_seed_for_each_secret() {
-    run_seeds(0..5, 50, rotation_seed);
+    run_seeds(0..5, 2, rotation_seed);
 }
 
 #[test]
 #[ignore = "needs a few minutes"]
 fn slow_suite_of_200_rotations() {
-    run_seeds(0..200, 50, rotation_seed);
+    run_seeds(0..200, 2, rotation_seed);
 }

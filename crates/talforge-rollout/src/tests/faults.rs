@@ -186,22 +186,22 @@ async fn bring_up_seed(seed: u64) -> bool {
 
 #[test]
 fn a_few_seeds() {
-    run_seeds(0..4, 33, rollout_seed);
+    run_seeds(0..4, 3, rollout_seed);
 }
 
 #[test]
 fn a_few_seeds_of_a_bring_up() {
-    run_seeds(0..4, 33, bring_up_seed);
+    run_seeds(0..4, 3, bring_up_seed);
 }
 
 #[test]
 #[ignore = "needs a few minutes"]
 fn slow_suite_of_200_seeds() {
-    run_seeds(0..200, 33, rollout_seed);
+    run_seeds(0..200, 3, rollout_seed);
 }
 
 #[test]
 #[ignore = "needs a minute"]
 fn slow_suite_of_40_bring_ups() {
-    run_seeds(0..40, 33, bring_up_seed);
+    run_seeds(0..40, 3, bring_up_seed);
 }

@@ -178,11 +178,11 @@ async fn guarded_seed(seed: u64) -> bool {
 
 #[test]
 fn a_few_seeds() {
-    run_seeds(0..4, 33, guarded_seed);
+    run_seeds(0..4, 3, guarded_seed);
 }
 
 #[test]
 #[ignore = "needs a few minutes"]
 fn slow_suite_of_200_seeds_under_gates_hooks_and_a_window() {
-    run_seeds(0..200, 33, guarded_seed);
+    run_seeds(0..200, 3, guarded_seed);
 }
