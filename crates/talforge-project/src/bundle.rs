@@ -4,13 +4,13 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talforge_config::{Diagnostic, Diagnostics, Role, Secrets, Source, yaml};
+use talforge_fs::with_slashes;
 use talforge_secrets::bundle;
 use talforge_secrets::store::Store;
 
 use crate::Project;
 use crate::references::NOT_ASKED;
 use crate::render::Rules;
-use crate::tree::name_of;
 
 /// Where a project's bundle is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,7 +30,7 @@ impl BundleSource {
     /// As messages and locations spell it.
     pub(crate) fn name(&self) -> String {
         match self {
-            Self::File(path) => name_of(path),
+            Self::File(path) => with_slashes(path),
             Self::Store(store) => store.name(),
         }
     }

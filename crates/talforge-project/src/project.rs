@@ -4,6 +4,7 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, Redactor, Source, go, yaml};
@@ -70,6 +71,8 @@ pub struct Project {
     pub(crate) unasked: Vec<Store>,
     /// Nodes whose settings are wrong. Only while loading can there be any.
     pub(crate) faulty: HashSet<String>,
+    /// Whether a render has left out a fragment for lack of a key. The warning cannot tell, since `ignore` may drop it.
+    pub(crate) has_skipped: AtomicBool,
     secret_texts: Arc<SecretTexts>,
     pub(crate) bundle: OnceLock<Result<Bundle, Diagnostics>>,
     /// None until it has been looked for.
@@ -171,6 +174,7 @@ impl Project {
             locked: file.locked,
             unasked: file.unasked,
             faulty,
+            has_skipped: AtomicBool::new(false),
             secret_texts,
             bundle: OnceLock::new(),
             next_bundle: Mutex::default(),
@@ -373,16 +377,22 @@ mod tests {
     }
 
     #[test]
-    fn a_review_is_partial_even_if_the_skipped_fragment_is_ignored() {
+    fn a_review_is_partial_and_misses_nothing_even_if_the_skipped_fragment_is_ignored() {
+        let review = |fragment: String| {
+            let settings = format!(
+                "{HEAD}{VERSIONS}disk: /dev/sda\nignore: [fragment-skipped]\nnodes: [{{name: cp, role: controlplane}}]"
+            );
+            let secrets = bundle::to_yaml(&bundle::placeholder());
+            let files = [(PROJECT_FILE, settings), (DEFAULT_SECRETS, secrets), ("fragments/all/a.yaml", fragment)];
+            let files = files.map(|(path, text)| (path.into(), text.into())).into();
+            let project = Project::from_files(files, Options::REVIEW).unwrap();
+            let review = project.review(&[&project.nodes[0]]);
+            (review.partial, review.findings.iter().any(|finding| finding.is(Code::NO_SCHEDULABLE_NODE)))
+        };
+        let clear = "machine: {env: {A: b}}";
+        assert_eq!(review(clear.into()), (false, true));
         let strangers = Rule::age(Keys::parse(&Keys::generate()).recipients());
-        let fragment = sops::encrypt(&Source::secret("a.yaml", "machine: {env: {A: b}}"), &strangers).unwrap();
-        let settings = format!(
-            "{HEAD}{VERSIONS}disk: /dev/sda\nignore: [fragment-skipped]\nnodes: [{{name: cp, role: controlplane}}]"
-        );
-        let secrets = bundle::to_yaml(&bundle::placeholder());
-        let files = [(PROJECT_FILE, settings), (DEFAULT_SECRETS, secrets), ("fragments/all/a.yaml", fragment)];
-        let project = Project::from_files(files.map(|(path, text)| (path.into(), text.into())).into(), Options::REVIEW);
-        assert!(project.is_ok_and(|project| project.review(&[&project.nodes[0]]).partial));
+        assert_eq!(review(sops::encrypt(&Source::secret("a.yaml", clear), &strangers).unwrap()), (true, false));
     }
 
     #[test]

@@ -6,12 +6,12 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talforge_config::{Code, Diagnostic, Diagnostics, Secrets, Source};
+use talforge_fs::with_slashes;
 use talforge_secrets::rotation::Secret;
 use talforge_secrets::{bundle, sops};
 
 use crate::Project;
 use crate::parallel::lock;
-use crate::tree::name_of;
 
 /// Holds the path of the new bundle while the project's is in a store, so that every command finds it.
 const POINTER: &str = "secrets.next";
@@ -69,7 +69,8 @@ impl Project {
         if let Some(next) = self.next_bundle()? {
             let differs = |other: &Secret| other.fingerprint(current) != other.fingerprint(&next.secrets);
             if let Some(other) = Secret::ALL.into_iter().find(|other| *other != secret && differs(other)) {
-                let message = format!("{} is of a rotation of the {other}, which has not ended", name_of(&next.path));
+                let message =
+                    format!("{} is of a rotation of the {other}, which has not ended", with_slashes(&next.path));
                 return fault(message, &format!("finish that with `talforge secrets rotate {}`", other.name()));
             }
             return Ok(next);

@@ -3,9 +3,9 @@
 use std::collections::{BTreeSet, HashSet};
 use std::path::Path;
 
+use talforge_fs::with_slashes;
 use talforge_secrets::store::Store;
 
-use crate::tree::name_of;
 use crate::{BundleSource, Node, PROJECT_FILE, Project};
 
 type Side<'a> = (&'a Project, &'a [&'a Node]);
@@ -34,7 +34,9 @@ fn add_locked((project, nodes): Side, names: &mut BTreeSet<String>) {
     names
         .extend(project.engine.encrypted_files().into_iter().filter(|(_, is_locked)| *is_locked).map(|(name, _)| name));
     let is_placeholder = project.bundle().is_ok_and(|bundle| bundle.missing.is_some());
-    names.extend(project.bundle_source.path().filter(|path| is_placeholder && !project.tree.lacks(path)).map(name_of));
+    names.extend(
+        project.bundle_source.path().filter(|path| is_placeholder && !project.tree.lacks(path)).map(with_slashes),
+    );
     for node in nodes {
         for fragment in project.fragments_of(node) {
             if fragment.is_locked() {

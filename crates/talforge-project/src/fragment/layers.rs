@@ -5,10 +5,11 @@ use std::path::{Path, PathBuf};
 use std::sync::OnceLock;
 
 use talforge_config::{Code, Diagnostic, Location, Platform};
+use talforge_fs::with_slashes;
 
 use super::{Format, Fragment};
 use crate::suggestion::suggest;
-use crate::tree::{Tree, name_of, unreadable};
+use crate::tree::{Tree, unreadable};
 use crate::{Node, limits};
 
 pub(crate) const DEFAULT_ROOT: &str = "fragments";
@@ -75,7 +76,8 @@ impl Layers {
                 }
                 name if LAYERS.contains(&name) => self.0.entry(layer).or_default().folders.push(folder),
                 name => {
-                    let error = Diagnostic::error(Code::UNKNOWN_LAYER, format!("{} is no layer", name_of(&folder)));
+                    let error =
+                        Diagnostic::error(Code::UNKNOWN_LAYER, format!("{} is no layer", with_slashes(&folder)));
                     problems.push(suggest(error, name, LAYERS));
                 }
             }
@@ -114,8 +116,8 @@ fn subfolders(tree: &Tree, parent: &Path, example: &str, problems: &mut Vec<Diag
         match entry.is_folder {
             Ok(true) => folders.push((entry.name.to_string_lossy().into_owned(), path)),
             Ok(false) if Format::of(&path).is_some() => problems.push(
-                Diagnostic::error(Code::UNKNOWN_LAYER, format!("{} is in no layer", name_of(&path)))
-                    .help(format!("move it into a folder such as {}/", name_of(&parent.join(example)))),
+                Diagnostic::error(Code::UNKNOWN_LAYER, format!("{} is in no layer", with_slashes(&path)))
+                    .help(format!("move it into a folder such as {}/", with_slashes(&parent.join(example)))),
             ),
             Ok(false) => {}
             Err(error) => problems.push(unreadable(&path, &error)),
@@ -138,7 +140,7 @@ fn check_name(layer: &str, name: &str, folder: &Path, known: Option<&Known>, hel
     if names.contains(name) {
         return Ok(());
     }
-    let error = Diagnostic::error(code, format!("{}: {lacks} `{name}`", name_of(folder)));
+    let error = Diagnostic::error(code, format!("{}: {lacks} `{name}`", with_slashes(folder)));
     Err(if help { suggest(error, name, names.iter().copied()) } else { error })
 }
 
@@ -183,7 +185,7 @@ impl Walk<'_> {
 
     /// Refuses a folder that was entered before or lies too deep, which is why the walk ends whatever links there are.
     fn admit(&mut self, parent: &Path, folder: &Path, depth: usize) -> Result<(), Diagnostic> {
-        let name = name_of(folder);
+        let name = with_slashes(folder);
         let canonical = |path| self.tree.canonical(path).map_err(|error| unreadable(path, &error));
         let (parent, target) = (canonical(parent)?, canonical(folder)?);
         self.seen.insert(parent.clone());

@@ -8,6 +8,7 @@ use std::sync::{Arc, OnceLock};
 
 use talforge_config::render::Draft;
 use talforge_config::{Code, Config, Diagnostic, Diagnostics, Patch, Source, yaml};
+use talforge_fs::with_slashes;
 use talforge_secrets::sops;
 
 pub(crate) use layers::{DEFAULT_ROOT, Known, Layers};
@@ -15,7 +16,6 @@ pub(crate) use layers::{DEFAULT_ROOT, Known, Layers};
 use self::guard::Guard;
 use crate::sealed::{Opened, SecretTexts};
 use crate::template::{Memo, Reads};
-use crate::tree::name_of;
 use crate::{Node, Project};
 
 /// How a fragment becomes a patch, which the ending of its name decides.
@@ -82,7 +82,7 @@ impl Prepared {
 
 impl Fragment {
     fn new(path: PathBuf, format: Format) -> Self {
-        Self { name: name_of(&path), path, format, contents: OnceLock::new(), patches: Memo::default() }
+        Self { name: with_slashes(&path), path, format, contents: OnceLock::new(), patches: Memo::default() }
     }
 
     /// From the project's folder.

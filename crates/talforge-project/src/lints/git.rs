@@ -4,10 +4,11 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use talforge_config::{Code, Diagnostic, Location, go};
+use talforge_fs::with_slashes;
 use talforge_secrets::sops;
 
 use crate::Project;
-use crate::tree::{git, name_of};
+use crate::tree::git;
 
 /// `-----BEGIN ` in base64, as bundles, finished configs, talosconfigs and kubeconfigs hold PEM.
 const PEM_IN_BASE64: &str = "LS0tLS1CRUdJTi";
@@ -69,7 +70,7 @@ fn finding(project: &Project, file: &Path, holds_variables: bool) -> Option<Diag
     };
     let finding = Diagnostic::warning(
         Code::SECRET_IN_GIT,
-        format!("git tracks {}, which holds {what} in clear text", name_of(file)),
+        format!("git tracks {}, which holds {what} in clear text", with_slashes(file)),
     );
     let help = "encrypt it with SOPS, or untrack it with `git rm --cached`; if it was ever pushed, replace the secrets";
     Some(finding.at(&Location::new(&source.to_secret(), line, 1)).help(help))

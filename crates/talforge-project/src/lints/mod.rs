@@ -18,6 +18,7 @@ mod versions;
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use talforge_config::identity::TALOS_PORT;
 use talforge_config::validate::{Claims, Machine, lint};
@@ -82,10 +83,14 @@ impl Project {
             let in_git = scope.spawn(in_git);
             (self.lint_each(nodes, drop), in_git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        // The fleet knows of a skipped fragment even where `ignore` has taken the warning away.
-        let (mut findings, mut partial) =
-            outcome.map_or_else(|findings| (findings, false), |fleet| (fleet.warnings, fleet.partial));
-        partial |= findings.iter().any(|finding| matches!(finding.code, Some(Code::PARTIAL | Code::FRAGMENT_SKIPPED)));
+        let (mut findings, partial) = match outcome {
+            Ok(fleet) => (fleet.warnings, fleet.partial),
+            // There is no fleet to ask, and its reader should still learn that some errors may not be real.
+            Err(findings) => {
+                let partial = findings.iter().any(|one| one.is(Code::PARTIAL) || one.is(Code::FRAGMENT_SKIPPED));
+                (findings, partial)
+            }
+        };
         let behind = nodes.iter().filter(|node| !node.ignores(Code::CONTRACT_BEHIND));
         let mut more: Diagnostics = behind.filter_map(|node| versions::contract_behind(node)).collect();
         more.extend(nodes.iter().flat_map(|node| versions::unknown(node)));
@@ -122,6 +127,8 @@ impl Project {
             note(node, &rendered);
             take(rendered)
         });
+        // Read now: of a fragment that is skipped only for the other nodes, the user is not told.
+        let has_skipped = self.has_skipped.load(Ordering::Relaxed);
 
         // A node that breaks a rule still gets its lints, and one that was not picked can clash with one that was.
         let others: Vec<&Node> = self.nodes.iter().filter(|node| !lock(&seen).contains_key(&node.name)).collect();
@@ -133,8 +140,7 @@ impl Project {
         let mut lints = self.fleet_lints(&lock(&seen));
         lints.retain(|lint| lint.nodes.iter().any(|name| picked.contains(name.as_str())));
         // What is missing may be in a fragment that there is no key to.
-        let (Ok(Fleet { warnings: found, .. }) | Err(found)) = &outcome;
-        if found.iter().any(|finding| finding.is(Code::FRAGMENT_SKIPPED)) {
+        if has_skipped {
             lints.retain(|lint| !lint.code.is_some_and(|code| NEED_EVERY_FRAGMENT.contains(&code)));
         }
         let lints = self.redact(lints.grouped());

@@ -7,6 +7,7 @@ mod tests;
 
 use std::hash::Hash;
 use std::sync::Mutex;
+use std::sync::atomic::Ordering;
 
 use talforge_config::render::{Draft, Finished, Recipe};
 use talforge_config::{Base, BuiltIns, Code, Config, Diagnostic, Diagnostics, Secrets, Setting, Severity};
@@ -118,6 +119,7 @@ impl Project {
         for (found, skipped) in lock(&outcomes).drain(..) {
             findings.extend(found);
             partial |= skipped;
+            self.has_skipped.fetch_or(skipped, Ordering::Relaxed);
         }
         let findings = self.redact(findings.grouped());
         if findings.has_errors() { Err(findings) } else { Ok(Fleet { items: Vec::new(), warnings: findings, partial }) }

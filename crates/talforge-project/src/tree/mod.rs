@@ -11,6 +11,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talforge_config::{Code, Diagnostic, Source};
+use talforge_fs::with_slashes;
 
 pub(crate) use changed::Changed;
 pub(crate) use memory::Memory;
@@ -69,17 +70,12 @@ impl Tree {
 
     pub fn source(&self, path: &Path) -> Result<Arc<Source>, Diagnostic> {
         let bytes = self.read(path).map_err(|error| unreadable(path, &error))?;
-        Source::from_bytes(name_of(path), &bytes)
+        Source::from_bytes(with_slashes(path), &bytes)
     }
 }
 
-/// How messages spell a path.
-pub(crate) fn name_of(path: &Path) -> String {
-    talforge_fs::with_slashes(path)
-}
-
 pub(crate) fn unreadable(path: &Path, error: &io::Error) -> Diagnostic {
-    Diagnostic::error(Code::UNREADABLE_FILE, format!("cannot read {}: {error}", name_of(path)))
+    Diagnostic::error(Code::UNREADABLE_FILE, format!("cannot read {}: {error}", with_slashes(path)))
 }
 
 fn too_large() -> io::Error {
