@@ -203,9 +203,10 @@ impl Handshake {
     fn describe(&self, problem: &CertificateError) -> Error {
         use CertificateError::*;
         let (fault, reason) = match problem {
-            UnknownIssuer | BadSignature => {
-                (CertificateFault::Other, "it is not signed by this cluster's CA, so it may belong to another cluster")
-            }
+            UnknownIssuer | BadSignature => (
+                CertificateFault::Other,
+                "it is not signed by this cluster's CA, so it may belong to another cluster, or the CA has been rotated",
+            ),
             NotValidYet | NotValidYetContext { .. } => {
                 (CertificateFault::Clock, "its certificate is not valid yet; check the clocks on both sides")
             }

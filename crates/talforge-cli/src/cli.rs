@@ -66,8 +66,8 @@ pub enum Command {
     Explain(explain::Arguments),
     /// Show what the project's changes since a git revision do to every node
     ///
-    /// It also tells what `apply` would do, as far as that is known without asking a node: reboots, upgrades, consent
-    /// words and refusals. Secrets are redacted, and no decryption key is needed.
+    /// It also tells what `apply` would do, as far as that is known without asking a node: reboots, upgrades,
+    /// permissions and refusals. Secrets are redacted, and no decryption key is needed.
     Diff(diff::Arguments),
     /// Print the JSON schema of talforge.yaml or of fragments, for editors
     Schema(schema::Arguments),

@@ -17,7 +17,7 @@ use crate::printer::seal;
 #[derive(Args)]
 #[command(after_help = "Examples:\n  talforge plan\n  talforge plan --exit-code --json")]
 pub struct Plan {
-    /// Exit with status 3 if there is anything to do
+    /// Exit with status 3 if a step would change anything
     #[arg(long)]
     exit_code: bool,
     /// Plan every project under -C, with a row for each

@@ -100,7 +100,7 @@ fn outlook(comparison: &Comparison) -> Option<String> {
         return None;
     }
     let words = match Permission::list(allow.iter().copied()) {
-        none if none.is_empty() => "no consent word".to_owned(),
+        none if none.is_empty() => "no permission".to_owned(),
         words => format!("`--allow {words}`"),
     };
     let outcome = match reboots.len() {

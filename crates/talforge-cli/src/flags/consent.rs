@@ -4,7 +4,7 @@ use clap::Args;
 use talforge_rollout::{Approval, Permission};
 
 #[derive(Args, Clone, Default)]
-#[command(next_help_heading = "Consent")]
+#[command(next_help_heading = "Permission")]
 pub struct Consent {
     /// Do not ask. Steps that disturb or destroy still need their word in --allow
     #[arg(short = 'y', long)]

@@ -64,7 +64,7 @@ pub struct Disruption {
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub drain_timeout: Option<Duration>,
     /// For outages: take no Lease, and go without drains if Kubernetes does not answer
-    #[arg(long, help_heading = "Consent")]
+    #[arg(long, help_heading = "Permission")]
     pub no_lock: bool,
     #[command(flatten)]
     pub overrides: Overrides,
@@ -72,7 +72,7 @@ pub struct Disruption {
 
 // What `plan` takes too, since it changes the plan.
 #[derive(Args, Clone, Copy, Default)]
-#[command(next_help_heading = "Consent")]
+#[command(next_help_heading = "Permission")]
 pub struct Overrides {
     /// Take nodes down without evicting their pods, whatever their disruption budgets say
     #[arg(long)]

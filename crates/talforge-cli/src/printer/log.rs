@@ -1,11 +1,14 @@
 //! The log that `-v` and `TALFORGE_LOG` switch on.
 
-use std::io;
 use std::sync::Arc;
+use std::time::Instant;
+use std::{fmt, io};
 
 use talforge_config::Diagnostic;
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::fmt::format::Writer;
+use tracing_subscriber::fmt::time::FormatTime;
 use tracing_subscriber::layer::SubscriberExt;
 use tracing_subscriber::util::SubscriberInitExt;
 
@@ -15,6 +18,15 @@ const VARIABLE: &str = "TALFORGE_LOG";
 
 /// Gets each event whole, in one write, so that no secret is split between two redactions.
 struct LogWriter(Arc<Printer>);
+
+/// Opens each line with the seconds since the log began.
+struct Since(Instant);
+
+impl FormatTime for Since {
+    fn format_time(&self, line: &mut Writer<'_>) -> fmt::Result {
+        write!(line, "{:8.3}s", self.0.elapsed().as_secs_f64())
+    }
+}
 
 impl Printer {
     /// `verbosity` is the number of `-v` flags, which win over the variable.
@@ -31,7 +43,7 @@ impl Printer {
         };
         let printer = self.clone();
         let lines = tracing_subscriber::fmt::layer()
-            .with_timer(tracing_subscriber::fmt::time::uptime())
+            .with_timer(Since(Instant::now()))
             .with_target(false)
             .with_writer(move || LogWriter(printer.clone()));
         // No filter lets a library's events through: nobody has checked them for headers and bodies.

@@ -225,7 +225,7 @@ fn the_log_shows_each_call_and_no_secret() {
     assert_eq!(lab.run("status").ok().stderr, "");
     let status = lab.run("status -v --json").ok();
     assert_eq!(status.json()["nodes"][0]["ready"], true);
-    assert!(logged(&status, r"INFO 127\S+ Version: ok \(\d+ ms\)"), "{status}");
+    assert!(logged(&status, r" \d+\.\d{3}s +INFO 127\S+ Version: ok \(\d+ ms\)"), "{status}");
     assert!(
         logged(&status, r"INFO https://\S+ GET /api/v1/nodes: ok \(\d+ ms\)") && !logged(&status, "DEBUG"),
         "{status}"

@@ -75,7 +75,7 @@ async fn a_certificate_error_never_leads_to_an_unauthenticated_call() {
     let stranger = machine::Driver::new(address.clone(), Credentials::admin(&secrets()).unwrap());
     let Err(machine::Error::Call(error)) = stranger.apply("anything").await else { panic!() };
     insta::assert_snapshot!(without_address(&error, &address),
-        @"ADDRESS failed the certificate check: it is not signed by this cluster's CA, so it may belong to another cluster");
+        @"ADDRESS failed the certificate check: it is not signed by this cluster's CA, so it may belong to another cluster, or the CA has been rotated");
     assert!(matches!(cluster.maintenance("cp").disks().await, Err(Error::Configured { .. })));
 
     cluster.sim.node("cp").inject(Fault::WrongCertificate);
