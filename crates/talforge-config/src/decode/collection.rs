@@ -1,6 +1,6 @@
 //! Decodes lists, maps and structs.
 
-use std::collections::HashMap;
+use foldhash::{HashMap, HashMapExt};
 
 use super::Decoder;
 use crate::encode::{Form, Shaped};

@@ -6,8 +6,9 @@ mod json6902;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::{HashMap, HashMapExt};
 
 use crate::config::refuse_shared_names;
 use crate::decode::Decoder;

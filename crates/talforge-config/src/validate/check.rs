@@ -69,11 +69,12 @@ impl<'a> Check<'a> {
     /// Tests each field that `path` leads to from `from`. Each level of recursion uses up one `*` of the path.
     fn follow(&mut self, rule: &'static Rule, section: View<'_>, from: View<'_>, path: &str) {
         let step = |path: &str| if path.is_empty() { from } else { from.get(path) };
-        match path.split_once('*') {
+        // On paths this short, `split_once` takes several times as long.
+        match path.bytes().position(|byte| byte == b'*') {
             None => self.test(rule, section, step(path)),
-            Some((list, rest)) => {
-                let rest = rest.trim_start_matches('.');
-                for item in step(list.trim_end_matches('.')).items() {
+            Some(star) => {
+                let rest = path[star + 1..].trim_start_matches('.');
+                for item in step(path[..star].trim_end_matches('.')).items() {
                     self.follow(rule, section, item, rest);
                 }
             }

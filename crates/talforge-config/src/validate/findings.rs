@@ -1,7 +1,8 @@
 //! Words a broken rule, and finds the line to blame. Messages name fields and never print their values.
 
-use std::collections::HashMap;
 use std::fmt::Display;
+
+use foldhash::{HashMap, HashMapExt};
 
 use super::check::Check;
 use crate::{Code, Diagnostic, Location, Severity, View};

@@ -1,7 +1,9 @@
 //! Lists of subnets, which say in constant time whether they hold an address.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::BTreeSet;
 use std::net::IpAddr;
+
+use foldhash::HashMap;
 
 use super::claims::link_address;
 use crate::go::netip::Prefix;

@@ -1,8 +1,9 @@
 //! The text that the YAML parser gets for what a template printed, and the way from places in it back to the template.
 
 use std::cell::{OnceCell, RefCell};
-use std::collections::HashMap;
 use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use talforge_config::yaml::{self, Style};
 use talforge_config::{Diagnostic, Location, Source};

@@ -2,9 +2,9 @@
 //!
 //! What a template depends on is observed as it runs, so sharing is exact whatever the template does.
 
-use std::collections::HashMap;
 use std::sync::{Arc, PoisonError, RwLock};
 
+use foldhash::{HashMap, HashMapExt};
 use minijinja::Value;
 use talforge_config::{Contract, Version};
 
