@@ -239,19 +239,39 @@ pub const BY_TOPIC: &str = "with-";
 
 /// Their family's name, or for a pair both of theirs.
 pub fn name_by_members(machines: &[DraftNode], nodes: &[usize]) -> Option<String> {
-    match (family_name(machines, nodes), nodes) {
+    let names: Vec<&str> = machines.iter().map(|machine| machine.name.as_str()).collect();
+    match (family_name(&names, nodes), nodes) {
         (Some(family), _) => Some(safe_name(family)),
-        (None, &[one, other]) => Some(safe_name(&format!("{}-and-{}", machines[one].name, machines[other].name))),
+        (None, &[one, other]) => Some(safe_name(&format!("{}-and-{}", names[one], names[other]))),
         (None, _) => None,
     }
 }
 
 /// What the names of these nodes, and of no others, start with: `pi` for `pi-1` and `pi-2`.
-fn family_name<'a>(machines: &'a [DraftNode], nodes: &[usize]) -> Option<&'a str> {
-    let first = machines.get(*nodes.first()?)?.name.as_str();
-    let mut prefixes = first.char_indices().filter(|(_, c)| !c.is_alphabetic()).filter_map(|(end, _)| first.get(..end));
-    prefixes.rfind(|prefix| {
-        let family = machines.iter().enumerate().filter(|(_, machine)| machine.name.starts_with(prefix));
+fn family_name<'a>(names: &[&'a str], nodes: &[usize]) -> Option<&'a str> {
+    let first = *names.get(*nodes.first()?)?;
+    let is_theirs = |prefix: &&str| {
+        let family = names.iter().enumerate().filter(|(_, name)| name.starts_with(prefix));
         family.map(|(node, _)| node).eq(nodes.iter().copied())
-    })
+    };
+    let ends = first.char_indices().filter(|(_, c)| !c.is_alphabetic());
+    let prefixes: Vec<&str> = ends.map(|(end, _)| &first[..end]).filter(is_theirs).collect();
+    // A part of a number is the last resort, as for `rack-10` and `rack-11` beside `rack-20`.
+    let is_digit = |c: char| c.is_ascii_digit();
+    let splits_number = |prefix: &str| prefix.ends_with(is_digit) && first[prefix.len()..].starts_with(is_digit);
+    prefixes.iter().rfind(|prefix| !splits_number(prefix)).or(prefixes.last()).copied()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_family_is_named_without_a_part_of_a_number() {
+        let of_first_two = |names: [&str; 3]| family_name(&names, &[0, 1]).map(safe_name);
+        assert_eq!(of_first_two(["pi-01", "pi-02", "nuc-01"]).as_deref(), Some("pi"));
+        assert_eq!(of_first_two(["wyse-5070-01", "wyse-5070-02", "nuc"]).as_deref(), Some("wyse-5070"));
+        assert_eq!(of_first_two(["rack-10", "rack-11", "rack-20"]).as_deref(), Some("rack-1"));
+        assert_eq!(of_first_two(["pi-1", "pi-2", "pi-3"]), None);
+    }
 }
