@@ -34,6 +34,6 @@ jobs:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with: {persist-credentials: false}
       - run: rustup toolchain install --profile minimal --component clippy "$RUSTUP_TOOLCHAIN"
-      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends gcc-mingw-w64-x86-64 wine wine64
+      - run: sudo apt-get update && sudo apt-get install --yes --no-install-recommends gcc-mingw-w64-x86-64 qemu-user wine wine64
       - run: python3 -m venv "$RUNNER_TEMP/zig" && "$RUNNER_TEMP/zig/bin/pip" install -r release/requirements.txt
       - run: PATH=$RUNNER_TEMP/zig/bin:$PATH .ci/cross
