@@ -69,7 +69,7 @@ impl<'a> Check<'a> {
     /// Tests each field that `path` leads to from `from`. Each level of recursion uses up one `*` of the path.
     fn follow(&mut self, rule: &'static Rule, section: View<'_>, from: View<'_>, path: &str) {
         let step = |path: &str| if path.is_empty() { from } else { from.get(path) };
-        // On paths this short, `split_once` takes several times as long.
+        // By byte, as in `keys_of`: on paths this short, `split_once` is slow to set up.
         match path.bytes().position(|byte| byte == b'*') {
             None => self.test(rule, section, step(path)),
             Some(star) => {
