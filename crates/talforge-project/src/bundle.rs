@@ -96,7 +96,7 @@ impl Project {
         let unused = Bundle { missing: None, ..Bundle::placeholder("") };
         let first = Vec::from_iter(self.nodes.iter().min_by_key(|node| node.role != Role::ControlPlane));
         let recover = |_: &_, rendered: crate::Rendered| Arc::new(bundle::from_config(&rendered.config));
-        let mut fleet = self.render_with(&first, Ok(unused.clone()), Rules::Skip, recover)?;
+        let mut fleet = self.render_with(&first, Ok(unused.clone()), Rules::Skip, recover).into_fleet()?;
         Ok(Bundle { secrets: fleet.items.pop().filter(|_| !fleet.partial).unwrap_or(unused.secrets), ..unused })
     }
 

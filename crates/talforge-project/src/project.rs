@@ -4,7 +4,6 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, HashSet};
 use std::fmt;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex, OnceLock};
 
 use talforge_config::{Code, Diagnostic, Diagnostics, Location, Redactor, Source, go, yaml};
@@ -71,8 +70,6 @@ pub struct Project {
     pub(crate) unasked: Vec<Store>,
     /// Nodes whose settings are wrong. Only while loading can there be any.
     pub(crate) faulty: HashSet<String>,
-    /// Whether a render has left out a fragment for lack of a key. The warning cannot tell, since `ignore` may drop it.
-    pub(crate) has_skipped: AtomicBool,
     secret_texts: Arc<SecretTexts>,
     pub(crate) bundle: OnceLock<Result<Bundle, Diagnostics>>,
     /// None until it has been looked for.
@@ -130,7 +127,7 @@ impl Project {
         // The real reading reports what is wrong, where it matters: a fragment that fails must not cost `status` its access.
         let Ok(project) = Self::of_document(dir, Arc::clone(tree), surveyor, document) else { return };
         let nodes: Vec<&Node> = project.nodes.iter().collect();
-        let _ = project.render_with(&nodes, project.bundle().cloned(), Rules::Skip, |_, _| ());
+        project.render_with(&nodes, project.bundle().cloned(), Rules::Skip, |_, _| ());
         let _ = project.opener.references.resolve_met();
     }
 
@@ -174,7 +171,6 @@ impl Project {
             locked: file.locked,
             unasked: file.unasked,
             faulty,
-            has_skipped: AtomicBool::new(false),
             secret_texts,
             bundle: OnceLock::new(),
             next_bundle: Mutex::default(),
@@ -378,21 +374,29 @@ mod tests {
 
     #[test]
     fn a_review_is_partial_and_misses_nothing_even_if_the_skipped_fragment_is_ignored() {
-        let review = |fragment: String| {
+        let review = |fragment: &str, second: &str| {
             let settings = format!(
                 "{HEAD}{VERSIONS}disk: /dev/sda\nignore: [fragment-skipped]\nnodes: [{{name: cp, role: controlplane}}]"
             );
             let secrets = bundle::to_yaml(&bundle::placeholder());
-            let files = [(PROJECT_FILE, settings), (DEFAULT_SECRETS, secrets), ("fragments/all/a.yaml", fragment)];
+            let files = [
+                (PROJECT_FILE, settings.as_str()),
+                (DEFAULT_SECRETS, &secrets),
+                ("fragments/all/a.yaml", fragment),
+                ("fragments/all/b.yaml", second),
+            ];
             let files = files.map(|(path, text)| (path.into(), text.into())).into();
             let project = Project::from_files(files, Options::REVIEW).unwrap();
             let review = project.review(&[&project.nodes[0]]);
+            assert_eq!(review.findings.has_errors(), second.contains("unknown"), "{}", review.findings);
             (review.partial, review.findings.iter().any(|finding| finding.is(Code::NO_SCHEDULABLE_NODE)))
         };
         let clear = "machine: {env: {A: b}}";
-        assert_eq!(review(clear.into()), (false, true));
+        assert_eq!(review(clear, clear), (false, true));
         let strangers = Rule::age(Keys::parse(&Keys::generate()).recipients());
-        assert_eq!(review(sops::encrypt(&Source::secret("a.yaml", clear), &strangers).unwrap()), (true, false));
+        let sealed = sops::encrypt(&Source::secret("a.yaml", clear), &strangers).unwrap();
+        assert_eq!(review(&sealed, clear), (true, false));
+        assert_eq!(review(&sealed, "machine: {unknown: 1}"), (true, false));
     }
 
     #[test]

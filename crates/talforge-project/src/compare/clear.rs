@@ -2,8 +2,8 @@
 
 use std::sync::{Arc, Mutex, PoisonError};
 
+use talforge_config::Redactor;
 use talforge_config::diff::ClearTexts;
-use talforge_config::{Diagnostics, Redactor};
 
 use crate::parallel::lock;
 use crate::render::Rules;
@@ -30,7 +30,7 @@ impl Project {
         let mut redactor = redactor.clone();
         past.teach(&mut redactor);
         let clear = Mutex::new(clear);
-        let _: Result<_, Diagnostics> = past.render_with(&nodes, self.bundle().cloned(), Rules::Skip, |_, item| {
+        past.render_with(&nodes, self.bundle().cloned(), Rules::Skip, |_, item| {
             lock(&clear).add(&item.config, &redactor);
         });
         clear.into_inner().unwrap_or_else(PoisonError::into_inner)

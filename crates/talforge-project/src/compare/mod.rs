@@ -105,7 +105,7 @@ impl Project {
         // Made when the first node is done, by when the fragments of all have been read. It knows the secrets of both
         // sides, since a value that was secret then must not be shown now.
         let redactor = OnceLock::new();
-        let fleet = self.render_with(&now, Ok(bundle.clone()), Rules::Apply, |node, rendered| {
+        let outcome = self.render_with(&now, Ok(bundle.clone()), Rules::Apply, |node, rendered| {
             let Some(past_node) = past_nodes.get(&node.name) else { return (None, cluster.added(node, &rendered)) };
             let Some(past_rendered) = earlier.get(&node.name) else {
                 let unknown = ForecastStep::new("what it needs cannot be told, since it did not render before");
@@ -122,7 +122,8 @@ impl Project {
             let Judgement { hazards, steps } = cluster.changed(&before, &after, !changes.is_empty(), &redactor);
             let notices = notices::between(&before, &after, &hazards, &redactor).into_iter().map(Difference::Notice);
             (Some(notices.chain(changes.into_iter().map(Difference::Change)).collect()), steps)
-        })?;
+        });
+        let fleet = outcome.into_fleet()?;
 
         let ciphertext = ciphertext::changed((past, &then), (self, &now));
         let partial = fleet.partial || past.has_placeholders() || !ciphertext.is_empty();
@@ -174,7 +175,7 @@ impl Project {
     fn render_what_renders(&self, nodes: &[&Node], bundle: &Bundle) -> HashMap<String, Rendered> {
         let all = Mutex::new(HashMap::new());
         // A node with an error is missing from the result, which is all that is said of it.
-        let _: Result<_, Diagnostics> = self.render_with(nodes, Ok(bundle.clone()), Rules::Skip, |node, rendered| {
+        self.render_with(nodes, Ok(bundle.clone()), Rules::Skip, |node, rendered| {
             lock(&all).insert(node.name.clone(), rendered);
         });
         all.into_inner().unwrap_or_else(PoisonError::into_inner)

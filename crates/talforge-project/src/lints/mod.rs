@@ -18,7 +18,6 @@ mod versions;
 use std::collections::{HashMap, HashSet};
 use std::net::IpAddr;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering;
 
 use talforge_config::identity::TALOS_PORT;
 use talforge_config::validate::{Claims, Machine, lint};
@@ -26,7 +25,7 @@ use talforge_config::{Code, Diagnostic, Diagnostics, Location, Role};
 
 use crate::parallel::lock;
 use crate::project::sort_by_place;
-use crate::render::Rules;
+use crate::render::{Outcome, Rules};
 use crate::{Fleet, Node, Project, Rendered};
 
 /// Lints that conclude from what a config lacks.
@@ -69,7 +68,7 @@ impl Project {
     /// Renders for a command that changes machines: like [`Self::render`], but a lint that means a broken node is
     /// an error too, and the other lints on nodes are among the warnings.
     pub fn render_linted(&self, nodes: &[&Node]) -> Result<Fleet, Diagnostics> {
-        let mut fleet = self.lint_each(nodes, |rendered| rendered)?;
+        let mut fleet = self.lint_each(nodes, |rendered| rendered).into_fleet()?;
         // That is how every cluster begins, and no reason to speak up at each command.
         fleet.warnings.retain(|finding| !finding.is(Code::NO_SCHEDULABLE_NODE));
         Ok(fleet)
@@ -79,18 +78,10 @@ impl Project {
     pub fn review(&self, nodes: &[&Node]) -> Review {
         // git reads every file for this, which it can do while the nodes render.
         let in_git = || if Code::SECRET_IN_GIT.is_in(&self.ignore) { Vec::new() } else { git::secrets(self) };
-        let (outcome, in_git) = std::thread::scope(|scope| {
+        let (Outcome { mut findings, gaps, .. }, in_git) = std::thread::scope(|scope| {
             let in_git = scope.spawn(in_git);
             (self.lint_each(nodes, drop), in_git.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
         });
-        let (mut findings, partial) = match outcome {
-            Ok(fleet) => (fleet.warnings, fleet.partial),
-            // There is no fleet to ask, and its reader should still learn that some errors may not be real.
-            Err(findings) => {
-                let partial = findings.iter().any(|one| one.is(Code::PARTIAL) || one.is(Code::FRAGMENT_SKIPPED));
-                (findings, partial)
-            }
-        };
         let behind = nodes.iter().filter(|node| !node.ignores(Code::CONTRACT_BEHIND));
         let mut more: Diagnostics = behind.filter_map(|node| versions::contract_behind(node)).collect();
         more.extend(nodes.iter().flat_map(|node| versions::unknown(node)));
@@ -108,14 +99,10 @@ impl Project {
         }
         findings.extend(self.redact(more.grouped()));
         sort_by_place(&mut findings);
-        Review { findings, partial }
+        Review { findings, partial: gaps.any() }
     }
 
-    fn lint_each<T: Send>(
-        &self,
-        nodes: &[&Node],
-        take: impl Fn(Rendered) -> T + Sync,
-    ) -> Result<Fleet<T>, Diagnostics> {
+    fn lint_each<T: Send>(&self, nodes: &[&Node], take: impl Fn(Rendered) -> T + Sync) -> Outcome<T> {
         let picked: HashSet<&str> = nodes.iter().map(|node| node.name.as_str()).collect();
         let seen = Mutex::new(HashMap::new());
         let note = |node: &Node, rendered: &Rendered| {
@@ -123,37 +110,26 @@ impl Project {
             let claims = Box::new(Claims::of(&rendered.config));
             lock(&seen).insert(node.name.clone(), (claims, lints));
         };
-        let outcome = self.render_each(nodes, |node, rendered| {
+        let mut outcome = self.render_with(nodes, self.bundle().cloned(), Rules::Apply, |node, rendered| {
             note(node, &rendered);
             take(rendered)
         });
-        // Read now: of a fragment that is skipped only for the other nodes, the user is not told.
-        let has_skipped = self.has_skipped.load(Ordering::Relaxed);
 
         // A node that breaks a rule still gets its lints, and one that was not picked can clash with one that was.
         let others: Vec<&Node> = self.nodes.iter().filter(|node| !lock(&seen).contains_key(&node.name)).collect();
         if !others.is_empty() {
             // Their errors are either in `outcome` already, or are those of nodes that nobody asked about.
-            let _ = self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, config| note(node, &config));
+            self.render_with(&others, self.bundle().cloned(), Rules::Skip, |node, config| note(node, &config));
         }
 
         let mut lints = self.fleet_lints(&lock(&seen));
         lints.retain(|lint| lint.nodes.iter().any(|name| picked.contains(name.as_str())));
         // What is missing may be in a fragment that there is no key to.
-        if has_skipped {
+        if outcome.gaps.has_skipped_fragments {
             lints.retain(|lint| !lint.code.is_some_and(|code| NEED_EVERY_FRAGMENT.contains(&code)));
         }
-        let lints = self.redact(lints.grouped());
-        match outcome {
-            Ok(mut fleet) if !lints.has_errors() => {
-                fleet.warnings.extend(lints);
-                Ok(fleet)
-            }
-            Ok(Fleet { warnings: mut found, .. }) | Err(mut found) => {
-                found.extend(lints);
-                Err(found)
-            }
-        }
+        outcome.findings.extend(self.redact(lints.grouped()));
+        outcome
     }
 
     fn fleet_lints(&self, seen: &HashMap<String, (Box<Claims>, Vec<Diagnostic>)>) -> Diagnostics {

@@ -7,7 +7,6 @@ mod tests;
 
 use std::hash::Hash;
 use std::sync::Mutex;
-use std::sync::atomic::Ordering;
 
 use talforge_config::render::{Draft, Finished, Recipe};
 use talforge_config::{Base, BuiltIns, Code, Config, Diagnostic, Diagnostics, Secrets, Setting, Severity};
@@ -46,6 +45,37 @@ pub struct Fleet<T = Rendered> {
     pub partial: bool,
 }
 
+/// What rendering gave, whether or not a node had an error.
+pub(crate) struct Outcome<T> {
+    /// One for each node that had no error.
+    pub items: Vec<T>,
+    /// Redacted, each once with all of its nodes.
+    pub findings: Diagnostics,
+    pub gaps: Gaps,
+}
+
+/// What was left out for lack of a key. The findings cannot tell, since `ignore` may drop them.
+#[derive(Clone, Copy)]
+pub(crate) struct Gaps {
+    pub has_placeholders: bool,
+    pub has_skipped_fragments: bool,
+}
+
+impl Gaps {
+    pub fn any(self) -> bool {
+        self.has_placeholders || self.has_skipped_fragments
+    }
+}
+
+impl<T> Outcome<T> {
+    pub fn into_fleet(self) -> Result<Fleet<T>, Diagnostics> {
+        if self.findings.has_errors() {
+            return Err(self.findings);
+        }
+        Ok(Fleet { items: self.items, warnings: self.findings, partial: self.gaps.any() })
+    }
+}
+
 /// Whether Talos's own rules are checked.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Rules {
@@ -66,12 +96,12 @@ impl Project {
         nodes: &[&Node],
         take: impl Fn(&Node, Rendered) -> T + Sync,
     ) -> Result<Fleet<T>, Diagnostics> {
-        self.render_with(nodes, self.bundle().cloned(), Rules::Apply, take)
+        self.render_with(nodes, self.bundle().cloned(), Rules::Apply, take).into_fleet()
     }
 
     /// Renders without Talos's rules, to see what a project says even where Talos would refuse it.
     pub fn render_unvalidated(&self, nodes: &[&Node]) -> Result<Fleet, Diagnostics> {
-        self.render_with(nodes, self.bundle().cloned(), Rules::Skip, |_, rendered| rendered)
+        self.render_with(nodes, self.bundle().cloned(), Rules::Skip, |_, rendered| rendered).into_fleet()
     }
 
     pub(crate) fn render_with<T: Send>(
@@ -80,24 +110,23 @@ impl Project {
         bundle: Result<Bundle, Diagnostics>,
         rules: Rules,
         take: impl Fn(&Node, Rendered) -> T + Sync,
-    ) -> Result<Fleet<T>, Diagnostics> {
+    ) -> Outcome<T> {
         let slots: Vec<Mutex<Option<T>>> = nodes.iter().map(|_| Mutex::new(None)).collect();
-        let Fleet { warnings, partial, .. } =
-            self.render_by_position(nodes, bundle, rules, &|position, rendered| {
-                let item = take(nodes[position], rendered);
-                *lock(&slots[position]) = Some(item);
-            })?;
-        Ok(Fleet { items: slots.iter().filter_map(|slot| lock(slot).take()).collect(), warnings, partial })
+        let (findings, gaps) = self.render_by_position(nodes, bundle, rules, &|position, rendered| {
+            let item = take(nodes[position], rendered);
+            *lock(&slots[position]) = Some(item);
+        });
+        Outcome { items: slots.iter().filter_map(|slot| lock(slot).take()).collect(), findings, gaps }
     }
 
-    /// All of [`Self::render_with`] that need not be compiled again for each caller. It leaves `items` empty.
+    /// All of [`Self::render_with`] that need not be compiled again for each caller.
     fn render_by_position(
         &self,
         nodes: &[&Node],
         bundle: Result<Bundle, Diagnostics>,
         rules: Rules,
         take: &(dyn Fn(usize, Rendered) + Sync),
-    ) -> Result<Fleet<()>, Diagnostics> {
+    ) -> (Diagnostics, Gaps) {
         // Without the bundle the fragments are still checked, so that one run shows every mistake.
         let (bundle, mut findings) = match bundle {
             Ok(bundle) => (bundle.clone(), self.placeholders(bundle.missing)),
@@ -105,7 +134,7 @@ impl Project {
         };
         // Then the configs have keys that anyone can make, which nobody asked for, so none may reach `take`.
         let usable = !findings.has_errors();
-        let mut partial = !findings.is_empty();
+        let mut gaps = Gaps { has_placeholders: usable && !findings.is_empty(), has_skipped_fragments: false };
         // By position, so that the order of the findings does not depend on the threads.
         let outcomes = Mutex::new(vec![(Vec::new(), false); nodes.len()]);
         sharing::merge_all(self, &bundle.secrets, nodes, &|position, draft| {
@@ -118,11 +147,9 @@ impl Project {
         });
         for (found, skipped) in lock(&outcomes).drain(..) {
             findings.extend(found);
-            partial |= skipped;
-            self.has_skipped.fetch_or(skipped, Ordering::Relaxed);
+            gaps.has_skipped_fragments |= skipped;
         }
-        let findings = self.redact(findings.grouped());
-        if findings.has_errors() { Err(findings) } else { Ok(Fleet { items: Vec::new(), warnings: findings, partial }) }
+        (self.redact(findings.grouped()), gaps)
     }
 
     fn placeholders(&self, bundle_missing: Option<&str>) -> Diagnostics {
