@@ -141,14 +141,14 @@ pub struct Struct {
     pub(crate) zero_without: Vec<&'static str>,
     /// A certificate and its key: set together, and no target for a delete.
     pub(crate) is_indivisible: bool,
-    /// By [`slot`], how many fields a search for a name may skip. Without hints, it skips none.
+    /// Where to look first for a name, by its [`slot`]. A wrong or missing hint costs only a search.
     pub(crate) hints: Vec<u8>,
 }
 
 impl Struct {
     /// Rules look up over a thousand fields in each config, and some structs have forty.
     pub(super) fn add_hints(&mut self) {
-        self.hints = vec![u8::MAX; SLOTS];
+        self.hints = vec![0; SLOTS];
         for (position, field) in (0..=u8::MAX).zip(&self.fields).rev() {
             self.hints[slot(field.name)] = position;
         }
@@ -214,6 +214,9 @@ impl Shape {
     pub fn field(&self, name: &str) -> Option<(usize, &Field)> {
         let Self::Struct(definition) = self.target() else { return None };
         let hint = definition.hints.get(slot(name)).map_or(0, |&position| usize::from(position));
-        (hint..).zip(definition.fields.get(hint..)?).find(|(_, field)| field.name == name)
+        match definition.fields.get(hint) {
+            Some(field) if field.name == name => Some((hint, field)),
+            _ => definition.fields.iter().enumerate().find(|(_, field)| field.name == name),
+        }
     }
 }
