@@ -198,6 +198,13 @@ pub fn install(mover: &mut Mover) {
     const IMAGE: &str = "machine.install.image";
     const WIPE: &str = "machine.install.wipe";
     const MATCH: &str = "provisioning.diskSelector.match";
+    // Other empty maps say nothing, but this one decides which disk is erased.
+    let is_empty_map = |(_, value): &&Entry| value.is_map() && edit::is_empty(value);
+    if mover.is_finished()
+        && let Some((key, _)) = edit::entry(&mover.legacy, SELECTOR).filter(is_empty_map).cloned()
+    {
+        return mover.obstruct("an empty `diskSelector` takes any disk, whatever `disk` says", &key.location);
+    }
     let (disk, selector) = (mover.peek(DISK), mover.peek(SELECTOR));
     let has_selector = match &selector {
         Some((_, selector)) => !is_deletion(selector),

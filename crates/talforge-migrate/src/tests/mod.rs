@@ -565,6 +565,18 @@ fn kernel_arguments_keep_the_legacy_install_with_its_built_in_disk() {
 }
 
 #[test]
+fn an_empty_selector_keeps_the_legacy_install_and_is_named_as_the_cause() {
+    for install in ["{diskSelector: {}}", "{disk: /dev/sdb, diskSelector: {}}", "{diskSelector: {model: ''}}"] {
+        let lab = Lab::new("v1.13", "", &[("all/a.yaml", &format!("machine: {{install: {install}}}\n"))]);
+        let report = lab.to_newest();
+        assert!(report.contains("an empty `diskSelector` takes any disk"), "{report}");
+        assert!(report.contains("fragments/all/a.yaml:1"), "{report}");
+        let config = lab.render("w");
+        assert!(config.contains("diskSelector: {}") && !config.contains("UnattendedInstallConfig"), "{config}");
+    }
+}
+
+#[test]
 fn automatic_hostnames_stay_as_they_were() {
     let unstable = [("worker/a.yaml", "machine: {features: {stableHostname: false}}\n")];
     let lab = Lab::new("v1.11", "disk: /dev/sda\nhostname: false", &unstable);
